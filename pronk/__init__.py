@@ -1,0 +1,25 @@
+"""Pronk: a distributed reinforcement-learning trainer."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pronk.errors import InputError, PronkError, RunError
+
+if TYPE_CHECKING:
+    from pronk import returns
+    from pronk.local.training import train
+    from pronk.policy import Policy, load_policy
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Policy", "PronkError", "RunError", "load_policy", "returns", "train"]
+
+# These load on first use, since most of them need torch, which takes seconds to import.
+_HOMES = {"Policy": "pronk.policy", "load_policy": "pronk.policy", "train": "pronk.local.training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "returns":
+        return importlib.import_module("pronk.returns")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'pronk' has no attribute {name!r}")

@@ -1,0 +1,70 @@
+"""IMPALA (Espeholt et al. 2018): an actor-critic whose lagging data V-trace corrects."""
+
+import torch
+from torch import Tensor
+
+from pronk.algorithms.interface import Loss
+from pronk.batch import Batch
+from pronk.config.algo import ImpalaConfig
+from pronk.config.model import ModelConfig
+from pronk.config.schedule import value_at
+from pronk.models.actor_critic import ActorCritic
+from pronk.returns import vtrace
+from pronk.spaces import Spaces
+
+
+class Impala:
+    """The loss of the paper's section 4.2, as a mean over steps."""
+
+    def __init__(self, config: ImpalaConfig, model: ModelConfig, spaces: Spaces) -> None:
+        self._config = config
+        self.network = ActorCritic(model, spaces)
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        config = self._config
+        policy, values, next_values = self.network.unroll(batch.observations)
+        log_probs = policy.log_prob(batch.actions)
+        log_rhos = log_probs.detach() - batch.log_probs
+        clip = config.reward_clip
+        targets, advantages = vtrace(
+            log_rhos=log_rhos,
+            rewards=batch.rewards if clip is None else batch.rewards.clamp(-clip, clip),
+            values=values,
+            next_values=next_values,
+            discounts=config.gamma * ~batch.terminated,
+            episode_ends=batch.terminated | batch.truncated,
+            lambda_=config.trace_lambda,
+            clip_rho=config.clip_rho,
+            clip_pg_rho=config.clip_pg_rho,
+            clip_c=config.clip_c,
+        )
+        if config.normalize_advantages:
+            advantages = advantages - batch.mean(advantages)
+            advantages = advantages / (batch.mean(advantages.square()).sqrt() + 1e-8)
+
+        policy_loss = -batch.mean(log_probs * advantages)
+        value_loss = batch.mean((values - targets).square())
+        entropy = batch.mean(policy.entropy())
+        entropy_weight = value_at(config.entropy_weight, trained_steps)
+        total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
+
+        with torch.no_grad():
+            rhos = log_rhos.exp()
+            diagnostics = {
+                "policy_loss": policy_loss,
+                "value_loss": value_loss,
+                "entropy": entropy,
+                # From the actors' policy to this one; unbiased, and never negative.
+                "kl": batch.mean(rhos - 1 - log_rhos),
+                # The margin keeps rounding error on fresh data from counting as clipping.
+                "rho_clipped": batch.mean((rhos > config.clip_rho + 1e-4).float()),
+                "explained_variance": _explained_variance(values, targets, batch),
+            }
+        return Loss(total, diagnostics)
+
+
+def _explained_variance(values: Tensor, targets: Tensor, batch: Batch) -> Tensor:
+    unexplained, whole = (
+        batch.mean((x - batch.mean(x)).square()) for x in (targets - values, targets)
+    )
+    return (1 - unexplained / whole.clamp(min=1e-12)).clamp(min=-1)

@@ -1,0 +1,50 @@
+"""A batch: chunks as tensors on the learner's device, in the form that a loss reads."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from pronk.chunk import Chunk
+from pronk.spaces import Spaces
+
+
+class Batch(NamedTuple):
+    """T steps of B environments. The columns are a `Chunk`'s, but for the observations."""
+
+    observations: Tensor
+    """[T + 1, B, ...], each exactly as the actor's network saw it."""
+    actions: Tensor
+    log_probs: Tensor
+    rewards: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    reset: Tensor
+    valid: Tensor
+
+    @classmethod
+    def from_chunk(cls, chunk: Chunk, spaces: Spaces, device: torch.device) -> Self:
+        batch = cls._make(torch.from_numpy(column).to(device) for column in chunk)
+        if not spaces.stacked:
+            return batch
+        return batch._replace(observations=restack(batch.observations, batch.reset))
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean of `values` [T, B] over the valid steps."""
+        return values.where(self.valid, 0.0).sum() / self.valid.sum().clamp(min=1)
+
+
+def restack(frames: Tensor, reset: Tensor) -> Tensor:
+    """Turns frames [T + K, B, H, W] and resets [T, B] into stacks [T + 1, B, K, H, W].
+
+    In memory the K frames are innermost, which is how convolutions want their channels.
+    """
+    rows = len(reset) + 1
+    depth = len(frames) - rows + 1
+    stacks = torch.stack([frames[k : k + rows] for k in range(depth)], dim=-1).movedim(-1, 2)
+
+    # Frame k of a stack is (depth - 1 - k) steps old: blank if there has been a reset since.
+    resets_so_far = torch.cat([reset.new_zeros(depth, reset.shape[1]), reset]).cumsum(0)
+    windows = resets_so_far.unfold(0, depth, 1)
+    stacks[windows != windows[..., -1:]] = 0
+    return stacks

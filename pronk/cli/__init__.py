@@ -1,0 +1,1 @@
+"""The `pronk` command. Each subcommand imports what it needs, so that `--help` is quick."""

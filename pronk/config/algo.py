@@ -1,0 +1,123 @@
+"""The `algo` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from pronk.config.schedule import Schedule
+from pronk.config.section import (
+    AnyCase,
+    Count,
+    Decay,
+    Fraction,
+    NonNegative,
+    Positive,
+    Section,
+    Whole,
+)
+
+
+class AdamConfig(Section):
+    """Adam, which also trains the parameters that Muon leaves."""
+
+    beta1: Decay = 0.9
+    """Decay of the gradient's running mean."""
+    beta2: Decay = 0.999
+    """Decay of its running mean square."""
+    eps: Positive = 1e-5
+    """Added to the root mean square."""
+
+
+class RMSPropConfig(Section):
+    """RMSProp."""
+
+    decay: Decay = 0.99
+    """Decay of the gradient's running mean square."""
+    momentum: Decay = 0.0
+    """Decay of the step's momentum."""
+    eps: Positive = 1e-5
+    """Added to the root mean square. TensorFlow adds its epsilon under the root."""
+
+
+class MuonConfig(Section):
+    """Muon, which trains the hidden layers' weights."""
+
+    momentum: Decay = 0.95
+    """Decay of the gradient's running mean."""
+    lr_scale: Positive = 3.0
+    """Muon's learning rate, as a multiple of `algo.lr`."""
+
+
+class AlgoConfig(Section):
+    """What every algorithm has: how its data is batched, and how its gradients are applied."""
+
+    name: str
+    gamma: Fraction = 0.99
+    """The discount."""
+    reward_clip: Positive | None = None
+    """The loss sees rewards clipped to plus or minus this. Reported returns are never clipped."""
+    unroll_steps: Count = 16
+    """Steps of each environment in a chunk."""
+    batch_steps: Count = 512
+    """Steps in a batch: a multiple of `unroll_steps`."""
+    minibatch_steps: Count | None = None
+    """Steps in an update: a multiple of `unroll_steps` that divides a batch. null is all of it."""
+    epochs: Count = 1
+    """Passes over each batch."""
+    max_lag: Whole = 4
+    """The most batches by which the weights that made a step may be behind those that it trains."""
+    lr: Schedule = 5e-4
+    """The learning rate: a number, or a list of [trained steps, number]."""
+    max_grad_norm: Positive | None = 1.0
+    """Gradients are scaled down to this norm, taken over all parameters together."""
+    optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"
+    """Each has its own settings below."""
+    adam: AdamConfig = AdamConfig()
+    rmsprop: RMSPropConfig = RMSPropConfig()
+    muon: MuonConfig = MuonConfig()
+
+    @property
+    def batch_envs(self) -> int:
+        """Environments' unrolls in a batch."""
+        return self.batch_steps // self.unroll_steps
+
+    @property
+    def minibatch_envs(self) -> int:
+        """Environments' unrolls in an update."""
+        return (self.minibatch_steps or self.batch_steps) // self.unroll_steps
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        minibatch_steps = self.minibatch_steps or self.batch_steps
+        for key, steps, part_key, part in (
+            ("batch_steps", self.batch_steps, "unroll_steps", self.unroll_steps),
+            ("minibatch_steps", minibatch_steps, "unroll_steps", self.unroll_steps),
+            ("batch_steps", self.batch_steps, "minibatch_steps", minibatch_steps),
+        ):
+            if steps % part:
+                raise ValueError(
+                    f"algo.{key} ({steps}) should be a multiple of algo.{part_key} ({part}), "
+                    f"such as {max(1, round(steps / part)) * part}"
+                )
+        return self
+
+
+class ImpalaConfig(AlgoConfig):
+    """IMPALA: an actor-critic whose lagging data V-trace corrects."""
+
+    name: Annotated[Literal["impala"], AnyCase] = "impala"
+    """The algorithm."""
+    trace_lambda: Fraction = 0.95
+    """V-trace's lambda: lower has less variance and more bias."""
+    clip_rho: Positive = 1.0
+    """Ceiling of the importance weights in the value targets."""
+    clip_pg_rho: Positive = 1.0
+    """Ceiling of the importance weights in the policy gradient."""
+    clip_c: Positive = 1.0
+    """Ceiling of the importance weights in the trace."""
+    normalize_advantages: bool = True
+    """Standardise the advantages of each update."""
+    value_weight: NonNegative = 0.5
+    """Weight of the value's mean squared error in the loss."""
+    entropy_weight: Schedule = 0.01
+    """Weight of the entropy bonus: a number, or a list of [trained steps, number]."""

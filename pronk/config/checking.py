@@ -1,0 +1,70 @@
+"""Turns plain data into a `Config`, or into one line that says what is wrong with it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from pronk.config.run import Config
+from pronk.config.section import Section
+from pronk.errors import InputError, suggest
+
+
+def check_config(data: Mapping[str, Any]) -> Config:
+    """Fills in the defaults and checks every value."""
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key comes first: it is often the cause of a missing one.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise InputError(_explain(first)) from None
+
+
+def config_fields(
+    section: type[Section] = Config, prefix: str = ""
+) -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting, by its dotted key."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from config_fields(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip(".")
+    given = error["input"]
+    problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    match error["type"]:
+        case "extra_forbidden":
+            while isinstance(given, dict) and given:
+                name, given = next(iter(given.items()))
+                key += f".{name}"
+            return f"unknown config key {key!r}{_nearest_key(key)}"
+        case "missing":
+            return f"{'env.id' if key == 'env' else key} is required"
+        case "model_type":
+            inside = next(name for name, _ in config_fields() if name.startswith(key))
+            return f"{key} is a section, so it can't be {given!r}; set a key in it, like {inside}"
+        case "literal_error":
+            choices = error["ctx"]["expected"].split("'")[1::2]
+            return f"{key} {problem}, not {given!r}{suggest(str(given), choices)}"
+        case "tuple_type":
+            return f"{key} should be a list in square brackets, not {given!r}"
+        case "value_error" if not problem.startswith("should"):
+            return problem  # A rule over several keys, which names them itself.
+    return (
+        f"{key} {problem}, not {given!r}" if problem.startswith("should") else f"{key}: {problem}"
+    )
+
+
+def _nearest_key(key: str) -> str:
+    keys = [name for name, _ in config_fields()]
+    section, _, name = key.rpartition(".")
+    moved = [k for k in keys if k.rpartition(".")[2] == name]
+    siblings = [k for k in keys if k.startswith(f"{section}.")]
+    return (
+        suggest(key, moved) or suggest(key, siblings) or suggest(moved[0] if moved else key, keys)
+    )

@@ -1,0 +1,83 @@
+"""Reads a config from a preset or a file, with overrides on top."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pronk.config.checking import check_config, config_fields
+from pronk.config.run import Config
+from pronk.config.yaml_text import format_yaml, parse_yaml
+from pronk.errors import InputError, suggest
+
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def presets() -> dict[str, str]:
+    """Each preset's name, and the comment at the top of its file."""
+    return {
+        path.stem: path.read_text().partition("\n")[0].removeprefix("# ")
+        for path in sorted(_PRESETS.glob("*.yaml"))
+    }
+
+
+def is_config_source(what: str) -> bool:
+    """Whether `what` is meant as a preset or a file, and so not as an environment's id."""
+    path = Path(what)
+    return what in presets() or path.suffix in (".yaml", ".yml", ".json") or path.is_file()
+
+
+def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """The config of the preset or file `what`, changed by `overrides`, whose keys may be dotted."""
+    path = _PRESETS / f"{what}.yaml" if what in presets() else Path(what)
+    try:
+        text = path.read_bytes()
+    except FileNotFoundError:
+        near = [*presets(), *map(str, path.parent.glob("*.y*ml"))]
+        raise InputError(f"there is no preset or file {what!r}{suggest(what, near)}") from None
+    except OSError as error:
+        raise InputError(f"can't read {what}: {error.strerror}") from None
+    return parse_config(text, what, overrides)
+
+
+def parse_config(
+    text: str | bytes, source: str, overrides: Mapping[str, Any] | None = None
+) -> Config:
+    """Like `load_config`, from YAML or JSON text. Errors call the text `source`."""
+    document = parse_yaml(text, source) or {}
+    if not isinstance(document, dict):
+        raise InputError(f"{source} should hold keys and values, like 'env: {{id: CartPole-v1}}'")
+    data: dict[str, Any] = {}
+    _merge(data, document)
+    _merge(data, overrides or {})
+    return check_config(data)
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Reads `KEY=VALUE` arguments. A value is YAML, unless its key takes plain text."""
+    plain = {key for key, field in config_fields() if field.annotation is str}
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals and text):
+            raise InputError(f"{assignment!r} should be KEY=VALUE, like algo.lr=3e-4")
+        overrides[key] = text if key in plain else parse_yaml(text, f"the value of {key}")
+    return overrides
+
+
+def format_config(config: Config) -> str:
+    """The complete config as YAML, which `load_config` reads back the same."""
+    return format_yaml(config.model_dump(mode="json"))
+
+
+def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = True) -> None:
+    """Only the outermost keys are paths: further in, `env.kwargs` has keys of the user's own."""
+    for key, value in changes.items():
+        name, *inner = str(key).split(".") if dotted else [key]
+        for part in reversed(inner):
+            value = {part: value}
+        if isinstance(value, Mapping):
+            if not isinstance(data.get(name), dict):
+                data[name] = {}
+            _merge(data[name], value, dotted=False)
+        else:
+            data[name] = value

@@ -1,0 +1,14 @@
+# Any Atari game (set env.id) at 84x84 with the Nature network, each step trained once
+env:
+  id: ALE/Pong-v5
+algo:
+  reward_clip: 1
+  unroll_steps: 32
+  batch_steps: 512
+  lr: [[0, 6e-4], [10_000_000, 3e-5]]
+model:
+  encoder: nature
+actors:
+  envs_per_actor: 16
+stop:
+  steps: 10_000_000

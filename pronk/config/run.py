@@ -1,0 +1,94 @@
+"""The whole config of a run."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from pronk.config.algo import ImpalaConfig
+from pronk.config.env import EnvConfig
+from pronk.config.model import ModelConfig
+from pronk.config.section import AnyCase, Count, NonNegative, Number, Positive, Section, Whole
+
+
+class ActorsConfig(Section):
+    """The actors."""
+
+    count: Count | None = None
+    """Processes that `pronk train` starts; null fits them to the cores and to `algo.max_lag`."""
+    envs_per_actor: Count = 16
+    """Environments in each, whose inference is one batch."""
+
+
+class LearnerConfig(Section):
+    """The learner."""
+
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    """`auto` is `cuda` where there is one."""
+    threads: Count | None = None
+    """Threads for updates on the CPU; null fits them to the cores."""
+    publish_seconds: NonNegative = 0.1
+    """The least time between published weights, unless an actor's credit waits on newer ones."""
+
+
+class StopConfig(Section):
+    """The first of these that is reached ends the run. null turns one off."""
+
+    steps: Count | None = None
+    """Environment steps received."""
+    seconds: Positive | None = None
+    """Time spent training, summed over resumes."""
+    return_mean: Number | None = None
+    """Mean return over a full `metrics.return_window`."""
+
+
+class MetricsConfig(Section):
+    """The log."""
+
+    return_window: Count = 100
+    """Episodes in `return_mean`."""
+    every_seconds: Positive = 2.0
+    """Time between lines of metrics.jsonl."""
+
+
+class CheckpointConfig(Section):
+    """Checkpoints, which are also written on a signal and at the end."""
+
+    every_seconds: Positive = 60.0
+    """Time between them."""
+    keep: Count = 3
+    """How many of the newest are kept, besides the best."""
+
+
+class Config(Section):
+    """All that defines a run."""
+
+    env: EnvConfig
+    algo: ImpalaConfig = ImpalaConfig()
+    model: ModelConfig = ModelConfig()
+    actors: ActorsConfig = ActorsConfig()
+    learner: LearnerConfig = LearnerConfig()
+    stop: StopConfig = StopConfig()
+    metrics: MetricsConfig = MetricsConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    seed: Whole = 0
+    """The root of all seeds."""
+
+    @property
+    def most_busy_actors(self) -> int:
+        """How many actors can hold credit at once under `algo.max_lag`."""
+        return (self.algo.max_lag + 1) * self.algo.batch_envs // self.actors.envs_per_actor
+
+    @model_validator(mode="after")
+    def _check_credit(self) -> Self:
+        # Credit must cover one more chunk even when the queue is just short of a batch.
+        batch, chunk = self.algo.batch_envs, self.actors.envs_per_actor
+        least_lag = math.ceil((chunk - math.gcd(batch, chunk)) / batch)
+        if self.algo.max_lag < least_lag:
+            raise ValueError(
+                f"chunks of {chunk * self.algo.unroll_steps} steps (actors.envs_per_actor times "
+                f"algo.unroll_steps) can't fill batches of {self.algo.batch_steps} within "
+                f"algo.max_lag={self.algo.max_lag}; raise that to {least_lag}, or make "
+                "algo.batch_steps a multiple of the chunk"
+            )
+        return self

@@ -1,0 +1,36 @@
+"""A number that may change as training goes on."""
+
+from itertools import pairwise
+from typing import Annotated, Any
+
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from pronk.config.section import NonNegative, Whole
+
+
+def _checked(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        schedule = parse(given)
+    except ValidationError:
+        raise ValueError(
+            "should be a number from 0, or a list of [steps, number] like [[0, 1e-3], [1e6, 0]]"
+        ) from None
+    if schedule == ():
+        raise ValueError("should have at least one point")
+    if isinstance(schedule, tuple) and any(a[0] >= b[0] for a, b in pairwise(schedule)):
+        raise ValueError("should have steps that rise from each point to the next")
+    return schedule
+
+
+Schedule = Annotated[NonNegative | tuple[tuple[Whole, NonNegative], ...], WrapValidator(_checked)]
+"""A constant, or (trained steps, value) points joined by straight lines and level beyond them."""
+
+
+def value_at(schedule: Schedule, steps: int) -> float:
+    """The schedule's value once `steps` steps have been trained on."""
+    if not isinstance(schedule, tuple):
+        return schedule
+    for (start, first), (end, last) in pairwise(schedule):
+        if steps < end:
+            return first + (last - first) * max(0, steps - start) / (end - start)
+    return schedule[-1][1]

@@ -1,0 +1,67 @@
+"""Finds what an `env.id` names."""
+
+import importlib
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
+
+from pronk.errors import InputError, suggest
+
+Factory = Callable[..., Any]
+
+
+def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:
+    """The registered environment `Id-v0` or `module:Id-v0`, or the function `module:callable`."""
+    module_name, _, name = env_id.rpartition(":")
+    near = list(also_suggest)
+    if module_name:
+        module = _import(module_name)
+        factory: Factory | None = getattr(module, name, None)
+        if callable(factory):
+            return factory
+        near += [f"{module_name}:{key}" for key, value in vars(module).items() if callable(value)]
+    if (spec := _registered(name)) is None:
+        importlib.import_module("ale_py")  # This registers the Atari games.
+        spec = _registered(name)
+    if spec is None:
+        near += [env_id.removesuffix(name) + known for known in gymnasium.registry]
+        raise InputError(f"unknown environment {env_id!r}{suggest(env_id, near)}")
+    return spec
+
+
+def atari_game(found: EnvSpec | Factory) -> str | None:
+    """The name of the game's ROM, if what `find_env` found is an Atari game."""
+    if isinstance(found, EnvSpec) and found.entry_point == "ale_py.env:AtariEnv":
+        return str(found.kwargs["game"])
+    return None
+
+
+def _registered(name: str) -> EnvSpec | None:
+    """As in `gymnasium.make`, a name without a version means the highest."""
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    try:
+        namespace, base, version = parse_env_id(name)
+    except gymnasium.error.Error:
+        return None
+    if version is not None:
+        return None
+    return gymnasium.registry.get(f"{name}-v{find_highest_version(namespace, base)}")
+
+
+def _import(module_name: str) -> ModuleType:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(module_name)
+    except Exception as error:
+        local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != module_name]
+        raise InputError(
+            f"env.id: can't import {module_name!r}: {type(error).__name__}: {error}"
+            f"{suggest(module_name, local)}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Runs the three services as processes on this machine."""

@@ -1,0 +1,67 @@
+"""Shows a run's progress: live on a terminal, and as plain lines anywhere else."""
+
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from pronk.config.run import StopConfig
+from pronk.runs.summary import format_duration, summarize
+
+
+class Display:
+    """Writes to standard error."""
+
+    def __init__(self, stop: StopConfig, quiet: bool) -> None:
+        self._stop = stop
+        self._quiet = quiet
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._live = self._console.is_interactive and not quiet
+        self._bar = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=None),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._shown = ""
+        if self._live:
+            self._bar.start()
+
+    def warn(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    def say(self, text: str) -> None:
+        if not self._quiet:
+            self.warn(text)
+
+    def show(self, line: Mapping[str, float]) -> None:
+        """Takes the latest metrics line, which may be the same as last time."""
+        if "steps_per_second" not in line:
+            return
+        text, left = summarize(line), seconds_left(self._stop, line)
+        if left is not None:
+            bound = "" if self._stop.return_mean is None else "at most "
+            text += f"  {bound}{format_duration(left)} left"
+        if self._live:
+            total = None if left is None else line["seconds"] + left
+            self._bar.update(self._task, description=text, completed=line["seconds"], total=total)
+        elif text != self._shown:
+            self.say(text)
+        self._shown = text
+
+    def close(self) -> None:
+        if self._live:
+            self._bar.stop()
+
+
+def seconds_left(stop: StopConfig, line: Mapping[str, float]) -> float | None:
+    """Until the first limit on steps or time, at the present speed."""
+    estimates = []
+    if stop.seconds:
+        estimates.append(stop.seconds - line["seconds"])
+    if stop.steps and line["steps_per_second"]:
+        estimates.append((stop.steps - line["env_steps"]) / line["steps_per_second"])
+    return max(0.0, min(estimates)) if estimates else None

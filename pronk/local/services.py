@@ -1,0 +1,92 @@
+"""The services of one local run: how each is started, and what happens when one dies."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+from pronk.config.loading import format_config
+from pronk.config.run import Config
+from pronk.errors import InputError, RunError
+from pronk.local.ports import Ports
+from pronk.local.processes import ProcessGroup, Service
+from pronk.local.sizing import Sizing
+from pronk.service.address import LOOPBACK, Address
+
+_MOST_FRUITLESS_LIVES = 3
+_ACTOR_NICENESS = 5
+
+
+@dataclass
+class _Replaceable:
+    """The place of an actor or of the weight store."""
+
+    start: Callable[[], Service]
+    service: Service
+    steps_at_start: float = 0
+    fruitless_lives: int = 0
+
+
+class LocalServices:
+    """Starts all three at once: each waits for the others by itself."""
+
+    def __init__(
+        self,
+        config: Config,
+        run_dir: str,
+        sizing: Sizing,
+        metrics_port: int | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._warn = warn
+        self._ports = Ports()
+        self._group = ProcessGroup(warn)
+        self._metrics_ports = None if metrics_port is None else count(metrics_port)
+        self.metrics: dict[str, Address] = {}
+        """Where each service serves its Prometheus metrics."""
+        self.address, store = self._ports.take(), self._ports.take()
+
+        flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={self.address}"]
+        flags += [f"--weights={store}", f"--threads={sizing.learner_threads}"]
+        self.learner = self._starter("learner", flags, format_config(config).encode())()
+        flags = [f"--learner={self.address}", f"--threads={sizing.actor_threads}"]
+        starters = [self._starter("weights", [f"--listen={store}"])]
+        starters += [self._starter(f"actor {i + 1}", flags) for i in range(sizing.actors)]
+        self._others = [_Replaceable(start, start()) for start in starters]
+
+    def replace_the_dead(self, env_steps: float) -> None:
+        """Raises if one has bad input, or keeps dying while the run makes no headway."""
+        for place in self._others:
+            status = place.service.process.poll()
+            if not status:  # It is running, or has heard that the run is finished.
+                continue
+            name, cause = place.service.name, place.service.cause_of_death()
+            if status == InputError.exit_status:
+                raise InputError(cause)
+            fruitless = env_steps <= place.steps_at_start
+            place.fruitless_lives = place.fruitless_lives + 1 if fruitless else 0
+            if place.fruitless_lives >= _MOST_FRUITLESS_LIVES:
+                raise RunError(f"{name} failed {_MOST_FRUITLESS_LIVES} times in a row: {cause}")
+            self._warn(f"replacing {name}: {cause}")
+            place.service, place.steps_at_start = place.start(), env_steps
+
+    def close(self) -> None:
+        self._group.close()
+        self._ports.close()
+
+    def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
+        kind = name.split()[0]
+        fixed = self._metrics_ports
+        self.metrics[name] = Address(LOOPBACK, next(fixed)) if fixed else self._ports.take()
+        flags = [*flags, f"--metrics={self.metrics[name]}", "--log-level=warning"]
+
+        def start() -> Service:
+            service = self._group.start(name, f"pronk_{kind}", flags, stdin)
+            if kind == "actor":  # When cores are short, the learner goes first: all wait on it.
+                with suppress(OSError):
+                    niceness = os.getpriority(os.PRIO_PROCESS, 0) + _ACTOR_NICENESS
+                    os.setpriority(os.PRIO_PROCESS, service.process.pid, niceness)
+            return service
+
+        return start

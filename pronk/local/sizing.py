@@ -1,0 +1,25 @@
+"""Shares this machine's cores among the learner and the actors."""
+
+from typing import NamedTuple
+
+from pronk.config.run import Config
+from pronk.spaces import Spaces
+
+
+class Sizing(NamedTuple):
+    actors: int
+    actor_threads: int
+    learner_threads: int
+
+
+def fit_to_cores(config: Config, spaces: Spaces, cores: int) -> Sizing:
+    """Fills in whichever of `actors.count` and `learner.threads` the config leaves open."""
+    # Training convolutions costs about as much as acting. A small MLP gains nothing from threads.
+    learner_threads = config.learner.threads or (
+        1 if spaces.channel_axis is None else max(1, cores // 2)
+    )
+    spare = max(1, cores - learner_threads)
+    # One more actor takes up the time for which the learner waits.
+    actors = config.actors.count or max(1, min(spare + 1, cores, config.most_busy_actors))
+    actor_threads = 1 if spaces.channel_axis is None else max(1, spare // actors)
+    return Sizing(actors, actor_threads, learner_threads)

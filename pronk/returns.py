@@ -1,0 +1,80 @@
+"""Value targets and advantages from time-major trajectories."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class VTrace(NamedTuple):
+    """What V-trace gives the two losses, each [T, B] and free of gradients."""
+
+    targets: Tensor
+    advantages: Tensor
+
+
+@torch.no_grad()
+def vtrace(
+    *,
+    log_rhos: Tensor,
+    rewards: Tensor,
+    values: Tensor,
+    next_values: Tensor,
+    discounts: Tensor,
+    episode_ends: Tensor,
+    lambda_: float = 1.0,
+    clip_rho: float = 1.0,
+    clip_pg_rho: float = 1.0,
+    clip_c: float = 1.0,
+) -> VTrace:
+    """V-trace (Espeholt et al. 2018, "IMPALA", equation 1, remark 2 and section 4.2).
+
+    The advantage is `rho * (r + discount * v' - value)`, where v' blends the next step's target
+    and value by `lambda_`. That is the paper's at `lambda_=1`, and on-policy it is GAE(lambda).
+
+    Args:
+        log_rhos: [T, B] log of the target policy's probability over the behaviour policy's.
+        rewards: [T, B] reward for each step.
+        values: [T, B] value of the observation that each step started from.
+        next_values: [T, B] value of the one it led to: the final one, at a truncation.
+        discounts: [T, B] gamma, or 0 where the step terminated.
+        episode_ends: [T, B] true where the step terminated or was truncated; cuts the trace.
+        lambda_: scales the trace; lower has less variance and more bias.
+        clip_rho: ceiling of the importance weight on each temporal difference.
+        clip_pg_rho: ceiling of the importance weight on each advantage.
+        clip_c: ceiling of the importance weights in the trace.
+    """
+    shapes = {
+        "log_rhos": log_rhos.shape,
+        "rewards": rewards.shape,
+        "values": values.shape,
+        "next_values": next_values.shape,
+        "discounts": discounts.shape,
+        "episode_ends": episode_ends.shape,
+    }
+    if len(set(shapes.values())) > 1 or values.ndim != 2:
+        given = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
+        raise ValueError(f"vtrace needs tensors of one shape [T, B], but got {given}")
+
+    rhos = log_rhos.exp()
+    errors = torch.addcmul(rewards - values, discounts, next_values)
+    carried = (lambda_ * discounts).masked_fill(episode_ends.bool(), 0.0)
+    corrections = discounted_sums(
+        terms=rhos.clamp(max=clip_rho) * errors, factors=carried * rhos.clamp(max=clip_c)
+    )
+    errors[:-1].addcmul_(carried[:-1], corrections[1:])
+    return VTrace(targets=values + corrections, advantages=rhos.clamp(max=clip_pg_rho) * errors)
+
+
+def discounted_sums(*, terms: Tensor, factors: Tensor) -> Tensor:
+    """Solves `sums[t] = terms[t] + factors[t] * sums[t + 1]`, with nothing after the last row.
+
+    Each round doubles the number of terms that a row has summed, so T rows take log2(T) rounds.
+    """
+    sums, span = terms.clone(), 1
+    while span < len(sums):
+        rows = len(sums) - span
+        sums[:rows] += factors[:rows] * sums[span:]
+        factors = factors[:-span] * factors[span:]
+        span *= 2
+    return sums

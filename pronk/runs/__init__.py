@@ -1,0 +1,1 @@
+"""Run directories: a run's config, logs, checkpoints and result."""

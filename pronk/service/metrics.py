@@ -1,0 +1,37 @@
+"""Serving Prometheus metrics, and accounting for where time goes."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import prometheus_client
+from prometheus_client import Counter
+
+from pronk.errors import InputError
+from pronk.service.address import Address
+
+log = logging.getLogger(__name__)
+
+
+def serve_metrics(address: str) -> None:
+    """Serves /metrics from a background thread, unless `address` is empty."""
+    if not address:
+        return
+    host, port = parsed = Address.parse(address)
+    prometheus_client.disable_created_metrics()
+    try:
+        server, _ = prometheus_client.start_http_server(port, host)
+    except OSError as error:
+        raise InputError(f"can't serve metrics on {parsed}: {error.strerror}") from None
+    log.info("metrics on http://%s/metrics", Address(host, server.server_port))
+
+
+@contextmanager
+def timed(seconds: Counter) -> Iterator[None]:
+    """Adds the time that the block takes to `seconds`."""
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        seconds.inc(time.perf_counter() - start)

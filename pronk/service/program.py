@@ -1,0 +1,50 @@
+"""How each of Pronk's programs starts, logs and ends."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import typer
+
+from pronk.errors import PronkError
+
+ERROR_MARK = ": error: "
+"""Stands between a program's name and its last words, on the last line that it writes."""
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run_program(name: str, app: typer.Typer) -> NoReturn:
+    """Runs `app`. A `PronkError` ends it with one line and that error's exit status."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Pronk reports gRPC's failures itself.
+    try:
+        app(prog_name=name)
+    except PronkError as error:
+        print(f"{name}{ERROR_MARK}{' '.join(str(error).splitlines())}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    sys.exit(0)
+
+
+def run_service(name: str, command: Callable[..., None]) -> NoReturn:
+    """Runs a program whose flags are the parameters of `command`."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command()(command)
+    run_program(name, app)
+
+
+def start_logging(level: str) -> None:
+    logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+
+
+def on_stop_signal(handle: Callable[[int], object]) -> None:
+    """Calls `handle` on the main thread with each signal that asks the program to stop."""
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # For nohup.
+            signal.signal(number, lambda received, _: handle(received))
+
+
+def exit_for_signal(number: int) -> NoReturn:
+    sys.exit(128 + number)

@@ -1,0 +1,3 @@
+"""Between Pronk's own types and the messages of protos/."""
+
+PROTOCOL_VERSION = 1

@@ -1,0 +1,25 @@
+"""The order of weights' versions, and their blobs as pieces."""
+
+from collections.abc import Sequence
+
+from pronk.v1.version_pb2 import Version
+from pronk.v1.weights_service_pb2 import Piece
+
+PIECE_BYTES = 2**20
+
+
+def is_at_least(version: Version, oldest: Version) -> bool:
+    """Whether `version` is `oldest`, or a newer one of the same run."""
+    ours, theirs = (version.incarnation, version.batches), (oldest.incarnation, oldest.batches)
+    return version.run == oldest.run and ours >= theirs
+
+
+def split_blob(version: Version, blob: bytes) -> list[Piece]:
+    return [
+        Piece(version=version, total_bytes=len(blob), data=blob[start : start + PIECE_BYTES])
+        for start in range(0, len(blob), PIECE_BYTES)
+    ]
+
+
+def join_blob(pieces: Sequence[Piece]) -> bytes:
+    return b"".join(piece.data for piece in pieces)

@@ -1,0 +1,3 @@
+from pronk_actor.main import main
+
+main()

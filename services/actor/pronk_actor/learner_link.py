@@ -1,0 +1,106 @@
+"""The actor's side of protos/pronk/v1/learner_service.proto."""
+
+import logging
+from collections.abc import Iterator
+from queue import SimpleQueue
+from typing import NamedTuple
+
+import grpc
+
+from pronk.config.loading import parse_config
+from pronk.config.run import Config
+from pronk.service.address import Address
+from pronk.service.metrics import timed
+from pronk.service.rpc import open_channel
+from pronk.spaces import Spaces
+from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.chunk_pb2 import Chunk
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+from pronk.v1.version_pb2 import Version
+from pronk.wire import PROTOCOL_VERSION
+from pronk.wire.spaces import encode_spaces
+from pronk_actor import metrics
+from pronk_actor.retrying import Outage
+
+log = logging.getLogger(__name__)
+
+
+class ForgottenError(Exception):
+    """The learner doesn't know this actor's identity."""
+
+
+class Registration(NamedTuple):
+    config: Config
+    identity: pb.Identity
+    weights_address: Address
+
+
+class LearnerLink:
+    """One identity's connection. It outlasts broken streams, and loses no chunk to them."""
+
+    def __init__(self, address: Address) -> None:
+        self._channel = open_channel(address)
+        self._stub = LearnerServiceStub(self._channel)
+        self._outage = Outage(f"the learner at {address}")
+        self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
+        self._call: grpc.Call | None = None
+        self._last_sent = pb.StreamChunksRequest()
+
+    def register(self) -> Registration:
+        """Waits for the learner for as long as it takes."""
+        request = pb.RegisterRequest(protocol_version=PROTOCOL_VERSION)
+        while True:
+            try:
+                response = self._stub.Register(request, timeout=10)
+            except grpc.RpcError as error:
+                self._outage.wait_out(error)
+                continue
+            identity = response.identity
+            log.info("registered as actor %d.%d", identity.incarnation, identity.number)
+            config = parse_config(response.config_json, "the learner's config")
+            return Registration(config, identity, Address.parse(response.weights_address))
+
+    def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant]:
+        """Yields each grant, which `send` answers, until the run has finished."""
+        join = pb.Join(identity=identity, spaces=encode_spaces(spaces))
+        while True:
+            self._requests = SimpleQueue()
+            self._requests.put(pb.StreamChunksRequest(join=join))
+            self._call = responses = self._stub.StreamChunks(iter(self._requests.get, None))
+            try:
+                while (response := _next_response(responses)).HasField("grant"):
+                    self._outage.end()
+                    if response.grant.acknowledged < self._last_sent.chunk.sequence:
+                        self._requests.put(self._last_sent)
+                    else:
+                        yield response.grant
+                if response.HasField("finish"):
+                    log.info("the run has reached stop.%s", response.finish.stopped_by)
+                    return
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.NOT_FOUND:
+                    raise ForgottenError from None
+                metrics.RECONNECTS.inc(self._outage.is_over)
+                self._outage.wait_out(error)
+            finally:
+                self._requests.put(None)
+
+    def send(self, chunk: Chunk, version: Version) -> None:
+        chunk.sequence = self._last_sent.chunk.sequence + 1
+        chunk.version.CopyFrom(version)
+        self._last_sent = pb.StreamChunksRequest(chunk=chunk)
+        self._requests.put(self._last_sent)
+        metrics.SENT_BYTES.inc(self._last_sent.ByteSize())
+
+    def is_connected(self) -> bool:
+        """Whether the stream that gave the last grant is still open."""
+        return self._call is not None and self._call.is_active()
+
+    def close(self) -> None:
+        self._requests.put(None)
+        self._channel.close()
+
+
+def _next_response(responses: Iterator[pb.StreamChunksResponse]) -> pb.StreamChunksResponse:
+    with timed(metrics.WAITING_FOR_CREDIT):
+        return next(responses, pb.StreamChunksResponse())

@@ -1,0 +1,15 @@
+"""The actor's Prometheus metrics."""
+
+from prometheus_client import Counter
+
+STEPS = Counter("pronk_actor_steps", "Environment steps taken.")
+EPISODES = Counter("pronk_actor_episodes", "Whole episodes finished.")
+SENT_BYTES = Counter("pronk_actor_sent_bytes", "Bytes of chunks sent.")
+RECONNECTS = Counter("pronk_actor_reconnects", "Times that the stream to the learner broke.")
+
+_SECONDS = Counter("pronk_actor_seconds", "Where the actor's time goes.", ["phase"])
+STEPPING = _SECONDS.labels("stepping")
+INFERENCE = _SECONDS.labels("inference")
+ENCODING = _SECONDS.labels("encoding")
+WAITING_FOR_CREDIT = _SECONDS.labels("waiting_for_credit")
+FETCHING_WEIGHTS = _SECONDS.labels("fetching_weights")

@@ -1,0 +1,1 @@
+"""The learner: it admits and batches chunks, updates, publishes weights and checkpoints."""

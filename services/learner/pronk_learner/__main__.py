@@ -1,0 +1,3 @@
+from pronk_learner.main import main
+
+main()

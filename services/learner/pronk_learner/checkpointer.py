@@ -1,0 +1,72 @@
+"""Saves checkpoints without holding up the update loop."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from pronk.config.run import Config
+from pronk.runs.checkpoints import Checkpoint
+from pronk.runs.directory import RunDirectory
+from pronk.service.metrics import timed
+from pronk.tensors import to_arrays
+from pronk_learner import metrics
+from pronk_learner.tracker import Tracker
+from pronk_learner.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Checkpointer:
+    """Copies the state between two batches, and writes the copy on another thread."""
+
+    def __init__(
+        self,
+        config: Config,
+        directory: RunDirectory,
+        incarnation: int,
+        trainer: Trainer,
+        tracker: Tracker,
+    ) -> None:
+        self._config = config
+        self._checkpoints = directory.checkpoints
+        self._incarnation = incarnation
+        self._trainer = trainer
+        self._tracker = tracker
+        self._writer = ThreadPoolExecutor(1, "checkpointer")
+        self._writing: Future[None] | None = None
+        self._saved_at = time.monotonic()
+        self._saved_batches = tracker.batches
+
+    def save_if_due(self) -> None:
+        """Also raises whatever kept the last one from being written."""
+        if self._writing and self._writing.done():
+            self._writing = self._writing.result()
+        due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
+        if due and not self._writing and self._tracker.batches > self._saved_batches:
+            self.save()
+
+    def save(self) -> None:
+        self._wait()
+        progress, spaces = self._tracker.progress(), self._trainer.spaces
+        network, optimizer = self._trainer.weights(), self._trainer.optimizer_state()
+        self._saved_at, self._saved_batches = time.monotonic(), progress.batches
+
+        def write() -> None:
+            with timed(metrics.CHECKPOINTING):
+                arrays = to_arrays(network), to_arrays(optimizer)
+                checkpoint = Checkpoint(self._config, spaces, progress, *arrays)
+                name = self._checkpoints.save(checkpoint, self._incarnation)
+                self._checkpoints.prune(self._config.checkpoint.keep)
+            metrics.LAST_CHECKPOINT.set_to_current_time()
+            log.info("saved checkpoint %s", name)
+
+        self._writing = self._writer.submit(write)
+
+    def close(self) -> None:
+        """Waits until the last one is written."""
+        self._writer.shutdown()
+        self._wait()
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()

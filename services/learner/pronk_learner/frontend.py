@@ -1,0 +1,101 @@
+"""All of the learner's networking, on a thread of its own, as the update loop sees it."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from torch import Tensor
+
+from pronk.config.run import Config
+from pronk.runs.directory import Incarnation
+from pronk.service.address import Address
+from pronk.service.rpc import serving
+from pronk.spaces import Spaces
+from pronk.v1.learner_service_pb2 import GetStatusResponse
+from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
+from pronk.v1.version_pb2 import Version
+from pronk_learner.intake import Intake
+from pronk_learner.publisher import Publisher
+from pronk_learner.reporter import Reporter
+from pronk_learner.roster import Roster
+from pronk_learner.service import LearnerService
+from pronk_learner.supervisor import Supervisor
+from pronk_learner.tracker import Tracker
+
+
+class Frontend:
+    """The only way from other threads to what runs on the event loop."""
+
+    def __init__(
+        self,
+        config: Config,
+        life: Incarnation,
+        tracker: Tracker,
+        reporter: Reporter,
+        weights: Address,
+    ) -> None:
+        self._version = partial(Version, run=life.run, incarnation=life.number)
+        self._tracker = tracker
+        self._reporter = reporter
+        self._intake = Intake(config, self._version(batches=tracker.batches), tracker)
+        if life.resumed:
+            self._intake.adopt(life.resumed.spaces)
+        self._publisher = Publisher(weights, self._intake, config.learner.publish_seconds)
+        self._roster = Roster(life.run, life.number)
+        self._service = LearnerService(
+            config, self._roster, self._intake, tracker, weights, self._status
+        )
+        self._loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        self.batches = self._intake.batches
+
+    @contextmanager
+    def serving(self, address: Address, supervisor: Supervisor) -> Iterator[None]:
+        def run() -> None:
+            self._loop.run_until_complete(self._serve(address))
+
+        thread = supervisor.start("frontend", run)
+        try:
+            yield
+        finally:
+            self._loop.call_soon_threadsafe(self._closing.set)
+            thread.join()
+
+    def wait_for_spaces(self, supervisor: Supervisor) -> Spaces | None:
+        """The checkpoint's, or else the first actor's. None if a signal comes first."""
+        while self._intake.spaces is None and not supervisor.interrupted():
+            time.sleep(0.005)
+        return self._intake.spaces
+
+    def publish(self, batches: int, weights: Mapping[str, Tensor]) -> None:
+        version = self._version(batches=batches)
+        self._loop.call_soon_threadsafe(self._publisher.offer, version, weights)
+
+    def finish(self, stopped_by: str) -> None:
+        """Tells the actors that the run is over."""
+        self._loop.call_soon_threadsafe(self._intake.finish, stopped_by)
+
+    async def _serve(self, address: Address) -> None:
+        add_service = partial(add_LearnerServiceServicer_to_server, self._service)
+        async with serving(address, "pronk.v1.LearnerService", add_service):
+            jobs = (
+                self._closing.wait(),
+                self._intake.expire_leases(),
+                self._publisher.pack_offers(),
+                self._publisher.keep_store_current(),
+            )
+            tasks = [asyncio.ensure_future(job) for job in jobs]
+            done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in pending:
+                task.cancel()
+            await asyncio.wait(pending)
+            done.pop().result()
+
+    def _status(self) -> GetStatusResponse:
+        return GetStatusResponse(
+            version=self._version(batches=self._tracker.batches),
+            actors=len(self._roster),
+            metrics={name: x for name, x in self._reporter.latest.items() if x is not None},
+        )

@@ -1,0 +1,135 @@
+"""From actors' chunks to batches, and from room in the pool to grants. Runs on the event loop."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from pronk.config.run import Config
+from pronk.service.metrics import timed
+from pronk.spaces import Spaces
+from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.chunk_pb2 import Chunk
+from pronk.v1.version_pb2 import Version
+from pronk.wire.chunks import ChunkDecoder
+from pronk.wire.tensors import MalformedError
+from pronk_learner import metrics
+from pronk_learner.credit import Account, CreditPool, Part, Released
+from pronk_learner.roster import Member
+from pronk_learner.tracker import Tracker
+
+_EXPIRY_CHECK_SECONDS = 0.1
+
+
+@dataclass(eq=False)
+class Stream:
+    """One actor's open stream."""
+
+    member: Member
+    account: Account = field(default_factory=Account)
+    grants: int = 0
+    """Those that it has not spent: 0 or 1."""
+    outbox: asyncio.Queue[pb.StreamChunksResponse | None] = field(default_factory=asyncio.Queue)
+    """What is to be sent to the actor; None ends the stream."""
+
+
+class Intake:
+    """Drives the credit pool from what happens on the streams."""
+
+    def __init__(self, config: Config, start: Version, tracker: Tracker) -> None:
+        self.spaces: Spaces | None = None
+        self.batches: SimpleQueue[Released | None] = SimpleQueue()
+        """In their order. None follows the last."""
+        self.weights_wanted = asyncio.Event()
+        """Set while an actor is without credit, which newer weights would give it."""
+        self._config = config
+        self._start = start
+        self._tracker = tracker
+        self._pool = CreditPool(
+            config.algo.batch_envs, config.actors.envs_per_actor, config.algo.max_lag, start.batches
+        )
+        self._streams: dict[Account, Stream] = {}
+        self._finish: pb.StreamChunksResponse | None = None
+
+    def adopt(self, spaces: Spaces) -> None:
+        """Settles the run's spaces."""
+        steps, envs = self._config.algo.unroll_steps, self._config.actors.envs_per_actor
+        self._decode = ChunkDecoder(spaces, steps, envs)
+        self.spaces = spaces
+
+    def open(self, member: Member) -> Stream:
+        stream = Stream(member)
+        self._streams[stream.account] = stream
+        if self._finish:
+            stream.outbox.put_nowait(self._finish)
+        self._pool.ask(stream.account)
+        self._settle()
+        return stream
+
+    def close(self, stream: Stream) -> None:
+        del self._streams[stream.account]
+        self._pool.withdraw(stream.account)
+        self._settle()
+
+    def receive(self, stream: Stream, message: Chunk) -> None:
+        """Takes a chunk, and puts its actor back in the line for credit."""
+        if not stream.grants:
+            raise MalformedError("chunk: sent without a grant")
+        stream.grants -= 1
+        if message.sequence > stream.member.last_sequence:
+            self._admit(stream, message)
+            stream.member.last_sequence = message.sequence
+        else:
+            metrics.DUPLICATE_CHUNKS.inc()
+        self._pool.withdraw(stream.account)
+        self._pool.ask(stream.account)
+        self._settle()
+
+    def published(self, batches: int) -> None:
+        self._pool.published = batches
+        self._settle()
+
+    def finish(self, stopped_by: str) -> None:
+        self._finish = pb.StreamChunksResponse(finish=pb.Finish(stopped_by=stopped_by))
+        for stream in self._streams.values():
+            stream.outbox.put_nowait(self._finish)
+
+    async def expire_leases(self) -> None:
+        while True:
+            await asyncio.sleep(_EXPIRY_CHECK_SECONDS)
+            if expired := self._pool.expire(time.monotonic()):
+                metrics.EXPIRED_LEASES.inc(expired)
+                self._settle()
+
+    def _admit(self, stream: Stream, message: Chunk) -> None:
+        version = message.version
+        if version != self._version(min(version.batches, self._pool.published or 0)):
+            raise MalformedError("version: not one that this learner has published")
+        with timed(metrics.DECODING):
+            chunk, episodes = self._decode(message)
+        if self._tracker.received(stream.member.number, chunk.steps, episodes, message.ByteSize()):
+            part = Part(version.batches, chunk)
+            if not self._pool.deliver(stream.account, part, time.monotonic()):
+                self._tracker.dropped(chunk.steps, "stale")
+
+    def _settle(self) -> None:
+        for batch in self._pool.batches():
+            self.batches.put(batch)
+        if not self._tracker.is_open:
+            self.batches.put(None)
+            return
+        for account, batches in self._pool.grants(time.monotonic()):
+            stream = self._streams[account]
+            stream.grants += 1
+            grant = pb.Grant(
+                oldest=self._version(batches), acknowledged=stream.member.last_sequence
+            )
+            stream.outbox.put_nowait(pb.StreamChunksResponse(grant=grant))
+        metrics.WAITING_ACTORS.set(self._pool.waiting)
+        if self._pool.waiting:
+            self.weights_wanted.set()
+        else:
+            self.weights_wanted.clear()
+
+    def _version(self, batches: int) -> Version:
+        return Version(run=self._start.run, incarnation=self._start.incarnation, batches=batches)

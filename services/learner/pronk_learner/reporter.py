@@ -1,0 +1,96 @@
+"""Writes the run's logs and its result."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import fmean
+
+from pronk.config.run import MetricsConfig
+from pronk.runs.directory import RunDirectory
+from pronk.runs.progress import Progress
+from pronk.runs.summary import summarize
+from pronk_learner import metrics
+from pronk_learner.supervisor import Supervisor
+from pronk_learner.tracker import Interval, Tracker
+
+log = logging.getLogger(__name__)
+
+Line = dict[str, float | None]
+
+_MOST_EPISODES_PER_LINE = 200
+
+
+class Reporter:
+    """Keeps writing while the update loop waits, so that a stall shows."""
+
+    def __init__(
+        self, config: MetricsConfig, directory: RunDirectory, incarnation: int, tracker: Tracker
+    ) -> None:
+        self._every_seconds = config.every_seconds
+        self._directory = directory
+        self._incarnation = incarnation
+        self._tracker = tracker
+        self._before = tracker.progress()
+        self._learning: Line = {"policy_lag_mean": None}  # Stands until the next update.
+        self.latest = self._line(self._before, Interval())
+
+    @contextmanager
+    def running(self, supervisor: Supervisor) -> Iterator[None]:
+        """Writes lines on a timer, and one more at the end."""
+        done = threading.Event()
+
+        def report() -> None:
+            while not done.wait(self._every_seconds):
+                self._report()
+
+        thread = supervisor.start("reporter", report)
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+        self._report()
+
+    def write_result(self, stopped_by: str) -> None:
+        self._directory.write_result({**self.latest, "stopped_by": stopped_by})
+        log.info("reached stop.%s", stopped_by)
+
+    def _report(self) -> None:
+        progress, interval = self._tracker.end_interval()
+        self.latest, self._before = self._line(progress, interval), progress
+        self._directory.append_metrics(self.latest)
+        if interval.episodes:
+            stride = math.ceil(len(interval.episodes) / _MOST_EPISODES_PER_LINE)
+            self._directory.append_episodes(
+                {"step": step, "return": episode_return, "length": length}
+                for step, episode_return, length in interval.episodes[::stride]
+            )
+        metrics.show_line(self.latest)
+        log.info("%s", summarize(self.latest))
+
+    def _line(self, progress: Progress, interval: Interval) -> Line:
+        if lags := interval.lags:
+            self._learning["policy_lag_mean"] = sum(k * n for k, n in lags.items()) / lags.total()
+            self._learning["policy_lag_max"] = max(lags)
+        for name in interval.updates[0] if interval.updates else ():
+            mean = fmean(update[name] for update in interval.updates)
+            self._learning[name] = mean if math.isfinite(mean) else None
+
+        returns, seconds = progress.recent_returns, progress.seconds - self._before.seconds
+        return {
+            "seconds": round(progress.seconds, 3),
+            **progress.model_dump(include={"env_steps", "trained_steps", "episodes"}),
+            "return_mean": fmean(returns) if returns else None,
+            "return_min": min(returns, default=None),
+            "return_max": max(returns, default=None),
+            "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
+            "steps_per_second": interval.steps / seconds if seconds else None,
+            "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
+            **self._learning,
+            **progress.model_dump(include={"batches", "updates"}),
+            "dropped_steps": self._tracker.dropped_steps,
+            "actors": self._tracker.actors,
+            "incarnation": self._incarnation,
+        }

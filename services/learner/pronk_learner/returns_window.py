@@ -1,0 +1,37 @@
+"""The recent episodes' returns, and whether their mean can be trusted."""
+
+from collections import deque
+from statistics import fmean
+
+from pronk.chunk import Episodes
+from pronk.runs.progress import Progress
+
+
+class ReturnsWindow:
+    """The last episodes to end, checked against each environment's latest.
+
+    Environments that start together finish their shortest episodes first, and a thousand of them
+    can fill the window with nothing else. One episode from each environment has no such bias.
+    """
+
+    def __init__(self, size: int, saved: Progress) -> None:
+        self.returns = deque(saved.recent_returns, maxlen=size)
+        self.lengths = deque(saved.recent_lengths, maxlen=size)
+        self.score = saved.score if len(saved.recent_returns) == size else None
+        """The lower of the two means; None until the window is full and an actor has the other."""
+        self._latest_by_actor: dict[int, float] = {}
+
+    def add(self, actor: int, episodes: Episodes) -> None:
+        if not episodes.returns:
+            return
+        self.returns.extend(episodes.returns)
+        self.lengths.extend(episodes.lengths)
+        if episodes.latest_return_mean is not None:
+            self._latest_by_actor[actor] = episodes.latest_return_mean
+        if len(self.returns) == self.returns.maxlen and self._latest_by_actor:
+            self.score = min(fmean(self.returns), fmean(self._latest_by_actor.values()))
+        else:
+            self.score = None
+
+    def forget(self, actor: int) -> None:
+        self._latest_by_actor.pop(actor, None)

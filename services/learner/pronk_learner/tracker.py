@@ -1,0 +1,146 @@
+"""The run's books, kept for all the learner's threads."""
+
+import math
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pronk.chunk import Episodes
+from pronk.config.run import Config
+from pronk.runs.progress import Progress
+from pronk_learner import metrics
+from pronk_learner.returns_window import ReturnsWindow
+from pronk_learner.trainer import Outcome
+
+
+@dataclass
+class Interval:
+    """What has happened since the last metrics line."""
+
+    steps: int = 0
+    wire_bytes: int = 0
+    lags: Counter[int] = field(default_factory=Counter)
+    updates: list[dict[str, float]] = field(default_factory=list)
+    episodes: list[tuple[int, float, int]] = field(default_factory=list)
+    """The step at which each arrived, its return and its length."""
+
+
+class Tracker:
+    """Counts what is received and trained, and notices when a stop condition is reached."""
+
+    def __init__(self, config: Config, saved: Progress) -> None:
+        self._lock = threading.RLock()
+        self._stop = config.stop
+        self._counts = saved.model_copy()
+        self._window = ReturnsWindow(config.metrics.return_window, saved)
+        self._interval = Interval()
+        self._actors: set[int] = set()
+        self._started_at: float | None = None
+        self._closed = False
+        self.dropped_steps = saved.env_steps - saved.trained_steps  # The last life's queue too.
+        self.stopped_by: str | None = None
+        self._check_stop()
+
+    @property
+    def batches(self) -> int:
+        return self._counts.batches
+
+    @property
+    def trained_steps(self) -> int:
+        return self._counts.trained_steps
+
+    @property
+    def actors(self) -> int:
+        return len(self._actors)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether chunks still count. The books close at once on a stop, to show what caused it."""
+        return not (self._closed or self.stopped_by)
+
+    def start_clock(self) -> None:
+        self._started_at = time.monotonic()
+
+    def close(self) -> None:
+        with self._lock:
+            self._counts.seconds, self._started_at = self._seconds(), None
+            self._closed = True
+
+    def should_train(self) -> bool:
+        """After `stop.steps`, the batches that those steps filled are still trained on."""
+        with self._lock:
+            self._check_stop()
+            return self.stopped_by in (None, "steps")
+
+    def joined(self, actor: int) -> None:
+        self._actors.add(actor)
+
+    def left(self, actor: int) -> None:
+        with self._lock:
+            self._actors.discard(actor)
+            self._window.forget(actor)
+
+    def received(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> bool:
+        """Counts a chunk, unless the books are closed, and returns whether it did."""
+        with self._lock:
+            if not self.is_open:
+                return False
+            counts, interval = self._counts, self._interval
+            counts.env_steps += steps
+            counts.episodes += len(episodes.returns)
+            interval.steps += steps
+            interval.wire_bytes += wire_bytes
+            for episode in zip(episodes.returns, episodes.lengths, strict=True):
+                interval.episodes.append((counts.env_steps, *episode))
+            self._window.add(actor, episodes)
+            self._check_stop()
+        metrics.ENV_STEPS.inc(steps)
+        metrics.EPISODES.inc(len(episodes.returns))
+        metrics.RECEIVED_BYTES.inc(wire_bytes)
+        return True
+
+    def dropped(self, steps: int, reason: str) -> None:
+        self.dropped_steps += steps
+        metrics.DROPPED_STEPS.labels(reason).inc(steps)
+
+    def trained(self, lags: Counter[int], outcome: Outcome) -> None:
+        with self._lock:
+            self._counts.batches += 1
+            self._counts.updates += len(outcome.updates)
+            self._counts.trained_steps += lags.total()
+            self._interval.lags += lags
+            self._interval.updates += outcome.updates
+        metrics.TRAINED_STEPS.inc(lags.total())
+        metrics.UPDATES.inc(len(outcome.updates))
+        metrics.SKIPPED_UPDATES.inc(outcome.skipped)
+
+    def progress(self) -> Progress:
+        with self._lock:
+            return self._counts.model_copy(
+                update={
+                    "seconds": self._seconds(),
+                    "recent_returns": list(self._window.returns),
+                    "recent_lengths": list(self._window.lengths),
+                    "score": self._window.score,
+                }
+            )
+
+    def end_interval(self) -> tuple[Progress, Interval]:
+        with self._lock:
+            interval, self._interval = self._interval, Interval()
+            return self.progress(), interval
+
+    def _seconds(self) -> float:
+        running = 0.0 if self._started_at is None else time.monotonic() - self._started_at
+        return self._counts.seconds + running
+
+    def _check_stop(self) -> None:
+        score = self._window.score
+        for name, value, limit in (
+            ("return_mean", -math.inf if score is None else score, self._stop.return_mean),
+            ("steps", self._counts.env_steps, self._stop.steps),
+            ("seconds", self._seconds(), self._stop.seconds),
+        ):
+            if limit is not None and value >= limit:
+                self.stopped_by = self.stopped_by or name

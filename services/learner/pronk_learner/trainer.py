@@ -1,0 +1,113 @@
+"""Turns batches into updates, the same way for any algorithm and device."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pronk.algorithms import build_algorithm
+from pronk.batch import Batch
+from pronk.config.run import Config
+from pronk.config.schedule import value_at
+from pronk.errors import InputError, RunError
+from pronk.optimizer import Optimizer
+from pronk.runs.checkpoints import Checkpoint
+from pronk.seeds import Purpose, derive_seeds
+from pronk.spaces import Spaces
+from pronk.tensors import assign, snapshot
+
+_MOST_SKIPS_IN_A_ROW = 10
+
+
+class Outcome(NamedTuple):
+    """What training on one batch came to."""
+
+    updates: list[dict[str, float]]
+    """The diagnostics of each update that was made."""
+    skipped: int
+    """Updates left out because a number in them was not finite."""
+
+
+def choose_device(setting: str) -> torch.device:
+    if setting != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if setting == "cuda":
+        raise InputError(f"learner.device is cuda, and torch {torch.__version__} finds no GPU here")
+    return torch.device("cpu")
+
+
+class Trainer:
+    """Holds the network and the optimizer. Its randomness follows from the seed and batch count."""
+
+    def __init__(
+        self, config: Config, spaces: Spaces, device: torch.device, resumed: Checkpoint | None
+    ) -> None:
+        self.spaces = spaces
+        self._config = config
+        torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
+        self._algorithm = build_algorithm(config, spaces)
+        self._network = self._algorithm.network.to(device)
+        self._tensors = self._network.state_dict()
+        self._parameters = dict(self._network.named_parameters())
+        self._optimizer = Optimizer(config.algo, self._parameters, self._network.hidden_weights())
+        self._skips_in_a_row = 0
+        if resumed:
+            assign(self._tensors, resumed.network)
+            assign(self._optimizer.state, resumed.optimizer)
+
+    def train(self, batch: Batch, batches: int, trained_steps: int) -> Outcome:
+        """Makes a batch's updates. The counts are of what has been trained on before it."""
+        updates = [self._update(part, trained_steps) for part in self._minibatches(batch, batches)]
+        # Only now, so that all the updates standardise as the newest weights' actors did.
+        self._network.inputs.observe(batch.observations[:-1].flatten(0, 1), batch.valid.flatten())
+        made = [update for update in updates if update is not None]
+        return Outcome(made, skipped=len(updates) - len(made))
+
+    def weights(self) -> dict[str, Tensor]:
+        """A copy of the network's state."""
+        return snapshot(self._tensors)
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        """A copy of the optimizer's state."""
+        return snapshot(self._optimizer.state)
+
+    def _minibatches(self, batch: Batch, batches: int) -> Iterator[Batch]:
+        algo = self._config.algo
+        if algo.minibatch_envs == algo.batch_envs:
+            yield from [batch] * algo.epochs
+            return
+        random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
+        for _ in range(algo.epochs):
+            order = torch.from_numpy(random.permutation(algo.batch_envs)).to(batch.valid.device)
+            for envs in order.split(algo.minibatch_envs):
+                yield Batch._make(column[:, envs] for column in batch)
+
+    def _update(self, minibatch: Batch, trained_steps: int) -> dict[str, float] | None:
+        algo = self._config.algo
+        loss = self._algorithm.loss(minibatch, trained_steps)
+        gradients = torch.autograd.grad(loss.total, list(self._parameters.values()))
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+
+        scalars = {**loss.diagnostics, "loss": loss.total, "grad_norm": norm}
+        diagnostics = dict(zip(scalars, torch.stack([*scalars.values()]).tolist(), strict=True))
+        if not math.isfinite(diagnostics["loss"] + diagnostics["grad_norm"]):
+            self._note_skip([name for name, x in diagnostics.items() if not math.isfinite(x)])
+            return None
+        self._skips_in_a_row = 0
+
+        if algo.max_grad_norm and diagnostics["grad_norm"] > algo.max_grad_norm:
+            torch._foreach_mul_(gradients, algo.max_grad_norm / diagnostics["grad_norm"])
+        lr = value_at(algo.lr, trained_steps)
+        self._optimizer.step(dict(zip(self._parameters, gradients, strict=True)), lr)
+        return {**diagnostics, "lr": lr}
+
+    def _note_skip(self, culprits: list[str]) -> None:
+        self._skips_in_a_row += 1
+        if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            raise RunError(
+                f"{_MOST_SKIPS_IN_A_ROW} updates in a row were not finite, in "
+                f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
+            )

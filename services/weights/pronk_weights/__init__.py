@@ -1,0 +1,1 @@
+"""The weight store: the newest weights, in memory, served by long poll."""

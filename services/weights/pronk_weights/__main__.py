@@ -1,0 +1,3 @@
+from pronk_weights.main import main
+
+main()

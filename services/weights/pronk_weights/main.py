@@ -1,0 +1,39 @@
+"""The `pronk-weights` program."""
+
+import asyncio
+from functools import partial
+
+from pronk.service import flags
+from pronk.service.address import Address
+from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+
+
+def weights(
+    listen: flags.Listen = "50052",
+    metrics: flags.Metrics = "",
+    log_level: flags.Verbosity = flags.LogLevel.INFO,
+) -> None:
+    """Holds a run's newest weights, and serves them to its actors."""
+    from pronk.service.metrics import serve_metrics
+
+    start_logging(log_level)
+    serve_metrics(metrics)
+    exit_for_signal(asyncio.run(_serve(Address.parse(listen))))
+
+
+async def _serve(address: Address) -> int:
+    """Runs until a signal comes, and returns its number."""
+    from pronk.service.rpc import serving
+    from pronk.v1.weights_service_pb2_grpc import add_WeightsServiceServicer_to_server
+    from pronk_weights.store import WeightStore
+
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+    on_stop_signal(lambda number: loop.call_soon_threadsafe(signals.put_nowait, number))
+    add_service = partial(add_WeightsServiceServicer_to_server, WeightStore())
+    async with serving(address, "pronk.v1.WeightsService", add_service):
+        return await signals.get()
+
+
+def main() -> None:
+    run_service("pronk-weights", weights)
