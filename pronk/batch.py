@@ -33,6 +33,10 @@ class Batch(NamedTuple):
         """The mean of `values` [T, B] over the valid steps."""
         return values.where(self.valid, 0.0).sum() / self.valid.sum().clamp(min=1)
 
+    def variance(self, values: Tensor) -> Tensor:
+        """The variance of `values` [T, B] over the valid steps."""
+        return self.mean((values - self.mean(values)).square())
+
 
 def restack(frames: Tensor, reset: Tensor) -> Tensor:
     """Turns frames [T + K, B, H, W] and resets [T, B] into stacks [T + 1, B, K, H, W].

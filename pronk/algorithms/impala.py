@@ -25,7 +25,7 @@ class Impala:
         policy, values, next_values = self.network.unroll(batch.observations)
         log_probs = policy.log_prob(batch.actions)
         log_rhos = log_probs.detach() - batch.log_probs
-        clip = config.reward_clip
+        rhos, clip = log_rhos.exp(), config.reward_clip
         targets, advantages = vtrace(
             log_rhos=log_rhos,
             rewards=batch.rewards if clip is None else batch.rewards.clamp(-clip, clip),
@@ -39,17 +39,16 @@ class Impala:
             clip_c=config.clip_c,
         )
         if config.normalize_advantages:
-            advantages = advantages - batch.mean(advantages)
-            advantages = advantages / (batch.mean(advantages.square()).sqrt() + 1e-8)
+            advantages = _standardized(advantages, rhos.clamp(max=config.clip_pg_rho), batch)
 
         policy_loss = -batch.mean(log_probs * advantages)
-        value_loss = batch.mean((values - targets).square())
+        value_loss = batch.mean(((values - targets) / self.network.value_scale.deviation).square())
         entropy = batch.mean(policy.entropy())
         entropy_weight = value_at(config.entropy_weight, trained_steps)
         total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
 
         with torch.no_grad():
-            rhos = log_rhos.exp()
+            unexplained = batch.variance(targets - values) / (batch.variance(targets) + 1e-12)
             diagnostics = {
                 "policy_loss": policy_loss,
                 "value_loss": value_loss,
@@ -58,13 +57,17 @@ class Impala:
                 "kl": batch.mean(rhos - 1 - log_rhos),
                 # The margin keeps rounding error on fresh data from counting as clipping.
                 "rho_clipped": batch.mean((rhos > config.clip_rho + 1e-4).float()),
-                "explained_variance": _explained_variance(values, targets, batch),
+                "explained_variance": (1 - unexplained).clamp(min=-1),
             }
-        return Loss(total, diagnostics)
+        return Loss(total, targets, diagnostics)
 
 
-def _explained_variance(values: Tensor, targets: Tensor, batch: Batch) -> Tensor:
-    unexplained, whole = (
-        batch.mean((x - batch.mean(x)).square()) for x in (targets - values, targets)
-    )
-    return (1 - unexplained / whole.clamp(min=1e-12)).clamp(min=-1)
+def _standardized(advantages: Tensor, weights: Tensor, batch: Batch) -> Tensor:
+    """Centres and scales advantages that already carry the importance `weights`.
+
+    The baseline must carry them too. A plain mean, taken from weighted advantages, punishes each
+    action for having grown less likely, and that feeds on itself until the policy collapses.
+    """
+    baseline = batch.mean(advantages) / (batch.mean(weights) + 1e-8)
+    centred = advantages - weights * baseline
+    return centred / (batch.mean(centred.square()).sqrt() + 1e-8)

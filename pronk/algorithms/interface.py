@@ -9,9 +9,10 @@ from pronk.models.actor_critic import ActorCritic
 
 
 class Loss(NamedTuple):
-    """A scalar to minimise, and scalars for the log, by name."""
+    """A scalar to minimise, the value's targets [T, B], and scalars for the log, by name."""
 
     total: Tensor
+    value_targets: Tensor
     diagnostics: dict[str, Tensor]
 
 

@@ -32,3 +32,5 @@ class ModelConfig(Section):
     """Standardise each feature or pixel by its running mean and deviation."""
     observation_clip: Positive = 5.0
     """The most deviations from its mean that a standardised feature can be."""
+    normalize_values: bool = False
+    """Learn values in units of their targets' running deviation, whatever the rewards' scale."""

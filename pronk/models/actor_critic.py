@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
+from pronk.batch import Batch
 from pronk.config.model import ModelConfig
 from pronk.distributions import Categorical, Distribution, Gaussian
 from pronk.models.encoders import Encoder, build_encoder
 from pronk.models.inputs import Inputs
 from pronk.models.layers import dense, orthogonal
+from pronk.models.value_scale import ValueScale
 from pronk.spaces import Spaces
 
 
@@ -43,6 +45,8 @@ class ActorCritic(nn.Module):
             self.policy_head.append(_WithLogStd(elements, config.initial_log_std))
             self.distribution = Gaussian
         self.value_head = _head(encoder, config.value_layers, 1, gain=0.1)
+        self.value_scale = ValueScale()
+        self._normalize_values = config.normalize_values
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
@@ -54,18 +58,24 @@ class ActorCritic(nn.Module):
 
     def value(self, observations: Tensor) -> Tensor:
         """The value [B] of each observation."""
-        values: Tensor = self.value_head(self._features(observations))
+        values: Tensor = self.value_scale(self.value_head(self._features(observations)))
         return values.squeeze(-1)
 
     def unroll(self, observations: Tensor) -> Unroll:
         """Takes [T + 1, B, ...]. The last row is only bootstrapped from."""
         features = self._features(observations[:-1].flatten(0, 1))
         steps = (len(observations) - 1, -1)
-        values = self.value_head(features).view(steps)
+        values = self.value_scale(self.value_head(features)).view(steps)
         with torch.no_grad():
             next_values = torch.cat([values[1:], self.value(observations[-1]).unsqueeze(0)])
         policy = self.distribution(self.policy_head(features).unflatten(0, steps))
         return Unroll(policy, values, next_values)
+
+    def observe_targets(self, targets: Tensor, batch: Batch) -> None:
+        """Lets the value's scale follow an update's targets, if the config asks for that."""
+        if self._normalize_values:
+            output_layer = cast(nn.Linear, self.value_head.output)
+            self.value_scale.follow(batch.mean(targets), batch.variance(targets), output_layer)
 
     def hidden_weights(self) -> list[str]:
         """The names of all matrices and kernels but the two output layers'."""

@@ -102,6 +102,7 @@ class Trainer:
             torch._foreach_mul_(gradients, algo.max_grad_norm / diagnostics["grad_norm"])
         lr = value_at(algo.lr, trained_steps)
         self._optimizer.step(dict(zip(self._parameters, gradients, strict=True)), lr)
+        self._network.observe_targets(loss.value_targets, minibatch)
         return {**diagnostics, "lr": lr}
 
     def _note_skip(self, culprits: list[str]) -> None:
