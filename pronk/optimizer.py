@@ -5,7 +5,7 @@ compiler, which would double the learner's start-up time.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -34,7 +34,9 @@ class Optimizer:
                 self.state[f"{name}.step"] = parameter.new_zeros(())
 
     @torch.no_grad()
-    def step(self, gradients: Mapping[str, Tensor], lr: float) -> None:
+    def step(self, lr: float) -> None:
+        """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
+        gradients = {name: cast(Tensor, p.grad) for name, p in self._parameters.items()}
         parameters = [self._parameters[name] for name in self._others]
         grads = [gradients[name] for name in self._others]
         momenta, squares, steps = (

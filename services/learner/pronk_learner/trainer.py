@@ -88,8 +88,11 @@ class Trainer:
     def _update(self, minibatch: Batch, trained_steps: int) -> dict[str, float] | None:
         algo = self._config.algo
         loss = self._algorithm.loss(minibatch, trained_steps)
-        gradients = torch.autograd.grad(loss.total, list(self._parameters.values()))
-        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        for parameter in self._parameters.values():
+            parameter.grad = None
+        loss.total.backward()
+        limit = algo.max_grad_norm or math.inf
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), limit, foreach=True)
 
         scalars = {**loss.diagnostics, "loss": loss.total, "grad_norm": norm}
         diagnostics = dict(zip(scalars, torch.stack([*scalars.values()]).tolist(), strict=True))
@@ -98,10 +101,8 @@ class Trainer:
             return None
         self._skips_in_a_row = 0
 
-        if algo.max_grad_norm and diagnostics["grad_norm"] > algo.max_grad_norm:
-            torch._foreach_mul_(gradients, algo.max_grad_norm / diagnostics["grad_norm"])
         lr = value_at(algo.lr, trained_steps)
-        self._optimizer.step(dict(zip(self._parameters, gradients, strict=True)), lr)
+        self._optimizer.step(lr)
         self._network.observe_targets(loss.value_targets, minibatch)
         return {**diagnostics, "lr": lr}
 

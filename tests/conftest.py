@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.support.processes import Processes
+
+ROOT = Path(__file__).parent.parent
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _repeatable(monkeypatch):
+    monkeypatch.chdir(ROOT)  # So that actors can import tests.support.envs.
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.close()

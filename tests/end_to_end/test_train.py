@@ -1,0 +1,150 @@
+"""`pronk train`, from start to finish and cut short."""
+
+import json
+import os
+import pty
+import re
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from pronk.runs.directory import RunDirectory
+from tests.support.pipeline import toy
+from tests.support.processes import pronk, read_lines, wait_for
+
+ENDLESS = ("cartpole", "stop.return_mean=null", "stop.steps=null", "actors.count=1")
+
+
+def start_training(processes, *arguments, **options):
+    arguments = (*arguments, "metrics.every_seconds=0.1", "--run-dir", processes.run_dir)
+    return processes.start("pronk", "train", *arguments, **options)
+
+
+def trained_steps(processes):
+    lines = read_lines(processes.run_dir / "metrics.jsonl")
+    return lines[-1]["trained_steps"] if lines else 0
+
+
+def family(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def running(members):
+    alive = []
+    for member in members:
+        with suppress(psutil.NoSuchProcess):
+            alive += [member] * (member.status() != psutil.STATUS_ZOMBIE)
+    return alive
+
+
+def test_cartpole_is_learned_played_and_resumed(tmp_path):
+    run = tmp_path / "my [run]"
+    trained = pronk("train", "cartpole", "stop.steps=3e6", "--run-dir", run)
+    assert trained.returncode == 0, trained.stderr
+    assert str(run) in trained.stderr
+    result = json.loads((run / "result.json").read_text())
+    assert result["stopped_by"] == "return_mean"
+    assert result["return_mean"] >= 450
+    assert result.keys() - read_lines(run / "metrics.jsonl")[-1].keys() == {"stopped_by"}
+    assert result.keys() >= {
+        *("seconds", "env_steps", "trained_steps", "episodes", "return_min", "return_max"),
+        *("episode_length_mean", "policy_lag_mean", "policy_loss", "value_loss", "entropy", "kl"),
+        *("explained_variance", "grad_norm", "rho_clipped", "lr"),
+    }
+
+    report = json.loads(pronk("eval", run, "--episodes", 20, "--json").stdout)
+    assert report["episodes"] == len(report["returns"]) == 20
+    assert report["return_mean"] > 250
+
+    assert pronk("train", run).returncode == 0  # It is finished, and stays as it is.
+    again = json.loads((run / "result.json").read_text())
+    assert again | {"incarnation": 1} == result
+
+    refused = pronk("train", "cartpole", "seed=5", "--run-dir", run)
+    assert (refused.returncode, refused.stderr.count("seed is 0 in this run")) == (2, 1)
+    assert RunDirectory(run).config().seed == 0
+
+    more = result["env_steps"] + 5000
+    assert pronk("train", run, "stop.return_mean=null", f"stop.steps={more}").returncode == 0
+    resumed = json.loads((run / "result.json").read_text())
+    assert resumed["stopped_by"] == "steps"
+    assert resumed["updates"] > result["updates"]
+    assert resumed["return_mean"] > 250
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_any_signal_leaves_a_checkpoint_of_every_update_and_no_process(processes, number):
+    launcher = start_training(processes, *ENDLESS, "stop.seconds=600")
+    wait_for(lambda: re.search(r"return .* steps/s  lag .* left\n", launcher.output()))
+    members = family(launcher)
+    assert len(members) == 4
+    launcher.send_signal(number)
+    if number == signal.SIGKILL:
+        wait_for(lambda: not running(members))
+    else:
+        assert launcher.wait(60) == 128 + number
+        assert not running(members)
+    saved = RunDirectory(processes.run_dir).checkpoints.load()
+    assert saved.progress.trained_steps == trained_steps(processes) > 0
+    assert not (processes.run_dir / "result.json").exists()
+    assert "\x1b" not in launcher.output()
+    assert "Traceback" not in launcher.output()
+
+
+def test_even_a_hung_actor_and_its_simulator_go_when_the_launcher_is_killed(processes):
+    marker = processes.folder / "stepping"
+    arguments = toy("StartsSimulator"), f"env.kwargs.marker={marker}", "actors.count=1"
+    launcher = start_training(processes, *arguments)
+    wait_for(marker.exists)
+    members = family(launcher)
+    assert "sleep" in [member.name() for member in members]
+    launcher.kill()
+    wait_for(lambda: not running(members))
+
+
+def test_dead_actors_and_stores_are_replaced_and_a_dead_learner_fails_the_run(processes):
+    launcher = start_training(processes, *ENDLESS)
+    wait_for(lambda: trained_steps(processes))
+
+    def kill(module):
+        next(m for m in running(family(launcher)) if module in m.cmdline()).kill()
+
+    kill("pronk_actor"), kill("pronk_weights")
+    wait_for(lambda: launcher.output().count("replacing") == 2)
+    before = trained_steps(processes)
+    wait_for(lambda: trained_steps(processes) > before + 20_000)
+    members = family(launcher)
+    kill("pronk_learner")
+    assert launcher.wait(60) == 1
+    assert launcher.output().endswith("pronk: error: the learner was killed by signal 9\n")
+    assert not running(members)
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"), [("raises", "the [simulator] fell over"), ("nan", "rewards: holds a NaN")]
+)
+def test_an_environment_that_always_fails_ends_the_run_with_its_cause(tmp_path, how, cause):
+    arguments = toy("Broken"), f"env.kwargs.how={how}", "actors.count=1", "--run-dir", tmp_path
+    failed = pronk("train", *arguments)
+    assert failed.returncode == 1
+    assert cause in failed.stderr
+    assert "actor 1 failed 3 times in a row" in failed.stderr.splitlines()[-1]
+
+
+def test_progress_is_live_on_a_terminal(processes):
+    screen, terminal = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
+    launcher = start_training(
+        processes, *ENDLESS, "stop.seconds=2", stderr=terminal, env=environment
+    )
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):
+        while data := os.read(screen, 4096):
+            shown += data
+    os.close(screen)
+    assert launcher.wait(60) == 0
+    assert re.search(rb"\x1b\[2K.*return .* steps/s  lag .* left", shown)
+    assert "Reached stop.seconds" in launcher.output()

@@ -1,0 +1,132 @@
+"""A real learner and weight store, with the test in the actor's place."""
+
+from queue import SimpleQueue
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from pronk.config.loading import parse_config
+from pronk.service.rpc import open_channel
+from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+from pronk.wire.spaces import encode_spaces
+from tests.support.pipeline import Pipeline, make_config, toy
+from tests.support.processes import Processes, refusal, wait_for
+
+CONFIG = make_config(toy("Counter"), env={"kwargs": {"ending": "terminated"}}, algo={"max_lag": 1})
+
+
+class ScriptedActor:
+    def __init__(self, stub, config=CONFIG):
+        self.stub, self.pipeline = stub, Pipeline(config)
+        self.registration = stub.Register(pb.RegisterRequest(protocol_version=1))
+        self.identity = self.registration.identity
+
+    def join(self):
+        self.requests = SimpleQueue()
+        join = pb.Join(identity=self.identity, spaces=encode_spaces(self.pipeline.spaces))
+        self.call = self.stub.StreamChunks(iter(self.requests.get, None), timeout=60)
+        return self.exchange(join=join)
+
+    def chunk(self, sequence):
+        chunk = self.pipeline.next_message()
+        chunk.sequence = sequence
+        chunk.version.CopyFrom(self.grant.oldest)
+        return chunk
+
+    def exchange(self, **request):
+        self.requests.put(pb.StreamChunksRequest(**request))
+        self.grant = next(self.call).grant
+        return self.grant
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    processes = Processes(tmp_path_factory.mktemp("learner"))
+    processes.weights()
+    processes.metrics = processes.learner(CONFIG).scrape
+    processes.status()
+    yield processes
+    processes.close()
+
+
+@pytest.fixture
+def stub(run):
+    with open_channel(run.learner_address) as channel:
+        yield LearnerServiceStub(channel)
+
+
+def test_both_servers_have_health_and_reflection(run):
+    for address, name in ((run.learner_address, "Learner"), (run.weights_address, "Weights")):
+        service = f"pronk.v1.{name}Service"
+        with open_channel(address) as channel:
+            for asked in ("", service):
+                request = health_pb2.HealthCheckRequest(service=asked)
+                answer = health_pb2_grpc.HealthStub(channel).Check(request, wait_for_ready=True)
+                assert answer.status == answer.SERVING
+            database = ProtoReflectionDescriptorDatabase(channel)
+            assert service in database.get_services()
+            assert database.FindFileContainingSymbol(service).service[0].name == f"{name}Service"
+
+
+def test_registration_gives_the_config_the_store_and_a_new_identity(run, stub):
+    first, second = ScriptedActor(stub), ScriptedActor(stub)
+    assert parse_config(first.registration.config_json, "") == CONFIG
+    assert first.registration.weights_address == str(run.weights_address)
+    assert second.identity.number == first.identity.number + 1
+
+
+def test_a_chunk_that_is_sent_again_counts_once(run, stub):
+    actor = ScriptedActor(stub)
+    assert actor.join().acknowledged == 0
+    before, chunk = run.metrics()["pronk_learner_env_steps_total"], actor.chunk(1)
+    assert actor.exchange(chunk=chunk).acknowledged == 1
+    actor.call.cancel()
+    assert actor.join().acknowledged == 1
+    actor.exchange(chunk=chunk)
+    assert run.metrics()["pronk_learner_env_steps_total"] == before + 32
+    assert run.metrics()["pronk_learner_duplicate_chunks_total"] == 1
+
+
+def test_frozen_actors_hold_nothing_up_and_their_stale_chunks_are_dropped(run, stub):
+    frozen, live = [ScriptedActor(stub) for _ in range(2)], ScriptedActor(stub)
+    for actor in frozen:
+        actor.join()  # Between them they now hold all the credit.
+    start = live.join().oldest.batches
+    for sequence in range(1, 6):
+        live.exchange(chunk=live.chunk(sequence))
+    assert live.grant.oldest.batches >= start + 4
+    frozen[0].requests.put(pb.StreamChunksRequest(chunk=frozen[0].chunk(1)))
+    assert wait_for(lambda: run.metrics()["pronk_learner_dropped_steps_total:stale"]) == 32
+
+
+@pytest.mark.parametrize("field", ["rewards", "version"])
+def test_a_bad_chunk_is_refused_by_name_and_others_carry_on(run, stub, field):
+    bad, good = ScriptedActor(stub), ScriptedActor(stub)
+    bad.join()
+    chunk = bad.chunk(1)
+    chunk.ClearField(field)
+    code, details = refusal(lambda: bad.exchange(chunk=chunk))
+    assert (code, details.partition(":")[0]) == (grpc.StatusCode.INVALID_ARGUMENT, field)
+    assert run.metrics()[f"pronk_learner_refusals_total:{field}"] == 1
+    good.join()
+    assert good.exchange(chunk=good.chunk(1)).acknowledged == 1
+
+
+def test_an_actor_with_other_spaces_is_refused(stub):
+    ScriptedActor(stub).join()
+    code, details = refusal(ScriptedActor(stub, make_config("Pendulum-v1")).join)
+    assert code == grpc.StatusCode.FAILED_PRECONDITION
+    assert "Discrete(2) actions, and this actor has" in details
+
+
+def test_another_protocol_or_incarnation_is_refused(stub):
+    code, details = refusal(lambda: stub.Register(pb.RegisterRequest(protocol_version=2)))
+    assert (code, details[:16]) == (grpc.StatusCode.FAILED_PRECONDITION, "protocol_version")
+    actor = ScriptedActor(stub)
+    actor.identity.incarnation += 1
+    assert refusal(actor.join)[0] == grpc.StatusCode.NOT_FOUND

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+
+from pronk.local.sizing import fit_to_cores
+from pronk.spaces import Spaces
+from tests.support.pipeline import make_config
+
+VECTORS = Spaces(Box(0, 1, (4,)), Discrete(2))
+IMAGES = Spaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2))
+
+
+@pytest.mark.parametrize(
+    ("spaces", "cores", "settings", "expected"),
+    [
+        (IMAGES, 1, {}, (1, 1, 1)),
+        (IMAGES, 2, {}, (2, 1, 1)),
+        (IMAGES, 8, {}, (5, 1, 4)),
+        (IMAGES, 64, {}, (5, 6, 32)),  # The default algo.max_lag keeps five actors busy.
+        (VECTORS, 64, {"algo": {"max_lag": 100}}, (64, 1, 1)),
+        (IMAGES, 8, {"actors": {"count": 3}, "learner": {"threads": 2}}, (3, 2, 2)),
+    ],
+)
+def test_actors_and_threads_fit_the_cores_and_the_lag(spaces, cores, settings, expected):
+    assert fit_to_cores(make_config(**settings), spaces, cores) == expected

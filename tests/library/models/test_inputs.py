@@ -1,0 +1,47 @@
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch.testing import assert_close
+
+from pronk.config.model import ModelConfig
+from pronk.models.inputs import Inputs
+from pronk.spaces import Spaces
+
+
+def standardizer(space, stacked=False):
+    return Inputs(ModelConfig(normalize_observations=True), Spaces(space, Discrete(2), stacked))
+
+
+def test_statistics_are_those_of_all_the_valid_observations():
+    inputs = standardizer(Box(-np.inf, np.inf, (3,)))
+    observations = 1000 + torch.randn(200, 3) * torch.tensor([0.1, 1, 50])
+    valid = torch.rand(200) < 0.7
+    observations[~valid] = -1e6
+    for rows in (slice(0, 1), slice(1, 60), slice(60, 200)):
+        inputs.observe(observations[rows], valid[rows])
+    real = observations[valid].double()
+    expected = (real - real.mean(0)) / real.std(0, correction=0)
+    assert_close(inputs(observations[valid]), expected.float(), atol=2e-3, rtol=0)
+
+
+def test_a_constant_feature_stays_finite_and_an_outlier_is_clipped():
+    inputs = standardizer(Box(-np.inf, np.inf, (2,)))
+    inputs.observe(torch.full((10, 2), 7.0), torch.ones(10, dtype=torch.bool))
+    given = torch.tensor([[7.0, 8.0]])
+    assert inputs(given).tolist() == [[0, 5]]
+    assert given.tolist() == [[7, 8]]
+
+
+def test_each_frame_of_a_stack_counts_once_and_all_share_the_statistics():
+    inputs = standardizer(Box(0, 255, (4, 5, 6), np.uint8), stacked=True)
+    stacks = torch.randint(256, (50, 4, 5, 6), dtype=torch.uint8)
+    inputs.observe(stacks, torch.ones(50, dtype=torch.bool))
+    newest = stacks[:, -1].float()
+    expected = (stacks - newest.mean(0)) / (newest.var(0, correction=0) + 25).sqrt()
+    assert_close(inputs(stacks), expected.movedim(1, -1))
+
+
+def test_without_standardizing_only_pixels_are_scaled():
+    for shape, expected in (((3, 4, 4), 1), ((3,), 255)):
+        inputs = Inputs(ModelConfig(), Spaces(Box(0, 255, shape, np.uint8), Discrete(2)))
+        assert (inputs(torch.full((1, *shape), 255, dtype=torch.uint8)) == expected).all()

@@ -1,0 +1,41 @@
+import pytest
+
+from pronk.errors import InputError
+from pronk.runs.directory import RunDirectory
+from tests.support.pipeline import make_config
+from tests.support.processes import read_lines
+
+
+def test_each_claim_is_the_next_incarnation_of_the_same_run(tmp_path):
+    directory = RunDirectory(tmp_path / "new" / "run")
+    with directory.claim(make_config()) as first:
+        directory.write_result({"stopped_by": "steps"})
+    with directory.claim(make_config(stop={"steps": 5})) as second:
+        assert directory.result() is None
+    assert (first.number, second.number, second.run) == (1, 2, first.run)
+    assert directory.config().stop.steps == 5
+
+
+def test_a_second_learner_is_refused(tmp_path):
+    with (
+        RunDirectory(tmp_path).claim(make_config()),
+        pytest.raises(InputError, match="another learner"),
+        RunDirectory(tmp_path).claim(make_config()),
+    ):
+        pass
+
+
+def test_a_users_own_config_file_is_not_overwritten(tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    with (
+        pytest.raises(InputError, match="not a run's"),
+        RunDirectory(tmp_path).claim(make_config()),
+    ):
+        pass
+    assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_a_half_line_from_a_crash_does_not_spoil_the_log(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text('{"a": 1}\n{"a": ')
+    RunDirectory(tmp_path).append_metrics({"a": 3})
+    assert read_lines(tmp_path / "metrics.jsonl") == [{"a": 1}, {"a": 3}]

@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pronk import cores
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "limits"),
+    [
+        ("0::/", {"cpu.max": "100000 100000"}, [1]),
+        ("0::/pod/box", {"pod/cpu.max": "250000 100000", "pod/box/cpu.max": "max 100000"}, [2.5]),
+        (
+            "5:memory:/x\n3:cpu,cpuacct:/docker/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            [0.5],
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_cpu_limits_are_read_from_both_versions_of_cgroups(tmp_path, membership, files, limits):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {**files, "proc/self/cgroup": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cores.cgroup_limits(tmp_path) == limits
+
+
+@pytest.mark.parametrize(("limits", "usable"), [([], 64), ([1.0], 1), ([0.2], 1), ([8, 2.5], 2)])
+def test_the_tightest_limit_wins_on_a_big_node(monkeypatch, limits, usable):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(cores, "cgroup_limits", lambda: limits)
+    assert cores.usable_cores() == usable
+
+
+def test_torch_follows_the_thread_limit():
+    code = (
+        "import pronk.cores as c; c.limit_threads(1); import torch; print(torch.get_num_threads())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"

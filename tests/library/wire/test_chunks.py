@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import zstandard
+
+from pronk.v1 import tensor_pb2
+from pronk.wire.chunks import encode_chunk
+from pronk.wire.tensors import MalformedError
+from tests.support.pipeline import Pipeline, make_config
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "ALE/Pong-v5"])
+def test_a_chunk_survives_the_wire(env_id):
+    pipeline = Pipeline(make_config(env_id, steps=30, envs=2))
+    chunk, episodes = pipeline.rollout.next_chunk()
+    decoded, decoded_episodes = pipeline.decode(encode_chunk(chunk, episodes))
+    for sent, received in zip(chunk, decoded, strict=True):
+        np.testing.assert_array_equal(received, sent, strict=True)
+    assert decoded_episodes == episodes
+
+
+def test_an_atari_step_takes_under_400_bytes():
+    pipeline = Pipeline(make_config("ALE/Pong-v5", steps=32, envs=4))
+    assert max(pipeline.next_message().ByteSize() for _ in range(4)) < 400 * 32 * 4
+
+
+def filled(value, dtype):
+    return np.full((8, 4), value, dtype).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("field", "part", "value", "message"),
+    [
+        ("rewards", "raw", filled(np.nan, np.float32), "NaN"),
+        ("log_probs", "raw", filled(-np.inf, np.float32), "infinity"),
+        ("rewards", "raw", b"short", "expected 128 bytes, got 5"),
+        ("rewards", "dtype", tensor_pb2.ELEMENT_TYPE_INT32, "expected float32"),
+        ("rewards", "dtype", 99, "unknown element type"),
+        ("actions", "raw", filled(2, np.int64), "from 0 to 1"),
+        ("actions", "raw", filled(-1, np.int64), "from 0 to 1"),
+        ("valid", "raw", filled(2, np.uint8), "neither 0 nor 1"),
+        ("observations", "zstd", zstandard.compress(bytes(10**7)), "its frame has 10000000"),
+        ("observations", "zstd", b"not a frame", ""),
+        ("episodes", "latest_return_mean", np.nan, "NaN"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_a_malformed_chunk_is_refused_by_its_field(field, part, value, message):
+    pipeline = Pipeline(make_config())
+    chunk = pipeline.next_message()
+    setattr(getattr(chunk, field), part, value)
+    with pytest.raises(MalformedError, match=f"^{field}: .*{message}"):
+        pipeline.decode(chunk)
+
+
+def test_a_chunk_of_another_size_is_refused():
+    with pytest.raises(MalformedError, match=r"observations: expected float32 \[9, 4, 4\]"):
+        Pipeline(make_config()).decode(Pipeline(make_config(steps=9)).next_message())
