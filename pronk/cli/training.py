@@ -1,7 +1,6 @@
 """`pronk train`."""
 
 import shlex
-import sys
 from typing import Annotated
 
 from typer import Option
@@ -46,7 +45,4 @@ def train(
 
 def _stop(signal_number: int) -> None:
     on_stop_signal(lambda _: None)  # A second signal mustn't cut the checkpoint short.
-    try:
-        print("Stopping. To resume: pronk train RUN_DIR", file=sys.stderr)
-    finally:
-        exit_for_signal(signal_number)
+    exit_for_signal(signal_number)

@@ -13,6 +13,8 @@ class Display:
     """Writes to standard error."""
 
     def __init__(self, stop: StopConfig, quiet: bool) -> None:
+        self.heading = ""
+        """Shown once training is under way, so that a refusal before then stands alone."""
         self._stop = stop
         self._quiet = quiet
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -41,6 +43,8 @@ class Display:
         """Takes the latest metrics line, which may be the same as last time."""
         if "steps_per_second" not in line:
             return
+        if not self._shown:
+            self.say(self.heading)
         text, left = summarize(line), seconds_left(self._stop, line)
         if left is not None:
             bound = "" if self._stop.return_mean is None else "at most "

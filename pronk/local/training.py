@@ -2,10 +2,13 @@
 
 import os
 import re
+import secrets
+import shlex
+import shutil
 import subprocess
 import time
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,17 +56,22 @@ def train(
     config = resolve_config(what, overrides)
     with closing(make_envs(config.env, 1)) as envs:  # Refuse a bad one before anything starts.
         sizing = fit_to_cores(config, envs.spaces, usable_cores())
-    directory = RunDirectory(run_dir or _default_run_dir(what))
-    verb = "Resuming" if directory.checkpoints.names() else "Training"
-
     with (
+        _run_directory(what, run_dir) as directory,
         closing(Display(config.stop, quiet)) as display,
         closing(LocalServices(config, str(directory), sizing, metrics_port, display.warn)) as run,
     ):
+        verb = "Resuming" if directory.checkpoints.names() else "Training"
         actors = f"{sizing.actors} x {config.actors.envs_per_actor} environments"
-        display.say(f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {directory}")
-        display.say(f"The learner is at {run.address}; its metrics are at {run.metrics['learner']}")
-        _watch(run, display)
+        display.heading = (
+            f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {directory}\n"
+            f"The learner is at {run.address}, with metrics at {run.metrics['learner']}"
+        )
+        try:
+            _watch(run, display)
+        except (KeyboardInterrupt, SystemExit):
+            display.say(f"Stopping. To resume: pronk train {shlex.quote(str(directory))}")
+            raise
     result = directory.result()
     if result is None:
         raise RunError(f"the learner left no result in {directory}")
@@ -87,17 +95,20 @@ def _watch(run: LocalServices, display: Display) -> None:
         raise error(run.learner.cause_of_death())
 
 
-def _default_run_dir(what: str) -> str:
-    if RunDirectory(what).holds_run():
-        return what
+@contextmanager
+def _run_directory(what: str, given: str | os.PathLike[str] | None) -> Iterator[RunDirectory]:
+    """Unless one is given, a new one, which goes again if bad input leaves nothing in it."""
+    if given or RunDirectory(what).holds_run():
+        yield RunDirectory(given or what)
+        return
     name = re.sub(r"[^\w-]+", "-", re.sub(r"\.(ya?ml|json)$", "", Path(what).name))
-    path = first = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    for attempt in range(2, 1000):
-        try:
-            path.mkdir(parents=True)  # Now, or two runs started in one second would share it.
-            break
-        except FileExistsError:
-            path = first.with_name(f"{first.name}-{attempt}")
-        except OSError as error:
-            raise InputError(f"can't make {path}: {error.strerror}; use --run-dir") from None
-    return str(path)
+    path = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    directory = RunDirectory(path)
+    try:
+        yield directory
+    except InputError:
+        if not directory.checkpoints.names():
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                path.parent.rmdir()
+        raise

@@ -69,6 +69,9 @@ class RunDirectory:
     def write_result(self, result: Mapping[str, Any]) -> None:
         self._storage.write(_RESULT, json.dumps(result, indent=2).encode() + b"\n")
 
+    def clear_result(self) -> None:
+        self._storage.delete(_RESULT)
+
     def _incarnate(self, config: Config, resumed: Checkpoint | None) -> Incarnation:
         claims = self._storage.names(_INCARNATIONS)
         # Checkpoints count too, since they may have been copied here without the rest.
@@ -78,7 +81,6 @@ class RunDirectory:
             run = json.loads(self._storage.read(f"{_INCARNATIONS}/{claims[0]}") or b"")["run"]
         self._storage.write(f"{_INCARNATIONS}/{number:06}.json", _json_lines([{"run": run}]))
         self._storage.write(_CONFIG, format_config(config).encode())
-        self._storage.delete(_RESULT)
         return Incarnation(run, number, resumed)
 
 

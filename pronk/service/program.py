@@ -14,8 +14,6 @@ from pronk.errors import PronkError
 ERROR_MARK = ": error: "
 """Stands between a program's name and its last words, on the last line that it writes."""
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 def run_program(name: str, app: typer.Typer) -> NoReturn:
     """Runs `app`. A `PronkError` ends it with one line and that error's exit status."""
@@ -39,11 +37,16 @@ def start_logging(level: str) -> None:
     logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s")
 
 
+def stop_signals() -> list[int]:
+    """Those that ask a program to stop. Under nohup, a hang-up is not one of them."""
+    ignores_hangup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if ignores_hangup else [signal.SIGHUP])]
+
+
 def on_stop_signal(handle: Callable[[int], object]) -> None:
-    """Calls `handle` on the main thread with each signal that asks the program to stop."""
-    for number in STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # For nohup.
-            signal.signal(number, lambda received, _: handle(received))
+    """Calls `handle` on the main thread with each stop signal, when that thread next runs."""
+    for number in stop_signals():
+        signal.signal(number, lambda received, _: handle(received))
 
 
 def exit_for_signal(number: int) -> NoReturn:

@@ -1,7 +1,6 @@
 """Spaces as `Spaces` messages. Checkpoints hold the same message, in its JSON form."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,13 @@ def _decode(message: pb.Space) -> Box | Discrete:
     shape, dtype = tuple(box.shape), decode_dtype(box.dtype, "spaces")
     if not 0 < math.prod(shape) <= _MOST_ELEMENTS:
         raise ValueError(f"a Box should have from 1 to {_MOST_ELEMENTS} elements")
-    return Box(_bounds(box.low, shape, dtype), _bounds(box.high, shape, dtype), shape, dtype.type)
+    low, high = (
+        np.full(shape, bounds[0]) if len(bounds) == 1 else np.reshape(bounds, shape)
+        for bounds in (box.low, box.high)
+    )
+    space = Box(_fitted(low, dtype), _fitted(high, dtype), shape, dtype.type)
+    space.bounded_below, space.bounded_above = np.isfinite(low), np.isfinite(high)
+    return space
 
 
 def _brief(bounds: Array) -> list[float]:
@@ -60,12 +65,11 @@ def _brief(bounds: Array) -> list[float]:
     return values
 
 
-def _bounds(values: Sequence[float], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    bounds = np.full(shape, values[0]) if len(values) == 1 else np.reshape(values, shape)
-    if dtype.kind in "iu":
-        # A double rounds the largest 64-bit integers up to just out of their type's range.
-        top = np.nextafter(np.iinfo(dtype).max + 1.0, 0)
-        if np.isinf(bounds).any():
-            return np.where(np.isinf(bounds), bounds, np.floor(np.minimum(bounds, top)))
-        bounds = np.minimum(bounds, top)
-    return np.asarray(bounds, dtype)
+def _fitted(bounds: Array, dtype: np.dtype[Any]) -> Array:
+    """For integers, an infinity becomes the type's own limit, which a double may not hold."""
+    if dtype.kind not in "iu":
+        return bounds.astype(dtype)
+    limits = np.iinfo(dtype)
+    inside = (limits.min < bounds) & (bounds < limits.max)
+    ends = np.where(bounds > 0, np.array(limits.max, dtype), np.array(limits.min, dtype))
+    return np.where(inside, np.where(inside, bounds, 0).astype(dtype), ends)

@@ -43,7 +43,7 @@ def test_cartpole_is_learned_played_and_resumed(tmp_path):
     run = tmp_path / "my [run]"
     trained = pronk("train", "cartpole", "stop.steps=3e6", "--run-dir", run)
     assert trained.returncode == 0, trained.stderr
-    assert str(run) in trained.stderr
+    assert str(run) in trained.stdout
     result = json.loads((run / "result.json").read_text())
     assert result["stopped_by"] == "return_mean"
     assert result["return_mean"] >= 450
@@ -59,8 +59,7 @@ def test_cartpole_is_learned_played_and_resumed(tmp_path):
     assert report["return_mean"] > 250
 
     assert pronk("train", run).returncode == 0  # It is finished, and stays as it is.
-    again = json.loads((run / "result.json").read_text())
-    assert again | {"incarnation": 1} == result
+    assert json.loads((run / "result.json").read_text()) == result
 
     refused = pronk("train", "cartpole", "seed=5", "--run-dir", run)
     assert (refused.returncode, refused.stderr.count("seed is 0 in this run")) == (2, 1)

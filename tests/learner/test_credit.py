@@ -24,7 +24,7 @@ def started(max_lag, actors):
 
 
 def simulate(batch_envs, chunk_envs, max_lag, paces, update_seconds):
-    """Runs actors of the given paces for 30 seconds. Returns their chunks, and each unroll's lag."""
+    """Runs actors of the given paces for 30 s. Returns their chunks, and each unroll's lag."""
     pool = CreditPool(batch_envs, chunk_envs, max_lag, next_batch=0)
     pool.published = 0
     pace = {Account(): seconds for seconds in paces}

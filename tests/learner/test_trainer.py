@@ -23,7 +23,7 @@ def distance(first, second):
 
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
 def test_five_batches_a_resume_and_five_more_equal_ten(tmp_path, optimizer):
-    algo = {"optimizer": optimizer, "minibatch_steps": 16, "epochs": 2, "lr": [[0, 1e-2], [320, 0]]}
+    algo = {"optimizer": optimizer, "minibatch_steps": 16, "epochs": 2, "lr": [[0, 1e-3], [320, 0]]}
     atari = {"atari": {"frame_size": 24}}
     config = make_config("ALE/Pong-v5", algo=algo, model=NORMALIZED, env=atari)
     pipeline = Pipeline(config)
@@ -31,7 +31,7 @@ def test_five_batches_a_resume_and_five_more_equal_ten(tmp_path, optimizer):
     straight, stopped = pipeline.trainer, Trainer(config, pipeline.spaces, CPU, None)
     outcomes = train(straight, batches)
     assert [len(outcome.updates) for outcome in outcomes] == [4] * 10
-    assert outcomes[5].updates[0]["lr"] == pytest.approx(5e-3)
+    assert outcomes[5].updates[0]["lr"] == pytest.approx(5e-4)
 
     train(stopped, batches[:5])
     checkpoints = RunDirectory(tmp_path).checkpoints

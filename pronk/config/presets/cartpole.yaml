@@ -2,17 +2,20 @@
 env:
   id: CartPole-v1
 algo:
-  unroll_steps: 16
-  batch_steps: 512
-  max_lag: 2
-  lr: [[0, 2e-3], [500_000, 3e-4]]
+  unroll_steps: 32
+  batch_steps: 1024
+  max_lag: 1
+  trace_lambda: 1
+  lr: [[0, 1e-2], [1_000_000, 2e-3]]
   entropy_weight: 0.005
 model:
+  # A linear policy is enough, and bears the high learning rate that the value needs to keep up.
   layers: []
-  policy_layers: [64, 64]
   value_layers: [64, 64]
   normalize_observations: true
+  normalize_values: true
 actors:
+  count: 1
   envs_per_actor: 32
 stop:
   return_mean: 450

@@ -7,12 +7,16 @@ algo:
   reward_clip: 1
   unroll_steps: 16
   batch_steps: 256
-  max_lag: 3
+  minibatch_steps: 128
+  max_lag: 2
   optimizer: muon
+  muon:
+    lr_scale: 2
   lr: [[0, 5e-4], [1_000_000, 1e-4]]
   trace_lambda: 0.9
   value_weight: 2
-  entropy_weight: [[0, 0.015], [1_000_000, 0.002]]
+  # High at first: a policy that settles early parks the paddle, and then sees no reward change.
+  entropy_weight: [[0, 0.04], [800_000, 0.003]]
 model:
   encoder: small
   normalize_observations: true

@@ -1,5 +1,6 @@
 """The `pronk-actor` program."""
 
+import signal
 from typing import Annotated
 
 from typer import Option
@@ -9,6 +10,8 @@ from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.allocator import reuse_freed_memory
 from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+
+_SECONDS_TO_CLOSE = 10
 
 
 def actor(
@@ -22,7 +25,7 @@ def actor(
     """Steps environments for a learner, from which it gets all its settings, until the run ends."""
     address, threads = Address.parse(learner), threads or usable_cores()
     start_logging(log_level)
-    on_stop_signal(exit_for_signal)
+    on_stop_signal(_stop)
     limit_threads(threads)
     reuse_freed_memory()
 
@@ -31,6 +34,13 @@ def actor(
 
     serve_metrics(metrics)
     act(address, threads)
+
+
+def _stop(signal_number: int) -> None:
+    signal.alarm(
+        _SECONDS_TO_CLOSE
+    )  # Ends the process if an environment swallows the exit or hangs.
+    exit_for_signal(signal_number)
 
 
 def main() -> None:

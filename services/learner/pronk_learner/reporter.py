@@ -39,6 +39,7 @@ class Reporter:
     @contextmanager
     def running(self, supervisor: Supervisor) -> Iterator[None]:
         """Writes lines on a timer, and one more at the end."""
+        self._directory.clear_result()
         done = threading.Event()
 
         def report() -> None:
@@ -54,7 +55,9 @@ class Reporter:
         self._report()
 
     def write_result(self, stopped_by: str) -> None:
-        self._directory.write_result({**self.latest, "stopped_by": stopped_by})
+        """A run that was finished before this life began keeps the figures that it ended with."""
+        figures = self._directory.result() or self.latest
+        self._directory.write_result({**figures, "stopped_by": stopped_by})
         log.info("reached stop.%s", stopped_by)
 
     def _report(self) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 from pronk.service import flags
 from pronk.service.address import Address
-from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+from pronk.service.program import exit_for_signal, run_service, start_logging, stop_signals
 
 
 def weights(
@@ -28,8 +28,8 @@ async def _serve(address: Address) -> int:
     from pronk_weights.store import WeightStore
 
     signals: asyncio.Queue[int] = asyncio.Queue()
-    loop = asyncio.get_running_loop()
-    on_stop_signal(lambda number: loop.call_soon_threadsafe(signals.put_nowait, number))
+    for number in stop_signals():
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     add_service = partial(add_WeightsServiceServicer_to_server, WeightStore())
     async with serving(address, "pronk.v1.WeightsService", add_service):
         return await signals.get()

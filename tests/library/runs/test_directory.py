@@ -9,9 +9,9 @@ from tests.support.processes import read_lines
 def test_each_claim_is_the_next_incarnation_of_the_same_run(tmp_path):
     directory = RunDirectory(tmp_path / "new" / "run")
     with directory.claim(make_config()) as first:
-        directory.write_result({"stopped_by": "steps"})
+        assert first.resumed is None
     with directory.claim(make_config(stop={"steps": 5})) as second:
-        assert directory.result() is None
+        assert directory.holds_run()
     assert (first.number, second.number, second.run) == (1, 2, first.run)
     assert directory.config().stop.steps == 5
 
