@@ -27,7 +27,7 @@ class Batch(NamedTuple):
         batch = cls._make(torch.from_numpy(column).to(device) for column in chunk)
         if not spaces.stacked:
             return batch
-        return batch._replace(observations=restack(batch.observations, batch.reset))
+        return batch._replace(observations=restack(batch.observations, torch.tensor(chunk.reset)))
 
     def mean(self, values: Tensor) -> Tensor:
         """The mean of `values` [T, B] over the valid steps."""
@@ -42,6 +42,7 @@ def restack(frames: Tensor, reset: Tensor) -> Tensor:
     """Turns frames [T + K, B, H, W] and resets [T, B] into stacks [T + 1, B, K, H, W].
 
     In memory the K frames are innermost, which is how convolutions want their channels.
+    `reset` stays on the CPU, where finding the few frames to blank keeps no GPU waiting.
     """
     rows = len(reset) + 1
     depth = len(frames) - rows + 1
@@ -50,5 +51,5 @@ def restack(frames: Tensor, reset: Tensor) -> Tensor:
     # Frame k of a stack is (depth - 1 - k) steps old: blank if there has been a reset since.
     resets_so_far = torch.cat([reset.new_zeros(depth, reset.shape[1]), reset]).cumsum(0)
     windows = resets_so_far.unfold(0, depth, 1)
-    stacks[windows != windows[..., -1:]] = 0
+    stacks[torch.where(windows != windows[..., -1:])] = 0
     return stacks
