@@ -8,6 +8,7 @@ import math
 from typing import Protocol
 
 import torch
+from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -66,3 +67,10 @@ class Gaussian:
 
     def entropy(self) -> Tensor:
         return (0.5 + self._log_std + _LOG_SQRT_2PI).sum(-1)
+
+
+def collapsed_entropy(space: Box | Discrete) -> float:
+    """The entropy of a policy that hardly explores: 99.9% on one choice, or deviations of 0.01."""
+    if isinstance(space, Discrete):
+        return 0.008
+    return math.prod(space.shape) * (0.5 + math.log(0.01) + _LOG_SQRT_2PI)

@@ -11,8 +11,9 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
-def _repeatable(monkeypatch):
+def _repeatable(monkeypatch, tmp_path_factory):
     monkeypatch.chdir(ROOT)  # So that actors can import tests.support.envs.
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path_factory.getbasetemp()))
     torch.manual_seed(0)
 
 

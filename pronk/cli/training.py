@@ -17,7 +17,7 @@ def train(
         Option(
             metavar="DIR",
             show_default="a new one under runs/",
-            help="Where the run is kept. One that holds a run resumes it.",
+            help="A folder, or a URL like s3://bucket/run. One that holds a run resumes it.",
         ),
     ] = None,
     metrics_port: Annotated[

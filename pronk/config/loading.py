@@ -46,7 +46,7 @@ def parse_config(
     document = parse_yaml(text, source) or {}
     if not isinstance(document, dict):
         raise InputError(f"{source} should hold keys and values, like 'env: {{id: CartPole-v1}}'")
-    data: dict[str, Any] = {}
+    data = _preset_data(document.pop("preset", None), source)
     _merge(data, document)
     _merge(data, overrides or {})
     return check_config(data)
@@ -67,6 +67,16 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 def format_config(config: Config) -> str:
     """The complete config as YAML, which `load_config` reads back the same."""
     return format_yaml(config.model_dump(mode="json"))
+
+
+def _preset_data(name: object, source: str) -> dict[str, Any]:
+    """What a file starts from when it says `preset: NAME`."""
+    if name is None:
+        return {}
+    if str(name) not in presets():
+        raise InputError(f"{source}: unknown preset {name!r}{suggest(str(name), presets())}")
+    data: dict[str, Any] = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), str(name))
+    return data
 
 
 def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = True) -> None:

@@ -1,13 +1,18 @@
 """What all the config's sections have in common."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
-def _not_a_flag(value: Any) -> Any:
+def _numeric(value: Any) -> Any:
+    """Refuses a flag. Takes text like "1e6", which is what `helm --set` makes of that number."""
     if isinstance(value, bool):
         raise ValueError("should be a number")
+    if isinstance(value, str) and not value.isdigit():
+        with suppress(ValueError):
+            return float(value)
     return value
 
 
@@ -15,9 +20,9 @@ def _folded(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
+Whole = Annotated[int, BeforeValidator(_numeric), Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]
-Number = Annotated[float, BeforeValidator(_not_a_flag), Field(allow_inf_nan=False)]
+Number = Annotated[float, BeforeValidator(_numeric), Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]

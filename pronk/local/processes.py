@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,7 +45,8 @@ class Service:
 class ProcessGroup:
     """Services in a process group of their own, with a reaper that ends it when we go."""
 
-    def __init__(self, echo: Callable[[str], None]) -> None:
+    def __init__(self, environment: Mapping[str, str], echo: Callable[[str], None]) -> None:
+        self._environment = environment
         self._echo = echo
         self._services: list[Service] = []
         watched, self._held = os.pipe()
@@ -67,6 +68,7 @@ class ProcessGroup:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            env=self._environment,
             pass_fds=[self._held],
             process_group=self._reaper.pid,
         )

@@ -1,6 +1,7 @@
 """The services of one local run: how each is started, and what happens when one dies."""
 
 import os
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from pronk.errors import InputError, RunError
 from pronk.local.ports import Ports
 from pronk.local.processes import ProcessGroup, Service
 from pronk.local.sizing import Sizing
+from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
+from pronk.service.security import TOKEN_VARIABLE, Security, read_token
 
 _MOST_FRUITLESS_LIVES = 3
 _ACTOR_NICENESS = 5
@@ -41,11 +44,16 @@ class LocalServices:
     ) -> None:
         self._warn = warn
         self._ports = Ports()
-        self._group = ProcessGroup(warn)
+        token = read_token() or secrets.token_urlsafe(32)
+        self.security = Security(token)
+        # Variables that are meant for a service started by hand would undo the flags below.
+        environment = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
+        self._group = ProcessGroup({**environment, TOKEN_VARIABLE: token}, warn)
         self._metrics_ports = None if metrics_port is None else count(metrics_port)
         self.metrics: dict[str, Address] = {}
         """Where each service serves its Prometheus metrics."""
         self.address, store = self._ports.take(), self._ports.take()
+        remember_token(self.address, token)
 
         flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={self.address}"]
         flags += [f"--weights={store}", f"--threads={sizing.learner_threads}"]
@@ -73,6 +81,7 @@ class LocalServices:
 
     def close(self) -> None:
         self._group.close()
+        forget_token(self.address)
         self._ports.close()
 
     def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:

@@ -23,6 +23,7 @@ from pronk.local.services import LocalServices
 from pronk.local.sizing import fit_to_cores
 from pronk.runs.directory import RunDirectory
 from pronk.service.rpc import open_channel
+from pronk.service.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 
@@ -44,7 +45,7 @@ def train(
     Args:
         what: a preset, a YAML file, an environment id, or a run directory to resume.
         overrides: changes to the config, by dotted key or as nested mappings.
-        run_dir: where the run is kept; one that holds a run resumes it. By default, under runs/.
+        run_dir: a folder or a URL; one that holds a run resumes it. By default, under runs/.
         metrics_port: the first of consecutive ports for Prometheus metrics; by default, any.
         quiet: show only warnings, and no progress.
 
@@ -65,7 +66,8 @@ def train(
         actors = f"{sizing.actors} x {config.actors.envs_per_actor} environments"
         display.heading = (
             f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {directory}\n"
-            f"The learner is at {run.address}, with metrics at {run.metrics['learner']}"
+            f"For what limits it: pronk status {run.address}; "
+            f"for metrics: http://{run.metrics['learner']}/metrics"
         )
         try:
             _watch(run, display)
@@ -81,8 +83,8 @@ def train(
 def _watch(run: LocalServices, display: Display) -> None:
     """Returns when the learner has finished the run, and raises if it ends in any other way."""
     line: Mapping[str, float] = {}
-    with open_channel(run.address) as channel:
-        learner = LearnerServiceStub(channel)
+    with open_channel(run.address, run.security) as channel:
+        learner = with_token(LearnerServiceStub(channel), run.security.token)
         while run.learner.process.poll() is None:
             with suppress(grpc.RpcError):  # It may be starting or stopping.
                 line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics

@@ -13,6 +13,7 @@ from pydantic import BaseModel, JsonValue
 
 from pronk.config.run import Config
 from pronk.errors import InputError, suggest
+from pronk.runs.incarnations import check_newest
 from pronk.runs.progress import Progress
 from pronk.runs.storage import Storage
 from pronk.spaces import Array, Spaces
@@ -80,6 +81,7 @@ class Checkpoints:
             progress=checkpoint.progress,
             sha256=digests,
         )
+        check_newest(self._storage, incarnation)
         self._storage.write(f"{folder}/{_MANIFEST}", manifest.model_dump_json(indent=2).encode())
         return name
 
@@ -103,9 +105,11 @@ class Checkpoints:
 
     def prune(self, keep: int) -> None:
         """Deletes all but the `keep` newest and the best, and what crashes left half written."""
-        kept = {*self.names()[-keep:], *self._by_score()[:1]}
+        names = self.names()
+        kept = {*names[-keep:], *self._by_score()[:1]}
         for name in self._folders():
-            if name not in kept:
+            # One after the newest may be a successor's, still being written.
+            if name not in kept and name < max(names, default=""):
                 self._storage.delete(f"{_FOLDER}/{name}/{_MANIFEST}")
                 self._storage.delete(f"{_FOLDER}/{name}")
 

@@ -1,5 +1,7 @@
 """Network addresses."""
 
+import ipaddress
+import socket
 from typing import NamedTuple, Self
 
 from pronk.errors import InputError
@@ -20,6 +22,20 @@ class Address(NamedTuple):
         if not (port.isascii() and port.isdigit() and int(port) < 2**16):
             raise InputError(f"{text!r} should be HOST:PORT, or a PORT on this machine")
         return cls(host.strip("[]") or LOOPBACK, int(port))
+
+    def resolve(self) -> list["Address"]:
+        """Each IP address of the host, in one family so that no server comes twice. It blocks."""
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            return []
+        first = min(family for family, *_ in found)  # IPv4, if there is any.
+        return sorted({Address(str(at[0]), self.port) for kind, *_, at in found if kind == first})
+
+    def is_loopback(self) -> bool:
+        """Whether only this machine can reach it. It blocks, unless the host is an IP address."""
+        found = self.resolve()
+        return bool(found) and all(ipaddress.ip_address(at.host).is_loopback for at in found)
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -20,6 +20,15 @@ Listen = Annotated[
         help="Where to serve gRPC. A port alone is on loopback; port 0 takes any that is free.",
     ),
 ]
+Probes = Annotated[
+    str,
+    Option(
+        envvar="PRONK_PROBES",
+        metavar="[HOST:]PORT",
+        show_default=False,
+        help="Where to serve gRPC health checks alone and in plaintext too, if anywhere.",
+    ),
+]
 Metrics = Annotated[
     str,
     Option(

@@ -1,8 +1,10 @@
 """gRPC servers and channels, with the options that a long run on a real network needs."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -10,6 +12,8 @@ from grpc_reflection.v1alpha import reflection
 
 from pronk.errors import InputError
 from pronk.service.address import Address
+from pronk.service.security import Security
+from pronk.service.tokens import TokenCheck
 
 log = logging.getLogger(__name__)
 
@@ -33,42 +37,100 @@ _CHANNEL = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.min_reconnect_backoff_ms", 5000),  # Despite its name, the time allowed for connecting.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.service_config_disable_resolution", 1),  # Spares DNS a query that can stall a connect.
     ("grpc.use_local_subchannel_pool", 1),  # So that a new channel starts without old backoff.
 )
 
 
-def open_channel(address: Address) -> grpc.Channel:
+def open_channel(address: Address, security: Security, name: str | None = None) -> grpc.Channel:
+    """`name` is the host that `address` was resolved from, which is what a certificate names."""
+    if security.uses_tls:
+        return grpc.secure_channel(str(address), *_client_tls(security, name))
     return grpc.insecure_channel(str(address), _CHANNEL)
 
 
-def open_async_channel(address: Address) -> grpc.aio.Channel:
+def open_async_channel(
+    address: Address, security: Security, name: str | None = None
+) -> grpc.aio.Channel:
+    if security.uses_tls:
+        return grpc.aio.secure_channel(str(address), *_client_tls(security, name))
     return grpc.aio.insecure_channel(str(address), _CHANNEL)
+
+
+class Listener(NamedTuple):
+    """Where and how a service is served."""
+
+    address: Address
+    security: Security
+    probes: Address | None
+    """Where health checks alone are served too, in plaintext, as Kubernetes' probes need."""
+
+    @classmethod
+    def parse(cls, listen: str, security: Security, probes: str) -> "Listener":
+        address = Address.parse(listen)
+        security.check_server(address)
+        return cls(address, security, Address.parse(probes) if probes else None)
 
 
 @asynccontextmanager
 async def serving(
-    address: Address, service_name: str, add_service: Callable[[grpc.aio.Server], None]
-) -> AsyncIterator[Address]:
-    """Serves one service, with health and reflection. Yields where, since port 0 takes any."""
-    server = grpc.aio.server(options=_SERVER)
-    add_service(server)
+    listener: Listener, service_name: str, add_service: Callable[[grpc.aio.Server], None]
+) -> AsyncIterator[None]:
+    """Serves one service, with health and reflection."""
+    address, security, probes = listener
     checks = health.aio.HealthServicer()
     await checks.set(service_name, health_pb2.HealthCheckResponse.SERVING)
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    guards = [TokenCheck(security.token)] if security.token else []
+    server = grpc.aio.server(interceptors=guards, options=_SERVER)
+    add_service(server)
     reflection.enable_server_reflection(
         [service_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
+    servers = [("listening", server, address, _server_tls(security))]
+    if probes:
+        servers.append(("answering probes", grpc.aio.server(options=_SERVER), probes, None))
+
+    async with AsyncExitStack() as stack:
+        for doing, server, address, tls in servers:
+            health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+            bound = _bind(server, address, tls)
+            await server.start()
+            stack.push_async_callback(server.stop, grace=0.2)
+            log.info("%s on %s", doing, bound)
+        stack.push_async_callback(checks.enter_graceful_shutdown)
+        yield
+
+
+def _bind(server: grpc.aio.Server, address: Address, tls: grpc.ServerCredentials | None) -> Address:
+    """Returns where, since port 0 takes any."""
     try:
-        bound = address._replace(port=server.add_insecure_port(str(address)))
+        if tls:
+            return address._replace(port=server.add_secure_port(str(address), tls))
+        return address._replace(port=server.add_insecure_port(str(address)))
     except RuntimeError:
         raise InputError(
             f"can't listen on {address}: it is in use, or is not an address of this machine"
         ) from None
-    await server.start()
-    log.info("listening on %s", bound)
-    try:
-        yield bound
-    finally:
-        await checks.enter_graceful_shutdown()
-        await server.stop(grace=0.2)
+
+
+def _server_tls(security: Security) -> grpc.ServerCredentials | None:
+    if not (security.key and security.certificate):
+        return None
+    pair = security.key.read_bytes(), security.certificate.read_bytes()
+    clients = _read(security.authority) if security.mutual else None
+    return grpc.ssl_server_credentials([pair], clients, require_client_auth=security.mutual)
+
+
+def _client_tls(
+    security: Security, name: str | None
+) -> tuple[grpc.ChannelCredentials, Sequence[tuple[str, int | str]]]:
+    files = map(_read, (security.authority, security.key, security.certificate))
+    name = security.server_name or name
+    named = [("grpc.default_authority", name)] if name else []
+    return grpc.ssl_channel_credentials(*files), [*_CHANNEL, *named]
+
+
+def _read(path: Path | None) -> bytes | None:
+    return path.read_bytes() if path else None

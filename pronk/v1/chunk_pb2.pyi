@@ -45,8 +45,11 @@ class Chunk(_message.Message):
     RESET_FIELD_NUMBER: _builtins.int
     VALID_FIELD_NUMBER: _builtins.int
     EPISODES_FIELD_NUMBER: _builtins.int
+    FETCH_SECONDS_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts an actor's chunks from 1. The learner ignores a number that it has had already."""
+    fetch_seconds: _builtins.float
+    """How long the actor took to get the weights."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """The weights that chose the actions."""
@@ -105,10 +108,11 @@ class Chunk(_message.Message):
         reset: _tensor_pb2.Tensor | None = ...,
         valid: _tensor_pb2.Tensor | None = ...,
         episodes: Global___Episodes | None = ...,
+        fetch_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "rewards", b"rewards", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "rewards", b"rewards", "sequence", b"sequence", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "rewards", b"rewards", "sequence", b"sequence", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

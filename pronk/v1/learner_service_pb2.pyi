@@ -85,7 +85,7 @@ class RegisterResponse(_message.Message):
     config_json: _builtins.str
     """The run's complete config, as a JSON object."""
     weights_address: _builtins.str
-    """The weight store, as host:port."""
+    """The weight store, as host:port, for grants that name no replica."""
     @_builtins.property
     def identity(self) -> Global___Identity:
         """Who the actor is."""
@@ -113,6 +113,7 @@ class StreamChunksRequest(_message.Message):
 
     JOIN_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
+    DECLINE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def join(self) -> Global___Join:
         """Opens the stream, and asks for credit."""
@@ -121,21 +122,43 @@ class StreamChunksRequest(_message.Message):
     def chunk(self) -> _chunk_pb2.Chunk:
         """Spends a grant, and asks for the next."""
 
+    @_builtins.property
+    def decline(self) -> Global___Decline:
+        """Gives a grant back unspent, and asks for the next."""
+
     def __init__(
         self,
         *,
         join: Global___Join | None = ...,
         chunk: _chunk_pb2.Chunk | None = ...,
+        decline: Global___Decline | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "join", b"join", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "decline", b"decline", "join", b"join", "kind", b"kind"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "join", b"join", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "decline", b"decline", "join", b"join", "kind", b"kind"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["join", "chunk"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["join", "chunk", "decline"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___StreamChunksRequest: _TypeAlias = StreamChunksRequest  # noqa: Y015
+
+@_typing.final
+class Decline(_message.Message):
+    """The actor couldn't get the weights. Its next grant may name another replica."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Decline: _TypeAlias = Decline  # noqa: Y015
 
 @_typing.final
 class Join(_message.Message):
@@ -210,25 +233,57 @@ class Grant(_message.Message):
 
     OLDEST_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    REPLICA_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest weights that the chunk may be made with."""
 
+    @_builtins.property
+    def replica(self) -> Global___Replica:
+        """Where to get the weights; absent while the learner can reach no replica."""
+
     def __init__(
         self,
         *,
         oldest: _version_pb2.Version | None = ...,
         acknowledged: _builtins.int = ...,
+        replica: Global___Replica | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "oldest", b"oldest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
+
+@_typing.final
+class Replica(_message.Message):
+    """One process of the weight store, which the learner keeps current."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    address: _builtins.str
+    """Where it is, as host:port."""
+    name: _builtins.str
+    """The host name that the address was resolved from, which its TLS certificate names."""
+    def __init__(
+        self,
+        *,
+        address: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replica: _TypeAlias = Replica  # noqa: Y015
 
 @_typing.final
 class Finish(_message.Message):
@@ -298,8 +353,12 @@ class GetStatusResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     ACTORS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
     actors: _builtins.int
     """How many actors have a stream open."""
+    replicas: _builtins.int
+    """How many replicas of the weight store are in use."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """The run's id, the learner's incarnation, and the batches trained so far."""
@@ -308,17 +367,53 @@ class GetStatusResponse(_message.Message):
     def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The latest metrics line, less its nulls; empty before the first."""
 
+    @_builtins.property
+    def advice(self) -> Global___Advice:
+        """What limits the run's speed; absent until that has been measured."""
+
     def __init__(
         self,
         *,
         version: _version_pb2.Version | None = ...,
         actors: _builtins.int = ...,
         metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        advice: Global___Advice | None = ...,
+        replicas: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "metrics", b"metrics", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "advice", b"advice", "metrics", b"metrics", "replicas", b"replicas", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class Advice(_message.Message):
+    """What limits a run's speed, from the last half minute or so."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMITED_BY_FIELD_NUMBER: _builtins.int
+    WANTED_ACTORS_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    limited_by: _builtins.str
+    """`no_actors`, `actors`, `weights`, `max_lag` or `learner`."""
+    wanted_actors: _builtins.int
+    """How many actors would keep the learner just busy, up to the most that `algo.max_lag` lets work."""
+    text: _builtins.str
+    """The same in words, with the setting to change."""
+    def __init__(
+        self,
+        *,
+        limited_by: _builtins.str = ...,
+        wanted_actors: _builtins.int = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limited_by", b"limited_by", "text", b"text", "wanted_actors", b"wanted_actors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Advice: _TypeAlias = Advice  # noqa: Y015

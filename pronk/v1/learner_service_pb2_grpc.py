@@ -27,6 +27,9 @@ if _version_not_supported:
 
 class LearnerServiceStub:
     """The learner: it admits actors, gives them credit and takes their chunks.
+
+    Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
     """
 
     def __init__(self, channel):
@@ -54,6 +57,9 @@ class LearnerServiceStub:
 
 class LearnerServiceServicer:
     """The learner: it admits actors, gives them credit and takes their chunks.
+
+    Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
     """
 
     def Register(self, request, context):
@@ -66,8 +72,8 @@ class LearnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StreamChunks(self, request_iterator, context):
-        """Carries one actor's chunks. The actor sends `join`, then one chunk for each grant that it
-        gets. It may wait for a grant without limit, and may leave at any time by closing the stream.
+        """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
+        It may wait for a grant without limit, and may leave at any time by closing the stream.
 
         After a broken stream the actor joins again with the same identity and, if the first grant
         doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
@@ -116,6 +122,9 @@ def add_LearnerServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class LearnerService:
     """The learner: it admits actors, gives them credit and takes their chunks.
+
+    Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
     """
 
     @staticmethod

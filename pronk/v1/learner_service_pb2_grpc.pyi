@@ -27,7 +27,11 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class LearnerServiceStub:
-    """The learner: it admits actors, gives them credit and takes their chunks."""
+    """The learner: it admits actors, gives them credit and takes their chunks.
+
+    Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -39,8 +43,8 @@ class LearnerServiceStub:
     FAILED_PRECONDITION: the actor speaks another protocol version.
     """
     StreamChunks: _grpc.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]
-    """Carries one actor's chunks. The actor sends `join`, then one chunk for each grant that it
-    gets. It may wait for a grant without limit, and may leave at any time by closing the stream.
+    """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
+    It may wait for a grant without limit, and may leave at any time by closing the stream.
 
     After a broken stream the actor joins again with the same identity and, if the first grant
     doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
@@ -55,7 +59,11 @@ class LearnerServiceStub:
 
 @_typing.type_check_only
 class LearnerServiceAsyncStub(LearnerServiceStub):
-    """The learner: it admits actors, gives them credit and takes their chunks."""
+    """The learner: it admits actors, gives them credit and takes their chunks.
+
+    Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Register: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.RegisterRequest, _learner_service_pb2.RegisterResponse]  # type: ignore[assignment]
@@ -64,8 +72,8 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     FAILED_PRECONDITION: the actor speaks another protocol version.
     """
     StreamChunks: _aio.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]  # type: ignore[assignment]
-    """Carries one actor's chunks. The actor sends `join`, then one chunk for each grant that it
-    gets. It may wait for a grant without limit, and may leave at any time by closing the stream.
+    """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
+    It may wait for a grant without limit, and may leave at any time by closing the stream.
 
     After a broken stream the actor joins again with the same identity and, if the first grant
     doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
@@ -79,7 +87,11 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     """Says how the run is going."""
 
 class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The learner: it admits actors, gives them credit and takes their chunks."""
+    """The learner: it admits actors, gives them credit and takes their chunks.
+
+    Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    """
 
     @_abc_1.abstractmethod
     def Register(
@@ -98,8 +110,8 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_learner_service_pb2.StreamChunksRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_learner_service_pb2.StreamChunksResponse], _abc.AsyncIterator[_learner_service_pb2.StreamChunksResponse]]:
-        """Carries one actor's chunks. The actor sends `join`, then one chunk for each grant that it
-        gets. It may wait for a grant without limit, and may leave at any time by closing the stream.
+        """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
+        It may wait for a grant without limit, and may leave at any time by closing the stream.
 
         After a broken stream the actor joins again with the same identity and, if the first grant
         doesn't acknowledge its last chunk, spends that grant on sending the chunk again.

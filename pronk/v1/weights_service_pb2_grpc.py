@@ -28,6 +28,7 @@ if _version_not_supported:
 class WeightsServiceStub:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
     never looks into. It may be lost at any time; the learner notices and publishes again.
+    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
     """
 
     def __init__(self, channel):
@@ -56,6 +57,7 @@ class WeightsServiceStub:
 class WeightsServiceServicer:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
     never looks into. It may be lost at any time; the learner notices and publishes again.
+    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
     """
 
     def Publish(self, request_iterator, context):
@@ -112,6 +114,7 @@ def add_WeightsServiceServicer_to_server(servicer, server):
 class WeightsService:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
     never looks into. It may be lost at any time; the learner notices and publishes again.
+    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
     """
 
     @staticmethod

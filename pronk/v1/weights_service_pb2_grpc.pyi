@@ -29,6 +29,7 @@ GRPC_VERSION: str
 class WeightsServiceStub:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
     never looks into. It may be lost at any time; the learner notices and publishes again.
+    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
     """
 
     @_typing.overload
@@ -52,6 +53,7 @@ class WeightsServiceStub:
 class WeightsServiceAsyncStub(WeightsServiceStub):
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
     never looks into. It may be lost at any time; the learner notices and publishes again.
+    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -71,6 +73,7 @@ class WeightsServiceAsyncStub(WeightsServiceStub):
 class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
     never looks into. It may be lost at any time; the learner notices and publishes again.
+    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
     """
 
     @_abc_1.abstractmethod

@@ -45,6 +45,9 @@ def test_an_environment_in_the_working_directory_is_found(tmp_path):
         ("train cartpole model.encoder=nature", "needs images"),
         ("train absent.yaml", "no preset or file 'absent.yaml'"),
         ("config pong-cpu env.id=ALE/Pnog-v5", "did you mean 'ALE/Pong-v5'?"),
+        ("train cartpole --run-dir=s3://me:hunter2@bucket/run", "can't hold a password"),
+        ("train cartpole --run-dir=s4://bucket/run", "Protocol not known: s4"),
+        ("status 1 --tls-ca=absent.pem", "can't use --tls-ca absent.pem"),
         ("eval nowhere", "no checkpoint in nowhere"),
     ],
 )

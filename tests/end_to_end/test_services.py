@@ -4,8 +4,8 @@ import json
 import signal
 
 from pronk.runs.directory import RunDirectory
-from tests.support.pipeline import make_config
-from tests.support.processes import read_lines, wait_for
+from tests.support.pipeline import make_config, toy
+from tests.support.processes import pronk, read_lines, wait_for
 
 QUICK = {"metrics": {"every_seconds": 0.1}, "checkpoint": {"every_seconds": 0.3}}
 
@@ -70,3 +70,52 @@ def test_a_run_outlives_its_store_and_its_learner_and_then_dismisses_its_actors(
     assert result["env_steps"] == result["trained_steps"] + result["dropped_steps"]
     assert result["seconds"] > saved.seconds
     assert saved.batches + 150 < result["batches"] < saved.batches + 200
+
+
+def test_a_later_replica_gets_weights_and_half_the_actors_and_can_be_lost(processes):
+    spare = processes.ports.take()
+    first, _, _ = processes.weights(), processes.actor(), processes.actor()
+    stores = f"--weights={processes.weights_address},localhost:{spare.port}"
+    learner = processes.learner(make_config(**QUICK), stores)
+    wait_for(lambda: processes.status().actors == 2)
+    processes.wait_for_batches()
+
+    second = processes.service("weights", "--listen", spare)
+    wait_for(lambda: processes.status().replicas == 2)
+    before = first.scrape()["pronk_weights_fetches_total"]
+    wait_for(lambda: second.scrape()["pronk_weights_fetches_total"] > 20)
+    wait_for(lambda: first.scrape()["pronk_weights_fetches_total"] > before + 20)
+    published = learner.scrape()["pronk_learner_publishes_total"]
+    assert published <= 2 * (processes.status().version.batches + 1)
+
+    first.kill()
+    wait_for(lambda: processes.status().replicas == 1)
+    processes.wait_for_batches(20)
+    assert processes.status().actors == 2
+
+
+def test_an_actor_that_stays_sleeps_through_the_finish_and_works_when_the_run_goes_on(processes):
+    processes.weights()
+    actor = processes.actor("--stay")
+    assert processes.learner(make_config(stop={"steps": 100})).wait(90) == 0
+    wait_for(lambda: "sleeping until" in actor.output())
+    assert processes.learner(make_config(stop={"steps": 1000})).wait(90) == 0
+    assert actor.poll() is None
+
+
+def test_status_names_slow_actors_as_the_limit_and_then_their_absence(processes):
+    processes.weights()
+    actor = processes.actor()
+    learner = processes.learner(
+        make_config(toy("Slow"), env={"kwargs": {"seconds": 0.01}}, **QUICK)
+    )
+    processes.wait_for_batches()
+    report = json.loads(pronk("status", processes.learner_address, "--json").stdout)
+    assert (report["limited_by"], report["wanted_actors"], report["actors"]) == ("actors", 5, 1)
+    assert "Raise actors.count to" in report["advice"]
+    samples = learner.scrape()
+    assert samples["pronk_learner_wanted_actors"] == 5  # All that algo.max_lag lets work.
+    assert samples["pronk_learner_limited_by:actors"] == 1
+    actor.kill()
+    wait_for(lambda: processes.status().advice.limited_by == "no_actors")
+    assert "No actor is connected" in pronk("status", processes.learner_address).stdout

@@ -6,6 +6,7 @@ import pty
 import re
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -147,3 +148,21 @@ def test_progress_is_live_on_a_terminal(processes):
     assert launcher.wait(60) == 0
     assert re.search(rb"\x1b\[2K.*return .* steps/s  lag .* left", shown)
     assert "Reached stop.seconds" in launcher.output()
+
+
+def test_a_local_run_has_a_token_that_only_its_users_status_finds(processes):
+    launcher = start_training(processes, *ENDLESS)
+    address = wait_for(lambda: re.search(r"pronk status (\S+);", launcher.output()))[1]
+    wait_for(lambda: "the limit: " in pronk("status", address).stdout)
+    stranger = pronk("status", address, env={**os.environ, "XDG_RUNTIME_DIR": "/nowhere"})
+    assert (stranger.returncode, stranger.stderr.count("it needs a token")) == (2, 1)
+
+    kept = Path(os.environ["XDG_RUNTIME_DIR"], "pronk", f"token-{address.split(':')[1]}")
+    token = kept.read_text()
+    assert (len(token), kept.stat().st_mode & 0o777) == (43, 0o600)
+    assert token not in str([member.cmdline() for member in family(launcher)])
+    launcher.terminate()
+    launcher.wait(60)
+    assert not kept.exists()
+    files = [path for path in processes.folder.rglob("*") if path.is_file()]
+    assert not any(token.encode() in path.read_bytes() for path in files)

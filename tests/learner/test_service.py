@@ -15,7 +15,7 @@ from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.wire.spaces import encode_spaces
 from tests.support.pipeline import Pipeline, make_config, toy
-from tests.support.processes import Processes, refusal, wait_for
+from tests.support.processes import PLAIN, Processes, refusal, wait_for
 
 CONFIG = make_config(toy("Counter"), env={"kwargs": {"ending": "terminated"}}, algo={"max_lag": 1})
 
@@ -56,14 +56,14 @@ def run(tmp_path_factory):
 
 @pytest.fixture
 def stub(run):
-    with open_channel(run.learner_address) as channel:
+    with open_channel(run.learner_address, PLAIN) as channel:
         yield LearnerServiceStub(channel)
 
 
 def test_both_servers_have_health_and_reflection(run):
     for address, name in ((run.learner_address, "Learner"), (run.weights_address, "Weights")):
         service = f"pronk.v1.{name}Service"
-        with open_channel(address) as channel:
+        with open_channel(address, PLAIN) as channel:
             for asked in ("", service):
                 request = health_pb2.HealthCheckRequest(service=asked)
                 answer = health_pb2_grpc.HealthStub(channel).Check(request, wait_for_ready=True)

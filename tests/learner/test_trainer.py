@@ -57,7 +57,7 @@ def test_an_update_that_overflows_is_skipped_and_a_run_of_them_is_fatal():
     pipeline = Pipeline(make_config(model={"normalize_values": True}))
     trainer, batch = pipeline.trainer, pipeline.next_batch()
     huge, before = batch._replace(rewards=batch.rewards * 1e38), trainer.weights()
-    assert train(trainer, [huge] * 9) == [([], 1)] * 9
+    assert [(o.updates, o.skipped) for o in train(trainer, [huge] * 9)] == [([], 1)] * 9
     assert distance(trainer.weights(), before) == 0
     assert train(trainer, [batch, huge])[0].skipped == 0
     with pytest.raises(RunError, match=r"not finite, in .*value_loss"):

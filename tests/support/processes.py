@@ -13,10 +13,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from pronk.config.loading import format_config
 from pronk.local.ports import Ports
 from pronk.service.rpc import open_channel
+from pronk.service.security import Security
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 
 BIN = Path(sys.executable).parent
+PLAIN = Security()
 
 
 def pronk(*arguments, **options):
@@ -24,12 +26,12 @@ def pronk(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, pause=0.05):
     """The limit is only there to end a test that has failed."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -65,9 +67,9 @@ class Processes:
         self.started.append(process)
         return process
 
-    def service(self, kind, *arguments):
+    def service(self, kind, *arguments, **options):
         metrics = self.ports.take()
-        process = self.start(f"pronk-{kind}", *arguments, "--metrics", metrics)
+        process = self.start(f"pronk-{kind}", *arguments, "--metrics", metrics, **options)
         process.scrape = lambda: scrape(metrics)
         return process
 
@@ -86,7 +88,7 @@ class Processes:
         )  # fmt: skip
 
     def status(self):
-        with open_channel(self.learner_address) as channel:
+        with open_channel(self.learner_address, PLAIN) as channel:
             stub = LearnerServiceStub(channel)
             return stub.GetStatus(GetStatusRequest(), timeout=60, wait_for_ready=True)
 

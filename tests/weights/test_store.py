@@ -11,7 +11,7 @@ from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk.wire.versions import join_blob, split_blob
-from tests.support.processes import refusal, wait_for
+from tests.support.processes import PLAIN, refusal, wait_for
 
 
 def version(incarnation, batches, run="a"):
@@ -39,7 +39,7 @@ class Client:
 
 @pytest.fixture
 def store(processes):
-    with open_channel(processes.weights_address) as channel:
+    with open_channel(processes.weights_address, PLAIN) as channel:
         yield Client(channel, processes.weights())
 
 
@@ -80,7 +80,7 @@ def test_half_a_blob_replaces_nothing(store):
 def test_it_is_set_by_variables_listens_on_loopback_and_never_loads_torch(processes):
     port = processes.weights_address.port
     process = processes.start("pronk-weights", env={**os.environ, "PRONK_LISTEN": str(port)})
-    with open_channel(processes.weights_address) as channel:
+    with open_channel(processes.weights_address, PLAIN) as channel:
         Client(channel, process).publish(version(1, 1))
     watched = psutil.Process(process.pid)
     listening = [c.laddr for c in watched.net_connections() if c.status == "LISTEN"]

@@ -12,6 +12,8 @@ from pronk.config.run import Config
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.rpc import open_channel
+from pronk.service.security import Security
+from pronk.service.tokens import with_token
 from pronk.spaces import Spaces
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
@@ -38,12 +40,11 @@ class Registration(NamedTuple):
 class LearnerLink:
     """One identity's connection. It outlasts broken streams, and loses no chunk to them."""
 
-    def __init__(self, address: Address) -> None:
-        self._channel = open_channel(address)
-        self._stub = LearnerServiceStub(self._channel)
-        self._outage = Outage(f"the learner at {address}")
+    def __init__(self, address: Address, security: Security) -> None:
+        self._channel = open_channel(address, security)
+        self._stub = with_token(LearnerServiceStub(self._channel), security.token)
+        self._outage = Outage("the learner", address, security)
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
-        self._call: grpc.Call | None = None
         self._last_sent = pb.StreamChunksRequest()
 
     def register(self) -> Registration:
@@ -61,12 +62,12 @@ class LearnerLink:
             return Registration(config, identity, Address.parse(response.weights_address))
 
     def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant]:
-        """Yields each grant, which `send` answers, until the run has finished."""
+        """Yields each grant, which `send` or `decline` answers, until the run has finished."""
         join = pb.Join(identity=identity, spaces=encode_spaces(spaces))
         while True:
             self._requests = SimpleQueue()
             self._requests.put(pb.StreamChunksRequest(join=join))
-            self._call = responses = self._stub.StreamChunks(iter(self._requests.get, None))
+            responses = self._stub.StreamChunks(iter(self._requests.get, None))
             try:
                 while (response := _next_response(responses)).HasField("grant"):
                     self._outage.end()
@@ -85,16 +86,16 @@ class LearnerLink:
             finally:
                 self._requests.put(None)
 
-    def send(self, chunk: Chunk, version: Version) -> None:
+    def send(self, chunk: Chunk, version: Version, fetch_seconds: float) -> None:
         chunk.sequence = self._last_sent.chunk.sequence + 1
         chunk.version.CopyFrom(version)
+        chunk.fetch_seconds = fetch_seconds
         self._last_sent = pb.StreamChunksRequest(chunk=chunk)
         self._requests.put(self._last_sent)
         metrics.SENT_BYTES.inc(self._last_sent.ByteSize())
 
-    def is_connected(self) -> bool:
-        """Whether the stream that gave the last grant is still open."""
-        return self._call is not None and self._call.is_active()
+    def decline(self) -> None:
+        self._requests.put(pb.StreamChunksRequest(decline=pb.Decline()))
 
     def close(self) -> None:
         self._requests.put(None)

@@ -1,6 +1,7 @@
 """The actor's loop."""
 
 import logging
+import time
 from contextlib import closing
 
 import torch
@@ -10,6 +11,7 @@ from pronk.envs.making import make_envs
 from pronk.seeds import Purpose, derive_seeds
 from pronk.service.address import Address
 from pronk.service.metrics import timed
+from pronk.service.security import Security
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.learner_link import ForgottenError, LearnerLink
@@ -18,19 +20,26 @@ from pronk_actor.weights_link import WeightsLink
 
 log = logging.getLogger(__name__)
 
+_NAP_SECONDS = 5.0
 
-def act(learner_address: Address, threads: int) -> None:
+
+def act(address: Address, security: Security, threads: int, *, stay: bool) -> None:
     """Works for the learner, through all its restarts, until it says that the run has finished."""
     torch.set_flush_denormal(True)
     while True:
         try:
-            with closing(LearnerLink(learner_address)) as learner:
-                return _act_as_registered(learner, threads)
+            with closing(LearnerLink(address, security)) as learner:
+                _act_as_registered(learner, security, threads)
         except ForgottenError:
             log.info("the learner has restarted; registering again")
+            continue
+        if not stay:
+            return
+        log.info("sleeping until the run goes on")
+        time.sleep(_NAP_SECONDS)
 
 
-def _act_as_registered(learner: LearnerLink, threads: int) -> None:
+def _act_as_registered(learner: LearnerLink, security: Security, threads: int) -> None:
     config, identity, weights_address = learner.register()
     count, owner = config.actors.envs_per_actor, (identity.incarnation, identity.number)
     with closing(make_envs(config.env, count, threads)) as envs:
@@ -42,11 +51,11 @@ def _act_as_registered(learner: LearnerLink, threads: int) -> None:
             env_seeds=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *owner, count=count),
             action_seed=derive_seeds(config.seed, Purpose.ACTIONS, *owner).item(),
         )
-        with closing(WeightsLink(weights_address, network.state_dict())) as weights:
+        with closing(WeightsLink(weights_address, security, network.state_dict())) as weights:
             for grant in learner.grants(identity, envs.spaces):
-                with timed(metrics.FETCHING_WEIGHTS):
-                    version = weights.fetch(grant.oldest, while_=learner.is_connected)
-                if version is not None:
-                    chunk, episodes = rollout.next_chunk()
-                    with timed(metrics.ENCODING):
-                        learner.send(encode_chunk(chunk, episodes), version)
+                if (fetched := weights.fetch(grant)) is None:
+                    learner.decline()
+                    continue
+                chunk, episodes = rollout.next_chunk()
+                with timed(metrics.ENCODING):
+                    learner.send(encode_chunk(chunk, episodes), *fetched)

@@ -10,14 +10,26 @@ from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.allocator import reuse_freed_memory
 from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+from pronk.service.security import Security
+from pronk.service.security_flags import client_flags
 
 _SECONDS_TO_CLOSE = 10
 
 
+@client_flags
 def actor(
+    security: Security,
     learner: Annotated[
         str, Option(envvar="PRONK_LEARNER", metavar="[HOST:]PORT", help="The learner's address.")
     ] = "50051",
+    stay: Annotated[
+        bool,
+        Option(
+            "--stay",
+            envvar="PRONK_STAY",
+            help="When the run finishes, sleep until it goes on, and don't exit.",
+        ),
+    ] = False,
     threads: flags.Threads = None,
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
@@ -33,13 +45,12 @@ def actor(
     from pronk_actor.loop import act
 
     serve_metrics(metrics)
-    act(address, threads)
+    act(address, security, threads, stay=stay)
 
 
 def _stop(signal_number: int) -> None:
-    signal.alarm(
-        _SECONDS_TO_CLOSE
-    )  # Ends the process if an environment swallows the exit or hangs.
+    # The alarm ends the process if an environment swallows the exit or hangs.
+    signal.alarm(_SECONDS_TO_CLOSE)
     exit_for_signal(signal_number)
 
 

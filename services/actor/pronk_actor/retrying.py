@@ -5,7 +5,10 @@ import time
 
 import grpc
 
-from pronk.errors import RunError
+from pronk.errors import InputError, RunError
+from pronk.service.address import Address
+from pronk.service.refusals import explain_refusal
+from pronk.service.security import Security
 
 log = logging.getLogger(__name__)
 
@@ -15,33 +18,39 @@ _PASSING = {
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.INTERNAL,  # A connection that breaks in the middle of a message.
 }
-_PAUSE_SECONDS = 0.1
-_SECONDS_BETWEEN_WARNINGS = 15.0
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
+_FIRST_WARNING_SECONDS = 15.0
 
 
 class Outage:
-    """Paces the tries at one service, and speaks up if they go on failing."""
+    """Paces the tries at one service, and speaks up, ever less often, if they go on failing."""
 
-    def __init__(self, service: str) -> None:
-        self._service = service
-        self._warn_at: float | None = None
+    def __init__(
+        self, service: str, address: Address, security: Security, name: str | None = None
+    ) -> None:
+        self._service = f"{service} at {address}"
+        self._peer = address, security, name
+        self._since: float | None = None
+        self._warn_after = _FIRST_WARNING_SECONDS
 
     def wait_out(self, error: grpc.RpcError) -> None:
         """Pauses before the next try, or raises if trying again can't help."""
+        if refusal := explain_refusal(error, *self._peer):
+            raise InputError(f"can't use {self._service}: {refusal}") from None
         if error.code() not in _PASSING:
             raise RunError(f"{self._service} refused this actor: {error.details()}") from None
-        now = time.monotonic()
-        if self._warn_at is None:
+        if self._since is None:
             log.info("waiting for %s", self._service)
-        elif now > self._warn_at:
+            self._since, self._warn_after = time.monotonic(), _FIRST_WARNING_SECONDS
+        lasted = time.monotonic() - self._since
+        if lasted > self._warn_after:
             log.warning("still waiting for %s: %s", self._service, error.details())
-        if self._warn_at is None or now > self._warn_at:
-            self._warn_at = now + _SECONDS_BETWEEN_WARNINGS
-        time.sleep(_PAUSE_SECONDS)
+            self._warn_after *= 4
+        time.sleep(min(max(_SHORTEST_PAUSE_SECONDS, lasted / 50), _LONGEST_PAUSE_SECONDS))
 
     @property
     def is_over(self) -> bool:
-        return self._warn_at is None
+        return self._since is None
 
     def end(self) -> None:
-        self._warn_at = None
+        self._since = None

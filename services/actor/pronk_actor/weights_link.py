@@ -1,6 +1,7 @@
 """The actor's side of protos/pronk/v1/weights_service.proto."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 
 import grpc
 import safetensors.numpy
@@ -8,11 +9,15 @@ from torch import Tensor
 
 from pronk.service.address import Address
 from pronk.service.rpc import open_channel
+from pronk.service.security import Security
+from pronk.service.tokens import with_token
 from pronk.tensors import assign
+from pronk.v1.learner_service_pb2 import Grant, Replica
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk.wire.versions import is_at_least, join_blob
+from pronk_actor import metrics
 from pronk_actor.learner_link import ForgottenError
 from pronk_actor.retrying import Outage
 
@@ -22,31 +27,45 @@ _POLL_SECONDS = 1.0
 class WeightsLink:
     """Keeps a network's tensors as new as the grants demand, and fetches no more than that."""
 
-    def __init__(self, address: Address, tensors: Mapping[str, Tensor]) -> None:
-        self._channel = open_channel(address)
-        self._stub = WeightsServiceStub(self._channel)
-        self._outage = Outage(f"the weight store at {address}")
+    def __init__(self, address: Address, security: Security, tensors: Mapping[str, Tensor]) -> None:
+        self._default = Replica(address=str(address), name=address.host)
+        self._security = security
         self._tensors = tensors
         self._version = Version()
+        self._connect(self._default)
 
-    def fetch(self, oldest: Version, while_: Callable[[], bool]) -> Version | None:
-        """Returns the tensors' version once it is at least `oldest`, or None if `while_` fails."""
-        while not is_at_least(self._version, oldest):
-            if not while_():
-                return None
-            request = PollRequest(oldest=oldest, wait_seconds=_POLL_SECONDS)
-            try:
-                pieces = [response.piece for response in self._stub.Poll(request)]
-            except grpc.RpcError as error:
-                self._outage.wait_out(error)
-                continue
-            self._outage.end()
-            if pieces:
-                if pieces[0].version.incarnation != oldest.incarnation:
-                    raise ForgottenError
-                assign(self._tensors, safetensors.numpy.load(join_blob(pieces)))
-                self._version.CopyFrom(pieces[0].version)
-        return self._version
+    def fetch(self, grant: Grant) -> tuple[Version, float] | None:
+        """The tensors' version and the seconds that it took, or None if this try has failed."""
+        start = time.perf_counter()
+        if not is_at_least(self._version, grant.oldest):
+            replica = grant.replica if grant.HasField("replica") else self._default
+            if replica != self._replica:
+                self.close()
+                self._connect(replica)
+            self._poll(grant.oldest)
+        metrics.FETCHING_WEIGHTS.inc(seconds := time.perf_counter() - start)
+        return (self._version, seconds) if is_at_least(self._version, grant.oldest) else None
 
     def close(self) -> None:
         self._channel.close()
+
+    def _connect(self, replica: Replica) -> None:
+        peer = Address.parse(replica.address), self._security, replica.name
+        self._replica = replica
+        self._channel = open_channel(*peer)
+        self._stub = with_token(WeightsServiceStub(self._channel), self._security.token)
+        self._outage = Outage("the weight store", *peer)
+
+    def _poll(self, oldest: Version) -> None:
+        request = PollRequest(oldest=oldest, wait_seconds=_POLL_SECONDS)
+        try:
+            pieces = [response.piece for response in self._stub.Poll(request)]
+        except grpc.RpcError as error:
+            self._outage.wait_out(error)
+            return
+        self._outage.end()
+        if pieces:
+            if pieces[0].version.incarnation != oldest.incarnation:
+                raise ForgottenError
+            assign(self._tensors, safetensors.numpy.load(join_blob(pieces)))
+            self._version.CopyFrom(pieces[0].version)

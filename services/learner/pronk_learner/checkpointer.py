@@ -36,6 +36,7 @@ class Checkpointer:
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
         self._saved_batches = tracker.batches
+        metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
 
     def save_if_due(self) -> None:
         """Also raises whatever kept the last one from being written."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -11,11 +11,12 @@ from torch import Tensor
 from pronk.config.run import Config
 from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
-from pronk.service.rpc import serving
+from pronk.service.rpc import Listener, serving
 from pronk.spaces import Spaces
 from pronk.v1.learner_service_pb2 import GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
 from pronk.v1.version_pb2 import Version
+from pronk_learner import metrics
 from pronk_learner.intake import Intake
 from pronk_learner.publisher import Publisher
 from pronk_learner.reporter import Reporter
@@ -34,7 +35,8 @@ class Frontend:
         life: Incarnation,
         tracker: Tracker,
         reporter: Reporter,
-        weights: Address,
+        listener: Listener,
+        stores: Sequence[Address],
     ) -> None:
         self._version = partial(Version, run=life.run, incarnation=life.number)
         self._tracker = tracker
@@ -42,19 +44,22 @@ class Frontend:
         self._intake = Intake(config, self._version(batches=tracker.batches), tracker)
         if life.resumed:
             self._intake.adopt(life.resumed.spaces)
-        self._publisher = Publisher(weights, self._intake, config.learner.publish_seconds)
+        self._listener = listener
+        pace = config.learner.publish_seconds
+        self._publisher = Publisher(stores, listener.security, self._intake, pace)
+        metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
         self._roster = Roster(life.run, life.number)
         self._service = LearnerService(
-            config, self._roster, self._intake, tracker, weights, self._status
+            config, self._roster, self._intake, tracker, stores[0], self._status
         )
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self.batches = self._intake.batches
 
     @contextmanager
-    def serving(self, address: Address, supervisor: Supervisor) -> Iterator[None]:
+    def serving(self, supervisor: Supervisor) -> Iterator[None]:
         def run() -> None:
-            self._loop.run_until_complete(self._serve(address))
+            self._loop.run_until_complete(self._serve())
 
         thread = supervisor.start("frontend", run)
         try:
@@ -77,14 +82,14 @@ class Frontend:
         """Tells the actors that the run is over."""
         self._loop.call_soon_threadsafe(self._intake.finish, stopped_by)
 
-    async def _serve(self, address: Address) -> None:
+    async def _serve(self) -> None:
         add_service = partial(add_LearnerServiceServicer_to_server, self._service)
-        async with serving(address, "pronk.v1.LearnerService", add_service):
+        async with serving(self._listener, "pronk.v1.LearnerService", add_service):
             jobs = (
                 self._closing.wait(),
                 self._intake.expire_leases(),
                 self._publisher.pack_offers(),
-                self._publisher.keep_store_current(),
+                self._publisher.follow_replicas(),
             )
             tasks = [asyncio.ensure_future(job) for job in jobs]
             done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -98,4 +103,6 @@ class Frontend:
             version=self._version(batches=self._tracker.batches),
             actors=len(self._roster),
             metrics={name: x for name, x in self._reporter.latest.items() if x is not None},
+            advice=self._reporter.advice,
+            replicas=len(self._intake.replicas.current),
         )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from pronk.config.run import Config
-from pronk.service.metrics import timed
 from pronk.spaces import Spaces
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
@@ -15,6 +14,7 @@ from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner import metrics
 from pronk_learner.credit import Account, CreditPool, Part, Released
+from pronk_learner.replicas import Replica, Replicas
 from pronk_learner.roster import Member
 from pronk_learner.tracker import Tracker
 
@@ -29,6 +29,7 @@ class Stream:
     account: Account = field(default_factory=Account)
     grants: int = 0
     """Those that it has not spent: 0 or 1."""
+    replica: Replica | None = None
     outbox: asyncio.Queue[pb.StreamChunksResponse | None] = field(default_factory=asyncio.Queue)
     """What is to be sent to the actor; None ends the stream."""
 
@@ -42,6 +43,7 @@ class Intake:
         """In their order. None follows the last."""
         self.weights_wanted = asyncio.Event()
         """Set while an actor is without credit, which newer weights would give it."""
+        self.replicas = Replicas()
         self._config = config
         self._start = start
         self._tracker = tracker
@@ -68,18 +70,19 @@ class Intake:
 
     def close(self, stream: Stream) -> None:
         del self._streams[stream.account]
+        self.replicas.release(stream.replica)
         self._pool.withdraw(stream.account)
         self._settle()
 
-    def receive(self, stream: Stream, message: Chunk) -> None:
-        """Takes a chunk, and puts its actor back in the line for credit."""
+    def receive(self, stream: Stream, message: Chunk | None) -> None:
+        """Takes a grant's chunk, or None for declining it, and puts the actor back in the line."""
         if not stream.grants:
             raise MalformedError("chunk: sent without a grant")
         stream.grants -= 1
-        if message.sequence > stream.member.last_sequence:
+        if message and message.sequence > stream.member.last_sequence:
             self._admit(stream, message)
             stream.member.last_sequence = message.sequence
-        else:
+        elif message:
             metrics.DUPLICATE_CHUNKS.inc()
         self._pool.withdraw(stream.account)
         self._pool.ask(stream.account)
@@ -105,11 +108,14 @@ class Intake:
         version = message.version
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
-        with timed(metrics.DECODING):
-            chunk, episodes = self._decode(message)
+        arrival = time.monotonic()
+        chunk, episodes = self._decode(message)
+        acting = arrival - stream.account.granted_at
+        fetching = min(max(0.0, message.fetch_seconds), acting)
+        self._tracker.worked(decoding=time.monotonic() - arrival, acting=acting, fetching=fetching)
         if self._tracker.received(stream.member.number, chunk.steps, episodes, message.ByteSize()):
             part = Part(version.batches, chunk)
-            if not self._pool.deliver(stream.account, part, time.monotonic()):
+            if not self._pool.deliver(stream.account, part, arrival):
                 self._tracker.dropped(chunk.steps, "stale")
 
     def _settle(self) -> None:
@@ -124,6 +130,9 @@ class Intake:
             grant = pb.Grant(
                 oldest=self._version(batches), acknowledged=stream.member.last_sequence
             )
+            stream.replica = replica = self.replicas.assign(stream.replica)
+            if replica:
+                grant.replica.address, grant.replica.name = str(replica.address), replica.name
             stream.outbox.put_nowait(pb.StreamChunksResponse(grant=grant))
         metrics.WAITING_ACTORS.set(self._pool.waiting)
         if self._pool.waiting:

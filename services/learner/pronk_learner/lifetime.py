@@ -2,15 +2,19 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 import torch
 
 from pronk.config.run import Config
+from pronk.distributions import collapsed_entropy
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.service.address import Address
 from pronk.service.program import on_stop_signal
+from pronk.service.rpc import Listener
+from pronk_learner import metrics
 from pronk_learner.checkpointer import Checkpointer
 from pronk_learner.feeder import Feeder
 from pronk_learner.frontend import Frontend
@@ -24,27 +28,32 @@ log = logging.getLogger(__name__)
 
 
 def run_learner(
-    config: Config, directory: RunDirectory, listen: Address, weights: Address
+    config: Config,
+    directory: RunDirectory,
+    listener: Listener,
+    stores: Sequence[Address],
+    wait_seconds: float,
 ) -> int | None:
     """Returns None once the run has finished, or the number of the signal that interrupted it."""
     device = choose_device(config.learner.device)
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
     supervisor = Supervisor()
-    on_stop_signal(supervisor.interrupt)
 
     with ExitStack() as stack:
-        life = stack.enter_context(directory.claim(config))
+        life = stack.enter_context(directory.claim(config, wait_seconds))
+        on_stop_signal(supervisor.interrupt)
         resumed = life.resumed
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
         tracker = Tracker(config, resumed.progress if resumed else Progress())
-        reporter = Reporter(config.metrics, directory, life.number, tracker)
-        frontend = Frontend(config, life, tracker, reporter, weights)
-        stack.enter_context(frontend.serving(listen, supervisor))
+        reporter = Reporter(config, directory, life.number, tracker)
+        frontend = Frontend(config, life, tracker, reporter, listener, stores)
+        stack.enter_context(frontend.serving(supervisor))
 
         if not tracker.stopped_by and (spaces := frontend.wait_for_spaces(supervisor)):
             log.info("training on %s with %s", device, spaces)
+            metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces.action))
             trainer = Trainer(config, spaces, device, resumed)
             checkpointer = Checkpointer(config, directory, life.number, trainer, tracker)
             feeder = Feeder(frontend.batches, spaces, device, supervisor)

@@ -1,9 +1,11 @@
 """The learner's Prometheus metrics. Counters count from this process's start."""
 
-import math
 from collections.abc import Mapping
 
 from prometheus_client import Counter, Gauge
+
+from pronk.v1.learner_service_pb2 import Advice
+from pronk_learner.advice import LIMITS
 
 ENV_STEPS = Counter("pronk_learner_env_steps", "Environment steps received.")
 TRAINED_STEPS = Counter("pronk_learner_trained_steps", "Steps trained on, each counted once.")
@@ -18,10 +20,20 @@ SKIPPED_UPDATES = Counter("pronk_learner_skipped_updates", "Updates left out as 
 PUBLISHES = Counter("pronk_learner_publishes", "Weights sent to a store.")
 PUBLISH_FAILURES = Counter("pronk_learner_publish_failures", "Failed calls to a store.")
 WAITING_ACTORS = Gauge("pronk_learner_waiting_actors", "Actors that wait for credit.")
+REPLICAS = Gauge("pronk_learner_weight_replicas", "Replicas of the weight store that are in use.")
 LAST_CHECKPOINT = Gauge(
-    "pronk_learner_last_checkpoint_timestamp_seconds", "When this process last saved a checkpoint."
+    "pronk_learner_last_checkpoint_timestamp_seconds",
+    "When this process last saved a checkpoint, or else when it started.",
 )
+CHECKPOINT_PERIOD = Gauge("pronk_learner_checkpoint_period_seconds", "checkpoint.every_seconds")
+COLLAPSED_ENTROPY = Gauge(
+    "pronk_learner_collapsed_entropy", "The entropy below which the policy no longer explores."
+)
+_WANTED_ACTORS = Gauge("pronk_learner_wanted_actors", "Actors that would keep the learner busy.")
+_LIMITED_BY = Gauge("pronk_learner_limited_by", "1 for what limits the run's speed.", ["limit"])
+LAST_CHECKPOINT.set_to_current_time()
 DROPPED_STEPS.labels("stale")
+REFUSALS.labels("spaces")
 
 _SECONDS = Counter("pronk_learner_seconds", "Where the update loop's time goes.", ["phase"])
 WAITING_FOR_DATA = _SECONDS.labels("waiting_for_data")
@@ -37,10 +49,15 @@ _COUNTED = {"seconds", "env_steps", "trained_steps", "dropped_steps", "episodes"
 _GAUGES: dict[str, Gauge] = {}
 
 
-def show_line(line: Mapping[str, float | None]) -> None:
-    """Makes a gauge of each value in a metrics line that no counter gives, with NaN for null."""
-    for name in line.keys() - _COUNTED:
+def show(line: Mapping[str, float | None], advice: Advice | None) -> None:
+    """Makes a gauge of each value in a metrics line that no counter gives, once it isn't null."""
+    for name, value in line.items():
+        if value is None or name in _COUNTED:
+            continue
         if name not in _GAUGES:
             _GAUGES[name] = Gauge(f"pronk_learner_{name}", f"`{name}` in the latest metrics line.")
-        value = line[name]
-        _GAUGES[name].set(math.nan if value is None else value)
+        _GAUGES[name].set(value)
+    if advice:
+        _WANTED_ACTORS.set(advice.wanted_actors)
+        for limit in LIMITS:
+            _LIMITED_BY.labels(limit).set(limit == advice.limited_by)

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
 
-from pronk.config.run import MetricsConfig
+from pronk.config.run import Config
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.runs.summary import summarize
 from pronk_learner import metrics
+from pronk_learner.advice import Adviser
 from pronk_learner.supervisor import Supervisor
 from pronk_learner.tracker import Interval, Tracker
 
@@ -26,15 +27,18 @@ class Reporter:
     """Keeps writing while the update loop waits, so that a stall shows."""
 
     def __init__(
-        self, config: MetricsConfig, directory: RunDirectory, incarnation: int, tracker: Tracker
+        self, config: Config, directory: RunDirectory, incarnation: int, tracker: Tracker
     ) -> None:
-        self._every_seconds = config.every_seconds
+        self._every_seconds = config.metrics.every_seconds
         self._directory = directory
         self._incarnation = incarnation
         self._tracker = tracker
         self._before = tracker.progress()
         self._learning: Line = {"policy_lag_mean": None}  # Stands until the next update.
+        self._adviser = Adviser(config)
         self.latest = self._line(self._before, Interval())
+        self.advice = self._adviser.advice(actors=0)
+        metrics.show(self.latest, self.advice)
 
     @contextmanager
     def running(self, supervisor: Supervisor) -> Iterator[None]:
@@ -57,20 +61,24 @@ class Reporter:
     def write_result(self, stopped_by: str) -> None:
         """A run that was finished before this life began keeps the figures that it ended with."""
         figures = self._directory.result() or self.latest
-        self._directory.write_result({**figures, "stopped_by": stopped_by})
+        self._directory.write_result({**figures, "stopped_by": stopped_by}, self._incarnation)
         log.info("reached stop.%s", stopped_by)
 
     def _report(self) -> None:
         progress, interval = self._tracker.end_interval()
+        actors = self._tracker.actors
+        self._adviser.add(interval.effort, progress.seconds - self._before.seconds, actors)
+        self.advice = self._adviser.advice(actors)
         self.latest, self._before = self._line(progress, interval), progress
-        self._directory.append_metrics(self.latest)
+        self._directory.append_lines("metrics", [self.latest], self._incarnation)
         if interval.episodes:
             stride = math.ceil(len(interval.episodes) / _MOST_EPISODES_PER_LINE)
-            self._directory.append_episodes(
+            episodes = [
                 {"step": step, "return": episode_return, "length": length}
                 for step, episode_return, length in interval.episodes[::stride]
-            )
-        metrics.show_line(self.latest)
+            ]
+            self._directory.append_lines("episodes", episodes, self._incarnation)
+        metrics.show(self.latest, self.advice)
         log.info("%s", summarize(self.latest))
 
     def _line(self, progress: Progress, interval: Interval) -> Line:

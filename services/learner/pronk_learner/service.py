@@ -109,9 +109,10 @@ class LearnerService(LearnerServiceServicer):
     async def _read(self, requests: Requests, stream: Stream) -> None:
         try:
             async for request in requests:
-                if not request.HasField("chunk"):
-                    raise MalformedError("chunk: only chunks should follow the join")
-                self._intake.receive(stream, request.chunk)
+                kind = request.WhichOneof("kind")
+                if kind not in ("chunk", "decline"):
+                    raise MalformedError("chunk: only answers to grants should follow the join")
+                self._intake.receive(stream, request.chunk if kind == "chunk" else None)
         finally:
             stream.outbox.put_nowait(None)
 

@@ -10,6 +10,7 @@ from pronk.chunk import Episodes
 from pronk.config.run import Config
 from pronk.runs.progress import Progress
 from pronk_learner import metrics
+from pronk_learner.advice import Effort
 from pronk_learner.returns_window import ReturnsWindow
 from pronk_learner.trainer import Outcome
 
@@ -20,6 +21,7 @@ class Interval:
 
     steps: int = 0
     wire_bytes: int = 0
+    effort: Effort = field(default_factory=Effort)
     lags: Counter[int] = field(default_factory=Counter)
     updates: list[dict[str, float]] = field(default_factory=list)
     episodes: list[tuple[int, float, int]] = field(default_factory=list)
@@ -100,6 +102,14 @@ class Tracker:
         metrics.RECEIVED_BYTES.inc(wire_bytes)
         return True
 
+    def worked(self, *, decoding: float, acting: float, fetching: float) -> None:
+        """Notes the seconds that went into a chunk."""
+        with self._lock:
+            self._interval.effort.decoding += decoding
+            self._interval.effort.acting += acting
+            self._interval.effort.fetching += fetching
+        metrics.DECODING.inc(decoding)
+
     def dropped(self, steps: int, reason: str) -> None:
         self.dropped_steps += steps
         metrics.DROPPED_STEPS.labels(reason).inc(steps)
@@ -109,6 +119,7 @@ class Tracker:
             self._counts.batches += 1
             self._counts.updates += len(outcome.updates)
             self._counts.trained_steps += lags.total()
+            self._interval.effort.updating += outcome.seconds
             self._interval.lags += lags
             self._interval.updates += outcome.updates
         metrics.TRAINED_STEPS.inc(lags.total())

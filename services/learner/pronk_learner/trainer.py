@@ -1,6 +1,7 @@
 """Turns batches into updates, the same way for any algorithm and device."""
 
 import math
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Outcome(NamedTuple):
     """The diagnostics of each update that was made."""
     skipped: int
     """Updates left out because a number in them was not finite."""
+    seconds: float
 
 
 def choose_device(setting: str) -> torch.device:
@@ -60,11 +62,12 @@ class Trainer:
 
     def train(self, batch: Batch, batches: int, trained_steps: int) -> Outcome:
         """Makes a batch's updates. The counts are of what has been trained on before it."""
+        start = time.perf_counter()
         updates = [self._update(part, trained_steps) for part in self._minibatches(batch, batches)]
         # Only now, so that all the updates standardise as the newest weights' actors did.
         self._network.inputs.observe(batch.observations[:-1].flatten(0, 1), batch.valid.flatten())
         made = [update for update in updates if update is not None]
-        return Outcome(made, skipped=len(updates) - len(made))
+        return Outcome(made, len(updates) - len(made), time.perf_counter() - start)
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of the network's state."""

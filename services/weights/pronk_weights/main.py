@@ -2,26 +2,36 @@
 
 import asyncio
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pronk.service import flags
-from pronk.service.address import Address
 from pronk.service.program import exit_for_signal, run_service, start_logging, stop_signals
+from pronk.service.security import Security
+from pronk.service.security_flags import server_flags
+
+if TYPE_CHECKING:
+    from pronk.service.rpc import Listener
 
 
+@server_flags
 def weights(
+    security: Security,
     listen: flags.Listen = "50052",
+    probes: flags.Probes = "",
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
 ) -> None:
     """Holds a run's newest weights, and serves them to its actors."""
     from pronk.service.metrics import serve_metrics
+    from pronk.service.rpc import Listener
 
     start_logging(log_level)
+    listener = Listener.parse(listen, security, probes)
     serve_metrics(metrics)
-    exit_for_signal(asyncio.run(_serve(Address.parse(listen))))
+    exit_for_signal(asyncio.run(_serve(listener)))
 
 
-async def _serve(address: Address) -> int:
+async def _serve(listener: "Listener") -> int:
     """Runs until a signal comes, and returns its number."""
     from pronk.service.rpc import serving
     from pronk.v1.weights_service_pb2_grpc import add_WeightsServiceServicer_to_server
@@ -31,7 +41,7 @@ async def _serve(address: Address) -> int:
     for number in stop_signals():
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     add_service = partial(add_WeightsServiceServicer_to_server, WeightStore())
-    async with serving(address, "pronk.v1.WeightsService", add_service):
+    async with serving(listener, "pronk.v1.WeightsService", add_service):
         return await signals.get()
 
 

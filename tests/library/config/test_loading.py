@@ -24,6 +24,12 @@ def test_overrides_may_be_dotted_or_nested_and_keep_their_neighbours():
     assert dotted.algo.max_lag == load_config("cartpole").algo.max_lag
 
 
+def test_a_file_can_start_from_a_preset():
+    text = "preset: cartpole\nalgo: {lr: 1e-3}\nstop: {steps: '1e6', return_mean: null}"
+    expected = changed("algo.lr=1e-3", "stop.steps=1_000_000", "stop.return_mean=null")
+    assert parse_config(text, "f.yaml") == expected
+
+
 def test_users_text_stays_text():
     config = changed("env.id=a: [b]", "env.kwargs={a.b: no, size: 3}", "env.kwargs.name='007'")
     assert config.env.id == "a: [b]"
@@ -79,6 +85,7 @@ def test_a_bad_override_gets_one_line_that_names_it(assignment, message):
     [
         ("seed: 1\nseed: 2", "f.yaml, line 2: found duplicate key"),
         ("env:\n\tid: X", "f.yaml, line 2"),
+        ("preset: pong", "unknown preset 'pong'; did you mean 'pong-cpu'"),
         ("- 1", "should hold keys and values"),
         ("seed: 1", "env.id is required"),
         ("seed: !!python/object/apply:os.getpid []", "f.yaml, line 1"),

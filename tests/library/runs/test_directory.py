@@ -1,3 +1,6 @@
+import threading
+from contextlib import ExitStack
+
 import pytest
 
 from pronk.errors import InputError
@@ -25,6 +28,14 @@ def test_a_second_learner_is_refused(tmp_path):
         pass
 
 
+def test_a_learner_can_wait_for_the_one_before_to_leave(tmp_path):
+    with ExitStack() as first:
+        first.enter_context(RunDirectory(tmp_path).claim(make_config()))
+        threading.Timer(0.3, first.close).start()
+        with RunDirectory(tmp_path).claim(make_config(), wait_seconds=60) as second:
+            assert second.number == 2
+
+
 def test_a_users_own_config_file_is_not_overwritten(tmp_path):
     (tmp_path / "config.yaml").write_text("mine")
     with (
@@ -37,5 +48,5 @@ def test_a_users_own_config_file_is_not_overwritten(tmp_path):
 
 def test_a_half_line_from_a_crash_does_not_spoil_the_log(tmp_path):
     (tmp_path / "metrics.jsonl").write_text('{"a": 1}\n{"a": ')
-    RunDirectory(tmp_path).append_metrics({"a": 3})
+    RunDirectory(tmp_path).append_lines("metrics", [{"a": 3}], 1)
     assert read_lines(tmp_path / "metrics.jsonl") == [{"a": 1}, {"a": 3}]

@@ -1,0 +1,31 @@
+"""Keeps a local run's token where its user's `pronk status` finds it, and no one else does."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pronk.service.address import Address
+
+
+def remember_token(learner: Address, token: str) -> None:
+    with suppress(OSError):  # The run doesn't need it.
+        path = _path(learner)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.write_text(token)
+
+
+def recall_token(learner: Address) -> str | None:
+    with suppress(OSError):
+        return _path(learner).read_text() if learner.is_loopback() else None
+    return None
+
+
+def forget_token(learner: Address) -> None:
+    with suppress(OSError):
+        _path(learner).unlink()
+
+
+def _path(learner: Address) -> Path:
+    folder = os.environ.get("XDG_RUNTIME_DIR") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(folder, "pronk", f"token-{learner.port}")

@@ -1,0 +1,41 @@
+"""Each life of a run's learner claims the next number, and the highest has the right to write."""
+
+import json
+import uuid
+
+from pronk.errors import RunError
+from pronk.runs.storage import Storage
+
+_FOLDER = "incarnations"
+
+
+def newest_incarnation(storage: Storage) -> int:
+    """0 if none has been claimed."""
+    return max(_claimed(storage), default=0)
+
+
+def claim_incarnation(storage: Storage, after: int) -> tuple[str, int]:
+    """Returns the run's id, and a number above `after` that no other learner has."""
+    while True:
+        claimed = _claimed(storage)
+        run = uuid.uuid4().hex
+        if claimed:
+            run = json.loads(storage.read(_name(claimed[0])) or b"")["run"]
+        number = 1 + max([after, *claimed])
+        if storage.create(_name(number), json.dumps({"run": run}).encode() + b"\n"):
+            return run, number
+
+
+def check_newest(storage: Storage, number: int) -> None:
+    """Call before a commit: without locks, this is how a learner finds that it was replaced."""
+    if (newest := newest_incarnation(storage)) > number:
+        raise RunError(f"a newer learner, incarnation {newest}, has taken over {storage}")
+
+
+def _claimed(storage: Storage) -> list[int]:
+    stems = (name.removesuffix(".json") for name in storage.names(_FOLDER))
+    return [int(stem) for stem in stems if stem.isdecimal()]
+
+
+def _name(number: int) -> str:
+    return f"{_FOLDER}/{number:06}.json"

@@ -1,0 +1,87 @@
+"""What a program proves itself with, and whom it trusts."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pronk.errors import InputError
+from pronk.service.address import Address
+
+TOKEN_VARIABLE = "PRONK_TOKEN"
+
+
+@dataclass(frozen=True)
+class Security:
+    """One program's credentials. A learner uses the same ones as a server and as a client."""
+
+    token: str | None = field(default=None, repr=False)
+    certificate: Path | None = None
+    key: Path | None = None
+    authority: Path | None = None
+    """The certificates that peers' must be signed by; None is the system's."""
+    server_name: str | None = None
+    """What a server's certificate must name, if not the host that it is reached by."""
+    mutual: bool = False
+    """Whether a server asks its clients for certificates."""
+    insecure: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.certificate) != bool(self.key):
+            raise InputError("--tls-cert and --tls-key go together")
+        if self.mutual and not (self.certificate and self.authority):
+            raise InputError("--mutual-tls needs --tls-cert, --tls-key and --tls-ca")
+        if self.uses_tls:
+            self.client_context()  # gRPC would only fail later, and not say why.
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.certificate or self.authority)
+
+    def check_server(self, address: Address) -> None:
+        """Refuses to serve at `address` if any stranger could then call."""
+        if self.authority and not self.certificate:
+            raise InputError("a server with --tls-ca needs --tls-cert and --tls-key too")
+        if not (self.token or self.mutual or self.insecure or address.is_loopback()):
+            raise InputError(
+                f"won't listen on {address}, beyond loopback, with no way to tell who calls: "
+                f"set {TOKEN_VARIABLE}, --token-file or --mutual-tls, or else pass --insecure"
+            )
+
+    def client_context(self) -> ssl.SSLContext:
+        """The TLS files as Python's own library reads them, which has better errors than gRPC."""
+        try:
+            context = ssl.create_default_context(cafile=self.authority)
+        except OSError as error:
+            raise InputError(f"can't use --tls-ca {self.authority}: {_why(error)}") from None
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # gRPC isn't.
+        try:
+            if self.certificate:
+                context.load_cert_chain(self.certificate, self.key, password=b"")
+        except OSError as error:
+            raise InputError(
+                f"can't use --tls-cert {self.certificate} with --tls-key {self.key}: {_why(error)}"
+            ) from None
+        return context
+
+
+def read_token(file: Path | None = None) -> str | None:
+    """The token in `file` or else in the environment. It is never an argument, which `ps` shows."""
+    try:
+        text = file.read_text("utf-8-sig", "replace") if file else os.environ.get(TOKEN_VARIABLE)
+    except OSError as error:
+        raise InputError(f"can't read the token in {file}: {error.strerror}") from None
+    if text is None:
+        return None
+    token = text.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise InputError(f"{file or TOKEN_VARIABLE} should hold a token: one line of ASCII text")
+    return token
+
+
+def _why(error: OSError) -> str:
+    if not isinstance(error, ssl.SSLError):
+        return str(error.strerror)
+    if error.reason == "KEY_VALUES_MISMATCH":
+        return "the key is not the certificate's"
+    return "it should be in PEM format, and not encrypted"

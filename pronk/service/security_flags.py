@@ -1,0 +1,71 @@
+"""The flags for tokens and TLS, which all the programs that speak gRPC share."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from pronk.service.security import Security, read_token
+
+Command = Callable[..., None]
+
+_flag = partial(Option, rich_help_panel="Security", show_default=False)
+_file = partial(_flag, metavar="FILE", readable=False)
+
+
+def _security(
+    token_file: Annotated[
+        Path | None,
+        _file(envvar="PRONK_TOKEN_FILE", help="Holds the run's token; else PRONK_TOKEN does."),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, _file(envvar="PRONK_TLS_CERT", help="This program's certificate, in PEM.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, _file(envvar="PRONK_TLS_KEY", help="The certificate's private key.")
+    ] = None,
+    tls_ca: Annotated[
+        Path | None, _file(envvar="PRONK_TLS_CA", help="The authority that signs peers'.")
+    ] = None,
+    tls_server_name: Annotated[
+        str | None,
+        _flag(
+            envvar="PRONK_TLS_SERVER_NAME",
+            metavar="NAME",
+            help="What a server's certificate names, if not the host that it is reached by.",
+        ),
+    ] = None,
+    mutual_tls: Annotated[
+        bool,
+        _flag("--mutual-tls", envvar="PRONK_MUTUAL_TLS", help="Ask clients for certificates."),
+    ] = False,
+    insecure: Annotated[
+        bool,
+        _flag("--insecure", envvar="PRONK_INSECURE", help="Serve anyone, even beyond loopback."),
+    ] = False,
+) -> Security:
+    token = read_token(token_file)
+    return Security(token, tls_cert, tls_key, tls_ca, tls_server_name, mutual_tls, insecure)
+
+
+def _with_flags(command: Command, without: tuple[str, ...]) -> Command:
+    """Replaces the command's parameter `security` by the flags that make it."""
+    added = {n: p for n, p in inspect.signature(_security).parameters.items() if n not in without}
+    own = {n: p for n, p in inspect.signature(command).parameters.items() if n != "security"}
+
+    @wraps(command)
+    def flagged(**given: Any) -> None:
+        security = _security(**{name: given.pop(name) for name in added})
+        command(**given, security=security)
+
+    parameters = own | added
+    flagged.__signature__ = inspect.Signature([*parameters.values()])  # type: ignore[attr-defined]
+    flagged.__annotations__ = {name: p.annotation for name, p in parameters.items()}
+    return flagged
+
+
+server_flags = partial(_with_flags, without=())
+client_flags = partial(_with_flags, without=("mutual_tls", "insecure"))

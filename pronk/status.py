@@ -1,0 +1,57 @@
+"""Asks a live learner how its run is going."""
+
+import time
+from typing import Any
+
+import grpc
+
+from pronk.errors import InputError, RunError
+from pronk.runs.summary import summarize
+from pronk.service.address import Address
+from pronk.service.refusals import explain_refusal
+from pronk.service.rpc import open_channel
+from pronk.service.security import Security
+from pronk.service.tokens import with_token
+from pronk.v1.learner_service_pb2 import GetStatusRequest, GetStatusResponse
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+
+_CALL_SECONDS = 10.0
+
+
+def fetch_status(address: Address, security: Security, wait_seconds: float) -> dict[str, Any]:
+    """Returns what `pronk status --json` prints."""
+    deadline = time.monotonic() + wait_seconds
+    with open_channel(address, security) as channel:
+        learner = with_token(LearnerServiceStub(channel), security.token)
+        while True:
+            try:
+                return _report(learner.GetStatus(GetStatusRequest(), timeout=_CALL_SECONDS))
+            except grpc.RpcError as error:
+                if refusal := explain_refusal(error, address, security):
+                    raise InputError(f"can't use the learner at {address}: {refusal}") from None
+                if time.monotonic() >= deadline:
+                    raise RunError(f"no learner answers at {address}: {error.details()}") from None
+            time.sleep(0.25)
+
+
+def format_status(report: dict[str, Any]) -> str:
+    return (
+        f"Run {report['run']}, incarnation {report['incarnation']}; "
+        f"actors: {report['actors']}; weight-store replicas: {report['replicas']}\n"
+        f"{summarize(report['metrics'])}\n"
+        f"{report['advice'] or 'It is too soon to say what limits the run.'}"
+    )
+
+
+def _report(response: GetStatusResponse) -> dict[str, Any]:
+    return {
+        "run": response.version.run,
+        "incarnation": response.version.incarnation,
+        "batches": response.version.batches,
+        "actors": response.actors,
+        "replicas": response.replicas,
+        "limited_by": response.advice.limited_by or None,
+        "wanted_actors": response.advice.wanted_actors or None,
+        "advice": response.advice.text or None,
+        "metrics": dict(sorted(response.metrics.items())),
+    }

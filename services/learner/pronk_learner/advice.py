@@ -1,0 +1,91 @@
+"""Works out what limits a run's speed, from where the learner's and the actors' time goes."""
+
+import math
+from dataclasses import astuple, dataclass
+
+from pronk.config.run import Config
+from pronk.v1.learner_service_pb2 import Advice
+
+LIMITS = ("no_actors", "actors", "weights", "max_lag", "learner")
+
+_MEMORY_SECONDS = 15.0
+_BUSY = 0.85
+_SLOW_FETCHING = 0.4
+
+
+@dataclass
+class Effort:
+    """Seconds of work in some stretch of time. The actors' are summed over them."""
+
+    updating: float = 0.0
+    decoding: float = 0.0
+    acting: float = 0.0
+    """From grants to their chunks."""
+    fetching: float = 0.0
+    """The part of `acting` that went on getting weights."""
+
+
+class Adviser:
+    """Weighs recent intervals most, so that an autoscaler gets a steady signal."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._effort = Effort()
+        self._seconds = 0.0
+        self._actor_seconds = 0.0
+
+    def add(self, effort: Effort, seconds: float, actors: int) -> None:
+        """Takes an interval, and how many actors there were. One without any teaches nothing."""
+        if actors:
+            kept = math.exp(-seconds / _MEMORY_SECONDS)
+            pairs = zip(astuple(self._effort), astuple(effort), strict=True)
+            self._effort = Effort(*(kept * old + new for old, new in pairs))
+            self._seconds = kept * self._seconds + seconds
+            self._actor_seconds = kept * self._actor_seconds + seconds * actors
+
+    def advice(self, actors: int) -> Advice | None:
+        """None while there are actors, but no batch has been trained on to judge them by."""
+        effort, most = self._effort, self._config.most_busy_actors
+        # Updating and decoding are on threads of their own, and either can be the limit.
+        learning = max(effort.updating, effort.decoding)
+        needed = max(1, math.ceil(effort.acting / learning)) if effort.updating else 1
+        if not actors:
+            limit, text = "no_actors", "No actor is connected: start some, or raise actors.count."
+        elif effort.updating:
+            limit, text = self._limit(actors, needed, learning / self._seconds)
+        else:
+            return None
+        return Advice(limited_by=limit, wanted_actors=min(needed, most), text=text)
+
+    def _limit(self, actors: int, needed: int, busy: float) -> tuple[str, str]:
+        config, effort = self._config, self._effort
+        enough = f"{needed} actor{'s' * (needed > 1)} would keep it just busy"
+        if busy >= _BUSY:
+            spare = f"lower actors.count to {needed}; " if actors > needed + 1 else ""
+            return "learner", (
+                f"The learner is the limit: it is busy {min(busy, 1):.0%} of the time, and "
+                f"{enough}. To go faster, {spare}give it a GPU (learner.device) or more cores "
+                "(learner.threads), or raise algo.batch_steps."
+            )
+        waits = f"the learner waits for data {1 - busy:.0%} of the time"
+        if effort.fetching > _SLOW_FETCHING * effort.acting:
+            return "weights", (
+                f"Getting weights is the limit: it takes {effort.fetching / effort.acting:.0%} of "
+                f"the actors' working time, and {waits}. Raise weights.replicas, or "
+                "actors.envs_per_actor so that each copy serves more steps."
+            )
+        # While a batch is trained on, there is credit for `max_lag` more.
+        chunks_in_batch = config.algo.batch_envs / config.actors.envs_per_actor
+        lag = max(math.ceil(needed / chunks_in_batch), config.algo.max_lag + 1)
+        working = effort.acting / self._actor_seconds
+        if actors >= config.most_busy_actors or (working < _BUSY and actors >= needed):
+            return "max_lag", (
+                f"The bound on lag is the limit: {waits}, and actors wait for credit "
+                f"{max(0, 1 - working):.0%} of theirs. Raise algo.max_lag to {lag}, or raise "
+                f"algo.batch_steps; then {enough}."
+            )
+        also = f", and algo.max_lag to {lag}" if needed > config.most_busy_actors else ""
+        return "actors", (
+            f"The actors are the limit: {waits}, and {enough}. "
+            f"Raise actors.count to {max(needed, actors + 1)}{also}."
+        )
