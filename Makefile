@@ -1,14 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
+DOCKER ?= docker
+# Goes before each image's name, like registry.example.com/team/
+REGISTRY ?=
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint protos constraints
+.PHONY: demo test test-cluster lint protos manifests reference images cuda-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
 
 test: lint  ## Lint, type-check and test
 	$(VENV)/bin/pytest
+
+test-cluster: $(VENV)/.develops  ## Test on the cluster of TEST_KUBECONFIG; see docs/contributing.md
+	$(if $(TEST_KUBECONFIG),,$(error name a cluster that tests may use: TEST_KUBECONFIG=FILE))
+	$(VENV)/bin/pytest tests/cluster --kubeconfig=$(TEST_KUBECONFIG) --timeout=900 $(PYTEST_FLAGS)
 
 lint: $(VENV)/.develops
 	$(VENV)/bin/ruff check
@@ -18,9 +26,31 @@ lint: $(VENV)/.develops
 	$(VENV)/bin/buf lint
 	$(VENV)/bin/buf format --diff --exit-code
 	scripts/generate-protos --check
+	scripts/generate-reference --check
 
 protos: $(VENV)/.develops  ## Write pronk/v1 from protos/
 	scripts/generate-protos
+
+manifests: $(VENV)/.develops  ## Write deploy/k8s from the chart
+	scripts/generate-manifests
+
+reference: $(VENV)/.develops  ## Write the tables of docs/configuration.md
+	scripts/generate-reference
+
+images:  ## Build the three services' images, for CPUs
+	for service in actor learner weights; do \
+	  $(DOCKER) build -f docker/Dockerfile --target $$service \
+	    -t $(REGISTRY)pronk-$$service:$(VERSION) . || exit; \
+	done
+
+cuda-image:  ## Build the learner's image for NVIDIA GPUs
+	$(DOCKER) build -f docker/Dockerfile --target learner --build-arg DEVICE=cuda \
+	  -t $(REGISTRY)pronk-learner:$(VERSION)-cuda .
+
+wheels: | $(VENV)/bin/pip  ## Fill docker/wheels, so that the images build offline
+	$(VENV)/bin/pip wheel --quiet --constraint constraints.txt --wheel-dir docker/wheels \
+	  '.[s3]' hatchling
+	rm docker/wheels/pronk-*.whl
 
 constraints: $(VENV)/.develops  ## Pin the versions that are installed now
 	$(VENV)/bin/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt

@@ -1,0 +1,48 @@
+{{/* The token and the TLS files. Actors get a private key only if they have to show a certificate. */}}
+
+{{- define "pronk.credentialVariables" -}}
+{{- $tls := (index . 0).Values.tls -}}
+{{- $serves := ne (index . 1) "actors" -}}
+- name: PRONK_TOKEN_FILE
+  value: /etc/pronk/credentials/token
+{{- if $tls.secretName }}
+- name: PRONK_TLS_CA
+  value: /etc/pronk/credentials/ca.crt
+{{- if or $serves $tls.mutual }}
+- name: PRONK_TLS_CERT
+  value: /etc/pronk/credentials/tls.crt
+- name: PRONK_TLS_KEY
+  value: /etc/pronk/credentials/tls.key
+{{- end }}
+{{- if and $serves $tls.mutual }}
+- name: PRONK_MUTUAL_TLS
+  value: "true"
+{{- end }}
+{{- else if or $tls.mutual $tls.actorSecretName }}
+{{- fail "tls.mutual and tls.actorSecretName need tls.secretName" }}
+{{- end }}
+{{- end }}
+
+{{- define "pronk.credentialVolume" -}}
+{{- $root := index . 0 -}}
+{{- $tls := $root.Values.tls -}}
+{{- $serves := ne (index . 1) "actors" -}}
+- name: credentials
+  projected:
+    defaultMode: 288 # 0440
+    sources:
+      - secret:
+          name: {{ $root.Values.auth.existingSecret | default (printf "%s-token" $root.Release.Name) }}
+          items:
+            - {key: token, path: token}
+      {{- if $tls.secretName }}
+      - secret:
+          name: {{ $serves | ternary "" $tls.actorSecretName | default $tls.secretName }}
+          items:
+            - {key: ca.crt, path: ca.crt}
+            {{- if or $serves $tls.mutual }}
+            - {key: tls.crt, path: tls.crt}
+            - {key: tls.key, path: tls.key}
+            {{- end }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,50 @@
+{{/* Helpers that take a list get the root context first, then the component's name. */}}
+
+{{- define "pronk.selector" -}}
+{{- $root := index . 0 -}}
+app.kubernetes.io/name: pronk
+app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
+{{- with rest . }}
+app.kubernetes.io/component: {{ first . }}
+{{- end }}
+{{- end }}
+
+{{- define "pronk.labels" -}}
+{{- $root := index . 0 -}}
+{{ include "pronk.selector" . }}
+app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+{{- end }}
+
+{{/* The name and labels of a component's resource. */}}
+{{- define "pronk.metadata" -}}
+name: {{ (index . 0).Release.Name }}-{{ index . 1 }}
+labels:
+  {{- include "pronk.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "pronk.image" -}}
+{{- $root := index . 0 -}}
+{{- $own := (index $root.Values (index . 1)).image -}}
+{{- $cuda := and (eq (index . 1) "learner") (gt (int $root.Values.learner.gpus) 0) | ternary "-cuda" "" -}}
+{{- $tag := $own.tag | default (print ($root.Values.image.tag | default $root.Chart.AppVersion) $cuda) -}}
+image: {{ printf "%s:%s" (list $root.Values.image.registry $own.repository | compact | join "/") $tag | quote }}
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "pronk.claim" -}}
+{{ .Values.storage.existingClaim | default (printf "%s-run" .Release.Name) }}
+{{- end }}
+
+{{- define "pronk.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- if not (or $config.preset (default dict $config.env).id) -}}
+{{- $_ := set $config "preset" "cartpole" -}}
+{{- end -}}
+{{ toYaml $config }}
+{{- end }}
+
+{{/* A Job can't be changed, so its name ends in a hash of all that defines it. */}}
+{{- define "pronk.learnerJob" -}}
+{{ .Release.Name }}-learner-{{ print (include "pronk.config" .) (include "pronk.learnerSpec" .) | sha256sum | trunc 8 }}
+{{- end }}

@@ -1,0 +1,120 @@
+{{/*
+The pod of one of the three services. It takes a dict of:
+  root, component (learner, actors or weights),
+  env (the variables that the service needs, as a dict),
+  and for the learner, resources, tolerations, volumes and volumeMounts of its own.
+*/}}
+{{- define "pronk.pod" -}}
+{{- $root := .root -}}
+{{- $values := index $root.Values .component -}}
+{{- $resources := .resources | default $values.resources -}}
+{{- $port := get (dict "learner" 50051 "weights" 50052) .component -}}
+metadata:
+  labels:
+    {{- include "pronk.selector" (list $root .component) | nindent 4 }}
+    run: {{ $root.Release.Name | quote }}
+    {{- with $values.podLabels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+  annotations:
+    {{- merge (deepCopy $values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") | toYaml | nindent 4 }}
+spec:
+  {{- if eq .component "learner" }}
+  restartPolicy: Never
+  terminationGracePeriodSeconds: 60
+  {{- end }}
+  serviceAccountName: {{ $values.serviceAccount.name | default (printf "%s-%s" $root.Release.Name .component) }}
+  automountServiceAccountToken: false
+  {{- include "pronk.placement" (list $root .component .tolerations) | nindent 2 }}
+  containers:
+    - name: {{ .component }}
+      {{- include "pronk.image" (list $root .component) | nindent 6 }}
+      env:
+        {{- range $name, $value := .env }}
+        - name: {{ $name }}
+          value: {{ $value | quote }}
+        {{- end }}
+        {{- if $port }}
+        - name: PRONK_LISTEN
+          value: "0.0.0.0:{{ $port }}"
+        - name: PRONK_PROBES
+          value: "0.0.0.0:50050"
+        {{- end }}
+        {{- if and (ne .component "weights") (default dict $resources.requests).cpu (not .threadsInConfig) }}
+        - name: PRONK_THREADS
+          valueFrom:
+            resourceFieldRef:
+              resource: requests.cpu
+        {{- end }}
+        {{- include "pronk.credentialVariables" (list $root .component) | nindent 8 }}
+        {{- with $values.env }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with $values.envFrom }}
+      envFrom:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      ports:
+        {{- if $port }}
+        - name: grpc
+          containerPort: {{ $port }}
+        {{- end }}
+        - name: metrics
+          containerPort: 9090
+      {{- $check := empty $port | ternary "tcpSocket: {port: metrics}" "grpc: {port: 50050}" }}
+      startupProbe:
+        {{ $check }}
+        periodSeconds: 1
+        timeoutSeconds: 5
+        failureThreshold: 300
+      livenessProbe:
+        {{ $check }}
+        periodSeconds: 10
+        timeoutSeconds: 10
+        failureThreshold: 6
+      {{- if $port }}
+      readinessProbe:
+        {{ $check }}
+        periodSeconds: 2
+        timeoutSeconds: 10
+      {{- end }}
+      terminationMessagePolicy: FallbackToLogsOnError
+      resources:
+        {{- toYaml $resources | nindent 8 }}
+      securityContext:
+        {{- toYaml $root.Values.securityContext | nindent 8 }}
+      volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: credentials
+          mountPath: /etc/pronk/credentials
+          readOnly: true
+        {{- with concat (default list .volumeMounts) $values.volumeMounts }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+  volumes:
+    - name: tmp
+      emptyDir: {}
+    {{- include "pronk.credentialVolume" (list $root .component) | nindent 4 }}
+    {{- with concat (default list .volumes) $values.volumes }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+{{- end }}
+
+{{/* Where and as whom a pod runs. It takes the root, a component, and more tolerations or nil. */}}
+{{- define "pronk.placement" -}}
+{{- $root := index . 0 -}}
+{{- $values := index $root.Values (index . 1) -}}
+enableServiceLinks: false
+securityContext:
+  {{- toYaml $root.Values.podSecurityContext | nindent 2 }}
+{{- range $key, $value := pick $values "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName" }}
+{{- if $value }}
+{{ toYaml (dict $key $value) }}
+{{- end }}
+{{- end }}
+{{- with concat (default list (index . 2)) $values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,14 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "pronk.metadata" (list . "actors") | nindent 2 }}
+spec:
+  {{- if not .Values.actors.autoscaler.enabled }}
+  replicas: {{ .Values.actors.count }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "pronk.selector" (list . "actors") | nindent 6 }}
+  template:
+    {{- $env := dict "PRONK_LEARNER" (printf "%s-learner:50051" .Release.Name) "PRONK_STAY" "true" }}
+    {{- include "pronk.pod" (dict "root" . "component" "actors" "env" $env) | nindent 4 }}

@@ -1,0 +1,38 @@
+{{- if .Values.sweeper.enabled }}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  # Each upgrade brings the Deployments back, so each has a sweeper of its own.
+  name: {{ .Release.Name }}-sweeper-{{ .Release.Revision }}
+  labels:
+    {{- include "pronk.labels" (list . "sweeper") | nindent 4 }}
+spec:
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - {type: DisruptionTarget, status: "True"}
+      - action: Ignore
+        onExitCodes: {containerName: sweeper, operator: In, values: [143]}
+  template:
+    metadata:
+      labels:
+        {{- include "pronk.selector" (list . "sweeper") | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ .Release.Name }}-sweeper
+      {{- include "pronk.placement" (list . "weights" list) | nindent 6 }}
+      containers:
+        - name: sweeper
+          {{- include "pronk.image" (list . "weights") | nindent 10 }}
+          command: [python, -m, pronk.service.sweeper]
+          args:
+            - {{ include "pronk.learnerJob" . }}
+            - {{ .Release.Name }}-actors
+            - {{ .Release.Name }}-weights
+          resources:
+            requests: {cpu: 10m, memory: 48Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+{{- end }}

@@ -1,0 +1,9 @@
+{{- if not .Values.auth.existingSecret }}
+{{- $kept := lookup "v1" "Secret" .Release.Namespace (printf "%s-token" .Release.Name) }}
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "pronk.metadata" (list . "token") | nindent 2 }}
+data:
+  token: {{ dig "data" "token" (randAlphaNum 43 | b64enc) $kept }}
+{{- end }}

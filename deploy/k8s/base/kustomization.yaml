@@ -1,0 +1,16 @@
+# A run on CPUs. First make its token:
+#
+#   kubectl create secret generic pronk-token --from-file=token=<(openssl rand -hex 32)
+#
+# A Job can't be changed, so after changing config.yaml delete the Jobs and apply this again.
+# The run then goes on from its checkpoint.
+#
+#   kubectl delete jobs -l app.kubernetes.io/instance=pronk
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - resources.yaml
+configMapGenerator:
+  - name: pronk-config
+    files:
+      - config.yaml

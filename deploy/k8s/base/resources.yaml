@@ -1,0 +1,627 @@
+# Generated from the chart by `make manifests`. Change it in a kustomization, not here.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: pronk-learner
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: learner
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: pronk
+      app.kubernetes.io/instance: pronk
+      app.kubernetes.io/component: learner
+  policyTypes:
+  - Ingress
+  ingress:
+  - ports:
+    - port: grpc
+    from:
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/name: pronk
+          app.kubernetes.io/instance: pronk
+  - ports:
+    - port: metrics
+    from:
+    - namespaceSelector: {}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: pronk-actors
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: actors
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: pronk
+      app.kubernetes.io/instance: pronk
+      app.kubernetes.io/component: actors
+  policyTypes:
+  - Ingress
+  ingress:
+  - ports:
+    - port: metrics
+    from:
+    - namespaceSelector: {}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: pronk-weights
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: weights
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: pronk
+      app.kubernetes.io/instance: pronk
+      app.kubernetes.io/component: weights
+  policyTypes:
+  - Ingress
+  ingress:
+  - ports:
+    - port: grpc
+    from:
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/name: pronk
+          app.kubernetes.io/instance: pronk
+  - ports:
+    - port: metrics
+    from:
+    - namespaceSelector: {}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pronk-learner
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: learner
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pronk-actors
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: actors
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pronk-weights
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: weights
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pronk-sweeper
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: sweeper
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: pronk-run
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: run
+    app.kubernetes.io/version: 0.1.0
+spec:
+  accessModes:
+  - ReadWriteOnce
+  resources:
+    requests:
+      storage: 10Gi
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pronk-sweeper
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: sweeper
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  resourceNames:
+  - pronk-actors
+  - pronk-weights
+  verbs:
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pronk-sweeper
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: sweeper
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pronk-sweeper
+subjects:
+- kind: ServiceAccount
+  name: pronk-sweeper
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pronk-learner
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: learner
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: learner
+  ports:
+  - name: grpc
+    port: 50051
+    targetPort: grpc
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pronk-weights
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: weights
+    app.kubernetes.io/version: 0.1.0
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: weights
+  ports:
+  - name: grpc
+    port: 50052
+    targetPort: grpc
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pronk-actors
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: actors
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pronk
+      app.kubernetes.io/instance: pronk
+      app.kubernetes.io/component: actors
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pronk
+        app.kubernetes.io/instance: pronk
+        app.kubernetes.io/component: actors
+        run: pronk
+      annotations:
+        prometheus.io/port: '9090'
+        prometheus.io/scrape: 'true'
+    spec:
+      serviceAccountName: pronk-actors
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: actors
+        image: pronk-actor:0.1.0
+        imagePullPolicy: IfNotPresent
+        env:
+        - name: PRONK_LEARNER
+          value: pronk-learner:50051
+        - name: PRONK_STAY
+          value: 'true'
+        - name: PRONK_THREADS
+          valueFrom:
+            resourceFieldRef:
+              resource: requests.cpu
+        - name: PRONK_TOKEN_FILE
+          value: /etc/pronk/credentials/token
+        ports:
+        - name: metrics
+          containerPort: 9090
+        startupProbe:
+          tcpSocket:
+            port: metrics
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 300
+        livenessProbe:
+          tcpSocket:
+            port: metrics
+          periodSeconds: 10
+          timeoutSeconds: 10
+          failureThreshold: 6
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: credentials
+          mountPath: /etc/pronk/credentials
+          readOnly: true
+      volumes:
+      - name: tmp
+        emptyDir: {}
+      - name: credentials
+        projected:
+          defaultMode: 288
+          sources:
+          - secret:
+              name: pronk-token
+              items:
+              - key: token
+                path: token
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pronk-weights
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: weights
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pronk
+      app.kubernetes.io/instance: pronk
+      app.kubernetes.io/component: weights
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pronk
+        app.kubernetes.io/instance: pronk
+        app.kubernetes.io/component: weights
+        run: pronk
+      annotations:
+        prometheus.io/port: '9090'
+        prometheus.io/scrape: 'true'
+    spec:
+      serviceAccountName: pronk-weights
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: weights
+        image: pronk-weights:0.1.0
+        imagePullPolicy: IfNotPresent
+        env:
+        - name: PRONK_LISTEN
+          value: 0.0.0.0:50052
+        - name: PRONK_PROBES
+          value: 0.0.0.0:50050
+        - name: PRONK_TOKEN_FILE
+          value: /etc/pronk/credentials/token
+        ports:
+        - name: grpc
+          containerPort: 50052
+        - name: metrics
+          containerPort: 9090
+        startupProbe:
+          grpc:
+            port: 50050
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 300
+        livenessProbe:
+          grpc:
+            port: 50050
+          periodSeconds: 10
+          timeoutSeconds: 10
+          failureThreshold: 6
+        readinessProbe:
+          grpc:
+            port: 50050
+          periodSeconds: 2
+          timeoutSeconds: 10
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: credentials
+          mountPath: /etc/pronk/credentials
+          readOnly: true
+      volumes:
+      - name: tmp
+        emptyDir: {}
+      - name: credentials
+        projected:
+          defaultMode: 288
+          sources:
+          - secret:
+              name: pronk-token
+              items:
+              - key: token
+                path: token
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: pronk-learner
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: learner
+    app.kubernetes.io/version: 0.1.0
+spec:
+  backoffLimit: 6
+  podFailurePolicy:
+    rules:
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: 'True'
+    - action: Ignore
+      onExitCodes:
+        containerName: learner
+        operator: In
+        values:
+        - 143
+    - action: FailJob
+      onExitCodes:
+        containerName: learner
+        operator: In
+        values:
+        - 2
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pronk
+        app.kubernetes.io/instance: pronk
+        app.kubernetes.io/component: learner
+        run: pronk
+      annotations:
+        prometheus.io/port: '9090'
+        prometheus.io/scrape: 'true'
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 60
+      serviceAccountName: pronk-learner
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: learner
+        image: pronk-learner:0.1.0
+        imagePullPolicy: IfNotPresent
+        env:
+        - name: PRONK_CONFIG
+          value: /etc/pronk/config/config.yaml
+        - name: PRONK_RUN_DIR
+          value: /runs/pronk
+        - name: PRONK_WAIT_SECONDS
+          value: '120'
+        - name: PRONK_WEIGHTS
+          value: pronk-weights:50052
+        - name: PRONK_LISTEN
+          value: 0.0.0.0:50051
+        - name: PRONK_PROBES
+          value: 0.0.0.0:50050
+        - name: PRONK_THREADS
+          valueFrom:
+            resourceFieldRef:
+              resource: requests.cpu
+        - name: PRONK_TOKEN_FILE
+          value: /etc/pronk/credentials/token
+        ports:
+        - name: grpc
+          containerPort: 50051
+        - name: metrics
+          containerPort: 9090
+        startupProbe:
+          grpc:
+            port: 50050
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 300
+        livenessProbe:
+          grpc:
+            port: 50050
+          periodSeconds: 10
+          timeoutSeconds: 10
+          failureThreshold: 6
+        readinessProbe:
+          grpc:
+            port: 50050
+          periodSeconds: 2
+          timeoutSeconds: 10
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            cpu: 500m
+            memory: 1Gi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: credentials
+          mountPath: /etc/pronk/credentials
+          readOnly: true
+        - mountPath: /etc/pronk/config
+          name: config
+          readOnly: true
+        - mountPath: /runs
+          name: runs
+      volumes:
+      - name: tmp
+        emptyDir: {}
+      - name: credentials
+        projected:
+          defaultMode: 288
+          sources:
+          - secret:
+              name: pronk-token
+              items:
+              - key: token
+                path: token
+      - configMap:
+          name: pronk-config
+        name: config
+      - name: runs
+        persistentVolumeClaim:
+          claimName: pronk-run
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: pronk-sweeper
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: sweeper
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podFailurePolicy:
+    rules:
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: 'True'
+    - action: Ignore
+      onExitCodes:
+        containerName: sweeper
+        operator: In
+        values:
+        - 143
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pronk
+        app.kubernetes.io/instance: pronk
+        app.kubernetes.io/component: sweeper
+    spec:
+      restartPolicy: Never
+      serviceAccountName: pronk-sweeper
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: sweeper
+        image: pronk-weights:0.1.0
+        imagePullPolicy: IfNotPresent
+        command:
+        - python
+        - -m
+        - pronk.service.sweeper
+        args:
+        - pronk-learner
+        - pronk-actors
+        - pronk-weights
+        resources:
+          requests:
+            cpu: 10m
+            memory: 48Mi
+          limits:
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true

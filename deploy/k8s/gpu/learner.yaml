@@ -1,0 +1,19 @@
+# Generated from the chart by `make manifests`. Change it in a kustomization, not here.
+- op: add
+  path: /spec/template/spec/tolerations
+  value:
+  - effect: NoSchedule
+    key: nvidia.com/gpu
+    operator: Exists
+- op: replace
+  path: /spec/template/spec/containers/0/image
+  value: pronk-learner:0.1.0-cuda
+- op: add
+  path: /spec/template/spec/containers/0/env/2
+  value:
+    name: PRONK_SET
+    value: learner.device=cuda
+- op: add
+  path: /spec/template/spec/containers/0/resources/limits
+  value:
+    nvidia.com/gpu: 1

@@ -1,0 +1,12 @@
+# An actor with your own environment's package in it. The learner needs no simulator, so it keeps
+# its stock image. From this folder:
+#
+#   docker build -t corridor-actor:1 .
+#   helm install corridor ../../deploy/helm/pronk --values values.yaml
+
+ARG BASE=pronk-actor:0.1.0
+FROM ${BASE}
+USER root
+COPY . /tmp/corridor
+RUN pip install --no-cache-dir --no-build-isolation /tmp/corridor && rm -r /tmp/corridor
+USER 10001:10001

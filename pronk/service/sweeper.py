@@ -1,0 +1,73 @@
+"""The program that clears a run's actors and weight store off Kubernetes once the run is over.
+
+    python -m pronk.service.sweeper JOB DEPLOYMENT...
+
+It deletes the Deployments, and doesn't scale them to zero: the next `helm upgrade` or
+`kubectl apply` then makes them again, with no quarrel over who owns `replicas`. It needs two
+calls of the API, which is too few to put a client library in the weight store's image for.
+"""
+
+import json
+import logging
+import os
+import ssl
+import time
+import urllib.request
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+
+from pronk.errors import InputError
+from pronk.service.address import Address
+from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+
+log = logging.getLogger(__name__)
+
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_POLL_SECONDS = 3.0
+
+
+def sweep(job: str, deployments: list[str]) -> None:
+    """Waits until a Job has succeeded or failed for good, then deletes the Deployments."""
+    start_logging("info")
+    on_stop_signal(exit_for_signal)
+    while not (outcome := _outcome(job)):
+        time.sleep(_POLL_SECONDS)
+    log.info("%s is %s; deleting %s", job, outcome, " and ".join(deployments))
+    for name in deployments:
+        _call("DELETE", "apps", f"deployments/{name}")
+
+
+def _outcome(job: str) -> str | None:
+    conditions = _call("GET", "batch", f"jobs/{job}").get("status", {}).get("conditions", [])
+    reached = {condition["type"] for condition in conditions if condition["status"] == "True"}
+    return min(reached & {"Complete", "Failed"}, default=None)
+
+
+def _call(method: str, group: str, resource: str) -> dict[str, Any]:
+    """Waits out an API server that is away. A resource that isn't there gives nothing."""
+    host, port = (os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT"))
+    namespace = (_ACCOUNT / "namespace").read_text()
+    url = f"https://{Address(host, int(port))}/apis/{group}/v1/namespaces/{namespace}/{resource}"
+    https = urllib.request.HTTPSHandler(
+        context=ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")
+    )
+    opener = urllib.request.build_opener(https, urllib.request.ProxyHandler({}))
+    while True:
+        headers = {"Authorization": f"Bearer {(_ACCOUNT / 'token').read_text()}"}  # It rotates.
+        request = urllib.request.Request(url, headers=headers, method=method)
+        try:
+            with opener.open(request, timeout=10) as response:
+                return dict(json.load(response))
+        except OSError as error:
+            status = error.code if isinstance(error, HTTPError) else None
+            if status == 404:
+                return {}
+            if status == 403:
+                raise InputError(f"this service account may not {method} {resource}") from None
+            log.warning("can't %s %s: %s", method, resource, error)
+        time.sleep(_POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    run_service("pronk-sweeper", sweep)

@@ -1,0 +1,91 @@
+"""What the chart renders, as Helm, the API server and promtool judge it."""
+
+import json
+
+import pytest
+
+import pronk
+from tests.support.cluster import CHART, ROOT, run
+
+EVERYTHING = (
+    "learner.gpus=2",
+    "tls.secretName=certs,tls.mutual=true,tls.actorSecretName=actor-certs",
+    "actors.autoscaler.enabled=true",
+    "monitoring.dashboard.enabled=true",
+    "networkPolicy.clientsFrom[0].ipBlock.cidr=10.0.0.0/8",
+    *(
+        f"{service}.{setting}"
+        for service in ("learner", "actors", "weights")
+        for setting in (
+            f"image.repository=my-{service}",
+            f"imagePullSecrets[0].name=pull-{service}",
+            f"env[0].name=OWN_{service}",
+            f"envFrom[0].secretRef.name=env-{service}",
+            f"volumes[0].name=own-{service}",
+            f"volumes[0].configMap.name=files-{service}",
+            f"volumeMounts[0].name=own-{service}",
+            "volumeMounts[0].mountPath=/own",
+            f"nodeSelector.pool=pool-{service}",
+            f"tolerations[0].key=spot-{service}",
+            f"podLabels.team=team-{service}",
+            f"serviceAccount.name=account-{service}",
+        )
+    ),
+)
+
+
+def test_it_lints_and_has_the_packages_version(cluster):
+    cluster.helm("lint", "--strict", CHART)
+    assert f"appVersion: {pronk.__version__}\n" in cluster.helm("show", "chart", CHART)
+
+
+def test_every_option_reaches_its_own_service_and_is_accepted(cluster):
+    cluster.kubectl("create", "serviceaccount", "account-actors")  # The chart test's pod has it.
+    resources = cluster.render(*EVERYTHING)
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": resources})
+    cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
+    assert {"HorizontalPodAutoscaler", "NetworkPolicy"} <= {r["kind"] for r in resources}
+
+    workloads = [r for r in resources if r["kind"] in ("Job", "Deployment")]
+    specs = {r["metadata"]["labels"]["app.kubernetes.io/component"]: r["spec"] for r in workloads}
+    assert "replicas" not in specs["actors"]  # The autoscaler has it.
+    for service in ("learner", "actors", "weights"):
+        text = json.dumps(specs[service])
+        for prefix in ("my", "pull", "env", "own", "files", "pool", "spot", "team", "account"):
+            assert f"{prefix}-{service}" in text
+        assert f"OWN_{service}" in text
+        assert ("actor-certs" in text) == (service == "actors")
+
+
+def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):
+    actors, weights = map(json.dumps, cluster.render("tls.secretName=certs", kind="Deployment"))
+    assert ("ca.crt" in actors, "tls.key" in actors, "tls.key" in weights) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("actors.replicas=3", "'replicas' not allowed"),
+        ("actors.count=-1", "actors/count"),
+        ("config.alg.lr=1", "'alg' not allowed"),
+        ("storage.url=s3://key:secret@bucket", "storage/url"),
+        ("storage.url=s3://bucket,storage.existingClaim=mine", "not both"),
+        ("tls.mutual=true", "need tls.secretName"),
+    ],
+)
+def test_bad_values_are_refused_by_name(cluster, setting, message):
+    with pytest.raises(AssertionError, match=message):
+        cluster.render(setting)
+
+
+def test_the_alerts_fire_when_they_should_and_only_then():
+    assert "SUCCESS" in run("promtool", "test", "rules", ROOT / "tests/cluster/alerts.yaml")
+
+
+def test_a_releases_alerts_are_about_its_own_run(cluster):
+    (rule,) = cluster.render("monitoring.prometheusRule.enabled=true", kind="PrometheusRule")
+    (path := cluster.folder / "rules.json").write_text(json.dumps(rule["spec"]))
+    assert "7 rules found" in run("promtool", "check", "rules", path)
+    for alert in rule["spec"]["groups"][0]["rules"]:
+        own = f'{{namespace="{cluster.namespace}", run="demo"'
+        assert alert["expr"].count(own) == alert["expr"].count("pronk_") > 0

@@ -1,0 +1,60 @@
+"""Run directories on MinIO."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pronk.runs.directory import RunDirectory
+from pronk.runs.incarnations import claim_incarnation
+from pronk.runs.storage import open_storage
+from tests.library.runs.test_storage import TestAnyStorage  # noqa: F401
+from tests.support.pipeline import make_config
+from tests.support.processes import Processes, pronk, wait_for
+
+
+@pytest.fixture
+def location(s3):
+    return f"s3://runs/{secrets.token_hex(4)}/my [run] é"
+
+
+def test_learners_that_start_together_get_different_incarnations_of_one_run(location):
+    with ThreadPoolExecutor(6) as pool:
+        storages = [open_storage(location) for _ in range(6)]
+        runs, numbers = zip(*pool.map(claim_incarnation, storages, [0] * 6), strict=True)
+    assert (len(set(runs)), sorted(numbers)) == (1, [1, 2, 3, 4, 5, 6])
+
+
+def test_train_resumes_from_a_url(location):
+    assert pronk("train", "cartpole", "stop.steps=5000", "--run-dir", location).returncode == 0
+    assert pronk("train", location, "stop.steps=10000").returncode == 0
+    lines = RunDirectory(location).read_lines("metrics")
+    assert (lines[0]["incarnation"], lines[-1]["incarnation"]) == (1, 2)
+    assert RunDirectory(location).result()["env_steps"] == lines[-1]["env_steps"] >= 10_000
+
+
+def test_an_older_learner_gives_way_to_a_newer(location, processes, tmp_path_factory):
+    config = make_config(checkpoint={"every_seconds": 0.2})
+    others = Processes(tmp_path_factory.mktemp("others"))
+    processes.run_dir = others.run_dir = location
+    processes.weights(), processes.actor()
+    older = processes.learner(config)
+    wait_for(RunDirectory(location).checkpoints.names)
+    try:
+        others.learner(config)
+        assert older.wait(90) == 1
+        assert "incarnation 2, has taken over" in older.output()
+        assert others.status().version.batches > 0
+    finally:
+        others.close()
+
+
+@pytest.mark.parametrize(
+    ("url", "key", "message"),
+    [("s3://absent/run", None, "bucket does not exist"), ("s3://runs/run", "wrong", "signature")],
+)
+def test_a_missing_bucket_or_a_wrong_key_gets_one_line(s3, monkeypatch, url, key, message):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key or s3["AWS_SECRET_ACCESS_KEY"])
+    failed = pronk("train", "cartpole", "--run-dir", url)
+    (line,) = failed.stderr.splitlines()
+    assert (failed.returncode, message in line) == (2, True), line
