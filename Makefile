@@ -3,6 +3,8 @@ VENV ?= .venv
 DOCKER ?= docker
 # Goes before each image's name, like registry.example.com/team/
 REGISTRY ?=
+# More for `docker build`, like --build-arg OFFLINE=1
+BUILD_FLAGS ?=
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
@@ -39,15 +41,16 @@ reference: $(VENV)/.develops  ## Write the tables of docs/configuration.md
 
 images:  ## Build the three services' images, for CPUs
 	for service in actor learner weights; do \
-	  $(DOCKER) build -f docker/Dockerfile --target $$service \
+	  $(DOCKER) build -f docker/Dockerfile --target $$service $(BUILD_FLAGS) \
 	    -t $(REGISTRY)pronk-$$service:$(VERSION) . || exit; \
 	done
 
 cuda-image:  ## Build the learner's image for NVIDIA GPUs
-	$(DOCKER) build -f docker/Dockerfile --target learner --build-arg DEVICE=cuda \
+	$(DOCKER) build -f docker/Dockerfile --target learner --build-arg DEVICE=cuda $(BUILD_FLAGS) \
 	  -t $(REGISTRY)pronk-learner:$(VERSION)-cuda .
 
-wheels: | $(VENV)/bin/pip  ## Fill docker/wheels, so that the images build offline
+wheels: | $(VENV)/bin/pip  ## Fill docker/wheels, for this machine's Python, to build offline
+	rm -f docker/wheels/*.whl
 	$(VENV)/bin/pip wheel --quiet --constraint constraints.txt --wheel-dir docker/wheels \
 	  '.[s3]' hatchling
 	rm docker/wheels/pronk-*.whl

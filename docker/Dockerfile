@@ -7,6 +7,8 @@
 
 # Any image with Python 3.11 or newer as `python3`, and its `venv` module.
 ARG BASE=python:3.11-slim-bookworm
+# Any text here makes the build take its packages from docker/wheels alone.
+ARG OFFLINE=
 
 
 FROM ${BASE} AS tools
@@ -20,9 +22,11 @@ FROM tools AS packages
 ARG DEVICE=cpu
 # Extras of pyproject.toml, with commas between them.
 ARG EXTRAS=s3
+ARG OFFLINE
 RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py "${DEVICE}" "${EXTRAS}"
 
 FROM tools AS weights-packages
+ARG OFFLINE
 RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py weights
 
 # Pronk itself comes last, so that a change to it installs none of the above again.
@@ -30,6 +34,7 @@ FROM tools AS pronk
 COPY README.md ./
 COPY pronk pronk
 COPY services services
+ARG OFFLINE
 RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py pronk
 
 

@@ -2,16 +2,17 @@
 
     python install.py cpu|cuda [EXTRA,...] | weights | pronk
 
-If docker/wheels holds any wheels, they are the only source, and the build needs no network.
+With the build argument OFFLINE, the wheels in docker/wheels are the only source.
 """
 
+import os
 import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
-OFFLINE = ["--no-index", "--find-links=/wheels"] if any(Path("/wheels").glob("*.whl")) else []
+OFFLINE = ["--no-index", "--find-links=/wheels"] if os.environ.get("OFFLINE") else []
 CPU_TORCH = OFFLINE or ["--index-url=https://download.pytorch.org/whl/cpu"]
 WEIGHT_STORE = re.compile(r"(grpcio|protobuf|prometheus-client|typer)\b")
 

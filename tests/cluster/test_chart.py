@@ -8,7 +8,7 @@ import pronk
 from tests.support.cluster import CHART, ROOT, run
 
 EVERYTHING = (
-    "learner.gpus=2",
+    "learner.gpus=1",
     "tls.secretName=certs,tls.mutual=true,tls.actorSecretName=actor-certs",
     "actors.autoscaler.enabled=true",
     "monitoring.dashboard.enabled=true",
@@ -55,6 +55,13 @@ def test_every_option_reaches_its_own_service_and_is_accepted(cluster):
             assert f"{prefix}-{service}" in text
         assert f"OWN_{service}" in text
         assert ("actor-certs" in text) == (service == "actors")
+
+
+def test_a_users_own_variable_and_registry_replace_the_charts(cluster):
+    own = "actors.env[0].name=PRONK_THREADS,actors.image.repository=example.org/mine"
+    actors, weights = map(json.dumps, cluster.render(own, "image.registry=ours", kind="Deployment"))
+    assert actors.count("PRONK_THREADS") == actors.count('"example.org/mine:') == 1
+    assert '"ours/pronk-weights:' in weights
 
 
 def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):

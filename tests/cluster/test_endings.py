@@ -33,7 +33,7 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
     failing, working = Release(cluster, "failing"), Release(cluster, "working")
     failing.install(f"learner.gpus=1,learner.gpuResource={GPU},learner.image.tag=dev")
     wait_for(lambda: any(p["spec"].get("nodeName") for p in failing.get("pods", "learner")))
-    working.install("learner.resources.limits.example\\.com/gpu=1")
+    working.install("learner.resources.limits.example\\.com/gpu=1,config.stop.return_mean=450")
 
     assert failing.wait_for_end() == "Failed"
     (pod,) = failing.get("pods", "learner")
@@ -43,16 +43,24 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
     assert (result["stopped_by"], result["return_mean"] >= 450) == ("return_mean", True)
 
     # Neither more actors nor a new learner for the same goal makes it train again.
-    working.upgrade("actors.count=1")
+    working.upgrade("actors.count=1", flags=["--wait", "--timeout=3m"])
     working.wait_for_end()
     assert len(working.get("pods", "learner")) == 1
     working.upgrade("learner.podLabels.team=new")
     assert (working.wait_for_end(), working.directory.result()) == ("Complete", result)
 
     for steps in (result["env_steps"] + 20_000, result["env_steps"] + 40_000):
-        working.upgrade(f"config.stop.return_mean=null,config.stop.steps={steps}")
+        working.upgrade(f"config.stop.return_mean=off,config.stop.steps={steps}")
         assert working.wait_for_end() == "Complete"
         assert steps <= working.directory.result()["env_steps"] < steps + 1024
 
     cluster.helm("uninstall", working.name)
     assert played(working.download()) > 250
+
+
+def test_a_run_whose_actors_can_never_start_fails_and_says_why(cluster):
+    misspelt = Release(cluster, "misspelt")
+    misspelt.install("config.env.id=CartPol-v1,config.actors.patience_seconds=1")
+    assert misspelt.wait_for_end() == "Failed"
+    (pod,) = misspelt.get("pods", "learner")
+    assert "did you mean 'CartPole-v1'" in cluster.kubectl("logs", pod["metadata"]["name"])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +17,7 @@ def release(cluster, prometheus):
     release.notes = release.install(
         "actors.count=1",
         "config.stop.return_mean=null,config.stop.steps=null",
-        "config.algo.max_lag=4,config.checkpoint.every_seconds=2",
+        "config.algo.max_lag=4,config.checkpoint.every_seconds=3600",
     )
     release.trains_on(actors=1)
     return release
@@ -84,7 +85,9 @@ def test_every_call_refuses_a_wrong_token(release, service):
 def test_the_token_is_in_no_log_pod_or_file_of_the_run(cluster, release):
     seen = cluster.kubectl("logs", "-l", "run", "--tail=-1") + json.dumps(release.get("pods"))
     assert "listening on" in seen
-    assert release.token().decode() not in seen + str(release.directory.config())
+    files = [path for path in Path(str(release.directory)).rglob("*") if path.is_file()]
+    assert len(files) >= 4
+    assert release.token() not in b"".join([seen.encode(), *map(Path.read_bytes, files)])
 
 
 @pytest.mark.parametrize("component", ["actors", "weights", "learner"])
@@ -100,10 +103,14 @@ def test_the_run_goes_on_when_a_pod_is_deleted(cluster, release, component):
     assert not release.get("jobs", "learner")[0]["status"].get("failed")  # No retry was spent.
 
 
-def test_a_new_learning_rate_takes_effect_from_the_checkpoint(release):
+def test_a_new_learning_rate_takes_effect_from_the_checkpoint_and_rolls_back(cluster, release):
     before = release.trains_on()
     release.upgrade("config.algo.lr=1e-4")
     resumed = release.wait_for_status(lambda s: s["incarnation"] == before["incarnation"] + 1)
     assert resumed["batches"] >= before["batches"]
     after = release.wait_for_status(lambda status: "lr" in status["metrics"])
     assert after["metrics"]["lr"] == pytest.approx(1e-4) != before["metrics"]["lr"]
+
+    cluster.helm("rollback", release.name, "--wait")
+    back = release.wait_for_status(lambda status: status["metrics"].get("lr", 0) > 1e-3)
+    assert back["batches"] >= after["batches"]

@@ -3,6 +3,7 @@
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import pytest
 
 from pronk.runs.directory import RunDirectory
@@ -58,3 +59,23 @@ def test_a_missing_bucket_or_a_wrong_key_gets_one_line(s3, monkeypatch, url, key
     failed = pronk("train", "cartpole", "--run-dir", url)
     (line,) = failed.stderr.splitlines()
     assert (failed.returncode, message in line) == (2, True), line
+
+
+def test_a_learner_trains_on_through_an_outage_of_its_bucket(s3, processes):
+    files = fsspec.filesystem("s3", skip_instance_cache=True)
+    files.mkdir("flaky")
+    processes.run_dir = "s3://flaky/run"
+    processes.weights(), processes.actor()
+    quick = {"every_seconds": 0.5}
+    learner = processes.learner(make_config(checkpoint=quick, metrics=quick))
+    wait_for(RunDirectory(processes.run_dir).checkpoints.names)
+
+    def force(request, **_):
+        request.headers["x-minio-force-delete"] = "true"
+
+    files.s3.meta.events.register("before-sign.s3.DeleteBucket", force)
+    files.call_s3("delete_bucket", Bucket="flaky")
+    wait_for(lambda: learner.scrape()["pronk_learner_failed_checkpoints_total"] >= 2)
+    files.call_s3("create_bucket", Bucket="flaky")
+    wait_for(RunDirectory(processes.run_dir).checkpoints.names)
+    assert learner.poll() is None

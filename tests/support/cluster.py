@@ -94,9 +94,9 @@ class Release:
         settings = (f"--set={x}" for x in (*IMAGES, *SMALL, *settings))
         return self.cluster.helm("install", self.name, CHART, *flags, *settings)
 
-    def upgrade(self, *settings):
+    def upgrade(self, *settings, flags=()):
         settings = (f"--set={x}" for x in settings)
-        self.cluster.helm("upgrade", self.name, CHART, "--reuse-values", *settings)
+        self.cluster.helm("upgrade", self.name, CHART, "--reuse-values", *flags, *settings)
 
     def get(self, kind, component=None):
         return self.cluster.get(kind, self.name, component)
@@ -146,10 +146,10 @@ class Release:
             return {condition["type"] for condition in conditions} & {"Complete", "Failed"}
 
         (reached,) = wait_for(outcome)
+        wait_for(lambda: not self.get("deployments"))
         wait_for(
             lambda: all(p["status"]["phase"] in ("Succeeded", "Failed") for p in self.get("pods"))
         )
-        assert not self.get("deployments")
         return reached
 
     def download(self):

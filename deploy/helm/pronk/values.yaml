@@ -3,14 +3,14 @@
 config: {}
 
 image:
-  # Goes before each repository, like registry.example.com/team.
+  # Goes before each repository that has no slash, like registry.example.com/team.
   registry: ""
   # Empty is the chart's appVersion. A learner with GPUs adds -cuda.
   tag: ""
   pullPolicy: IfNotPresent
 
 learner:
-  # GPUs for the learner. With any, it refuses to train on the CPU.
+  # 0 or 1. With a GPU, the learner refuses to train on the CPU.
   gpus: 0
   gpuResource: nvidia.com/gpu
   # Crashes after which the run counts as failed. Evictions and deletions don't count.
@@ -112,9 +112,12 @@ tls:
   actorSecretName: ""
 
 # Deletes the actors and the weight store once the run has finished or failed for good.
-# Without it they sleep. It needs a Role, and runs where and as the weight store does.
+# Without it they sleep. It has a service account and a Role of its own, and the weight store's
+# image, imagePullSecrets and placement.
 sweeper:
   enabled: true
+  podLabels: {}
+  podAnnotations: {}
 
 networkPolicy:
   enabled: true

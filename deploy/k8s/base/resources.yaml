@@ -156,7 +156,7 @@ rules:
   resources:
   - jobs
   verbs:
-  - get
+  - list
 - apiGroups:
   - apps
   resources:
@@ -165,6 +165,7 @@ rules:
   - pronk-actors
   - pronk-weights
   verbs:
+  - get
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -608,9 +609,9 @@ spec:
         command:
         - python
         - -m
-        - pronk.service.sweeper
+        - pronk.kubernetes.sweeper
         args:
-        - pronk-learner
+        - app.kubernetes.io/name=pronk,app.kubernetes.io/instance=pronk,app.kubernetes.io/component=learner
         - pronk-actors
         - pronk-weights
         resources:

@@ -9,6 +9,8 @@ The pod of one of the three services. It takes a dict of:
 {{- $values := index $root.Values .component -}}
 {{- $resources := .resources | default $values.resources -}}
 {{- $port := get (dict "learner" 50051 "weights" 50052) .component -}}
+{{- $own := list -}}
+{{- range $values.env }}{{ $own = append $own .name }}{{ end -}}
 metadata:
   labels:
     {{- include "pronk.selector" (list $root .component) | nindent 4 }}
@@ -31,8 +33,10 @@ spec:
       {{- include "pronk.image" (list $root .component) | nindent 6 }}
       env:
         {{- range $name, $value := .env }}
+        {{- if not (has $name $own) }}
         - name: {{ $name }}
           value: {{ $value | quote }}
+        {{- end }}
         {{- end }}
         {{- if $port }}
         - name: PRONK_LISTEN
@@ -40,7 +44,7 @@ spec:
         - name: PRONK_PROBES
           value: "0.0.0.0:50050"
         {{- end }}
-        {{- if and (ne .component "weights") (default dict $resources.requests).cpu (not .threadsInConfig) }}
+        {{- if and (ne .component "weights") (default dict $resources.requests).cpu (not .threadsInConfig) (not (has "PRONK_THREADS" $own)) }}
         - name: PRONK_THREADS
           valueFrom:
             resourceFieldRef:

@@ -11,11 +11,11 @@ metadata:
 rules:
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get]
+    verbs: [list]
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [{{ .Release.Name }}-actors, {{ .Release.Name }}-weights]
-    verbs: [delete]
+    verbs: [get, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -3,7 +3,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   # Each upgrade brings the Deployments back, so each has a sweeper of its own.
-  name: {{ .Release.Name }}-sweeper-{{ .Release.Revision }}
+  name: {{ .Release.Name }}-sweeper-{{ list .Release.Revision .Chart.Version .Values | toJson | sha256sum | trunc 8 }}
   labels:
     {{- include "pronk.labels" (list . "sweeper") | nindent 4 }}
 spec:
@@ -18,6 +18,13 @@ spec:
     metadata:
       labels:
         {{- include "pronk.selector" (list . "sweeper") | nindent 8 }}
+        {{- with .Values.sweeper.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.sweeper.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ .Release.Name }}-sweeper
@@ -25,9 +32,9 @@ spec:
       containers:
         - name: sweeper
           {{- include "pronk.image" (list . "weights") | nindent 10 }}
-          command: [python, -m, pronk.service.sweeper]
+          command: [python, -m, pronk.kubernetes.sweeper]
           args:
-            - {{ include "pronk.learnerJob" . }}
+            - app.kubernetes.io/name=pronk,app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component=learner
             - {{ .Release.Name }}-actors
             - {{ .Release.Name }}-weights
           resources:

@@ -1,10 +1,10 @@
 """The program that clears a run's actors and weight store off Kubernetes once the run is over.
 
-    python -m pronk.service.sweeper JOB DEPLOYMENT...
+    python -m pronk.kubernetes.sweeper JOB_SELECTOR DEPLOYMENT...
 
 It deletes the Deployments, and doesn't scale them to zero: the next `helm upgrade` or
-`kubectl apply` then makes them again, with no quarrel over who owns `replicas`. It needs two
-calls of the API, which is too few to put a client library in the weight store's image for.
+`kubectl apply` then makes them again, with no quarrel over who owns `replicas`. Its three calls of
+the API are too few to put a client library in the weight store's image for.
 """
 
 import json
@@ -16,6 +16,7 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
+from urllib.parse import quote
 
 from pronk.errors import InputError
 from pronk.service.address import Address
@@ -24,24 +25,44 @@ from pronk.service.program import exit_for_signal, on_stop_signal, run_service, 
 log = logging.getLogger(__name__)
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_POLL_SECONDS = 3.0
+_POLL_SECONDS = 2.0
+_MOST_SECONDS_TO_START = 300.0
 
 
-def sweep(job: str, deployments: list[str]) -> None:
-    """Waits until a Job has succeeded or failed for good, then deletes the Deployments."""
+def sweep(selector: str, deployments: list[str]) -> None:
+    """Waits until the Jobs with these labels have all ended for good, then deletes Deployments."""
     start_logging("info")
     on_stop_signal(exit_for_signal)
-    while not (outcome := _outcome(job)):
+    log.info("waiting for the Jobs with %s", selector)
+    deadline, was_over = time.monotonic() + _MOST_SECONDS_TO_START, False
+    while True:
+        outcomes = _outcomes(selector)
+        # `helm --wait` would fail on a Deployment that went before it had been seen ready.
+        is_over = bool(outcomes and all(outcomes)) and (
+            "Failed" in outcomes or time.monotonic() > deadline or all(map(_is_ready, deployments))
+        )
+        if is_over and was_over:
+            break
+        was_over = is_over
         time.sleep(_POLL_SECONDS)
-    log.info("%s is %s; deleting %s", job, outcome, " and ".join(deployments))
+    log.info("the run is over; deleting %s", " and ".join(deployments))
     for name in deployments:
         _call("DELETE", "apps", f"deployments/{name}")
 
 
-def _outcome(job: str) -> str | None:
-    conditions = _call("GET", "batch", f"jobs/{job}").get("status", {}).get("conditions", [])
-    reached = {condition["type"] for condition in conditions if condition["status"] == "True"}
-    return min(reached & {"Complete", "Failed"}, default=None)
+def _outcomes(selector: str) -> list[str | None]:
+    """For each Job: Complete, Failed, or None while it goes on."""
+    outcomes = []
+    for job in _call("GET", "batch", f"jobs?labelSelector={quote(selector)}")["items"]:
+        conditions = job["status"].get("conditions", [])
+        reached = {condition["type"] for condition in conditions if condition["status"] == "True"}
+        outcomes.append(min(reached & {"Complete", "Failed"}, default=None))
+    return outcomes
+
+
+def _is_ready(name: str) -> bool:
+    found = _call("GET", "apps", f"deployments/{name}")
+    return not found or found["status"].get("readyReplicas", 0) >= found["spec"]["replicas"]
 
 
 def _call(method: str, group: str, resource: str) -> dict[str, Any]:
