@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+from pronk.runs.summary import summarize_info
+
 PRONK = Path(sys.executable).with_name("pronk")
 
 
@@ -36,9 +38,10 @@ def main() -> None:
         times.append(time.monotonic() - start)
         result = json.loads((run / "result.json").read_text())
         played = json.loads(_pronk("eval", str(run), f"--episodes={args.episodes}", "--json"))
+        logged = "; ".join([f"{result['return_mean']:.2f}", *summarize_info(result)])
         print(
             f"| {seed} | {times[-1]:.1f} s | {result['stopped_by']} | {result['env_steps']:,} "
-            f"| {result['return_mean']:.2f} | {played['return_mean']:.2f} |",
+            f"| {logged} | {played['return_mean']:.2f} |",
             flush=True,
         )
     print(f"\nMedian wall time: {statistics.median(times):.1f} s")

@@ -1,26 +1,33 @@
 """A chunk: T steps of N environments. protos/pronk/v1/chunk.proto says what each column means."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box
 
-from pronk.spaces import Array, Spaces
+from pronk.columns import map_columns
+from pronk.nesting import Parts
+from pronk.spaces import Array, Spaces, shape_of
+
+StateShapes = Mapping[str, tuple[int, ...]]
+"""The shape of each tensor in one environment's recurrent state."""
 
 
 class Chunk(NamedTuple):
     """Time-major columns, whose second axis is the environment."""
 
-    observations: Array
-    actions: Array
+    observations: Parts
+    actions: Parts
     log_probs: Array
     rewards: Array
     terminated: Array
     truncated: Array
     reset: Array
     valid: Array
+    state: Parts
+    return_so_far: Array
 
     @property
     def envs(self) -> int:
@@ -33,12 +40,13 @@ class Chunk(NamedTuple):
 
     def split(self, envs: int) -> tuple["Chunk", "Chunk"]:
         """Views of the first `envs` environments and of the rest."""
-        return Chunk._make(c[:, :envs] for c in self), Chunk._make(c[:, envs:] for c in self)
+        head = map_columns(lambda column: column[:, :envs], self)
+        return Chunk(*head), Chunk(*map_columns(lambda column: column[:, envs:], self))
 
     @classmethod
     def joined(cls, chunks: Sequence[Self]) -> Self:
         """A copy with the environments of all `chunks` side by side."""
-        return cls._make(np.concatenate(columns, axis=1) for columns in zip(*chunks, strict=True))
+        return cls(*map_columns(lambda *columns: np.concatenate(columns, axis=1), *chunks))
 
 
 class Episodes(NamedTuple):
@@ -48,6 +56,8 @@ class Episodes(NamedTuple):
     lengths: Sequence[int] = ()
     latest_return_mean: float | None = None
     """The mean of each environment's latest return, once all of the actor's have one."""
+    info: Sequence[float] = ()
+    """For each episode in turn, its value of each of `env.metrics`, or NaN for none."""
 
 
 class Column(NamedTuple):
@@ -61,23 +71,26 @@ class Column(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def chunk_layout(spaces: Spaces, steps: int, envs: int) -> dict[str, Column]:
-    """The form of every column in a run's chunks, by name."""
-    shape = spaces.observation.shape
-    frames = (steps + shape[0], envs, *shape[1:]) if spaces.stacked else (steps + 1, envs, *shape)
-    number = Column((steps, envs), np.dtype(np.float32))
-    flag = Column((steps, envs), np.dtype(np.bool_))
-    if isinstance(spaces.action, Discrete):
-        actions = Column((steps, envs), np.dtype(np.int64))
-    else:
-        actions = Column((steps, envs, math.prod(spaces.action.shape)), np.dtype(np.float32))
+def chunk_layout(
+    spaces: Spaces, state: StateShapes, steps: int, envs: int
+) -> dict[str, Column | dict[str, Column]]:
+    """The form of every column in a run's chunks, by field."""
+
+    def column(rows: int, dtype: Any, shape: tuple[int, ...] = ()) -> Column:
+        return Column((rows, envs, *shape), np.dtype(dtype))
+
+    observations = {}
+    for name, leaf in spaces.observations.items():
+        first = shape_of(leaf)[0] if name in spaces.stacked else 1
+        observations[name] = column(first + steps, leaf.dtype, spaces.frame_shape(name))
     return {
-        "observations": Column(frames, np.dtype(spaces.observation.dtype)),
-        "actions": actions,
-        "log_probs": number,
-        "rewards": number,
-        "terminated": flag,
-        "truncated": flag,
-        "reset": flag,
-        "valid": flag,
+        "observations": observations,
+        "actions": {
+            name: column(steps, np.float32 if isinstance(leaf, Box) else np.int64, shape_of(leaf))
+            for name, leaf in spaces.actions.items()
+        },
+        **dict.fromkeys(["log_probs", "rewards"], column(steps, np.float32)),
+        **dict.fromkeys(["terminated", "truncated", "reset", "valid"], column(steps, np.bool_)),
+        "state": {name: column(1, np.float32, shape) for name, shape in state.items()},
+        "return_so_far": column(1, np.float32),
     }

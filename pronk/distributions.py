@@ -1,23 +1,25 @@
-"""Action distributions, each a view of one tensor of parameters [..., P].
+"""Action distributions.
 
 These do without `torch.distributions`, whose checks and broadcasting cost more than a small
-network's whole forward pass.
+network's whole forward pass. A sample is the mode, once `ActionLayout.noise` is added to the
+parameters.
 """
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-import torch
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 from torch import Tensor
+
+from pronk.spaces import Spaces, shape_of
+from pronk.tensors import Tensors
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 class Distribution(Protocol):
-    """A batch of distributions over actions."""
-
-    def sample(self, generator: torch.Generator | None = None) -> Tensor: ...
+    """Independent distributions, one for each element of a tensor. All results have its shape."""
 
     def mode(self) -> Tensor: ...
 
@@ -27,15 +29,10 @@ class Distribution(Protocol):
 
 
 class Categorical:
-    """One of P choices, from unnormalised logits. Actions are int64 [...]."""
+    """One of P choices, from unnormalised logits [..., P]. Actions are int64 [...]."""
 
-    def __init__(self, parameters: Tensor) -> None:
-        self._logits = parameters
-
-    def sample(self, generator: torch.Generator | None = None) -> Tensor:
-        # The Gumbel-max trick, which needs no normalising.
-        noise = torch.rand(self._logits.shape, generator=generator, device=self._logits.device)
-        return (self._logits - noise.log_().neg_().log_()).argmax(-1)
+    def __init__(self, logits: Tensor) -> None:
+        self._logits = logits
 
     def mode(self) -> Tensor:
         return self._logits.argmax(-1)
@@ -49,28 +46,56 @@ class Categorical:
 
 
 class Gaussian:
-    """Independent normals, from P/2 means and then their log deviations. Actions are [..., P/2]."""
+    """Normals, from their means and log deviations. `bounds` are the lowest and highest action."""
 
-    def __init__(self, parameters: Tensor) -> None:
-        self._mean, self._log_std = parameters.chunk(2, dim=-1)
-
-    def sample(self, generator: torch.Generator | None = None) -> Tensor:
-        noise = torch.randn(self._mean.shape, generator=generator, device=self._mean.device)
-        return torch.addcmul(self._mean, noise, self._log_std.exp())
+    def __init__(self, mean: Tensor, log_std: Tensor, bounds: Tensor) -> None:
+        self._mean, self._log_std, self._bounds = mean, log_std, bounds
 
     def mode(self) -> Tensor:
         return self._mean
 
     def log_prob(self, actions: Tensor) -> Tensor:
         deviations = (actions - self._mean) / self._log_std.exp()
-        return -(0.5 * deviations.square() + self._log_std + _LOG_SQRT_2PI).sum(-1)
+        return -(0.5 * deviations.square() + self._log_std + _LOG_SQRT_2PI)
 
     def entropy(self) -> Tensor:
-        return (0.5 + self._log_std + _LOG_SQRT_2PI).sum(-1)
+        return (0.5 + self._log_std + _LOG_SQRT_2PI).expand_as(self._mean)
+
+    def overshoot(self) -> Tensor:
+        return (self._mean - self._mean.clamp(self._bounds[0], self._bounds[1])).square()
 
 
-def collapsed_entropy(space: Box | Discrete) -> float:
-    """The entropy of a policy that hardly explores: 99.9% on one choice, or deviations of 0.01."""
-    if isinstance(space, Discrete):
-        return 0.008
-    return math.prod(space.shape) * (0.5 + math.log(0.01) + _LOG_SQRT_2PI)
+class Joint:
+    """A batch of distributions over whole actions, whose parts and elements are independent."""
+
+    def __init__(self, parts: Mapping[str, Distribution], batch_axes: int) -> None:
+        self._parts = parts
+        self._batch_axes = batch_axes
+
+    def mode(self) -> Tensors:
+        return {name: part.mode() for name, part in self._parts.items()}
+
+    def log_prob(self, actions: Tensors) -> Tensor:
+        return self._total(part.log_prob(actions[name]) for name, part in self._parts.items())
+
+    def entropy(self) -> Tensor:
+        return self._total(part.entropy() for part in self._parts.values())
+
+    def overshoot(self) -> Tensor | None:
+        """The squared distance of the Box parts' means beyond their bounds; None with no Box."""
+        terms = [part.overshoot() for part in self._parts.values() if isinstance(part, Gaussian)]
+        return self._total(terms) if terms else None
+
+    def _total(self, terms: Iterable[Tensor]) -> Tensor:
+        axes = self._batch_axes
+        first, *others = (x.flatten(axes).sum(-1) if x.ndim > axes else x for x in terms)
+        return sum(others, first)
+
+
+def collapsed_entropy(spaces: Spaces) -> float:
+    """The entropy of a policy that hardly explores: 99.9% on each choice, deviations of 0.01."""
+    per_number, per_choice = 0.5 + math.log(0.01) + _LOG_SQRT_2PI, 0.008
+    return sum(
+        math.prod(shape_of(leaf)) * (per_number if isinstance(leaf, Box) else per_choice)
+        for leaf in spaces.actions.values()
+    )

@@ -20,6 +20,10 @@ class RunError(PronkError):
     """A run that started and could not go on."""
 
 
+class OutageError(RunError):
+    """Something outside the run has failed in a way that may pass."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """Returns "; did you mean 'x'?" for the valid name nearest to `name`, or "" if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in valid}

@@ -5,7 +5,7 @@ compiler, which would double the learner's start-up time.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,28 +19,43 @@ class Optimizer:
     """Applies gradients by the rule that `algo.optimizer` names."""
 
     def __init__(
-        self, config: AlgoConfig, parameters: Mapping[str, Tensor], hidden: Collection[str]
+        self,
+        config: AlgoConfig,
+        parameters: Mapping[str, Tensor],
+        hidden: Collection[str] = (),
+        value_only: Collection[str] = (),
     ) -> None:
-        """`hidden` names the hidden layers' weights: Muon takes those, and leaves Adam the rest."""
+        """Muon takes the `hidden` layers' weights, and leaves Adam the rest."""
         self._config = config
         self._parameters = parameters
+        self._scales = {n: config.value_lr_scale if n in value_only else 1.0 for n in parameters}
         self._by_muon = [n for n in parameters if config.optimizer == "muon" and n in hidden]
-        self._others = [n for n in parameters if n not in self._by_muon]
+        self._others: dict[float, list[str]] = {}
         self.state: dict[str, Tensor] = {}
         for name, parameter in parameters.items():
             self.state[f"{name}.momentum"] = torch.zeros_like(parameter)
-            if name in self._others:
+            if name not in self._by_muon:
+                self._others.setdefault(self._scales[name], []).append(name)
                 self.state[f"{name}.square"] = torch.zeros_like(parameter)
                 self.state[f"{name}.step"] = parameter.new_zeros(())
 
     @torch.no_grad()
     def step(self, lr: float) -> None:
         """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
-        gradients = {name: cast(Tensor, p.grad) for name, p in self._parameters.items()}
-        parameters = [self._parameters[name] for name in self._others]
-        grads = [gradients[name] for name in self._others]
+        # A user's module may have a parameter that it didn't use.
+        gradients = {
+            name: torch.zeros_like(p) if p.grad is None else p.grad
+            for name, p in self._parameters.items()
+        }
+        for scale, names in self._others.items():
+            self._plain_step(names, [gradients[name] for name in names], lr * scale)
+        for name in self._by_muon:
+            self._muon_step(name, gradients[name], lr * self._scales[name])
+
+    def _plain_step(self, names: list[str], grads: list[Tensor], lr: float) -> None:
+        parameters = [self._parameters[name] for name in names]
         momenta, squares, steps = (
-            [self.state[f"{name}.{slot}"] for name in self._others]
+            [self.state[f"{name}.{slot}"] for name in names]
             for slot in ("momentum", "square", "step")
         )
         common: dict[str, Any] = {"lr": lr, "weight_decay": 0.0, "maximize": False}
@@ -56,8 +71,6 @@ class Optimizer:
                 parameters, grads, momenta, squares, [], steps, fused=True,
                 beta1=betas.beta1, beta2=betas.beta2, eps=betas.eps, amsgrad=False, **common,
             )  # fmt: skip
-        for name in self._by_muon:
-            self._muon_step(name, gradients[name], lr)
 
     def _muon_step(self, name: str, gradient: Tensor, lr: float) -> None:
         """Nesterov momentum, orthogonalised, with a convolution's kernel flattened to a matrix.

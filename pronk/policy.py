@@ -6,37 +6,46 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
-from pronk.algorithms import build_algorithm
+from pronk.agent import Agent, State
 from pronk.errors import InputError
+from pronk.nesting import ObservationReader, nest, unbatcher
 from pronk.runs.checkpoints import Checkpoint
 from pronk.runs.directory import RunDirectory
-from pronk.spaces import Array, action_decoder
-from pronk.tensors import assign
+from pronk.spaces import MASK, Array
+from pronk.tensors import Tensors, assign_saved
 
 
 def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> "Policy":
-    """The policy in a run's `newest`, `best` or named checkpoint. It needs no service."""
+    """The policy in a run's `newest`, `best` or named checkpoint. It needs no service.
+
+    It imports any module that the run's config names for an acting connector, encoder or core.
+    """
     return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint))
 
 
 class Policy:
     """Acts on the CPU as the run's actors did, by Stable-Baselines3's convention.
 
-    Both methods take one observation or a batch, as the environment gives them (for Atari, ALE's
-    preprocessed stack). `state` and `episode_start` mean nothing to a policy without memory.
+    Both methods take these:
+        observation: one or a batch, as the environment gives them, before any connector (for
+            Atari, ALE's preprocessed stack).
+        state: what `predict` last returned; None starts afresh.
+        episode_start: true where the observation is an episode's first, which clears its state.
+        reward: the previous step's, for a policy that reads it.
+        action_mask: `info["action_mask"]`, for an environment that has it there.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.config = checkpoint.config
         self.checkpoint = checkpoint.name
-        self.observation_space = checkpoint.spaces.observation
-        self.action_space = checkpoint.spaces.action
+        self._spaces = spaces = checkpoint.spaces.env
+        self.observation_space, self.action_space = spaces.observation, spaces.action
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.
-            self._network = build_algorithm(checkpoint.config, checkpoint.spaces).network
-        assign(self._network.state_dict(), checkpoint.network)
-        self._decode = action_decoder(self.action_space)
+            self.agent = Agent(checkpoint.config, spaces)
+        assign_saved(self.agent.network.state_dict(), checkpoint.network, checkpoint.name)
+        self._reader = ObservationReader(spaces)
+        self._unbatch = unbatcher(spaces.action)
         self._generator: torch.Generator | None = None
 
     def seed(self, seed: int) -> None:
@@ -46,36 +55,71 @@ class Policy:
     @torch.inference_mode()
     def predict(
         self,
-        observation: ArrayLike,
-        state: Any = None,
+        observation: Any,
+        state: State | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
-    ) -> tuple[Array, Any]:
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: Any = None,
+    ) -> tuple[Any, State | None]:
         """Returns actions that are ready for `step`, and the state for the next call."""
-        batch, single = self._batched(observation)
-        policy = self._network.distribution(self._network.policy(batch))
-        sampled = policy.mode() if deterministic else policy.sample(self._generator)
-        actions = self._decode(sampled.numpy())
-        if single:
-            # A Discrete action is a number; a Box's is an array even if its shape is ().
-            return (actions[0, ...] if sampled.is_floating_point() else actions[0]), None
-        return actions, None
+        inputs, state = self._see(observation, state, episode_start, reward, action_mask)
+        shape, layout = next(iter(inputs.values())).shape[:1], self.agent.network.distribution
+        noise = None if deterministic else layout.noise(shape, self._generator)
+        choice = self.agent.choose(inputs, state, noise)
+        actions = self.agent.to_env(choice.sampled)
+        if self._reader.is_single(observation):
+            return self._unbatch(actions)[0], choice.state or None
+        return nest(self.action_space, iter(actions.values())), choice.state or None
 
     @torch.inference_mode()
     def value(
-        self, observation: ArrayLike, state: Any = None, episode_start: ArrayLike | None = None
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: ArrayLike | None = None,
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: Any = None,
     ) -> Array:
-        """The expected discounted sum of the rewards that the loss saw, so after any clipping."""
-        batch, single = self._batched(observation)
-        values: Array = self._network.value(batch).numpy()
-        return values[0] if single else values
+        """The expected discounted sum of rewards, in their own units but after any clipping."""
+        inputs, state = self._see(observation, state, episode_start, reward, action_mask)
+        network = self.agent.network
+        values: Array = (network.value(inputs, state.get("core", {})) * network.reward_unit).numpy()
+        return values[0] if self._reader.is_single(observation) else values
 
-    def _batched(self, observation: ArrayLike) -> tuple[Tensor, bool]:
-        space = self.observation_space
-        array = np.array(observation, space.dtype, order="C")
-        if space.shape not in (array.shape, array.shape[1:]):
+    def _see(
+        self,
+        observation: Any,
+        state: State | None,
+        episode_start: ArrayLike | None,
+        reward: ArrayLike | None,
+        action_mask: Any,
+    ) -> tuple[Tensors, State]:
+        if (action_mask is not None) != bool(self._spaces.info_mask):
+            need = "needs" if action_mask is None else "wasn't trained with"
+            raise InputError(f"this policy {need} `action_mask=info[{MASK!r}]`")
+        reader, info = self._reader, {MASK: action_mask}
+        if reader.is_single(observation):
+            reader.write(parts := reader.zeros(1), 0, observation, info)
+            reader.check(parts)
+        else:  # Copies, since torch won't share an array that is read-only.
+            parts = {name: x.copy() for name, x in reader.read_batch(observation, info).items()}
+        count = len(next(iter(parts.values())))
+        if state and (held := len(next(iter(state["action"].values())))) != count:
             raise InputError(
-                f"expected an observation of shape {space.shape} or a batch of them, "
-                f"and got shape {array.shape}"
+                f"the state is of {held} environments, and the observations of {count}"
             )
-        return torch.from_numpy(array.reshape(-1, *space.shape)), array.shape == space.shape
+        starts = _each(episode_start, count, "episode_start", not state)
+        if self.agent.remembers and not state and not starts.all():
+            raise InputError("in mid-episode this policy needs the state that `predict` last gave")
+        rewards = None if reward is None else _each(reward, count, "reward", 0.0)
+        return self.agent.see(parts, starts, rewards, state or {})
+
+
+def _each(given: ArrayLike | None, count: int, name: str, default: float) -> Array:
+    values = np.ravel(default if given is None else given).astype(type(default))
+    if len(values) not in (1, count):
+        raise InputError(f"{name} has {len(values)} values, for {count} observations")
+    return np.broadcast_to(values, count)

@@ -1,76 +1,160 @@
-"""The spaces that Pronk trains on, and how a sampled action becomes an environment's."""
+"""The spaces that Pronk trains on. Past the environment, each is a flat set of named parts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 from numpy.typing import NDArray
 
 from pronk.errors import InputError
 
 Array = NDArray[Any]
+Leaf = Box | Discrete | MultiDiscrete | MultiBinary
+Path = tuple[str | int, ...]
+
+MASK = "action_mask"
+"""The part that says which choices of the Discrete and MultiDiscrete actions are legal."""
+MOST_DEPTH = 16
 
 _MOST_CHANNELS = 16
+_LEAST_GREY_SIDE = 22
 
 
 @dataclass(frozen=True)
-class Spaces:
-    """What one environment observes and accepts."""
+class EnvSpaces:
+    """What one environment observes and accepts. Any space that Pronk can't train on is refused."""
 
-    observation: Box
-    action: Box | Discrete
+    observation: Space[Any]
+    action: Space[Any]
     stacked: bool = False
     """Whether an observation's first axis is a stack of recent frames, zeroed at a reset."""
+    info_mask: int = 0
+    """The size of the action mask, if that comes in `info`."""
 
-    @classmethod
-    def checked(cls, observation: Space[Any], action: Space[Any], stacked: bool = False) -> Self:
-        """Takes any Gymnasium spaces, and refuses by name those that Pronk can't train on."""
-        if not isinstance(observation, Box):
-            kind = type(observation).__name__
-            raise InputError(f"the observation space is a {kind}, and Pronk takes only a Box")
-        if not isinstance(action, Box | Discrete):
-            kind = type(action).__name__
-            raise InputError(f"the action space is a {kind}, and Pronk takes a Discrete or a Box")
-        return cls(observation, action, stacked)
+    def __post_init__(self) -> None:
+        leaves(self.observation, "observation"), leaves(self.action, "action")
 
-    @property
-    def channel_axis(self) -> int | None:
-        """For an image, 0 or 2: the axis of its channels. Otherwise None."""
-        if len(self.observation.shape) != 3:
-            return None
-        first, _, last = self.observation.shape
-        if self.stacked:
-            return 0
-        if min(first, last) > _MOST_CHANNELS:
-            return None
-        return 0 if first < last else 2
+    def parts(self) -> "Spaces":
+        """The spaces before any connector. A mask of any form has become one flat part."""
+        observations: dict[str, Leaf] = {}
+        mask = self.info_mask
+        for name, (path, leaf) in leaves(self.observation, "observation").items():
+            if path[:1] == (MASK,):
+                mask += math.prod(shape_of(leaf))
+            else:
+                observations[name] = leaf
+        if mask:
+            observations[MASK] = mask_space(mask)
+        actions = {name: leaf for name, (_, leaf) in leaves(self.action, "action").items()}
+        return Spaces(self, observations, actions, frozenset(["observation"] * self.stacked))
 
     def __str__(self) -> str:
         return " ".join(f"{self.observation} observations and {self.action} actions".split())
 
 
-def action_decoder(space: Box | Discrete) -> Callable[[Array], Array]:
-    """Returns the function from a batch of sampled actions to actions that `space` contains.
+@dataclass(frozen=True)
+class Spaces:
+    """What the model takes and gives, by part.
 
-    A Box's elements with both bounds are sampled on a scale where the bounds are -1 and 1, and the
-    others on their own scale. All are then clipped.
+    A space that is not a Dict or a Tuple is one part, `observation` or `action`. The others' parts
+    are named by their keys and positions, with slashes between: `arm/joints`, `cameras/0`.
     """
-    if isinstance(space, Discrete):
-        return lambda sampled: (sampled + space.start).astype(space.dtype, copy=False)
 
-    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-    # Some environments spell "unbounded" as the largest float32.
-    bounded = np.maximum(np.abs(low), np.abs(high)) < 1e30
-    bounded &= space.bounded_below & space.bounded_above
-    floor, ceiling = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-    centre, radius = (ceiling + floor) / 2, (ceiling - floor) / 2
-    whole = not np.issubdtype(space.dtype, np.floating)
+    env: EnvSpaces
+    observations: Mapping[str, Leaf]
+    actions: Mapping[str, Leaf]
+    stacked: frozenset[str] = frozenset()
+    """The observations whose first axis is a stack of recent frames, zeroed at a reset."""
 
-    def decode(sampled: Array) -> Array:
-        actions = centre + radius * sampled.reshape(-1, *space.shape)
-        clipped: Array = np.clip(actions.round() if whole else actions, low, high)
-        return clipped.astype(space.dtype)
+    def changed(self, side: str, changes: Mapping[str, Leaf | None]) -> "Spaces":
+        """With those parts of `observations` or `actions` replaced, added, or dropped by None."""
+        merged = {**getattr(self, side), **changes}
+        parts = {name: leaf for name, leaf in merged.items() if leaf is not None}
+        leaves(Dict(parts), side.removesuffix("s"))
+        stacked = self.stacked - changes.keys() if side == "observations" else self.stacked
+        return replace(self, stacked=stacked, **{side: parts})  # type: ignore[arg-type]
 
-    return decode
+    def frame_shape(self, name: str) -> tuple[int, ...]:
+        """An observation's shape, less the axis of its stack."""
+        return shape_of(self.observations[name])[name in self.stacked :]
+
+    def image_axes(self, name: str) -> str | None:
+        """`HW`, `HWC` or `CHW` if an observation's frames are images, and otherwise None."""
+        leaf = self.observations[name]
+        match self.frame_shape(name) if isinstance(leaf, Box) else None:
+            case (first, middle, last) if (first == middle) != (middle == last):
+                return "HWC" if first == middle else "CHW"  # Square, like a game's board.
+            case (first, _, last) if min(first, last) <= _MOST_CHANNELS:
+                return "CHW" if first < last else "HWC"
+            case (height, width) if leaf.dtype == np.uint8:
+                is_image = name in self.stacked or min(height, width) >= _LEAST_GREY_SIDE
+                return "HW" if is_image else None
+        return None
+
+    @property
+    def has_images(self) -> bool:
+        return any(map(self.image_axes, self.observations))
+
+    @property
+    def choices(self) -> Array:
+        """How many values each element of the Discrete and MultiDiscrete actions can have."""
+        each = [value_range(leaf)[1].ravel() for leaf in self.actions.values() if is_choice(leaf)]
+        return np.concatenate([np.zeros(0, np.int64), *each])
+
+
+def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
+    """Each part of a space by name, and the way to it, with a Dict's keys sorted."""
+    found = list(_walk(space, whole, ()))
+    named = {"/".join(map(str, path)) or whole: (path, leaf) for path, leaf in found}
+    if not found or len(named) < len(found):
+        raise InputError(
+            f"the {whole} space has {'two parts of one name' if found else 'no parts'}"
+        )
+    return named
+
+
+def mask_space(size: int) -> Box:
+    return Box(0, 1, (size,), np.bool_)  # type: ignore[arg-type]
+
+
+def shape_of(leaf: Leaf) -> tuple[int, ...]:
+    return tuple(leaf.shape or ())
+
+
+def is_choice(leaf: Leaf) -> bool:
+    return isinstance(leaf, Discrete | MultiDiscrete)
+
+
+def value_range(leaf: Leaf) -> tuple[Array, Array]:
+    """For any leaf but a Box: the lowest value of each element, and how many values it can have."""
+    start = np.asarray(getattr(leaf, "start", 0), np.int64)
+    counts = 2 if isinstance(leaf, MultiBinary) else getattr(leaf, "nvec", getattr(leaf, "n", 0))
+    return np.full(shape_of(leaf), start), np.full(shape_of(leaf), counts, np.int64)
+
+
+def _walk(space: Space[Any], whole: str, path: Path) -> Iterator[tuple[Path, Leaf]]:
+    where = (
+        f"part {'/'.join(map(str, path))!r} of the {whole} space" if path else f"the {whole} space"
+    )
+    if len(path) > MOST_DEPTH:
+        raise InputError(f"{where} is nested more than {MOST_DEPTH} deep")
+    if isinstance(space, Dict):
+        if not all(isinstance(key, str) for key in space.spaces):
+            raise InputError(f"{where} is a Dict with keys that are not strings")
+        for key in sorted(space.spaces):
+            yield from _walk(space[key], whole, (*path, key))
+    elif isinstance(space, Tuple):
+        for index, inner in enumerate(space.spaces):
+            yield from _walk(inner, whole, (*path, index))
+    elif not isinstance(space, Leaf):
+        raise InputError(
+            f"{where} is a {type(space).__name__}, and Pronk takes Box, Discrete, MultiDiscrete, "
+            "MultiBinary, Dict and Tuple"
+        )
+    elif 0 in shape_of(space) or np.dtype(space.dtype).itemsize > 8:
+        raise InputError(f"{where} is {space}, which has no elements or a type that torch lacks")
+    else:
+        yield path, space

@@ -35,15 +35,20 @@ def fetch_status(address: Address, security: Security, wait_seconds: float) -> d
 
 
 def format_status(report: dict[str, Any]) -> str:
-    return (
+    lines = [
         f"Run {report['run']}, incarnation {report['incarnation']}; "
-        f"actors: {report['actors']}; weight-store replicas: {report['replicas']}\n"
-        f"{summarize(report['metrics'])}\n"
-        f"{report['advice'] or 'It is too soon to say what limits the run.'}"
-    )
+        f"actors: {report['actors']}; weight-store replicas: {report['replicas']}",
+        summarize(report["metrics"]),
+        report["advice"] or "It is too soon to say what limits the run.",
+    ]
+    if failure := report["actor_failure"]:
+        lines += [f"The last actor to fail, on {failure['host']}: {failure['cause']}"]
+        lines += failure["traceback"].splitlines()
+    return "\n".join(lines)
 
 
 def _report(response: GetStatusResponse) -> dict[str, Any]:
+    failure = {key: getattr(response.actor_failure, key) for key in ("host", "cause", "traceback")}
     return {
         "run": response.version.run,
         "incarnation": response.version.incarnation,
@@ -53,5 +58,6 @@ def _report(response: GetStatusResponse) -> dict[str, Any]:
         "limited_by": response.advice.limited_by or None,
         "wanted_actors": response.advice.wanted_actors or None,
         "advice": response.advice.text or None,
+        "actor_failure": failure if response.HasField("actor_failure") else None,
         "metrics": dict(sorted(response.metrics.items())),
     }

@@ -1,13 +1,28 @@
-"""Named tensors on their way to and from files and the weight store."""
+"""Named tensors: parts of observations and actions, recurrent state, and weights."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor
 
-from pronk.errors import RunError
+from pronk.errors import InputError, RunError
 from pronk.spaces import Array
+
+Tensors = dict[str, Tensor]
+
+
+def torch_dtype(dtype: DTypeLike | None) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+def cleared(tensors: Mapping[str, Tensor], rows: Tensor) -> Tensors:
+    """Copies of `tensors` [B, ...], with zeros where `rows` [B] is true."""
+    return {
+        name: torch.where(rows.view(-1, *[1] * (x.ndim - 1)), x.new_zeros(()), x)
+        for name, x in tensors.items()
+    }
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -34,3 +49,11 @@ def assign(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array]) -> None:
         if tensor.shape != arrays[name].shape:
             raise ValueError(f"{name} has shape {list(tensor.shape)}, not {arrays[name].shape}")
         tensor.copy_(torch.from_numpy(arrays[name]))
+
+
+def assign_saved(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array], name: str) -> None:
+    """The same from the checkpoint `name`, since which a user's module may have changed."""
+    try:
+        assign(tensors, arrays)
+    except ValueError as error:
+        raise InputError(f"checkpoint {name} doesn't fit the model: {error}") from None

@@ -22,13 +22,13 @@ class Impala:
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         config = self._config
-        policy, values, next_values = self.network.unroll(batch.observations)
+        policy, values, next_values = self.network.unroll(batch)
         log_probs = policy.log_prob(batch.actions)
         log_rhos = log_probs.detach() - batch.log_probs
-        rhos, clip = log_rhos.exp(), config.reward_clip
+        rhos = log_rhos.exp()
         targets, advantages = vtrace(
             log_rhos=log_rhos,
-            rewards=batch.rewards if clip is None else batch.rewards.clamp(-clip, clip),
+            rewards=batch.rewards,
             values=values,
             next_values=next_values,
             discounts=config.gamma * ~batch.terminated,
@@ -46,6 +46,8 @@ class Impala:
         entropy = batch.mean(policy.entropy())
         entropy_weight = value_at(config.entropy_weight, trained_steps)
         total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
+        if (overshoot := policy.overshoot()) is not None:
+            total = total + config.bounds_weight * batch.mean(overshoot)
 
         with torch.no_grad():
             unexplained = batch.variance(targets - values) / (batch.variance(targets) + 1e-12)

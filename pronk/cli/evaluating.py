@@ -18,6 +18,9 @@ def evaluate(
         bool, Option("--deterministic", help="Take the likeliest action, and don't sample.")
     ] = False,
     seed: Annotated[int, Option(min=0, help="For the environments and the actions.")] = 0,
+    first_index: Annotated[
+        int, Option(min=0, help="The first `env_index`, for a factory that asks for one.")
+    ] = 0,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Play a run's checkpoint on new episodes."""
@@ -25,10 +28,13 @@ def evaluate(
 
     from pronk import evaluation
     from pronk.policy import load_policy
+    from pronk.runs.summary import summarize_info
 
     with redirect_stdout(sys.stderr):  # An environment's own prints would spoil the JSON.
         policy = load_policy(run, checkpoint)
-        report = evaluation.evaluate(policy, episodes, seed=seed, deterministic=deterministic)
+        report = evaluation.evaluate(
+            policy, episodes, seed=seed, deterministic=deterministic, first_index=first_index
+        )
     if as_json:
         print(json.dumps(report))
         return
@@ -38,5 +44,7 @@ def evaluate(
     print(
         f"Checkpoint {report['checkpoint']}, {report['episodes']} episodes: "
         f"return {report['return_mean']:.2f} with deviation {report['return_std']:.2f}, "
-        f"from {report['return_min']:g} to {report['return_max']:g}"
+        f"from {report['return_min']:g} to {report['return_max']:g}",
+        *summarize_info(report),
+        sep="; ",
     )

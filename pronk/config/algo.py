@@ -54,8 +54,6 @@ class AlgoConfig(Section):
     name: str
     gamma: Fraction = 0.99
     """The discount."""
-    reward_clip: Positive | None = None
-    """The loss sees rewards clipped to plus or minus this. Reported returns are never clipped."""
     unroll_steps: Count = 16
     """Steps of each environment in a chunk."""
     batch_steps: Count = 512
@@ -68,6 +66,8 @@ class AlgoConfig(Section):
     """The most batches by which the weights that made a step may be behind those that it trains."""
     lr: Schedule = 5e-4
     """The learning rate: a number, or a list of [trained steps, number]."""
+    value_lr_scale: Positive = 1.0
+    """Multiplies it for the layers that only the value uses. A policy exploits a slow critic."""
     max_grad_norm: Positive | None = 1.0
     """Gradients are scaled down to this norm, taken over all parameters together."""
     optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"
@@ -121,3 +121,5 @@ class ImpalaConfig(AlgoConfig):
     """Weight of the value's mean squared error in the loss."""
     entropy_weight: Schedule = 0.01
     """Weight of the entropy bonus: a number, or a list of [trained steps, number]."""
+    bounds_weight: NonNegative = 0.01
+    """Weight of a Box action's squared mean beyond its bounds, where clipping hides all signal."""

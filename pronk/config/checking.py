@@ -46,13 +46,16 @@ def _explain(error: ErrorDetails) -> str:
         case "missing":
             return f"{'env.id' if key == 'env' else key} is required"
         case "model_type":
-            inside = next(name for name, _ in config_fields() if name.startswith(key))
+            keys = (name for name, _ in config_fields() if name.startswith(key))
+            inside = next(keys, f"{key}.encoder")  # The sections in model.parts have no fixed keys.
             return f"{key} is a section, so it can't be {given!r}; set a key in it, like {inside}"
         case "literal_error":
             choices = error["ctx"]["expected"].split("'")[1::2]
             return f"{key} {problem}, not {given!r}{suggest(str(given), choices)}"
         case "tuple_type":
             return f"{key} should be a list in square brackets, not {given!r}"
+        case "value_error" if ", not " in problem:
+            return f"{key} {problem}"
         case "value_error" if not problem.startswith("should"):
             return problem  # A rule over several keys, which names them itself.
     return (

@@ -1,10 +1,11 @@
 """The `env` section."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue
 
-from pronk.config.section import Count, Fraction, Section, Whole
+from pronk.config.component import Component, one_of
+from pronk.config.section import Count, Fraction, Positive, Section, Whole
 
 
 class AtariConfig(Section):
@@ -30,6 +31,15 @@ class AtariConfig(Section):
     """Emulator frames after which a game is truncated."""
 
 
+def _by_key(given: Any) -> Any:
+    if isinstance(given, list | tuple) and all(isinstance(key, str) for key in given):
+        return dict.fromkeys(given, "last")
+    return given
+
+
+InfoKeys = Annotated[dict[str, Literal["last", "mean", "sum", "max"]], BeforeValidator(_by_key)]
+
+
 class EnvConfig(Section):
     """The environment."""
 
@@ -37,4 +47,12 @@ class EnvConfig(Section):
     """A Gymnasium id, `module:Id-v0`, or `module:callable`. The working directory is importable."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for the environment."""
+    wrappers: tuple[Annotated[Component, one_of()], ...] = ()
+    """Gymnasium wrappers as `module:name`, innermost first. A loaded policy doesn't have them."""
+    metrics: InfoKeys = Field(default_factory=dict)
+    """Keys of `info` to log: a list, or each with its episode's `last`, `mean`, `sum` or `max`."""
+    step_timeout_seconds: Positive | None = 60.0
+    """An actor whose environment takes longer over a step exits, to be replaced. null is never."""
+    reset_timeout_seconds: Positive | None = 600.0
+    """The same for making or resetting one."""
     atari: AtariConfig = AtariConfig()

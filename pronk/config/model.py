@@ -1,27 +1,55 @@
 """The `model` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
+from pydantic import Field, model_validator
+
+from pronk.config.component import Component, one_of
 from pronk.config.section import AnyCase, Count, Number, Positive, Section
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu"]
+EncoderName = Annotated[Component, one_of("auto", "mlp", "small", "nature", "resnet")]
 
 
-class ModelConfig(Section):
-    """The network: an encoder, shared by a policy head and a value head."""
+class EncoderConfig(Section):
+    """How observations become features."""
 
-    encoder: Annotated[Literal["auto", "mlp", "small", "nature", "resnet"], AnyCase] = "auto"
+    encoder: EncoderName = Component(name="auto")
     """`auto` is `nature` for images of 64 pixels or more, `small` from 22, and otherwise `mlp`."""
     convolutions: tuple[tuple[Count, Count, Count], ...] | None = None
     """[channels, kernel, stride] of each convolution, in place of those of `small` or `nature`."""
     resnet_channels: tuple[Count, ...] = (16, 32, 32)
     """Channels in each stage of `resnet`."""
     layers: tuple[Count, ...] | None = None
-    """The encoder's dense layers; null is [64, 64] for `mlp`, [512] for `nature`, else [256]."""
+    """Dense layers after it; null is [64, 64] for `mlp`, [512] for `nature`, [256] for the other
+    two, and none for your own or under `parts`."""
+
+
+class GTrXLConfig(Section):
+    """The gated transformer."""
+
+    layers: Count = 1
+    """Blocks of attention and feed-forward layers."""
+    heads: Count = 4
+    """Attention heads, which share `model.core_size` equally."""
+    memory_steps: Count = 32
+    """How many earlier steps each block can attend to."""
+
+
+class ModelConfig(EncoderConfig):
+    """The network: encoders, a core that may remember, a policy head and a value head."""
+
+    parts: dict[str, EncoderConfig] = Field(default_factory=dict)
+    """For a part of the observation, by name: its own `encoder`, `convolutions` and `layers`."""
     activation: Annotated[Activation, AnyCase] | None = None
-    """After each hidden layer; null is `tanh` for `mlp`, else `relu`."""
-    core: Annotated[Literal["none"], AnyCase] = "none"
+    """After each hidden layer; null is `relu` with convolutions, else `tanh`."""
+    core: Annotated[Component, one_of("none", "lstm", "gru", "gtrxl")] = Component(name="none")
     """The policy's memory between steps."""
+    core_size: Count = 64
+    """Its width."""
+    gtrxl: GTrXLConfig = GTrXLConfig()
+    shared: bool = True
+    """The value has the policy's encoder and core, and not ones of its own."""
     policy_layers: tuple[Count, ...] = ()
     """Dense layers that only the policy uses."""
     value_layers: tuple[Count, ...] = ()
@@ -29,8 +57,17 @@ class ModelConfig(Section):
     initial_log_std: Number = 0.0
     """For Box actions: the log deviation at the start, on a scale where the bounds are -1 and 1."""
     normalize_observations: bool = False
-    """Standardise each feature or pixel by its running mean and deviation."""
+    """Standardise each number, pixel and element of a one-hot by its running mean and deviation."""
     observation_clip: Positive = 5.0
     """The most deviations from its mean that a standardised feature can be."""
     normalize_values: bool = False
     """Learn values in units of their targets' running deviation, whatever the rewards' scale."""
+
+    @model_validator(mode="after")
+    def _check_pieces(self) -> Self:
+        for piece in (self.core, self.encoder, *(part.encoder for part in self.parts.values())):
+            if piece.settings and ":" not in piece.name:
+                raise ValueError(f"{piece.name} takes its settings from the other keys of `model`")
+        if self.core.name == "gtrxl" and self.core_size % self.gtrxl.heads:
+            raise ValueError("model.core_size should be a multiple of model.gtrxl.heads")
+        return self

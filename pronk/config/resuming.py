@@ -15,6 +15,7 @@ _FIXED = (
     "env.atari.full_action_space",
     "algo.name",
     "algo.optimizer",
+    "connectors.",
     "model.",
 )
 

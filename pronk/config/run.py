@@ -3,12 +3,16 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from pronk.config.algo import ImpalaConfig
+from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
 from pronk.config.section import AnyCase, Count, NonNegative, Number, Positive, Section, Whole
+
+# To Helm, null means "forget this value". It also reads a bare `off` as false.
+_MayBeOff = BeforeValidator(lambda given: None if given is False or given == "off" else given)
 
 
 class ActorsConfig(Section):
@@ -18,6 +22,8 @@ class ActorsConfig(Section):
     """Processes that `pronk train` starts; null fits them to the cores and to `algo.max_lag`."""
     envs_per_actor: Count = 16
     """Environments in each, whose inference is one batch."""
+    patience_seconds: Positive | None = 600.0
+    """The run fails once actors have kept failing, and sent nothing, for this long."""
 
 
 class LearnerConfig(Section):
@@ -32,13 +38,13 @@ class LearnerConfig(Section):
 
 
 class StopConfig(Section):
-    """The first of these that is reached ends the run. null turns one off."""
+    """The first of these that is reached ends the run. null or `off` turns one off."""
 
-    steps: Count | None = None
+    steps: Annotated[Count | None, _MayBeOff] = None
     """Environment steps received."""
-    seconds: Positive | None = None
+    seconds: Annotated[Positive | None, _MayBeOff] = None
     """Time spent training, summed over resumes."""
-    return_mean: Number | None = None
+    return_mean: Annotated[Number | None, _MayBeOff] = None
     """Mean return over a full `metrics.return_window`."""
 
 
@@ -64,6 +70,7 @@ class Config(Section):
     """All that defines a run."""
 
     env: EnvConfig
+    connectors: ConnectorsConfig = ConnectorsConfig()
     algo: ImpalaConfig = ImpalaConfig()
     model: ModelConfig = ModelConfig()
     actors: ActorsConfig = ActorsConfig()

@@ -1,21 +1,27 @@
 """Atari games on ale-py's vector environment, with the DeepMind preprocessing."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 
-from pronk.config.env import AtariConfig
-from pronk.envs.interface import Step
-from pronk.spaces import Array, Spaces
+from pronk.config.env import EnvConfig
+from pronk.envs.calls import Calls
+from pronk.envs.native import NativeEnvs
+from pronk.spaces import Array
 
 
-class AtariEnvs:
+class AtariEnvs(NativeEnvs):
     """Gives raw rewards and whole games, with a lost life as a termination that resets nothing."""
 
-    def __init__(self, game: str, config: AtariConfig, count: int, threads: int) -> None:
+    def __init__(self, game: str, env: EnvConfig, count: int, threads: int, calls: Calls) -> None:
+        config = env.atari
         ALEInterface.setLoggerMode(LoggerMode.Error)
-        self._env = AtariVectorEnv(
+        games = AtariVectorEnv(
             game,
             count,
             num_threads=min(threads, count),
@@ -35,34 +41,15 @@ class AtariEnvs:
             reward_clipping=False,
             episodic_life=False,
         )
-        self.spaces = Spaces.checked(
-            self._env.single_observation_space, self._env.single_action_space, stacked=True
-        )
+        super().__init__(games, env.metrics, calls)
+        self.spaces = replace(self.spaces, stacked=True)
         self._terminal_on_life_loss = config.terminal_on_life_loss
-        self._finished = np.zeros(count, bool)
-        self._lives = np.zeros(count, np.int32)
+        self._lives = np.zeros(count, np.int32)  # No game loses a life on its first step.
 
-    def reset(self, seeds: Array) -> Array:
-        observations: Array
-        observations, info = self._env.reset(seed=seeds)
-        self._finished, self._lives = np.zeros_like(self._finished), info["lives"].copy()
-        return observations
+    def _seed(self, seeds: Array) -> Any:
+        return seeds
 
-    def step(self, actions: Array) -> Step:
-        observations, rewards, terminated, truncated, info = self._env.step(actions)
-        dummy, self._finished = self._finished, terminated | truncated
-        if self._terminal_on_life_loss:
-            terminated = terminated | ((info["lives"] < self._lives) & ~dummy)
-            self._lives = info["lives"].copy()
-        return Step(
-            observations=observations,
-            rewards=rewards,
-            terminated=terminated,
-            truncated=truncated,
-            reset=dummy,
-            valid=~dummy,
-            finished=self._finished,
-        )
-
-    def close(self) -> None:
-        self._env.close()
+    def _ends_return(self, terminated: Array, valid: Array, info: Mapping[str, Any]) -> Array:
+        before, self._lives = self._lives, info["lives"].copy()
+        lost = (self._lives < before) & valid
+        return terminated | lost if self._terminal_on_life_loss else terminated

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-from pronk.spaces import Array, Spaces
+from pronk.nesting import Parts
+from pronk.spaces import Array, EnvSpaces
 
 
 class Step(NamedTuple):
@@ -11,7 +12,7 @@ class Step(NamedTuple):
     The arrays may be overwritten by the next step.
     """
 
-    observations: Array
+    observations: Parts
     rewards: Array
     terminated: Array
     truncated: Array
@@ -19,16 +20,19 @@ class Step(NamedTuple):
     valid: Array
     finished: Array
     """A whole episode ended, which a lost life doesn't mean."""
+    info: Array
+    """[N, K]: the episode's value so far of each of `env.metrics`, or NaN for none."""
 
 
 class Envs(Protocol):
     """N environments that reset themselves."""
 
-    spaces: Spaces
+    spaces: EnvSpaces
+    """Only after `reset` is it known whether `info` has an action mask."""
 
-    def reset(self, seeds: Array) -> Array:
+    def reset(self, seeds: Array) -> Parts:
         """Starts all of them, with a seed each, and returns their observations."""
 
-    def step(self, actions: Array) -> Step: ...
+    def step(self, actions: Parts) -> Step: ...
 
     def close(self) -> None: ...

@@ -1,18 +1,13 @@
 """Finds what an `env.id` names."""
 
 import importlib
-import sys
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from collections.abc import Iterable
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
+from pronk.components import Factory, callables, import_module
 from pronk.errors import InputError, suggest
-
-Factory = Callable[..., Any]
 
 
 def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:
@@ -20,11 +15,11 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
     module_name, _, name = env_id.rpartition(":")
     near = list(also_suggest)
     if module_name:
-        module = _import(module_name)
+        module = import_module("env.id", module_name)
         factory: Factory | None = getattr(module, name, None)
         if callable(factory):
             return factory
-        near += [f"{module_name}:{key}" for key, value in vars(module).items() if callable(value)]
+        near += callables(module)
     if (spec := _registered(name)) is None:
         importlib.import_module("ale_py")  # This registers the Atari games.
         spec = _registered(name)
@@ -52,16 +47,3 @@ def _registered(name: str) -> EnvSpec | None:
     if version is not None:
         return None
     return gymnasium.registry.get(f"{name}-v{find_highest_version(namespace, base)}")
-
-
-def _import(module_name: str) -> ModuleType:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        return importlib.import_module(module_name)
-    except Exception as error:
-        local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != module_name]
-        raise InputError(
-            f"env.id: can't import {module_name!r}: {type(error).__name__}: {error}"
-            f"{suggest(module_name, local)}"
-        ) from error

@@ -1,42 +1,81 @@
 """Makes the fastest batch of environments that is exact at the end of an episode."""
 
+import inspect
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, VectorEnv
 
+from pronk.components import Factory, build
 from pronk.config.env import AtariConfig, EnvConfig
+from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
-from pronk.envs.lookup import Factory, atari_game, find_env
+from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.native import NativeEnvs
 from pronk.errors import InputError, PronkError
 
+_INDEX = "env_index"
 
-def make_envs(config: EnvConfig, count: int, threads: int = 1) -> Envs:
-    """`count` copies of the environment, on at most `threads` threads."""
-    found = find_env(config.id)
+
+def make_envs(
+    config: EnvConfig,
+    count: int,
+    threads: int = 1,
+    first_index: int = 0,
+    calls: Calls | None = None,
+) -> Envs:
+    """`count` copies of the environment, on at most `threads` threads.
+
+    A factory with the parameter `env_index` gets numbers from `first_index` on.
+    """
+    found, calls = find_env(config.id), calls or Calls()
     if game := atari_game(found):
-        if config.kwargs:
-            raise InputError("Atari games take their settings from env.atari, not from env.kwargs")
+        if config.kwargs or config.wrappers:
+            raise InputError(
+                "Atari games take their settings from env.atari, and no env.kwargs or env.wrappers"
+            )
         from pronk.envs.atari import AtariEnvs
 
-        return AtariEnvs(game, config.atari, count, threads)
+        return AtariEnvs(game, config, count, threads, calls)
     if config.atari != AtariConfig():
         raise InputError(f"env.atari is for Atari games, and {config.id} is not one")
+
+    def single(i: int) -> gymnasium.Env[Any, Any]:
+        return _single(found, config, {_INDEX: first_index + i} if indexed else {})
+
     try:
-        return _native(found, config.kwargs, count) or LoopedEnvs(
-            [_single(found, config.kwargs) for _ in range(count)]
-        )
+        calls.begin("reset")
+        indexed = _wants_index(found)
+        vector = None if indexed or config.wrappers else _vector(found, config.kwargs, count)
+        if vector is not None:
+            return NativeEnvs(vector, config.metrics, calls)
+        return LoopedEnvs(single, count, config.metrics, calls)
     except PronkError:
         raise
     except Exception as error:
         cause = str(error).partition(" was raised from the environment creator")[0]
+        if "MuJoCo is not installed" in cause:
+            cause = "it needs the `mujoco` extra; in a checkout, run pip install '.[mujoco]'"
         raise InputError(f"can't make {config.id}: {type(error).__name__}: {cause}") from error
+    finally:
+        calls.end()
 
 
-def _native(found: EnvSpec | Factory, kwargs: dict[str, Any], count: int) -> NativeEnvs | None:
+def _wants_index(found: EnvSpec | Factory) -> bool:
+    factory = found.entry_point if isinstance(found, EnvSpec) else found
+    if isinstance(factory, str):
+        factory = load_env_creator(factory)
+    with suppress(ValueError):  # A built-in may have no signature.
+        return factory is not None and _INDEX in inspect.signature(factory).parameters
+    return False
+
+
+def _vector(
+    found: EnvSpec | Factory, kwargs: dict[str, Any], count: int
+) -> VectorEnv[Any, Any, Any] | None:
     if not isinstance(found, EnvSpec) or not found.vector_entry_point or found.additional_wrappers:
         return None
     try:
@@ -46,17 +85,27 @@ def _native(found: EnvSpec | Factory, kwargs: dict[str, Any], count: int) -> Nat
             raise
         return None  # The single form may take arguments that the vector form doesn't.
     if env.metadata.get("autoreset_mode") in (AutoresetMode.NEXT_STEP, "NextStep"):
-        return NativeEnvs(env)
+        return env
     env.close()
     if found.entry_point is None:
         raise InputError(f"{found.id} has only a vector form, and that lacks next-step autoreset")
     return None
 
 
-def _single(found: EnvSpec | Factory, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+def _single(
+    found: EnvSpec | Factory, config: EnvConfig, index: dict[str, int]
+) -> gymnasium.Env[Any, Any]:
+    kwargs: dict[str, Any] = {**config.kwargs, **index}
     if isinstance(found, EnvSpec):
-        return gymnasium.make(found, **{"disable_env_checker": True, **kwargs})
-    env = found(**kwargs)
+        env = gymnasium.make(found, **{"disable_env_checker": True, **kwargs})
+    else:
+        env = found(**kwargs)
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"env.id should give a gymnasium.Env, and gave a {type(env).__name__}")
+    try:
+        for wrapper in config.wrappers:
+            env = build("env.wrappers", wrapper, {}, env)
+    except InputError:
+        env.close()
+        raise
     return env

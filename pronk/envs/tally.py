@@ -13,6 +13,7 @@ class Finished(NamedTuple):
     envs: Array
     returns: Array
     lengths: Array
+    info: Array
 
 
 class EpisodeTally:
@@ -22,8 +23,8 @@ class EpisodeTally:
         self._running = np.zeros((envs, 2))
         self._latest_returns = np.full(envs, np.nan)
 
-    def add(self, rewards: Array, valid: Array, finished: Array) -> Finished:
-        """Takes the next steps, each column [T, N], and returns the episodes that ended in them."""
+    def add(self, rewards: Array, valid: Array, finished: Array, info: Array) -> Finished:
+        """Takes the next steps, each column [T, N, ...], and returns the episodes that they end."""
         gains = np.stack([np.where(valid, rewards, 0.0), valid], axis=-1)
         totals = self._running + gains.cumsum(axis=0)
 
@@ -39,7 +40,8 @@ class EpisodeTally:
         self._running[envs[last]] -= at_ends[last]
         self._latest_returns[envs[last]] = episodes[last, 0]
         order = np.argsort(times, kind="stable")
-        return Finished(envs[order], episodes[order, 0], episodes[order, 1].astype(np.int64))
+        returns, lengths = episodes[order].T
+        return Finished(envs[order], returns, lengths.astype(np.int64), info[times, envs][order])
 
     @property
     def latest_return_mean(self) -> float | None:

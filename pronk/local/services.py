@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from pronk.service.security import TOKEN_VARIABLE, Security, read_token
 
 _MOST_FRUITLESS_LIVES = 3
 _ACTOR_NICENESS = 5
+_SECONDS_TO_CHECKPOINT = 120
 
 
 @dataclass
@@ -80,7 +82,13 @@ class LocalServices:
             place.service, place.steps_at_start = place.start(), env_steps
 
     def close(self) -> None:
-        self._group.close()
+        try:
+            self.learner.process.terminate()
+            self.learner.process.wait(_SECONDS_TO_CHECKPOINT)
+        except subprocess.TimeoutExpired:
+            self._warn("the learner doesn't stop; the work since its last checkpoint will be lost")
+        finally:
+            self._group.close()
         forget_token(self.address)
         self._ports.close()
 

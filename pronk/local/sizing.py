@@ -15,11 +15,9 @@ class Sizing(NamedTuple):
 def fit_to_cores(config: Config, spaces: Spaces, cores: int) -> Sizing:
     """Fills in whichever of `actors.count` and `learner.threads` the config leaves open."""
     # Training convolutions costs about as much as acting. A small MLP gains nothing from threads.
-    learner_threads = config.learner.threads or (
-        1 if spaces.channel_axis is None else max(1, cores // 2)
-    )
+    learner_threads = config.learner.threads or (max(1, cores // 2) if spaces.has_images else 1)
     spare = max(1, cores - learner_threads)
     # One more actor takes up the time for which the learner waits.
     actors = config.actors.count or max(1, min(spare + 1, cores, config.most_busy_actors))
-    actor_threads = 1 if spaces.channel_axis is None else max(1, spare // actors)
+    actor_threads = max(1, spare // actors) if spaces.has_images else 1
     return Sizing(actors, actor_threads, learner_threads)

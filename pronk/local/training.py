@@ -15,10 +15,9 @@ from typing import Any
 import grpc
 
 from pronk.cores import usable_cores
-from pronk.envs.making import make_envs
 from pronk.errors import InputError, RunError
 from pronk.local.display import Display
-from pronk.local.resolving import resolve_config
+from pronk.local.resolving import probe_spaces, resolve_config
 from pronk.local.services import LocalServices
 from pronk.local.sizing import fit_to_cores
 from pronk.runs.directory import RunDirectory
@@ -55,8 +54,7 @@ def train(
     """
     what = os.fspath(what)
     config = resolve_config(what, overrides)
-    with closing(make_envs(config.env, 1)) as envs:  # Refuse a bad one before anything starts.
-        sizing = fit_to_cores(config, envs.spaces, usable_cores())
+    sizing = fit_to_cores(config, probe_spaces(config.env), usable_cores())
     with (
         _run_directory(what, run_dir) as directory,
         closing(Display(config.stop, quiet)) as display,

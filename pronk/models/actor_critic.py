@@ -1,75 +1,75 @@
-"""A policy and a value function on one encoder."""
+"""A policy and a value function, on one trunk or on one each."""
 
-import math
-from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import torch
-from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from pronk.batch import Batch
 from pronk.config.model import ModelConfig
-from pronk.distributions import Categorical, Distribution, Gaussian
-from pronk.models.encoders import Encoder, build_encoder
+from pronk.distributions import Joint
+from pronk.models.actions import ActionLayout
 from pronk.models.inputs import Inputs
-from pronk.models.layers import dense, orthogonal
+from pronk.models.trunk import Trunk
 from pronk.models.value_scale import ValueScale
-from pronk.spaces import Spaces
+from pronk.spaces import MASK, Spaces
+from pronk.tensors import Tensors
 
 
 class Unroll(NamedTuple):
     """What the network makes of T steps of B environments."""
 
-    policy: Distribution
+    policy: Joint
     values: Tensor
     next_values: Tensor
     """Of observation t + 1, without gradients."""
 
 
 class ActorCritic(nn.Module):
-    """Takes observations as the environment gives them."""
+    """Takes observations as the connectors give them. Its state is empty without a core."""
+
+    reward_unit: Tensor
+    """The raw reward that 1 in the loss's rewards, and so in the values, stands for."""
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
-        encoder = build_encoder(config, spaces)
         self.inputs = Inputs(config, spaces)
-        self.encoder = encoder.module
-        self.distribution: Callable[[Tensor], Distribution]
-        if isinstance(spaces.action, Discrete):
-            self.policy_head = _head(encoder, config.policy_layers, int(spaces.action.n), gain=0.01)
-            self.distribution = Categorical
-        else:
-            elements = math.prod(spaces.action.shape)
-            self.policy_head = _head(encoder, config.policy_layers, elements, gain=0.01)
-            self.policy_head.append(_WithLogStd(elements, config.initial_log_std))
-            self.distribution = Gaussian
-        self.value_head = _head(encoder, config.value_layers, 1, gain=0.1)
+        self.trunk = Trunk(config, self.inputs, "")
+        self.value_trunk = None if config.shared else Trunk(config, self.inputs, "value_")
+        self.distribution = ActionLayout(spaces, config.initial_log_std)
+        self.policy_head = self.trunk.head(config.policy_layers, self.distribution.width, gain=0.01)
+        self.value_head = self.trunk.head(config.value_layers, 1, gain=0.1)
         self.value_scale = ValueScale()
+        self.register_buffer("reward_unit", torch.ones(()))
+        self.state_shapes = {
+            **self.trunk.state_shapes,
+            **(self.value_trunk or self.trunk).state_shapes,
+        }
         self._normalize_values = config.normalize_values
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
 
-    def policy(self, observations: Tensor) -> Tensor:
-        """The parameters [B, P] of each observation's `distribution`."""
-        parameters: Tensor = self.policy_head(self._features(observations))
-        return parameters
+    def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        """The parameters [B, P] of each observation's `distribution`, and the next state."""
+        inputs = self.inputs.forward(observations)
+        features, after = self.trunk.step(inputs, state)
+        if state and self.value_trunk:  # The learner will need the value's state too.
+            after |= self.value_trunk.step(inputs, state)[1]
+        return self._parameters_of(features, observations.get(MASK)), after
 
-    def value(self, observations: Tensor) -> Tensor:
+    def value(self, observations: Tensors, state: Tensors) -> Tensor:
         """The value [B] of each observation."""
-        values: Tensor = self.value_scale(self.value_head(self._features(observations)))
-        return values.squeeze(-1)
+        features, _ = (self.value_trunk or self.trunk).step(self.inputs(observations), state)
+        return self._values(features)
 
-    def unroll(self, observations: Tensor) -> Unroll:
-        """Takes [T + 1, B, ...]. The last row is only bootstrapped from."""
-        features = self._features(observations[:-1].flatten(0, 1))
-        steps = (len(observations) - 1, -1)
-        values = self.value_scale(self.value_head(features)).view(steps)
-        with torch.no_grad():
-            next_values = torch.cat([values[1:], self.value(observations[-1]).unsqueeze(0)])
-        policy = self.distribution(self.policy_head(features).unflatten(0, steps))
-        return Unroll(policy, values, next_values)
+    def unroll(self, batch: Batch) -> Unroll:
+        """A truncation's final observation comes before the reset, so it is valued with memory."""
+        inputs = self.inputs({n: x[:-1].flatten(0, 1) for n, x in batch.observations.items()})
+        last = self.inputs({name: x[-1] for name, x in batch.observations.items()})
+        given = inputs, last, batch.reset, {name: x[0] for name, x in batch.state.items()}
+        features = self.trunk.unroll(*given)
+        values = self._values(self.value_trunk.unroll(*given) if self.value_trunk else features)
+        mask = batch.observations[MASK][:-1] if MASK in batch.observations else None
+        policy = self.distribution(self._parameters_of(features[:-1], mask))
+        return Unroll(policy, values[:-1], values[1:].detach())
 
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
         """Lets the value's scale follow an update's targets, if the config asks for that."""
@@ -78,31 +78,21 @@ class ActorCritic(nn.Module):
             self.value_scale.follow(batch.mean(targets), batch.variance(targets), output_layer)
 
     def hidden_weights(self) -> list[str]:
-        """The names of all matrices and kernels but the two output layers'."""
+        """The names of all matrices and kernels but the output layers'."""
         return [
             f"{name}.weight"
             for name, module in self.named_modules()
-            if isinstance(module, nn.Linear | nn.Conv2d) and not name.endswith(".output")
+            if isinstance(module, nn.Linear | nn.Conv2d) and not name.endswith("head.output")
         ]
 
-    def _features(self, observations: Tensor) -> Tensor:
-        features: Tensor = self.encoder(self.inputs(observations))
-        return features
+    def value_only_parameters(self) -> list[str]:
+        """The names of those that the policy doesn't use."""
+        return [name for name, _ in self.named_parameters() if name.startswith("value_")]
 
+    def _parameters_of(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        outputs = self.policy_head.forward(features)
+        return outputs if mask is None else self.distribution.masked(outputs, mask)
 
-def _head(encoder: Encoder, layers: Sequence[int], outputs: int, gain: float) -> nn.Sequential:
-    widths = [encoder.features, *layers]
-    head = nn.Sequential(*dense(widths, encoder.activation))
-    head.add_module("output", orthogonal(nn.Linear(widths[-1], outputs), gain))
-    return head
-
-
-class _WithLogStd(nn.Module):
-    """Appends learned log deviations, the same for all observations, to the means."""
-
-    def __init__(self, elements: int, initial: float) -> None:
-        super().__init__()
-        self.log_std = nn.Parameter(torch.full((elements,), initial))
-
-    def forward(self, means: Tensor) -> Tensor:
-        return torch.cat([means, self.log_std.expand_as(means)], dim=-1)
+    def _values(self, features: Tensor) -> Tensor:
+        values: Tensor = self.value_scale(self.value_head(features))
+        return values.squeeze(-1)

@@ -1,79 +1,107 @@
-"""From observations as an environment gives them to the floats that an encoder takes."""
+"""From each part of an observation to the floats that an encoder takes."""
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
-from pronk.spaces import Spaces
+from pronk.models.moments import RunningMoments
+from pronk.models.one_hot import OneHot
+from pronk.spaces import MASK, Spaces, is_choice, shape_of
+from pronk.tensors import Tensors
 
-# Added to a variance, so that a constant feature stays finite. A pixel's is (5 levels) squared,
+# Added to a variance, so that a constant feature stays finite. A pixel's is (2% of white) squared,
 # or the faintest flicker in a still background would be as loud as anything on the screen.
 _FEATURE_VARIANCE_FLOOR = 1e-8
-_PIXEL_VARIANCE_FLOOR = 25.0
+_PIXEL_VARIANCE_FLOOR = (5 / 255) ** 2
 
 
 class Inputs(nn.Module):
-    """Makes float32 with an image's channels last; scales pixels to 0..1, or standardises.
-
-    The running statistics are buffers, so they go wherever the weights go. Only `observe` changes
-    them. The frames of a stack share theirs.
-    """
-
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-    gain: Tensor
-    offset: Tensor
+    """Makes float32 of every part but the action mask. Only `observe` changes the statistics."""
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
-        self._spaces = spaces
-        self._pixels = spaces.channel_axis is not None and spaces.observation.dtype == np.uint8
+        names = [name for name in spaces.observations if name != MASK] or [MASK]
+        self._parts = {name: _Part(config, spaces, name) for name in names}
+        self.parts = nn.ModuleList(self._parts.values())  # A part's name may not suit a module.
+        self.shapes = {name: part.shape for name, part in self._parts.items()}
+        """Of one input of each part. An image's is (channels, height, width)."""
+        self.images = [name for name in names if spaces.image_axes(name)]
+
+    def forward(self, observations: Tensors) -> Tensors:
+        """Takes [B, ...], and leaves it unchanged."""
+        return {name: part.forward(observations[name]) for name, part in self._parts.items()}
+
+    def observe(self, observations: Tensors, valid: Tensor) -> None:
+        """Adds the `valid` [T, B] ones of `observations` [T + 1, B, ...] to the statistics."""
+        for name, part in self._parts.items():
+            part.observe(observations[name][:-1].flatten(0, 1), valid.flatten())
+
+
+class _Part(nn.Module):
+    """Makes one-hots of choices, and scales pixels to 0..1; or standardises all of them.
+
+    The frames of a stack share their statistics.
+    """
+
+    gain: Tensor
+    offset: Tensor
+
+    def __init__(self, config: ModelConfig, spaces: Spaces, name: str) -> None:
+        super().__init__()
+        leaf = spaces.observations[name]
+        self._axes, self._stacked = spaces.image_axes(name), name in spaces.stacked
+        one_hot = OneHot(leaf) if is_choice(leaf) else None
+        self.one_hot, self._encode = one_hot, one_hot.forward if one_hot else None
+        self._given = (one_hot.width,) if one_hot else shape_of(leaf)
+        self._rearranges = bool(self._axes) or len(self._given) != 1
+        self._white = None
+        if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8:
+            self._white = max(1.0, float(leaf.high.max()))
         self._clip = config.observation_clip if config.normalize_observations else None
+
+        shape = tuple(self._arranged(torch.empty(1, *self._given)).shape[1:])
+        self.shape = (shape[2], *shape[:2]) if self._axes else shape
         if self._clip is not None:
-            shape = self._arranged(torch.empty(1, *spaces.observation.shape)).shape[1:]
-            counted = (*shape[:-1], 1) if spaces.stacked else shape
-            self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-            self.register_buffer("mean", torch.zeros(counted, dtype=torch.float64))
-            self.register_buffer("variance", torch.zeros(counted, dtype=torch.float64))
+            self.moments = RunningMoments(self._given[self._stacked :])
             self.register_buffer("offset", torch.zeros(shape))
-            self.register_buffer("gain", torch.full(shape, 1 / 255 if self._pixels else 1.0))
+            self.register_buffer("gain", torch.full(shape, 1 / (self._white or 1)))
 
     def forward(self, observations: Tensor) -> Tensor:
-        """Takes [B, ...], and leaves it unchanged."""
-        inputs = self._arranged(observations).contiguous()
-        inputs = inputs.to(torch.float32, copy=self._clip is not None)
+        if self._encode:
+            observations = self._encode(observations)
+        inputs = self._arranged(observations).contiguous() if self._rearranges else observations
+        floats = inputs.float()
         if self._clip is not None:
-            return inputs.sub_(self.offset).mul_(self.gain).clamp_(-self._clip, self._clip)
-        return inputs.mul_(1 / 255) if self._pixels else inputs
+            inputs = floats - self.offset if floats is inputs else floats.sub_(self.offset)
+            inputs.mul_(self.gain).clamp_(-self._clip, self._clip)
+        else:
+            inputs = floats.mul_(1 / self._white) if self._white else floats
+        # This only relabels the axes: torch's convolutions then run channels-last.
+        return inputs.movedim(3, 1) if self._axes else inputs
 
     @torch.no_grad()
     def observe(self, observations: Tensor, valid: Tensor) -> None:
-        """Adds the `valid` [B] ones of `observations` [B, ...] to the running statistics."""
         if self._clip is None:
             return
-        values = self._arranged(observations[:, -1:] if self._spaces.stacked else observations)
+        if self._encode:
+            observations = self._encode(observations)
+        frames = observations[:, -1] if self._stacked else observations
         # Pixels are small whole numbers, for which float32 is precise enough and twice as fast.
-        values = values.to(torch.float32 if self._pixels else torch.float64, copy=True).flatten(1)
-        added = valid.sum()
-        weights = valid.to(values.dtype) / added.clamp(min=1)
-        mean = weights @ values
-        variance = weights @ values.sub_(mean).square_()
-
-        # Chan, Golub and LeVeque's rule for joining the moments of two samples.
-        self.count += added
-        share = added / self.count.clamp(min=1)
-        shift = mean.view_as(self.mean) - self.mean
-        self.mean += share * shift
-        self.variance *= 1 - share
-        self.variance += share * (variance.view_as(shift) + (1 - share) * shift.square())
-
-        floor = _PIXEL_VARIANCE_FLOOR if self._pixels else _FEATURE_VARIANCE_FLOOR
-        self.offset.copy_(self.mean)
-        self.gain.copy_((self.variance + floor).rsqrt())
+        self.moments.add(
+            frames.to(torch.float32 if self._white else torch.float64, copy=True), valid
+        )
+        floor = _PIXEL_VARIANCE_FLOOR * self._white**2 if self._white else _FEATURE_VARIANCE_FLOOR
+        gain = (self.moments.variance + floor).rsqrt()
+        for buffer, values in ((self.offset, self.moments.mean), (self.gain, gain)):
+            buffer.copy_(self._arranged(values.expand(1, *self._given))[0])
 
     def _arranged(self, observations: Tensor) -> Tensor:
-        if self._spaces.channel_axis == 0:
-            return observations.movedim(1, -1)
-        return observations if observations.ndim > 1 else observations.unsqueeze(1)
+        """An image as [B, H, W, channels], with a stack's frames among the channels."""
+        if not self._axes:
+            return observations if self._given else observations.unsqueeze(1)
+        axes = "B" + "K" * self._stacked + self._axes
+        order = [axes.index(axis) for axis in "BHWKC" if axis in axes]
+        images = observations.permute(order)
+        return images.flatten(3) if images.ndim > 3 else images.unsqueeze(3)

@@ -1,11 +1,13 @@
 """Initialised layers, from which encoders and heads are put together."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from pronk.config.model import Activation
 
@@ -18,6 +20,26 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
     "silu": nn.SiLU,
 }
+
+
+class Chain(nn.Sequential):
+    """Leaves out its layers' hooks, whose upkeep costs an actor more than a small layer does."""
+
+    def forward(self, given: Any) -> Tensor:
+        for layer in self._modules.values():
+            given = layer.forward(given)
+        return given  # type: ignore[no-any-return]
+
+
+@contextmanager
+def trying_out(module: nn.Module) -> Iterator[None]:
+    """For calls on made-up inputs, which must leave no mark on a module's statistics or modes."""
+    modes = {inner: inner.training for inner in module.modules()}
+    module.eval()
+    with torch.no_grad():
+        yield
+    for inner, mode in modes.items():
+        inner.training = mode
 
 
 def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:

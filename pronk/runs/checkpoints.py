@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _FOLDER = "checkpoints"
 _MANIFEST = "manifest.json"
-_PARTS = ("network", "optimizer")
+_PARTS = ("network", "training")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Checkpoint:
     spaces: Spaces
     progress: Progress
     network: Mapping[str, Array]
-    optimizer: Mapping[str, Array]
+    training: Mapping[str, Array]
+    """What only the learner needs: the state of the optimizer and of the batch connectors."""
     name: str = ""
     """Given when it is saved."""
 

@@ -84,7 +84,9 @@ class DiskStorage:
         with lock:
             while not _try_lock(lock.fileno()):
                 if time.monotonic() >= deadline:
-                    raise InputError(f"another learner is training in {self}")
+                    # Whoever waits expects the other to leave, so it is worth trying again.
+                    kind = RunError if wait_seconds else InputError
+                    raise kind(f"another learner is training in {self}")
                 time.sleep(0.1)
             yield
 

@@ -1,15 +1,15 @@
 """A run directory on object storage, which has no rename, append or lock."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import fsspec
 
-from pronk.errors import InputError, PronkError, RunError
+from pronk.errors import InputError, OutageError
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +28,13 @@ class ObjectStorage:
     """Gets its endpoint and keys as the fsspec driver does: from the environment, not the URL."""
 
     def __init__(self, url: str) -> None:
-        parts = urlsplit(url)
-        if parts.password or parts.query:
+        if re.search(r"://[^/]*:.*@|\?", url):
             raise InputError(
-                f"a {parts.scheme}:// run directory's URL can't hold a password or a query, which "
+                "a run directory's URL can't hold a password or a query, which "
                 "logs would show; give keys and endpoints in environment variables"
             )
         self._url = url.rstrip("/")
+        self._has_written = False
         self._segments: defaultdict[tuple[str, int], _Segment] = defaultdict(_Segment)
         try:
             self._files, self._root = fsspec.url_to_fs(
@@ -62,6 +62,7 @@ class ObjectStorage:
     def write(self, name: str, data: bytes) -> None:
         with self._doing("write", name):
             self._files.pipe_file(self._path(name), data)
+        self._has_written = True
 
     def create(self, name: str, data: bytes) -> bool:
         with self._doing("create", name):
@@ -86,7 +87,7 @@ class ObjectStorage:
         segment.data += lines
         try:
             self.write(f"{log_name}/{incarnation:06}-{segment.serial:08}.jsonl", segment.data)
-        except PronkError as error:
+        except OutageError as error:
             log.warning("%s", error)
             return
         if len(segment.data) >= _SEGMENT_BYTES:
@@ -105,11 +106,10 @@ class ObjectStorage:
 
     @contextmanager
     def _doing(self, verb: str, name: str) -> Iterator[None]:
-        """Each driver has exceptions of its own. A refusal or a missing bucket won't pass."""
+        """Each driver has exceptions of its own. Later on, even a refusal may be a key's expiry."""
         try:
             yield
         except Exception as error:
-            kind = (
-                InputError if isinstance(error, PermissionError | FileNotFoundError) else RunError
-            )
+            refused = isinstance(error, PermissionError | FileNotFoundError)
+            kind = InputError if refused and not self._has_written else OutageError
             raise kind(f"can't {verb} {self}/{name}: {error}") from error

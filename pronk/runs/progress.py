@@ -14,5 +14,6 @@ class Progress(BaseModel):
     episodes: int = 0
     recent_returns: list[float] = Field(default_factory=list)
     recent_lengths: list[int] = Field(default_factory=list)
+    recent_info: dict[str, list[float | None]] = Field(default_factory=dict)
     score: float | None = None
     """The mean return that decides stopping and the best checkpoint, if there is a fair one yet."""

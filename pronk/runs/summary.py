@@ -1,6 +1,12 @@
 """A metrics line in a few words."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+INFO = "info_"
+"""Goes before each of `env.metrics` in the logs."""
 
 _PARTS = (
     ("env_steps", "{:,.0f} steps"),
@@ -13,7 +19,21 @@ _PARTS = (
 def summarize(line: Mapping[str, float | None]) -> str:
     """Leaves out the values that the line doesn't have yet."""
     parts = [form.format(line[name]) for name, form in _PARTS if line.get(name) is not None]
-    return "  ".join([format_duration(line.get("seconds") or 0), *parts])
+    return "  ".join([format_duration(line.get("seconds") or 0), *parts, *summarize_info(line)])
+
+
+def summarize_info(line: Mapping[str, Any]) -> list[str]:
+    values = {key: x for key, x in sorted(line.items()) if key.startswith(INFO) and x is not None}
+    return [f"{key.removeprefix(INFO)} {value:.4g}" for key, value in values.items()]
+
+
+def mean_info(episodes: Mapping[str, Iterable[float | None]]) -> dict[str, float | None]:
+    """For each of `env.metrics`, the mean over those episodes that have a value for it."""
+    means: dict[str, float | None] = {}
+    for key, values in episodes.items():
+        given = [x for x in values if x is not None and not math.isnan(x)]
+        means[INFO + key] = fmean(given) if given else None
+    return means
 
 
 def format_duration(seconds: float) -> str:

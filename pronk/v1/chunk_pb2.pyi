@@ -24,7 +24,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class Chunk(_message.Message):
     """T consecutive steps of N environments, time-major, all taken with the same weights. T is the
     run's `algo.unroll_steps` and N its `actors.envs_per_actor`. A chunk has all that a loss needs,
-    so chunks can be mixed, split by environment, reordered or lost. Every number is finite.
+    so chunks can be mixed, split by environment, reordered or lost. Every tensor is finite.
 
     Step t acts on observation t. Unless it terminates, it truly led to observation t + 1, so a
     truncation is followed by the episode's final observation. A dummy step (`valid` false, `reset`
@@ -33,6 +33,69 @@ class Chunk(_message.Message):
     """
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ObservationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _tensor_pb2.Tensor: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _tensor_pb2.Tensor | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ActionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _tensor_pb2.Tensor: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _tensor_pb2.Tensor | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class StateEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _tensor_pb2.Tensor: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _tensor_pb2.Tensor | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     SEQUENCE_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
@@ -46,6 +109,8 @@ class Chunk(_message.Message):
     VALID_FIELD_NUMBER: _builtins.int
     EPISODES_FIELD_NUMBER: _builtins.int
     FETCH_SECONDS_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    RETURN_SO_FAR_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts an actor's chunks from 1. The learner ignores a number that it has had already."""
     fetch_seconds: _builtins.float
@@ -55,15 +120,15 @@ class Chunk(_message.Message):
         """The weights that chose the actions."""
 
     @_builtins.property
-    def observations(self) -> _tensor_pb2.Tensor:
-        """[T + 1, N, ...] in the observation space's type. For stacks of K frames it is [T + K, N, ...]:
-        the K frames of the first observation, then the newest frame of each later one.
+    def observations(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
+        """Each of `Spaces.inputs`, [T + 1, N, ...] in its own type. A stack of K frames is
+        [T + K, N, ...]: the K frames of the first observation, then the newest of each later one.
         """
 
     @_builtins.property
-    def actions(self) -> _tensor_pb2.Tensor:
-        """As sampled, before any offset, scaling or clipping: int64 [T, N] from 0 for a Discrete space,
-        float32 [T, N, elements] for a Box.
+    def actions(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
+        """Each of `Spaces.outputs`, [T, N, ...] as sampled, before any offset, scaling or clipping:
+        float32 for a Box, and otherwise int64 from 0.
         """
 
     @_builtins.property
@@ -84,7 +149,7 @@ class Chunk(_message.Message):
 
     @_builtins.property
     def reset(self) -> _tensor_pb2.Tensor:
-        """bool [T, N]: observation t + 1 is an episode's first. Only this clears a frame stack."""
+        """bool [T, N]: observation t + 1 is an episode's first. Only this clears stacks and state."""
 
     @_builtins.property
     def valid(self) -> _tensor_pb2.Tensor:
@@ -94,13 +159,25 @@ class Chunk(_message.Message):
     def episodes(self) -> Global___Episodes:
         """The whole episodes that ended in this chunk."""
 
+    @_builtins.property
+    def state(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
+        """float32 [1, N, ...]: the core's state that goes with the first observation, by name. For a
+        transformer that is its whole memory, which travels only here.
+        """
+
+    @_builtins.property
+    def return_so_far(self) -> _tensor_pb2.Tensor:
+        """float32 [1, N]: at the chunk's start, the sum of the raw rewards since the last termination or
+        truncation, each discounted by its age.
+        """
+
     def __init__(
         self,
         *,
         sequence: _builtins.int = ...,
         version: _version_pb2.Version | None = ...,
-        observations: _tensor_pb2.Tensor | None = ...,
-        actions: _tensor_pb2.Tensor | None = ...,
+        observations: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
+        actions: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
         log_probs: _tensor_pb2.Tensor | None = ...,
         rewards: _tensor_pb2.Tensor | None = ...,
         terminated: _tensor_pb2.Tensor | None = ...,
@@ -109,10 +186,12 @@ class Chunk(_message.Message):
         valid: _tensor_pb2.Tensor | None = ...,
         episodes: Global___Episodes | None = ...,
         fetch_seconds: _builtins.float = ...,
+        state: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
+        return_so_far: _tensor_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "rewards", b"rewards", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "log_probs", b"log_probs", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "rewards", b"rewards", "sequence", b"sequence", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -127,6 +206,7 @@ class Episodes(_message.Message):
     RETURNS_FIELD_NUMBER: _builtins.int
     LENGTHS_FIELD_NUMBER: _builtins.int
     LATEST_RETURN_MEAN_FIELD_NUMBER: _builtins.int
+    INFO_FIELD_NUMBER: _builtins.int
     latest_return_mean: _builtins.float
     """The mean, over the actor's environments, of each one's latest return; absent until all have
     one. Unlike the episodes that ended last, this doesn't favour the short ones.
@@ -139,16 +219,21 @@ class Episodes(_message.Message):
     def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The number of steps in each."""
 
+    @_builtins.property
+    def info(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each episode in turn, its value of each of the run's `env.metrics`, or NaN for none."""
+
     def __init__(
         self,
         *,
         returns: _abc.Iterable[_builtins.float] | None = ...,
         lengths: _abc.Iterable[_builtins.int] | None = ...,
         latest_return_mean: _builtins.float | None = ...,
+        info: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "latest_return_mean", b"latest_return_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "returns", b"returns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "returns", b"returns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__latest_return_mean: _TypeAlias = _typing.Literal["latest_return_mean"]  # noqa: Y015
     _WhichOneofArgType__latest_return_mean: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean"]  # noqa: Y015

@@ -58,18 +58,24 @@ class RegisterRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     """The version of this contract that the actor speaks. It is 1."""
+    slot: _builtins.int
+    """The slot that it had before, if any. It gets that again unless another actor has it."""
     def __init__(
         self,
         *,
         protocol_version: _builtins.int = ...,
+        slot: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_slot", b"_slot", "slot", b"slot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["protocol_version", b"protocol_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slot", b"_slot", "protocol_version", b"protocol_version", "slot", b"slot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__slot: _TypeAlias = _typing.Literal["slot"]  # noqa: Y015
+    _WhichOneofArgType__slot: _TypeAlias = _typing.Literal["_slot", b"_slot"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__slot) -> _WhichOneofReturnType__slot | None: ...
 
 Global___RegisterRequest: _TypeAlias = RegisterRequest  # noqa: Y015
 
@@ -82,10 +88,15 @@ class RegisterResponse(_message.Message):
     IDENTITY_FIELD_NUMBER: _builtins.int
     CONFIG_JSON_FIELD_NUMBER: _builtins.int
     WEIGHTS_ADDRESS_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     config_json: _builtins.str
     """The run's complete config, as a JSON object."""
     weights_address: _builtins.str
     """The weight store, as host:port, for grants that name no replica."""
+    slot: _builtins.int
+    """A small number, from 0, that no other actor has. Once all an actor's calls have closed, a new
+    actor may be given its slot, and its identity is then forgotten.
+    """
     @_builtins.property
     def identity(self) -> Global___Identity:
         """Who the actor is."""
@@ -96,10 +107,11 @@ class RegisterResponse(_message.Message):
         identity: Global___Identity | None = ...,
         config_json: _builtins.str = ...,
         weights_address: _builtins.str = ...,
+        slot: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "weights_address", b"weights_address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "slot", b"slot", "weights_address", b"weights_address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -308,6 +320,81 @@ class Finish(_message.Message):
 Global___Finish: _TypeAlias = Finish  # noqa: Y015
 
 @_typing.final
+class Failure(_message.Message):
+    """Why an actor is about to exit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    TRACEBACK_FIELD_NUMBER: _builtins.int
+    IS_BAD_INPUT_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    """Its machine's or pod's name."""
+    cause: _builtins.str
+    """In one line. The learner keeps the first 8,000 characters."""
+    traceback: _builtins.str
+    """The Python traceback, if that says more. The learner keeps the last 8,000 characters."""
+    is_bad_input: _builtins.bool
+    """Whether the config or the environment is at fault, so that trying again won't help."""
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        traceback: _builtins.str = ...,
+        is_bad_input: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "host", b"host", "is_bad_input", b"is_bad_input", "traceback", b"traceback"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Failure: _TypeAlias = Failure  # noqa: Y015
+
+@_typing.final
+class ReportFailureRequest(_message.Message):
+    """From a dying actor."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAILURE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def failure(self) -> Global___Failure:
+        """What happened."""
+
+    def __init__(
+        self,
+        *,
+        failure: Global___Failure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportFailureRequest: _TypeAlias = ReportFailureRequest  # noqa: Y015
+
+@_typing.final
+class ReportFailureResponse(_message.Message):
+    """The learner has heard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportFailureResponse: _TypeAlias = ReportFailureResponse  # noqa: Y015
+
+@_typing.final
 class GetStatusRequest(_message.Message):
     """Asks for the run's state."""
 
@@ -355,6 +442,7 @@ class GetStatusResponse(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     REPLICAS_FIELD_NUMBER: _builtins.int
+    ACTOR_FAILURE_FIELD_NUMBER: _builtins.int
     actors: _builtins.int
     """How many actors have a stream open."""
     replicas: _builtins.int
@@ -371,6 +459,10 @@ class GetStatusResponse(_message.Message):
     def advice(self) -> Global___Advice:
         """What limits the run's speed; absent until that has been measured."""
 
+    @_builtins.property
+    def actor_failure(self) -> Global___Failure:
+        """The latest that an actor has reported to this incarnation, if any."""
+
     def __init__(
         self,
         *,
@@ -379,10 +471,11 @@ class GetStatusResponse(_message.Message):
         metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         advice: Global___Advice | None = ...,
         replicas: _builtins.int = ...,
+        actor_failure: Global___Failure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "advice", b"advice", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "advice", b"advice", "metrics", b"metrics", "replicas", b"replicas", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "actors", b"actors", "advice", b"advice", "metrics", b"metrics", "replicas", b"replicas", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

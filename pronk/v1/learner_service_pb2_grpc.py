@@ -38,7 +38,7 @@ class LearnerServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.Register = channel.unary_unary(
+        self.Register = channel.unary_stream(
                 '/pronk.v1.LearnerService/Register',
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.RegisterRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.RegisterResponse.FromString,
@@ -47,6 +47,11 @@ class LearnerServiceStub:
                 '/pronk.v1.LearnerService/StreamChunks',
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksResponse.FromString,
+                _registered_method=True)
+        self.ReportFailure = channel.unary_unary(
+                '/pronk.v1.LearnerService/ReportFailure',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.FromString,
                 _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/pronk.v1.LearnerService/GetStatus',
@@ -64,6 +69,7 @@ class LearnerServiceServicer:
 
     def Register(self, request, context):
         """Gives an actor an identity and all that it needs to start. Each call makes a new identity.
+        There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
         """
@@ -87,6 +93,14 @@ class LearnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReportFailure(self, request, context):
+        """Takes an actor's last words. If actors keep failing and no chunk comes for
+        `actors.patience_seconds`, the learner ends the run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStatus(self, request, context):
         """Says how the run is going.
         """
@@ -97,7 +111,7 @@ class LearnerServiceServicer:
 
 def add_LearnerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Register': grpc.unary_unary_rpc_method_handler(
+            'Register': grpc.unary_stream_rpc_method_handler(
                     servicer.Register,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.RegisterRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.RegisterResponse.SerializeToString,
@@ -106,6 +120,11 @@ def add_LearnerServiceServicer_to_server(servicer, server):
                     servicer.StreamChunks,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksResponse.SerializeToString,
+            ),
+            'ReportFailure': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportFailure,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -138,7 +157,7 @@ class LearnerService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
+        return grpc.experimental.unary_stream(
             request,
             target,
             '/pronk.v1.LearnerService/Register',
@@ -171,6 +190,33 @@ class LearnerService:
             '/pronk.v1.LearnerService/StreamChunks',
             pronk_dot_v1_dot_learner__service__pb2.StreamChunksRequest.SerializeToString,
             pronk_dot_v1_dot_learner__service__pb2.StreamChunksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportFailure(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pronk.v1.LearnerService/ReportFailure',
+            pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,8 +37,9 @@ class LearnerServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> LearnerServiceAsyncStub: ...
-    Register: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.RegisterRequest, _learner_service_pb2.RegisterResponse]
+    Register: _grpc.UnaryStreamMultiCallable[_learner_service_pb2.RegisterRequest, _learner_service_pb2.RegisterResponse]
     """Gives an actor an identity and all that it needs to start. Each call makes a new identity.
+    There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
     """
@@ -54,6 +55,10 @@ class LearnerServiceStub:
     INVALID_ARGUMENT: a message is malformed; the details name the field.
     UNAVAILABLE: the learner is going down with the run unfinished; join again.
     """
+    ReportFailure: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]
+    """Takes an actor's last words. If actors keep failing and no chunk comes for
+    `actors.patience_seconds`, the learner ends the run.
+    """
     GetStatus: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]
     """Says how the run is going."""
 
@@ -66,8 +71,9 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Register: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.RegisterRequest, _learner_service_pb2.RegisterResponse]  # type: ignore[assignment]
+    Register: _aio.UnaryStreamMultiCallable[_learner_service_pb2.RegisterRequest, _learner_service_pb2.RegisterResponse]  # type: ignore[assignment]
     """Gives an actor an identity and all that it needs to start. Each call makes a new identity.
+    There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
     """
@@ -82,6 +88,10 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     FAILED_PRECONDITION: the actor's spaces are not the run's.
     INVALID_ARGUMENT: a message is malformed; the details name the field.
     UNAVAILABLE: the learner is going down with the run unfinished; join again.
+    """
+    ReportFailure: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]  # type: ignore[assignment]
+    """Takes an actor's last words. If actors keep failing and no chunk comes for
+    `actors.patience_seconds`, the learner ends the run.
     """
     GetStatus: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]  # type: ignore[assignment]
     """Says how the run is going."""
@@ -98,8 +108,9 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _learner_service_pb2.RegisterRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_learner_service_pb2.RegisterResponse, _abc.Awaitable[_learner_service_pb2.RegisterResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_learner_service_pb2.RegisterResponse], _abc.AsyncIterator[_learner_service_pb2.RegisterResponse]]:
         """Gives an actor an identity and all that it needs to start. Each call makes a new identity.
+        There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
         """
@@ -120,6 +131,16 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         FAILED_PRECONDITION: the actor's spaces are not the run's.
         INVALID_ARGUMENT: a message is malformed; the details name the field.
         UNAVAILABLE: the learner is going down with the run unfinished; join again.
+        """
+
+    @_abc_1.abstractmethod
+    def ReportFailure(
+        self,
+        request: _learner_service_pb2.ReportFailureRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_learner_service_pb2.ReportFailureResponse, _abc.Awaitable[_learner_service_pb2.ReportFailureResponse]]:
+        """Takes an actor's last words. If actors keep failing and no chunk comes for
+        `actors.patience_seconds`, the learner ends the run.
         """
 
     @_abc_1.abstractmethod

@@ -21,24 +21,44 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Spaces(_message.Message):
-    """What one environment of a run observes and accepts."""
+    """What one environment of a run observes and accepts, and what its connectors make of that."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     OBSERVATION_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
     STACKED_FIELD_NUMBER: _builtins.int
+    INFO_MASK_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    STACKED_INPUTS_FIELD_NUMBER: _builtins.int
     stacked: _builtins.bool
-    """Whether an observation's first axis is a stack of recent frames, oldest first, with zeros
-    in place of the frames from before the last reset.
-    """
+    """Whether the environment's own observation is a stack, in the sense of `stacked_inputs`."""
+    info_mask: _builtins.int
+    """The size of the action mask, if that comes in `info`."""
     @_builtins.property
     def observation(self) -> Global___Space:
-        """The space of one observation."""
+        """The space of one observation, as the environment declares it."""
 
     @_builtins.property
     def action(self) -> Global___Space:
-        """The space of one action."""
+        """The space of one action, likewise."""
+
+    @_builtins.property
+    def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Entry]:
+        """The parts that the model takes, in order. None is a Dict or a Tuple. One named `action_mask`
+        has a bool for each choice of each Discrete and MultiDiscrete output, true if it is legal.
+        """
+
+    @_builtins.property
+    def outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Entry]:
+        """The parts that the model gives, in order. None is a Dict or a Tuple."""
+
+    @_builtins.property
+    def stacked_inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The inputs whose first axis is a stack of recent frames, oldest first, with zeros in place of
+        the frames from before the last reset.
+        """
 
     def __init__(
         self,
@@ -46,10 +66,14 @@ class Spaces(_message.Message):
         observation: Global___Space | None = ...,
         action: Global___Space | None = ...,
         stacked: _builtins.bool = ...,
+        info_mask: _builtins.int = ...,
+        inputs: _abc.Iterable[Global___Entry] | None = ...,
+        outputs: _abc.Iterable[Global___Entry] | None = ...,
+        stacked_inputs: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "observation", b"observation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "observation", b"observation", "stacked", b"stacked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "info_mask", b"info_mask", "inputs", b"inputs", "observation", b"observation", "outputs", b"outputs", "stacked", b"stacked", "stacked_inputs", b"stacked_inputs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -57,12 +81,16 @@ Global___Spaces: _TypeAlias = Spaces  # noqa: Y015
 
 @_typing.final
 class Space(_message.Message):
-    """A Gymnasium space."""
+    """A Gymnasium space. Dicts and Tuples nest 16 deep at most."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     BOX_FIELD_NUMBER: _builtins.int
     DISCRETE_FIELD_NUMBER: _builtins.int
+    MULTI_DISCRETE_FIELD_NUMBER: _builtins.int
+    MULTI_BINARY_FIELD_NUMBER: _builtins.int
+    DICT_FIELD_NUMBER: _builtins.int
+    TUPLE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def box(self) -> Global___Box:
         """An array of numbers."""
@@ -71,17 +99,37 @@ class Space(_message.Message):
     def discrete(self) -> Global___Discrete:
         """One of several choices."""
 
+    @_builtins.property
+    def multi_discrete(self) -> Global___MultiDiscrete:
+        """An array of choices."""
+
+    @_builtins.property
+    def multi_binary(self) -> Global___MultiBinary:
+        """An array of zeros and ones."""
+
+    @_builtins.property
+    def dict(self) -> Global___Dict:
+        """Spaces by key."""
+
+    @_builtins.property
+    def tuple(self) -> Global___Tuple:
+        """Spaces in order."""
+
     def __init__(
         self,
         *,
         box: Global___Box | None = ...,
         discrete: Global___Discrete | None = ...,
+        multi_discrete: Global___MultiDiscrete | None = ...,
+        multi_binary: Global___MultiBinary | None = ...,
+        dict: Global___Dict | None = ...,
+        tuple: Global___Tuple | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "discrete", b"discrete", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "tuple", b"tuple"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "discrete", b"discrete", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "tuple", b"tuple"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["box", "discrete"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -135,20 +183,168 @@ class Discrete(_message.Message):
 
     COUNT_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
+    DTYPE_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """How many there are."""
     start: _builtins.int
     """The first."""
+    dtype: _tensor_pb2.ElementType.ValueType
+    """Their type."""
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
         start: _builtins.int = ...,
+        dtype: _tensor_pb2.ElementType.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "dtype", b"dtype", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Discrete: _TypeAlias = Discrete  # noqa: Y015
+
+@_typing.final
+class MultiDiscrete(_message.Message):
+    """Arrays whose elements are each a `Discrete`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DTYPE_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    STARTS_FIELD_NUMBER: _builtins.int
+    dtype: _tensor_pb2.ElementType.ValueType
+    """The type of each element."""
+    @_builtins.property
+    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The length of each axis."""
+
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many values there are: one number for all elements, or one each in row-major order."""
+
+    @_builtins.property
+    def starts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The first values, in the same form."""
+
+    def __init__(
+        self,
+        *,
+        dtype: _tensor_pb2.ElementType.ValueType = ...,
+        shape: _abc.Iterable[_builtins.int] | None = ...,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        starts: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "dtype", b"dtype", "shape", b"shape", "starts", b"starts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MultiDiscrete: _TypeAlias = MultiDiscrete  # noqa: Y015
+
+@_typing.final
+class MultiBinary(_message.Message):
+    """Arrays of int8 whose elements are 0 or 1."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: _builtins.int
+    FROM_COUNT_FIELD_NUMBER: _builtins.int
+    from_count: _builtins.bool
+    """It has one axis, and was made from a number. To Gymnasium that differs from a shape of one."""
+    @_builtins.property
+    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The length of each axis."""
+
+    def __init__(
+        self,
+        *,
+        shape: _abc.Iterable[_builtins.int] | None = ...,
+        from_count: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_count", b"from_count", "shape", b"shape"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MultiBinary: _TypeAlias = MultiBinary  # noqa: Y015
+
+@_typing.final
+class Dict(_message.Message):
+    """Spaces by key."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Entry]:
+        """Sorted by key."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[Global___Entry] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Dict: _TypeAlias = Dict  # noqa: Y015
+
+@_typing.final
+class Entry(_message.Message):
+    """A space with a name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    SPACE_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """The name."""
+    @_builtins.property
+    def space(self) -> Global___Space:
+        """The space."""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        space: Global___Space | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["space", b"space"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "space", b"space"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Entry: _TypeAlias = Entry  # noqa: Y015
+
+@_typing.final
+class Tuple(_message.Message):
+    """Spaces in order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPACES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def spaces(self) -> _containers.RepeatedCompositeFieldContainer[Global___Space]:
+        """The spaces."""
+
+    def __init__(
+        self,
+        *,
+        spaces: _abc.Iterable[Global___Space] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["spaces", b"spaces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tuple: _TypeAlias = Tuple  # noqa: Y015

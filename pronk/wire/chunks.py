@@ -1,53 +1,85 @@
 """Chunks as `Chunk` messages."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box
 
-from pronk.chunk import Chunk, Episodes, chunk_layout
-from pronk.spaces import Spaces
+from pronk.chunk import Chunk, Column, Episodes, StateShapes, chunk_layout
+from pronk.config.run import Config
+from pronk.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
+from pronk.v1.tensor_pb2 import Tensor
 from pronk.wire.tensors import MalformedError, read_tensor, write_tensor
+
+_LEAST_COMPRESSED_BYTES = 2**12
 
 
 def encode_chunk(chunk: Chunk, episodes: Episodes) -> pb.Chunk:
     """The message, for the sender to give a sequence number and a version."""
     message = pb.Chunk(episodes=pb.Episodes(**episodes._asdict()))
-    for name, column in chunk._asdict().items():
-        # Frames shrink a hundredfold; floats hardly at all.
-        write_tensor(getattr(message, name), column, compress=column.dtype == np.uint8)
+    for field, value in chunk._asdict().items():
+        if isinstance(value, Mapping):
+            for name, column in value.items():
+                _write(getattr(message, field)[name], column)
+        else:
+            _write(getattr(message, field), value)
     return message
+
+
+def _write(message: Tensor, column: Array) -> None:
+    # Frames and masks shrink a hundredfold; floats hardly at all.
+    compress = column.itemsize == 1 and column.nbytes >= _LEAST_COMPRESSED_BYTES
+    write_tensor(message, column, compress=compress)
 
 
 class ChunkDecoder:
     """Reads the chunks of one run, and refuses any that a loss couldn't safely take."""
 
-    def __init__(self, spaces: Spaces, steps: int, envs: int) -> None:
-        self._layout = chunk_layout(spaces, steps, envs)
-        self._choices = int(spaces.action.n) if isinstance(spaces.action, Discrete) else None
+    def __init__(self, config: Config, spaces: Spaces, state: StateShapes) -> None:
+        steps, envs = config.algo.unroll_steps, config.actors.envs_per_actor
+        self._layout = chunk_layout(spaces, state, steps, envs)
+        self._metrics = len(config.env.metrics)
+        self._ranges = {}
+        for field in ("observations", "actions"):
+            for name, leaf in getattr(spaces, field).items():
+                if not isinstance(leaf, Box):
+                    start, counts = value_range(leaf)
+                    start *= field == "observations"  # Actions travel as sampled, from 0.
+                    self._ranges[field, name] = start, start + counts - 1
 
     def __call__(self, message: pb.Chunk) -> tuple[Chunk, Episodes]:
-        chunk = Chunk(
-            **{
-                name: read_tensor(getattr(message, name), column, name)
-                for name, column in self._layout.items()
-            }
+        chunk = Chunk(*(_read(getattr(message, f), form, f) for f, form in self._layout.items()))
+        for (field, name), (low, high) in self._ranges.items():
+            values = getattr(chunk, field)[name]
+            if (values < low).any() or (values > high).any():
+                raise MalformedError(f"{field}: {name}: not all are from {low} to {high}")
+        return chunk, self._episodes(message.episodes, chunk)
+
+    def _episodes(self, message: pb.Episodes, chunk: Chunk) -> Episodes:
+        latest = message.latest_return_mean if message.HasField("latest_return_mean") else None
+        episodes = Episodes(
+            list(message.returns), list(message.lengths), latest, list(message.info)
         )
-        if self._choices and not 0 <= chunk.actions.min() <= chunk.actions.max() < self._choices:
-            raise MalformedError(f"actions: not all are from 0 to {self._choices - 1}")
-        return chunk, _decode_episodes(message.episodes, chunk)
+        count, ends = len(episodes.returns), np.count_nonzero(chunk.terminated | chunk.truncated)
+        if (
+            not count == len(episodes.lengths) <= ends
+            or len(episodes.info) != count * self._metrics
+        ):
+            raise MalformedError(
+                f"episodes: {count} returns, {len(episodes.lengths)} lengths and "
+                f"{len(episodes.info)} values of info, for {ends} ends"
+            )
+        if not math.isfinite(sum(episodes.returns, latest or 0.0)) or np.isinf(episodes.info).any():
+            raise MalformedError("episodes: holds a NaN or an infinity")
+        return episodes
 
 
-def _decode_episodes(message: pb.Episodes, chunk: Chunk) -> Episodes:
-    latest = message.latest_return_mean if message.HasField("latest_return_mean") else None
-    episodes = Episodes(list(message.returns), list(message.lengths), latest)
-    ends = np.count_nonzero(chunk.terminated | chunk.truncated)
-    if not len(episodes.returns) == len(episodes.lengths) <= ends:
-        raise MalformedError(
-            f"episodes: {len(episodes.returns)} returns and {len(episodes.lengths)} lengths "
-            f"for {ends} ends"
-        )
-    if not math.isfinite(sum(episodes.returns, latest or 0.0)):
-        raise MalformedError("episodes: holds a NaN or an infinity")
-    return episodes
+def _read(message: Any, form: Column | dict[str, Column], field: str) -> Any:
+    if isinstance(form, Column):
+        return read_tensor(message, form, field)
+    if set(message) != form.keys():
+        raise MalformedError(f"{field}: expected the parts {sorted(form)}, got {sorted(message)}")
+    return {name: read_tensor(message[name], x, f"{field}: {name}") for name, x in form.items()}

@@ -1,13 +1,14 @@
 """Spaces as `Spaces` messages. Checkpoints hold the same message, in its JSON form."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from pronk.errors import InputError
-from pronk.spaces import Array, Spaces
+from pronk.spaces import MASK, Array, EnvSpaces, Leaf, Spaces, leaves, shape_of, value_range
 from pronk.v1 import spaces_pb2 as pb
 from pronk.wire.tensors import MalformedError, decode_dtype, encode_dtype
 
@@ -16,53 +17,108 @@ _MOST_ELEMENTS = 2**26
 
 def encode_spaces(spaces: Spaces) -> pb.Spaces:
     return pb.Spaces(
-        observation=_encode(spaces.observation),
-        action=_encode(spaces.action),
-        stacked=spaces.stacked,
+        observation=_encode(spaces.env.observation),
+        action=_encode(spaces.env.action),
+        stacked=spaces.env.stacked,
+        info_mask=spaces.env.info_mask,
+        inputs=_entries(spaces.observations),
+        outputs=_entries(spaces.actions),
+        stacked_inputs=sorted(spaces.stacked),
     )
 
 
 def decode_spaces(message: pb.Spaces) -> Spaces:
     try:
-        spaces = Spaces.checked(
-            _decode(message.observation), _decode(message.action), message.stacked
-        )
-    except (InputError, ValueError, TypeError, OverflowError) as error:
+        nested = _decode(message.observation), _decode(message.action)
+        env = EnvSpaces(*nested, message.stacked, message.info_mask)
+        inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
+    except (InputError, ValueError, TypeError, OverflowError, AssertionError) as error:
         raise MalformedError(f"spaces: {error}") from None
-    if spaces.stacked and spaces.channel_axis is None:
-        raise MalformedError("spaces: stacked observations should have three axes")
-    return spaces
+    for name in message.stacked_inputs:
+        if not (isinstance(inputs.get(name), Box) and inputs[name].shape):
+            raise MalformedError(f"spaces: the stack {name!r} should be a Box with an axis")
+    if MASK in inputs and inputs[MASK].dtype != np.bool_:
+        raise MalformedError(f"spaces: {MASK} should be of bools")
+    return Spaces(env, inputs, outputs, frozenset(message.stacked_inputs))
 
 
-def _encode(space: Box | Discrete) -> pb.Space:
+def _entries(spaces: Mapping[str, Space[Any]]) -> list[pb.Entry]:
+    return [pb.Entry(key=key, space=_encode(space)) for key, space in spaces.items()]
+
+
+def _parts(entries: Sequence[pb.Entry], what: str) -> dict[str, Leaf]:
+    spaces = {entry.key: _decode(entry.space) for entry in entries}
+    found = leaves(Dict(spaces), what)
+    if found.keys() != spaces.keys():
+        raise ValueError(f"each {what} should be one part, with a name")
+    return {name: found[name][1] for name in spaces}
+
+
+def _encode(space: Space[Any]) -> pb.Space:
+    if isinstance(space, Dict):
+        return pb.Space(dict=pb.Dict(entries=_entries(dict(sorted(space.spaces.items())))))
+    if isinstance(space, Tuple):
+        return pb.Space(tuple=pb.Tuple(spaces=map(_encode, space.spaces)))
+    assert isinstance(space, Leaf)
+    shape, dtype = shape_of(space), encode_dtype(np.dtype(space.dtype))
+    if isinstance(space, Box):
+        low = np.where(space.bounded_below, space.low.astype(np.float64), -np.inf)
+        high = np.where(space.bounded_above, space.high.astype(np.float64), np.inf)
+        return pb.Space(box=pb.Box(dtype=dtype, shape=shape, low=_brief(low), high=_brief(high)))
+    if isinstance(space, MultiBinary):
+        return pb.Space(multi_binary=pb.MultiBinary(shape=shape, from_count=np.isscalar(space.n)))
+    starts, counts = map(_brief, value_range(space))
     if isinstance(space, Discrete):
-        return pb.Space(discrete=pb.Discrete(count=int(space.n), start=int(space.start)))
-    low = np.where(space.bounded_below, space.low.astype(np.float64), -np.inf)
-    high = np.where(space.bounded_above, space.high.astype(np.float64), np.inf)
-    dtype = encode_dtype(np.dtype(space.dtype))
-    return pb.Space(box=pb.Box(dtype=dtype, shape=space.shape, low=_brief(low), high=_brief(high)))
-
-
-def _decode(message: pb.Space) -> Box | Discrete:
-    if message.discrete.count:
-        return Discrete(message.discrete.count, start=message.discrete.start)
-    box = message.box
-    shape, dtype = tuple(box.shape), decode_dtype(box.dtype, "spaces")
-    if not 0 < math.prod(shape) <= _MOST_ELEMENTS:
-        raise ValueError(f"a Box should have from 1 to {_MOST_ELEMENTS} elements")
-    low, high = (
-        np.full(shape, bounds[0]) if len(bounds) == 1 else np.reshape(bounds, shape)
-        for bounds in (box.low, box.high)
+        return pb.Space(discrete=pb.Discrete(count=counts[0], start=starts[0], dtype=dtype))
+    return pb.Space(
+        multi_discrete=pb.MultiDiscrete(dtype=dtype, shape=shape, counts=counts, starts=starts)
     )
+
+
+def _decode(message: pb.Space) -> Space[Any]:
+    match message.WhichOneof("kind"):
+        case "dict":
+            return Dict({entry.key: _decode(entry.space) for entry in message.dict.entries})
+        case "tuple":
+            return Tuple(map(_decode, message.tuple.spaces))
+        case "box":
+            return _decode_box(message.box)
+        case "discrete":
+            one = message.discrete
+            return Discrete(
+                one.count, start=one.start, dtype=decode_dtype(one.dtype, "spaces").type
+            )
+        case "multi_discrete":
+            many = message.multi_discrete
+            counts, starts = (_full(_shape(many.shape), x) for x in (many.counts, many.starts))
+            return MultiDiscrete(counts, decode_dtype(many.dtype, "spaces").type, start=starts)
+        case "multi_binary":
+            shape = _shape(message.multi_binary.shape)
+            return MultiBinary(shape[0] if message.multi_binary.from_count and shape else shape)
+    raise ValueError("a space is of no known kind")
+
+
+def _decode_box(box: pb.Box) -> Box:
+    shape, dtype = _shape(box.shape), decode_dtype(box.dtype, "spaces")
+    low, high = _full(shape, box.low), _full(shape, box.high)
     space = Box(_fitted(low, dtype), _fitted(high, dtype), shape, dtype.type)
     space.bounded_below, space.bounded_above = np.isfinite(low), np.isfinite(high)
     return space
 
 
-def _brief(bounds: Array) -> list[float]:
-    flat = bounds.ravel()
-    values: list[float] = (flat[:1] if (flat == flat[0]).all() else flat).tolist()
-    return values
+def _shape(lengths: Sequence[int]) -> tuple[int, ...]:
+    if not 0 < math.prod(lengths) <= _MOST_ELEMENTS:
+        raise ValueError(f"a space should have from 1 to {_MOST_ELEMENTS} elements")
+    return tuple(lengths)
+
+
+def _brief(values: Array) -> list[Any]:
+    flat = values.ravel()
+    return list((flat[:1] if (flat == flat[0]).all() else flat).tolist())
+
+
+def _full(shape: tuple[int, ...], brief: Sequence[float]) -> Array:
+    return np.full(shape, brief[0]) if len(brief) == 1 else np.reshape(brief, shape)
 
 
 def _fitted(bounds: Array, dtype: np.dtype[Any]) -> Array:

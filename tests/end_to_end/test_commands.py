@@ -19,7 +19,7 @@ def test_an_atari_id_starts_from_the_atari_preset():
     printed = pronk("config", "ALE/Breakout-v5", "algo.lr=1e-5").stdout
     assert "lr: 1.0e-05" in printed
     config = parse_config(printed, "printed")
-    assert (config.env.id, config.algo.reward_clip) == ("ALE/Breakout-v5", 1)
+    assert (config.env.id, config.connectors.batch[0].name) == ("ALE/Breakout-v5", "clip_rewards")
 
 
 def test_an_environment_in_the_working_directory_is_found(tmp_path):
@@ -41,11 +41,12 @@ def test_an_environment_in_the_working_directory_is_found(tmp_path):
         ("train CartPole-v11", "did you mean 'CartPole-v1'?"),
         ("train cartpole env.id=Acrobat-v1", "did you mean 'Acrobot-v1'?"),
         ("train cartpole env.kwargs.wings=2", "'wings'"),
-        ("train Blackjack-v1", "observation space is a Tuple"),
+        ("train cartpole model.core=lsmt", "did you mean 'lstm'?"),
+        ("train cartpole connectors.observations=[resize]", "no part that is one image"),
         ("train cartpole model.encoder=nature", "needs images"),
         ("train absent.yaml", "no preset or file 'absent.yaml'"),
         ("config pong-cpu env.id=ALE/Pnog-v5", "did you mean 'ALE/Pong-v5'?"),
-        ("train cartpole --run-dir=s3://me:hunter2@bucket/run", "can't hold a password"),
+        ("train cartpole --run-dir=s3://me:hunter/2@bucket/run", "can't hold a password"),
         ("train cartpole --run-dir=s4://bucket/run", "Protocol not known: s4"),
         ("status 1 --tls-ca=absent.pem", "can't use --tls-ca absent.pem"),
         ("eval nowhere", "no checkpoint in nowhere"),

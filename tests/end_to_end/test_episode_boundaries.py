@@ -15,8 +15,8 @@ COUNTERS = [toy("Counter"), toy("NextStep-v0"), toy("SameStep-v0")]
 
 
 def train(tmp_path, env, **sections):
-    overrides = {"actors.count": 1, **sections}
-    return pronk.train(toy(env), overrides, tmp_path, quiet=True)
+    (path := tmp_path / "given.yaml").write_text(f"env: {{id: {toy(env)}}}")
+    return pronk.train(path, {"actors.count": 1, **sections}, tmp_path, quiet=True)
 
 
 def test_a_time_limit_is_bootstrapped_through(tmp_path):
@@ -34,13 +34,13 @@ def test_a_time_limit_is_bootstrapped_through(tmp_path):
 def test_only_a_truncation_bootstraps_and_from_the_true_final_observation(env_id, ending):
     algo = {"gamma": 0.9, "trace_lambda": 0}
     pipeline = Pipeline(make_config(env_id, env={"kwargs": {"ending": ending}}, algo=algo))
-    final_value = pipeline.network.value(torch.tensor([[5.0]])).item()
+    final_value = pipeline.network.value({"observation": torch.tensor([[5.0]])}, {}).item()
     assert abs(final_value) > 0.01  # The first observation's value is 0.
     expected = 1 + 0.9 * final_value if ending == "truncated" else 1
     targets = []
     for _ in range(6):
         batch = pipeline.next_batch()
-        last = batch.valid & (batch.observations[:-1, :, 0] == 4)
+        last = batch.valid & (batch.observations["observation"][:-1, :, 0] == 4)
         targets += pipeline.algorithm.loss(batch, 0).value_targets[last].tolist()
     assert len(targets) >= 32
     assert targets == pytest.approx([expected] * len(targets))
@@ -76,7 +76,8 @@ def test_no_last_to_first_transition_is_trained_on_or_counted(env_id, ending, st
     counts = []
     for _ in range(30):
         batch = pipeline.next_batch()
-        now, following = batch.observations[:-1, :, 0], batch.observations[1:, :, 0]
+        shown = batch.observations["observation"][..., 0]
+        now, following = shown[:-1], shown[1:]
         bootstrapped = batch.valid & ~batch.terminated
         assert torch.equal(following[bootstrapped], now[bootstrapped] + 1)
         assert torch.equal(batch.reset, following == 0)
@@ -90,22 +91,22 @@ def test_a_reward_on_a_chunks_last_step_is_learned():
     pipeline = Pipeline(config).train(150)
     assert not pipeline.next_batch().rewards[:-1].any()
     assert np.mean(pipeline.returns[-200:]) > 0.95
-    assert pipeline.network.value(torch.zeros(1, 1)).item() == pytest.approx(0.97, abs=0.1)
+    assert pipeline.network.value({"observation": torch.zeros(1, 1)}, {}).item() == pytest.approx(
+        0.97, abs=0.1
+    )
 
 
 @pytest.mark.parametrize("max_frames", [108_000, 1200])
 def test_an_atari_return_is_the_whole_games_raw_score(max_frames):
     atari = {"frame_size": 42, "max_frames": max_frames}
     config = make_config(
-        "ALE/SpaceInvaders-v5", 50, 1, env={"atari": atari}, algo={"reward_clip": 1}
+        "ALE/SpaceInvaders-v5", 50, 1, env={"atari": atari}, connectors={"batch": ["clip_rewards"]}
     )
     pipeline, batches = Pipeline(config), []
     while not pipeline.returns:
         batches.append(pipeline.next_batch())
-    actions, terminated, reset = (
-        torch.cat([getattr(b, name) for b in batches])
-        for name in ("actions", "terminated", "reset")
-    )
+    columns = [(b.actions["action"], b.terminated, b.reset) for b in batches]
+    actions, terminated, reset = map(torch.cat, zip(*columns, strict=True))
 
     game = AtariVectorEnv(
         "space_invaders", 1, num_threads=1, reward_clipping=False,
@@ -170,14 +171,24 @@ def test_a_burst_of_short_episodes_neither_stops_the_run_nor_picks_the_best(tmp_
         ("ALE/Breakout-v5", {"atari": {"frame_size": 42, "max_frames": 28}}),
     ],
 )
-def test_with_frozen_weights_the_learners_log_probabilities_are_the_actors(env_id, env):
-    model = {"normalize_observations": True}
+@pytest.mark.parametrize("core", ["none", "lstm", "gru", "gtrxl"])
+def test_with_frozen_weights_the_learners_log_probabilities_are_the_actors(env_id, env, core):
+    model = {
+        "normalize_observations": True,
+        "core": core,
+        "gtrxl": {"layers": 2, "memory_steps": 3},
+    }
     pipeline = Pipeline(make_config(env_id, 7, env=env, model=model, algo={"lr": 3e-3})).train(5)
     batches = [pipeline.next_batch() for _ in range(8)]
+    assert (
+        core == "none"
+        or env_id == toy("Aim")
+        or any(x.any() for b in batches for x in b.state.values())
+    )
     ends = torch.stack([batch.terminated | batch.truncated for batch in batches])
     assert ends[:, -1].any()
     assert ends[:, :-1].any()
     for batch in batches:
-        log_probs = pipeline.network.unroll(batch.observations).policy.log_prob(batch.actions)
+        log_probs = pipeline.network.unroll(batch).policy.log_prob(batch.actions)
         assert_close(log_probs, batch.log_probs, atol=1e-5, rtol=0)
     assert batches[0].log_probs.std() > 1e-3

@@ -81,7 +81,7 @@ def test_health_needs_no_token_and_probes_need_no_tls_but_get_nothing_else(run):
 def test_every_call_refuses_bad_credentials_and_says_why(run, service, changes, message):
     security = replace(run.ours.security(TOKEN), **changes(run))
     said = refusals(service, run.addresses[service], security)
-    assert len(said) == 4
+    assert len(said) >= 4
     assert all(message in str(text) for text in said) if message else not any(said), said
 
 

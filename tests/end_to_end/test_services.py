@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import make_config, toy
@@ -119,3 +120,18 @@ def test_status_names_slow_actors_as_the_limit_and_then_their_absence(processes)
     actor.kill()
     wait_for(lambda: processes.status().advice.limited_by == "no_actors")
     assert "No actor is connected" in pronk("status", processes.learner_address).stdout
+
+
+def test_status_shows_an_actors_traceback_and_endless_failure_ends_the_learner(processes):
+    processes.weights()
+    settings = {"env": {"kwargs": {"how": "raises"}}, "actors": {"patience_seconds": 0.1}}
+    learner = processes.learner(make_config(toy("Broken"), **settings))
+    assert processes.actor().wait(90) == 1
+    shown = pronk("status", processes.learner_address).stdout
+    assert f"on {socket.gethostname()}: RuntimeError: the [simulator] fell over" in shown
+    assert "tests/support/envs.py" in shown
+    processes.actor().wait(90)
+    assert learner.poll() is None
+    processes.actor()
+    assert learner.wait(90) == 1
+    assert "actors have failed 3 times" in learner.output().splitlines()[-1]

@@ -1,12 +1,15 @@
 from pronk_learner.roster import Roster
 
 
-def test_churn_forgets_the_long_absent_and_never_the_present():
+def test_a_slot_is_reused_only_once_its_actor_has_left_and_that_one_is_then_forgotten():
     roster = Roster("run", 1)
-    staying, gone = roster.register(), roster.register()
-    member = roster.join(staying)
-    for _ in range(10_001):
-        recent = roster.register()
-    assert roster.join(gone) is None
-    assert roster.join(staying) is member
-    assert roster.join(recent).number == recent.number
+    (first, member), (second, _) = roster.register(), roster.register()
+    assert roster.join(first) is member
+    member.is_registering = False
+    assert [roster.register(wanted_slot=slot)[1].slot for slot in (0, 7)] == [2, 7]
+    roster.leave(member)
+    assert roster.join(first) is member
+    roster.leave(member)
+    assert roster.register()[1].slot == 0
+    assert roster.join(first) is None
+    assert (roster.join(second).slot, len(roster)) == (1, 1)

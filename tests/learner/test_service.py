@@ -23,7 +23,8 @@ CONFIG = make_config(toy("Counter"), env={"kwargs": {"ending": "terminated"}}, a
 class ScriptedActor:
     def __init__(self, stub, config=CONFIG):
         self.stub, self.pipeline = stub, Pipeline(config)
-        self.registration = stub.Register(pb.RegisterRequest(protocol_version=1))
+        self.registering = stub.Register(pb.RegisterRequest(protocol_version=1))
+        self.registration = next(self.registering)
         self.identity = self.registration.identity
 
     def join(self):
@@ -80,6 +81,18 @@ def test_registration_gives_the_config_the_store_and_a_new_identity(run, stub):
     assert second.identity.number == first.identity.number + 1
 
 
+def test_the_slot_of_an_actor_that_dies_before_it_joins_is_free_again(stub):
+    dying = ScriptedActor(stub)
+    slot = dying.registration.slot
+
+    def slot_given():
+        return next(stub.Register(pb.RegisterRequest(protocol_version=1, slot=slot))).slot
+
+    assert slot_given() != slot
+    dying.registering.cancel()
+    wait_for(lambda: slot_given() == slot)
+
+
 def test_a_chunk_that_is_sent_again_counts_once(run, stub):
     actor = ScriptedActor(stub)
     assert actor.join().acknowledged == 0
@@ -125,7 +138,7 @@ def test_an_actor_with_other_spaces_is_refused(stub):
 
 
 def test_another_protocol_or_incarnation_is_refused(stub):
-    code, details = refusal(lambda: stub.Register(pb.RegisterRequest(protocol_version=2)))
+    code, details = refusal(lambda: next(stub.Register(pb.RegisterRequest(protocol_version=2))))
     assert (code, details[:16]) == (grpc.StatusCode.FAILED_PRECONDITION, "protocol_version")
     actor = ScriptedActor(stub)
     actor.identity.incarnation += 1

@@ -21,13 +21,17 @@ def distance(first, second):
     return sum((first[name] - second[name]).square().sum() for name in first).sqrt().item()
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
-def test_five_batches_a_resume_and_five_more_equal_ten(tmp_path, optimizer):
+@pytest.mark.parametrize(
+    ("optimizer", "core"), [("adam", "lstm"), ("rmsprop", "none"), ("muon", "gtrxl")]
+)
+def test_five_batches_a_resume_and_five_more_equal_ten(tmp_path, optimizer, core):
     algo = {"optimizer": optimizer, "minibatch_steps": 16, "epochs": 2, "lr": [[0, 1e-3], [320, 0]]}
     atari = {"atari": {"frame_size": 24}}
-    config = make_config("ALE/Pong-v5", algo=algo, model=NORMALIZED, env=atari)
+    model, connectors = {**NORMALIZED, "core": core}, {"batch": ["scale_rewards"]}
+    config = make_config("ALE/Pong-v5", algo=algo, model=model, env=atari, connectors=connectors)
     pipeline = Pipeline(config)
     batches = [pipeline.next_batch() for _ in range(10)]
+    batches = [batch._replace(rewards=torch.randn(8, 4)) for batch in batches]
     straight, stopped = pipeline.trainer, Trainer(config, pipeline.spaces, CPU, None)
     outcomes = train(straight, batches)
     assert [len(outcome.updates) for outcome in outcomes] == [4] * 10
@@ -39,7 +43,7 @@ def test_five_batches_a_resume_and_five_more_equal_ten(tmp_path, optimizer):
     resumed = Trainer(config, pipeline.spaces, CPU, checkpoints.load())
     train(resumed, batches[5:], start=5)
     assert_close(resumed.weights(), straight.weights(), rtol=0, atol=0)
-    assert_close(resumed.optimizer_state(), straight.optimizer_state(), rtol=0, atol=0)
+    assert_close(resumed.training_state(), straight.training_state(), rtol=0, atol=0)
 
 
 def test_gradients_are_clipped_by_their_norm_over_all_parameters():
@@ -78,23 +82,27 @@ def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
         choose_device("cuda")
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "ALE/Pong-v5"])
-def test_no_tensor_of_a_loss_is_left_on_the_cpu(env_id):
-    pipeline, meta = Pipeline(make_config(env_id, model=NORMALIZED)), torch.device("meta")
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "ALE/Pong-v5", "Taxi-v4"])
+@pytest.mark.parametrize("core", ["none", "gtrxl"])
+def test_no_tensor_of_a_loss_is_left_on_the_cpu(env_id, core):
+    pipeline = Pipeline(make_config(env_id, model={**NORMALIZED, "core": core}))
+    meta = torch.device("meta")
     batch = Batch.from_chunk(pipeline.rollout.next_chunk()[0], pipeline.spaces, meta)
     network = pipeline.network.to(meta)
     loss = pipeline.algorithm.loss(batch, 0)
     loss.total.backward()
     network.observe_targets(loss.value_targets, batch)
-    network.inputs.observe(batch.observations[:-1].flatten(0, 1), batch.valid.flatten())
+    network.inputs.observe(batch.observations, batch.valid)
     tensors = [*loss.diagnostics.values(), *network.buffers()]
     assert {t.device for t in tensors + [p.grad for p in network.parameters()]} == {meta}
 
 
 @needs_gpu
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
-def test_a_gpu_makes_the_cpus_updates(optimizer):
-    config = make_config("ALE/Pong-v5", algo={"optimizer": optimizer}, model=NORMALIZED)
+@pytest.mark.parametrize("core", ["none", "lstm", "gru", "gtrxl"])
+def test_a_gpu_makes_the_cpus_updates(optimizer, core):
+    model = {**NORMALIZED, "core": core}
+    config = make_config("ALE/Pong-v5", algo={"optimizer": optimizer}, model=model)
     cpu, gpu = Pipeline(config), Pipeline(config, torch.device("cuda"))
     start = cpu.trainer.weights()
     cpu.train(1), gpu.train(1)

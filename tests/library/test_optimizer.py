@@ -60,3 +60,17 @@ def test_muon_leaves_other_parameters_to_adam():
 def test_orthogonalizing_brings_singular_values_near_one(shape):
     values = torch.linalg.svdvals(orthogonalize(100 * torch.randn(shape)))
     assert 0.6 < values.min() < values.max() < 1.25
+
+
+@pytest.mark.parametrize("name", ["adam", "rmsprop", "muon"])
+def test_the_values_own_layers_have_their_own_learning_rate(name):
+    parameters, gradient = (
+        {"policy": torch.zeros(4, 4), "value": torch.zeros(4, 4)},
+        torch.randn(4, 4),
+    )
+    for parameter in parameters.values():
+        parameter.grad = gradient
+    config = ImpalaConfig(optimizer=name, value_lr_scale=3)
+    Optimizer(config, parameters, hidden=parameters, value_only=["value"]).step(lr=0.1)
+    assert parameters["policy"].norm() > 0.1
+    assert_close(parameters["value"], 3 * parameters["policy"])

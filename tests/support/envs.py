@@ -1,13 +1,15 @@
 """Small environments whose right answers are known."""
 
+import copy
 import os
+import random
 import subprocess
 import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 
@@ -118,11 +120,135 @@ class Aim(gymnasium.Env):
         return self.cue, -abs(action[0] - 15 - 3 * self.cue[0]), True, False, {}
 
 
-def _vector(mode):
+class Bright(gymnasium.Env):
+    """One step, which pays for naming the quarter of a noisy picture that has a bright spot."""
+
+    observation_space = Box(0, 255, (24, 24, 3), np.uint8)
+    action_space = Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.picture = self.np_random.integers(100, size=(24, 24, 3), dtype=np.uint8)
+        self.quarter = self.np_random.integers(4)
+        top, left = 12 * np.array(divmod(self.quarter, 2)) + self.np_random.integers(8, size=2)
+        self.picture[top : top + 4, left : left + 4] = 255
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, float(action == self.quarter), True, False, {}
+
+
+class Anything(gymnasium.Env):
+    """Samples any observation space, checks its actions, and keeps a record of both."""
+
+    def __init__(self, observation_space, action_space, untidy=False):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.source, self.untidy = copy.deepcopy(observation_space), untidy
+        self.given, self.taken, self.buffers = [], [], {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.source.seed(seed)
+        elif self.terminated:
+            self.given.pop()  # No one needs a termination's final observation.
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.taken.append(action)
+        self.terminated, truncated = self.np_random.random(2) < 0.15
+        return self.observe(), self.np_random.normal(), self.terminated, truncated, {}
+
+    def observe(self):
+        self.given.append(self.source.sample())
+        return self.mess(self.given[-1]) if self.untidy else self.given[-1]
+
+    def mess(self, value, path=()):
+        """With keys in a new order each time, lists for tuples, and reused float64 buffers."""
+        if isinstance(value, dict):
+            keys = random.sample(list(value), len(value))
+            return {key: self.mess(value[key], (*path, key)) for key in keys}
+        if isinstance(value, tuple):
+            return [self.mess(inner, (*path, i)) for i, inner in enumerate(value)]
+        if value.dtype != np.float32:
+            return value
+        buffer = self.buffers.setdefault(path, np.zeros(value.shape))
+        buffer[...] = value
+        return buffer
+
+
+class Masked(Counter):
+    """Allows `legal` random actions, and none at all once it is over."""
+
+    def __init__(self, actions=6, legal=2, where="info"):
+        super().__init__()
+        self.action_space, self.legal, self.where = Discrete(actions), legal, where
+        if where == "observation":
+            self.observation_space = Dict(
+                t=self.observation_space, action_mask=MultiBinary(actions)
+            )
+
+    def reset(self, *, seed=None, options=None):
+        return self.add_mask(*super().reset(seed=seed))
+
+    def step(self, action):
+        assert self.mask[action]
+        observation, *rest, info = super().step(action)
+        observation, info = self.add_mask(observation, info)
+        return observation, *rest, info
+
+    def add_mask(self, observation, info):
+        legal = self.legal * (self.t < self.length)
+        self.mask = (self.np_random.permutation(self.action_space.n) < legal).astype(np.int8)
+        if self.where == "info":
+            return observation, {"action_mask": self.mask}
+        return {"t": observation, "action_mask": self.mask}, info
+
+
+class Reports(Counter):
+    """Its `info` has `t` on every step, and a flag only on the last step of every other episode."""
+
+    episodes = 0
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        self.episodes += self.t == self.length
+        flag = {"won [%]": True} if self.t == self.length and self.episodes % 2 else {}
+        return *outcome, {"t": self.t, "down": -self.t, "sum": self.t, "mean": self.t, **flag}
+
+
+class Licensed(Counter):
+    """Holds a file of its index's name while it is open, and fails if another has that."""
+
+    def __init__(self, folder, env_index, hangs_in=None):
+        super().__init__()
+        self.licence, self.hangs_in = Path(folder, str(env_index)), hangs_in
+        self.licence.touch(exist_ok=False)
+
+    def pay(self, action):
+        if self.hangs_in == "step":
+            time.sleep(200)
+        if self.hangs_in == "native code":
+            sum(range(10**11))
+        return 1.0
+
+    def observe(self):
+        if self.hangs_in == "reset":
+            time.sleep(200)
+        return super().observe()
+
+    def close(self):
+        self.licence.unlink()
+
+
+def _vector(kind, mode=AutoresetMode.NEXT_STEP):
     return lambda num_envs, **kwargs: SyncVectorEnv(
-        [lambda: Counter(**kwargs)] * num_envs, autoreset_mode=mode
+        [lambda: kind(**kwargs)] * num_envs, autoreset_mode=mode
     )
 
 
-gymnasium.register("NextStep-v0", Counter, vector_entry_point=_vector(AutoresetMode.NEXT_STEP))
-gymnasium.register("SameStep-v0", Counter, vector_entry_point=_vector(AutoresetMode.SAME_STEP))
+gymnasium.register("NextStep-v0", Counter, vector_entry_point=_vector(Counter))
+gymnasium.register("SameStep-v0", Counter, vector_entry_point=_vector(Counter, "SameStep"))
+gymnasium.register("Masked-v0", Masked, vector_entry_point=_vector(Masked))
+gymnasium.register("Reports-v0", Reports, vector_entry_point=_vector(Reports))

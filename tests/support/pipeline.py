@@ -6,13 +6,18 @@ import torch
 from pronk.algorithms import build_algorithm
 from pronk.batch import Batch
 from pronk.config.loading import parse_config
+from pronk.envs.calls import Calls
+from pronk.envs.looped import LoopedEnvs
 from pronk.envs.making import make_envs
+from pronk.policy import load_policy
 from pronk.runs.checkpoints import Checkpoint
+from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.tensors import to_arrays
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk_actor.rollout import Rollout
 from pronk_learner.trainer import Trainer
+from tests.support.envs import Anything
 
 CPU = torch.device("cpu")
 
@@ -29,23 +34,23 @@ def make_config(env_id="CartPole-v1", steps=8, envs=4, **sections):
 
 
 def checkpoint_of(trainer, config, **progress):
-    arrays = to_arrays(trainer.weights()), to_arrays(trainer.optimizer_state())
+    arrays = to_arrays(trainer.weights()), to_arrays(trainer.training_state())
     return Checkpoint(config, trainer.spaces, Progress(**progress), *arrays)
 
 
 class Pipeline:
-    def __init__(self, config, device=CPU):
-        steps, count = config.algo.unroll_steps, config.actors.envs_per_actor
-        self.config, self.device = config, device
-        self.envs = make_envs(config.env, count)
-        self.spaces = self.envs.spaces
+    def __init__(self, config, device=CPU, envs=None, seed=0):
+        count = config.actors.envs_per_actor
+        self.config, self.device, self.batches = config, device, 0
+        self.envs = envs or make_envs(config.env, count)
+        self.rollout = Rollout(config, self.envs, seed * 1000 + np.arange(count), action_seed=seed)
+        self.spaces, self.network = self.rollout.agent.spaces, self.rollout.agent.network
         self.trainer = Trainer(config, self.spaces, device, None)
-        self.algorithm = build_algorithm(config, self.spaces)
-        self.network = self.algorithm.network
         self.network.load_state_dict(self.trainer.weights())
-        self.rollout = Rollout(self.envs, self.network, steps, np.arange(count), action_seed=0)
-        self.decode = ChunkDecoder(self.spaces, steps, count)
-        self.returns, self.lengths = [], []
+        self.algorithm = build_algorithm(config, self.spaces)
+        self.algorithm.network = self.network
+        self.decode = ChunkDecoder(config, self.spaces, self.network.state_shapes)
+        self.returns, self.lengths, self.info = [], [], []
 
     def next_message(self):
         return encode_chunk(*self.rollout.next_chunk())
@@ -54,10 +59,23 @@ class Pipeline:
         chunk, episodes = self.decode(self.next_message())
         self.returns += episodes.returns
         self.lengths += episodes.lengths
+        self.info += episodes.info
         return Batch.from_chunk(chunk.joined([chunk]), self.spaces, self.device)
 
     def train(self, batches):
-        for number in range(batches):
+        for number in range(self.batches, self.batches + batches):
             self.trainer.train(self.next_batch(), number, number * self.config.algo.batch_steps)
             self.network.load_state_dict(self.trainer.weights())
+        self.batches += batches
         return self
+
+    def saved_policy(self, path):
+        RunDirectory(path).checkpoints.save(checkpoint_of(self.trainer, self.config), 1)
+        return load_policy(path)
+
+
+def pipeline_on(observation, action, untidy=False, **sections):
+    """A pipeline on three `Anything`s of these spaces, and those environments."""
+    made = [Anything(observation, action, untidy) for _ in range(3)]
+    envs = LoopedEnvs(made.__getitem__, 3, {}, Calls())
+    return Pipeline(make_config(steps=6, envs=3, **sections), envs=envs), made

@@ -1,8 +1,9 @@
 # Any Atari game (set env.id) at 84x84 with the Nature network, each step trained once
 env:
   id: ALE/Pong-v5
+connectors:
+  batch: [clip_rewards]
 algo:
-  reward_clip: 1
   unroll_steps: 32
   batch_steps: 512
   lr: [[0, 6e-4], [10_000_000, 3e-5]]

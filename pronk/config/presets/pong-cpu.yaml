@@ -3,8 +3,9 @@ env:
   id: ALE/Pong-v5
   atari:
     frame_size: 42
+connectors:
+  batch: [clip_rewards]
 algo:
-  reward_clip: 1
   unroll_steps: 16
   batch_steps: 256
   minibatch_steps: 128

@@ -1,7 +1,10 @@
 """The actor's side of protos/pronk/v1/learner_service.proto."""
 
 import logging
+import socket
+import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ import grpc
 
 from pronk.config.loading import parse_config
 from pronk.config.run import Config
+from pronk.errors import InputError, PronkError
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.rpc import open_channel
@@ -34,6 +38,7 @@ class ForgottenError(Exception):
 class Registration(NamedTuple):
     config: Config
     identity: pb.Identity
+    slot: int
     weights_address: Address
 
 
@@ -47,19 +52,21 @@ class LearnerLink:
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
         self._last_sent = pb.StreamChunksRequest()
 
-    def register(self) -> Registration:
+    def register(self, slot: int | None) -> Registration:
         """Waits for the learner for as long as it takes."""
-        request = pb.RegisterRequest(protocol_version=PROTOCOL_VERSION)
+        request = pb.RegisterRequest(protocol_version=PROTOCOL_VERSION, slot=slot)
         while True:
             try:
-                response = self._stub.Register(request, timeout=10)
+                self._registering = self._stub.Register(request)  # Open for as long as it is kept.
+                response = next(self._registering)
             except grpc.RpcError as error:
                 self._outage.wait_out(error)
                 continue
             identity = response.identity
             log.info("registered as actor %d.%d", identity.incarnation, identity.number)
             config = parse_config(response.config_json, "the learner's config")
-            return Registration(config, identity, Address.parse(response.weights_address))
+            weights = Address.parse(response.weights_address)
+            return Registration(config, identity, response.slot, weights)
 
     def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant]:
         """Yields each grant, which `send` or `decline` answers, until the run has finished."""
@@ -96,6 +103,21 @@ class LearnerLink:
 
     def decline(self) -> None:
         self._requests.put(pb.StreamChunksRequest(decline=pb.Decline()))
+
+    def report(self, error: Exception) -> None:
+        """Tells the learner why this actor is about to exit, if it is listening."""
+        is_plain = isinstance(error, PronkError) and not error.__cause__
+        cause = str(error) if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"
+        texts = cause, "" if is_plain else "".join(traceback.format_exception(error))
+        cause, trace = (text.encode(errors="replace").decode() for text in texts)
+        failure = pb.Failure(
+            host=socket.gethostname(),
+            cause=" ".join(cause.splitlines()),
+            traceback=trace,
+            is_bad_input=isinstance(error, InputError),
+        )
+        with suppress(grpc.RpcError):
+            self._stub.ReportFailure(pb.ReportFailureRequest(failure=failure), timeout=2)
 
     def close(self) -> None:
         self._requests.put(None)

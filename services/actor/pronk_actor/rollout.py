@@ -1,67 +1,108 @@
-"""Steps environments with a network, a chunk at a time."""
+"""Steps environments with an agent, a chunk at a time."""
 
 from time import perf_counter
 
 import numpy as np
 import torch
 
+from pronk.agent import Agent
 from pronk.chunk import Chunk, Episodes, chunk_layout
+from pronk.columns import map_columns
+from pronk.config.run import Config
 from pronk.envs.interface import Envs
 from pronk.envs.tally import EpisodeTally
-from pronk.models.actor_critic import ActorCritic
-from pronk.spaces import Array, action_decoder
+from pronk.spaces import Array
 from pronk_actor import metrics
 
 
 class Rollout:
-    """Each chunk starts on the observation that the one before ended on."""
+    """Each chunk starts on the observation, and with the state, that the one before ended on."""
 
-    def __init__(
-        self, envs: Envs, network: ActorCritic, steps: int, env_seeds: Array, action_seed: int
-    ) -> None:
+    def __init__(self, config: Config, envs: Envs, env_seeds: Array, action_seed: int) -> None:
+        observations, count = envs.reset(env_seeds), len(env_seeds)
+        self.agent = agent = Agent(config, envs.spaces)
         self._envs = envs
-        self._network = network
+        self._gamma = config.algo.gamma
         self._generator = torch.Generator().manual_seed(action_seed)
-        self._decode = action_decoder(envs.spaces.action)
-        self._tally = EpisodeTally(len(env_seeds))
-        layout = chunk_layout(envs.spaces, steps, len(env_seeds))
-        self._chunk = Chunk(**{name: np.zeros(*column) for name, column in layout.items()})
+        self._tally = EpisodeTally(count)
+        layout = chunk_layout(
+            agent.spaces, agent.network.state_shapes, config.algo.unroll_steps, count
+        )
+        self._chunk = Chunk(*map_columns(lambda column: np.zeros(*column), layout.values()))
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
-        self._observations = envs.reset(env_seeds)
+        self._info = np.zeros((*self._finished.shape, len(config.env.metrics)))
+        self._return_so_far = np.zeros(count)
+        self._final = np.zeros(count, bool)
+        with torch.inference_mode():
+            self._inputs, self._state = agent.see(observations, ~self._final, None, {})
 
     @torch.inference_mode()
     def next_chunk(self) -> tuple[Chunk, Episodes]:
         """The next call overwrites the chunk's arrays."""
-        chunk, network, stacked = self._chunk, self._network, self._envs.spaces.stacked
-        steps = len(chunk.valid)
-        first, later = chunk.observations[:-steps], chunk.observations[-steps:]
-        first[:] = self._observations.swapaxes(0, 1) if stacked else self._observations
-
-        policies, inference, start = [], 0.0, perf_counter()
-        for t in range(steps):
+        chunk, agent, start = self._chunk, self.agent, perf_counter()
+        self._write_start()
+        policies, inference = [], 0.0
+        noises = agent.network.distribution.noise(chunk.valid.shape, self._generator)
+        for t, noise in enumerate(noises.unbind()):
             before = perf_counter()
-            observations = self._observations if stacked else chunk.observations[t]
-            policies.append(network.policy(torch.from_numpy(observations)))
-            actions = network.distribution(policies[t]).sample(self._generator).numpy()
+            choice = agent.choose(self._inputs, self._state, noise, self._final)
+            policies.append(choice.parameters)
             inference += perf_counter() - before
 
-            step = self._envs.step(self._decode(actions))
-            self._observations = step.observations
-            later[t] = step.observations[:, -1] if stacked else step.observations
-            chunk.actions[t] = actions
+            step = self._envs.step(agent.to_env(choice.sampled))
+            self._inputs, self._state = agent.see(
+                step.observations, step.reset, step.rewards, choice.state
+            )
+            self._final = step.finished > step.reset
+            self._write_observations(t)
+            for name, actions in chunk.actions.items():
+                actions[t] = choice.sampled[name].numpy()
             chunk.terminated[t], chunk.truncated[t] = step.terminated, step.truncated
             chunk.reset[t], chunk.valid[t] = step.reset, step.valid
-            self._rewards[t], self._finished[t] = step.rewards, step.finished
+            self._rewards[t], self._finished[t], self._info[t] = (
+                step.rewards,
+                step.finished,
+                step.info,
+            )
 
-        policy = network.distribution(torch.stack(policies))
-        chunk.log_probs[:] = policy.log_prob(torch.from_numpy(chunk.actions)).numpy()
+        policy = agent.network.distribution(torch.stack(policies))
+        chunk.log_probs[:] = policy.log_prob(
+            {n: torch.from_numpy(x) for n, x in chunk.actions.items()}
+        )
         chunk.rewards[:] = self._rewards
-        ended = self._tally.add(self._rewards, chunk.valid, self._finished)
-
+        episodes = self._close_books()
         metrics.INFERENCE.inc(inference)
         metrics.STEPPING.inc(perf_counter() - start - inference)
+        return chunk, episodes
+
+    def _write_start(self) -> None:
+        chunk = self._chunk
+        for name, frames in chunk.observations.items():
+            first = self._inputs[name].numpy()
+            is_stack = name in self.agent.spaces.stacked
+            frames[: -len(chunk.valid)] = first.swapaxes(0, 1) if is_stack else first
+        for name, state in chunk.state.items():
+            state[0] = self._state["core"][name].numpy()
+        chunk.return_so_far[0] = self._return_so_far
+
+    def _write_observations(self, t: int) -> None:
+        """Those that step `t` led to: of a stack, only the newest frame."""
+        for name, frames in self._chunk.observations.items():
+            newest = self._inputs[name].numpy()
+            is_stack = name in self.agent.spaces.stacked
+            frames[t - len(self._finished)] = newest[:, -1] if is_stack else newest
+
+    def _close_books(self) -> Episodes:
+        chunk = self._chunk
+        # What is left of each step's reward in the discounted return after the last step.
+        kept = ~(chunk.terminated | chunk.truncated)[::-1]
+        left = (self._gamma ** np.arange(len(kept)))[:, None] * kept.cumprod(axis=0)
+        gained = (np.where(chunk.valid, self._rewards, 0.0)[::-1] * left).sum(axis=0)
+        self._return_so_far = self._gamma * left[-1] * self._return_so_far + gained
+
+        ended = self._tally.add(self._rewards, chunk.valid, self._finished, self._info)
         metrics.STEPS.inc(chunk.steps)
         metrics.EPISODES.inc(len(ended.returns))
-        latest = self._tally.latest_return_mean
-        return chunk, Episodes(ended.returns.tolist(), ended.lengths.tolist(), latest)
+        latest, info = self._tally.latest_return_mean, ended.info.ravel().tolist()
+        return Episodes(ended.returns.tolist(), ended.lengths.tolist(), latest, info)

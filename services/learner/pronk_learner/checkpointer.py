@@ -5,6 +5,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from pronk.config.run import Config
+from pronk.errors import OutageError
 from pronk.runs.checkpoints import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.service.metrics import timed
@@ -39,22 +40,22 @@ class Checkpointer:
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
 
     def save_if_due(self) -> None:
-        """Also raises whatever kept the last one from being written."""
+        """Also raises whatever kept the last one from being written, unless that may pass."""
         if self._writing and self._writing.done():
-            self._writing = self._writing.result()
+            self._settle()
         due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
         if due and not self._writing and self._tracker.batches > self._saved_batches:
             self.save()
 
     def save(self) -> None:
-        self._wait()
+        self._settle()
         progress, spaces = self._tracker.progress(), self._trainer.spaces
-        network, optimizer = self._trainer.weights(), self._trainer.optimizer_state()
+        network, training = self._trainer.weights(), self._trainer.training_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
 
         def write() -> None:
             with timed(metrics.CHECKPOINTING):
-                arrays = to_arrays(network), to_arrays(optimizer)
+                arrays = to_arrays(network), to_arrays(training)
                 checkpoint = Checkpoint(self._config, spaces, progress, *arrays)
                 name = self._checkpoints.save(checkpoint, self._incarnation)
                 self._checkpoints.prune(self._config.checkpoint.keep)
@@ -64,10 +65,17 @@ class Checkpointer:
         self._writing = self._writer.submit(write)
 
     def close(self) -> None:
-        """Waits until the last one is written."""
+        """Waits until the last one is written, and raises if it can't be."""
         self._writer.shutdown()
-        self._wait()
-
-    def _wait(self) -> None:
         if self._writing:
             self._writing.result()
+
+    def _settle(self) -> None:
+        writing, self._writing = self._writing, None
+        try:
+            if writing:
+                writing.result()
+        except OutageError as error:
+            log.warning("%s; the next checkpoint will be tried as usual", error)
+            metrics.FAILED_CHECKPOINTS.inc()
+            self._saved_batches = -1

@@ -13,10 +13,12 @@ from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
 from pronk.service.rpc import Listener, serving
 from pronk.spaces import Spaces
-from pronk.v1.learner_service_pb2 import GetStatusResponse
+from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
 from pronk.v1.version_pb2 import Version
+from pronk.wire.chunks import ChunkDecoder
 from pronk_learner import metrics
+from pronk_learner.failures import Failures
 from pronk_learner.intake import Intake
 from pronk_learner.publisher import Publisher
 from pronk_learner.reporter import Reporter
@@ -37,42 +39,48 @@ class Frontend:
         reporter: Reporter,
         listener: Listener,
         stores: Sequence[Address],
+        supervisor: Supervisor,
     ) -> None:
         self._version = partial(Version, run=life.run, incarnation=life.number)
         self._tracker = tracker
         self._reporter = reporter
+        self._supervisor = supervisor
+        self._failures = Failures(config.actors.patience_seconds)
         self._intake = Intake(config, self._version(batches=tracker.batches), tracker)
         if life.resumed:
-            self._intake.adopt(life.resumed.spaces)
+            self._intake.spaces = life.resumed.spaces
         self._listener = listener
         pace = config.learner.publish_seconds
         self._publisher = Publisher(stores, listener.security, self._intake, pace)
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
         self._roster = Roster(life.run, life.number)
         self._service = LearnerService(
-            config, self._roster, self._intake, tracker, stores[0], self._status
+            config, self._roster, self._intake, tracker, stores[0], self._status, self._actor_failed
         )
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self.batches = self._intake.batches
 
     @contextmanager
-    def serving(self, supervisor: Supervisor) -> Iterator[None]:
+    def serving(self) -> Iterator[None]:
         def run() -> None:
             self._loop.run_until_complete(self._serve())
 
-        thread = supervisor.start("frontend", run)
+        thread = self._supervisor.start("frontend", run)
         try:
             yield
         finally:
             self._loop.call_soon_threadsafe(self._closing.set)
             thread.join()
 
-    def wait_for_spaces(self, supervisor: Supervisor) -> Spaces | None:
+    def wait_for_spaces(self) -> Spaces | None:
         """The checkpoint's, or else the first actor's. None if a signal comes first."""
-        while self._intake.spaces is None and not supervisor.interrupted():
+        while self._intake.spaces is None and not self._supervisor.interrupted():
             time.sleep(0.005)
         return self._intake.spaces
+
+    def expect(self, decoder: ChunkDecoder) -> None:
+        self._loop.call_soon_threadsafe(self._intake.expect, decoder)
 
     def publish(self, batches: int, weights: Mapping[str, Tensor]) -> None:
         version = self._version(batches=batches)
@@ -98,6 +106,10 @@ class Frontend:
             await asyncio.wait(pending)
             done.pop().result()
 
+    def _actor_failed(self, failure: Failure) -> None:
+        if error := self._failures.add(failure, self._tracker.env_steps):
+            self._supervisor.fail(error)
+
     def _status(self) -> GetStatusResponse:
         return GetStatusResponse(
             version=self._version(batches=self._tracker.batches),
@@ -105,4 +117,5 @@ class Frontend:
             metrics={name: x for name, x in self._reporter.latest.items() if x is not None},
             advice=self._reporter.advice,
             replicas=len(self._intake.replicas.current),
+            actor_failure=self._failures.latest,
         )

@@ -39,12 +39,12 @@ class Intake:
 
     def __init__(self, config: Config, start: Version, tracker: Tracker) -> None:
         self.spaces: Spaces | None = None
+        """The checkpoint's, or else the first actor's."""
         self.batches: SimpleQueue[Released | None] = SimpleQueue()
         """In their order. None follows the last."""
         self.weights_wanted = asyncio.Event()
         """Set while an actor is without credit, which newer weights would give it."""
         self.replicas = Replicas()
-        self._config = config
         self._start = start
         self._tracker = tracker
         self._pool = CreditPool(
@@ -53,11 +53,9 @@ class Intake:
         self._streams: dict[Account, Stream] = {}
         self._finish: pb.StreamChunksResponse | None = None
 
-    def adopt(self, spaces: Spaces) -> None:
-        """Settles the run's spaces."""
-        steps, envs = self._config.algo.unroll_steps, self._config.actors.envs_per_actor
-        self._decode = ChunkDecoder(spaces, steps, envs)
-        self.spaces = spaces
+    def expect(self, decoder: ChunkDecoder) -> None:
+        """Comes before the first weights, and so before any chunk."""
+        self._decode = decoder
 
     def open(self, member: Member) -> Stream:
         stream = Stream(member)

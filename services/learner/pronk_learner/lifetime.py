@@ -14,6 +14,7 @@ from pronk.runs.progress import Progress
 from pronk.service.address import Address
 from pronk.service.program import on_stop_signal
 from pronk.service.rpc import Listener
+from pronk.wire.chunks import ChunkDecoder
 from pronk_learner import metrics
 from pronk_learner.checkpointer import Checkpointer
 from pronk_learner.feeder import Feeder
@@ -48,13 +49,14 @@ def run_learner(
             log.info("resuming from checkpoint %s", resumed.name)
         tracker = Tracker(config, resumed.progress if resumed else Progress())
         reporter = Reporter(config, directory, life.number, tracker)
-        frontend = Frontend(config, life, tracker, reporter, listener, stores)
-        stack.enter_context(frontend.serving(supervisor))
+        frontend = Frontend(config, life, tracker, reporter, listener, stores, supervisor)
+        stack.enter_context(frontend.serving())
 
-        if not tracker.stopped_by and (spaces := frontend.wait_for_spaces(supervisor)):
-            log.info("training on %s with %s", device, spaces)
-            metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces.action))
+        if not tracker.stopped_by and (spaces := frontend.wait_for_spaces()):
+            log.info("training on %s with %s", device, spaces.env)
+            metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces))
             trainer = Trainer(config, spaces, device, resumed)
+            frontend.expect(ChunkDecoder(config, spaces, trainer.state_shapes))
             checkpointer = Checkpointer(config, directory, life.number, trainer, tracker)
             feeder = Feeder(frontend.batches, spaces, device, supervisor)
             with closing(checkpointer), closing(feeder), reporter.running(supervisor):

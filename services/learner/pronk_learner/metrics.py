@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from prometheus_client import Counter, Gauge
 
+from pronk.runs.summary import INFO
 from pronk.v1.learner_service_pb2 import Advice
 from pronk_learner.advice import LIMITS
 
@@ -14,6 +15,8 @@ EPISODES = Counter("pronk_learner_episodes", "Whole episodes reported.")
 RECEIVED_BYTES = Counter("pronk_learner_received_bytes", "Bytes of chunks received.")
 DUPLICATE_CHUNKS = Counter("pronk_learner_duplicate_chunks", "Chunks that came a second time.")
 REFUSALS = Counter("pronk_learner_refusals", "Messages refused, by the field at fault.", ["field"])
+ACTOR_FAILURES = Counter("pronk_learner_actor_failures", "Failures that actors have reported.")
+FAILED_CHECKPOINTS = Counter("pronk_learner_failed_checkpoints", "Those that met an outage.")
 EXPIRED_LEASES = Counter("pronk_learner_expired_leases", "Grants that ran out unspent.")
 UPDATES = Counter("pronk_learner_updates", "Gradient updates made.")
 SKIPPED_UPDATES = Counter("pronk_learner_skipped_updates", "Updates left out as not finite.")
@@ -29,6 +32,7 @@ CHECKPOINT_PERIOD = Gauge("pronk_learner_checkpoint_period_seconds", "checkpoint
 COLLAPSED_ENTROPY = Gauge(
     "pronk_learner_collapsed_entropy", "The entropy below which the policy no longer explores."
 )
+_INFO = Gauge("pronk_learner_episode_info_mean", "Each of env.metrics, over the window.", ["key"])
 _WANTED_ACTORS = Gauge("pronk_learner_wanted_actors", "Actors that would keep the learner busy.")
 _LIMITED_BY = Gauge("pronk_learner_limited_by", "1 for what limits the run's speed.", ["limit"])
 LAST_CHECKPOINT.set_to_current_time()
@@ -53,6 +57,9 @@ def show(line: Mapping[str, float | None], advice: Advice | None) -> None:
     """Makes a gauge of each value in a metrics line that no counter gives, once it isn't null."""
     for name, value in line.items():
         if value is None or name in _COUNTED:
+            continue
+        if name.startswith(INFO):
+            _INFO.labels(name.removeprefix(INFO)).set(value)
             continue
         if name not in _GAUGES:
             _GAUGES[name] = Gauge(f"pronk_learner_{name}", f"`{name}` in the latest metrics line.")

@@ -10,7 +10,7 @@ from statistics import fmean
 from pronk.config.run import Config
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
-from pronk.runs.summary import summarize
+from pronk.runs.summary import INFO, mean_info, summarize
 from pronk_learner import metrics
 from pronk_learner.advice import Adviser
 from pronk_learner.supervisor import Supervisor
@@ -30,6 +30,7 @@ class Reporter:
         self, config: Config, directory: RunDirectory, incarnation: int, tracker: Tracker
     ) -> None:
         self._every_seconds = config.metrics.every_seconds
+        self._info_keys = [INFO + key for key in config.env.metrics]
         self._directory = directory
         self._incarnation = incarnation
         self._tracker = tracker
@@ -71,15 +72,24 @@ class Reporter:
         self.advice = self._adviser.advice(actors)
         self.latest, self._before = self._line(progress, interval), progress
         self._directory.append_lines("metrics", [self.latest], self._incarnation)
-        if interval.episodes:
-            stride = math.ceil(len(interval.episodes) / _MOST_EPISODES_PER_LINE)
-            episodes = [
-                {"step": step, "return": episode_return, "length": length}
-                for step, episode_return, length in interval.episodes[::stride]
-            ]
+        if episodes := self._episode_lines(interval):
             self._directory.append_lines("episodes", episodes, self._incarnation)
         metrics.show(self.latest, self.advice)
         log.info("%s", summarize(self.latest))
+
+    def _episode_lines(self, interval: Interval) -> list[Line]:
+        """An even sample of them, if there are very many."""
+        each = [(step, x, i) for step, x in interval.episodes for i in range(len(x.returns))]
+        lines = []
+        for step, episodes, i in each[:: math.ceil(len(each) / _MOST_EPISODES_PER_LINE) or 1]:
+            line: Line = {
+                "step": step,
+                "return": episodes.returns[i],
+                "length": episodes.lengths[i],
+            }
+            info = zip(self._info_keys, episodes.info[i * len(self._info_keys) :], strict=False)
+            lines.append(line | {key: None if math.isnan(x) else x for key, x in info})
+        return lines
 
     def _line(self, progress: Progress, interval: Interval) -> Line:
         if lags := interval.lags:
@@ -97,6 +107,7 @@ class Reporter:
             "return_min": min(returns, default=None),
             "return_max": max(returns, default=None),
             "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
+            **mean_info(progress.recent_info),
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
             **self._learning,

@@ -1,6 +1,8 @@
 """The recent episodes' returns, and whether their mean can be trusted."""
 
+import math
 from collections import deque
+from collections.abc import Iterable
 from statistics import fmean
 
 from pronk.chunk import Episodes
@@ -14,9 +16,10 @@ class ReturnsWindow:
     can fill the window with nothing else. One episode from each environment has no such bias.
     """
 
-    def __init__(self, size: int, saved: Progress) -> None:
+    def __init__(self, size: int, info_keys: Iterable[str], saved: Progress) -> None:
         self.returns = deque(saved.recent_returns, maxlen=size)
         self.lengths = deque(saved.recent_lengths, maxlen=size)
+        self.info = {key: deque(saved.recent_info.get(key, ()), maxlen=size) for key in info_keys}
         self.score = saved.score if len(saved.recent_returns) == size else None
         """The lower of the two means; None until the window is full and an actor has the other."""
         self._latest_by_actor: dict[int, float] = {}
@@ -26,6 +29,8 @@ class ReturnsWindow:
             return
         self.returns.extend(episodes.returns)
         self.lengths.extend(episodes.lengths)
+        for i, values in enumerate(self.info.values()):
+            values.extend(None if math.isnan(x) else x for x in episodes.info[i :: len(self.info)])
         if episodes.latest_return_mean is not None:
             self._latest_by_actor[actor] = episodes.latest_return_mean
         if len(self.returns) == self.returns.maxlen and self._latest_by_actor:

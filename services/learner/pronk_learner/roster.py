@@ -1,11 +1,9 @@
 """The identities that this incarnation has given out."""
 
-from collections import OrderedDict
 from dataclasses import dataclass
+from itertools import count
 
 from pronk.v1.learner_service_pb2 import Identity
-
-_MOST_ABSENT = 10_000
 
 
 @dataclass(eq=False)
@@ -13,45 +11,52 @@ class Member:
     """What the learner remembers of an actor from one stream to the next."""
 
     number: int
+    slot: int
+    """No other member has it, and it is small: environments' indexes follow from it."""
+    is_registering: bool = True
+    """Its first call is still open, which shows that it is alive while it has no stream."""
     last_sequence: int = 0
     streams: int = 0
 
 
 class Roster:
-    """Forgets those that have been absent longest, so that churn can't fill the memory."""
+    """An absent member is forgotten when a new one takes its slot, so churn leaves nothing."""
 
     def __init__(self, run: str, incarnation: int) -> None:
         self._run = run
         self._incarnation = incarnation
         self._registrations = 0
-        self._present: dict[int, Member] = {}
-        self._absent: OrderedDict[int, Member] = OrderedDict()
+        self._by_number: dict[int, Member] = {}
+        self._by_slot: dict[int, Member] = {}
 
     def __len__(self) -> int:
         """The actors that have a stream open."""
-        return len(self._present)
+        return sum(member.streams > 0 for member in self._by_number.values())
 
-    def register(self) -> Identity:
+    def register(self, wanted_slot: int | None = None) -> tuple[Identity, Member]:
+        """Returns a new identity, with the slot that was asked for or else the lowest free one."""
+
+        def is_free(slot: int) -> bool:
+            holder = self._by_slot.get(slot)
+            return not (holder and (holder.streams or holder.is_registering))
+
+        slot = wanted_slot
+        if slot is None or not is_free(slot):
+            slot = next(filter(is_free, count()))
+        if slot in self._by_slot:
+            del self._by_number[self._by_slot[slot].number]
         self._registrations += 1
-        self._note_absent(Member(self._registrations))
-        return Identity(run=self._run, incarnation=self._incarnation, number=self._registrations)
+        member = Member(self._registrations, slot)
+        self._by_number[member.number] = self._by_slot[slot] = member
+        return Identity(run=self._run, incarnation=self._incarnation, number=member.number), member
 
     def join(self, identity: Identity) -> Member | None:
         """Notes a new stream. None if the identity is not one of those remembered."""
         if (identity.run, identity.incarnation) != (self._run, self._incarnation):
             return None
-        member = self._present.get(identity.number) or self._absent.pop(identity.number, None)
-        if member:
+        if member := self._by_number.get(identity.number):
             member.streams += 1
-            self._present[member.number] = member
         return member
 
     def leave(self, member: Member) -> None:
         member.streams -= 1
-        if not member.streams:
-            self._note_absent(self._present.pop(member.number))
-
-    def _note_absent(self, member: Member) -> None:
-        self._absent[member.number] = member
-        if len(self._absent) > _MOST_ABSENT:
-            self._absent.popitem(last=False)

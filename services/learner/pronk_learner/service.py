@@ -36,6 +36,7 @@ class LearnerService(LearnerServiceServicer):
         tracker: Tracker,
         weights: Address,
         status: Callable[[], pb.GetStatusResponse],
+        failed: Callable[[pb.Failure], None],
     ) -> None:
         self._config_json = config.model_dump_json()
         self._roster = roster
@@ -43,8 +44,11 @@ class LearnerService(LearnerServiceServicer):
         self._tracker = tracker
         self._weights = weights
         self._status = status
+        self._failed = failed
 
-    async def Register(self, request: pb.RegisterRequest, context: Context) -> pb.RegisterResponse:
+    async def Register(
+        self, request: pb.RegisterRequest, context: Context
+    ) -> AsyncIterator[pb.RegisterResponse]:
         if request.protocol_version != PROTOCOL_VERSION:
             await _refuse(
                 context,
@@ -52,11 +56,18 @@ class LearnerService(LearnerServiceServicer):
                 f"protocol_version: the learner speaks {PROTOCOL_VERSION}, "
                 f"not {request.protocol_version}",
             )
-        return pb.RegisterResponse(
-            identity=self._roster.register(),
-            config_json=self._config_json,
-            weights_address=str(self._weights),
-        )
+        wanted_slot = request.slot if request.HasField("slot") else None
+        identity, member = self._roster.register(wanted_slot)
+        try:
+            yield pb.RegisterResponse(
+                identity=identity,
+                slot=member.slot,
+                config_json=self._config_json,
+                weights_address=str(self._weights),
+            )
+            await asyncio.Future()  # Until the actor goes, which cancels this.
+        finally:
+            member.is_registering = False
 
     async def StreamChunks(
         self, request_iterator: Requests, context: Context
@@ -90,6 +101,12 @@ class LearnerService(LearnerServiceServicer):
                 self._tracker.left(member.number)
                 log.info("actor %d left", member.number)
 
+    async def ReportFailure(
+        self, request: pb.ReportFailureRequest, context: Context
+    ) -> pb.ReportFailureResponse:
+        self._failed(request.failure)
+        return pb.ReportFailureResponse()
+
     async def GetStatus(
         self, request: pb.GetStatusRequest, context: Context
     ) -> pb.GetStatusResponse:
@@ -98,12 +115,14 @@ class LearnerService(LearnerServiceServicer):
     async def _agree_on_spaces(self, join: pb.Join, context: Context) -> None:
         theirs, ours = decode_spaces(join.spaces), self._intake.spaces
         if ours is None:
-            self._intake.adopt(theirs)
+            self._intake.spaces = theirs
         elif encode_spaces(ours) != encode_spaces(theirs):
             await _refuse(
                 context,
                 grpc.StatusCode.FAILED_PRECONDITION,
-                f"spaces: the run has {ours}, and this actor has {theirs}",
+                f"spaces: the run has {ours.env}, and this actor has {theirs.env}"
+                if encode_spaces(ours.env.parts()) != encode_spaces(theirs.env.parts())
+                else "spaces: this actor's connectors give other parts than the run's",
             )
 
     async def _read(self, requests: Requests, stream: Stream) -> None:

@@ -14,6 +14,9 @@ class Supervisor:
     def interrupt(self, signal: int) -> None:
         self.signal = self.signal or signal
 
+    def fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+
     def start(self, name: str, work: Callable[[], object]) -> threading.Thread:
         """Runs `work` on a thread of its own."""
 
@@ -21,7 +24,7 @@ class Supervisor:
             try:
                 work()
             except BaseException as error:
-                self._failure = self._failure or error
+                self.fail(error)
 
         thread = threading.Thread(target=run, name=name, daemon=True)
         thread.start()

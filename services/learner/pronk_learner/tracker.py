@@ -24,8 +24,8 @@ class Interval:
     effort: Effort = field(default_factory=Effort)
     lags: Counter[int] = field(default_factory=Counter)
     updates: list[dict[str, float]] = field(default_factory=list)
-    episodes: list[tuple[int, float, int]] = field(default_factory=list)
-    """The step at which each arrived, its return and its length."""
+    episodes: list[tuple[int, Episodes]] = field(default_factory=list)
+    """Each chunk's, with the step at which they arrived."""
 
 
 class Tracker:
@@ -35,7 +35,7 @@ class Tracker:
         self._lock = threading.RLock()
         self._stop = config.stop
         self._counts = saved.model_copy()
-        self._window = ReturnsWindow(config.metrics.return_window, saved)
+        self._window = ReturnsWindow(config.metrics.return_window, config.env.metrics, saved)
         self._interval = Interval()
         self._actors: set[int] = set()
         self._started_at: float | None = None
@@ -47,6 +47,10 @@ class Tracker:
     @property
     def batches(self) -> int:
         return self._counts.batches
+
+    @property
+    def env_steps(self) -> int:
+        return self._counts.env_steps
 
     @property
     def trained_steps(self) -> int:
@@ -93,8 +97,7 @@ class Tracker:
             counts.episodes += len(episodes.returns)
             interval.steps += steps
             interval.wire_bytes += wire_bytes
-            for episode in zip(episodes.returns, episodes.lengths, strict=True):
-                interval.episodes.append((counts.env_steps, *episode))
+            interval.episodes.append((counts.env_steps, episodes))
             self._window.add(actor, episodes)
             self._check_stop()
         metrics.ENV_STEPS.inc(steps)
@@ -133,6 +136,7 @@ class Tracker:
                     "seconds": self._seconds(),
                     "recent_returns": list(self._window.returns),
                     "recent_lengths": list(self._window.lengths),
+                    "recent_info": {key: list(x) for key, x in self._window.info.items()},
                     "score": self._window.score,
                 }
             )

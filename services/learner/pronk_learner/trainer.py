@@ -13,12 +13,13 @@ from pronk.algorithms import build_algorithm
 from pronk.batch import Batch
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
+from pronk.connectors.batches import BatchPipeline
 from pronk.errors import InputError, RunError
 from pronk.optimizer import Optimizer
 from pronk.runs.checkpoints import Checkpoint
 from pronk.seeds import Purpose, derive_seeds
 from pronk.spaces import Spaces
-from pronk.tensors import assign, snapshot
+from pronk.tensors import assign_saved, snapshot
 
 _MOST_SKIPS_IN_A_ROW = 10
 
@@ -53,19 +54,28 @@ class Trainer:
         self._algorithm = build_algorithm(config, spaces)
         self._network = self._algorithm.network.to(device)
         self._tensors = self._network.state_dict()
-        self._parameters = dict(self._network.named_parameters())
-        self._optimizer = Optimizer(config.algo, self._parameters, self._network.hidden_weights())
+        self.state_shapes = self._network.state_shapes
+        self._parameters = {n: p for n, p in self._network.named_parameters() if p.requires_grad}
+        self._optimizer = Optimizer(
+            config.algo,
+            self._parameters,
+            self._network.hidden_weights(),
+            self._network.value_only_parameters(),
+        )
+        self._connectors = BatchPipeline(config, spaces).to(device)
         self._skips_in_a_row = 0
         if resumed:
-            assign(self._tensors, resumed.network)
-            assign(self._optimizer.state, resumed.optimizer)
+            assign_saved(self._tensors, resumed.network, resumed.name)
+            assign_saved(self._training_tensors(), resumed.training, resumed.name)
 
     def train(self, batch: Batch, batches: int, trained_steps: int) -> Outcome:
         """Makes a batch's updates. The counts are of what has been trained on before it."""
         start = time.perf_counter()
+        batch = self._connectors(batch)
+        self._connectors.write_reward_unit(self._network.reward_unit)
         updates = [self._update(part, trained_steps) for part in self._minibatches(batch, batches)]
         # Only now, so that all the updates standardise as the newest weights' actors did.
-        self._network.inputs.observe(batch.observations[:-1].flatten(0, 1), batch.valid.flatten())
+        self._network.inputs.observe(batch.observations, batch.valid)
         made = [update for update in updates if update is not None]
         return Outcome(made, len(updates) - len(made), time.perf_counter() - start)
 
@@ -73,9 +83,13 @@ class Trainer:
         """A copy of the network's state."""
         return snapshot(self._tensors)
 
-    def optimizer_state(self) -> dict[str, Tensor]:
-        """A copy of the optimizer's state."""
-        return snapshot(self._optimizer.state)
+    def training_state(self) -> dict[str, Tensor]:
+        """A copy of all the rest that a checkpoint needs."""
+        return snapshot(self._training_tensors())
+
+    def _training_tensors(self) -> dict[str, Tensor]:
+        optimizer = {f"optimizer.{name}": x for name, x in self._optimizer.state.items()}
+        return optimizer | self._connectors.state_dict(prefix="connectors.")
 
     def _minibatches(self, batch: Batch, batches: int) -> Iterator[Batch]:
         algo = self._config.algo
@@ -86,7 +100,7 @@ class Trainer:
         for _ in range(algo.epochs):
             order = torch.from_numpy(random.permutation(algo.batch_envs)).to(batch.valid.device)
             for envs in order.split(algo.minibatch_envs):
-                yield Batch._make(column[:, envs] for column in batch)
+                yield batch.select(envs)
 
     def _update(self, minibatch: Batch, trained_steps: int) -> dict[str, float] | None:
         algo = self._config.algo

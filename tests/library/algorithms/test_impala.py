@@ -23,17 +23,18 @@ def gradients(algorithm, loss):
 def test_the_loss_and_its_gradient_are_the_papers():
     clips = {"clip_rho": 1.5, "clip_pg_rho": 0.8, "clip_c": 1.1}
     algorithm, batch = lagging(
-        gamma=0.9, trace_lambda=0.7, reward_clip=2, value_weight=0.3, normalize_advantages=False,
+        gamma=0.9, trace_lambda=0.7, value_weight=0.3, normalize_advantages=False,
         entropy_weight=[[0, 0.4], [1000, 0.2]], **clips,
     )  # fmt: skip
-    observations, valid = batch.observations.flatten(0, 1), batch.valid
-    logits = algorithm.network.policy(observations).view(41, 4, 2)[:-1]
+    observations = {"observation": batch.observations["observation"].flatten(0, 1)}
+    valid = batch.valid
+    logits = algorithm.network.policy(observations, {})[0].view(41, 4, 2)[:-1]
     policy = torch.distributions.Categorical(logits=logits)
-    values = algorithm.network.value(observations).view(41, 4)
-    log_probs = policy.log_prob(batch.actions)
+    values = algorithm.network.value(observations, {}).view(41, 4)
+    log_probs = policy.log_prob(batch.actions["action"])
     targets, advantages = vtrace(
         log_rhos=log_probs - batch.log_probs,
-        rewards=batch.rewards.clamp(-2, 2),
+        rewards=batch.rewards,
         values=values[:-1],
         next_values=values[1:],
         discounts=torch.where(batch.terminated, 0, 0.9),
@@ -58,7 +59,7 @@ def test_nothing_on_a_dummy_step_reaches_the_loss():
     spoilt = batch._replace(
         rewards=batch.rewards.where(batch.valid, 1e4),
         log_probs=batch.log_probs.where(batch.valid, -9),
-        actions=batch.actions.where(batch.valid, 1 - batch.actions),
+        actions={name: x.where(batch.valid, 1 - x) for name, x in batch.actions.items()},
     )
     clean, dirty = algorithm.loss(batch, 0), algorithm.loss(spoilt, 0)
     assert_close(dirty.diagnostics, clean.diagnostics)

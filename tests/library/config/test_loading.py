@@ -12,7 +12,7 @@ def changed(*assignments):
 
 @pytest.mark.parametrize("name", presets())
 def test_a_printed_preset_reads_back_the_same(name):
-    config = load_config(name)
+    config = load_config(name, {"env.id": "Any-v0"})
     assert parse_config(format_config(config), "printed") == config
 
 
@@ -25,7 +25,7 @@ def test_overrides_may_be_dotted_or_nested_and_keep_their_neighbours():
 
 
 def test_a_file_can_start_from_a_preset():
-    text = "preset: cartpole\nalgo: {lr: 1e-3}\nstop: {steps: '1e6', return_mean: null}"
+    text = "preset: cartpole\nalgo: {lr: 1e-3}\nstop: {steps: '1e6', return_mean: off}"
     expected = changed("algo.lr=1e-3", "stop.steps=1_000_000", "stop.return_mean=null")
     assert parse_config(text, "f.yaml") == expected
 

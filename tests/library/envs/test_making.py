@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -12,6 +13,8 @@ from tests.support.pipeline import toy
     [
         ("CartPole-v1", "NativeEnvs"),
         ("CartPole", "NativeEnvs"),
+        ("StatelessCartPole-v0", "NativeEnvs"),
+        ("InvertedPendulum-v5", "LoopedEnvs"),
         ("Pendulum-v1", "LoopedEnvs"),
         ("ALE/Pong-v5", "AtariEnvs"),
         ("PongNoFrameskip-v4", "AtariEnvs"),
@@ -35,7 +38,8 @@ def test_the_fastest_exact_form_is_chosen(env_id, kind):
         ({"id": "CartPole-v1", "kwargs": {"wings": 2}}, "unexpected keyword argument 'wings'"),
         ({"id": "CartPole-v1", "atari": {"noop_max": 3}}, "CartPole-v1 is not one"),
         ({"id": "ALE/Pong-v5", "kwargs": {"frameskip": 2}}, "from env.atari"),
-        ({"id": "FrozenLake-v1"}, "observation space is a Discrete"),
+        ({"id": "CartPole-v1", "wrappers": ["gymnasium.wrappers:TimeLimt"]}, "mean '.*:TimeLimit'"),
+        ({"id": "CartPole-v1", "wrappers": ["gymnasium.wrappers:TimeLimit"]}, "max_episode_steps"),
     ],
 )
 def test_a_bad_environment_is_explained(settings, message):
@@ -43,11 +47,32 @@ def test_a_bad_environment_is_explained(settings, message):
         make_envs(EnvConfig(**settings), 1)
 
 
+def test_wrappers_go_on_in_order_with_their_settings():
+    rescale = {"name": "gymnasium.wrappers:ClipReward", "max_reward": 0.5}
+    square = {"name": "gymnasium.wrappers:ReshapeObservation", "shape": [2, 2]}
+    limit = {"name": "gymnasium.wrappers:TimeLimit", "max_episode_steps": 1}
+    envs = make_envs(EnvConfig(id="CartPole-v1", wrappers=[rescale, limit, square]), 1)
+    assert envs.reset(np.array([1]))["observation"].shape == (1, 2, 2)
+    step = envs.step({"action": np.array([0])})
+    assert (step.rewards.tolist(), step.truncated.tolist()) == ([0.5], [True])
+
+
+def test_stateless_cartpole_is_cartpole_less_its_velocities_in_both_forms():
+    for make in (gymnasium.make, gymnasium.make_vec):
+        ours, theirs = make("pronk.envs:StatelessCartPole-v0"), make("CartPole-v1")
+        assert (ours.reset(seed=1)[0] == theirs.reset(seed=1)[0][..., [0, 2]]).all()
+        action = ours.action_space.sample()
+        assert (ours.step(action)[0] == theirs.step(action)[0][..., [0, 2]]).all()
+    assert gymnasium.spec("StatelessCartPole-v0").max_episode_steps == 500
+
+
 def play_pong(steps=60, **atari):
     envs = make_envs(EnvConfig(id="ALE/Pong-v5", atari=atari), 2)
     envs.reset(np.array([1, 2]))
     actions = np.random.default_rng(0).integers(6, size=steps)
-    return envs, [envs.step(np.array([action] * 2)).observations.copy() for action in actions]
+    return envs, [
+        envs.step({"action": np.array([x] * 2)}).observations["observation"].copy() for x in actions
+    ]
 
 
 def test_atari_is_sticky_only_when_asked_whatever_the_ids_default():

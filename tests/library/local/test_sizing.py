@@ -3,11 +3,11 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from pronk.local.sizing import fit_to_cores
-from pronk.spaces import Spaces
+from pronk.spaces import EnvSpaces
 from tests.support.pipeline import make_config
 
-VECTORS = Spaces(Box(0, 1, (4,)), Discrete(2))
-IMAGES = Spaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2))
+VECTORS = EnvSpaces(Box(0, 1, (4,)), Discrete(2)).parts()
+IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,27 @@
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch.testing import assert_close
 
 from pronk.config.model import ModelConfig
 from pronk.models.inputs import Inputs
-from pronk.spaces import Spaces
+from pronk.spaces import EnvSpaces
 
 
-def standardizer(space, stacked=False):
-    return Inputs(ModelConfig(normalize_observations=True), Spaces(space, Discrete(2), stacked))
+class OnePart:
+    def __init__(self, space, stacked=False, normalize=True):
+        spaces = EnvSpaces(space, Discrete(2), stacked).parts()
+        self.inputs = Inputs(ModelConfig(normalize_observations=normalize), spaces)
+
+    def __call__(self, observations):
+        return self.inputs({"observation": observations})["observation"]
+
+    def observe(self, observations, valid):
+        self.inputs.observe({"observation": torch.stack([observations] * 2)}, valid[None])
 
 
 def test_statistics_are_those_of_all_the_valid_observations():
-    inputs = standardizer(Box(-np.inf, np.inf, (3,)))
+    inputs = OnePart(Box(-np.inf, np.inf, (3,)))
     observations = 1000 + torch.randn(200, 3) * torch.tensor([0.1, 1, 50])
     valid = torch.rand(200) < 0.7
     observations[~valid] = -1e6
@@ -25,7 +33,7 @@ def test_statistics_are_those_of_all_the_valid_observations():
 
 
 def test_a_constant_feature_stays_finite_and_an_outlier_is_clipped():
-    inputs = standardizer(Box(-np.inf, np.inf, (2,)))
+    inputs = OnePart(Box(-np.inf, np.inf, (2,)))
     inputs.observe(torch.full((10, 2), 7.0), torch.ones(10, dtype=torch.bool))
     given = torch.tensor([[7.0, 8.0]])
     assert inputs(given).tolist() == [[0, 5]]
@@ -33,15 +41,26 @@ def test_a_constant_feature_stays_finite_and_an_outlier_is_clipped():
 
 
 def test_each_frame_of_a_stack_counts_once_and_all_share_the_statistics():
-    inputs = standardizer(Box(0, 255, (4, 5, 6), np.uint8), stacked=True)
+    inputs = OnePart(Box(0, 255, (4, 5, 6), np.uint8), stacked=True)
     stacks = torch.randint(256, (50, 4, 5, 6), dtype=torch.uint8)
     inputs.observe(stacks, torch.ones(50, dtype=torch.bool))
     newest = stacks[:, -1].float()
     expected = (stacks - newest.mean(0)) / (newest.var(0, correction=0) + 25).sqrt()
-    assert_close(inputs(stacks), expected.movedim(1, -1))
+    assert_close(inputs(stacks), expected)
 
 
 def test_without_standardizing_only_pixels_are_scaled():
     for shape, expected in (((3, 4, 4), 1), ((3,), 255)):
-        inputs = Inputs(ModelConfig(), Spaces(Box(0, 255, shape, np.uint8), Discrete(2)))
+        inputs = OnePart(Box(0, 255, shape, np.uint8), normalize=False)
         assert (inputs(torch.full((1, *shape), 255, dtype=torch.uint8)) == expected).all()
+
+
+def test_choices_become_one_hots_counted_from_their_start():
+    inputs = OnePart(MultiDiscrete([[2], [3]], start=[[5], [-1]]), normalize=False)
+    assert inputs(torch.tensor([[[6], [-1]]])).tolist() == [[0, 1, 1, 0, 0]]
+
+
+def test_a_rare_choice_stands_out_once_one_hots_are_standardized():
+    inputs = OnePart(Discrete(3))
+    inputs.observe(torch.tensor([0] * 9 + [1]), torch.ones(10, dtype=torch.bool))
+    assert_close(inputs(torch.tensor([1, 2])), torch.tensor([[-3, 3, 0], [-3, -1 / 3, 5]]))

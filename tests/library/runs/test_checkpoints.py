@@ -31,7 +31,7 @@ def test_all_state_comes_back(checkpoints, save):
     assert (loaded.name, loaded.config, loaded.spaces) == (name, saved.config, saved.spaces)
     assert loaded.progress == saved.progress
     np.testing.assert_equal(loaded.network, saved.network)
-    np.testing.assert_equal(loaded.optimizer, saved.optimizer)
+    np.testing.assert_equal(loaded.training, saved.training)
 
 
 def test_a_later_incarnation_is_newer_even_with_fewer_batches(checkpoints, save):
@@ -69,7 +69,7 @@ def test_a_save_that_fails_at_any_point_leaves_a_whole_checkpoint(
     )
 
 
-@pytest.mark.parametrize("file", ["network.safetensors", "optimizer.safetensors", "manifest.json"])
+@pytest.mark.parametrize("file", ["network.safetensors", "training.safetensors", "manifest.json"])
 def test_a_damaged_checkpoint_is_passed_over_aloud(tmp_path, checkpoints, save, caplog, file):
     (_, older), (_, newer) = save(), save()
     path = tmp_path / "checkpoints" / newer / file

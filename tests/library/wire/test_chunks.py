@@ -1,20 +1,22 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import zstandard
 
+from pronk.columns import map_columns
 from pronk.v1 import tensor_pb2
 from pronk.wire.chunks import encode_chunk
 from pronk.wire.tensors import MalformedError
 from tests.support.pipeline import Pipeline, make_config
 
 
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "ALE/Pong-v5"])
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "ALE/Pong-v5", "Taxi-v4"])
 def test_a_chunk_survives_the_wire(env_id):
-    pipeline = Pipeline(make_config(env_id, steps=30, envs=2))
+    pipeline = Pipeline(make_config(env_id, steps=30, envs=2, model={"core": "lstm"}))
     chunk, episodes = pipeline.rollout.next_chunk()
     decoded, decoded_episodes = pipeline.decode(encode_chunk(chunk, episodes))
-    for sent, received in zip(chunk, decoded, strict=True):
-        np.testing.assert_array_equal(received, sent, strict=True)
+    map_columns(partial(np.testing.assert_array_equal, strict=True), chunk, decoded)
     assert decoded_episodes == episodes
 
 
@@ -47,11 +49,25 @@ def filled(value, dtype):
 def test_a_malformed_chunk_is_refused_by_its_field(field, part, value, message):
     pipeline = Pipeline(make_config())
     chunk = pipeline.next_message()
-    setattr(getattr(chunk, field), part, value)
+    tensor = getattr(chunk, field)
+    setattr(tensor[field[:-1]] if field in ("actions", "observations") else tensor, part, value)
     with pytest.raises(MalformedError, match=f"^{field}: .*{message}"):
         pipeline.decode(chunk)
 
 
 def test_a_chunk_of_another_size_is_refused():
-    with pytest.raises(MalformedError, match=r"observations: expected float32 \[9, 4, 4\]"):
+    with pytest.raises(
+        MalformedError, match=r"observations: observation: expected float32 \[9, 4, 4\]"
+    ):
         Pipeline(make_config()).decode(Pipeline(make_config(steps=9)).next_message())
+
+
+def test_a_missing_part_or_a_choice_that_is_not_in_its_space_is_refused():
+    pipeline = Pipeline(make_config("FrozenLake-v1", model={"core": "gru"}))
+    chunk = pipeline.next_message()
+    chunk.observations["observation"].raw = np.full((9, 4), 16).tobytes()
+    with pytest.raises(MalformedError, match="observation: not all are from 0 to 15"):
+        pipeline.decode(chunk)
+    chunk.ClearField("state")
+    with pytest.raises(MalformedError, match=r"state: expected the parts \['hidden'\], got \[\]"):
+        pipeline.decode(chunk)

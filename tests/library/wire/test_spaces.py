@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from pronk.spaces import Spaces
+from pronk.spaces import EnvSpaces
 from pronk.v1 import spaces_pb2
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
@@ -21,11 +21,11 @@ from pronk.wire.tensors import MalformedError
     ids=str,
 )
 def test_spaces_survive_the_wire(box):
-    for spaces in (Spaces(box, Discrete(3, start=-1)), Spaces(box, box)):
+    for spaces in (EnvSpaces(box, Discrete(3, start=-1)).parts(), EnvSpaces(box, box).parts()):
         message = encode_spaces(spaces)
         assert decode_spaces(message) == spaces
         assert encode_spaces(decode_spaces(message)) == message
-        assert message.ByteSize() < 200
+        assert message.ByteSize() < 300
 
 
 def test_empty_spaces_are_refused():

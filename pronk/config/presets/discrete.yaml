@@ -1,0 +1,16 @@
+# A start for any environment (set env.id) with no images, whose actions are choices
+connectors:
+  batch: [scale_rewards]
+algo:
+  unroll_steps: 16
+  batch_steps: 512
+  max_lag: 1
+  lr: [[0, 1e-3], [2_000_000, 2e-4]]
+  value_lr_scale: 4
+model:
+  shared: false
+  normalize_observations: true
+actors:
+  envs_per_actor: 32
+stop:
+  steps: 10_000_000

@@ -1,0 +1,19 @@
+# A start for any environment (set env.id) with images
+algo:
+  unroll_steps: 16
+  batch_steps: 256
+  minibatch_steps: 128
+  max_lag: 2
+  optimizer: muon
+  muon:
+    lr_scale: 2
+  lr: [[0, 5e-4], [5_000_000, 1e-4]]
+  trace_lambda: 0.9
+  entropy_weight: [[0, 0.02], [1_000_000, 0.005]]
+model:
+  normalize_observations: true
+  normalize_values: true
+actors:
+  envs_per_actor: 16
+stop:
+  steps: 10_000_000

@@ -1,0 +1,1 @@
+"""Connectors: the steps between an environment, the model and the loss. See docs/connectors.md."""

@@ -1,0 +1,114 @@
+"""The two pipelines that travel with a policy."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from pronk.components import Factory, build
+from pronk.config.connectors import ConnectorsConfig
+from pronk.connectors import actions, observations
+from pronk.connectors.interface import ActionConnector, Context, ObservationConnector
+from pronk.errors import InputError
+from pronk.nesting import Parts
+from pronk.spaces import MASK, Array, Leaf, Spaces, mask_space, shape_of, value_range
+from pronk.tensors import Tensors, torch_dtype
+
+_FOR_OBSERVATIONS: dict[str, Factory] = {
+    "frame_stack": observations.FrameStack,
+    "resize": observations.Resize,
+    "greyscale": observations.Greyscale,
+    "previous_action": observations.PreviousAction,
+    "previous_reward": observations.PreviousReward,
+}
+_FOR_ACTIONS: dict[str, Factory] = {
+    "scale_actions": actions.ScaleActions,
+    "clip_actions": actions.ClipActions,
+}
+
+
+class ActionPipeline:
+    """From sampled actions to the environment's. `spaces` has those that the model must give."""
+
+    def __init__(self, config: ConnectorsConfig, spaces: Spaces) -> None:
+        self._env = spaces.actions
+        self._dtypes = {name: np.dtype(leaf.dtype) for name, leaf in spaces.actions.items()}
+        self._has_users = any(component.name not in _FOR_ACTIONS for component in config.actions)
+        self._connectors: list[ActionConnector] = []
+        for component in reversed(config.actions):  # Each must give what the next takes.
+            connector = build("connectors.actions", component, _FOR_ACTIONS, spaces)
+            spaces = spaces.changed("actions", getattr(connector, "inputs", {}))
+            self._connectors.insert(0, connector)
+        self.spaces = spaces
+        choices = {
+            n: value_range(x)[0] for n, x in spaces.actions.items() if not isinstance(x, Box)
+        }
+        self._starts = {name: torch.tensor(x) for name, x in choices.items() if x.any()}
+
+    def __call__(self, sampled: Tensors) -> Parts:
+        """The arrays are new, so an environment may change them."""
+        parts = sampled | {name: sampled[name] + start for name, start in self._starts.items()}
+        if self._has_users:  # What was sampled is still to be recorded, whatever they do to it.
+            parts = {name: x.clone() for name, x in parts.items()}
+        for connector in self._connectors:
+            parts |= connector(parts)
+        if self._has_users:
+            count = len(next(iter(sampled.values())))
+            for name, leaf in self._env.items():
+                parts[name] = _checked(parts.get(name), leaf, count, f"connectors.actions: {name}")
+        return {name: _cast(parts[name].numpy(), dtype) for name, dtype in self._dtypes.items()}
+
+
+class ObservationPipeline:
+    """From the environment's observations to the model's inputs, which `spaces` has."""
+
+    def __init__(self, config: ConnectorsConfig, spaces: Spaces) -> None:
+        self._connectors: dict[str, ObservationConnector] = {}
+        for index, component in enumerate(config.observations):
+            connector = build("connectors.observations", component, _FOR_OBSERVATIONS, spaces)
+            if not isinstance(getattr(connector, "outputs", None), Mapping):
+                raise InputError(
+                    f"{component.name} should have `outputs`: its parts' spaces by name"
+                )
+            spaces = spaces.changed("observations", connector.outputs)
+            if getattr(connector, "stacks", False):
+                spaces = replace(spaces, stacked=spaces.stacked | connector.outputs.keys())
+            self._connectors[f"connector {index} ({component.name})"] = connector
+        if MASK in spaces.observations:  # A connector may have made it, in any form.
+            size = math.prod(shape_of(spaces.observations[MASK]))
+            spaces = spaces.changed("observations", {MASK: mask_space(size)})
+        self.spaces = spaces
+
+    def __bool__(self) -> bool:
+        return bool(self._connectors)
+
+    def __call__(self, parts: Tensors, context: Context, memories: dict[str, Tensors]) -> Tensors:
+        """Keeps each connector's memory in `memories`."""
+        for key, connector in self._connectors.items():
+            made = connector(parts, replace(context, memory=memories.setdefault(key, {})))
+            for name, leaf in connector.outputs.items():
+                if leaf is not None:
+                    part = _checked(made.get(name), leaf, len(context.start), f"{key}: {name}")
+                    # In its declared type, so that the model sees just what the chunk will carry.
+                    parts[name] = part.to(torch_dtype(leaf.dtype))
+        if MASK in parts:
+            parts[MASK] = parts[MASK].flatten(1).bool()
+        return {name: parts[name] for name in self.spaces.observations}
+
+
+def _checked(given: Tensor | None, leaf: Leaf, count: int, what: str) -> Tensor:
+    shape = (count, *shape_of(leaf))
+    if given is None or given.shape != shape:
+        found = "is missing" if given is None else f"has shape {list(given.shape)}"
+        raise InputError(f"{what} {found}, and should be a tensor of shape {list(shape)}")
+    return torch.as_tensor(given)
+
+
+def _cast(actions: Array, dtype: np.dtype[Any]) -> Array:
+    must_round = actions.dtype.kind == "f" and dtype.kind != "f"
+    return (actions.round() if must_round else actions).astype(dtype)

@@ -1,0 +1,79 @@
+"""Convolutional stacks, from images [B, C, H, W] to features [B, F]."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pronk.config.model import Activation
+from pronk.errors import InputError
+from pronk.models.layers import ACTIVATIONS, orthogonal
+
+CONVOLUTIONS = {
+    "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
+}
+
+
+def plain_stack(
+    shape: tuple[int, ...], layers: Sequence[tuple[int, int, int]], activation: Activation
+) -> list[nn.Module]:
+    """Each of `layers` is (channels, kernel, stride)."""
+    modules: list[nn.Module] = []
+    inputs, height, width = shape
+    for channels, kernel, stride in layers:
+        if kernel > min(height, width):
+            raise InputError(
+                f"images of {shape[1]}x{shape[2]} are too small for the encoder: a kernel of "
+                f"{kernel} meets {height}x{width}; change model.encoder or model.convolutions"
+            )
+        convolution = _convolution(inputs, channels, kernel, stride)
+        modules += [convolution, ACTIVATIONS[activation]()]
+        height, width = ((side - kernel) // stride + 1 for side in (height, width))
+        inputs = channels
+    return [*modules, FlattenImage()]
+
+
+def resnet_stack(inputs: int, stages: Sequence[int], activation: Activation) -> list[nn.Module]:
+    """The IMPALA paper's large network (its figure 3), up to its dense layer."""
+    modules: list[nn.Module] = []
+    for channels in stages:
+        modules += [
+            _convolution(inputs, channels, 3, padding=1, gain=1.0),
+            nn.MaxPool2d(3, stride=2, padding=1),
+            _Residual(channels, activation),
+            _Residual(channels, activation),
+        ]
+        inputs = channels
+    return [*modules, ACTIVATIONS[activation](), FlattenImage()]
+
+
+def _convolution(
+    inputs: int, channels: int, kernel: int, stride: int = 1, padding: int = 0, gain: float = 2**0.5
+) -> nn.Conv2d:
+    layer = orthogonal(nn.Conv2d(inputs, channels, kernel, stride, padding), gain)
+    layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
+    return layer
+
+
+class FlattenImage(nn.Module):
+    """In the order that the elements have in memory, channels last, so that it copies nothing."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.movedim(1, 3).flatten(1)
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int, activation: Activation) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(
+            nn.ReLU() if activation == "relu" else ACTIVATIONS[activation](),  # Not in place.
+            _convolution(channels, channels, 3, padding=1),
+            ACTIVATIONS[activation](),
+            # A quiet branch keeps the sum of six blocks near the scale of their input.
+            _convolution(channels, channels, 3, padding=1, gain=0.25),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        change: Tensor = self.branch(images)
+        return images + change

@@ -1,0 +1,74 @@
+"""The core: a policy's memory, between its encoder and its heads."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from pronk.chunk import StateShapes
+from pronk.components import build
+from pronk.config.model import ModelConfig
+from pronk.errors import InputError
+from pronk.models.gtrxl import GTrXL
+from pronk.models.layers import trying_out
+from pronk.models.recurrent import GRU, LSTM
+from pronk.tensors import Tensors, cleared
+
+
+class Core(Protocol):
+    """A module. A user's is made as `Core(inputs, **settings)`, with the width of its inputs."""
+
+    width: int
+    """Of its outputs."""
+
+    @property
+    def state_shapes(self) -> StateShapes:
+        """The state is float32, and all zeros at an episode's start."""
+
+    def __call__(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        """Takes [T, B, inputs] to [T, B, width], and the state [B, ...] to that after step T.
+
+        Where `starts` [T, B] is true, the step is an episode's first, and nothing before it may
+        count. Actors call this with one step and the learner with a chunk's: both must agree.
+        """
+
+
+def build_core(config: ModelConfig, inputs: int) -> Core | None:
+    match config.core.name:
+        case "none":
+            return None
+        case "lstm":
+            return LSTM(inputs, config.core_size)
+        case "gru":
+            return GRU(inputs, config.core_size)
+        case "gtrxl":
+            return GTrXL(inputs, config.core_size, config.gtrxl)
+    core: Core = build("model.core", config.core, {}, inputs)
+    if not (
+        isinstance(core, nn.Module) and hasattr(core, "width") and hasattr(core, "state_shapes")
+    ):
+        raise InputError(
+            f"model.core: {config.core.name} should be a torch.nn.Module with `width` and "
+            "`state_shapes`"
+        )
+    with trying_out(core):
+        _check_contract(core, config.core.name, inputs)
+    return core
+
+
+def _check_contract(core: Core, name: str, width: int) -> None:
+    """A core that breaks it would train, on probabilities that its actors never had."""
+    inputs = torch.randn(4, 2, width, generator=torch.Generator().manual_seed(0))
+    starts = torch.tensor([[False, False], [False, False], [True, False], [False, False]])
+    shapes = {key: (2, *shape) for key, shape in core.state_shapes.items()}
+    state = {key: torch.zeros(shape) for key, shape in shapes.items()}
+    whole, _ = core(inputs, starts, dict(state))
+    for t, start in enumerate(starts):
+        output, state = core(inputs[t : t + 1], starts[:1], cleared(state, start))
+        if output.shape != (1, 2, core.width) or {k: x.shape for k, x in state.items()} != shapes:
+            raise InputError(f"model.core: {name} should keep to its `width` and `state_shapes`")
+        if not torch.allclose(output[0], whole[t], atol=1e-4):
+            why = "it should honour `starts`" if t >= 2 else "its state should hold all it needs"
+            raise InputError(
+                f"model.core: {name} differs between single steps and a whole chunk; {why}"
+            )

@@ -1,0 +1,120 @@
+"""The encoder: a branch for each part of the observation, then dense layers over them all."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from pronk.components import build
+from pronk.config.model import Activation, EncoderConfig, ModelConfig
+from pronk.errors import InputError, suggest
+from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
+from pronk.models.inputs import Inputs
+from pronk.models.layers import Chain, dense, trying_out
+from pronk.tensors import Tensors
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64)}
+
+
+class Encoder(nn.Module):
+    """From inputs [B, ...] by part to features [B, `width`].
+
+    A user's encoder is made as `Encoder(shapes, **settings)` and does the same, for all the parts
+    (`model.encoder`) or for one (`model.parts`). No dense layers follow it unless asked for.
+    """
+
+    def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
+        super().__init__()
+        for name in config.parts.keys() - inputs.shapes.keys():
+            hint = suggest(name, inputs.shapes) or f"; there are {', '.join(inputs.shapes)}"
+            raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
+        kinds = {name: _kind(config, inputs, name) for name in inputs.shapes}
+        convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet"})
+        self.activation: Activation = config.activation or ("relu" if convolves else "tanh")
+
+        # The parts that aren't named go to a user's encoder together, or else each to its own.
+        rest = {name: shape for name, shape in inputs.shapes.items() if name not in config.parts}
+        groups = [rest] if rest and ":" in config.encoder.name else [{n: rest[n]} for n in rest]
+        groups += [{name: inputs.shapes[name]} for name in sorted(config.parts)]
+        self._branches = []
+        for shapes in groups:
+            name = next(iter(shapes))
+            own = config.parts.get(name)
+            branch = _Branch(
+                own or config, kinds[name], shapes, name in inputs.images, self.activation
+            )
+            self._branches.append(branch.with_layers(own.layers if own else None, self.activation))
+        self.branches = nn.ModuleList(self._branches)
+
+        usual = next((layers for kind, layers in _LAYERS.items() if kind in kinds.values()), ())
+        joined = sum(branch.width for branch in self._branches)
+        widths = [joined, *(usual if config.layers is None else config.layers)]
+        self.layers = Chain(*dense(widths, self.activation))
+        self.width = widths[-1]
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        each = [branch.forward(inputs) for branch in self._branches]
+        return self.layers.forward(torch.cat(each, dim=1) if len(each) > 1 else each[0])
+
+
+class _Branch(nn.Module):
+    def __init__(
+        self,
+        config: EncoderConfig,
+        kind: str,
+        shapes: Shapes,
+        is_image: bool,
+        activation: Activation,
+    ) -> None:
+        super().__init__()
+        self._names, self._is_users = list(shapes), ":" in kind
+        shape = shapes[self._names[0]]
+        if self._is_users:
+            modules = [build("model.encoder", config.encoder, {}, dict(shapes))]
+            if not isinstance(modules[0], nn.Module):
+                raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
+        elif kind == "resnet":
+            modules = resnet_stack(shape[0], config.resnet_channels, activation)
+        elif kind in CONVOLUTIONS:
+            modules = plain_stack(shape, config.convolutions or CONVOLUTIONS[kind], activation)
+        else:
+            modules = [FlattenImage() if is_image else nn.Flatten()] if len(shape) > 1 else []
+        self.layers = Chain(*modules)
+
+        with trying_out(self):
+            example = self({name: torch.zeros(2, *size) for name, size in shapes.items()})
+        if not isinstance(example, Tensor) or example.ndim != 2 or len(example) != 2:
+            raise InputError(f"model.encoder: {kind} should return a tensor [batch, features]")
+        self.width = example.shape[1]
+
+    def with_layers(self, widths: tuple[int, ...] | None, activation: Activation) -> "_Branch":
+        if widths:
+            self.layers.extend(dense([self.width, *widths], activation))
+            self.width = widths[-1]
+        return self
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        if self._is_users:  # Code that calls `view` couldn't take images with their channels last.
+            return self.layers.forward({name: inputs[name].contiguous() for name in self._names})
+        return self.layers.forward(inputs[self._names[0]])
+
+
+def _kind(model: ModelConfig, inputs: Inputs, name: str) -> str:
+    """A convolutional `model.encoder` is for the images among the parts."""
+    config = model.parts.get(name, model)
+    kind, is_image = config.encoder.name, name in inputs.images
+    if not is_image and config is model and inputs.images and ":" not in kind:
+        return "mlp"
+    if kind == "auto":
+        side = min(inputs.shapes[name][1:]) if is_image else 0
+        kind = "nature" if side >= 64 else "small" if side >= 22 or config.convolutions else "mlp"
+    if kind in (*CONVOLUTIONS, "resnet") and not is_image:
+        raise InputError(
+            f"the {kind} encoder needs images, and {name} has shape {inputs.shapes[name]}; "
+            "set model.encoder=mlp"
+        )
+    if config.convolutions and kind not in CONVOLUTIONS:
+        raise InputError(f"model.convolutions is for the small and nature encoders, not {kind}")
+    return kind

@@ -1,0 +1,58 @@
+"""An encoder and a core: all of a network that comes before its heads."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pronk.chunk import StateShapes
+from pronk.config.model import ModelConfig
+from pronk.models.core import build_core
+from pronk.models.encoder import Encoder
+from pronk.models.inputs import Inputs
+from pronk.models.layers import Chain, dense, orthogonal
+from pronk.tensors import Tensors
+
+
+class Trunk(nn.Module):
+    """Its share of a network's state has names that start with `prefix`."""
+
+    def __init__(self, config: ModelConfig, inputs: Inputs, prefix: str) -> None:
+        super().__init__()
+        self.encoder = Encoder(config, inputs)
+        self.core = build_core(config, self.encoder.width)
+        shapes = self.core.state_shapes if self.core else {}
+        self._names = {name: prefix + name for name in shapes}
+        self.state_shapes: StateShapes = {prefix + n: tuple(shape) for n, shape in shapes.items()}
+
+    def head(self, layers: Sequence[int], outputs: int, gain: float) -> Chain:
+        """New layers to put on this trunk. The last is named `output`."""
+        widths = [self.core.width if self.core else self.encoder.width, *layers]
+        head = Chain(*dense(widths, self.encoder.activation))
+        head.add_module("output", orthogonal(nn.Linear(widths[-1], outputs), gain))
+        return head
+
+    def step(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        """One step's features [B, F], and this trunk's state after it."""
+        features = self.encoder.forward(inputs)
+        if not self.core:
+            return features, {}
+        starts = features.new_zeros(1, len(features), dtype=torch.bool)
+        features, after = self.core(features.unsqueeze(0), starts, self._own(state))
+        return features[0], {self._names[name]: x for name, x in after.items()}
+
+    def unroll(self, inputs: Tensors, last: Tensors, reset: Tensor, state: Tensors) -> Tensor:
+        """Features [T + 1, B, F] from `inputs` [T * B, ...], `last` [B, ...] and `reset` [T, B].
+
+        The last step is only ever bootstrapped from, so its encoding is spared the backward pass.
+        """
+        with torch.no_grad():
+            beyond = self.encoder(last)
+        features: Tensor = torch.cat([self.encoder(inputs), beyond]).unflatten(0, (-1, len(beyond)))
+        if self.core:
+            starts = torch.cat([torch.zeros_like(reset[:1]), reset])
+            features, _ = self.core(features, starts, self._own(state))
+        return features
+
+    def _own(self, state: Tensors) -> Tensors:
+        return {name: state[prefixed] for name, prefixed in self._names.items()}

@@ -1,0 +1,55 @@
+"""Short versions of the learning benchmarks: lower goals, and several times the steps they need."""
+
+import numpy as np
+import pytest
+
+from pronk.local.resolving import resolve_config
+from tests.support.pipeline import Pipeline, toy
+
+
+def best_return(what, steps, goal, **overrides):
+    """The best mean of 64 episodes in a row, up to `goal`."""
+    config = resolve_config(what, overrides)
+    pipeline, best = Pipeline(config), -np.inf
+    for _ in range(steps // config.algo.batch_steps):
+        if len(returns := pipeline.train(1).returns) >= 64:
+            best = max(best, np.mean(returns[-64:]))
+        if best >= goal:
+            break
+    return best
+
+
+@pytest.mark.parametrize("core", ["lstm", "gru", "gtrxl"])
+def test_each_core_balances_a_pole_that_it_sees_no_velocities_of(core):
+    assert best_return("stateless-cartpole", 300_000, 100, model={"core": core}) >= 100
+
+
+def test_a_policy_without_memory_cannot():
+    overrides = {"model": {"core": "none"}, "connectors": {"observations": []}}
+    assert 25 < best_return("stateless-cartpole", 100_000, 100, **overrides) < 70
+
+
+@pytest.mark.parametrize(
+    ("what", "steps", "goal"),
+    [
+        ("pendulum", 500_000, -850),
+        ("Acrobot-v1", 300_000, -300),
+        ("InvertedPendulum-v5", 300_000, 100),
+        (toy("Bright"), 100_000, 0.9),
+    ],
+)
+def test_a_preset_or_a_bare_id_learns(what, steps, goal):
+    assert best_return(what, steps, goal) >= goal
+
+
+@pytest.mark.parametrize(
+    ("env_id", "preset", "goal"),
+    [
+        ("Acrobot-v1", "discrete", -100),
+        ("InvertedPendulum-v5", "continuous", 950),
+        (toy("Bright"), "pixels", None),
+    ],
+)
+def test_a_bare_id_gets_the_preset_for_its_spaces_and_its_registered_goal(env_id, preset, goal):
+    expected = resolve_config(preset, {"env.id": env_id, "stop.return_mean": goal})
+    assert resolve_config(env_id) == expected
