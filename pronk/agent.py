@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.algorithms import build_algorithm
+from pronk.algorithms import algorithm_class
 from pronk.config.run import Config
 from pronk.connectors.acting import ActionPipeline, ObservationPipeline
 from pronk.connectors.interface import Context
@@ -39,7 +39,7 @@ class Agent:
         self.to_env = ActionPipeline(config.connectors, spaces.parts())
         self._to_model = ObservationPipeline(config.connectors, self.to_env.spaces)
         self.spaces = self._to_model.spaces
-        self.network = build_algorithm(config, self.spaces).network.eval()
+        self.network = algorithm_class(config).make_network(config, self.spaces).eval()
         self._distribution = self.network.distribution.forward
         self.remembers = bool(self._to_model or self.network.state_shapes)
         choices = self.spaces.choices
@@ -68,7 +68,7 @@ class Agent:
     def choose(
         self, inputs: Tensors, state: State, noise: Tensor | None, final: Array | None = None
     ) -> Choice:
-        """Samples by `noise` from `network.distribution`, or without it takes the likeliest.
+        """Samples by `noise` from `network.noise`, or without it takes the likeliest.
 
         `final` marks the observations that ended episodes, whose actions will be ignored.
         """

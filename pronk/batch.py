@@ -25,6 +25,8 @@ class Batch(NamedTuple):
     valid: Tensor
     state: Tensors
     return_so_far: Tensor
+    extras: Tensors
+    """[T, B, ...]: the actors' extras, or any that an algorithm wants shuffled with the rest."""
 
     @classmethod
     def from_chunk(cls, chunk: Chunk, spaces: Spaces, device: torch.device) -> Self:
@@ -44,6 +46,11 @@ class Batch(NamedTuple):
     def variance(self, values: Tensor) -> Tensor:
         """The variance of `values` [T, B] over the valid steps."""
         return self.mean((values - self.mean(values)).square())
+
+    def explained_variance(self, values: Tensor, targets: Tensor) -> Tensor:
+        """1 if `values` are the `targets`, 0 if they are no better than their mean; at least -1."""
+        unexplained = self.variance(targets - values) / (self.variance(targets) + 1e-12)
+        return (1 - unexplained).clamp(min=-1)
 
 
 def restack(frames: Tensor, reset: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -12,7 +12,7 @@ from pronk.nesting import Parts
 from pronk.spaces import Array, Spaces, shape_of
 
 StateShapes = Mapping[str, tuple[int, ...]]
-"""The shape of each tensor in one environment's recurrent state."""
+"""The shape of each tensor in one environment's recurrent state, or in a step's extras."""
 
 
 class Chunk(NamedTuple):
@@ -28,6 +28,7 @@ class Chunk(NamedTuple):
     valid: Array
     state: Parts
     return_so_far: Array
+    extras: Parts
 
     @property
     def envs(self) -> int:
@@ -71,26 +72,46 @@ class Column(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
+def observation_layout(spaces: Spaces, steps: int, envs: int) -> dict[str, Column]:
+    """A stack has the first observation's frames, and then the newest of each later one."""
+    layout = {}
+    for name, leaf in spaces.observations.items():
+        first = shape_of(leaf)[0] if name in spaces.stacked else 1
+        layout[name] = Column(
+            (first + steps, envs, *spaces.frame_shape(name)), np.dtype(leaf.dtype)
+        )
+    return layout
+
+
+class Shaped(Protocol):
+    """What a network adds to a chunk."""
+
+    @property
+    def state_shapes(self) -> StateShapes: ...
+
+    @property
+    def extra_shapes(self) -> StateShapes: ...
+
+
 def chunk_layout(
-    spaces: Spaces, state: StateShapes, steps: int, envs: int
+    spaces: Spaces, network: Shaped, steps: int, envs: int
 ) -> dict[str, Column | dict[str, Column]]:
     """The form of every column in a run's chunks, by field."""
 
     def column(rows: int, dtype: Any, shape: tuple[int, ...] = ()) -> Column:
         return Column((rows, envs, *shape), np.dtype(dtype))
 
-    observations = {}
-    for name, leaf in spaces.observations.items():
-        first = shape_of(leaf)[0] if name in spaces.stacked else 1
-        observations[name] = column(first + steps, leaf.dtype, spaces.frame_shape(name))
     return {
-        "observations": observations,
+        "observations": observation_layout(spaces, steps, envs),
         "actions": {
             name: column(steps, np.float32 if isinstance(leaf, Box) else np.int64, shape_of(leaf))
             for name, leaf in spaces.actions.items()
         },
         **dict.fromkeys(["log_probs", "rewards"], column(steps, np.float32)),
         **dict.fromkeys(["terminated", "truncated", "reset", "valid"], column(steps, np.bool_)),
-        "state": {name: column(1, np.float32, shape) for name, shape in state.items()},
+        "state": {
+            name: column(1, np.float32, shape) for name, shape in network.state_shapes.items()
+        },
         "return_so_far": column(1, np.float32),
+        "extras": {n: column(steps, np.float32, x) for n, x in network.extra_shapes.items()},
     }

@@ -19,7 +19,7 @@ Factory = Callable[..., Any]
 
 def build(key: str, component: Component, built_in: Mapping[str, Factory], *given: Any) -> Any:
     """Calls it with `given` and then its settings. Errors say that it is the config's `key`."""
-    factory = built_in.get(component.name) or _find(key, component.name)
+    factory = built_in.get(component.name) or find(key, component.name)
     settings = dict(component.settings)
     try:
         if component.name in built_in:
@@ -51,7 +51,8 @@ def callables(module: ModuleType) -> list[str]:
     return [f"{module.__name__}:{name}" for name in dir(module) if callable(vars(module).get(name))]
 
 
-def _find(key: str, name: str) -> Factory:
+def find(key: str, name: str) -> Factory:
+    """What `module:name` names."""
     module_name, _, attribute = name.rpartition(":")
     module = import_module(key, module_name)
     factory: Factory | None = getattr(module, attribute, None)

@@ -1,6 +1,7 @@
 """How many cores this process may use."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -12,20 +13,24 @@ def usable_cores() -> int:
 
 def cgroup_limits(root: Path = Path("/")) -> list[float]:
     """The CPU limits, in cores, on this process's control groups and on their ancestors."""
-    limits = []
+    settings = cgroup_settings("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"], root)
+    return [int(x[0]) / int(x[1]) for x in settings if len(x) == 2 and x[0].isdigit()]
+
+
+def cgroup_settings(
+    controller: str, v1_files: list[str], v2_files: list[str], root: Path
+) -> Iterator[list[str]]:
+    """The words in those files, for each of this process's control groups and their ancestors."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
         # A container may see its own group at the mount's top, under the host's name for it.
         leaf = Path(group.lstrip("/"))
         for ancestor in (leaf, *leaf.parents):
             folder = root / "sys/fs/cgroup" / controllers / ancestor
-            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-            match " ".join(_text(folder / file) for file in files).split():
-                case [quota, period] if quota.isdigit():
-                    limits.append(int(quota) / int(period))
-    return limits
+            files = v1_files if controllers else v2_files
+            yield " ".join(_text(folder / file) for file in files).split()
 
 
 def limit_threads(threads: int) -> None:

@@ -7,7 +7,7 @@ parameters.
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from gymnasium.spaces import Box
 from torch import Tensor
@@ -27,6 +27,9 @@ class Distribution(Protocol):
 
     def entropy(self) -> Tensor: ...
 
+    def kl(self, other: Any) -> Tensor:
+        """The divergence from this to another of its kind."""
+
 
 class Categorical:
     """One of P choices, from unnormalised logits [..., P]. Actions are int64 [...]."""
@@ -44,6 +47,10 @@ class Categorical:
         log_probs = self._logits.log_softmax(-1)
         return -(log_probs.exp() * log_probs).sum(-1)
 
+    def kl(self, other: "Categorical") -> Tensor:
+        log_probs = self._logits.log_softmax(-1)
+        return (log_probs.exp() * (log_probs - other._logits.log_softmax(-1))).sum(-1)
+
 
 class Gaussian:
     """Normals, from their means and log deviations. `bounds` are the lowest and highest action."""
@@ -60,6 +67,11 @@ class Gaussian:
 
     def entropy(self) -> Tensor:
         return (0.5 + self._log_std + _LOG_SQRT_2PI).expand_as(self._mean)
+
+    def kl(self, other: "Gaussian") -> Tensor:
+        log_ratio = self._log_std - other._log_std
+        shift = (self._mean - other._mean) / other._log_std.exp()
+        return 0.5 * ((2 * log_ratio).exp() + shift.square() - 1) - log_ratio
 
     def overshoot(self) -> Tensor:
         return (self._mean - self._mean.clamp(self._bounds[0], self._bounds[1])).square()
@@ -80,6 +92,9 @@ class Joint:
 
     def entropy(self) -> Tensor:
         return self._total(part.entropy() for part in self._parts.values())
+
+    def kl(self, other: "Joint") -> Tensor:
+        return self._total(part.kl(other._parts[name]) for name, part in self._parts.items())
 
     def overshoot(self) -> Tensor | None:
         """The squared distance of the Box parts' means beyond their bounds; None with no Box."""

@@ -62,7 +62,7 @@ def _play(
             raise InputError(f"the policy is for {agent.spaces.env}, and not {envs.spaces}")
         inputs, state = agent.see(observations, np.ones(count, bool), None, {})
         while owed.any():
-            noise = None if deterministic else agent.network.distribution.noise((count,), generator)
+            noise = None if deterministic else agent.network.noise(torch.ones(count), generator)
             choice = agent.choose(inputs, state, noise, final)
             step = envs.step(agent.to_env(choice.sampled))
             inputs, state = agent.see(step.observations, step.reset, step.rewards, choice.state)

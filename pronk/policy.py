@@ -65,8 +65,8 @@ class Policy:
     ) -> tuple[Any, State | None]:
         """Returns actions that are ready for `step`, and the state for the next call."""
         inputs, state = self._see(observation, state, episode_start, reward, action_mask)
-        shape, layout = next(iter(inputs.values())).shape[:1], self.agent.network.distribution
-        noise = None if deterministic else layout.noise(shape, self._generator)
+        places = torch.ones(len(next(iter(inputs.values()))))
+        noise = None if deterministic else self.agent.network.noise(places, self._generator)
         choice = self.agent.choose(inputs, state, noise)
         actions = self.agent.to_env(choice.sampled)
         if self._reader.is_single(observation):

@@ -13,6 +13,14 @@ class VTrace(NamedTuple):
     advantages: Tensor
 
 
+class NStep(NamedTuple):
+    """For each step [T, B], its target is `rewards + discounts * value(observation[rows])`."""
+
+    rewards: Tensor
+    discounts: Tensor
+    rows: Tensor
+
+
 @torch.no_grad()
 def vtrace(
     *,
@@ -64,6 +72,19 @@ def vtrace(
     )
     errors[:-1].addcmul_(carried[:-1], corrections[1:])
     return VTrace(targets=values + corrections, advantages=rhos.clamp(max=clip_pg_rho) * errors)
+
+
+def n_step(rewards: Tensor, discounts: Tensor, episode_ends: Tensor, steps: int) -> NStep:
+    """Looks `steps` ahead, or less where an episode or the rows end. The rest is as in `vtrace`."""
+    rows = torch.arange(1, len(rewards) + 1, device=rewards.device)[:, None].expand_as(rewards)
+    ahead, goes_on = NStep(rewards.clone(), discounts.clone(), rows.clone()), ~episode_ends
+    for k in range(1, min(steps, len(rewards))):
+        goes_on = goes_on[:-1]
+        ahead.rewards[:-k] += (ahead.discounts[:-k] * rewards[k:]).where(goes_on, 0.0)
+        ahead.discounts[:-k] *= discounts[k:].where(goes_on, 1.0)
+        ahead.rows[:-k] += goes_on
+        goes_on = goes_on & ~episode_ends[k:]
+    return ahead
 
 
 def discounted_sums(*, terms: Tensor, factors: Tensor) -> Tensor:

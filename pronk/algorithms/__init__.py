@@ -1,13 +1,26 @@
 """The algorithms. The services know them only through `Algorithm`."""
 
+from typing import Any, cast
+
+from pronk.algorithms.a3c import A3C
+from pronk.algorithms.appo import Appo
+from pronk.algorithms.dqn import Dqn
 from pronk.algorithms.impala import Impala
 from pronk.algorithms.interface import Algorithm
+from pronk.algorithms.ppo import Ppo
+from pronk.components import find
 from pronk.config.run import Config
-from pronk.spaces import Spaces
 
-_ALGORITHMS = {"impala": Impala}
+_BUILT_IN: dict[str, type[Algorithm[Any]]] = {
+    "impala": Impala,
+    "appo": Appo,
+    "ppo": Ppo,
+    "a3c": A3C,
+    "dqn": Dqn,
+}
 
 
-def build_algorithm(config: Config, spaces: Spaces) -> Algorithm:
-    """The algorithm that `algo.name` names, with a new network."""
-    return _ALGORITHMS[config.algo.name](config.algo, config.model, spaces)
+def algorithm_class(config: Config) -> type[Algorithm[Any]]:
+    """The one that `algo.name` names."""
+    name = config.algo.name
+    return _BUILT_IN.get(name) or cast(type[Algorithm[Any]], find("algo.name", name))

@@ -1,11 +1,19 @@
 """What the services ask of an algorithm."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import ClassVar, Generic, NamedTuple, TypeVar, cast
 
-from torch import Tensor
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from pronk.batch import Batch
+from pronk.config.algo import AlgoConfig
+from pronk.config.run import Config as RunConfig
 from pronk.models.actor_critic import ActorCritic
+from pronk.spaces import Spaces
+
+Settings = TypeVar("Settings", bound=AlgoConfig)
 
 
 class Loss(NamedTuple):
@@ -16,10 +24,44 @@ class Loss(NamedTuple):
     diagnostics: dict[str, Tensor]
 
 
-class Algorithm(Protocol):
-    """A network, and the loss that trains it."""
+class Algorithm(nn.Module, Generic[Settings]):
+    """Its settings, its network, how it uses data, and its loss.
 
-    network: ActorCritic
+    Only `network` is trained and published. Checkpoints keep its other modules and buffers too.
+    """
+
+    Config: ClassVar[type[AlgoConfig]]
+
+    def __init__(self, config: RunConfig, spaces: Spaces) -> None:
+        super().__init__()
+        self.config = cast(Settings, config.algo)
+        self.network = self.make_network(config, spaces)
+
+    @classmethod
+    def make_network(cls, config: RunConfig, spaces: Spaces) -> ActorCritic:
+        """All that an actor or a loaded policy needs of the algorithm."""
+        return ActorCritic(config.model, spaces)
+
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        """Takes each new batch once. The learner makes an update on each that it yields."""
+        for _ in range(self.config.epochs):
+            yield from self.one_pass(batch, random)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """The loss on one minibatch. Schedules are read at `trained_steps`."""
+        raise NotImplementedError
+
+    def after_update(self, batch: Batch, loss: Loss) -> None:
+        """Follows each update that was made, and not one that was left out as not finite."""
+        self.network.observe_targets(loss.value_targets, batch)
+
+    def one_pass(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
+        """Shuffles whole unrolls, which keeps them fit for a core and for a trace."""
+        if self.config.minibatch_envs == self.config.batch_envs:
+            yield batch
+            return
+        order = torch.from_numpy(random.permutation(self.config.batch_envs))
+        for envs in order.to(batch.valid.device).split(self.config.minibatch_envs):
+            yield batch.select(envs)

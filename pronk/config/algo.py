@@ -1,6 +1,6 @@
-"""The `algo` section."""
+"""The `algo` section, as far as all algorithms share it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
@@ -10,7 +10,6 @@ from pronk.config.section import (
     Count,
     Decay,
     Fraction,
-    NonNegative,
     Positive,
     Section,
     Whole,
@@ -51,7 +50,8 @@ class MuonConfig(Section):
 class AlgoConfig(Section):
     """What every algorithm has: how its data is batched, and how its gradients are applied."""
 
-    name: str
+    name: str = "impala"
+    """`impala`, `appo`, `ppo`, `a3c`, `dqn` or `module:name`. Changing it brings its defaults."""
     gamma: Fraction = 0.99
     """The discount."""
     unroll_steps: Count = 16
@@ -76,6 +76,9 @@ class AlgoConfig(Section):
     rmsprop: RMSPropConfig = RMSPropConfig()
     muon: MuonConfig = MuonConfig()
 
+    is_synchronous: ClassVar[bool] = False
+    """Whether the algorithm allows no lag at all."""
+
     @property
     def batch_envs(self) -> int:
         """Environments' unrolls in a batch."""
@@ -86,40 +89,21 @@ class AlgoConfig(Section):
         """Environments' unrolls in an update."""
         return (self.minibatch_steps or self.batch_steps) // self.unroll_steps
 
+    def _multiples(self) -> list[tuple[str, str]]:
+        """The sizes that must be whole multiples of others."""
+        return [
+            ("batch_steps", "unroll_steps"),
+            ("minibatch_steps", "unroll_steps"),
+            ("batch_steps", "minibatch_steps"),
+        ]
+
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
-        minibatch_steps = self.minibatch_steps or self.batch_steps
-        for key, steps, part_key, part in (
-            ("batch_steps", self.batch_steps, "unroll_steps", self.unroll_steps),
-            ("minibatch_steps", minibatch_steps, "unroll_steps", self.unroll_steps),
-            ("batch_steps", self.batch_steps, "minibatch_steps", minibatch_steps),
-        ):
+        for key, part_key in self._multiples():
+            steps, part = (getattr(self, name) or self.batch_steps for name in (key, part_key))
             if steps % part:
                 raise ValueError(
                     f"algo.{key} ({steps}) should be a multiple of algo.{part_key} ({part}), "
                     f"such as {max(1, round(steps / part)) * part}"
                 )
         return self
-
-
-class ImpalaConfig(AlgoConfig):
-    """IMPALA: an actor-critic whose lagging data V-trace corrects."""
-
-    name: Annotated[Literal["impala"], AnyCase] = "impala"
-    """The algorithm."""
-    trace_lambda: Fraction = 0.95
-    """V-trace's lambda: lower has less variance and more bias."""
-    clip_rho: Positive = 1.0
-    """Ceiling of the importance weights in the value targets."""
-    clip_pg_rho: Positive = 1.0
-    """Ceiling of the importance weights in the policy gradient."""
-    clip_c: Positive = 1.0
-    """Ceiling of the importance weights in the trace."""
-    normalize_advantages: bool = True
-    """Standardise the advantages of each update."""
-    value_weight: NonNegative = 0.5
-    """Weight of the value's mean squared error in the loss."""
-    entropy_weight: Schedule = 0.01
-    """Weight of the entropy bonus: a number, or a list of [trained steps, number]."""
-    bounds_weight: NonNegative = 0.01
-    """Weight of a Box action's squared mean beyond its bounds, where clipping hides all signal."""

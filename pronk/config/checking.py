@@ -7,6 +7,8 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from pronk.config.algo import AlgoConfig
+from pronk.config.algorithms import ImpalaConfig, algorithm_name, config_class
 from pronk.config.run import Config
 from pronk.config.section import Section
 from pronk.errors import InputError, suggest
@@ -14,26 +16,28 @@ from pronk.errors import InputError, suggest
 
 def check_config(data: Mapping[str, Any]) -> Config:
     """Fills in the defaults and checks every value."""
+    algo = config_class(algorithm_name(data.get("algo")))
     try:
         return Config.model_validate(data)
     except ValidationError as error:
         # A misspelt key comes first: it is often the cause of a missing one.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise InputError(_explain(first)) from None
+        raise InputError(_explain(first, [key for key, _ in config_fields(algo)])) from None
 
 
 def config_fields(
-    section: type[Section] = Config, prefix: str = ""
+    algo: type[AlgoConfig] = ImpalaConfig, section: type[Section] = Config, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:
     """Every setting, by its dotted key."""
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from config_fields(field.annotation, f"{prefix}{name}.")
+        kind = algo if prefix + name == "algo" else field.annotation
+        if isinstance(kind, type) and issubclass(kind, Section):
+            yield from config_fields(algo, kind, f"{prefix}{name}.")
         else:
             yield prefix + name, field
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, keys: list[str]) -> str:
     key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip(".")
     given = error["input"]
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -42,12 +46,12 @@ def _explain(error: ErrorDetails) -> str:
             while isinstance(given, dict) and given:
                 name, given = next(iter(given.items()))
                 key += f".{name}"
-            return f"unknown config key {key!r}{_nearest_key(key)}"
+            return f"unknown config key {key!r}{_nearest_key(key, keys)}"
         case "missing":
             return f"{'env.id' if key == 'env' else key} is required"
         case "model_type":
-            keys = (name for name, _ in config_fields() if name.startswith(key))
-            inside = next(keys, f"{key}.encoder")  # The sections in model.parts have no fixed keys.
+            # The sections in model.parts have no fixed keys.
+            inside = next((name for name in keys if name.startswith(key)), f"{key}.encoder")
             return f"{key} is a section, so it can't be {given!r}; set a key in it, like {inside}"
         case "literal_error":
             choices = error["ctx"]["expected"].split("'")[1::2]
@@ -63,8 +67,7 @@ def _explain(error: ErrorDetails) -> str:
     )
 
 
-def _nearest_key(key: str) -> str:
-    keys = [name for name, _ in config_fields()]
+def _nearest_key(key: str, keys: list[str]) -> str:
     section, _, name = key.rpartition(".")
     moved = [k for k in keys if k.rpartition(".")[2] == name]
     siblings = [k for k in keys if k.startswith(f"{section}.")]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pronk.config.algorithms import algorithm_name
 from pronk.config.checking import check_config, config_fields
 from pronk.config.run import Config
 from pronk.config.yaml_text import format_yaml, parse_yaml
@@ -28,7 +29,9 @@ def is_config_source(what: str) -> bool:
 
 def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """The config of the preset or file `what`, changed by `overrides`, whose keys may be dotted."""
-    path = _PRESETS / f"{what}.yaml" if what in presets() else Path(what)
+    if what in presets():
+        return parse_config(f"preset: {what}", what, overrides)
+    path = Path(what)
     try:
         text = path.read_bytes()
     except FileNotFoundError:
@@ -46,9 +49,20 @@ def parse_config(
     document = parse_yaml(text, source) or {}
     if not isinstance(document, dict):
         raise InputError(f"{source} should hold keys and values, like 'env: {{id: CartPole-v1}}'")
-    data = _preset_data(document.pop("preset", None), source)
-    _merge(data, document)
-    _merge(data, overrides or {})
+    preset = document.pop("preset", None)
+    changes: list[dict[str, Any]] = [{}, {}]
+    _merge(changes[0], document)
+    _merge(changes[1], overrides or {})
+    sections = [change.get("algo") for change in changes]
+    named = [algorithm_name(x) for x in sections if isinstance(x, dict) and "name" in x]
+    if named and f"{preset}-{named[-1]}" in presets():  # The same task, tuned for that algorithm.
+        preset = f"{preset}-{named[-1]}"
+
+    data = _preset_data(preset, source)
+    for change, section in zip(changes, sections, strict=True):
+        if isinstance(section, dict) and "name" in section:
+            _forget_other_algorithm(data, algorithm_name(section))
+        _merge(data, change, dotted=False)
     return check_config(data)
 
 
@@ -75,8 +89,17 @@ def _preset_data(name: object, source: str) -> dict[str, Any]:
         return {}
     if str(name) not in presets():
         raise InputError(f"{source}: unknown preset {name!r}{suggest(str(name), presets())}")
-    data: dict[str, Any] = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), str(name))
+    own = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), str(name))
+    data = _preset_data(own.pop("preset", None), source)
+    _forget_other_algorithm(data, algorithm_name(own.get("algo")))
+    _merge(data, own)
     return data
+
+
+def _forget_other_algorithm(data: dict[str, Any], name: str) -> None:
+    """Settings that suited one algorithm mislead another. The discount is the task's, and stays."""
+    if isinstance(section := data.get("algo"), dict) and algorithm_name(section) != name:
+        data["algo"] = {key: value for key, value in section.items() if key == "gamma"}
 
 
 def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = True) -> None:

@@ -8,13 +8,14 @@ from pronk.config.run import Config
 from pronk.errors import InputError
 
 _FIXED = (
+    "algo.name",  # First, since it decides what other keys there are.
     "seed",
     "env.id",
     "env.atari.frame_size",
     "env.atari.frame_stack",
     "env.atari.full_action_space",
-    "algo.name",
     "algo.optimizer",
+    "algo.dueling",
     "connectors.",
     "model.",
 )
@@ -22,9 +23,9 @@ _FIXED = (
 
 def check_resumable(saved: Config, wanted: Config) -> None:
     """Refuses, by name, a change that the saved weights and optimizer state wouldn't fit."""
-    for key, _ in config_fields():
-        before, after = _value(saved, key), _value(wanted, key)
-        if key.startswith(_FIXED) and before != after:
+    keys = [key for key, _ in config_fields(type(saved.algo))]
+    for key in (key for fixed in _FIXED for key in keys if key.startswith(fixed)):
+        if (before := _value(saved, key)) != (after := _value(wanted, key)):
             raise InputError(
                 f"{key} is {before} in this run and can't become {after}; "
                 "set it back to resume, or use a new run directory"

@@ -3,9 +3,10 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
-from pronk.config.algo import ImpalaConfig
+from pronk.config.algo import AlgoConfig
+from pronk.config.algorithms import ImpalaConfig, by_name
 from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
@@ -71,7 +72,7 @@ class Config(Section):
 
     env: EnvConfig
     connectors: ConnectorsConfig = ConnectorsConfig()
-    algo: ImpalaConfig = ImpalaConfig()
+    algo: Annotated[SerializeAsAny[AlgoConfig], BeforeValidator(by_name)] = ImpalaConfig()
     model: ModelConfig = ModelConfig()
     actors: ActorsConfig = ActorsConfig()
     learner: LearnerConfig = LearnerConfig()

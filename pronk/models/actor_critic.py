@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pronk.batch import Batch
+from pronk.chunk import StateShapes
 from pronk.config.model import ModelConfig
 from pronk.distributions import Joint
 from pronk.models.actions import ActionLayout
@@ -23,6 +24,10 @@ class Unroll(NamedTuple):
     values: Tensor
     next_values: Tensor
     """Of observation t + 1, without gradients."""
+    parameters: Tensor
+    """Of `policy`."""
+    value_deviation: Tensor
+    """The unit in which the value's errors count."""
 
 
 class ActorCritic(nn.Module):
@@ -45,6 +50,7 @@ class ActorCritic(nn.Module):
             **self.trunk.state_shapes,
             **(self.value_trunk or self.trunk).state_shapes,
         }
+        self.extra_shapes: StateShapes = {}
         self._normalize_values = config.normalize_values
 
     def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
@@ -60,6 +66,20 @@ class ActorCritic(nn.Module):
         features, _ = (self.value_trunk or self.trunk).step(self.inputs(observations), state)
         return self._values(features)
 
+    def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
+        """[..., P]: added to parameters, it makes their mode the action to take.
+
+        `places` [...] are from 0 to 1, one for each environment and spread evenly over a run's, for
+        a policy that explores more in some. A loaded policy's is 1.
+        """
+        return self.distribution.noise(places.shape, generator)
+
+    def record(
+        self, parameters: Tensor, actions: Tensors, places: Tensor
+    ) -> tuple[Tensor, Tensors]:
+        """For an actor's chunk: the log-probabilities [T, N] of its actions, and its extras."""
+        return self.distribution(parameters).log_prob(actions), {}
+
     def unroll(self, batch: Batch) -> Unroll:
         """A truncation's final observation comes before the reset, so it is valued with memory."""
         inputs = self.inputs({n: x[:-1].flatten(0, 1) for n, x in batch.observations.items()})
@@ -68,14 +88,15 @@ class ActorCritic(nn.Module):
         features = self.trunk.unroll(*given)
         values = self._values(self.value_trunk.unroll(*given) if self.value_trunk else features)
         mask = batch.observations[MASK][:-1] if MASK in batch.observations else None
-        policy = self.distribution(self._parameters_of(features[:-1], mask))
-        return Unroll(policy, values[:-1], values[1:].detach())
+        parameters = self._parameters_of(features[:-1], mask)
+        policy, deviation = self.distribution(parameters), self.value_scale.deviation
+        return Unroll(policy, values[:-1], values[1:].detach(), parameters, deviation)
 
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
         """Lets the value's scale follow an update's targets, if the config asks for that."""
         if self._normalize_values:
-            output_layer = cast(nn.Linear, self.value_head.output)
-            self.value_scale.follow(batch.mean(targets), batch.variance(targets), output_layer)
+            moments = batch.mean(targets), batch.variance(targets)
+            self.value_scale.follow(*moments, *self._value_outputs())
 
     def hidden_weights(self) -> list[str]:
         """The names of all matrices and kernels but the output layers'."""
@@ -88,6 +109,9 @@ class ActorCritic(nn.Module):
     def value_only_parameters(self) -> list[str]:
         """The names of those that the policy doesn't use."""
         return [name for name, _ in self.named_parameters() if name.startswith("value_")]
+
+    def _value_outputs(self) -> tuple[nn.Linear, ...]:
+        return (cast(nn.Linear, self.value_head.output),)
 
     def _parameters_of(self, features: Tensor, mask: Tensor | None) -> Tensor:
         outputs = self.policy_head.forward(features)

@@ -24,15 +24,20 @@ class ValueScale(nn.Module):
         return torch.addcmul(self.mean, outputs, self.deviation)
 
     @torch.no_grad()
-    def follow(self, mean: Tensor, variance: Tensor, output_layer: nn.Linear) -> None:
-        """Moves towards one update's targets, and changes `output_layer` so that no value does."""
+    def follow(self, mean: Tensor, variance: Tensor, *layers: nn.Linear) -> None:
+        """Moves towards one update's targets, and changes `layers` so that no value does.
+
+        They are the output layers whose sum this scales.
+        """
         self.count += 1
         rate = self.count.reciprocal().clamp(min=_SLOWEST_RATE)
         shift = mean - self.mean
         spread = (1 - rate) * (self.deviation.square() + rate * shift.square()) + rate * variance
         deviation = spread.sqrt().clamp(min=_LEAST_DEVIATION)
 
-        output_layer.weight.mul_(self.deviation / deviation)
-        output_layer.bias.mul_(self.deviation).sub_(rate * shift).div_(deviation)
+        for layer in layers:
+            layer.weight.mul_(self.deviation / deviation)
+            layer.bias.mul_(self.deviation / deviation)
+        layers[0].bias.sub_(rate * shift / deviation)
         self.mean += rate * shift
         self.deviation.copy_(deviation)

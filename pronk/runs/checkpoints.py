@@ -38,7 +38,7 @@ class Checkpoint:
     progress: Progress
     network: Mapping[str, Array]
     training: Mapping[str, Array]
-    """What only the learner needs: the state of the optimizer and of the batch connectors."""
+    """What only the learner needs: the optimizer's, algorithm's and batch connectors' state."""
     name: str = ""
     """Given when it is saved."""
 

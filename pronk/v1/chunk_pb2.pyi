@@ -97,6 +97,27 @@ class Chunk(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ExtrasEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _tensor_pb2.Tensor: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _tensor_pb2.Tensor | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SEQUENCE_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
@@ -111,6 +132,7 @@ class Chunk(_message.Message):
     FETCH_SECONDS_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     RETURN_SO_FAR_FIELD_NUMBER: _builtins.int
+    EXTRAS_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts an actor's chunks from 1. The learner ignores a number that it has had already."""
     fetch_seconds: _builtins.float
@@ -171,6 +193,12 @@ class Chunk(_message.Message):
         truncation, each discounted by its age.
         """
 
+    @_builtins.property
+    def extras(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
+        """float32 [T, N, ...]: whatever else the algorithm has its actors record. For DQN's priorities,
+        `action_value` is the value of the action taken, and `best_value` that of the best.
+        """
+
     def __init__(
         self,
         *,
@@ -188,10 +216,11 @@ class Chunk(_message.Message):
         fetch_seconds: _builtins.float = ...,
         state: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
         return_so_far: _tensor_pb2.Tensor | None = ...,
+        extras: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "log_probs", b"log_probs", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "extras", b"extras", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from pronk.chunk import Chunk, Column, Episodes, StateShapes, chunk_layout
+from pronk.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
 from pronk.config.run import Config
 from pronk.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
@@ -38,9 +38,9 @@ def _write(message: Tensor, column: Array) -> None:
 class ChunkDecoder:
     """Reads the chunks of one run, and refuses any that a loss couldn't safely take."""
 
-    def __init__(self, config: Config, spaces: Spaces, state: StateShapes) -> None:
+    def __init__(self, config: Config, spaces: Spaces, network: Shaped) -> None:
         steps, envs = config.algo.unroll_steps, config.actors.envs_per_actor
-        self._layout = chunk_layout(spaces, state, steps, envs)
+        self._layout = chunk_layout(spaces, network, steps, envs)
         self._metrics = len(config.env.metrics)
         self._ranges = {}
         for field in ("observations", "actions"):

@@ -11,7 +11,7 @@ from tests.support.pipeline import make_config
 
 
 def part(version, envs=4, first_id=0):
-    return Part(version, Chunk(*[np.arange(first_id, first_id + envs)[None]] * 10))
+    return Part(version, Chunk(*[np.arange(first_id, first_id + envs)[None]] * 11))
 
 
 def started(max_lag, actors):

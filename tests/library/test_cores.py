@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from pronk import cores
+from pronk.memory import usable_memory
 
 
 @pytest.mark.parametrize(
@@ -40,3 +41,13 @@ def test_torch_follows_the_thread_limit():
         "import pronk.cores as c; c.limit_threads(1); import torch; print(torch.get_num_threads())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
+
+
+def test_a_containers_memory_limit_counts(tmp_path):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text("0::/pod/learner\n")
+    (tmp_path / "sys/fs/cgroup/pod/learner").mkdir(parents=True)
+    (tmp_path / "sys/fs/cgroup/pod/learner/memory.max").write_text("max\n")
+    assert usable_memory(tmp_path) > 10**8
+    (tmp_path / "sys/fs/cgroup/pod/memory.max").write_text("4096\n")
+    assert usable_memory(tmp_path) == 4096

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pronk.config.algo import ImpalaConfig
+from pronk.config.algorithms import ImpalaConfig
 from pronk.optimizer import Optimizer, orthogonalize
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from pronk.algorithms import build_algorithm
+from pronk.algorithms import algorithm_class
 from pronk.batch import Batch
 from pronk.config.loading import parse_config
 from pronk.envs.calls import Calls
@@ -43,13 +43,15 @@ class Pipeline:
         count = config.actors.envs_per_actor
         self.config, self.device, self.batches = config, device, 0
         self.envs = envs or make_envs(config.env, count)
-        self.rollout = Rollout(config, self.envs, seed * 1000 + np.arange(count), action_seed=seed)
+        self.rollout = Rollout(
+            config, self.envs, seed * 1000 + np.arange(count), action_seed=seed, number=1
+        )
         self.spaces, self.network = self.rollout.agent.spaces, self.rollout.agent.network
         self.trainer = Trainer(config, self.spaces, device, None)
         self.network.load_state_dict(self.trainer.weights())
-        self.algorithm = build_algorithm(config, self.spaces)
+        self.algorithm = algorithm_class(config)(config, self.spaces)
         self.algorithm.network = self.network
-        self.decode = ChunkDecoder(config, self.spaces, self.network.state_shapes)
+        self.decode = ChunkDecoder(config, self.spaces, self.network)
         self.returns, self.lengths, self.info = [], [], []
 
     def next_message(self):
@@ -64,7 +66,8 @@ class Pipeline:
 
     def train(self, batches):
         for number in range(self.batches, self.batches + batches):
-            self.trainer.train(self.next_batch(), number, number * self.config.algo.batch_steps)
+            steps = number * self.config.algo.batch_steps
+            self.outcome = self.trainer.train(self.next_batch(), number, steps)
             self.network.load_state_dict(self.trainer.weights())
         self.batches += batches
         return self

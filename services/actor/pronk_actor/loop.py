@@ -59,6 +59,7 @@ def _act_as_registered(
             envs,
             env_seeds=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *owner, count=count),
             action_seed=derive_seeds(config.seed, Purpose.ACTIONS, *owner).item(),
+            number=identity.number,
         )
         tensors = rollout.agent.network.state_dict()
         with closing(WeightsLink(weights_address, security, tensors)) as weights:

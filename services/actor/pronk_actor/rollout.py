@@ -14,25 +14,31 @@ from pronk.envs.tally import EpisodeTally
 from pronk.spaces import Array
 from pronk_actor import metrics
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 class Rollout:
     """Each chunk starts on the observation, and with the state, that the one before ended on."""
 
-    def __init__(self, config: Config, envs: Envs, env_seeds: Array, action_seed: int) -> None:
+    def __init__(
+        self, config: Config, envs: Envs, env_seeds: Array, action_seed: int, number: int
+    ) -> None:
+        """`number` is that of the actor's identity."""
         observations, count = envs.reset(env_seeds), len(env_seeds)
         self.agent = agent = Agent(config, envs.spaces)
         self._envs = envs
         self._gamma = config.algo.gamma
         self._generator = torch.Generator().manual_seed(action_seed)
         self._tally = EpisodeTally(count)
-        layout = chunk_layout(
-            agent.spaces, agent.network.state_shapes, config.algo.unroll_steps, count
-        )
+        layout = chunk_layout(agent.spaces, agent.network, config.algo.unroll_steps, count)
         self._chunk = Chunk(*map_columns(lambda column: np.zeros(*column), layout.values()))
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
         self._info = np.zeros((*self._finished.shape, len(config.env.metrics)))
         self._return_so_far = np.zeros(count)
+        # Any run of multiples of the golden ratio is spread evenly, whichever actors are alive.
+        places = (number * count + np.arange(count)) * _GOLDEN_RATIO % 1
+        self._places = torch.tensor(places).float().expand(self._finished.shape)
         self._final = np.zeros(count, bool)
         with torch.inference_mode():
             self._inputs, self._state = agent.see(observations, ~self._final, None, {})
@@ -43,7 +49,7 @@ class Rollout:
         chunk, agent, start = self._chunk, self.agent, perf_counter()
         self._write_start()
         policies, inference = [], 0.0
-        noises = agent.network.distribution.noise(chunk.valid.shape, self._generator)
+        noises = agent.network.noise(self._places, self._generator)
         for t, noise in enumerate(noises.unbind()):
             before = perf_counter()
             choice = agent.choose(self._inputs, self._state, noise, self._final)
@@ -66,10 +72,12 @@ class Rollout:
                 step.info,
             )
 
-        policy = agent.network.distribution(torch.stack(policies))
-        chunk.log_probs[:] = policy.log_prob(
-            {n: torch.from_numpy(x) for n, x in chunk.actions.items()}
+        taken = {name: torch.from_numpy(x) for name, x in chunk.actions.items()}
+        chunk.log_probs[:], extras = agent.network.record(
+            torch.stack(policies), taken, self._places
         )
+        for name, column in chunk.extras.items():
+            column[:] = extras[name]
         chunk.rewards[:] = self._rewards
         episodes = self._close_books()
         metrics.INFERENCE.inc(inference)

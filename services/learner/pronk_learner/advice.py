@@ -78,6 +78,8 @@ class Adviser:
         chunks_in_batch = config.algo.batch_envs / config.actors.envs_per_actor
         lag = max(math.ceil(needed / chunks_in_batch), config.algo.max_lag + 1)
         working = effort.acting / self._actor_seconds
+        if config.algo.is_synchronous:
+            return self._in_turns(actors, busy)
         if actors >= config.most_busy_actors or (working < _BUSY and actors >= needed):
             return "max_lag", (
                 f"The bound on lag is the limit: {waits}, and actors wait for credit "
@@ -89,3 +91,17 @@ class Adviser:
             f"The actors are the limit: {waits}, and {enough}. "
             f"Raise actors.count to {max(needed, actors + 1)}{also}."
         )
+
+    def _in_turns(self, actors: int, busy: float) -> tuple[str, str]:
+        """The actors and the learner wait for each other by design, so the slower is the limit."""
+        turns = f"They take turns, and the learner's is {busy:.0%} of the time."
+        if busy >= 0.5:
+            return "learner", (
+                f"The learner is the limit. {turns} Give it a GPU (learner.device) or more cores "
+                "(learner.threads), or lower algo.epochs."
+            )
+        room = actors < self._config.most_busy_actors
+        change = (
+            "Raise actors.count" if room else "Lower actors.envs_per_actor and raise actors.count"
+        )
+        return "actors", f"The actors are the limit. {turns} {change}."

@@ -56,7 +56,7 @@ def run_learner(
             log.info("training on %s with %s", device, spaces.env)
             metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces))
             trainer = Trainer(config, spaces, device, resumed)
-            frontend.expect(ChunkDecoder(config, spaces, trainer.state_shapes))
+            frontend.expect(ChunkDecoder(config, spaces, trainer.algorithm.network))
             checkpointer = Checkpointer(config, directory, life.number, trainer, tracker)
             feeder = Feeder(frontend.batches, spaces, device, supervisor)
             with closing(checkpointer), closing(feeder), reporter.running(supervisor):

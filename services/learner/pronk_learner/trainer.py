@@ -2,14 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.algorithms import build_algorithm
+from pronk.algorithms import algorithm_class
 from pronk.batch import Batch
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
@@ -51,10 +50,9 @@ class Trainer:
         self.spaces = spaces
         self._config = config
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
-        self._algorithm = build_algorithm(config, spaces)
-        self._network = self._algorithm.network.to(device)
+        self.algorithm = algorithm_class(config)(config, spaces).to(device)
+        self._network = self.algorithm.network
         self._tensors = self._network.state_dict()
-        self.state_shapes = self._network.state_shapes
         self._parameters = {n: p for n, p in self._network.named_parameters() if p.requires_grad}
         self._optimizer = Optimizer(
             config.algo,
@@ -73,7 +71,9 @@ class Trainer:
         start = time.perf_counter()
         batch = self._connectors(batch)
         self._connectors.write_reward_unit(self._network.reward_unit)
-        updates = [self._update(part, trained_steps) for part in self._minibatches(batch, batches)]
+        random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
+        minibatches = self.algorithm.minibatches(batch, trained_steps, random)
+        updates = [self._update(minibatch, trained_steps) for minibatch in minibatches]
         # Only now, so that all the updates standardise as the newest weights' actors did.
         self._network.inputs.observe(batch.observations, batch.valid)
         made = [update for update in updates if update is not None]
@@ -89,22 +89,13 @@ class Trainer:
 
     def _training_tensors(self) -> dict[str, Tensor]:
         optimizer = {f"optimizer.{name}": x for name, x in self._optimizer.state.items()}
-        return optimizer | self._connectors.state_dict(prefix="connectors.")
-
-    def _minibatches(self, batch: Batch, batches: int) -> Iterator[Batch]:
-        algo = self._config.algo
-        if algo.minibatch_envs == algo.batch_envs:
-            yield from [batch] * algo.epochs
-            return
-        random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
-        for _ in range(algo.epochs):
-            order = torch.from_numpy(random.permutation(algo.batch_envs)).to(batch.valid.device)
-            for envs in order.split(algo.minibatch_envs):
-                yield batch.select(envs)
+        own = self.algorithm.state_dict(prefix="algorithm.")
+        own = {name: x for name, x in own.items() if not name.startswith("algorithm.network.")}
+        return optimizer | own | self._connectors.state_dict(prefix="connectors.")
 
     def _update(self, minibatch: Batch, trained_steps: int) -> dict[str, float] | None:
         algo = self._config.algo
-        loss = self._algorithm.loss(minibatch, trained_steps)
+        loss = self.algorithm.loss(minibatch, trained_steps)
         for parameter in self._parameters.values():
             parameter.grad = None
         loss.total.backward()
@@ -120,7 +111,7 @@ class Trainer:
 
         lr = value_at(algo.lr, trained_steps)
         self._optimizer.step(lr)
-        self._network.observe_targets(loss.value_targets, minibatch)
+        self.algorithm.after_update(minibatch, loss)
         return {**diagnostics, "lr": lr}
 
     def _note_skip(self, culprits: list[str]) -> None:

@@ -1,5 +1,6 @@
 import pytest
 
+from pronk.config.algorithms import A3CConfig
 from pronk.config.loading import format_config, load_config, parse_config, parse_overrides, presets
 from pronk.config.resuming import check_resumable
 from pronk.config.schedule import value_at
@@ -30,6 +31,17 @@ def test_a_file_can_start_from_a_preset():
     assert parse_config(text, "f.yaml") == expected
 
 
+def test_another_algorithm_brings_its_tuned_preset_or_else_its_own_defaults():
+    assert changed("algo.name=PPO") == load_config("cartpole-ppo") != changed()
+    assert changed("algo.name=ppo", "algo.epochs=3").algo.epochs == 3
+    plain = load_config("pendulum", {"algo.name": "a3c"})
+    assert (plain.algo, plain.model) == (A3CConfig(gamma=0.95), load_config("pendulum").model)
+    with pytest.raises(InputError, match=r"did you mean 'algo\.ratio_clip'"):
+        changed("algo.name=ppo", "algo.ratio_clipp=1")
+    with pytest.raises(InputError, match=r"algo\.max_lag should be 0, not 1"):
+        changed("algo.name=ppo", "algo.max_lag=1")
+
+
 def test_users_text_stays_text():
     config = changed("env.id=a: [b]", "env.kwargs={a.b: no, size: 3}", "env.kwargs.name='007'")
     assert config.env.id == "a: [b]"
@@ -55,6 +67,8 @@ def test_a_file_is_read_as_people_save_it(tmp_path, encoding):
         ("model.gamma=1", "did you mean 'algo.gamma'?"),
         ("sed=1", "did you mean 'seed'?"),
         ("env.atari.framesize=42", "did you mean 'env.atari.frame_size'?"),
+        ("algo.name=dqm", "not 'dqm'; did you mean 'dqn'?"),
+        ("algo.name=builtins:int", "should have a `Config`"),
         ("algo.optimizer=adamm", "not 'adamm'; did you mean 'adam'?"),
         ("model.activation=rleu", "did you mean 'relu'?"),
         ("algo.gamma=1.5", "algo.gamma should be less than or equal to 1, not 1.5"),
@@ -102,7 +116,9 @@ def test_a_schedule_is_linear_between_its_points_and_level_beyond():
     assert value_at(0.5, 10**9) == 0.5
 
 
-@pytest.mark.parametrize("change", ["seed=9", "env.id=Other-v0", "model.layers=[7]"])
+@pytest.mark.parametrize(
+    "change", ["seed=9", "env.id=Other-v0", "model.layers=[7]", "algo.name=dqn"]
+)
 def test_a_resume_refuses_by_name_what_the_weights_cannot_follow(change):
     check_resumable(changed(), changed("algo.lr=1", "learner.device=cpu", "stop.steps=5"))
     with pytest.raises(InputError, match=change.partition("=")[0] + " is"):

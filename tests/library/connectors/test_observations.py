@@ -96,7 +96,7 @@ def test_a_loaded_policy_takes_raw_observations_and_acts_as_the_actor_did(tmp_pa
         image, Box(5, 9, (2,)), connectors={"observations": connectors}, **settings
     )
     pipeline.network.load_state_dict(trained.trainer.weights())
-    pipeline.network.distribution.noise = lambda shape, _: torch.zeros(*shape, 2)
+    pipeline.network.noise = lambda places, _: torch.zeros(*places.shape, 2)
 
     batch, state, start, reward, actions = pipeline.next_batch(), None, None, None, []
     for t in range(6):

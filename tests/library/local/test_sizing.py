@@ -17,6 +17,7 @@ IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
         (IMAGES, 2, {}, (2, 1, 1)),
         (IMAGES, 8, {}, (5, 1, 4)),
         (IMAGES, 64, {}, (5, 6, 32)),  # The default algo.max_lag keeps five actors busy.
+        (IMAGES, 8, {"algo": {"name": "ppo", "minibatch_steps": 8}}, (1, 8, 8)),  # In turns.
         (VECTORS, 64, {"algo": {"max_lag": 100}}, (64, 1, 1)),
         (IMAGES, 8, {"actors": {"count": 3}, "learner": {"threads": 2}}, (3, 2, 2)),
     ],

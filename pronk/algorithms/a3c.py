@@ -1,0 +1,26 @@
+"""A3C's loss (Mnih et al. 2016). Unlike in the paper, the learner computes the gradients."""
+
+from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.terms import actor_critic_loss, gae
+from pronk.batch import Batch
+from pronk.config.algorithms import A3CConfig
+
+
+class A3C(Algorithm[A3CConfig]):
+    """IMPALA with V-trace off: it trains on lagging data as if that were its own."""
+
+    Config = A3CConfig
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        unroll = self.network.unroll(batch)
+        log_probs = unroll.policy.log_prob(batch.actions)
+        targets, advantages = gae(self.config, batch, unroll.values, unroll.next_values)
+        return actor_critic_loss(
+            self.config,
+            batch,
+            unroll,
+            trained_steps,
+            gains=log_probs * advantages,
+            targets=targets,
+            log_rhos=log_probs.detach() - batch.log_probs,
+        )

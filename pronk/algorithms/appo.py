@@ -1,0 +1,63 @@
+"""APPO, or IMPACT (Luo et al. 2020): PPO's surrogate for lagging, reused data."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.target import Target
+from pronk.algorithms.terms import actor_critic_loss, clipped_surrogate, corrected, share
+from pronk.batch import Batch
+from pronk.config.algorithms import AppoConfig
+from pronk.config.run import Config as RunConfig
+from pronk.spaces import Spaces
+
+
+class Appo(Algorithm[AppoConfig]):
+    """V-trace corrects from the actors' policy to the target's, and the surrogate from there on."""
+
+    Config = AppoConfig
+
+    def __init__(self, config: RunConfig, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self.target = Target(self.network, self.config.target_every_updates)
+        self._recent: deque[Batch] = deque(maxlen=self.config.epochs)
+
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        self._recent.append(batch)
+        for recent in self._recent:
+            yield from self.one_pass(recent, random)
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        config, unroll = self.config, self.network.unroll(batch)
+        with torch.no_grad():
+            target = self.target.network.unroll(batch).policy
+            target_log_rhos = target.log_prob(batch.actions) - batch.log_probs
+        targets, advantages = corrected(config, batch, unroll, target_log_rhos)
+
+        # The ratio is to the target's probability, unless that is far below the actor's.
+        log_rhos = unroll.policy.log_prob(batch.actions) - batch.log_probs
+        ratios = (log_rhos - target_log_rhos.clamp(min=-math.log(config.target_ratio_limit))).exp()
+        gains = clipped_surrogate(ratios, advantages, config.ratio_clip)
+        if config.kl_weight:
+            gains = gains - config.kl_weight * target.kl(unroll.policy)
+        return actor_critic_loss(
+            config,
+            batch,
+            unroll,
+            trained_steps,
+            gains=gains,
+            targets=targets,
+            log_rhos=log_rhos,
+            rho_clipped=share(batch, target_log_rhos.exp() > config.clip_rho + 1e-4),
+            ratio_clipped=share(batch, (ratios - 1).abs() > config.ratio_clip),
+        )
+
+    def after_update(self, batch: Batch, loss: Loss) -> None:
+        super().after_update(batch, loss)
+        self.target.follow(self.network)

@@ -1,0 +1,104 @@
+"""DQN (Mnih et al. 2015): double, dueling, n-step and prioritised, as in Ape-X."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.replay import Replay
+from pronk.algorithms.target import Target
+from pronk.batch import Batch
+from pronk.config.algorithms import DqnConfig
+from pronk.config.run import Config as RunConfig
+from pronk.config.schedule import value_at
+from pronk.models.q_network import QNetwork
+from pronk.returns import NStep, n_step
+from pronk.spaces import Spaces
+
+
+class Dqn(Algorithm[DqnConfig]):
+    """Each batch goes into the replay, and pays for `replay_ratio` times its steps from there."""
+
+    Config = DqnConfig
+    network: QNetwork
+
+    def __init__(self, config: RunConfig, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self.target = Target(self.network, self.config.target_every_updates)
+        self.replay = Replay(self.config, spaces)
+        self.network.epsilon.fill_(value_at(self.config.epsilon, 0))
+        self._owed_steps = 0.0
+        self._errors = torch.zeros(())
+
+    @classmethod
+    def make_network(cls, config: RunConfig, spaces: Spaces) -> QNetwork:
+        assert isinstance(config.algo, DqnConfig)
+        return QNetwork(config.algo, config.model, spaces)
+
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        config, unit = self.config, self.network.reward_unit
+        self.network.epsilon.fill_(value_at(config.epsilon, trained_steps))
+        ends = batch.terminated | batch.truncated
+        ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_steps)
+        # Kept in raw units, since the unit of scaled rewards moves on while they wait.
+        self.replay.add(
+            batch, ahead._replace(rewards=ahead.rewards * unit), _actors_errors(batch, ahead)
+        )
+        if not self.replay.is_ready:
+            return
+        size = config.minibatch_steps or config.batch_steps
+        updates, self._owed_steps = divmod(
+            self._owed_steps + config.replay_ratio * int(batch.valid.sum()), size
+        )
+        for _ in range(int(updates)):
+            drawn = self.replay.draw(
+                size, value_at(config.importance_exponent, trained_steps), random, unit.device
+            )
+            yield drawn._replace(rewards=drawn.rewards / unit)
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        """On what `Replay.draw` gives."""
+        now, later = ({name: x[t] for name, x in batch.observations.items()} for t in (0, 1))
+        with torch.no_grad():
+            by_target, _ = self.target.network.policy(later, {})
+            by_picker = self.network.policy(later, {})[0] if self.config.double else by_target
+            targets = batch.rewards + batch.extras["discounts"] * _of(
+                by_target, by_picker.argmax(-1)
+            )
+        (actions,) = batch.actions.values()
+        values = _of(self.network.policy(now, {})[0], actions[0]).unsqueeze(0)
+        errors = (values - targets) / self.network.value_scale.deviation
+        huber = functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
+        total = batch.mean(batch.extras["weights"] * huber)
+
+        self._errors = (values - targets).detach()
+        with torch.no_grad():
+            diagnostics = {
+                "value_loss": total,
+                "value_mean": values.mean() * self.network.reward_unit,
+                "explained_variance": batch.explained_variance(values, targets),
+                "epsilon": self.network.epsilon,
+            }
+        return Loss(total, targets, diagnostics)
+
+    def after_update(self, batch: Batch, loss: Loss) -> None:
+        super().after_update(batch, loss)
+        self.replay.set_errors(batch.extras["places"], self._errors)
+        self.target.follow(self.network)
+
+
+def _of(values: Tensor, actions: Tensor) -> Tensor:
+    return values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+
+
+def _actors_errors(batch: Batch, ahead: NStep) -> Tensor | None:
+    """An actor never values a chunk's last observation, so the one before stands in for it."""
+    if not batch.extras:
+        return None
+    later = batch.extras["best_value"].gather(0, ahead.rows.clamp(max=len(ahead.rows) - 1))
+    return ahead.rewards + ahead.discounts * later - batch.extras["action_value"]

@@ -1,0 +1,90 @@
+"""PPO (Schulman et al. 2017). A batch is a round: `max_lag` is 0, so all of it is on-policy."""
+
+import copy
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.terms import actor_critic_loss, clipped_surrogate, gae, share
+from pronk.batch import Batch
+from pronk.config.algorithms import PpoConfig
+from pronk.config.run import Config as RunConfig
+from pronk.spaces import Spaces
+
+_MOST_KL_SCALE = 2.0**12
+
+
+class Ppo(Algorithm[PpoConfig]):
+    """The paper's clipped objective and its adaptive KL penalty, either or both."""
+
+    Config = PpoConfig
+    kl_scale: Tensor
+    """What `kl_weight` has been multiplied by so far."""
+
+    def __init__(self, config: RunConfig, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self.register_buffer("kl_scale", torch.ones(()))
+        # A Box's deviations are the layout's own parameters, so the old policy needs its own.
+        self.old_distribution = copy.deepcopy(self.network.distribution).requires_grad_(False)
+        self._divergences: list[Tensor] = []
+
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        batch = self._with_advantages(batch)
+        for _ in range(self.config.epochs):
+            self._divergences.clear()
+            yield from self.one_pass(batch, random)
+        if self._divergences and (target := self.config.kl_target):
+            kl = torch.stack(self._divergences).mean()
+            self.kl_scale *= 2.0 ** ((kl > 1.5 * target).float() - (kl < target / 1.5).float())
+            self.kl_scale.clamp_(1 / _MOST_KL_SCALE, _MOST_KL_SCALE)
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        config, unroll, old = self.config, self.network.unroll(batch), batch.extras
+        log_ratios = unroll.policy.log_prob(batch.actions) - batch.log_probs
+        ratios, kl_weight = log_ratios.exp(), config.kl_weight * self.kl_scale
+        gains = clipped_surrogate(ratios, old["advantages"], config.ratio_clip)
+        if config.kl_weight:
+            divergences = self.old_distribution(old["parameters"]).kl(unroll.policy)
+            self._divergences.append(batch.mean(divergences).detach())
+            gains = gains - kl_weight * divergences
+
+        squared_errors = (unroll.values - old["targets"]).square()
+        if config.value_clip:
+            reach = config.value_clip * unroll.value_deviation
+            near = unroll.values.clamp(old["values"] - reach, old["values"] + reach)
+            squared_errors = squared_errors.maximum((near - old["targets"]).square())
+        return actor_critic_loss(
+            config,
+            batch,
+            unroll,
+            trained_steps,
+            gains=gains,
+            targets=old["targets"],
+            log_rhos=log_ratios,
+            squared_errors=squared_errors,
+            ratio_clipped=share(batch, (ratios - 1).abs() > (config.ratio_clip or math.inf)),
+            kl_weight=kl_weight,
+        )
+
+    @torch.no_grad()
+    def _with_advantages(self, batch: Batch) -> Batch:
+        """Goes a minibatch at a time, since a round's activations may not fit in memory."""
+        self.old_distribution.load_state_dict(self.network.distribution.state_dict())
+        columns = torch.arange(self.config.batch_envs, device=batch.valid.device)
+        unrolls = [
+            self.network.unroll(batch.select(envs))
+            for envs in columns.split(self.config.minibatch_envs)
+        ]
+        parameters, values, next_values = (
+            torch.cat([getattr(unroll, name) for unroll in unrolls], dim=1)
+            for name in ("parameters", "values", "next_values")
+        )
+        targets, advantages = gae(self.config, batch, values, next_values)
+        extras = {"values": values, "targets": targets, "advantages": advantages}
+        return batch._replace(extras={**extras, "parameters": parameters})

@@ -1,0 +1,81 @@
+"""A network of action values, and the epsilon-greedy policy on it."""
+
+from typing import cast
+
+import torch
+from gymnasium.spaces import Discrete
+from torch import Tensor, nn
+
+from pronk.config.algorithms import DqnConfig
+from pronk.config.model import ModelConfig
+from pronk.errors import InputError
+from pronk.models.actions import ILLEGAL
+from pronk.models.actor_critic import ActorCritic
+from pronk.spaces import MASK, Spaces
+from pronk.tensors import Tensors
+
+# Far above any action's value, and far below what would make an illegal action the best.
+_EXPLORING_BONUS = -ILLEGAL / 100
+
+
+class QNetwork(ActorCritic):
+    """Its parameters are the actions' values: from the policy head, or if dueling from both."""
+
+    epsilon: Tensor
+    """The learner sets it by the schedule, and it reaches the actors with the weights."""
+
+    def __init__(self, config: DqnConfig, model: ModelConfig, spaces: Spaces) -> None:
+        if [type(leaf) for leaf in spaces.actions.values()] != [Discrete]:
+            raise InputError(
+                f"dqn takes the best of a list of actions, so it needs one Discrete, and not "
+                f"{spaces.env.action}; use another algorithm, or an action connector"
+            )
+        if model.core.name != "none":
+            raise InputError(
+                "dqn replays single steps, which a core couldn't remember across; set "
+                "model.core=none, and try the frame_stack connector"
+            )
+        super().__init__(model, spaces)
+        self._config = config
+        self.register_buffer("epsilon", torch.ones(()))
+        if config.actor_priorities:
+            self.extra_shapes = {"action_value": (), "best_value": ()}
+
+    def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        inputs = self.inputs.forward(observations)
+        features, _ = self.trunk.step(inputs, {})
+        outputs = self.policy_head.forward(features)
+        if self._config.dueling:
+            features = self.value_trunk.step(inputs, {})[0] if self.value_trunk else features
+            outputs = self.value_head.forward(features) + outputs - outputs.mean(-1, keepdim=True)
+        values = self.value_scale.forward(outputs)
+        if MASK in observations:  # A final observation may allow nothing, and still has a value.
+            mask = observations[MASK]
+            values = self.distribution.masked(values, mask | ~mask.any(-1, keepdim=True))
+        return values, {}
+
+    def value(self, observations: Tensors, state: Tensors) -> Tensor:
+        return self.policy(observations, state)[0].amax(-1)
+
+    def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
+        explores = torch.rand(places.shape, generator=generator) < self._epsilons(places)
+        bonuses = torch.rand(*places.shape, self.distribution.width, generator=generator)
+        return _EXPLORING_BONUS * bonuses * explores.unsqueeze(-1)
+
+    def record(
+        self, parameters: Tensor, actions: Tensors, places: Tensor
+    ) -> tuple[Tensor, Tensors]:
+        (taken,), epsilons = actions.values(), self._epsilons(places)
+        best_values, best = parameters.max(-1)
+        probabilities = epsilons / (parameters > ILLEGAL).sum(-1) + (1 - epsilons) * (taken == best)
+        action_values = parameters.gather(-1, taken.unsqueeze(-1)).squeeze(-1)
+        extras = {"action_value": action_values, "best_value": best_values}
+        return probabilities.log(), {name: extras[name] for name in self.extra_shapes}
+
+    def _value_outputs(self) -> tuple[nn.Linear, ...]:
+        by_action = cast(nn.Linear, self.policy_head.output)
+        return (*super()._value_outputs(), by_action) if self._config.dueling else (by_action,)
+
+    def _epsilons(self, places: Tensor) -> Tensor:
+        """Ape-X's (Horgan et al. 2018), by a place in place of an actor's rank among all."""
+        return self.epsilon ** (1 + self._config.epsilon_spread * places)

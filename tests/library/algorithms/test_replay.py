@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch.testing import assert_close
+
+from pronk.algorithms import replay
+from pronk.algorithms.replay import Replay
+from pronk.config.algorithms import DqnConfig
+from pronk.returns import n_step
+from pronk.spaces import EnvSpaces
+from tests.support.pipeline import CPU, pipeline_on
+
+
+def filled(batches, errors=None, **algo):
+    """A replay with room for two batches of stacks, and the batches that it was given."""
+    algo = {"name": "dqn", "replay_steps": 36, **algo}
+    connectors = {"observations": [{"name": "frame_stack", "frames": 3}]}
+    pipeline, _ = pipeline_on(Box(1, 2, (2,)), Discrete(5), algo=algo, connectors=connectors)
+    kept, given = pipeline.algorithm.replay, [pipeline.next_batch() for _ in range(batches)]
+    for batch in given:
+        kept.add(batch, look_ahead(batch), errors)
+    return kept, given
+
+
+def look_ahead(batch):
+    return n_step(batch.rewards, 0.9 * ~batch.terminated, batch.terminated | batch.truncated, 3)
+
+
+def draw(kept, count, importance=1.0):
+    return kept.draw(count, importance, np.random.default_rng(0), CPU)
+
+
+def test_it_gives_back_every_real_step_of_the_newest_batches_with_its_exact_stacks():
+    kept, (*_, older, newer) = filled(6)
+    drawn, seen = draw(kept, 2000), set()
+    for i, place in enumerate(drawn.extras["places"][0].tolist()):
+        unroll, t = divmod(place, 6)
+        batch, n = (older, newer)[unroll // 3], unroll % 3
+        rows = [t, look_ahead(batch).rows[t, n]]
+        expected = batch.observations["observation"][rows, n]
+        assert torch.equal(drawn.observations["observation"][:, i], expected)
+        assert drawn.actions["action"][0, i] == batch.actions["action"][t, n]
+        assert batch.valid[t, n]
+        seen.add(place)
+    assert len(seen) == older.valid.sum() + newer.valid.sum() < 36
+
+
+def test_steps_are_drawn_by_priority_and_the_weights_undo_that():
+    errors = torch.rand(6, 3) + 0.1
+    kept, (batch,) = filled(1, errors, priority_exponent=0.5)
+    place = batch.valid.T.flatten().nonzero()[0]
+    kept.set_errors(place, torch.tensor([-9.0]))
+    priorities = (
+        errors.T.flatten().index_fill(0, place, 9) + 1e-4
+    ).sqrt() * batch.valid.T.flatten()
+    drawn = draw(kept, 100_000)
+    places = drawn.extras["places"][0]
+    assert_close(
+        places.bincount(minlength=18) / 1e5, priorities / priorities.sum(), atol=0.004, rtol=0
+    )
+    assert_close(drawn.extras["weights"][0], priorities[places].min() / priorities[places])
+
+    kept.add(batch, look_ahead(batch), None)  # As high as the highest so far.
+    counts = draw(kept, 100_000).extras["places"][0].bincount()
+    assert counts[18:].max() == pytest.approx(counts[place].item(), rel=0.1)
+
+
+def test_a_million_atari_steps_take_under_8_gb(monkeypatch):
+    monkeypatch.setattr(replay, "usable_memory", lambda: 16e9)
+    monkeypatch.setattr(
+        np, "empty", lambda shape, dtype: np.broadcast_to(np.zeros((), dtype), shape)
+    )
+    spaces = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6), stacked=True).parts()
+    kept = Replay(DqnConfig(replay_steps=10**6), spaces)
+    arrays = [
+        x for x in [*vars(kept).values(), *kept._frames.values()] if isinstance(x, np.ndarray)
+    ]
+    assert 7.056e9 < sum(x.nbytes for x in arrays) <= kept.nbytes < 8e9
