@@ -14,7 +14,7 @@ demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
 
 test: lint  ## Lint, type-check and test
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 test-cluster: $(VENV)/.develops  ## Test on the cluster of TEST_KUBECONFIG; see docs/contributing.md
 	$(if $(TEST_KUBECONFIG),,$(error name a cluster that tests may use: TEST_KUBECONFIG=FILE))
