@@ -1,7 +1,10 @@
-"""Keeps freed memory in the process, for the next batch to use."""
+"""Spares a service the memory management that it doesn't need."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -12,3 +15,14 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For importing torch: the garbage collector would search its objects again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

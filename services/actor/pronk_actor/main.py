@@ -8,7 +8,7 @@ from typer import Option
 from pronk.cores import limit_threads, usable_cores
 from pronk.service import flags
 from pronk.service.address import Address
-from pronk.service.allocator import reuse_freed_memory
+from pronk.service.allocator import lasting_objects, reuse_freed_memory
 from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
 from pronk.service.security import Security
 from pronk.service.security_flags import client_flags
@@ -41,8 +41,9 @@ def actor(
     limit_threads(threads)
     reuse_freed_memory()
 
-    from pronk.service.metrics import serve_metrics
-    from pronk_actor.loop import act
+    with lasting_objects():
+        from pronk.service.metrics import serve_metrics
+        from pronk_actor.loop import act
 
     serve_metrics(metrics)
     act(address, security, threads, stay=stay)

@@ -8,7 +8,7 @@ from typer import Option
 from pronk.cores import limit_threads, usable_cores
 from pronk.service import flags
 from pronk.service.address import Address
-from pronk.service.allocator import reuse_freed_memory
+from pronk.service.allocator import lasting_objects, reuse_freed_memory
 from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
@@ -76,9 +76,10 @@ def learner(
     limit_threads(threads or config.learner.threads or usable_cores())
     reuse_freed_memory()
 
-    from pronk.runs.directory import RunDirectory
-    from pronk.service.metrics import serve_metrics
-    from pronk_learner.lifetime import run_learner
+    with lasting_objects():
+        from pronk.runs.directory import RunDirectory
+        from pronk.service.metrics import serve_metrics
+        from pronk_learner.lifetime import run_learner
 
     serve_metrics(metrics)
     if signal_number := run_learner(config, RunDirectory(run_dir), listener, stores, wait_seconds):
