@@ -20,7 +20,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     ],
 )
 def test_it_learns_and_its_policy_plays(tmp_path, name, key, least):
-    trained = pronk("train", "run.yaml", "--run-dir", tmp_path, cwd=EXAMPLES / name)
+    # With one actor, which chunks make a batch doesn't depend on timing.
+    arguments = "run.yaml", "actors.count=1", "--run-dir", tmp_path
+    trained = pronk("train", *arguments, cwd=EXAMPLES / name)
     assert "Reached stop.return_mean" in trained.stdout, trained.stderr
     played = pronk("eval", tmp_path, "--episodes=30", "--json", cwd=EXAMPLES / name)
     assert json.loads(played.stdout)[key] > least
