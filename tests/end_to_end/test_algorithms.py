@@ -33,4 +33,3 @@ def test_a_ppo_round_outlasts_actors_that_freeze_die_and_join_and_is_all_on_poli
     processes.wait_for_batches()
     lines = RunDirectory(processes.run_dir).read_lines("metrics")
     assert {line["policy_lag_max"] for line in lines if line["batches"]} == {0}
-    assert "take turns" in processes.status().advice.text

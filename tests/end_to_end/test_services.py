@@ -110,7 +110,7 @@ def test_status_names_slow_actors_as_the_limit_and_then_their_absence(processes)
     learner = processes.learner(
         make_config(toy("Slow"), env={"kwargs": {"seconds": 0.01}}, **QUICK)
     )
-    processes.wait_for_batches()
+    wait_for(lambda: processes.status().advice.wanted_actors == 5)
     report = json.loads(pronk("status", processes.learner_address, "--json").stdout)
     assert (report["limited_by"], report["wanted_actors"], report["actors"]) == ("actors", 5, 1)
     assert "Raise actors.count to" in report["advice"]

@@ -4,9 +4,9 @@ from pronk_learner.advice import Adviser, Effort
 from tests.support.pipeline import make_config
 
 
-def advice(actors, max_lag=8, **seconds):
+def advice(actors, max_lag=8, name="impala", **seconds):
     """After ten like seconds. A batch is one chunk."""
-    adviser = Adviser(make_config(algo={"max_lag": max_lag}))
+    adviser = Adviser(make_config(algo={"name": name, "max_lag": max_lag, "minibatch_steps": 32}))
     for _ in range(10):
         adviser.add(Effort(**seconds), 1, actors)
     return adviser.advice(actors)
@@ -22,6 +22,8 @@ def advice(actors, max_lag=8, **seconds):
         (advice(30, 2, updating=0.21, acting=2), "max_lag", 3, "Raise algo.max_lag to 10"),
         (advice(1, 0, updating=0.5, acting=0.45), "max_lag", 1, "Raise algo.max_lag to 1"),
         (advice(4, updating=0.5, acting=3.9, fetching=3), "weights", 8, "weights.replicas"),
+        (advice(1, 0, "ppo", updating=0.7, acting=0.3), "learner", 1, "take turns"),
+        (advice(1, 0, "ppo", updating=0.3, acting=0.7), "actors", 1, "take turns"),
         (advice(0), "no_actors", 1, "actors.count"),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
@@ -32,7 +34,7 @@ def test_the_limit_is_named_with_the_setting_to_change(given, limit, wanted, wor
 
 
 def test_there_is_no_advice_before_the_first_batch():
-    assert advice(2, acting=2) is None
+    assert advice(2, acting=2) is advice(2, updating=1) is None
 
 
 def test_the_wanted_number_outlasts_the_actors_and_then_follows_a_change():

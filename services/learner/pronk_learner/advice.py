@@ -44,14 +44,14 @@ class Adviser:
             self._actor_seconds = kept * self._actor_seconds + seconds * actors
 
     def advice(self, actors: int) -> Advice | None:
-        """None while there are actors, but no batch has been trained on to judge them by."""
+        """None while there are actors, but nothing has been measured to judge them by."""
         effort, most = self._effort, self._config.most_busy_actors
         # Updating and decoding are on threads of their own, and either can be the limit.
         learning = max(effort.updating, effort.decoding)
         needed = max(1, math.ceil(effort.acting / learning)) if effort.updating else 1
         if not actors:
             limit, text = "no_actors", "No actor is connected: start some, or raise actors.count."
-        elif effort.updating:
+        elif effort.updating and effort.acting:
             limit, text = self._limit(actors, needed, learning / self._seconds)
         else:
             return None

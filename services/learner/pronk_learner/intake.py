@@ -110,6 +110,8 @@ class Intake:
         chunk, episodes = self._decode(message)
         acting = arrival - stream.account.granted_at
         fetching = min(max(0.0, message.fetch_seconds), acting)
+        if stream.account.pace is None or acting > stream.account.lease_seconds:
+            acting = fetching = 0.0  # A start-up or a freeze says nothing of what limits the run.
         self._tracker.worked(decoding=time.monotonic() - arrival, acting=acting, fetching=fetching)
         if self._tracker.received(stream.member.number, chunk.steps, episodes, message.ByteSize()):
             part = Part(version.batches, chunk)
