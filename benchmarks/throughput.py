@@ -6,11 +6,9 @@ python -m benchmarks.throughput
 """
 
 import argparse
-import json
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,6 +17,7 @@ from torch import nn
 
 import pronk
 from pronk.cores import usable_cores
+from pronk.runs.directory import RunDirectory
 
 WARM_UP_SECONDS = 10
 
@@ -65,10 +64,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as run:
         overrides = {"stop.seconds": WARM_UP_SECONDS + seconds, "learner.device": "cpu"}
         pronk.train("atari", overrides, run, quiet=True)
-        text = Path(run, "metrics.jsonl").read_text()
+        logged = RunDirectory(run).read_lines("metrics")
     limit = (before + bare_limit()) / 2
 
-    lines = [x for x in map(json.loads, text.splitlines()) if x["seconds"] >= WARM_UP_SECONDS]
+    lines = [x for x in logged if x["seconds"] >= WARM_UP_SECONDS]
     first, last = lines[0], lines[-1]
     speed = (last["trained_steps"] - first["trained_steps"]) / (last["seconds"] - first["seconds"])
     wire = max(line["wire_bytes_per_step"] or 0 for line in lines)

@@ -9,7 +9,13 @@ import torch
 
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.target import Target
-from pronk.algorithms.terms import actor_critic_loss, clipped_surrogate, corrected, share
+from pronk.algorithms.terms import (
+    actor_critic_loss,
+    clipped_rhos,
+    clipped_surrogate,
+    corrected,
+    share,
+)
 from pronk.batch import Batch
 from pronk.config.algorithms import AppoConfig
 from pronk.config.run import Config as RunConfig
@@ -54,7 +60,7 @@ class Appo(Algorithm[AppoConfig]):
             gains=gains,
             targets=targets,
             log_rhos=log_rhos,
-            rho_clipped=share(batch, target_log_rhos.exp() > config.clip_rho + 1e-4),
+            rho_clipped=clipped_rhos(config, batch, target_log_rhos),
             ratio_clipped=share(batch, (ratios - 1).abs() > config.ratio_clip),
         )
 

@@ -1,7 +1,7 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic whose lagging data V-trace corrects."""
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.terms import actor_critic_loss, corrected, share
+from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected
 from pronk.batch import Batch
 from pronk.config.algorithms import ImpalaConfig
 
@@ -24,6 +24,5 @@ class Impala(Algorithm[ImpalaConfig]):
             gains=log_probs * advantages,
             targets=targets,
             log_rhos=log_rhos,
-            # The margin keeps rounding error on fresh data from counting as clipping.
-            rho_clipped=share(batch, log_rhos.exp() > self.config.clip_rho + 1e-4),
+            rho_clipped=clipped_rhos(self.config, batch, log_rhos),
         )

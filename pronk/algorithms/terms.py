@@ -40,6 +40,11 @@ def share(batch: Batch, flags: Tensor) -> Tensor:
     return batch.mean(flags.float())
 
 
+def clipped_rhos(config: ImpalaConfig, batch: Batch, log_rhos: Tensor) -> Tensor:
+    """Their share. The margin keeps rounding error on fresh data from counting."""
+    return share(batch, log_rhos.exp() > config.clip_rho + 1e-4)
+
+
 def actor_critic_loss(
     config: ActorCriticConfig,
     batch: Batch,
