@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 import pronk
-from pronk.cli import configuring, evaluating, status, training
+from pronk.cli import configuring, evaluating, plotting, status, training
 from pronk.service.program import run_program
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command("train")(training.train)
 app.command("eval")(evaluating.evaluate)
+app.command("plot")(plotting.plot)
 app.command("status")(status.status)
 app.command("config")(configuring.config)
 app.command("presets")(configuring.presets)

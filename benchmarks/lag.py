@@ -1,0 +1,94 @@
+"""V-trace on against off, with every step exactly 0, 4 or 16 updates behind.
+
+Actors use the newest weights, and the learner holds each batch back for that many updates. The two
+algorithms have the same settings, and differ only in the correction.
+
+python -m benchmarks.lag --figure docs/figures/lag.png
+"""
+
+import argparse
+import time
+from collections import deque
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+import pronk
+from pronk.algorithms.a3c import A3C
+from pronk.algorithms.impala import Impala
+from pronk.batch import Batch
+from pronk.config.algorithms import A3CConfig, ImpalaConfig
+from pronk.config.loading import load_config
+from pronk.config.section import Whole
+from pronk.curves import Curve, read_curve
+
+LAGS = (0, 4, 16)
+
+
+class OnConfig(ImpalaConfig):
+    lag: Whole = 0
+
+
+class OffConfig(A3CConfig):
+    lag: Whole = 0
+
+
+class _Late:
+    """Makes one update for each batch, on the batch that came `lag` before it."""
+
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        held: deque[Batch] = vars(self).setdefault("_held", deque())
+        held.append(batch)
+        if len(held) > vars(self)["config"].lag:
+            yield held.popleft()
+
+
+class On(_Late, Impala):
+    Config = OnConfig
+
+
+class Off(_Late, A3C):
+    Config = OffConfig
+
+
+def main() -> None:
+    from matplotlib.figure import Figure
+
+    from pronk import plotting
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13])
+    parser.add_argument("--steps", type=int, default=300_000)
+    parser.add_argument("--out", type=Path, default=Path("runs", time.strftime("lag-%m%d-%H%M%S")))
+    parser.add_argument("--figure", type=Path, default=Path("lag.png"))
+    args = parser.parse_args()
+
+    shared = load_config("cartpole").algo.model_dump(include=set(A3CConfig.model_fields))
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
+    panels = dict(zip(LAGS, figure.subplots(1, len(LAGS), sharey=True), strict=True))
+    print("| lag | V-trace | mean return over the second half, by seed |\n|---|---|---|")
+    for lag, axes in panels.items():
+        groups: dict[str, list[Curve]] = {"On": [], "Off": []}
+        for name, seed in product(groups, args.seeds):
+            algo = {**shared, "name": f"benchmarks.lag:{name}", "lag": lag, "max_lag": 0}
+            overrides = {"algo": algo, "seed": seed, "metrics.every_seconds": 0.1}
+            overrides |= {"stop": {"steps": args.steps, "return_mean": None}}
+            run = args.out / f"{name}-{lag}-{seed}"
+            pronk.train("cartpole", overrides, run, quiet=True)
+            groups[name].append(read_curve(str(run), "return_mean"))
+        for name, curves in groups.items():
+            late = (fmean(c.values[c.axes["env_steps"] > args.steps / 2]) for c in curves)
+            print(f"| {lag} | {name.lower()} | {', '.join(f'{x:.0f}' for x in late)} |", flush=True)
+        plotting.draw(axes, {f"V-trace {name.lower()}": x for name, x in groups.items()})
+        axes.set_title(f"CartPole, {lag} updates behind")
+    figure.axes[0].set_ylabel("return_mean")
+    plotting.save(figure, args.figure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""`pronk plot`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pronk.errors import needing_extra
+
+
+def plot(
+    runs: Annotated[
+        list[str], Argument(metavar="RUN...", show_default=False, help="Run directories.")
+    ],
+    output: Annotated[
+        Path, Option(metavar="FILE", help="Where to draw: a .png, .svg or .pdf.")
+    ] = Path("curves.png"),
+    metric: Annotated[str, Option(metavar="KEY", help="Any key of metrics.jsonl.")] = "return_mean",
+    as_csv: Annotated[bool, Option("--csv", help="Print the numbers, and draw nothing.")] = False,
+) -> None:
+    """Draw learning curves. Runs that differ only by seed make one band."""
+    from pronk import curves
+
+    groups = curves.read_groups(runs, metric)
+    if as_csv:
+        curves.write_csv(groups, metric, sys.stdout)
+        return
+    with needing_extra("plot"):
+        from pronk import plotting
+    plotting.plot(groups, metric, output)
+    print(f"Wrote {output}")

@@ -1,0 +1,43 @@
+"""Draws learning curves. It needs the `plot` extra."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from pronk.curves import AXES, Curve, band
+from pronk.errors import InputError
+
+Groups = Mapping[str, Sequence[Curve]]
+
+
+def plot(groups: Groups, metric: str, path: Path) -> None:
+    """The metric against steps, and against time."""
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    for axes, axis in zip(figure.subplots(1, len(AXES), sharey=True), AXES, strict=True):
+        draw(axes, groups, axis)
+    figure.axes[0].set_ylabel(metric, parse_math=False)
+    save(figure, path)
+
+
+def draw(axes: Axes, groups: Groups, axis: str = "env_steps") -> None:
+    """A line for each group's mean, in a band from its lowest run to its highest."""
+    lines = []
+    for curves in groups.values():
+        places, mean, low, high = band(curves, axis)
+        lines += axes.plot(places, mean)
+        axes.fill_between(places, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    for text in axes.legend(lines, list(groups), fontsize="small").get_texts():
+        text.set_parse_math(False)
+    axes.set_xlabel(axis)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.3)
+
+
+def save(figure: Figure, path: Path) -> None:
+    try:
+        figure.savefig(path, format=path.suffix[1:].lower() or "png")
+    except (OSError, ValueError) as error:
+        raise InputError(f"can't write {path}: {getattr(error, 'strerror', error)}") from None
