@@ -6,15 +6,19 @@ REGISTRY ?=
 # More for `docker build`, like --build-arg OFFLINE=1
 BUILD_FLAGS ?=
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
+PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-cluster lint protos manifests reference images cuda-image wheels constraints
+.PHONY: demo test test-slow test-cluster lint protos manifests reference images cuda-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
 
 test: lint  ## Lint, type-check and test
-	$(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.develops  ## The tests that would take `make test` past ten minutes
+	$(PYTEST) -m slow
 
 test-cluster: $(VENV)/.develops  ## Test on the cluster of TEST_KUBECONFIG; see docs/contributing.md
 	$(if $(TEST_KUBECONFIG),,$(error name a cluster that tests may use: TEST_KUBECONFIG=FILE))

@@ -5,10 +5,20 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from pronk import ranks
 from pronk.chunk import Chunk
 from pronk.columns import map_columns
 from pronk.spaces import Spaces
 from pronk.tensors import Tensors
+
+
+class Share(NamedTuple):
+    """One rank's part of a batch. A rank with none has one blank column, which is not valid."""
+
+    places: Tensor
+    """On the CPU: where each of its environments is in the whole batch."""
+    envs: int
+    """How many the whole batch has."""
 
 
 class Batch(NamedTuple):
@@ -27,6 +37,8 @@ class Batch(NamedTuple):
     return_so_far: Tensor
     extras: Tensors
     """[T, B, ...]: the actors' extras, or any that an algorithm wants shuffled with the rest."""
+    share: Share | None = None
+    """Which part of the whole batch this is, where the learner has several ranks."""
 
     @classmethod
     def from_chunk(cls, chunk: Chunk, spaces: Spaces, device: torch.device) -> Self:
@@ -35,13 +47,49 @@ class Batch(NamedTuple):
             batch.observations[name] = restack(batch.observations[name], torch.tensor(chunk.reset))
         return batch
 
+    @property
+    def envs(self) -> int:
+        """The environments in the whole batch."""
+        return self.share.envs if self.share else self.valid.shape[1]
+
+    @property
+    def places(self) -> Tensor:
+        """Where this rank's environments are in the whole batch."""
+        return self.share.places if self.share else torch.arange(self.envs)
+
+    def steps(self) -> int:
+        """The valid steps in the whole batch."""
+        return int(ranks.total(self.valid.sum()))
+
     def select(self, envs: Tensor) -> "Batch":
-        """A copy with only the environments whose indexes are `envs`."""
-        return Batch(*map_columns(lambda column: column[:, envs], self))
+        """A copy with only the environments whose places in the whole batch are `envs`."""
+        if self.share is None:
+            return self._columns(envs.to(self.valid.device))
+        places, own = torch.where(envs.cpu()[:, None] == self.share.places)
+        if len(own):
+            chosen = self._columns(own.to(self.valid.device))
+        else:
+            chosen = self._columns(slice(1))._replace(valid=torch.zeros_like(self.valid[:, :1]))
+        return chosen._replace(share=Share(places, len(envs)))
+
+    def pieces(self, envs: int) -> list["Batch"]:
+        """Views of this rank's columns, `envs` at a time, for work that takes no averages."""
+        return [self._columns(slice(i, i + envs)) for i in range(0, self.valid.shape[1], envs)]
+
+    def joined(self, values: Tensor) -> Tensor:
+        """The numbers `values` [T, B] of all ranks, side by side as in the whole batch."""
+        if self.share is None:
+            return values
+        whole = self.valid.new_zeros(len(values), self.envs, dtype=values.dtype)
+        whole[:, self.places] = values[:, : len(self.places)].to(whole.device)
+        return ranks.total(whole)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of `values` [T, B] over the valid steps."""
-        return values.where(self.valid, 0.0).sum() / self.valid.sum().clamp(min=1)
+        """The mean of `values` [T, B] over the valid steps of the whole batch."""
+        summed, steps = values.where(self.valid, 0.0).sum(), self.valid.sum()
+        if self.share:
+            summed, steps = ranks.total(torch.stack([summed, steps]))
+        return summed / steps.clamp(min=1)
 
     def variance(self, values: Tensor) -> Tensor:
         """The variance of `values` [T, B] over the valid steps."""
@@ -51,6 +99,9 @@ class Batch(NamedTuple):
         """1 if `values` are the `targets`, 0 if they are no better than their mean; at least -1."""
         unexplained = self.variance(targets - values) / (self.variance(targets) + 1e-12)
         return (1 - unexplained).clamp(min=-1)
+
+    def _columns(self, which: Tensor | slice) -> "Batch":
+        return Batch(*map_columns(lambda column: column[:, which], self[:-1]))
 
 
 def restack(frames: Tensor, reset: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 
 from pronk.columns import map_columns
 from pronk.nesting import Parts
-from pronk.spaces import Array, Spaces, shape_of
+from pronk.spaces import Array, Spaces, is_choice, shape_of, value_range
 
 StateShapes = Mapping[str, tuple[int, ...]]
 """The shape of each tensor in one environment's recurrent state, or in a step's extras."""
@@ -115,3 +115,13 @@ def chunk_layout(
         "return_so_far": column(1, np.float32),
         "extras": {n: column(steps, np.float32, x) for n, x in network.extra_shapes.items()},
     }
+
+
+def blank_chunk(spaces: Spaces, network: Shaped, steps: int, envs: int = 1) -> Chunk:
+    """No step of it is valid, and yet a network can take it."""
+    layout = chunk_layout(spaces, network, steps, envs)
+    chunk = Chunk(*map_columns(lambda column: np.zeros(*column), layout.values()))
+    for name, leaf in spaces.observations.items():
+        if is_choice(leaf):
+            chunk.observations[name][:] = value_range(leaf)[0]
+    return chunk

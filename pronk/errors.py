@@ -25,6 +25,12 @@ class OutageError(RunError):
     """Something outside the run has failed in a way that may pass."""
 
 
+class LostRankError(RunError):
+    """One of the learner's ranks has gone, so the others must start again."""
+
+    exit_status = 75
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """Returns "; did you mean 'x'?" for the valid name nearest to `name`, or "" if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in valid}

@@ -39,14 +39,19 @@ class Optimizer:
                 self.state[f"{name}.square"] = torch.zeros_like(parameter)
                 self.state[f"{name}.step"] = parameter.new_zeros(())
 
+    def gradients(self) -> dict[str, Tensor]:
+        """Each parameter's `grad`, which is zeros for one that a user's module didn't use."""
+        gradients = {}
+        for name, parameter in self._parameters.items():
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            gradients[name] = parameter.grad
+        return gradients
+
     @torch.no_grad()
     def step(self, lr: float) -> None:
         """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
-        # A user's module may have a parameter that it didn't use.
-        gradients = {
-            name: torch.zeros_like(p) if p.grad is None else p.grad
-            for name, p in self._parameters.items()
-        }
+        gradients = self.gradients()
         for scale, names in self._others.items():
             self._plain_step(names, [gradients[name] for name in names], lr * scale)
         for name in self._by_muon:

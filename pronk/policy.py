@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pronk.agent import Agent, State
 from pronk.errors import InputError
 from pronk.nesting import ObservationReader, nest, unbatcher
-from pronk.runs.checkpoints import Checkpoint
+from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.spaces import MASK, Array
 from pronk.tensors import Tensors, assign_saved

@@ -37,14 +37,20 @@ def fetch_status(address: Address, security: Security, wait_seconds: float) -> d
 def format_status(report: dict[str, Any]) -> str:
     lines = [
         f"Run {report['run']}, incarnation {report['incarnation']}; "
+        f"ranks: {report['ranks']}; "
         f"actors: {report['actors']}; weight-store replicas: {report['replicas']}",
         summarize(report["metrics"]),
-        report["advice"] or "It is too soon to say what limits the run.",
+        _ranks(report) or report["advice"] or "It is too soon to say what limits the run.",
     ]
     if failure := report["actor_failure"]:
         lines += [f"The last actor to fail, on {failure['host']}: {failure['cause']}"]
         lines += failure["traceback"].splitlines()
     return "\n".join(lines)
+
+
+def _ranks(report: dict[str, Any]) -> str | None:
+    here, wanted = report["ranks"], report["wanted_ranks"]
+    return f"The learner has {here} of its {wanted} ranks, and waits." if here < wanted else None
 
 
 def _report(response: GetStatusResponse) -> dict[str, Any]:
@@ -55,6 +61,8 @@ def _report(response: GetStatusResponse) -> dict[str, Any]:
         "batches": response.version.batches,
         "actors": response.actors,
         "replicas": response.replicas,
+        "ranks": response.ranks,
+        "wanted_ranks": response.wanted_ranks,
         "limited_by": response.advice.limited_by or None,
         "wanted_actors": response.advice.wanted_actors or None,
         "advice": response.advice.text or None,

@@ -53,7 +53,7 @@ class Dqn(Algorithm[DqnConfig]):
             return
         size = config.minibatch_steps or config.batch_steps
         updates, self._owed_steps = divmod(
-            self._owed_steps + config.replay_ratio * int(batch.valid.sum()), size
+            self._owed_steps + config.replay_ratio * batch.steps(), size
         )
         for _ in range(int(updates)):
             drawn = self.replay.draw(
@@ -80,7 +80,7 @@ class Dqn(Algorithm[DqnConfig]):
         with torch.no_grad():
             diagnostics = {
                 "value_loss": total,
-                "value_mean": values.mean() * self.network.reward_unit,
+                "value_mean": batch.mean(values) * self.network.reward_unit,
                 "explained_variance": batch.explained_variance(values, targets),
                 "epsilon": self.network.epsilon,
             }
@@ -88,7 +88,7 @@ class Dqn(Algorithm[DqnConfig]):
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         super().after_update(batch, loss)
-        self.replay.set_errors(batch.extras["places"], self._errors)
+        self.replay.set_errors(batch.joined(batch.extras["places"]), batch.joined(self._errors))
         self.target.follow(self.network)
 
 

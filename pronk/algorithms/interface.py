@@ -58,10 +58,14 @@ class Algorithm(nn.Module, Generic[Settings]):
         self.network.observe_targets(loss.value_targets, batch)
 
     def one_pass(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
-        """Shuffles whole unrolls, which keeps them fit for a core and for a trace."""
+        """Shuffles whole unrolls, which keeps them fit for a core and for a trace.
+
+        Each run of neighbours is dealt out among the minibatches, so that each of those has an even
+        part of every actor's chunk, and of every rank's share.
+        """
         if self.config.minibatch_envs == self.config.batch_envs:
             yield batch
             return
-        order = torch.from_numpy(random.permutation(self.config.batch_envs))
-        for envs in order.to(batch.valid.device).split(self.config.minibatch_envs):
+        runs = np.arange(self.config.batch_envs).reshape(self.config.minibatch_envs, -1)
+        for envs in torch.from_numpy(random.permuted(runs, axis=1)).T:
             yield batch.select(envs)

@@ -76,11 +76,7 @@ class Ppo(Algorithm[PpoConfig]):
     def _with_advantages(self, batch: Batch) -> Batch:
         """Goes a minibatch at a time, since a round's activations may not fit in memory."""
         self.old_distribution.load_state_dict(self.network.distribution.state_dict())
-        columns = torch.arange(self.config.batch_envs, device=batch.valid.device)
-        unrolls = [
-            self.network.unroll(batch.select(envs))
-            for envs in columns.split(self.config.minibatch_envs)
-        ]
+        unrolls = [self.network.unroll(x) for x in batch.pieces(self.config.minibatch_envs)]
         parameters, values, next_values = (
             torch.cat([getattr(unroll, name) for unroll in unrolls], dim=1)
             for name in ("parameters", "values", "next_values")

@@ -1,4 +1,4 @@
-"""Prioritised replay (Schaul et al. 2016), of whole unrolls that keep each frame once."""
+"""A prioritised replay of whole unrolls, which keeps each frame once."""
 
 import math
 
@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.batch import Batch
+from pronk import ranks
+from pronk.algorithms.priorities import Priorities
+from pronk.batch import Batch, Share
 from pronk.chunk import Column, observation_layout
 from pronk.config.algorithms import DqnConfig
 from pronk.errors import InputError
@@ -15,67 +17,59 @@ from pronk.returns import NStep
 from pronk.spaces import Array, Spaces
 
 _MOST_OF_MEMORY = 0.8
-_LEAST_ERROR = 1e-4
 
 
 class Replay:
-    """A ring of unrolls in the CPU's memory, each of T steps and the T + 1 observations of them."""
+    """A ring of unrolls in the CPU's memory, each of T steps and the T + 1 observations of them.
+
+    Every rank has all the priorities, and so makes the same draws. An unroll's contents are only in
+    a slot of the rank that it came to, which forgets them early if it gets more than its share.
+    """
 
     def __init__(self, config: DqnConfig, spaces: Spaces) -> None:
         self._config = config
         self._spaces = spaces
-        steps = config.unroll_steps
-        self._capacity = max(config.batch_envs, math.ceil(config.replay_steps / steps))
+        steps, batch = config.unroll_steps, config.batch_envs
+        self._capacity = max(batch, math.ceil(config.replay_steps / steps))
+        self._room = min(self._capacity, self._capacity // ranks.count() + batch)
+        slots = self._room + 1  # The last takes the blank of a rank that has no share.
         frames = {
-            name: Column((self._capacity, column.shape[0], *column.shape[2:]), column.dtype)
+            name: Column((slots, column.shape[0], *column.shape[2:]), column.dtype)
             for name, column in observation_layout(spaces, steps, 1).items()
         }
         self.nbytes = sum(column.nbytes for column in frames.values()) + 32 * self._capacity * steps
-        if self.nbytes > (most := _MOST_OF_MEMORY * usable_memory()):
-            raise InputError(
-                f"a replay of {config.replay_steps:,} steps needs {self.nbytes / 1e9:.1f} GB, and "
-                f"the learner can spare {most / 1e9:.1f} GB; lower algo.replay_steps to "
-                f"{int(config.replay_steps * most / self.nbytes):,}"
-            )
+        _check_memory(self.nbytes * ranks.count_here(), config)
         self._frames = {name: np.empty(*column) for name, column in frames.items()}
-        shape = (self._capacity, steps)
-        self._actions, self._later_rows = np.empty((2, *shape), np.int32)
-        self._rewards, self._discounts = np.empty((2, *shape), np.float32)
-        self._first_rows = np.empty((self._capacity, steps + 1), np.int32)
-        self._priorities, self._sums = np.zeros(shape), np.zeros(self._capacity)
-        self._highest_error = 1.0
-        self._added = 0
+        self._actions, self._later_rows = np.empty((2, slots, steps), np.int32)
+        self._rewards, self._discounts = np.empty((2, slots, steps), np.float32)
+        self._first_rows = np.empty((slots, steps + 1), np.int32)
+        self._priorities = Priorities(self._capacity, steps, config.priority_exponent)
+        self._slots = np.full(self._capacity, -1)  # Of each unroll, if it is on this rank.
+        self._serials = np.zeros(slots, np.int64)  # Of the unroll in each slot, counted from 1.
+        self._added = self._stored = self._newest_slot = 0
 
     @property
     def is_ready(self) -> bool:
         held = self._added * self._config.unroll_steps
-        return held >= self._config.replay_start_steps and bool(self._sums.any())
+        return held >= self._config.replay_start_steps and self._priorities.any()
 
     def add(self, batch: Batch, ahead: NStep, errors: Tensor | None) -> None:
         """Without `errors` [T, B], new steps get the highest so far. A dummy is never drawn."""
-        unrolls = (self._added + np.arange(batch.valid.shape[1])) % self._capacity
-        self._added += len(unrolls)
-        for name, frames in self._frames.items():
-            given = _by_unroll(batch.observations[name])
-            if name in self._spaces.stacked:
-                given = np.concatenate([given[:, 0], given[:, 1:, -1]], axis=1)
-            frames[unrolls] = given
-        (actions,) = batch.actions.values()
-        self._actions[unrolls], self._later_rows[unrolls] = map(_by_unroll, (actions, ahead.rows))
-        self._rewards[unrolls] = _by_unroll(ahead.rewards)
-        self._discounts[unrolls] = _by_unroll(ahead.discounts)
-        # The row where each observation's episode starts. The first's stack is whole as kept.
-        rows, before = np.arange(1, len(batch.reset) + 1), np.iinfo(np.int32).min
-        starts = np.pad(
-            np.where(_by_unroll(batch.reset), rows, before),
-            [(0, 0), (1, 0)],
-            constant_values=before,
-        )
-        self._first_rows[unrolls] = np.maximum.accumulate(starts, axis=1)
+        own = batch.places.numpy()
+        slots = (self._stored + np.arange(len(own))) % self._room if len(own) else np.array([-1])
+        serials = self._added + 1 + np.arange(batch.envs)
+        self._added, self._stored = self._added + batch.envs, self._stored + len(own)
+        self._store(slots, batch, ahead)
 
-        priorities = self._priority(self._highest_error if errors is None else _by_unroll(errors))
-        self._priorities[unrolls] = priorities * _by_unroll(batch.valid)
-        self._sums[unrolls] = self._priorities[unrolls].sum(axis=1)
+        replaced = _by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
+        early = replaced[replaced > max(0, self._added - self._capacity)]
+        self._priorities.fill((early - 1) % self._capacity, valid=False)
+        unrolls = (serials - 1) % self._capacity
+        self._slots[unrolls] = -1
+        if len(own):
+            self._slots[unrolls[own]], self._serials[slots] = slots, serials[own]
+        given = None if errors is None else _by_unroll(batch.joined(errors))
+        self._priorities.fill(unrolls, _by_unroll(batch.joined(batch.valid.int())), given)
 
     def draw(
         self, count: int, importance: float, random: np.random.Generator, device: torch.device
@@ -85,56 +79,79 @@ class Replay:
         Its extras are `discounts` for that observation's value, importance `weights` of at most 1,
         and the `places` for `set_errors`.
         """
-        totals = self._sums.cumsum()
-        spots = (np.arange(count) + random.random(count)) * (totals[-1] / count)
-        unrolls = totals.searchsorted(spots.clip(max=np.nextafter(totals[-1], 0)), side="right")
-        within = self._priorities[unrolls].cumsum(axis=1)
-        rows = (within <= random.random((count, 1)) * within[:, -1:]).sum(axis=1)
-        at = unrolls, rows
-        weights = (self._priorities[at] / self._priorities[at].min()) ** -importance
+        drawn = self._priorities.draw(count, importance, random)
+        own = np.flatnonzero(self._slots[drawn.unrolls] >= 0)
+        unrolls, rows, weights = (values[own if len(own) else [0]] for values in drawn)
+        slots = self._slots[unrolls] if len(own) else np.array([self._newest_slot])
+        at = slots, rows
 
         def column(values: Array) -> Tensor:
             return torch.from_numpy(values[None]).to(device)
 
         both = np.stack([rows, self._later_rows[at]])
-        no = torch.zeros(1, count, dtype=torch.bool, device=device)
+        no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
         return Batch(
-            observations={n: column(self._observations(n, unrolls, both))[0] for n in self._frames},
+            observations={n: column(self._observations(n, slots, both))[0] for n in self._frames},
             actions=dict.fromkeys(self._spaces.actions, column(self._actions[at]).long()),
             log_probs=no.float(),
             rewards=column(self._rewards[at]),
             terminated=no,
             truncated=no,
             reset=no,
-            valid=~no,
+            valid=~no if len(own) else no,
             state={},
             return_so_far=no.float(),
             extras={
                 "discounts": column(self._discounts[at]),
-                "weights": column(weights.astype(np.float32)),
-                "places": column(np.ravel_multi_index(at, self._priorities.shape)),
+                "weights": column(weights),
+                "places": column(unrolls * self._config.unroll_steps + rows),
             },
+            share=Share(torch.from_numpy(own), count) if ranks.count() > 1 else None,
         )
 
     def set_errors(self, places: Tensor, errors: Tensor) -> None:
-        at = np.unravel_index(places.cpu().numpy().ravel(), self._priorities.shape)
-        sizes = errors.abs().cpu().numpy().ravel()
-        self._highest_error = max(self._highest_error, float(sizes.max()))
-        self._priorities[at] = self._priority(sizes)
-        self._sums[at[0]] = self._priorities[at[0]].sum(axis=1)
+        """Takes those of all ranks."""
+        unrolls, rows = np.divmod(places.cpu().numpy().ravel(), self._config.unroll_steps)
+        self._priorities.set_errors(unrolls, rows, errors.cpu().numpy().ravel())
 
-    def _priority(self, errors: Array | float) -> Array:
-        return np.asarray((np.abs(errors) + _LEAST_ERROR) ** self._config.priority_exponent)
+    def _store(self, slots: Array, batch: Batch, ahead: NStep) -> None:
+        self._newest_slot = int(slots[0])
+        for name, frames in self._frames.items():
+            given = _by_unroll(batch.observations[name])
+            if name in self._spaces.stacked:
+                given = np.concatenate([given[:, 0], given[:, 1:, -1]], axis=1)
+            frames[slots] = given
+        (actions,) = batch.actions.values()
+        self._actions[slots], self._later_rows[slots] = map(_by_unroll, (actions, ahead.rows))
+        self._rewards[slots] = _by_unroll(ahead.rewards)
+        self._discounts[slots] = _by_unroll(ahead.discounts)
+        # The row where each observation's episode starts. The first's stack is whole as kept.
+        rows, before = np.arange(1, len(batch.reset) + 1), np.iinfo(np.int32).min
+        starts = np.pad(
+            np.where(_by_unroll(batch.reset), rows, before),
+            [(0, 0), (1, 0)],
+            constant_values=before,
+        )
+        self._first_rows[slots] = np.maximum.accumulate(starts, axis=1)
 
-    def _observations(self, name: str, unrolls: Array, rows: Array) -> Array:
+    def _observations(self, name: str, slots: Array, rows: Array) -> Array:
         frames = self._frames[name]
         if name not in self._spaces.stacked:
-            return np.asarray(frames[unrolls, rows])
+            return np.asarray(frames[slots, rows])
         depth = frames.shape[1] - self._config.unroll_steps
         indexes = rows[..., None] + np.arange(depth)
-        stacks: Array = frames[unrolls[:, None], indexes]
-        stacks[indexes - (depth - 1) < self._first_rows[unrolls, rows][..., None]] = 0
+        stacks: Array = frames[slots[:, None], indexes]
+        stacks[indexes - (depth - 1) < self._first_rows[slots, rows][..., None]] = 0
         return stacks
+
+
+def _check_memory(needed: int, config: DqnConfig) -> None:
+    if needed > (most := _MOST_OF_MEMORY * usable_memory()):
+        raise InputError(
+            f"a replay of {config.replay_steps:,} steps needs {needed / 1e9:.1f} GB, and "
+            f"the learner can spare {most / 1e9:.1f} GB; lower algo.replay_steps to "
+            f"{int(0.99 * config.replay_steps * most / needed):,}"
+        )
 
 
 def _by_unroll(column: Tensor) -> Array:

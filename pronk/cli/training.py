@@ -20,6 +20,14 @@ def train(
             help="A folder, or a URL like s3://bucket/run. One that holds a run resumes it.",
         ),
     ] = None,
+    resume_from: Annotated[
+        str | None,
+        Option(
+            metavar="CHECKPOINT",
+            show_default="the newest",
+            help="Rewind the run to best, or to a checkpoint by name.",
+        ),
+    ] = None,
     metrics_port: Annotated[
         int | None,
         Option(
@@ -38,7 +46,9 @@ def train(
     from pronk.runs.summary import summarize
 
     changes = parse_overrides(overrides or [])
-    result = training.train(what, changes, run_dir, metrics_port=metrics_port)
+    result = training.train(
+        what, changes, run_dir, resume_from=resume_from, metrics_port=metrics_port
+    )
     print(f"Reached stop.{result['stopped_by']}: {summarize(result)}")
     print(f"To play it: pronk eval {shlex.quote(result['run_dir'])}")
 

@@ -30,10 +30,12 @@ class ActorsConfig(Section):
 class LearnerConfig(Section):
     """The learner."""
 
+    ranks: Count = 1
+    """Processes that share each batch, each with a GPU of its own if it uses one."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     """`auto` is `cuda` where there is one."""
     threads: Count | None = None
-    """Threads for updates on the CPU; null fits them to the cores."""
+    """Threads for updates on the CPU, which a machine's ranks share; null fits the cores."""
     publish_seconds: NonNegative = 0.1
     """The least time between published weights, unless an actor's credit waits on newer ones."""
 
@@ -65,6 +67,8 @@ class CheckpointConfig(Section):
     """Time between them."""
     keep: Count = 3
     """How many of the newest are kept, besides the best."""
+    keep_every_seconds: Annotated[Positive | None, _MayBeOff] = 3600.0
+    """The first of each such period is kept too, for good. null or `off` keeps none."""
 
 
 class Config(Section):

@@ -1,4 +1,4 @@
-"""The program that clears a run's actors and weight store off Kubernetes once the run is over.
+"""The program that clears a run's Deployments off Kubernetes once the run is over.
 
     python -m pronk.kubernetes.sweeper JOB_SELECTOR DEPLOYMENT...
 
@@ -45,7 +45,7 @@ def sweep(selector: str, deployments: list[str]) -> None:
             break
         was_over = is_over
         time.sleep(_POLL_SECONDS)
-    log.info("the run is over; deleting %s", " and ".join(deployments))
+    log.info("the run is over; deleting %s", ", ".join(deployments))
     for name in deployments:
         _call("DELETE", "apps", f"deployments/{name}")
 

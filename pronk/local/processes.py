@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from pronk.errors import InputError, PronkError, RunError
 from pronk.service.program import ERROR_MARK
 
 GRACE_SECONDS = 15.0
+SECONDS_TO_CHECKPOINT = 120
 
 
 class Service:
@@ -30,6 +32,11 @@ class Service:
         status = self.process.wait()
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         return self._last_words or f"the {self.name} {how}"
+
+    def error(self) -> PronkError:
+        """Of the kind that its exit status stands for."""
+        cause = self.cause_of_death()
+        return (InputError if self.process.wait() == InputError.exit_status else RunError)(cause)
 
     def _relay(self, echo: Callable[[str], None]) -> None:
         assert self.process.stdout

@@ -12,7 +12,7 @@ from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
 from pronk.local.ports import Ports
-from pronk.local.processes import ProcessGroup, Service
+from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
 from pronk.local.sizing import Sizing
 from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
@@ -20,12 +20,11 @@ from pronk.service.security import TOKEN_VARIABLE, Security, read_token
 
 _MOST_FRUITLESS_LIVES = 3
 _ACTOR_NICENESS = 5
-_SECONDS_TO_CHECKPOINT = 120
 
 
 @dataclass
 class _Replaceable:
-    """The place of an actor or of the weight store."""
+    """The place of one service."""
 
     start: Callable[[], Service]
     service: Service
@@ -40,6 +39,7 @@ class LocalServices:
         self,
         config: Config,
         run_dir: str,
+        resume_from: str | None,
         sizing: Sizing,
         metrics_port: int | None,
         warn: Callable[[str], None],
@@ -59,21 +59,30 @@ class LocalServices:
 
         flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={self.address}"]
         flags += [f"--weights={store}", f"--threads={sizing.learner_threads}"]
-        self.learner = self._starter("learner", flags, format_config(config).encode())()
+        if resume_from:  # The tag makes it rewind this time, and not when it is replaced.
+            flags.append(f"--resume-from={resume_from}#{secrets.token_hex(4)}")
+        starters = [self._starter("learner", flags, format_config(config).encode())]
         flags = [f"--learner={self.address}", f"--threads={sizing.actor_threads}"]
-        starters = [self._starter("weights", [f"--listen={store}"])]
+        starters += [self._starter("weights", [f"--listen={store}"])]
         starters += [self._starter(f"actor {i + 1}", flags) for i in range(sizing.actors)]
-        self._others = [_Replaceable(start, start()) for start in starters]
+        self._places = [_Replaceable(start, start()) for start in starters]
+
+    @property
+    def learner(self) -> Service:
+        return self._places[0].service
 
     def replace_the_dead(self, env_steps: float) -> None:
-        """Raises if one has bad input, or keeps dying while the run makes no headway."""
-        for place in self._others:
+        """Raises if one has bad input, or keeps dying while the run makes no headway.
+
+        A learner is replaced only if it was killed. Otherwise it has said why the run can't go on.
+        """
+        for place in self._places:
             status = place.service.process.poll()
             if not status:  # It is running, or has heard that the run is finished.
                 continue
             name, cause = place.service.name, place.service.cause_of_death()
-            if status == InputError.exit_status:
-                raise InputError(cause)
+            if status == InputError.exit_status or (status > 0 and place.service is self.learner):
+                raise place.service.error()
             fruitless = env_steps <= place.steps_at_start
             place.fruitless_lives = place.fruitless_lives + 1 if fruitless else 0
             if place.fruitless_lives >= _MOST_FRUITLESS_LIVES:
@@ -84,7 +93,7 @@ class LocalServices:
     def close(self) -> None:
         try:
             self.learner.process.terminate()
-            self.learner.process.wait(_SECONDS_TO_CHECKPOINT)
+            self.learner.process.wait(SECONDS_TO_CHECKPOINT)
         except subprocess.TimeoutExpired:
             self._warn("the learner doesn't stop; the work since its last checkpoint will be lost")
         finally:

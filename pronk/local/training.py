@@ -34,6 +34,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     *,
+    resume_from: str | None = None,
     metrics_port: int | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -45,6 +46,7 @@ def train(
         what: a preset, a YAML file, an environment id, or a run directory to resume.
         overrides: changes to the config, by dotted key or as nested mappings.
         run_dir: a folder or a URL; one that holds a run resumes it. By default, under runs/.
+        resume_from: `best` or a checkpoint's name, to rewind the run to.
         metrics_port: the first of consecutive ports for Prometheus metrics; by default, any.
         quiet: show only warnings, and no progress.
 
@@ -58,7 +60,9 @@ def train(
     with (
         _run_directory(what, run_dir) as directory,
         closing(Display(config.stop, quiet)) as display,
-        closing(LocalServices(config, str(directory), sizing, metrics_port, display.warn)) as run,
+        closing(
+            LocalServices(config, str(directory), resume_from, sizing, metrics_port, display.warn)
+        ) as run,
     ):
         verb = "Resuming" if directory.checkpoints.names() else "Training"
         actors = f"{sizing.actors} x {config.actors.envs_per_actor} environments"
@@ -83,16 +87,13 @@ def _watch(run: LocalServices, display: Display) -> None:
     line: Mapping[str, float] = {}
     with open_channel(run.address, run.security) as channel:
         learner = with_token(LearnerServiceStub(channel), run.security.token)
-        while run.learner.process.poll() is None:
+        while run.learner.process.poll() != 0:
             with suppress(grpc.RpcError):  # It may be starting or stopping.
                 line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
             display.show(line)
             run.replace_the_dead(line.get("env_steps", 0))
             with suppress(subprocess.TimeoutExpired):
                 run.learner.process.wait(_WATCH_SECONDS)
-    if status := run.learner.process.returncode:
-        error = InputError if status == InputError.exit_status else RunError
-        raise error(run.learner.cause_of_death())
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from pronk import ranks
+
 
 class RunningMoments(nn.Module):
     """Of all the samples so far. They are buffers, so they go wherever the weights go."""
@@ -19,11 +21,18 @@ class RunningMoments(nn.Module):
 
     @torch.no_grad()
     def add(self, samples: Tensor, valid: Tensor) -> None:
-        """Takes the `valid` [B] ones of the floats `samples` [B, ...], which it overwrites."""
-        values, added = samples.reshape(len(samples), -1), valid.sum()
+        """Takes the `valid` [B] ones of the floats `samples` [B, ...], which it overwrites.
+
+        It takes those of all ranks.
+        """
+        values, added = samples.reshape(len(samples), -1), ranks.total(valid.sum())
         weights = valid.to(values.dtype) / added.clamp(min=1)
-        mean = weights @ values
-        variance = weights @ values.sub_(mean).square_()
+        mean = ranks.total(weights @ values)
+        variance = ranks.total(weights @ values.sub_(mean).square_())
+
+        # One sample that overflows would spoil all later ones, so its whole batch is left out.
+        is_finite = (mean + variance).isfinite().all()
+        added, mean, variance = (x.where(is_finite, 0) for x in (added, mean, variance))
 
         # Chan, Golub and LeVeque's rule for joining the moments of two samples.
         self.count += added

@@ -1,89 +1,66 @@
-"""Checkpoints: immutable folders of safetensors files, each committed by a manifest."""
+"""A run's checkpoints: immutable folders, each committed by the manifest that is written last."""
 
-import hashlib
-import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-import safetensors.numpy
-from google.protobuf import json_format
-from pydantic import BaseModel, JsonValue
-
-from pronk.config.run import Config
-from pronk.errors import InputError, suggest
+from pronk.errors import InputError, PronkError, suggest
+from pronk.runs.checkpoint import (
+    MANIFEST,
+    Checkpoint,
+    DamagedError,
+    Manifest,
+    from_files,
+    read_manifest,
+    to_files,
+)
 from pronk.runs.incarnations import check_newest
-from pronk.runs.progress import Progress
 from pronk.runs.storage import Storage
-from pronk.spaces import Array, Spaces
-from pronk.v1 import spaces_pb2
-from pronk.wire.spaces import decode_spaces, encode_spaces
-from pronk.wire.tensors import MalformedError
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 _FOLDER = "checkpoints"
-_MANIFEST = "manifest.json"
-_PARTS = ("network", "training")
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """All the state of a run."""
-
-    config: Config
-    spaces: Spaces
-    progress: Progress
-    network: Mapping[str, Array]
-    training: Mapping[str, Array]
-    """What only the learner needs: the optimizer's, algorithm's and batch connectors' state."""
-    name: str = ""
-    """Given when it is saved."""
-
-
-class _Manifest(BaseModel):
-    format_version: int
-    config: Config
-    spaces: dict[str, JsonValue]
-    progress: Progress
-    sha256: dict[str, str]
-
-
-class _DamagedError(InputError):
-    pass
+_SET_ASIDE = "damaged.txt"
 
 
 class Checkpoints:
-    """Those of one run directory."""
+    """Those of one run directory. Their names sort by age."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._saved = 0
+        self._passed_over: dict[str, str] = {}
+        # A long run keeps hundreds, and object storage is slow to ask.
+        self._committed: set[str] = set()
+        self._manifests: dict[str, Manifest] = {}
 
     def names(self) -> list[str]:
-        """Of those that were committed, oldest first."""
-        return [n for n in self._folders() if _MANIFEST in self._storage.names(f"{_FOLDER}/{n}")]
+        """Of those that were committed and have not been set aside, oldest first."""
+        folders = self.folders()
+        self._committed &= set(folders)
+        for name in set(folders) - self._committed:
+            if MANIFEST in (files := self._files(name)) and _SET_ASIDE not in files:
+                self._committed.add(name)
+        return sorted(self._committed)
+
+    def folders(self) -> list[str]:
+        """Whole or not. Leaves out any that the user has put here, such as a copy to keep."""
+        return [name for name in self._storage.names(_FOLDER) if re.fullmatch(r"\d{6}-\d{8}", name)]
 
     def save(self, checkpoint: Checkpoint, incarnation: int) -> str:
-        """Returns its name, INCARNATION-SERIAL. Names sort by age."""
+        """Returns its name. If it fails, it leaves nothing to take up a full disk."""
         self._saved += 1
         name = f"{incarnation:06}-{self._saved:08}"
-        folder, digests = f"{_FOLDER}/{name}", {}
-        for part in _PARTS:
-            blob = safetensors.numpy.save(dict(getattr(checkpoint, part)))
-            digests[part] = hashlib.sha256(blob).hexdigest()
-            self._storage.write(f"{folder}/{part}.safetensors", blob)
-        manifest = _Manifest(
-            format_version=FORMAT_VERSION,
-            config=checkpoint.config,
-            spaces=json_format.MessageToDict(encode_spaces(checkpoint.spaces)),
-            progress=checkpoint.progress,
-            sha256=digests,
-        )
-        check_newest(self._storage, incarnation)
-        self._storage.write(f"{folder}/{_MANIFEST}", manifest.model_dump_json(indent=2).encode())
+        try:
+            for file, data in to_files(checkpoint).items():
+                if file == MANIFEST:
+                    check_newest(self._storage, incarnation)
+                self._storage.write(f"{_FOLDER}/{name}/{file}", data)
+        except PronkError:
+            with suppress(PronkError):
+                self._delete(name)
+            raise
         return name
 
     def load(self, which: str = "newest") -> Checkpoint:
@@ -96,67 +73,65 @@ class Checkpoints:
         if which not in ("newest", "best"):
             hint = suggest(which, ["newest", "best", *names])
             raise InputError(f"there is no checkpoint {which!r} in {self._storage}{hint}")
-        *preferred, last = self._by_score() if which == "best" else names[::-1]
+        *preferred, last = self._by_score(names) if which == "best" else names[::-1]
         for name in preferred:
             try:
                 return self._load(name)
-            except _DamagedError as error:
+            except DamagedError as error:
                 log.warning("%s; trying the next", error)
+                self._passed_over[name] = str(error)
         return self._load(last)
 
-    def prune(self, keep: int) -> None:
-        """Deletes all but the `keep` newest and the best, and what crashes left half written."""
+    def set_aside_the_damaged(self) -> None:
+        """Those that `load` has passed over stay as they are, and no longer count as any kept."""
+        for name, reason in self._passed_over.items():
+            self._storage.write(f"{_FOLDER}/{name}/{_SET_ASIDE}", f"{reason}\n".encode())
+            self._committed.discard(name)
+
+    def prune(self, keep: int, period_seconds: float | None = None) -> None:
+        """Keeps the `keep` newest, the best and each period's first. Half-written ones go too."""
         names = self.names()
-        kept = {*names[-keep:], *self._by_score()[:1]}
-        for name in self._folders():
+        kept = {*names[-keep:], *self._by_score(names)[:1]}
+        if period_seconds:
+            manifests = self._readable(names[::-1]).items()
+            kept |= set({m.saved_at // period_seconds: name for name, m in manifests}.values())
+        for name in self.folders():
             # One after the newest may be a successor's, still being written.
-            if name not in kept and name < max(names, default=""):
-                self._storage.delete(f"{_FOLDER}/{name}/{_MANIFEST}")
-                self._storage.delete(f"{_FOLDER}/{name}")
+            is_older = name < max(names, default="")
+            if name not in kept and is_older and _SET_ASIDE not in self._files(name):
+                self._delete(name)
 
-    def _folders(self) -> list[str]:
-        """Leaves out any that the user has put here, such as a copy to keep."""
-        return [name for name in self._storage.names(_FOLDER) if re.fullmatch(r"\d{6}-\d{8}", name)]
+    def _files(self, name: str) -> list[str]:
+        return self._storage.names(f"{_FOLDER}/{name}")
 
-    def _by_score(self) -> list[str]:
+    def _delete(self, name: str) -> None:
+        self._committed.discard(name)
+        self._manifests.pop(name, None)
+        self._storage.delete(f"{_FOLDER}/{name}/{MANIFEST}")
+        self._storage.delete(f"{_FOLDER}/{name}")
+
+    def _by_score(self, names: list[str]) -> list[str]:
         """Best first. Those without a score come last, and the newer wins a tie."""
-        scores = dict(self._scores())
-        return sorted(self.names(), key=lambda n: (n in scores, scores.get(n), n), reverse=True)
+        found = {name: m.progress.score for name, m in self._readable(names).items()}
+        scores = {name: score for name, score in found.items() if score is not None}
+        return sorted(names, key=lambda n: (n in scores, scores.get(n), n), reverse=True)
 
-    def _scores(self) -> Iterator[tuple[str, float]]:
-        for name in self.names():
-            try:
-                score = self._manifest(name).progress.score
-            except _DamagedError:
-                continue
-            if score is not None:
-                yield name, score
-
-    def _manifest(self, name: str) -> _Manifest:
-        try:
-            document = json.loads(self._storage.read(f"{_FOLDER}/{name}/{_MANIFEST}") or b"")
-            version = document["format_version"]
-            if version <= FORMAT_VERSION:
-                return _Manifest.model_validate(document)
-        except (ValueError, KeyError, TypeError):
-            raise self._damaged(name, f"{_MANIFEST} can't be read") from None
-        raise InputError(
-            f"checkpoint {name} in {self._storage} has format_version {version}, and this Pronk "
-            f"reads up to {FORMAT_VERSION}; upgrade Pronk"
-        )
+    def _readable(self, names: list[str]) -> dict[str, Manifest]:
+        for name in set(names) - self._manifests.keys():
+            with suppress(DamagedError), self._naming(name):
+                self._manifests[name] = read_manifest(self._read(name, MANIFEST))
+        return {name: self._manifests[name] for name in names if name in self._manifests}
 
     def _load(self, name: str) -> Checkpoint:
-        manifest, parts = self._manifest(name), {}
-        for part in _PARTS:
-            blob = self._storage.read(f"{_FOLDER}/{name}/{part}.safetensors") or b""
-            if hashlib.sha256(blob).hexdigest() != manifest.sha256.get(part):
-                raise self._damaged(name, f"{part}.safetensors doesn't match its checksum")
-            parts[part] = safetensors.numpy.load(blob)
-        try:
-            spaces = decode_spaces(json_format.ParseDict(manifest.spaces, spaces_pb2.Spaces()))
-        except (json_format.ParseError, MalformedError):
-            raise self._damaged(name, "its spaces can't be read") from None
-        return Checkpoint(manifest.config, spaces, manifest.progress, name=name, **parts)
+        with self._naming(name):
+            return from_files(lambda file: self._read(name, file), name)
 
-    def _damaged(self, name: str, how: str) -> _DamagedError:
-        return _DamagedError(f"checkpoint {name} in {self._storage} is damaged: {how}")
+    def _read(self, name: str, file: str) -> bytes:
+        return self._storage.read(f"{_FOLDER}/{name}/{file}") or b""
+
+    @contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise type(error)(f"checkpoint {name} in {self._storage} {error}") from None

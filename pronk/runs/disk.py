@@ -1,10 +1,12 @@
 """A run directory on a file system."""
 
 import fcntl
+import mmap
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,6 +31,8 @@ class DiskStorage:
             return (self._root / name).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError as error:
+            raise InputError(f"can't read {self._root / name}: {error.strerror}") from None
 
     def write(self, name: str, data: bytes) -> None:
         path = self._root / name
@@ -63,6 +67,24 @@ class DiskStorage:
 
     def read_lines(self, log_name: str) -> list[bytes]:
         return (self.read(f"{log_name}.jsonl") or b"").split(b"\n")[:-1]
+
+    def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
+        """In place, since a log may be gigabytes long. A crash can harm only those lines."""
+        name, edited = f"{log_name}.jsonl", deque[bytes]()
+        if not (self._root / name).is_file() or not (self._root / name).stat().st_size:
+            return
+        with self._writing(name), (self._root / name).open("r+b") as file:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                end = text.rfind(b"\n") + 1
+                while end:
+                    start = text.rfind(b"\n", 0, end - 1) + 1
+                    if (line := edit(text[start : end - 1])) is None:
+                        break
+                    edited.appendleft(line + b"\n")
+                    end = start
+            file.seek(end)
+            file.writelines(edited)
+            file.truncate()
 
     def delete(self, name: str) -> None:
         path = self._root / name

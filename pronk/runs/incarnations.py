@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import suppress
 
 from pronk.errors import RunError
 from pronk.runs.storage import Storage
@@ -18,9 +19,7 @@ def claim_incarnation(storage: Storage, after: int) -> tuple[str, int]:
     """Returns the run's id, and a number above `after` that no other learner has."""
     while True:
         claimed = _claimed(storage)
-        run = uuid.uuid4().hex
-        if claimed:
-            run = json.loads(storage.read(_name(claimed[0])) or b"")["run"]
+        run = _run_id(storage, claimed)
         number = 1 + max([after, *claimed])
         if storage.create(_name(number), json.dumps({"run": run}).encode() + b"\n"):
             return run, number
@@ -30,6 +29,14 @@ def check_newest(storage: Storage, number: int) -> None:
     """Call before a commit: without locks, this is how a learner finds that it was replaced."""
     if (newest := newest_incarnation(storage)) > number:
         raise RunError(f"a newer learner, incarnation {newest}, has taken over {storage}")
+
+
+def _run_id(storage: Storage, claimed: list[int]) -> str:
+    """A new one, if no claim can be read."""
+    for number in reversed(claimed):
+        with suppress(ValueError, KeyError, TypeError):
+            return str(json.loads(storage.read(_name(number)) or b"")["run"])
+    return uuid.uuid4().hex
 
 
 def _claimed(storage: Storage) -> list[int]:

@@ -3,9 +3,10 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 import fsspec
 
@@ -96,6 +97,17 @@ class ObjectStorage:
     def read_lines(self, log_name: str) -> list[bytes]:
         segments = (self.read(f"{log_name}/{name}") or b"" for name in self.names(log_name))
         return [line for segment in segments for line in segment.splitlines()]
+
+    def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
+        for name in reversed(self.names(log_name)):
+            lines = (self.read(f"{log_name}/{name}") or b"").splitlines()
+            edited = list(takewhile(lambda line: line is not None, map(edit, reversed(lines))))
+            kept = lines[: len(lines) - len(edited)]
+            if edited:
+                data = b"".join(line + b"\n" for line in filter(None, [*kept, *edited[::-1]]))
+                self.write(f"{log_name}/{name}", data)
+            if kept:
+                return
 
     def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
         """The newest incarnation wins instead."""

@@ -1,19 +1,24 @@
 """How far a run has come: the part of a checkpoint that is neither config nor tensors."""
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 
 
 class Progress(BaseModel):
     """Counts over all of a run's incarnations. No count of steps includes dummy steps."""
 
-    seconds: float = 0.0
-    env_steps: int = 0
-    trained_steps: int = 0
-    batches: int = 0
-    updates: int = 0
-    episodes: int = 0
-    recent_returns: list[float] = Field(default_factory=list)
+    seconds: FiniteFloat = 0.0
+    env_steps: NonNegativeInt = 0
+    trained_steps: NonNegativeInt = 0
+    queued_steps: NonNegativeInt = 0
+    dropped_stale_steps: NonNegativeInt = 0
+    dropped_restart_steps: NonNegativeInt = 0
+    batches: NonNegativeInt = 0
+    updates: NonNegativeInt = 0
+    episodes: NonNegativeInt = 0
+    recent_returns: list[FiniteFloat] = Field(default_factory=list)
     recent_lengths: list[int] = Field(default_factory=list)
-    recent_info: dict[str, list[float | None]] = Field(default_factory=dict)
-    score: float | None = None
+    recent_info: dict[str, list[FiniteFloat | None]] = Field(default_factory=dict)
+    score: FiniteFloat | None = None
     """The mean return that decides stopping and the best checkpoint, if there is a fair one yet."""
+    resume_from: str = ""
+    """The `--resume-from` of the life that saved this, which has therefore been carried out."""

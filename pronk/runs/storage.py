@@ -1,6 +1,7 @@
 """What a run directory needs of the place where it is kept."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -29,6 +30,9 @@ class Storage(Protocol):
 
     def read_lines(self, log_name: str) -> list[bytes]:
         """All of a log's whole lines."""
+
+    def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
+        """Replaces a log's lines, from its last backwards, until `edit` gives None for one."""
 
     def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
         """Keeps other learners out, where there are locks, after waiting for one to leave."""

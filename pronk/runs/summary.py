@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
+from pronk.text import one_line
+
 INFO = "info_"
 """Goes before each of `env.metrics` in the logs."""
 
@@ -24,7 +26,7 @@ def summarize(line: Mapping[str, float | None]) -> str:
 
 def summarize_info(line: Mapping[str, Any]) -> list[str]:
     values = {key: x for key, x in sorted(line.items()) if key.startswith(INFO) and x is not None}
-    return [f"{key.removeprefix(INFO)} {value:.4g}" for key, value in values.items()]
+    return [f"{one_line(key.removeprefix(INFO))} {value:.4g}" for key, value in values.items()]
 
 
 def mean_info(episodes: Mapping[str, Iterable[float | None]]) -> dict[str, float | None]:

@@ -4,12 +4,15 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import typer
 
 from pronk.errors import PronkError
+from pronk.text import one_line
 
 ERROR_MARK = ": error: "
 """Stands between a program's name and its last words, on the last line that it writes."""
@@ -21,9 +24,30 @@ def run_program(name: str, app: typer.Typer) -> NoReturn:
     try:
         app(prog_name=name)
     except PronkError as error:
-        print(f"{name}{ERROR_MARK}{' '.join(str(error).splitlines())}", file=sys.stderr)
+        say_last_words(name, error)
         sys.exit(error.exit_status)
     sys.exit(0)
+
+
+def say_last_words(name: str, error: PronkError) -> None:
+    print(f"{name}{ERROR_MARK}{one_line(str(error))}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def ending_at_once(name: str) -> Iterator[None]:
+    """Ends the process with the block, and skips a teardown that might wait for lost peers."""
+    status = 0
+    try:
+        yield
+    except PronkError as error:
+        say_last_words(name, error)
+        status = error.exit_status
+    except SystemExit as exiting:
+        status = exiting.code if isinstance(exiting.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    os._exit(status)
 
 
 def run_service(name: str, command: Callable[..., None]) -> NoReturn:

@@ -14,15 +14,15 @@ from pronk.errors import InputError
 from pronk.service.address import Address
 from pronk.service.security import Security
 from pronk.service.tokens import TokenCheck
+from pronk.wire import MAX_MESSAGE_BYTES
 
 log = logging.getLogger(__name__)
 
-MAX_MESSAGE_BYTES = 2**30
-
 _BOTH_ENDS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # Notice within 20 seconds that a peer has vanished without closing its connection.
-    ("grpc.keepalive_time_ms", 10_000),
+    # Notice within 15 seconds that a peer has vanished without closing its connection.
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
@@ -77,8 +77,8 @@ class Listener(NamedTuple):
 @asynccontextmanager
 async def serving(
     listener: Listener, service_name: str, add_service: Callable[[grpc.aio.Server], None]
-) -> AsyncIterator[None]:
-    """Serves one service, with health and reflection."""
+) -> AsyncIterator[Address]:
+    """Serves one service, with health and reflection, and yields where."""
     address, security, probes = listener
     checks = health.aio.HealthServicer()
     await checks.set(service_name, health_pb2.HealthCheckResponse.SERVING)
@@ -93,14 +93,15 @@ async def serving(
         servers.append(("answering probes", grpc.aio.server(options=_SERVER), probes, None))
 
     async with AsyncExitStack() as stack:
+        bound = []
         for doing, server, address, tls in servers:
             health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-            bound = _bind(server, address, tls)
+            bound.append(_bind(server, address, tls))
             await server.start()
             stack.push_async_callback(server.stop, grace=0.2)
-            log.info("%s on %s", doing, bound)
+            log.info("%s on %s", doing, bound[-1])
         stack.push_async_callback(checks.enter_graceful_shutdown)
-        yield
+        yield bound[0]
 
 
 def _bind(server: grpc.aio.Server, address: Address, tls: grpc.ServerCredentials | None) -> Address:

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from pronk.v1 import chunk_pb2 as _chunk_pb2
+from pronk.v1 import ranks_pb2 as _ranks_pb2
 from pronk.v1 import spaces_pb2 as _spaces_pb2
 from pronk.v1 import version_pb2 as _version_pb2
 import builtins as _builtins
@@ -89,6 +90,7 @@ class RegisterResponse(_message.Message):
     CONFIG_JSON_FIELD_NUMBER: _builtins.int
     WEIGHTS_ADDRESS_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
+    RANK_ADDRESS_FIELD_NUMBER: _builtins.int
     config_json: _builtins.str
     """The run's complete config, as a JSON object."""
     weights_address: _builtins.str
@@ -96,6 +98,10 @@ class RegisterResponse(_message.Message):
     slot: _builtins.int
     """A small number, from 0, that no other actor has. Once all an actor's calls have closed, a new
     actor may be given its slot, and its identity is then forgotten.
+    """
+    rank_address: _builtins.str
+    """The rank to stream chunks to, as host:port; empty for this one. Its TLS certificate names the
+    host that the actor knows the leader by.
     """
     @_builtins.property
     def identity(self) -> Global___Identity:
@@ -108,10 +114,11 @@ class RegisterResponse(_message.Message):
         config_json: _builtins.str = ...,
         weights_address: _builtins.str = ...,
         slot: _builtins.int = ...,
+        rank_address: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "slot", b"slot", "weights_address", b"weights_address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "rank_address", b"rank_address", "slot", b"slot", "weights_address", b"weights_address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -126,6 +133,10 @@ class StreamChunksRequest(_message.Message):
     JOIN_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
     DECLINE_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
+    refusal: _builtins.str
+    """From a follower: what is wrong with a chunk, starting with the field's name."""
     @_builtins.property
     def join(self) -> Global___Join:
         """Opens the stream, and asks for credit."""
@@ -138,18 +149,24 @@ class StreamChunksRequest(_message.Message):
     def decline(self) -> Global___Decline:
         """Gives a grant back unspent, and asks for the next."""
 
+    @_builtins.property
+    def held(self) -> _ranks_pb2.Held:
+        """From a follower: a chunk that it is holding."""
+
     def __init__(
         self,
         *,
         join: Global___Join | None = ...,
         chunk: _chunk_pb2.Chunk | None = ...,
         decline: Global___Decline | None = ...,
+        held: _ranks_pb2.Held | None = ...,
+        refusal: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "decline", b"decline", "join", b"join", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "decline", b"decline", "held", b"held", "join", b"join", "kind", b"kind", "refusal", b"refusal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "decline", b"decline", "join", b"join", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "decline", b"decline", "held", b"held", "join", b"join", "kind", b"kind", "refusal", b"refusal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["join", "chunk", "decline"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["join", "chunk", "decline", "held", "refusal"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -180,6 +197,9 @@ class Join(_message.Message):
 
     IDENTITY_FIELD_NUMBER: _builtins.int
     SPACES_FIELD_NUMBER: _builtins.int
+    RELAY_FIELD_NUMBER: _builtins.int
+    relay: _builtins.str
+    """The address of the follower that relays the stream, if one does. That follower fills it in."""
     @_builtins.property
     def identity(self) -> Global___Identity:
         """As given by Register."""
@@ -193,10 +213,11 @@ class Join(_message.Message):
         *,
         identity: Global___Identity | None = ...,
         spaces: _spaces_pb2.Spaces | None = ...,
+        relay: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "spaces", b"spaces"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "spaces", b"spaces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "relay", b"relay", "spaces", b"spaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,6 +231,7 @@ class StreamChunksResponse(_message.Message):
 
     GRANT_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
+    MOVE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def grant(self) -> Global___Grant:
         """Make one chunk."""
@@ -218,21 +240,48 @@ class StreamChunksResponse(_message.Message):
     def finish(self) -> Global___Finish:
         """Stop for good."""
 
+    @_builtins.property
+    def move(self) -> Global___Move:
+        """Join another rank, which has fewer actors."""
+
     def __init__(
         self,
         *,
         grant: Global___Grant | None = ...,
         finish: Global___Finish | None = ...,
+        move: Global___Move | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "grant", b"grant", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "grant", b"grant", "kind", b"kind", "move", b"move"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "grant", b"grant", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "grant", b"grant", "kind", b"kind", "move", b"move"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["grant", "finish"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["grant", "finish", "move"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___StreamChunksResponse: _TypeAlias = StreamChunksResponse  # noqa: Y015
+
+@_typing.final
+class Move(_message.Message):
+    """Another rank for an actor."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RANK_ADDRESS_FIELD_NUMBER: _builtins.int
+    rank_address: _builtins.str
+    """As in RegisterResponse."""
+    def __init__(
+        self,
+        *,
+        rank_address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rank_address", b"rank_address"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Move: _TypeAlias = Move  # noqa: Y015
 
 @_typing.final
 class Grant(_message.Message):
@@ -395,6 +444,76 @@ class ReportFailureResponse(_message.Message):
 Global___ReportFailureResponse: _TypeAlias = ReportFailureResponse  # noqa: Y015
 
 @_typing.final
+class FollowRequest(_message.Message):
+    """From a follower to the leader."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFER_FIELD_NUMBER: _builtins.int
+    LEAVING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def offer(self) -> _ranks_pb2.Offer:
+        """Opens the call."""
+
+    @_builtins.property
+    def leaving(self) -> _ranks_pb2.Leaving:
+        """Asks the leader to save a checkpoint and end it."""
+
+    def __init__(
+        self,
+        *,
+        offer: _ranks_pb2.Offer | None = ...,
+        leaving: _ranks_pb2.Leaving | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "leaving", b"leaving", "offer", b"offer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "leaving", b"leaving", "offer", b"offer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["offer", "leaving"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___FollowRequest: _TypeAlias = FollowRequest  # noqa: Y015
+
+@_typing.final
+class FollowResponse(_message.Message):
+    """From the leader to a follower."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BEGIN_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    FINISH_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def begin(self) -> _ranks_pb2.Begin:
+        """Join the other ranks."""
+
+    @_builtins.property
+    def share(self) -> _ranks_pb2.Share:
+        """Train on this."""
+
+    @_builtins.property
+    def finish(self) -> Global___Finish:
+        """Stop for good."""
+
+    def __init__(
+        self,
+        *,
+        begin: _ranks_pb2.Begin | None = ...,
+        share: _ranks_pb2.Share | None = ...,
+        finish: Global___Finish | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["begin", b"begin", "finish", b"finish", "kind", b"kind", "share", b"share"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["begin", b"begin", "finish", b"finish", "kind", b"kind", "share", b"share"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["begin", "share", "finish"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___FollowResponse: _TypeAlias = FollowResponse  # noqa: Y015
+
+@_typing.final
 class GetStatusRequest(_message.Message):
     """Asks for the run's state."""
 
@@ -443,10 +562,16 @@ class GetStatusResponse(_message.Message):
     ADVICE_FIELD_NUMBER: _builtins.int
     REPLICAS_FIELD_NUMBER: _builtins.int
     ACTOR_FAILURE_FIELD_NUMBER: _builtins.int
+    RANKS_FIELD_NUMBER: _builtins.int
+    WANTED_RANKS_FIELD_NUMBER: _builtins.int
     actors: _builtins.int
     """How many actors have a stream open."""
     replicas: _builtins.int
     """How many replicas of the weight store are in use."""
+    ranks: _builtins.int
+    """How many of the learner's ranks are there."""
+    wanted_ranks: _builtins.int
+    """How many it needs: `learner.ranks`."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """The run's id, the learner's incarnation, and the batches trained so far."""
@@ -472,10 +597,12 @@ class GetStatusResponse(_message.Message):
         advice: Global___Advice | None = ...,
         replicas: _builtins.int = ...,
         actor_failure: Global___Failure | None = ...,
+        ranks: _builtins.int = ...,
+        wanted_ranks: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "advice", b"advice", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "actors", b"actors", "advice", b"advice", "metrics", b"metrics", "replicas", b"replicas", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "actors", b"actors", "advice", b"advice", "metrics", b"metrics", "ranks", b"ranks", "replicas", b"replicas", "version", b"version", "wanted_ranks", b"wanted_ranks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

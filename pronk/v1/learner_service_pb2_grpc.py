@@ -53,6 +53,11 @@ class LearnerServiceStub:
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.FromString,
                 _registered_method=True)
+        self.Follow = channel.stream_stream(
+                '/pronk.v1.LearnerService/Follow',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.FollowRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.FollowResponse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/pronk.v1.LearnerService/GetStatus',
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.GetStatusRequest.SerializeToString,
@@ -72,6 +77,7 @@ class LearnerServiceServicer:
         There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
+        RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -83,6 +89,9 @@ class LearnerServiceServicer:
 
         After a broken stream the actor joins again with the same identity and, if the first grant
         doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+
+        This is the one call that every rank of a learner serves. A follower relays it to the leader,
+        with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
 
         NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
         FAILED_PRECONDITION: the actor's spaces are not the run's.
@@ -96,6 +105,17 @@ class LearnerServiceServicer:
     def ReportFailure(self, request, context):
         """Takes an actor's last words. If actors keep failing and no chunk comes for
         `actors.patience_seconds`, the learner ends the run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Follow(self, request_iterator, context):
+        """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
+        ends the lives of all ranks, and they start again from the checkpoint.
+
+        FAILED_PRECONDITION: the caller has another release of Pronk.
+        UNAVAILABLE: all the ranks are there; try again, in case one goes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -125,6 +145,11 @@ def add_LearnerServiceServicer_to_server(servicer, server):
                     servicer.ReportFailure,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.SerializeToString,
+            ),
+            'Follow': grpc.stream_stream_rpc_method_handler(
+                    servicer.Follow,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.FollowRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.FollowResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -217,6 +242,33 @@ class LearnerService:
             '/pronk.v1.LearnerService/ReportFailure',
             pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
             pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Follow(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/pronk.v1.LearnerService/Follow',
+            pronk_dot_v1_dot_learner__service__pb2.FollowRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.FollowResponse.FromString,
             options,
             channel_credentials,
             insecure,

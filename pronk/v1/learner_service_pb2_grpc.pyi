@@ -42,6 +42,7 @@ class LearnerServiceStub:
     There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
+    RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
     """
     StreamChunks: _grpc.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
@@ -49,6 +50,9 @@ class LearnerServiceStub:
 
     After a broken stream the actor joins again with the same identity and, if the first grant
     doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+
+    This is the one call that every rank of a learner serves. A follower relays it to the leader,
+    with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
 
     NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
     FAILED_PRECONDITION: the actor's spaces are not the run's.
@@ -58,6 +62,13 @@ class LearnerServiceStub:
     ReportFailure: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]
     """Takes an actor's last words. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
+    """
+    Follow: _grpc.StreamStreamMultiCallable[_learner_service_pb2.FollowRequest, _learner_service_pb2.FollowResponse]
+    """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
+    ends the lives of all ranks, and they start again from the checkpoint.
+
+    FAILED_PRECONDITION: the caller has another release of Pronk.
+    UNAVAILABLE: all the ranks are there; try again, in case one goes.
     """
     GetStatus: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]
     """Says how the run is going."""
@@ -76,6 +87,7 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
+    RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
     """
     StreamChunks: _aio.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]  # type: ignore[assignment]
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
@@ -83,6 +95,9 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
 
     After a broken stream the actor joins again with the same identity and, if the first grant
     doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+
+    This is the one call that every rank of a learner serves. A follower relays it to the leader,
+    with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
 
     NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
     FAILED_PRECONDITION: the actor's spaces are not the run's.
@@ -92,6 +107,13 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     ReportFailure: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]  # type: ignore[assignment]
     """Takes an actor's last words. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
+    """
+    Follow: _aio.StreamStreamMultiCallable[_learner_service_pb2.FollowRequest, _learner_service_pb2.FollowResponse]  # type: ignore[assignment]
+    """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
+    ends the lives of all ranks, and they start again from the checkpoint.
+
+    FAILED_PRECONDITION: the caller has another release of Pronk.
+    UNAVAILABLE: all the ranks are there; try again, in case one goes.
     """
     GetStatus: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]  # type: ignore[assignment]
     """Says how the run is going."""
@@ -113,6 +135,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
+        RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
         """
 
     @_abc_1.abstractmethod
@@ -126,6 +149,9 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
 
         After a broken stream the actor joins again with the same identity and, if the first grant
         doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+
+        This is the one call that every rank of a learner serves. A follower relays it to the leader,
+        with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
 
         NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
         FAILED_PRECONDITION: the actor's spaces are not the run's.
@@ -141,6 +167,19 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_learner_service_pb2.ReportFailureResponse, _abc.Awaitable[_learner_service_pb2.ReportFailureResponse]]:
         """Takes an actor's last words. If actors keep failing and no chunk comes for
         `actors.patience_seconds`, the learner ends the run.
+        """
+
+    @_abc_1.abstractmethod
+    def Follow(
+        self,
+        request_iterator: _MaybeAsyncIterator[_learner_service_pb2.FollowRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_learner_service_pb2.FollowResponse], _abc.AsyncIterator[_learner_service_pb2.FollowResponse]]:
+        """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
+        ends the lives of all ranks, and they start again from the checkpoint.
+
+        FAILED_PRECONDITION: the caller has another release of Pronk.
+        UNAVAILABLE: all the ranks are there; try again, in case one goes.
         """
 
     @_abc_1.abstractmethod

@@ -1,7 +1,7 @@
 """Chunks as `Chunk` messages."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ from gymnasium.spaces import Box
 
 from pronk.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
 from pronk.config.run import Config
+from pronk.errors import InputError
+from pronk.wire import MAX_MESSAGE_BYTES
 from pronk.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
-from pronk.wire.tensors import MalformedError, read_tensor, write_tensor
+from pronk.wire.tensors import MalformedError, check_finite, read_tensor, write_tensor
 
 _LEAST_COMPRESSED_BYTES = 2**12
 
@@ -39,8 +41,9 @@ class ChunkDecoder:
     """Reads the chunks of one run, and refuses any that a loss couldn't safely take."""
 
     def __init__(self, config: Config, spaces: Spaces, network: Shaped) -> None:
-        steps, envs = config.algo.unroll_steps, config.actors.envs_per_actor
+        steps, envs = self._size = config.algo.unroll_steps, config.actors.envs_per_actor
         self._layout = chunk_layout(spaces, network, steps, envs)
+        _check_size(self._layout.values())
         self._metrics = len(config.env.metrics)
         self._ranges = {}
         for field in ("observations", "actions"):
@@ -56,14 +59,22 @@ class ChunkDecoder:
             values = getattr(chunk, field)[name]
             if (values < low).any() or (values > high).any():
                 raise MalformedError(f"{field}: {name}: not all are from {low} to {high}")
-        return chunk, self._episodes(message.episodes, chunk)
+        ends = int(np.count_nonzero(chunk.terminated | chunk.truncated))
+        return chunk, self.episodes(message.episodes, ends)
 
-    def _episodes(self, message: pb.Episodes, chunk: Chunk) -> Episodes:
+    def steps(self, by_env: Sequence[int]) -> list[int]:
+        """Checks the valid steps of a chunk that another rank holds."""
+        steps, envs = self._size
+        if len(by_env) != envs or max(by_env) > steps:
+            raise MalformedError(f"held: expected up to {steps} steps for each of {envs}")
+        return list(by_env)
+
+    def episodes(self, message: pb.Episodes, ends: int) -> Episodes:
         latest = message.latest_return_mean if message.HasField("latest_return_mean") else None
         episodes = Episodes(
             list(message.returns), list(message.lengths), latest, list(message.info)
         )
-        count, ends = len(episodes.returns), np.count_nonzero(chunk.terminated | chunk.truncated)
+        count = len(episodes.returns)
         if (
             not count == len(episodes.lengths) <= ends
             or len(episodes.info) != count * self._metrics
@@ -72,9 +83,20 @@ class ChunkDecoder:
                 f"episodes: {count} returns, {len(episodes.lengths)} lengths and "
                 f"{len(episodes.info)} values of info, for {ends} ends"
             )
-        if not math.isfinite(sum(episodes.returns, latest or 0.0)) or np.isinf(episodes.info).any():
-            raise MalformedError("episodes: holds a NaN or an infinity")
+        given_info = (x for x in episodes.info if not math.isnan(x))
+        check_finite(np.array([*episodes.returns, latest or 0.0, *given_info]), "episodes")
         return episodes
+
+
+def _check_size(layout: Iterable[Column | dict[str, Column]]) -> None:
+    size = sum(
+        x.nbytes if isinstance(x, Column) else sum(c.nbytes for c in x.values()) for x in layout
+    )
+    if size > 0.99 * MAX_MESSAGE_BYTES:
+        raise InputError(
+            f"a chunk would take {size / 2**30:.1f} GiB, and a message can have 1; lower "
+            "actors.envs_per_actor or algo.unroll_steps, or resize the observations"
+        )
 
 
 def _read(message: Any, form: Column | dict[str, Column], field: str) -> Any:

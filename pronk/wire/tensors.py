@@ -11,6 +11,7 @@ from pronk.errors import PronkError
 from pronk.spaces import Array
 from pronk.v1 import tensor_pb2 as pb
 
+_LARGEST = float(np.finfo(np.float32).max)
 _PREFIX = "ELEMENT_TYPE_"
 _DTYPES = {
     number: np.dtype(name.removeprefix(_PREFIX).lower())
@@ -68,11 +69,17 @@ def read_tensor(message: pb.Tensor, expected: Column, field: str) -> Array:
     if len(body) != expected.nbytes:
         raise MalformedError(f"{field}: expected {expected.nbytes} bytes, got {len(body)}")
     array = np.frombuffer(body, dtype).reshape(shape)
-    if dtype.kind == "f" and not np.isfinite(array).all():
-        raise MalformedError(f"{field}: holds a NaN or an infinity")
+    if dtype.kind == "f":
+        check_finite(array, field)
     if dtype.kind == "b" and array.view(np.uint8).max() > 1:
         raise MalformedError(f"{field}: holds a bool that is neither 0 nor 1")
     return array
+
+
+def check_finite(array: Array, field: str) -> None:
+    """A network works in float32, where a larger float64 would be an infinity."""
+    if not (np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)).all():
+        raise MalformedError(f"{field}: holds a NaN or an infinity, or is too large for float32")
 
 
 def _inflate(frame: bytes, size: int, field: str) -> bytes:

@@ -77,6 +77,7 @@ def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):
         ("config.alg.lr=1", "'alg' not allowed"),
         ("storage.url=s3://key:secret@bucket", "storage/url"),
         ("storage.url=s3://bucket,storage.existingClaim=mine", "not both"),
+        ("learner.pods=2,config.learner.ranks=3", "a multiple of learner.pods"),
         ("tls.mutual=true", "need tls.secretName"),
     ],
 )
@@ -96,3 +97,19 @@ def test_a_releases_alerts_are_about_its_own_run(cluster):
     for alert in rule["spec"]["groups"][0]["rules"]:
         own = f'{{namespace="{cluster.namespace}", run="demo"'
         assert alert["expr"].count(own) == alert["expr"].count("pronk_") > 0
+
+
+def test_each_gpu_of_each_learner_pod_is_a_rank(cluster):
+    resources = cluster.render("learner.pods=3,learner.gpus=2,tls.secretName=certs")
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": resources})
+    cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
+    workloads = [r for r in resources if r["kind"] in ("Job", "Deployment")]
+    specs = {r["metadata"]["labels"]["app.kubernetes.io/component"]: r["spec"] for r in workloads}
+    assert specs["followers"]["replicas"] == 2
+    assert "learner.device=cuda learner.ranks=6" in json.dumps(specs["learner"])
+    assert "persistentVolumeClaim" not in json.dumps(specs["followers"])
+    for component in ("learner", "followers"):
+        (container,) = specs[component]["template"]["spec"]["containers"]
+        assert {"name": "PRONK_LOCAL_RANKS", "value": "2"} in container["env"]
+        assert container["resources"]["limits"] == {"nvidia.com/gpu": 2}
+        assert "/dev/shm" in [mount["mountPath"] for mount in container["volumeMounts"]]

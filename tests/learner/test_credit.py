@@ -47,7 +47,7 @@ def simulate(batch_envs, chunk_envs, max_lag, paces, update_seconds):
             busy_until = now + update_seconds
         elif released and now >= busy_until:
             number, parts = released.pop(0)
-            ids = {i: number - p.version for p in parts for i in p.chunk.valid[0]}
+            ids = {i: number - p.version for p in parts for i in p.unrolls.valid[0]}
             assert len(ids) == batch_envs
             assert not ids.keys() & lags.keys()
             lags |= ids
@@ -114,3 +114,32 @@ def test_an_actor_that_leaves_frees_its_credit():
     pool.withdraw(second)
     pool.withdraw(first)
     assert list(pool.grants(0)) == [(third, 0)]
+
+
+def two_ranks(max_lag, actors_ranks):
+    pool = CreditPool(batch_envs=8, chunk_envs=4, max_lag=max_lag, next_batch=0)
+    pool.published = 0
+    accounts = [Account(rank) for rank in actors_ranks]
+    for account in accounts:
+        pool.ask(account)
+    return pool, accounts
+
+
+def shares(batches):
+    return [[p.rank for p in batch.parts for _ in range(p.unrolls.envs)] for batch in batches]
+
+
+def test_credit_goes_to_the_ranks_evenly():
+    pool, _ = two_ranks(1, [0, 0, 0, 0, 1, 1])
+    assert [account.rank for account, _ in pool.grants(0)] == [0, 1, 0, 1]
+
+
+def test_a_batch_waits_for_even_shares_only_while_the_learner_has_another():
+    pool, accounts = two_ranks(2, [0, 0, 0, 0, 1, 1])
+    list(pool.grants(0))
+    released = []
+    for account in accounts:
+        pool.deliver(account, part(0)._replace(rank=account.rank), 1)
+        released.append(shares(pool.batches()))
+    even = [[0] * 4 + [1] * 4]
+    assert released == [[], [[0] * 8], [], [], even, even]

@@ -75,6 +75,10 @@ def test_weights_that_are_not_finite_cannot_leave_the_learner():
 
 def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert choose_device("auto", local_rank=1) == torch.device("cuda:1")
+    with pytest.raises(InputError, match="a GPU of its own, and this machine has 2"):
+        choose_device("auto", local_rank=2)
     assert [choose_device(s).type for s in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert choose_device("auto").type == "cpu"

@@ -10,7 +10,7 @@ from pronk.envs.calls import Calls
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.making import make_envs
 from pronk.policy import load_policy
-from pronk.runs.checkpoints import Checkpoint
+from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.tensors import to_arrays

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -56,7 +57,7 @@ class Processes:
         self.folder, self.run_dir = folder, folder / "run"
         self.ports = Ports()
         self.learner_address, self.weights_address = self.ports.take(), self.ports.take()
-        self.started = []
+        self.started, self.shows_logs = [], True
 
     def start(self, program, *arguments, **options):
         log = self.folder / f"{len(self.started)}-{program}.log"
@@ -92,6 +93,12 @@ class Processes:
             stub = LearnerServiceStub(channel)
             return stub.GetStatus(GetStatusRequest(), timeout=60, wait_for_ready=True)
 
+    def live_status(self):
+        """Also of a learner that goes down in the middle of the call."""
+        while True:
+            with suppress(grpc.RpcError):
+                return self.status()
+
     def wait_for_batches(self, more=5):
         target = self.status().version.batches + more
         wait_for(lambda: self.status().version.batches >= target)
@@ -100,7 +107,8 @@ class Processes:
         for process in self.started:
             process.kill()
             process.wait()
-            print(f"--- {process.args}\n{process.output()[-3000:]}")
+            if self.shows_logs:
+                print(f"--- {process.args}\n{process.output()[-3000:]}")
         self.ports.close()
 
 

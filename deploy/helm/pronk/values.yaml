@@ -10,11 +10,15 @@ image:
   pullPolicy: IfNotPresent
 
 learner:
-  # 0 or 1. With a GPU, the learner refuses to train on the CPU.
+  # Pods that share each batch. Each has all the values below.
+  pods: 1
+  # In each pod, and each is a rank. With a GPU, the learner refuses to train on the CPU.
   gpus: 0
   gpuResource: nvidia.com/gpu
   # Crashes after which the run counts as failed. Evictions and deletions don't count.
   retries: 6
+  # Rewinds the run to `best` or a checkpoint's name, once. To do so again, add #2 or any other tag.
+  resumeFrom: ""
   # The keys from here on are the same for all three services.
   image:
     repository: pronk-learner
@@ -111,7 +115,7 @@ tls:
   # The actors' own Secret, in the same form. Empty is the one above.
   actorSecretName: ""
 
-# Deletes the actors and the weight store once the run has finished or failed for good.
+# Deletes the run's other pods once its learner has finished or failed for good.
 # Without it they sleep. It has a service account and a Role of its own, and the weight store's
 # image, imagePullSecrets and placement.
 sweeper:

@@ -15,10 +15,12 @@ from pronk.config.run import Config
 from pronk.errors import InputError, PronkError
 from pronk.service.address import Address
 from pronk.service.metrics import timed
+from pronk.service.retrying import Outage
 from pronk.service.rpc import open_channel
 from pronk.service.security import Security
 from pronk.service.tokens import with_token
 from pronk.spaces import Spaces
+from pronk.text import escaped, one_line
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
@@ -26,7 +28,6 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import encode_spaces
 from pronk_actor import metrics
-from pronk_actor.retrying import Outage
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +43,19 @@ class Registration(NamedTuple):
     weights_address: Address
 
 
+class _Connection(NamedTuple):
+    channel: grpc.Channel
+    stub: LearnerServiceStub
+    outage: Outage
+
+
 class LearnerLink:
     """One identity's connection. It outlasts broken streams, and loses no chunk to them."""
 
     def __init__(self, address: Address, security: Security) -> None:
-        self._channel = open_channel(address, security)
-        self._stub = with_token(LearnerServiceStub(self._channel), security.token)
-        self._outage = Outage("the learner", address, security)
+        self._security, self._name = security, address.host
+        self._leader = self._rank = self._connect("the learner", address)
+        self._stub = self._leader.stub
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
         self._last_sent = pb.StreamChunksRequest()
 
@@ -60,8 +67,9 @@ class LearnerLink:
                 self._registering = self._stub.Register(request)  # Open for as long as it is kept.
                 response = next(self._registering)
             except grpc.RpcError as error:
-                self._outage.wait_out(error)
+                self._leader.outage.wait_out(error)
                 continue
+            self._move(response.rank_address)
             identity = response.identity
             log.info("registered as actor %d.%d", identity.incarnation, identity.number)
             config = parse_config(response.config_json, "the learner's config")
@@ -74,10 +82,10 @@ class LearnerLink:
         while True:
             self._requests = SimpleQueue()
             self._requests.put(pb.StreamChunksRequest(join=join))
-            responses = self._stub.StreamChunks(iter(self._requests.get, None))
+            responses = self._rank.stub.StreamChunks(iter(self._requests.get, None))
             try:
                 while (response := _next_response(responses)).HasField("grant"):
-                    self._outage.end()
+                    self._rank.outage.end()
                     if response.grant.acknowledged < self._last_sent.chunk.sequence:
                         self._requests.put(self._last_sent)
                     else:
@@ -85,11 +93,14 @@ class LearnerLink:
                 if response.HasField("finish"):
                     log.info("the run has reached stop.%s", response.finish.stopped_by)
                     return
+                if response.HasField("move"):
+                    self._move(response.move.rank_address)
             except grpc.RpcError as error:
                 if error.code() == grpc.StatusCode.NOT_FOUND:
                     raise ForgottenError from None
-                metrics.RECONNECTS.inc(self._outage.is_over)
-                self._outage.wait_out(error)
+                metrics.RECONNECTS.inc(self._rank.outage.is_over)
+                self._rank.outage.wait_out(error)
+                self._move("")
             finally:
                 self._requests.put(None)
 
@@ -108,12 +119,10 @@ class LearnerLink:
         """Tells the learner why this actor is about to exit, if it is listening."""
         is_plain = isinstance(error, PronkError) and not error.__cause__
         cause = str(error) if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"
-        texts = cause, "" if is_plain else "".join(traceback.format_exception(error))
-        cause, trace = (text.encode(errors="replace").decode() for text in texts)
         failure = pb.Failure(
             host=socket.gethostname(),
-            cause=" ".join(cause.splitlines()),
-            traceback=trace,
+            cause=one_line(cause),
+            traceback="" if is_plain else escaped("".join(traceback.format_exception(error))),
             is_bad_input=isinstance(error, InputError),
         )
         with suppress(grpc.RpcError):
@@ -121,7 +130,21 @@ class LearnerLink:
 
     def close(self) -> None:
         self._requests.put(None)
-        self._channel.close()
+        self._move("")
+        self._leader.channel.close()
+
+    def _move(self, rank_address: str) -> None:
+        if self._rank is not self._leader:
+            self._rank.channel.close()
+        self._rank = self._leader
+        if rank_address:
+            self._rank = self._connect("the learner's rank", Address.parse(rank_address))
+
+    def _connect(self, service: str, address: Address) -> _Connection:
+        peer = address, self._security, None if address.host == self._name else self._name
+        channel = open_channel(*peer)
+        stub = with_token(LearnerServiceStub(channel), self._security.token)
+        return _Connection(channel, stub, Outage(service, *peer))
 
 
 def _next_response(responses: Iterator[pb.StreamChunksResponse]) -> pb.StreamChunksResponse:

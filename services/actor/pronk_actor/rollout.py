@@ -6,8 +6,7 @@ import numpy as np
 import torch
 
 from pronk.agent import Agent
-from pronk.chunk import Chunk, Episodes, chunk_layout
-from pronk.columns import map_columns
+from pronk.chunk import Chunk, Episodes, blank_chunk
 from pronk.config.run import Config
 from pronk.envs.interface import Envs
 from pronk.envs.tally import EpisodeTally
@@ -30,8 +29,7 @@ class Rollout:
         self._gamma = config.algo.gamma
         self._generator = torch.Generator().manual_seed(action_seed)
         self._tally = EpisodeTally(count)
-        layout = chunk_layout(agent.spaces, agent.network, config.algo.unroll_steps, count)
-        self._chunk = Chunk(*map_columns(lambda column: np.zeros(*column), layout.values()))
+        self._chunk = blank_chunk(agent.spaces, agent.network, config.algo.unroll_steps, count)
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
         self._info = np.zeros((*self._finished.shape, len(config.env.metrics)))

@@ -4,7 +4,6 @@ import faulthandler
 import math
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from pronk.config.env import EnvConfig
 from pronk.envs.calls import Calls
 from pronk.errors import RunError
-from pronk.service.program import ERROR_MARK
+from pronk.service.program import say_last_words
 
 _TICK_SECONDS = 0.25
 _SECONDS_TO_CLOSE = 5.0
@@ -26,7 +25,7 @@ def watching(config: EnvConfig, report: Callable[[Exception], None]) -> Iterator
     def watch() -> None:
         if error := _wait_for_hang(config, calls, done):
             faulthandler.dump_traceback()
-            print(f"pronk-actor{ERROR_MARK}{error}", file=sys.stderr, flush=True)
+            say_last_words("pronk-actor", error)
             report(error)
             # The signal's handler unwinds the main thread, which closes the environments.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

@@ -8,6 +8,7 @@ import safetensors.numpy
 from torch import Tensor
 
 from pronk.service.address import Address
+from pronk.service.retrying import Outage
 from pronk.service.rpc import open_channel
 from pronk.service.security import Security
 from pronk.service.tokens import with_token
@@ -19,7 +20,6 @@ from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk.wire.versions import is_at_least, join_blob
 from pronk_actor import metrics
 from pronk_actor.learner_link import ForgottenError
-from pronk_actor.retrying import Outage
 
 _POLL_SECONDS = 1.0
 

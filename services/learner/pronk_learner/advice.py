@@ -47,7 +47,7 @@ class Adviser:
         """None while there are actors, but nothing has been measured to judge them by."""
         effort, most = self._effort, self._config.most_busy_actors
         # Updating and decoding are on threads of their own, and either can be the limit.
-        learning = max(effort.updating, effort.decoding)
+        learning = max(effort.updating, effort.decoding / self._config.learner.ranks)
         needed = max(1, math.ceil(effort.acting / learning)) if effort.updating else 1
         if not actors:
             limit, text = "no_actors", "No actor is connected: start some, or raise actors.count."
@@ -64,8 +64,8 @@ class Adviser:
             spare = f"lower actors.count to {needed}; " if actors > needed + 1 else ""
             return "learner", (
                 f"The learner is the limit: it is busy {min(busy, 1):.0%} of the time, and "
-                f"{enough}. To go faster, {spare}give it a GPU (learner.device) or more cores "
-                "(learner.threads), or raise algo.batch_steps."
+                f"{enough}. To go faster, {spare}give it a GPU (learner.device), more of them "
+                "(learner.ranks) or more cores (learner.threads), or raise algo.batch_steps."
             )
         waits = f"the learner waits for data {1 - busy:.0%} of the time"
         if effort.fetching > _SLOW_FETCHING * effort.acting:

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from pronk.config.run import Config
 from pronk.errors import OutageError
-from pronk.runs.checkpoints import Checkpoint
+from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.service.metrics import timed
 from pronk.tensors import to_arrays
@@ -54,11 +54,12 @@ class Checkpointer:
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
 
         def write() -> None:
+            rules = self._config.checkpoint
             with timed(metrics.CHECKPOINTING):
                 arrays = to_arrays(network), to_arrays(training)
                 checkpoint = Checkpoint(self._config, spaces, progress, *arrays)
                 name = self._checkpoints.save(checkpoint, self._incarnation)
-                self._checkpoints.prune(self._config.checkpoint.keep)
+                self._checkpoints.prune(rules.keep, rules.keep_every_seconds)
             metrics.LAST_CHECKPOINT.set_to_current_time()
             log.info("saved checkpoint %s", name)
 

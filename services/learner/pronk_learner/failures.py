@@ -4,6 +4,7 @@ import logging
 import time
 
 from pronk.errors import InputError, PronkError, RunError
+from pronk.text import escaped, one_line
 from pronk.v1.learner_service_pb2 import Failure
 from pronk_learner import metrics
 
@@ -26,9 +27,9 @@ class Failures:
     def add(self, failure: Failure, env_steps: int) -> PronkError | None:
         """Returns the error to end the run with, if `env_steps` has stood still for too long."""
         self.latest = failure = Failure(
-            host=failure.host[:255],
-            cause=failure.cause[:_MOST_CHARACTERS],
-            traceback=failure.traceback[-_MOST_CHARACTERS:],
+            host=one_line(failure.host[:255]),
+            cause=one_line(failure.cause[:_MOST_CHARACTERS]),
+            traceback=escaped(failure.traceback[-_MOST_CHARACTERS:]),
             is_bad_input=failure.is_bad_input,
         )
         metrics.ACTOR_FAILURES.inc()

@@ -7,22 +7,32 @@ from typing import NamedTuple
 
 import torch
 
-from pronk.batch import Batch
-from pronk.chunk import Chunk
+from pronk.batch import Batch, Share
+from pronk.chunk import Chunk, blank_chunk
+from pronk.config.run import Config
 from pronk.service.metrics import timed
-from pronk.spaces import Spaces
 from pronk_learner import metrics
-from pronk_learner.credit import Released
 from pronk_learner.supervisor import Supervisor
+from pronk_learner.trainer import Trainer
 
 _PATIENCE_SECONDS = 0.02
 
 
-class Fed(NamedTuple):
-    """A batch that is ready, and how many of its real steps are at each lag."""
+class Assignment(NamedTuple):
+    """One rank's part of a batch. The counts are of what comes before it."""
 
-    batch: Batch
+    batches: int
+    trained_steps: int
+    first: int
+    """Environments of the batch that earlier ranks have."""
+    chunks: list[Chunk]
     lags: Counter[int]
+    """For the leader: how many of the whole batch's real steps are at each lag."""
+
+
+class Fed(NamedTuple):
+    batch: Batch
+    assignment: Assignment
 
 
 class Feeder:
@@ -30,14 +40,15 @@ class Feeder:
 
     def __init__(
         self,
-        released: SimpleQueue[Released | None],
-        spaces: Spaces,
-        device: torch.device,
+        assignments: SimpleQueue[Assignment | None],
+        config: Config,
+        trainer: Trainer,
         supervisor: Supervisor,
     ) -> None:
-        self._released = released
-        self._spaces = spaces
-        self._device = device
+        self._assignments = assignments
+        self._config = config
+        self._spaces, self._device = trainer.spaces, trainer.device
+        self._blank = blank_chunk(self._spaces, trainer.algorithm.network, config.algo.unroll_steps)
         self._ready: Queue[Fed] = Queue(maxsize=1)
         self._fed_all = False
         self._thread = supervisor.start("feeder", self._feed)
@@ -54,17 +65,17 @@ class Feeder:
 
     def close(self) -> None:
         """A thread that is inside torch when Python exits would abort the process."""
-        self._released.put(None)
+        self._assignments.put(None)
         while self._thread.is_alive():
             self.next_batch()
 
     def _feed(self) -> None:
-        for number, parts in iter(self._released.get, None):
+        for assignment in iter(self._assignments.get, None):
             with timed(metrics.BATCHING):
-                chunk = Chunk.joined([part.chunk for part in parts])
+                chunk = Chunk.joined(assignment.chunks or [self._blank])
                 batch = Batch.from_chunk(chunk, self._spaces, self._device)
-                lags: Counter[int] = Counter()
-                for part in parts:
-                    lags[number - part.version] += part.chunk.steps
-            self._ready.put(Fed(batch, lags))
+                if self._config.learner.ranks > 1:
+                    places = assignment.first + torch.arange(chunk.envs if assignment.chunks else 0)
+                    batch = batch._replace(share=Share(places, self._config.algo.batch_envs))
+            self._ready.put(Fed(batch, assignment._replace(chunks=[])))
         self._fed_all = True

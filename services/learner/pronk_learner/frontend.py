@@ -15,8 +15,10 @@ from pronk.service.rpc import Listener, serving
 from pronk.spaces import Spaces
 from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
+from pronk.v1.ranks_pb2 import Begin
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
+from pronk.wire.spaces import encode_spaces
 from pronk_learner import metrics
 from pronk_learner.failures import Failures
 from pronk_learner.intake import Intake
@@ -25,6 +27,7 @@ from pronk_learner.reporter import Reporter
 from pronk_learner.roster import Roster
 from pronk_learner.service import LearnerService
 from pronk_learner.supervisor import Supervisor
+from pronk_learner.team.leader import Team
 from pronk_learner.tracker import Tracker
 
 
@@ -46,7 +49,9 @@ class Frontend:
         self._reporter = reporter
         self._supervisor = supervisor
         self._failures = Failures(config.actors.patience_seconds)
-        self._intake = Intake(config, self._version(batches=tracker.batches), tracker)
+        self._config = config
+        self._team = Team(config.learner.ranks, supervisor)
+        self._intake = Intake(config, self._version(batches=tracker.batches), tracker, self._team)
         if life.resumed:
             self._intake.spaces = life.resumed.spaces
         self._listener = listener
@@ -55,11 +60,18 @@ class Frontend:
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
         self._roster = Roster(life.run, life.number)
         self._service = LearnerService(
-            config, self._roster, self._intake, tracker, stores[0], self._status, self._actor_failed
+            config,
+            self._roster,
+            self._intake,
+            self._team,
+            tracker,
+            stores[0],
+            self._status,
+            self._actor_failed,
         )
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
-        self.batches = self._intake.batches
+        self.assignments = self._intake.dealer.own
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -73,11 +85,22 @@ class Frontend:
             self._loop.call_soon_threadsafe(self._closing.set)
             thread.join()
 
-    def wait_for_spaces(self) -> Spaces | None:
-        """The checkpoint's, or else the first actor's. None if a signal comes first."""
-        while self._intake.spaces is None and not self._supervisor.interrupted():
+    def wait_until_ready(self) -> Spaces | None:
+        """Waits for all ranks and for the run's spaces. None if a signal comes first."""
+        while not self._supervisor.interrupted():
+            if self._intake.spaces and len(self._team) == self._team.size:
+                return self._intake.spaces
             time.sleep(0.005)
-        return self._intake.spaces
+        return None
+
+    def invite(self, spaces: Spaces, device: str, rendezvous: Address) -> None:
+        begin = Begin(
+            config_json=self._config.model_dump_json(),
+            spaces=encode_spaces(spaces),
+            rendezvous=str(rendezvous),
+            device=device,
+        )
+        self._loop.call_soon_threadsafe(self._team.begin, begin)
 
     def expect(self, decoder: ChunkDecoder) -> None:
         self._loop.call_soon_threadsafe(self._intake.expect, decoder)
@@ -87,7 +110,8 @@ class Frontend:
         self._loop.call_soon_threadsafe(self._publisher.offer, version, weights)
 
     def finish(self, stopped_by: str) -> None:
-        """Tells the actors that the run is over."""
+        """Tells the actors and the other ranks that the run is over."""
+        self._loop.call_soon_threadsafe(self._team.dismiss, stopped_by)
         self._loop.call_soon_threadsafe(self._intake.finish, stopped_by)
 
     async def _serve(self) -> None:
@@ -101,6 +125,7 @@ class Frontend:
             )
             tasks = [asyncio.ensure_future(job) for job in jobs]
             done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            self._team.dismiss(None)
             for task in pending:
                 task.cancel()
             await asyncio.wait(pending)
@@ -118,4 +143,6 @@ class Frontend:
             advice=self._reporter.advice,
             replicas=len(self._intake.replicas.current),
             actor_failure=self._failures.latest,
+            ranks=len(self._team),
+            wanted_ranks=self._team.size,
         )

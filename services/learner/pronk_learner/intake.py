@@ -1,22 +1,28 @@
 """From actors' chunks to batches, and from room in the pool to grants. Runs on the event loop."""
 
 import asyncio
+import logging
 import time
 from dataclasses import dataclass, field
-from queue import SimpleQueue
 
 from pronk.config.run import Config
 from pronk.spaces import Spaces
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
+from pronk.v1.ranks_pb2 import Held
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner import metrics
-from pronk_learner.credit import Account, CreditPool, Part, Released
+from pronk_learner.arrivals import Arrival
+from pronk_learner.credit import Account, CreditPool, Part
+from pronk_learner.dealer import Dealer
 from pronk_learner.replicas import Replica, Replicas
 from pronk_learner.roster import Member
+from pronk_learner.team.leader import Team
 from pronk_learner.tracker import Tracker
+
+log = logging.getLogger(__name__)
 
 _EXPIRY_CHECK_SECONDS = 0.1
 
@@ -26,7 +32,7 @@ class Stream:
     """One actor's open stream."""
 
     member: Member
-    account: Account = field(default_factory=Account)
+    account: Account
     grants: int = 0
     """Those that it has not spent: 0 or 1."""
     replica: Replica | None = None
@@ -37,15 +43,15 @@ class Stream:
 class Intake:
     """Drives the credit pool from what happens on the streams."""
 
-    def __init__(self, config: Config, start: Version, tracker: Tracker) -> None:
+    def __init__(self, config: Config, start: Version, tracker: Tracker, team: Team) -> None:
         self.spaces: Spaces | None = None
         """The checkpoint's, or else the first actor's."""
-        self.batches: SimpleQueue[Released | None] = SimpleQueue()
-        """In their order. None follows the last."""
+        self.dealer = Dealer(team, tracker.trained_steps)
         self.weights_wanted = asyncio.Event()
         """Set while an actor is without credit, which newer weights would give it."""
         self.replicas = Replicas()
         self._start = start
+        self._team = team
         self._tracker = tracker
         self._pool = CreditPool(
             config.algo.batch_envs, config.actors.envs_per_actor, config.algo.max_lag, start.batches
@@ -57,8 +63,9 @@ class Intake:
         """Comes before the first weights, and so before any chunk."""
         self._decode = decoder
 
-    def open(self, member: Member) -> Stream:
-        stream = Stream(member)
+    def open(self, member: Member, rank: int) -> Stream:
+        stream = Stream(member, Account(rank))
+        self._team.count_actors(rank, +1)
         self._streams[stream.account] = stream
         if self._finish:
             stream.outbox.put_nowait(self._finish)
@@ -68,11 +75,12 @@ class Intake:
 
     def close(self, stream: Stream) -> None:
         del self._streams[stream.account]
+        self._team.count_actors(stream.account.rank, -1)
         self.replicas.release(stream.replica)
         self._pool.withdraw(stream.account)
         self._settle()
 
-    def receive(self, stream: Stream, message: Chunk | None) -> None:
+    def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
         """Takes a grant's chunk, or None for declining it, and puts the actor back in the line."""
         if not stream.grants:
             raise MalformedError("chunk: sent without a grant")
@@ -83,7 +91,11 @@ class Intake:
         elif message:
             metrics.DUPLICATE_CHUNKS.inc()
         self._pool.withdraw(stream.account)
-        self._pool.ask(stream.account)
+        if message and (rank := self._team.better_rank(stream.account.rank)) is not None:
+            move = pb.Move(rank_address=self._team.address_of(rank))
+            stream.outbox.put_nowait(pb.StreamChunksResponse(move=move))
+        else:
+            self._pool.ask(stream.account)
         self._settle()
 
     def published(self, batches: int) -> None:
@@ -102,27 +114,40 @@ class Intake:
                 metrics.EXPIRED_LEASES.inc(expired)
                 self._settle()
 
-    def _admit(self, stream: Stream, message: Chunk) -> None:
-        version = message.version
+    def _admit(self, stream: Stream, message: Chunk | Held) -> None:
+        version, account, now = message.version, stream.account, time.monotonic()
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
-        arrival = time.monotonic()
-        chunk, episodes = self._decode(message)
-        acting = arrival - stream.account.granted_at
-        fetching = min(max(0.0, message.fetch_seconds), acting)
-        if stream.account.pace is None or acting > stream.account.lease_seconds:
-            acting = fetching = 0.0  # A start-up or a freeze says nothing of what limits the run.
-        self._tracker.worked(decoding=time.monotonic() - arrival, acting=acting, fetching=fetching)
-        if self._tracker.received(stream.member.number, chunk.steps, episodes, message.ByteSize()):
-            part = Part(version.batches, chunk)
-            if not self._pool.deliver(stream.account, part, arrival):
-                self._tracker.dropped(chunk.steps, "stale")
+        if isinstance(message, Held):
+            arrival = Arrival.held(message, self._decode)
+        else:
+            arrival = Arrival.decoded(message, self._decode)
+        acting = now - account.granted_at
+        if account.pace is None or acting > account.lease_seconds:
+            acting = 0.0  # A start-up or a freeze says nothing of what limits the run.
+        fetching = min(max(0.0, arrival.fetch_seconds), acting)
+        self._tracker.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
+
+        actor, steps = stream.member.number, arrival.unrolls.steps
+        with self._tracker.one_entry:
+            if not self._tracker.received(actor, steps, arrival.episodes, arrival.wire_bytes):
+                return
+            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
+            part = Part(version.batches, arrival.unrolls, account.rank)
+            if not self._pool.deliver(account, part, now):
+                self._tracker.dropped_as_stale(steps)
+            self._release()
+
+    def _release(self) -> None:
+        with self._tracker.one_entry:
+            batches = self._pool.batches(hasty=not self._tracker.is_open)
+            dealt = [self.dealer.deal(batch) for batch in batches]
+            self._tracker.queued(self._pool.queued_steps, dealt)
 
     def _settle(self) -> None:
-        for batch in self._pool.batches():
-            self.batches.put(batch)
+        self._release()
         if not self._tracker.is_open:
-            self.batches.put(None)
+            self.dealer.own.put(None)
             return
         for account, batches in self._pool.grants(time.monotonic()):
             stream = self._streams[account]

@@ -1,14 +1,17 @@
-"""One life of the learner: how its parts are started, joined up and stopped."""
+"""One life of the learner, or of its rank 0: how its parts are started, joined up and stopped."""
 
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import NamedTuple
 
 import torch
 
 from pronk.config.run import Config
 from pronk.distributions import collapsed_entropy
+from pronk.errors import LostRankError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.service.address import Address
@@ -22,48 +25,72 @@ from pronk_learner.frontend import Frontend
 from pronk_learner.loop import learn
 from pronk_learner.reporter import Reporter
 from pronk_learner.supervisor import Supervisor
+from pronk_learner.team import rendezvous
+from pronk_learner.team.place import Place
 from pronk_learner.tracker import Tracker
 from pronk_learner.trainer import Trainer, choose_device
 
 log = logging.getLogger(__name__)
 
 
+class Start(NamedTuple):
+    """Where a life starts from."""
+
+    directory: RunDirectory
+    wait_seconds: float
+    resume_from: str
+
+
 def run_learner(
-    config: Config,
-    directory: RunDirectory,
-    listener: Listener,
-    stores: Sequence[Address],
-    wait_seconds: float,
+    config: Config, start: Start, listener: Listener, stores: Sequence[Address], place: Place
 ) -> int | None:
     """Returns None once the run has finished, or the number of the signal that interrupted it."""
-    device = choose_device(config.learner.device)
+    device, directory = choose_device(config.learner.device), start.directory
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
     supervisor = Supervisor()
 
     with ExitStack() as stack:
-        life = stack.enter_context(directory.claim(config, wait_seconds))
+        life = stack.enter_context(directory.claim(config, start.wait_seconds, start.resume_from))
         on_stop_signal(supervisor.interrupt)
         resumed = life.resumed
         if resumed:
-            log.info("resuming from checkpoint %s", resumed.name)
+            log.info(
+                "resuming from checkpoint %s at %d steps", resumed.name, resumed.progress.env_steps
+            )
         tracker = Tracker(config, resumed.progress if resumed else Progress())
         reporter = Reporter(config, directory, life.number, tracker)
         frontend = Frontend(config, life, tracker, reporter, listener, stores, supervisor)
         stack.enter_context(frontend.serving())
 
-        if not tracker.stopped_by and (spaces := frontend.wait_for_spaces()):
+        if not tracker.stopped_by and (spaces := frontend.wait_until_ready()):
             log.info("training on %s with %s", device, spaces.env)
             metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces))
-            trainer = Trainer(config, spaces, device, resumed)
-            frontend.expect(ChunkDecoder(config, spaces, trainer.algorithm.network))
-            checkpointer = Checkpointer(config, directory, life.number, trainer, tracker)
-            feeder = Feeder(frontend.batches, spaces, device, supervisor)
-            with closing(checkpointer), closing(feeder), reporter.running(supervisor):
-                learn(trainer, feeder, frontend.publish, checkpointer, tracker, supervisor)
+            with _blaming_a_rank(supervisor):
+                if config.learner.ranks > 1:
+                    invite = partial(frontend.invite, spaces, device.type)
+                    rendezvous.lead(place.host, config.learner.ranks, device, invite)
+                trainer = Trainer(config, spaces, device, resumed)
+                frontend.expect(ChunkDecoder(config, spaces, trainer.algorithm.network))
+                trainer.copy_leader()
+                checkpointer = Checkpointer(config, directory, life.number, trainer, tracker)
+                feeder = Feeder(frontend.assignments, config, trainer, supervisor)
+                with closing(checkpointer), closing(feeder), reporter.running(supervisor):
+                    learn(trainer, feeder, frontend.publish, checkpointer, tracker, supervisor)
 
         if not tracker.stopped_by:
+            if supervisor.parting and not supervisor.signal:
+                raise supervisor.parting
             return supervisor.signal
         reporter.write_result(tracker.stopped_by)
         frontend.finish(tracker.stopped_by)
         return None
+
+
+@contextmanager
+def _blaming_a_rank(supervisor: Supervisor) -> Iterator[None]:
+    """What a rank has said of its own end is clearer than the broken connection."""
+    try:
+        yield
+    except LostRankError as error:
+        raise supervisor.parting or error from None

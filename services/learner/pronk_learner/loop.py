@@ -29,8 +29,10 @@ def learn(
             fed = feeder.next_batch()
         if fed is not None:
             with timed(metrics.UPDATING):
-                outcome = trainer.train(fed.batch, tracker.batches, tracker.trained_steps)
-                tracker.trained(fed.lags, outcome)
+                outcome = trainer.train(
+                    fed.batch, tracker.batches, tracker.trained_steps, supervisor.is_overdue
+                )
+                tracker.trained(fed.assignment.lags, outcome)
                 publish(tracker.batches, trainer.weights())
         checkpointer.save_if_due()
     tracker.close()

@@ -1,90 +1,105 @@
 """The `pronk-learner` program."""
 
+import asyncio
 import sys
-from typing import Annotated
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
 
 from pronk.cores import limit_threads, usable_cores
+from pronk.errors import InputError
 from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.allocator import lasting_objects, reuse_freed_memory
-from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+from pronk.service.program import (
+    ending_at_once,
+    exit_for_signal,
+    on_stop_signal,
+    run_service,
+    start_logging,
+)
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
+from pronk_learner import PROGRAM
+from pronk_learner import flags as own
+from pronk_learner.team.place import Place, reachable_host
+
+if TYPE_CHECKING:
+    from pronk.config.run import Config
 
 
 @server_flags
 def learner(
     security: Security,
-    source: Annotated[
-        str,
-        Option(
-            "--config",
-            envvar="PRONK_CONFIG",
-            metavar="WHAT",
-            help="A preset, a YAML file, or - for standard input.",
-        ),
-    ],
-    run_dir: Annotated[
-        str,
-        Option(
-            envvar="PRONK_RUN_DIR",
-            metavar="DIR",
-            help="Where the run is kept and resumed: a folder, or a URL like s3://bucket/run.",
-        ),
-    ],
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", envvar="PRONK_SET", metavar="KEY=VALUE", help="Changes one setting."),
-    ] = None,
-    weights: Annotated[
-        str,
-        Option(
-            envvar="PRONK_WEIGHTS",
-            metavar="[HOST:]PORT,...",
-            help="The weight store, as the actors reach it too. Each IP address is a replica.",
-        ),
-    ] = "50052",
-    wait_seconds: Annotated[
-        float,
-        Option(
-            envvar="PRONK_WAIT_SECONDS",
-            min=0,
-            help="How long to wait for another learner to leave the run directory.",
-        ),
-    ] = 0,
+    source: own.Source = "",
+    run_dir: own.RunDir = "",
+    overrides: own.Overrides = None,
+    resume_from: own.ResumeFrom = "",
+    weights: own.Weights = "50052",
+    wait_seconds: own.WaitSeconds = 0,
     listen: flags.Listen = "50051",
     probes: flags.Probes = "",
     threads: flags.Threads = None,
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
+    join: own.Join = "",
+    local_ranks: own.LocalRanks = None,
+    advertise: own.Advertise = "",
+    local_rank: Annotated[int | None, Option(hidden=True)] = None,
 ) -> None:
     """Trains on the chunks that actors send, until the run reaches a stop condition."""
-    from pronk.config.loading import load_config, parse_config, parse_overrides
     from pronk.service.rpc import Listener
 
     start_logging(log_level)
     on_stop_signal(exit_for_signal)
-    changes = parse_overrides(overrides or [])
-    if source == "-":
-        config = parse_config(sys.stdin.buffer.read(), "standard input", changes)
-    else:
-        config = load_config(source, changes)
     listener = Listener.parse(listen, security, probes)
     stores = [Address.parse(store.strip()) for store in weights.split(",")]
-    limit_threads(threads or config.learner.threads or usable_cores())
-    reuse_freed_memory()
+    config = None if join else _read_config(source, run_dir, overrides or [])
+    threads = threads or (config and config.learner.threads) or usable_cores()
+    is_alone = config is not None and config.learner.ranks == 1
+    host = advertise or ("" if is_alone else reachable_host(listener.address))
+    place = Place(host, local_rank or 0)
 
+    if local_rank is None and not is_alone:
+        from pronk_learner.team.launcher import launch_ranks
+
+        leader = Address.parse(join) if join else listener.address._replace(host=host)
+        _end(launch_ranks(config, leader, listener.address.host, local_ranks, threads))
+
+    limit_threads(threads)
+    reuse_freed_memory()
     with lasting_objects():
         from pronk.runs.directory import RunDirectory
         from pronk.service.metrics import serve_metrics
-        from pronk_learner.lifetime import run_learner
+        from pronk_learner.lifetime import Start, run_learner
+        from pronk_learner.team.follower import FollowerLife
 
-    serve_metrics(metrics)
-    if signal_number := run_learner(config, RunDirectory(run_dir), listener, stores, wait_seconds):
+    with nullcontext() if is_alone else ending_at_once(PROGRAM):
+        if config is None:
+            life = FollowerLife(Address.parse(join), listener, place)
+            _end(asyncio.new_event_loop().run_until_complete(life.run()))
+        serve_metrics(metrics)
+        start = Start(RunDirectory(run_dir), wait_seconds, resume_from)
+        _end(run_learner(config, start, listener, stores, place))
+
+
+def _end(signal_number: int | None) -> NoReturn:
+    if signal_number:
         exit_for_signal(signal_number)
+    sys.exit(0)
+
+
+def _read_config(source: str, run_dir: str, overrides: list[str]) -> "Config":
+    from pronk.config.loading import load_config, parse_config, parse_overrides
+
+    if not (source and run_dir):
+        raise InputError("give --config and --run-dir, or --join the learner that has them")
+    changes = parse_overrides(overrides)
+    if source == "-":
+        return parse_config(sys.stdin.buffer.read(), "standard input", changes)
+    return load_config(source, changes)
 
 
 def main() -> None:
-    run_service("pronk-learner", learner)
+    run_service(PROGRAM, learner)

@@ -23,6 +23,10 @@ SKIPPED_UPDATES = Counter("pronk_learner_skipped_updates", "Updates left out as 
 PUBLISHES = Counter("pronk_learner_publishes", "Weights sent to a store.")
 PUBLISH_FAILURES = Counter("pronk_learner_publish_failures", "Failed calls to a store.")
 WAITING_ACTORS = Gauge("pronk_learner_waiting_actors", "Actors that wait for credit.")
+RANK_ACTORS = Gauge("pronk_learner_rank_actors", "Actors that stream to each rank.", ["rank"])
+RANK_STEPS = Counter(
+    "pronk_learner_rank_steps", "Steps that each rank has had in batches.", ["rank"]
+)
 REPLICAS = Gauge("pronk_learner_weight_replicas", "Replicas of the weight store that are in use.")
 LAST_CHECKPOINT = Gauge(
     "pronk_learner_last_checkpoint_timestamp_seconds",
@@ -49,14 +53,14 @@ BATCHING = _BACKGROUND.labels("batching")
 PACKING_WEIGHTS = _BACKGROUND.labels("packing_weights")
 CHECKPOINTING = _BACKGROUND.labels("checkpointing")
 
-_COUNTED = {"seconds", "env_steps", "trained_steps", "dropped_steps", "episodes", "updates"}
+_COUNTED = {"seconds", "env_steps", "trained_steps", "episodes", "updates"}
 _GAUGES: dict[str, Gauge] = {}
 
 
 def show(line: Mapping[str, float | None], advice: Advice | None) -> None:
     """Makes a gauge of each value in a metrics line that no counter gives, once it isn't null."""
     for name, value in line.items():
-        if value is None or name in _COUNTED:
+        if value is None or name in _COUNTED or name.startswith("dropped_"):
             continue
         if name.startswith(INFO):
             _INFO.labels(name.removeprefix(INFO)).set(value)

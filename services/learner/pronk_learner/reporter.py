@@ -86,6 +86,7 @@ class Reporter:
                 "step": step,
                 "return": episodes.returns[i],
                 "length": episodes.lengths[i],
+                "incarnation": self._incarnation,
             }
             info = zip(self._info_keys, episodes.info[i * len(self._info_keys) :], strict=False)
             lines.append(line | {key: None if math.isnan(x) else x for key, x in info})
@@ -112,7 +113,9 @@ class Reporter:
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
             **self._learning,
             **progress.model_dump(include={"batches", "updates"}),
-            "dropped_steps": self._tracker.dropped_steps,
+            "queued_steps": progress.queued_steps,
+            "dropped_steps": progress.dropped_stale_steps + progress.dropped_restart_steps,
+            **progress.model_dump(include={"dropped_stale_steps", "dropped_restart_steps"}),
             "actors": self._tracker.actors,
             "incarnation": self._incarnation,
         }

@@ -1,9 +1,10 @@
 """The identities that this incarnation has given out."""
 
 from dataclasses import dataclass
-from itertools import count
 
 from pronk.v1.learner_service_pb2 import Identity
+
+MOST_ACTORS = 2**14
 
 
 @dataclass(eq=False)
@@ -33,16 +34,21 @@ class Roster:
         """The actors that have a stream open."""
         return sum(member.streams > 0 for member in self._by_number.values())
 
-    def register(self, wanted_slot: int | None = None) -> tuple[Identity, Member]:
-        """Returns a new identity, with the slot that was asked for or else the lowest free one."""
+    def register(self, wanted_slot: int | None = None) -> tuple[Identity, Member] | None:
+        """Returns a new identity, with the slot that was asked for or else the lowest free one.
+
+        None if there is no free one.
+        """
 
         def is_free(slot: int) -> bool:
             holder = self._by_slot.get(slot)
             return not (holder and (holder.streams or holder.is_registering))
 
         slot = wanted_slot
-        if slot is None or not is_free(slot):
-            slot = next(filter(is_free, count()))
+        if slot is None or slot >= MOST_ACTORS or not is_free(slot):
+            slot = next(filter(is_free, range(MOST_ACTORS)), None)
+        if slot is None:
+            return None
         if slot in self._by_slot:
             del self._by_number[self._by_slot[slot].number]
         self._registrations += 1

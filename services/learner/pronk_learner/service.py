@@ -7,8 +7,10 @@ from typing import Any, NoReturn
 
 import grpc
 
+import pronk
 from pronk.config.run import Config
 from pronk.service.address import Address
+from pronk.text import one_line
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceServicer
 from pronk.wire import PROTOCOL_VERSION
@@ -16,7 +18,8 @@ from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner import metrics
 from pronk_learner.intake import Intake, Stream
-from pronk_learner.roster import Roster
+from pronk_learner.roster import MOST_ACTORS, Roster
+from pronk_learner.team.leader import Team
 from pronk_learner.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -26,13 +29,14 @@ Requests = AsyncIterator[pb.StreamChunksRequest]
 
 
 class LearnerService(LearnerServiceServicer):
-    """Checks what actors say, and hands it to the intake."""
+    """Checks what actors and ranks say, and hands it to the intake and the team."""
 
     def __init__(
         self,
         config: Config,
         roster: Roster,
         intake: Intake,
+        team: Team,
         tracker: Tracker,
         weights: Address,
         status: Callable[[], pb.GetStatusResponse],
@@ -41,6 +45,7 @@ class LearnerService(LearnerServiceServicer):
         self._config_json = config.model_dump_json()
         self._roster = roster
         self._intake = intake
+        self._team = team
         self._tracker = tracker
         self._weights = weights
         self._status = status
@@ -57,13 +62,17 @@ class LearnerService(LearnerServiceServicer):
                 f"not {request.protocol_version}",
             )
         wanted_slot = request.slot if request.HasField("slot") else None
-        identity, member = self._roster.register(wanted_slot)
+        if not (registered := self._roster.register(wanted_slot)):
+            details = f"actors: a learner takes {MOST_ACTORS:,} at most"
+            await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
+        identity, member = registered
         try:
             yield pb.RegisterResponse(
                 identity=identity,
                 slot=member.slot,
                 config_json=self._config_json,
                 weights_address=str(self._weights),
+                rank_address=self._team.address_of(member.slot % self._team.size),
             )
             await asyncio.Future()  # Until the actor goes, which cancels this.
         finally:
@@ -75,19 +84,19 @@ class LearnerService(LearnerServiceServicer):
         first = await anext(request_iterator, pb.StreamChunksRequest())
         if not first.HasField("join"):
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "join: should come first")
-        member = self._roster.join(first.join.identity)
-        if member is None:
+        rank = self._team.rank_at(first.join.relay)
+        if rank is None or (member := self._roster.join(first.join.identity)) is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "identity: unknown; register again")
         try:
             await self._agree_on_spaces(first.join, context)
             self._tracker.joined(member.number)
             log.info("actor %d joined", member.number)
-            stream = self._intake.open(member)
+            stream = self._intake.open(member, rank)
             reader = asyncio.create_task(self._read(request_iterator, stream))
             try:
                 while response := await stream.outbox.get():
                     yield response
-                    if response.HasField("finish"):
+                    if not response.HasField("grant"):
                         return
                 await reader
             finally:
@@ -100,6 +109,29 @@ class LearnerService(LearnerServiceServicer):
             if not member.streams:
                 self._tracker.left(member.number)
                 log.info("actor %d left", member.number)
+
+    async def Follow(
+        self, request_iterator: AsyncIterator[pb.FollowRequest], context: Context
+    ) -> AsyncIterator[pb.FollowResponse]:
+        offer = (await anext(request_iterator, pb.FollowRequest())).offer
+        if offer.release != pronk.__version__:
+            details = f"release: the leader has Pronk {pronk.__version__}, not {offer.release!r}"
+            await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
+        if (follower := self._team.admit(one_line(offer.address))) is None:
+            details = f"it has all of its learner.ranks ({self._team.size})"
+            await context.abort(grpc.StatusCode.UNAVAILABLE, details)
+
+        async def read() -> None:
+            async for request in request_iterator:
+                self._team.warned(follower, request.leaving)
+
+        reader = asyncio.create_task(read())
+        try:
+            while response := await follower.outbox.get():
+                yield response
+        finally:
+            reader.cancel()
+            self._team.leave(follower)
 
     async def ReportFailure(
         self, request: pb.ReportFailureRequest, context: Context
@@ -128,16 +160,24 @@ class LearnerService(LearnerServiceServicer):
     async def _read(self, requests: Requests, stream: Stream) -> None:
         try:
             async for request in requests:
-                kind = request.WhichOneof("kind")
-                if kind not in ("chunk", "decline"):
-                    raise MalformedError("chunk: only answers to grants should follow the join")
-                self._intake.receive(stream, request.chunk if kind == "chunk" else None)
+                match request.WhichOneof("kind"), stream.account.rank > 0:
+                    case "chunk", False:
+                        self._intake.receive(stream, request.chunk)
+                    case "held", True:
+                        self._intake.receive(stream, request.held)
+                    case "decline", _:
+                        self._intake.receive(stream, None)
+                    case "refusal", True:
+                        raise MalformedError(request.refusal)
+                    case _:
+                        raise MalformedError("chunk: only answers to grants should follow the join")
         finally:
             stream.outbox.put_nowait(None)
 
 
 async def _refuse(context: Context, code: grpc.StatusCode, details: str) -> NoReturn:
     """`details` starts with the name of the field at fault."""
+    details = one_line(details[:2000])
     metrics.REFUSALS.labels(details.partition(":")[0]).inc()
-    log.warning("refused the actor at %s: %s", context.peer(), details)
-    await context.abort(code, details[:2000])
+    log.warning("refused the caller at %s: %s", context.peer(), details)
+    await context.abort(code, details)

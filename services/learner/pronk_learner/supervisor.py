@@ -1,7 +1,16 @@
 """Brings signals and other threads' failures to the update loop."""
 
+import os
 import threading
+import time
 from collections.abc import Callable
+
+from pronk.errors import LostRankError, PronkError
+from pronk.service.program import say_last_words
+from pronk_learner import PROGRAM
+
+_SECONDS_TO_FINISH_A_BATCH = 5.0
+_SECONDS_AFTER_A_LOSS = 5.0
 
 
 class Supervisor:
@@ -9,10 +18,29 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        self.parting: PronkError | None = None
+        """What another rank has given this life to end with, after a checkpoint."""
         self._failure: BaseException | None = None
+        self._interrupted_at: float | None = None
 
     def interrupt(self, signal: int) -> None:
         self.signal = self.signal or signal
+        self._interrupted_at = self._interrupted_at or time.monotonic()
+
+    def wind_down(self, error: PronkError) -> None:
+        self.parting = self.parting or error
+        self._interrupted_at = self._interrupted_at or time.monotonic()
+
+    def abandon(self, error: LostRankError) -> None:
+        """Also ends the process soon, since the loop may be waiting for the rank that has gone."""
+        self.wind_down(error)
+
+        def end() -> None:
+            time.sleep(_SECONDS_AFTER_A_LOSS)
+            say_last_words(PROGRAM, parting := self.parting or error)
+            os._exit(parting.exit_status)
+
+        self.start("deadline", end)
 
     def fail(self, error: BaseException) -> None:
         self._failure = self._failure or error
@@ -31,7 +59,12 @@ class Supervisor:
         return thread
 
     def interrupted(self) -> bool:
-        """Whether a signal has come. Raises whatever a thread has died of."""
+        """Whether it is time to stop. Raises whatever a thread has died of."""
         if self._failure:
             raise self._failure
-        return self.signal is not None
+        return self._interrupted_at is not None
+
+    def is_overdue(self) -> bool:
+        """Whether it has been so for too long to make the rest of a batch's updates."""
+        since = self._interrupted_at
+        return since is not None and time.monotonic() > since + _SECONDS_TO_FINISH_A_BATCH

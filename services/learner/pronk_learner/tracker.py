@@ -3,7 +3,8 @@
 import math
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pronk.chunk import Episodes
@@ -32,7 +33,8 @@ class Tracker:
     """Counts what is received and trained, and notices when a stop condition is reached."""
 
     def __init__(self, config: Config, saved: Progress) -> None:
-        self._lock = threading.RLock()
+        self._lock = self.one_entry = threading.RLock()
+        """Hold it over several calls, and no reader sees the books between them."""
         self._stop = config.stop
         self._counts = saved.model_copy()
         self._window = ReturnsWindow(config.metrics.return_window, config.env.metrics, saved)
@@ -40,7 +42,10 @@ class Tracker:
         self._actors: set[int] = set()
         self._started_at: float | None = None
         self._closed = False
-        self.dropped_steps = saved.env_steps - saved.trained_steps  # The last life's queue too.
+        # What was queued when the last life's checkpoint was saved has gone with that life.
+        self._counts.dropped_restart_steps += saved.queued_steps
+        self._pooled_steps = 0
+        self._released_steps: deque[int] = deque()
         self.stopped_by: str | None = None
         self._check_stop()
 
@@ -113,12 +118,20 @@ class Tracker:
             self._interval.effort.fetching += fetching
         metrics.DECODING.inc(decoding)
 
-    def dropped(self, steps: int, reason: str) -> None:
-        self.dropped_steps += steps
-        metrics.DROPPED_STEPS.labels(reason).inc(steps)
+    def dropped_as_stale(self, steps: int) -> None:
+        with self._lock:
+            self._counts.dropped_stale_steps += steps
+        metrics.DROPPED_STEPS.labels("stale").inc(steps)
+
+    def queued(self, pooled_steps: int, released_steps: Iterable[int]) -> None:
+        """Takes the steps that the pool now holds, and those of each batch that has left it."""
+        with self._lock:
+            self._pooled_steps = pooled_steps
+            self._released_steps.extend(released_steps)
 
     def trained(self, lags: Counter[int], outcome: Outcome) -> None:
         with self._lock:
+            self._released_steps.popleft()
             self._counts.batches += 1
             self._counts.updates += len(outcome.updates)
             self._counts.trained_steps += lags.total()
@@ -134,6 +147,7 @@ class Tracker:
             return self._counts.model_copy(
                 update={
                     "seconds": self._seconds(),
+                    "queued_steps": self._pooled_steps + sum(self._released_steps),
                     "recent_returns": list(self._window.returns),
                     "recent_lengths": list(self._window.lengths),
                     "recent_info": {key: list(x) for key, x in self._window.info.items()},

@@ -1,21 +1,24 @@
-"""Turns batches into updates, the same way for any algorithm and device."""
+"""Turns batches into updates, the same way for any algorithm, device and number of ranks."""
 
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pronk import ranks
 from pronk.algorithms import algorithm_class
+from pronk.algorithms.interface import Loss
 from pronk.batch import Batch
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
 from pronk.connectors.batches import BatchPipeline
 from pronk.errors import InputError, RunError
 from pronk.optimizer import Optimizer
-from pronk.runs.checkpoints import Checkpoint
+from pronk.runs.checkpoint import Checkpoint
 from pronk.seeds import Purpose, derive_seeds
 from pronk.spaces import Spaces
 from pronk.tensors import assign_saved, snapshot
@@ -33,9 +36,14 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def choose_device(setting: str) -> torch.device:
+def choose_device(setting: str, local_rank: int = 0) -> torch.device:
     if setting != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
+        if local_rank >= (gpus := torch.cuda.device_count()):
+            raise InputError(
+                f"each rank needs a GPU of its own, and this machine has {gpus}; "
+                "lower learner.ranks, or set learner.device=cpu"
+            )
+        return torch.device("cuda", local_rank)
     if setting == "cuda":
         raise InputError(f"learner.device is cuda, and torch {torch.__version__} finds no GPU here")
     return torch.device("cpu")
@@ -47,7 +55,7 @@ class Trainer:
     def __init__(
         self, config: Config, spaces: Spaces, device: torch.device, resumed: Checkpoint | None
     ) -> None:
-        self.spaces = spaces
+        self.spaces, self.device = spaces, device
         self._config = config
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
@@ -66,18 +74,36 @@ class Trainer:
             assign_saved(self._tensors, resumed.network, resumed.name)
             assign_saved(self._training_tensors(), resumed.training, resumed.name)
 
-    def train(self, batch: Batch, batches: int, trained_steps: int) -> Outcome:
-        """Makes a batch's updates. The counts are of what has been trained on before it."""
+    def copy_leader(self) -> None:
+        """Every rank calls this once, and then has rank 0's state."""
+        ranks.copy_from_leader([*self._tensors.values(), *self._training_tensors().values()])
+
+    def train(
+        self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool] = bool
+    ) -> Outcome:
+        """Makes a batch's updates. The counts are of what has been trained on before it.
+
+        Once `hurry()` is true on any rank, all leave out the rest of the batch's updates.
+        """
         start = time.perf_counter()
         batch = self._connectors(batch)
         self._connectors.write_reward_unit(self._network.reward_unit)
         random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
-        minibatches = self.algorithm.minibatches(batch, trained_steps, random)
-        updates = [self._update(minibatch, trained_steps) for minibatch in minibatches]
+        made, skipped = [], 0
+        for minibatch in self.algorithm.minibatches(batch, trained_steps, random):
+            loss = self.algorithm.loss(minibatch, trained_steps)
+            diagnostics, hurried = self._differentiate(loss, hurry())
+            if self._is_finite(diagnostics):
+                self._optimizer.step(lr := value_at(self._config.algo.lr, trained_steps))
+                self.algorithm.after_update(minibatch, loss)
+                made.append({**diagnostics, "lr": lr})
+            else:
+                skipped += 1
+            if hurried:
+                break
         # Only now, so that all the updates standardise as the newest weights' actors did.
         self._network.inputs.observe(batch.observations, batch.valid)
-        made = [update for update in updates if update is not None]
-        return Outcome(made, len(updates) - len(made), time.perf_counter() - start)
+        return Outcome(made, skipped, time.perf_counter() - start)
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of the network's state."""
@@ -93,31 +119,28 @@ class Trainer:
         own = {name: x for name, x in own.items() if not name.startswith("algorithm.network.")}
         return optimizer | own | self._connectors.state_dict(prefix="connectors.")
 
-    def _update(self, minibatch: Batch, trained_steps: int) -> dict[str, float] | None:
-        algo = self._config.algo
-        loss = self.algorithm.loss(minibatch, trained_steps)
+    def _differentiate(self, loss: Loss, hurry: bool) -> tuple[dict[str, float], bool]:
+        """Leaves the clipped gradients. They, and what it returns, are the same on all ranks."""
         for parameter in self._parameters.values():
             parameter.grad = None
         loss.total.backward()
-        limit = algo.max_grad_norm or math.inf
+        flag = loss.total.new_full((), hurry)
+        scalars = torch.stack([*loss.diagnostics.values(), loss.total, flag]).detach()
+        ranks.average([*self._optimizer.gradients().values(), scalars])
+        limit = self._config.algo.max_grad_norm or math.inf
         norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), limit, foreach=True)
+        *values, hurried = torch.cat([norm.view(1), scalars]).tolist()
+        names = "grad_norm", *loss.diagnostics, "loss"
+        return dict(zip(names, values, strict=True)), hurried > 0
 
-        scalars = {**loss.diagnostics, "loss": loss.total, "grad_norm": norm}
-        diagnostics = dict(zip(scalars, torch.stack([*scalars.values()]).tolist(), strict=True))
-        if not math.isfinite(diagnostics["loss"] + diagnostics["grad_norm"]):
-            self._note_skip([name for name, x in diagnostics.items() if not math.isfinite(x)])
-            return None
-        self._skips_in_a_row = 0
-
-        lr = value_at(algo.lr, trained_steps)
-        self._optimizer.step(lr)
-        self.algorithm.after_update(minibatch, loss)
-        return {**diagnostics, "lr": lr}
-
-    def _note_skip(self, culprits: list[str]) -> None:
-        self._skips_in_a_row += 1
+    def _is_finite(self, diagnostics: dict[str, float]) -> bool:
+        """Raises once too many in a row have not been."""
+        is_finite = math.isfinite(diagnostics["loss"] + diagnostics["grad_norm"])
+        self._skips_in_a_row = 0 if is_finite else self._skips_in_a_row + 1
         if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            culprits = [name for name, x in diagnostics.items() if not math.isfinite(x)]
             raise RunError(
                 f"{_MOST_SKIPS_IN_A_ROW} updates in a row were not finite, in "
                 f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
             )
+        return is_finite

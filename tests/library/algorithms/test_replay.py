@@ -73,7 +73,6 @@ def test_a_million_atari_steps_take_under_8_gb(monkeypatch):
     )
     spaces = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6), stacked=True).parts()
     kept = Replay(DqnConfig(replay_steps=10**6), spaces)
-    arrays = [
-        x for x in [*vars(kept).values(), *kept._frames.values()] if isinstance(x, np.ndarray)
-    ]
+    held = [*vars(kept).values(), *vars(kept._priorities).values(), *kept._frames.values()]
+    arrays = [x for x in held if isinstance(x, np.ndarray)]
     assert 7.056e9 < sum(x.nbytes for x in arrays) <= kept.nbytes < 8e9

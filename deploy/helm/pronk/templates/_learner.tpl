@@ -14,13 +14,16 @@
 {{- else if .Values.storage.existingClaim -}}
 {{- fail "set storage.url or storage.existingClaim, not both" -}}
 {{- end -}}
-{{- $pod := dict "root" . "component" "learner" "env" $env "volumes" $volumes "volumeMounts" $mounts
-  "threadsInConfig" (default dict .Values.config.learner).threads -}}
-{{- if $learner.gpus -}}
-{{- $_ := set $env "PRONK_SET" "learner.device=cuda" -}}
-{{- $_ := set $pod "resources" (merge (dict "limits" (dict $learner.gpuResource $learner.gpus)) $learner.resources) -}}
-{{- $_ := set $pod "tolerations" (list (dict "key" $learner.gpuResource "operator" "Exists" "effect" "NoSchedule")) -}}
+{{- with $learner.resumeFrom -}}
+{{- $_ := set $env "PRONK_RESUME_FROM" . -}}
 {{- end -}}
+{{- $ranks := include "pronk.ranks" . | int -}}
+{{- $settings := list (gt (int $learner.gpus) 0 | ternary "learner.device=cuda" "") (gt $ranks 1 | ternary (printf "learner.ranks=%d" $ranks) "") -}}
+{{- with compact $settings -}}
+{{- $_ := set $env "PRONK_SET" (join " " .) -}}
+{{- end -}}
+{{- $pod := dict "root" . "env" $env "volumes" $volumes "volumeMounts" $mounts
+  "threadsInConfig" (default dict .Values.config.learner).threads -}}
 backoffLimit: {{ $learner.retries }}
 podFailurePolicy:
   rules:
@@ -34,5 +37,38 @@ podFailurePolicy:
     - action: FailJob
       onExitCodes: {containerName: learner, operator: In, values: [2]}
 template:
-  {{- include "pronk.pod" $pod | nindent 2 }}
+  {{- include "pronk.learnerPod" $pod | nindent 2 }}
+{{- end }}
+
+{{/* One for each GPU, or else one for each pod, unless the config asks for more. */}}
+{{- define "pronk.ranks" -}}
+{{- $learner := .Values.learner -}}
+{{- $least := mul $learner.pods (max 1 $learner.gpus) -}}
+{{- $ranks := (default dict .Values.config.learner).ranks | default $least | int -}}
+{{- if or (mod $ranks $learner.pods) (and $learner.gpus (ne $ranks (int $least))) -}}
+{{- fail "config.learner.ranks should be a multiple of learner.pods, with one for each GPU; leave it out to have it follow from those" -}}
+{{- end -}}
+{{ $ranks }}
+{{- end }}
+
+{{/* A pod with some of the learner's ranks. It takes what "pronk.pod" does, less the component. */}}
+{{- define "pronk.learnerPod" -}}
+{{- $learner := .root.Values.learner -}}
+{{- $ranks := include "pronk.ranks" .root | int -}}
+{{- $_ := set . "component" "learner" -}}
+{{- if $learner.gpus -}}
+{{- $_ := set . "resources" (merge (dict "limits" (dict $learner.gpuResource $learner.gpus)) $learner.resources) -}}
+{{- $_ := set . "tolerations" (list (dict "key" $learner.gpuResource "operator" "Exists" "effect" "NoSchedule")) -}}
+{{- end -}}
+{{- if gt $ranks 1 -}}
+{{- $_ := set . "advertises" true -}}
+{{- $_ := set .env "PRONK_LOCAL_RANKS" (div $ranks $learner.pods) -}}
+{{- if .root.Values.tls.secretName -}}
+{{- $_ := set .env "PRONK_TLS_SERVER_NAME" (printf "%s-learner" .root.Release.Name) -}}
+{{- end -}}
+{{- /* NCCL needs more than a container's 64 MB. */ -}}
+{{- $_ := set . "volumes" (append (default list .volumes) (dict "name" "shared-memory" "emptyDir" (dict "medium" "Memory"))) -}}
+{{- $_ := set . "volumeMounts" (append (default list .volumeMounts) (dict "name" "shared-memory" "mountPath" "/dev/shm")) -}}
+{{- end -}}
+{{- include "pronk.pod" . -}}
 {{- end }}

@@ -49,3 +49,12 @@ imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 {{- define "pronk.learnerJob" -}}
 {{ .Release.Name }}-learner-{{ print (include "pronk.config" .) (include "pronk.learnerSpec" .) | sha256sum | trunc 8 }}
 {{- end }}
+
+{{/* Those that a finished run has no use for, as a JSON list. */}}
+{{- define "pronk.deployments" -}}
+{{- $names := list (printf "%s-actors" .Release.Name) (printf "%s-weights" .Release.Name) -}}
+{{- if gt (int .Values.learner.pods) 1 -}}
+{{- $names = append $names (printf "%s-followers" .Release.Name) -}}
+{{- end -}}
+{{ toJson $names }}
+{{- end }}

@@ -2,7 +2,8 @@
 The pod of one of the three services. It takes a dict of:
   root, component (learner, actors or weights),
   env (the variables that the service needs, as a dict),
-  and for the learner, resources, tolerations, volumes and volumeMounts of its own.
+  and for the learner, resources, tolerations, volumes and volumeMounts of its own,
+  advertises (others reach it by its IP address) and follows (it has no rank 0, and no metrics).
 */}}
 {{- define "pronk.pod" -}}
 {{- $root := .root -}}
@@ -13,16 +14,16 @@ The pod of one of the three services. It takes a dict of:
 {{- range $values.env }}{{ $own = append $own .name }}{{ end -}}
 metadata:
   labels:
-    {{- include "pronk.selector" (list $root .component) | nindent 4 }}
+    {{- include "pronk.selector" (list $root (.follows | default false | ternary "followers" .component)) | nindent 4 }}
     run: {{ $root.Release.Name | quote }}
     {{- with $values.podLabels }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
   annotations:
-    {{- merge (deepCopy $values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") | toYaml | nindent 4 }}
+    {{- merge (deepCopy $values.podAnnotations) (dict "prometheus.io/scrape" (not .follows | toString) "prometheus.io/port" "9090") | toYaml | nindent 4 }}
 spec:
   {{- if eq .component "learner" }}
-  restartPolicy: Never
+  restartPolicy: {{ .follows | default false | ternary "Always" "Never" }}
   terminationGracePeriodSeconds: 60
   {{- end }}
   serviceAccountName: {{ $values.serviceAccount.name | default (printf "%s-%s" $root.Release.Name .component) }}
@@ -44,6 +45,12 @@ spec:
         - name: PRONK_PROBES
           value: "0.0.0.0:50050"
         {{- end }}
+        {{- if and .advertises (not (has "PRONK_ADVERTISE" $own)) }}
+        - name: PRONK_ADVERTISE
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        {{- end }}
         {{- if and (ne .component "weights") (default dict $resources.requests).cpu (not .threadsInConfig) (not (has "PRONK_THREADS" $own)) }}
         - name: PRONK_THREADS
           valueFrom:
@@ -63,8 +70,10 @@ spec:
         - name: grpc
           containerPort: {{ $port }}
         {{- end }}
+        {{- if not .follows }}
         - name: metrics
           containerPort: 9090
+        {{- end }}
       {{- $check := empty $port | ternary "tcpSocket: {port: metrics}" "grpc: {port: 50050}" }}
       startupProbe:
         {{ $check }}

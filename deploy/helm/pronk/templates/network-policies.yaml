@@ -1,5 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- range $component := list "learner" "actors" "weights" }}
+{{- $hasRanks := gt (include "pronk.ranks" . | int) 1 }}
+{{- $followers := gt (int .Values.learner.pods) 1 | ternary "followers" "" }}
+{{- range $component := list "learner" $followers "actors" "weights" | compact }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -12,8 +14,8 @@ spec:
   policyTypes: [Ingress]
   ingress:
     {{- if ne $component "actors" }}
-    - ports:
-        - port: grpc
+    # Several ranks take whichever ports are free.
+    - ports: {{ and $hasRanks (ne $component "weights") | ternary "[]" "[{port: grpc}]" }}
       from:
         - podSelector:
             matchLabels:
@@ -22,7 +24,7 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     {{- end }}
-    {{- with $.Values.networkPolicy.metricsFrom }}
+    {{- with ne $component "followers" | ternary $.Values.networkPolicy.metricsFrom list }}
     - ports:
         - port: metrics
       from:

@@ -14,7 +14,7 @@ rules:
     verbs: [list]
   - apiGroups: [apps]
     resources: [deployments]
-    resourceNames: [{{ .Release.Name }}-actors, {{ .Release.Name }}-weights]
+    resourceNames: {{ include "pronk.deployments" . }}
     verbs: [get, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -35,8 +35,7 @@ spec:
           command: [python, -m, pronk.kubernetes.sweeper]
           args:
             - app.kubernetes.io/name=pronk,app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component=learner
-            - {{ .Release.Name }}-actors
-            - {{ .Release.Name }}-weights
+            {{- include "pronk.deployments" . | fromJsonArray | toYaml | nindent 12 }}
           resources:
             requests: {cpu: 10m, memory: 48Mi}
             limits: {memory: 128Mi}

@@ -38,7 +38,7 @@ class Outage:
         if refusal := explain_refusal(error, *self._peer):
             raise InputError(f"can't use {self._service}: {refusal}") from None
         if error.code() not in _PASSING:
-            raise RunError(f"{self._service} refused this actor: {error.details()}") from None
+            raise RunError(f"{self._service} refused this process: {error.details()}") from None
         if self._since is None:
             log.info("waiting for %s", self._service)
             self._since, self._warn_after = time.monotonic(), _FIRST_WARNING_SECONDS

@@ -1,0 +1,67 @@
+"""Arithmetic over all the learner's ranks. With one rank, each of these does nothing.
+
+Every rank must make the same calls in the same order.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+
+from pronk.errors import LostRankError
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def count_here() -> int:
+    """How many share this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if count() > 1 else 1
+
+
+def total(tensor: Tensor) -> Tensor:
+    """The sum of every rank's `tensor`. Gradients flow back to all of them."""
+    return tensor if count() == 1 else _Total.apply(tensor)  # type: ignore[no-untyped-call]
+
+
+@torch.no_grad()
+def average(tensors: Sequence[Tensor]) -> None:
+    """Replaces each by its mean over the ranks, all in one exchange."""
+    if count() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        _exchange(distributed.all_reduce, flat)
+        means = flat.div_(count()).split([tensor.numel() for tensor in tensors])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view(tensor.shape))
+
+
+@torch.no_grad()
+def copy_from_leader(tensors: Iterable[Tensor]) -> None:
+    """Overwrites each with rank 0's."""
+    for tensor in tensors if count() > 1 else ():
+        _exchange(distributed.broadcast, dense := tensor.contiguous(), 0)
+        tensor.copy_(dense)
+
+
+class _Total(torch.autograd.Function):
+    """Each rank's loss depends on every rank's term, so a term's gradient is a sum too."""
+
+    @staticmethod
+    def forward(_: Any, tensor: Tensor) -> Tensor:
+        summed = tensor.clone(memory_format=torch.contiguous_format)
+        _exchange(distributed.all_reduce, summed)
+        return summed
+
+    @staticmethod
+    def backward(_: Any, *gradients: Tensor) -> Tensor:
+        return total(gradients[0])
+
+
+def _exchange(collective: Callable[..., object], *arguments: object) -> None:
+    try:
+        collective(*arguments)
+    except RuntimeError as error:
+        raise LostRankError(f"a rank has been lost: {error}") from None

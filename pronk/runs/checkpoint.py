@@ -1,0 +1,123 @@
+"""One checkpoint, and the files that it is kept as: safetensors, and a manifest in JSON."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from google.protobuf import json_format
+from pydantic import BaseModel, FiniteFloat, JsonValue
+from safetensors import SafetensorError
+
+from pronk.config.checking import check_config
+from pronk.config.run import Config
+from pronk.errors import InputError
+from pronk.runs.progress import Progress
+from pronk.spaces import Array, Spaces
+from pronk.v1 import spaces_pb2
+from pronk.wire.spaces import decode_spaces, encode_spaces
+from pronk.wire.tensors import MalformedError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_PARTS = ("network", "training")
+
+
+class DamagedError(InputError):
+    """A checkpoint's files are not as they were written."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All the state of a run."""
+
+    config: Config
+    spaces: Spaces
+    progress: Progress
+    network: Mapping[str, Array]
+    training: Mapping[str, Array]
+    """What only the learner needs: the optimizer's, algorithm's and batch connectors' state."""
+    name: str = ""
+    """Given when it is saved: INCARNATION-SERIAL."""
+
+
+class Manifest(BaseModel):
+    format_version: int
+    saved_at: FiniteFloat
+    """In seconds since 1970."""
+    config: dict[str, JsonValue]
+    spaces: dict[str, JsonValue]
+    progress: Progress
+    sha256: dict[str, str]
+    """Of each part's file."""
+
+
+def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
+    """By name, with the manifest last."""
+    blobs = {part: safetensors.numpy.save(dict(getattr(checkpoint, part))) for part in _PARTS}
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        saved_at=time.time(),
+        config=checkpoint.config.model_dump(mode="json"),
+        spaces=json_format.MessageToDict(encode_spaces(checkpoint.spaces)),
+        progress=checkpoint.progress,
+        sha256={part: hashlib.sha256(blob).hexdigest() for part, blob in blobs.items()},
+    )
+    files = {f"{part}.safetensors": blob for part, blob in blobs.items()}
+    return {**files, MANIFEST: sealed(manifest.model_dump(mode="json"))}
+
+
+def sealed(document: Mapping[str, Any]) -> bytes:
+    """A manifest's text, with a checksum of all the rest of it."""
+    return json.dumps({**document, "checksum": _checksum(document)}, indent=2).encode()
+
+
+def read_manifest(text: bytes) -> Manifest:
+    try:
+        document = json.loads(text)
+        version = document["format_version"]
+        if version <= FORMAT_VERSION:
+            if document.pop("checksum") == _checksum(document):
+                return Manifest.model_validate(document)
+            raise ValueError
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedError(f"is damaged: {MANIFEST} is not as it was written") from None
+    raise InputError(
+        f"has format_version {version}, and this Pronk reads up to {FORMAT_VERSION}; upgrade Pronk"
+    )
+
+
+def from_files(read: Callable[[str], bytes], name: str) -> Checkpoint:
+    """An error's text is to follow the checkpoint's name."""
+    manifest = read_manifest(read(MANIFEST))
+    parts = {part: _read_part(read, part, manifest.sha256.get(part)) for part in _PARTS}
+    try:
+        spaces = decode_spaces(json_format.ParseDict(manifest.spaces, spaces_pb2.Spaces()))
+    except (json_format.ParseError, MalformedError):
+        raise DamagedError("is damaged: its spaces can't be read") from None
+    try:
+        config = check_config(manifest.config)
+    except InputError as error:  # Such as a module of the user's that isn't here.
+        raise InputError(f"has a config that can't be used: {error}") from None
+    return Checkpoint(config, spaces, manifest.progress, name=name, **parts)
+
+
+def _read_part(read: Callable[[str], bytes], part: str, sha256: str | None) -> dict[str, Array]:
+    blob = read(file := f"{part}.safetensors")
+    if hashlib.sha256(blob).hexdigest() != sha256:
+        raise DamagedError(f"is damaged: {file} doesn't match its checksum")
+    try:
+        arrays = safetensors.numpy.load(blob)
+    except (SafetensorError, ValueError, KeyError, TypeError):
+        raise DamagedError(f"is damaged: {file} can't be read") from None
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise DamagedError(f"is damaged: {file} holds a NaN or an infinity")
+    return arrays
+
+
+def _checksum(document: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

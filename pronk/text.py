@@ -1,0 +1,14 @@
+"""Makes text from elsewhere safe to show: it can't move a terminal's cursor or fake a log line."""
+
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def escaped(text: str) -> str:
+    """With every control character but tab and newline written as Python would."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return escaped(" ".join(text.splitlines()))

@@ -1,0 +1,26 @@
+"""A learner of two pods."""
+
+from tests.support.cluster import Release, played, wait_for
+
+
+def test_they_train_cartpole_outlast_either_ones_deletion_and_can_be_rewound(cluster):
+    run = Release(cluster, "pair")
+    run.install(
+        "learner.pods=2,actors.count=2,config.actors.envs_per_actor=16",
+        "config.stop.return_mean=off,config.stop.steps=off,config.checkpoint.every_seconds=2",
+    )
+    run.trains_on(ranks=2, actors=2, incarnation=1)
+    (follower,) = run.pods("followers")
+    assert "training as rank 1 of 2" in cluster.kubectl("logs", follower)
+
+    cluster.kubectl("delete", "pod", follower, "--grace-period=0", "--force")
+    status = run.trains_on(ranks=2, actors=2, incarnation=2)
+    cluster.kubectl("delete", "pod", *run.pods("learner"))
+    assert run.trains_on(ranks=2, actors=2, incarnation=3)["batches"] > status["batches"] + 50
+
+    wait_for(lambda: (run.directory.checkpoints.load("best").progress.score or 0) > 300)
+    run.upgrade("learner.resumeFrom=best,config.stop.return_mean=450")
+    assert run.wait_for_end() == "Complete"
+    assert run.directory.checkpoints.load().progress.resume_from == "best"
+    assert run.directory.result()["return_mean"] >= 450
+    assert played(run.download()) > 250

@@ -1,0 +1,122 @@
+"""Trains on the same batches as one rank, or as either of two.
+
+python -m tests.support.ranks FOLDER RANK UPDATES
+"""
+
+import json
+import sys
+from contextlib import closing
+from itertools import count, cycle
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+import safetensors.torch
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+
+from pronk.chunk import Chunk
+from pronk.service.address import LOOPBACK, Address
+from pronk_learner.feeder import Assignment, Feeder
+from pronk_learner.supervisor import Supervisor
+from pronk_learner.team import rendezvous
+from pronk_learner.trainer import Trainer
+from tests.support.pipeline import CPU, pipeline_on
+from tests.support.processes import wait_for
+
+OBSERVATION = Dict(a=Box(-1, 1, (3,)), b=Discrete(3, start=5))
+MIXED = Dict(a=Box(-1, 1, (2,)), b=MultiDiscrete([2, 3]))
+REPLAY = {"replay_start_steps": 1, "replay_steps": 600, "replay_ratio": 1, "minibatch_steps": 8}
+CASES = {
+    "impala": ({"name": "impala", "optimizer": "muon", "minibatch_steps": 12}, "none"),
+    "impala-lstm": ({"name": "impala", "minibatch_steps": 18}, "lstm"),
+    "a3c": ({"name": "a3c", "optimizer": "rmsprop"}, "none"),
+    "appo": ({"name": "appo", "kl_weight": 1, "target_every_updates": 2}, "none"),
+    "ppo": ({"name": "ppo", "minibatch_steps": 12, "epochs": 2, "kl_weight": 1}, "none"),
+    "dqn": ({"name": "dqn", "target_every_updates": 5, **REPLAY}, "none"),
+}
+LEADERS_ENVS = (3, 5, 0, 6, 1)
+"""Of the 6 in each batch."""
+
+
+def started(case, rank):
+    """A trainer, and a batch of each of `LEADERS_ENVS`. Rank None has all of each."""
+    algo, core = CASES[case]
+    model = {"normalize_observations": True, "normalize_values": True, "layers": [8]}
+    pipeline, _ = pipeline_on(
+        OBSERVATION,
+        Discrete(3) if case == "dqn" else MIXED,
+        algo={**algo, "batch_steps": 36, "lr": 1e-4},
+        model={**model, "core": core, "core_size": 8},
+        connectors={"batch": ["scale_rewards"]},
+        learner={"ranks": 1 if rank is None else 2},
+    )
+    config = pipeline.config.model_copy(update={"seed": rank or 0})
+    trainer = Trainer(config, pipeline.spaces, CPU, None)
+    trainer.copy_leader()
+    trainer._config, assignments = pipeline.config, SimpleQueue()
+    for envs in LEADERS_ENVS:
+        whole = Chunk.joined([pipeline.decode(pipeline.next_message())[0] for _ in range(2)])
+        own = whole if rank is None else whole.split(envs)[rank]
+        assignments.put(Assignment(0, 0, envs * (rank or 0), [own][: own.envs], None))
+    with closing(Feeder(assignments, config, trainer, Supervisor())) as feeder:
+        return trainer, [wait_for(feeder.next_batch).batch for _ in LEADERS_ENVS]
+
+
+def state_of(trainer):
+    return trainer.weights() | trainer.training_state()
+
+
+def train(trainer, batches):
+    return [x for n, batch in enumerate(batches) for x in trainer.train(batch, n, 0).updates]
+
+
+def work(folder, rank, updates):
+    """Saves each case's state after its batches, and again after `updates` in all."""
+    report = {}
+    for case in CASES:
+        trainer, batches = started(case, rank)
+        report[case] = train(trainer, batches)
+        safetensors.torch.save_file(state_of(trainer), folder / f"{case}-{rank}-first")
+        made, numbers = len(report[case]), count(len(batches))
+        for batch in cycle(batches):
+            if made >= updates:
+                break
+            made += len(trainer.train(batch, next(numbers), 0).updates)
+        safetensors.torch.save_file(state_of(trainer), folder / f"{case}-{rank}-last")
+
+    report["replay"] = forgetful_replay(trainer, batches)
+    trainer, (batch, *_) = started("ppo", rank)
+    report["hurried"] = len(trainer.train(batch, 0, 0, hurry=lambda: rank == 0).updates)
+    trainer, (batch, *_) = started("a3c", rank)
+    before = trainer.weights()
+    outcome = trainer.train(batch._replace(rewards=batch.rewards * [1, np.nan][rank]), 0, 0)
+    moved = [name for name, x in trainer.weights().items() if not torch.equal(x, before[name])]
+    report["nan"] = outcome.skipped, moved, len(trainer.train(batch, 1, 0).updates)
+    (folder / f"{rank}.json").write_text(json.dumps(report))
+
+
+def forgetful_replay(trainer, batches):
+    """Gives the leader all of 30 batches, each with its number in its observations."""
+    batch, replay = batches[LEADERS_ENVS.index(6)], trainer.algorithm.replay
+    for number in range(30):
+        batch.observations["a"].fill_(number)
+        trainer.train(batch, number, 0)
+    drawn = replay.draw(2000, 0, np.random.default_rng(0), CPU)
+    numbers = drawn.observations["a"][0, :, 0][drawn.valid[0]]
+    return len(replay._actions), numbers.unique().tolist()
+
+
+def main(folder, rank, updates):
+    torch.set_num_threads(1)
+    invitation = folder / "address"
+    if rank == 0:
+        rendezvous.lead(LOOPBACK, 2, CPU, lambda at: invitation.symlink_to(str(at)))
+    else:
+        wait_for(invitation.is_symlink)
+        rendezvous.follow(Address.parse(str(invitation.readlink())), LOOPBACK, 1, 2, CPU)
+    work(folder, rank, updates)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
