@@ -18,6 +18,8 @@ Path = tuple[str | int, ...]
 MASK = "action_mask"
 """The part that says which choices of the Discrete and MultiDiscrete actions are legal."""
 MOST_DEPTH = 16
+MOST_ELEMENTS = 2**26
+"""In all the parts of a space. A choice counts as its one-hot."""
 
 _MOST_CHANNELS = 16
 _LEAST_GREY_SIDE = 22
@@ -36,6 +38,8 @@ class EnvSpaces:
 
     def __post_init__(self) -> None:
         leaves(self.observation, "observation"), leaves(self.action, "action")
+        if self.info_mask > MOST_ELEMENTS:
+            raise InputError(f"{MASK} has more than {MOST_ELEMENTS:,} elements")
 
     def parts(self) -> "Spaces":
         """The spaces before any connector. A mask of any form has become one flat part."""
@@ -113,6 +117,8 @@ def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
         raise InputError(
             f"the {whole} space has {'two parts of one name' if found else 'no parts'}"
         )
+    if sum(_width(leaf) for _, leaf in found) > MOST_ELEMENTS:
+        raise InputError(f"the {whole} space has more than {MOST_ELEMENTS:,} elements or choices")
     return named
 
 
@@ -133,6 +139,12 @@ def value_range(leaf: Leaf) -> tuple[Array, Array]:
     start = np.asarray(getattr(leaf, "start", 0), np.int64)
     counts = 2 if isinstance(leaf, MultiBinary) else getattr(leaf, "nvec", getattr(leaf, "n", 0))
     return np.full(shape_of(leaf), start), np.full(shape_of(leaf), counts, np.int64)
+
+
+def _width(leaf: Leaf) -> float:
+    if is_choice(leaf):
+        return float(np.sum(leaf.n if isinstance(leaf, Discrete) else leaf.nvec, dtype=float))  # type: ignore[union-attr]
+    return math.prod(shape_of(leaf))
 
 
 def _walk(space: Space[Any], whole: str, path: Path) -> Iterator[tuple[Path, Leaf]]:

@@ -1,11 +1,11 @@
 """Each algorithm's own settings and defaults, and which of them an `algo` section means."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pronk.config.algo import AlgoConfig
 from pronk.config.schedule import Schedule
-from pronk.config.section import Count, Fraction, NonNegative, Positive, Whole
+from pronk.config.section import Count, Fraction, NonNegative, Numeric, Positive, Whole
 from pronk.errors import InputError, suggest
 
 
@@ -69,7 +69,7 @@ class PpoConfig(ActorCriticConfig):
     batch_steps: Count = 2048
     minibatch_steps: Count | None = 256
     epochs: Count = 8
-    max_lag: Literal[0] = 0
+    max_lag: Annotated[Literal[0], Numeric] = 0
     """Every step of a round is made with the current weights."""
     entropy_weight: Schedule = 0.0
     ratio_clip: Positive | None = 0.2
@@ -89,7 +89,7 @@ class DqnConfig(AlgoConfig):
     unroll_steps: Count = 32
     minibatch_steps: Count | None = 128
     """Steps in an update, drawn from the replay."""
-    epochs: Literal[1] = 1
+    epochs: Annotated[Literal[1], Numeric] = 1
     """`replay_ratio` takes its place."""
     max_grad_norm: Positive | None = 10.0
     replay_steps: Count = 200_000

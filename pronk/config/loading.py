@@ -50,6 +50,7 @@ def parse_config(
     if not isinstance(document, dict):
         raise InputError(f"{source} should hold keys and values, like 'env: {{id: CartPole-v1}}'")
     preset = document.pop("preset", None)
+    preset = preset.lower() if isinstance(preset, str) else preset
     changes: list[dict[str, Any]] = [{}, {}]
     _merge(changes[0], document)
     _merge(changes[1], overrides or {})
@@ -112,5 +113,5 @@ def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = T
             if not isinstance(data.get(name), dict):
                 data[name] = {}
             _merge(data[name], value, dotted=False)
-        else:
+        elif value is not None or not isinstance(data.get(name), dict):  # Not an empty section.
             data[name] = value

@@ -1,7 +1,7 @@
 """What all the config's sections have in common."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -10,9 +10,9 @@ def _numeric(value: Any) -> Any:
     """Refuses a flag. Takes text like "1e6", which is what `helm --set` makes of that number."""
     if isinstance(value, bool):
         raise ValueError("should be a number")
-    if isinstance(value, str) and not value.isdigit():
+    if isinstance(value, str):
         with suppress(ValueError):
-            return float(value)
+            return int(value) if value.isdigit() else float(value)
     return value
 
 
@@ -20,9 +20,10 @@ def _folded(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-Whole = Annotated[int, BeforeValidator(_numeric), Field(ge=0)]
+Numeric = BeforeValidator(_numeric)
+Whole = Annotated[int, Numeric, Field(ge=0, lt=2**64)]
 Count = Annotated[Whole, Field(ge=1)]
-Number = Annotated[float, BeforeValidator(_numeric), Field(allow_inf_nan=False)]
+Number = Annotated[float, Numeric, Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
@@ -39,4 +40,12 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _allow_empty(cls, given: Any) -> Any:
-        return {} if given is None else given
+        """A section, a list or a mapping with nothing under its key has nothing in it."""
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        given = dict(given)
+        for key, field in cls.model_fields.items():
+            kind = get_origin(field.annotation)
+            if kind in (dict, tuple) and given.get(key, ...) is None:
+                given[key] = {} if kind is dict else ()
+        return given

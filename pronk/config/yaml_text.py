@@ -1,7 +1,9 @@
 """YAML 1.2 in and out. Unlike 1.1, it reads `3e-4` as a number and `no` as a word."""
 
 import io
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -13,13 +15,25 @@ from pronk.errors import InputError
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Reads one document. Bytes may be UTF-8, or UTF-16 with a byte-order mark."""
+    # JSON is YAML but for tabs and pairs of escapes. The YAML reader has the better errors.
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=str)
     try:
         return YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        raise InputError(f"{source}, line {line}: {error.problem}") from None
+        problem = "found a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
+        raise InputError(f"{source}, line {line}: {problem}") from None
     except (YAMLError, ValueError) as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply") from None
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError
+    return mapping
 
 
 def format_yaml(document: dict[str, Any]) -> str:

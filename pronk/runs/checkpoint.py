@@ -97,7 +97,7 @@ def from_files(read: Callable[[str], bytes], name: str) -> Checkpoint:
     parts = {part: _read_part(read, part, manifest.sha256.get(part)) for part in _PARTS}
     try:
         spaces = decode_spaces(json_format.ParseDict(manifest.spaces, spaces_pb2.Spaces()))
-    except (json_format.ParseError, MalformedError):
+    except (json_format.ParseError, MalformedError, OverflowError):
         raise DamagedError("is damaged: its spaces can't be read") from None
     try:
         config = check_config(manifest.config)

@@ -1,5 +1,6 @@
 """How each of Pronk's programs starts, logs and ends."""
 
+import io
 import logging
 import os
 import signal
@@ -21,6 +22,10 @@ ERROR_MARK = ": error: "
 def run_program(name: str, app: typer.Typer) -> NoReturn:
     """Runs `app`. A `PronkError` ends it with one line and that error's exit status."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Pronk reports gRPC's failures itself.
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A user's text must come out, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name=name)
     except PronkError as error:

@@ -10,10 +10,10 @@ from gymnasium.spaces import Box
 from pronk.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
 from pronk.config.run import Config
 from pronk.errors import InputError
-from pronk.wire import MAX_MESSAGE_BYTES
 from pronk.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
+from pronk.wire import MAX_MESSAGE_BYTES
 from pronk.wire.tensors import MalformedError, check_finite, read_tensor, write_tensor
 
 _LEAST_COMPRESSED_BYTES = 2**12

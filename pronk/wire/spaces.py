@@ -8,11 +8,21 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from pronk.errors import InputError
-from pronk.spaces import MASK, Array, EnvSpaces, Leaf, Spaces, leaves, shape_of, value_range
+from pronk.spaces import (
+    MASK,
+    MOST_ELEMENTS,
+    Array,
+    EnvSpaces,
+    Leaf,
+    Spaces,
+    leaves,
+    shape_of,
+    value_range,
+)
 from pronk.v1 import spaces_pb2 as pb
 from pronk.wire.tensors import MalformedError, decode_dtype, encode_dtype
 
-_MOST_ELEMENTS = 2**26
+_MOST_AXES = 64  # NumPy refuses more.
 
 
 def encode_spaces(spaces: Spaces) -> pb.Spaces:
@@ -29,6 +39,13 @@ def encode_spaces(spaces: Spaces) -> pb.Spaces:
 
 def decode_spaces(message: pb.Spaces) -> Spaces:
     try:
+        sides = (
+            [message.observation],
+            [message.action],
+            *([x.space for x in side] for side in (message.inputs, message.outputs)),
+        )
+        if any(sum(map(_elements, side)) > MOST_ELEMENTS for side in sides):
+            raise ValueError(f"a space should have at most {MOST_ELEMENTS:,} elements")
         nested = _decode(message.observation), _decode(message.action)
         env = EnvSpaces(*nested, message.stacked, message.info_mask)
         inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
@@ -100,15 +117,23 @@ def _decode(message: pb.Space) -> Space[Any]:
 
 def _decode_box(box: pb.Box) -> Box:
     shape, dtype = _shape(box.shape), decode_dtype(box.dtype, "spaces")
-    low, high = _full(shape, box.low), _full(shape, box.high)
-    space = Box(_fitted(low, dtype), _fitted(high, dtype), shape, dtype.type)
-    space.bounded_below, space.bounded_above = np.isfinite(low), np.isfinite(high)
+    ends = np.array(box.low), np.array(box.high)
+    low, high = (_full(shape, _fitted(end, dtype)) for end in ends)
+    space = Box(low, high, shape, dtype.type)
+    space.bounded_below, space.bounded_above = (_full(shape, np.isfinite(end)) for end in ends)
     return space
 
 
+def _elements(message: pb.Space) -> int:
+    """Counted before any memory is taken for them."""
+    inner = [*message.tuple.spaces, *(entry.space for entry in message.dict.entries)]
+    shape = [*message.box.shape, *message.multi_discrete.shape, *message.multi_binary.shape]
+    return sum(map(_elements, inner)) if inner else math.prod(shape[:_MOST_AXES])
+
+
 def _shape(lengths: Sequence[int]) -> tuple[int, ...]:
-    if not 0 < math.prod(lengths) <= _MOST_ELEMENTS:
-        raise ValueError(f"a space should have from 1 to {_MOST_ELEMENTS} elements")
+    if 0 in lengths:
+        raise ValueError("a space should have elements")
     return tuple(lengths)
 
 
@@ -117,7 +142,7 @@ def _brief(values: Array) -> list[Any]:
     return list((flat[:1] if (flat == flat[0]).all() else flat).tolist())
 
 
-def _full(shape: tuple[int, ...], brief: Sequence[float]) -> Array:
+def _full(shape: tuple[int, ...], brief: Sequence[float] | Array) -> Array:
     return np.full(shape, brief[0]) if len(brief) == 1 else np.reshape(brief, shape)
 
 

@@ -104,8 +104,8 @@ def test_even_a_hung_actor_and_its_simulator_go_when_the_launcher_is_killed(proc
     wait_for(lambda: not running(members))
 
 
-def test_dead_actors_and_stores_are_replaced_and_a_dead_learner_fails_the_run(processes):
-    launcher = start_training(processes, *ENDLESS)
+def test_any_service_that_is_killed_is_replaced(processes):
+    launcher = start_training(processes, *ENDLESS, "checkpoint.every_seconds=0.2")
     wait_for(lambda: trained_steps(processes))
 
     def kill(module):
@@ -115,11 +115,10 @@ def test_dead_actors_and_stores_are_replaced_and_a_dead_learner_fails_the_run(pr
     wait_for(lambda: launcher.output().count("replacing") == 2)
     before = trained_steps(processes)
     wait_for(lambda: trained_steps(processes) > before + 20_000)
-    members = family(launcher)
+    before = trained_steps(processes)
     kill("pronk_learner")
-    assert launcher.wait(60) == 1
-    assert launcher.output().endswith("pronk: error: the learner was killed by signal 9\n")
-    assert not running(members)
+    wait_for(lambda: trained_steps(processes) > before + 5000)
+    assert "replacing learner: the learner was killed by signal 9" in launcher.output()
 
 
 @pytest.mark.parametrize(

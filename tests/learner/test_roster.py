@@ -13,3 +13,10 @@ def test_a_slot_is_reused_only_once_its_actor_has_left_and_that_one_is_then_forg
     assert roster.register()[1].slot == 0
     assert roster.join(first) is None
     assert (roster.join(second).slot, len(roster)) == (1, 1)
+
+
+def test_there_is_a_limit_to_the_actors(monkeypatch):
+    monkeypatch.setattr("pronk_learner.roster.MOST_ACTORS", 2)
+    roster = Roster("run", 1)
+    assert [roster.register(slot)[1].slot for slot in (99, None)] == [0, 1]
+    assert roster.register() is None

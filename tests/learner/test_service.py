@@ -143,3 +143,49 @@ def test_another_protocol_or_incarnation_is_refused(stub):
     actor = ScriptedActor(stub)
     actor.identity.incarnation += 1
     assert refusal(actor.join)[0] == grpc.StatusCode.NOT_FOUND
+
+
+def test_a_chunk_of_another_run_is_refused(stub):
+    actor = ScriptedActor(stub)
+    actor.join()
+    chunk = actor.chunk(1)
+    chunk.version.run = "another"
+    assert refusal(lambda: actor.exchange(chunk=chunk))[1].startswith("version: ")
+
+
+def test_bytes_that_are_no_message_are_refused_and_counted(run, stub):
+    actor = ScriptedActor(stub)
+    join = pb.Join(identity=actor.identity, spaces=encode_spaces(actor.pipeline.spaces))
+    requests = SimpleQueue()
+    for request in (pb.StreamChunksRequest(join=join).SerializeToString(), b"\xff\xff\xff"):
+        requests.put(request)
+    with open_channel(run.learner_address, PLAIN) as channel:
+        call = channel.stream_stream("/pronk.v1.LearnerService/StreamChunks")
+        code, details = refusal(lambda: list(call(iter(requests.get, None), timeout=60)))
+    assert (code, details[:6]) == (grpc.StatusCode.INVALID_ARGUMENT, "chunk:")
+    assert run.metrics()["pronk_learner_refusals_total:chunk"] == 1
+
+
+def test_hundreds_of_silent_calls_and_a_frozen_actor_hold_up_no_live_one_nor_health(run, stub):
+    live = ScriptedActor(stub)
+    live.join()
+    spaces, frozen = encode_spaces(live.pipeline.spaces), []
+    for _ in range(200):
+        registering, requests = stub.Register(pb.RegisterRequest(protocol_version=1)), SimpleQueue()
+        frozen.append(registering)
+        identity = next(registering).identity
+        if len(frozen) == 1:
+            requests.put(pb.StreamChunksRequest(join=pb.Join(identity=identity, spaces=spaces)))
+        frozen.append(stub.StreamChunks(iter(requests.get, None)))
+    with open_channel(run.learner_address, PLAIN) as channel:
+        answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
+    assert answer.status == answer.SERVING
+    assert [live.exchange(chunk=live.chunk(n)).acknowledged for n in (1, 2, 3)] == [1, 2, 3]
+
+
+def test_an_actors_words_cannot_move_a_cursor_or_forge_a_line(run, stub):
+    failure = pb.Failure(host="a\nb", cause="[red]\x1b[2J%s\r\nERROR x", traceback="1\n\x072")
+    stub.ReportFailure(pb.ReportFailureRequest(failure=failure))
+    shown = run.status().actor_failure
+    assert (shown.host, shown.cause) == ("a b", "[red]\\x1b[2J%s ERROR x")
+    assert shown.traceback == "1\n\\x072"

@@ -1,6 +1,7 @@
 """Small environments whose right answers are known."""
 
 import copy
+import ctypes
 import os
 import random
 import subprocess
@@ -88,6 +89,8 @@ class Broken(Counter):
     def pay(self, action):
         if self.how == "raises":
             raise RuntimeError("the [simulator] fell over")
+        if self.how == "segfault":
+            ctypes.string_at(0)
         return float("nan")
 
 

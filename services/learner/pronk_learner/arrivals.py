@@ -1,13 +1,28 @@
 """A chunk as the books and the credit pool see it, whichever rank it came to."""
 
 import time
+from collections.abc import AsyncIterator
 from typing import NamedTuple, Self
+
+from google.protobuf.message import DecodeError
 
 from pronk.chunk import Chunk, Episodes
 from pronk.v1 import chunk_pb2, ranks_pb2
+from pronk.v1.learner_service_pb2 import StreamChunksRequest
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.team.leader import Remote
+
+Requests = AsyncIterator[StreamChunksRequest]
+
+
+async def readable(requests: Requests) -> Requests:
+    """Ends with a refusal in place of bytes that are no message, which gRPC would call a crash."""
+    try:
+        async for request in requests:
+            yield request
+    except DecodeError:
+        yield StreamChunksRequest(refusal="chunk: is not a well-formed protobuf message")
 
 
 class Arrival(NamedTuple):

@@ -12,11 +12,13 @@ from pronk.config.run import Config
 from pronk.service.address import Address
 from pronk.text import one_line
 from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.chunk_pb2 import Chunk
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceServicer
 from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner import metrics
+from pronk_learner.arrivals import Requests, readable
 from pronk_learner.intake import Intake, Stream
 from pronk_learner.roster import MOST_ACTORS, Roster
 from pronk_learner.team.leader import Team
@@ -24,8 +26,18 @@ from pronk_learner.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
+_FIELDS = {
+    *Chunk.DESCRIPTOR.fields_by_name,
+    "protocol_version",
+    "actors",
+    "join",
+    "spaces",
+    "held",
+    "release",
+}
+"""Nothing else becomes a label, so callers can't make series without end."""
+
 Context = grpc.aio.ServicerContext[Any, Any]
-Requests = AsyncIterator[pb.StreamChunksRequest]
 
 
 class LearnerService(LearnerServiceServicer):
@@ -81,7 +93,8 @@ class LearnerService(LearnerServiceServicer):
     async def StreamChunks(
         self, request_iterator: Requests, context: Context
     ) -> AsyncIterator[pb.StreamChunksResponse]:
-        first = await anext(request_iterator, pb.StreamChunksRequest())
+        requests = readable(request_iterator)
+        first = await anext(requests, pb.StreamChunksRequest())
         if not first.HasField("join"):
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "join: should come first")
         rank = self._team.rank_at(first.join.relay)
@@ -92,7 +105,7 @@ class LearnerService(LearnerServiceServicer):
             self._tracker.joined(member.number)
             log.info("actor %d joined", member.number)
             stream = self._intake.open(member, rank)
-            reader = asyncio.create_task(self._read(request_iterator, stream))
+            reader = asyncio.create_task(self._read(requests, stream))
             try:
                 while response := await stream.outbox.get():
                     yield response
@@ -167,7 +180,7 @@ class LearnerService(LearnerServiceServicer):
                         self._intake.receive(stream, request.held)
                     case "decline", _:
                         self._intake.receive(stream, None)
-                    case "refusal", True:
+                    case "refusal", _:
                         raise MalformedError(request.refusal)
                     case _:
                         raise MalformedError("chunk: only answers to grants should follow the join")
@@ -178,6 +191,7 @@ class LearnerService(LearnerServiceServicer):
 async def _refuse(context: Context, code: grpc.StatusCode, details: str) -> NoReturn:
     """`details` starts with the name of the field at fault."""
     details = one_line(details[:2000])
-    metrics.REFUSALS.labels(details.partition(":")[0]).inc()
+    field = details.partition(":")[0]
+    metrics.REFUSALS.labels(field if field in _FIELDS else "chunk").inc()
     log.warning("refused the caller at %s: %s", context.peer(), details)
     await context.abort(code, details)

@@ -59,6 +59,23 @@ def test_a_file_is_read_as_people_save_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "preset: CARTPOLE\nalgo:\nenv:\n  kwargs:\n  wrappers:\nstop:\n  steps: 1e+06",
+        "preset: cartpole\nalgo: {name: IMPALA, max_lag: '1'}\nstop: {steps: '1_000_000'}",
+        '{\n\t"preset": "cartpole",\n\t"stop": {"steps": 1.0E6}\n}',
+    ],
+)
+def test_other_spellings_and_empty_sections_give_the_same_run(text):
+    assert parse_config(text.encode("utf-16"), "f") == changed("stop.steps=1000000")
+
+
+def test_quoted_numbers_and_jsons_escapes_are_read():
+    assert changed("algo.name=ppo", "algo.max_lag='0'") == changed("algo.name=ppo")
+    assert parse_config('{"env": {"id": "\\ud83d\\udcbb"}}', "f").env.id == "💻"
+
+
+@pytest.mark.parametrize(
     ("assignment", "message"),
     [
         ("algo.gama=0.9", "unknown config key 'algo.gama'; did you mean 'algo.gamma'?"),
@@ -98,7 +115,9 @@ def test_a_bad_override_gets_one_line_that_names_it(assignment, message):
     ("text", "message"),
     [
         ("seed: 1\nseed: 2", "f.yaml, line 2: found duplicate key"),
-        ("env:\n\tid: X", "f.yaml, line 2"),
+        ('{"seed": 1,\n"seed": 2}', "f.yaml, line 2: found duplicate key"),
+        ("env:\n\tid: X", "f.yaml, line 2: found a tab"),
+        (f"{{env: {{id: X}}, actors: {{envs_per_actor: {10**400}}}}}", "should be less than"),
         ("preset: pong", "unknown preset 'pong'; did you mean 'pong-cpu'"),
         ("- 1", "should hold keys and values"),
         ("seed: 1", "env.id is required"),

@@ -1,10 +1,13 @@
+import hashlib
 import json
 import os
+import time
 
 import numpy as np
 import pytest
 
 from pronk.errors import InputError, RunError
+from pronk.runs.checkpoint import sealed
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import Pipeline, checkpoint_of, make_config
 
@@ -85,4 +88,55 @@ def test_a_newer_format_is_refused_by_name(tmp_path, checkpoints, save):
     path = tmp_path / "checkpoints" / save()[1] / "manifest.json"
     path.write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="format_version 2"):
+        checkpoints.load()
+
+
+def test_the_first_of_each_hour_is_kept(checkpoints, save, monkeypatch):
+    names = []
+    for minute in (10, 50, 70, 80, 200, 210, 220):
+        monkeypatch.setattr(time, "time", lambda minute=minute: minute * 60.0)
+        names.append(save()[1])
+        checkpoints.prune(keep=1, period_seconds=3600)
+    assert checkpoints.names() == [names[i] for i in (0, 2, 4, 6)]
+
+
+def test_one_changed_digit_of_a_manifest_is_damage(tmp_path, checkpoints, save):
+    path = tmp_path / "checkpoints" / save(batches=123456)[1] / "manifest.json"
+    path.write_text(path.read_text().replace("123456", "123457"))
+    with pytest.raises(InputError, match="is not as it was written"):
+        checkpoints.load()
+
+
+def resealed(folder, change):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    del manifest["checksum"]
+    change(manifest)
+    (folder / "manifest.json").write_bytes(sealed(manifest))
+
+
+def test_a_pickle_is_never_run_even_with_the_right_checksum(tmp_path, checkpoints, save):
+    folder, blob = (
+        tmp_path / "checkpoints" / save()[1],
+        f"cos\nmkdir\n(V{tmp_path}/ran\ntR.".encode(),
+    )
+    (folder / "network.safetensors").write_bytes(blob)
+    resealed(folder, lambda m: m["sha256"].update(network=hashlib.sha256(blob).hexdigest()))
+    with pytest.raises(InputError, match=r"network\.safetensors can't be read"):
+        checkpoints.load()
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: m["spaces"]["action"]["discrete"].update(dtype=np.inf), "spaces can't be read"),
+        (
+            lambda m: m["config"]["algo"].update(name="absent:Mine"),
+            "config .* can't import 'absent'",
+        ),
+    ],
+)
+def test_a_manifest_that_makes_no_sense_is_explained(tmp_path, checkpoints, save, change, message):
+    resealed(tmp_path / "checkpoints" / save()[1], change)
+    with pytest.raises(InputError, match=message):
         checkpoints.load()

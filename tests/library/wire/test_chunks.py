@@ -3,12 +3,14 @@ from functools import partial
 import numpy as np
 import pytest
 import zstandard
+from gymnasium.spaces import Box, Discrete
 
 from pronk.columns import map_columns
+from pronk.errors import InputError
 from pronk.v1 import tensor_pb2
-from pronk.wire.chunks import encode_chunk
+from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk.wire.tensors import MalformedError
-from tests.support.pipeline import Pipeline, make_config
+from tests.support.pipeline import Pipeline, make_config, pipeline_on
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "ALE/Pong-v5", "Taxi-v4"])
@@ -71,3 +73,27 @@ def test_a_missing_part_or_a_choice_that_is_not_in_its_space_is_refused():
     chunk.ClearField("state")
     with pytest.raises(MalformedError, match=r"state: expected the parts \['hidden'\], got \[\]"):
         pipeline.decode(chunk)
+
+
+def test_a_frame_that_expands_past_the_size_that_it_declares_is_refused():
+    pipeline = Pipeline(make_config())
+    chunk, frame = pipeline.next_message(), bytearray(zstandard.compress(bytes(250)))
+    frame[5] = 128  # The header's one byte of size.
+    chunk.rewards.zstd = bytes(frame)
+    assert zstandard.frame_content_size(chunk.rewards.zstd) == 8 * 4 * 4
+    with pytest.raises(MalformedError, match=r"^rewards: "):
+        pipeline.decode(chunk)
+
+
+def test_a_float64_that_would_be_infinite_to_the_network_is_refused():
+    pipeline, _ = pipeline_on(Box(-1, 1, (1,), np.float64), Discrete(2))
+    chunk = pipeline.next_message()
+    chunk.observations["observation"].raw = np.full((7, 3), 1e100).tobytes()
+    with pytest.raises(MalformedError, match="too large for float32"):
+        pipeline.decode(chunk)
+
+
+def test_chunks_that_no_message_could_hold_are_refused_at_the_start():
+    pipeline = Pipeline(make_config())
+    with pytest.raises(InputError, match=r"1\.3 GiB.* lower actors\.envs_per_actor"):
+        ChunkDecoder(make_config(steps=10_000, envs=4000), pipeline.spaces, pipeline.network)

@@ -11,14 +11,12 @@ from pronk.v1 import chunk_pb2, ranks_pb2
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
-from pronk_learner.arrivals import Arrival
+from pronk_learner.arrivals import Arrival, Requests, readable
 
 if TYPE_CHECKING:
     from pronk.v1.learner_service_pb2_grpc import LearnerServiceAsyncStub
 
 SERVICE = "pronk.v1.LearnerService"
-
-Requests = AsyncIterator[pb.StreamChunksRequest]
 
 
 class Relay:
@@ -65,7 +63,7 @@ class Relay:
             call.cancel()
 
     async def _passed_on(self, requests: Requests) -> Requests:
-        async for request in requests:
+        async for request in readable(requests):
             if request.HasField("join"):
                 request.join.relay = self.address
             elif request.HasField("chunk"):
@@ -73,7 +71,7 @@ class Relay:
                     request = pb.StreamChunksRequest(held=self._hold(request.chunk))
                 except MalformedError as error:
                     request = pb.StreamChunksRequest(refusal=str(error))
-            elif not request.HasField("decline"):
+            elif request.HasField("held"):
                 request = pb.StreamChunksRequest()
             yield request
 

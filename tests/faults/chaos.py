@@ -1,0 +1,202 @@
+"""Seeded faults, one after another, during one run of CartPole that learns slowly.
+
+python -m tests.faults.chaos --faults 100 --seed 1
+"""
+
+import argparse
+import random
+import re
+import signal
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import closing
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from pronk.config.loading import load_config
+from pronk.runs.directory import RunDirectory
+from tests.faults.proxy import Proxy
+from tests.support.processes import Processes, wait_for
+
+ACTORS = ("actor 1", "actor 2")
+CUTS = {
+    "cut": {"client", "server"},
+    "silent cut": set(),
+    "half-open at the client": {"server"},
+    "half-open at the server": {"client"},
+}
+FAULTS = [
+    *((x, s) for x in ("SIGKILL", "SIGTERM", "SIGSTOP") for s in ("actor", "weights", "learner")),
+    *((cut, link) for cut in CUTS for link in ("weights", "learner")),
+]
+
+
+class Outcome(NamedTuple):
+    fault: str
+    target: str
+    seconds_to_flow: float
+    seconds_to_exit: float | None
+
+
+class Chaos:
+    """Actors reach both servers through proxies, and so does the learner the store."""
+
+    def __init__(self, folder, seed, lr):
+        self.random, self.processes = random.Random(seed), Processes(folder)
+        self.config = load_config(
+            "cartpole",
+            {
+                "seed": seed,
+                "algo": {"lr": lr, "max_lag": 2},
+                "stop": {"return_mean": None, "steps": None},
+                "checkpoint.every_seconds": 1,
+                "metrics.every_seconds": 0.2,
+            },
+        )
+        self.fronts = {name: self.processes.ports.take() for name in ("learner", "weights")}
+        self.proxies = {
+            name: Proxy(front, getattr(self.processes, f"{name}_address"))
+            for name, front in self.fronts.items()
+        }
+        self.running, self.lives = {}, []
+        for name in self.random.sample(["learner", "weights", *ACTORS], 4):
+            self.start(name)
+
+    def start(self, name, *flags):
+        if name == "learner":
+            flags = f"--weights={self.fronts['weights']}", "--log-level=debug", *flags
+            self.lives.append(process := self.processes.learner(self.config, *flags))
+        elif name == "weights":
+            process = self.processes.weights()
+        else:
+            process = self.processes.actor(f"--learner={self.fronts['learner']}")
+        self.running[name] = process
+
+    def inflict(self, fault, target, seconds):
+        """Lets it last for `seconds`, and then waits until training flows."""
+        name, seconds_to_exit = self.random.choice(ACTORS) if target == "actor" else target, None
+        process = self.running[name]
+        if fault in CUTS:
+            self.proxies[name].cut(CUTS[fault])
+            time.sleep(seconds)
+            self.proxies[name].heal()
+        elif fault == "SIGSTOP":
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            process.send_signal(signal.SIGCONT)
+        else:
+            seconds_to_exit = self.end(name, signal.Signals[fault])
+            time.sleep(seconds)
+            self.start(name)
+        return Outcome(fault, target, self.wait_for_flow(), seconds_to_exit)
+
+    def end(self, name, number):
+        process, start = self.running[name], time.monotonic()
+        process.send_signal(number)
+        assert process.wait(90) == (-number if number == signal.SIGKILL else 128 + number)
+        seconds = time.monotonic() - start
+        if name == "learner" and number == signal.SIGTERM:
+            directory = RunDirectory(self.processes.run_dir)
+            made = directory.read_lines("metrics")[-1]["updates"]
+            assert directory.checkpoints.load().progress.updates == made
+        return seconds
+
+    def wait_for_flow(self):
+        """Until more batches are trained than any queue holds, and every actor has made chunks."""
+        start = time.monotonic()
+
+        def steps(name):
+            assert all(process.poll() is None for process in self.running.values())
+            try:
+                return self.running[name].scrape()["pronk_actor_steps_total"]
+            except OSError:
+                return 0
+
+        wanted = {name: steps(name) + 2 * self.config.algo.batch_steps for name in ACTORS}
+        self.processes.wait_for_batches(self.config.algo.max_lag + 3)
+        wait_for(lambda: all(steps(name) >= wanted[name] for name in ACTORS))
+        return time.monotonic() - start
+
+    def finish(self, goal):
+        """Gives the run its goal, and returns its result."""
+        self.end("learner", signal.SIGTERM)
+        steps = RunDirectory(self.processes.run_dir).checkpoints.load().progress.env_steps
+        stop = f"--set=stop.return_mean={goal}", f"--set=stop.steps={steps + 5_000_000}"
+        self.start("learner", *stop)
+        assert self.running["learner"].wait(900) == 0
+        return RunDirectory(self.processes.run_dir).result()
+
+    def audit(self):
+        """Checks each life's books against its log of chunks, and returns how many there were."""
+        lines, total = RunDirectory(self.processes.run_dir).read_lines("metrics"), 0
+        most_queued = (self.config.algo.max_lag + 1) * self.config.algo.batch_steps
+        for number, life in enumerate(self.lives, 1):
+            log, sequences = life.output(), defaultdict(list)
+            chunks = re.findall(r"chunk (\d+) of actor (\d+) has (\d+) steps", log)
+            for sequence, actor, _ in chunks:
+                sequences[actor].append(int(sequence))
+            assert all(x == list(range(1, len(x) + 1)) for x in sequences.values()), number
+            start = re.search(r"resuming from checkpoint \S+ at (\d+) steps", log)
+            sums = set(
+                accumulate((int(x[2]) for x in chunks), initial=int(start[1]) if start else 0)
+            )
+            for line in (line for line in lines if line["incarnation"] == number):
+                fates = ("trained", "queued", "dropped_stale", "dropped_restart")
+                assert line["env_steps"] == sum(line[f"{fate}_steps"] for fate in fates), line
+                assert line["env_steps"] in sums, line
+                assert line["queued_steps"] <= most_queued, line
+            total += len(chunks)
+        kept = [line["trained_steps"] for line in lines if not line.get("abandoned")]
+        assert kept == sorted(kept)
+        return total
+
+    def close(self):
+        self.processes.close()
+        for proxy in self.proxies.values():
+            proxy.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+
+    folder, outcomes = Path(tempfile.mkdtemp(prefix="chaos-")), []
+    print(f"The logs are in {folder}")
+    with closing(Chaos(folder, args.seed, lr=3e-4)) as chaos:
+        chaos.processes.shows_logs = False
+        chaos.wait_for_flow()
+        plan = (FAULTS * args.faults)[: args.faults]
+        for number, fault in enumerate(chaos.random.sample(plan, len(plan)), 1):
+            # One in ten outlasts the leases and the keep-alive's time-out.
+            seconds = 20 if chaos.random.random() < 0.1 else chaos.random.uniform(0, 2)
+            outcomes.append(outcome := chaos.inflict(*fault, seconds))
+            return_mean = chaos.processes.status().metrics.get("return_mean", 0)
+            print(
+                f"{number}: {outcome}, after {seconds:.1f} s; return {return_mean:.0f}", flush=True
+            )
+        result = chaos.finish(goal=450)
+        print(f"The books balance in {len(chaos.lives)} lives, over {chaos.audit():,} chunks")
+    print(f"It reached stop.{result['stopped_by']}: {result['return_mean']:.0f}")
+
+    print(
+        "| fault | count | seconds until it flows: median | most | limit |\n|---|---|---|---|---|"
+    )
+    is_good = result["stopped_by"] == "return_mean"
+    for fault in dict.fromkeys(fault for fault, _ in FAULTS):
+        times = [x.seconds_to_flow for x in outcomes if x.fault == fault] or [0]
+        limit = 30 if len(CUTS.get(fault, "both")) < 2 else 10
+        is_good &= max(times) <= limit
+        median = statistics.median(times)
+        print(f"| {fault} | {len(times)} | {median:.1f} | {max(times):.1f} | {limit} |")
+    longest = max((x.seconds_to_exit for x in outcomes if x.fault == "SIGTERM"), default=0)
+    print(f"The longest exit after SIGTERM took {longest:.1f} s")
+    raise SystemExit(not is_good or longest > 20)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Short, seeded versions of the commands beside this file. None of them is timed."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.faults.chaos import FAULTS, Chaos
+from tests.faults.fuzz import fuzz
+from tests.faults.saving import kill_while_saving
+from tests.faults.soak import soak
+
+FEW = [("cut", "learner"), ("SIGKILL", "learner"), ("SIGTERM", "weights"), ("SIGSTOP", "actor")]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("faults", [FEW, pytest.param(FAULTS, marks=pytest.mark.slow)], ids=len)
+def test_a_run_goes_on_through_faults_and_its_books_balance(tmp_path, faults):
+    with closing(Chaos(tmp_path, seed=1, lr=1e-2)) as chaos:
+        chaos.wait_for_flow()
+        for fault in faults:
+            chaos.inflict(*fault, seconds=0.2)
+        assert chaos.finish(goal=100)["stopped_by"] == "return_mean"
+        assert chaos.audit() > 20
+
+
+def test_a_kill_in_the_middle_of_a_save_leaves_a_checkpoint_that_loads(processes):
+    assert kill_while_saving(processes, cuts=1, seed=1) >= 1
+
+
+@pytest.mark.slow
+def test_actors_that_come_and_go_leave_no_metric_or_descriptor_behind(processes):
+    samples = soak(processes, lambda samples: len(samples["actor", "threads"]) == 8, pause=0)
+    for service in ("learner", "weights"):
+        assert (
+            min(samples[service, "file descriptors"][-2:])
+            <= max(samples[service, "file descriptors"][:3]) + 1
+        )
+    assert samples["learner", "metric series"][-1] <= max(samples["learner", "metric series"][:5])
+
+
+def test_spoiled_input_is_refused_or_harmless():
+    ends, findings = fuzz(range(800))
+    assert findings == []
+    assert len(ends) == 6  # Each of the three readers has accepted some, and refused some.
