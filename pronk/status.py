@@ -44,7 +44,7 @@ def format_status(report: dict[str, Any]) -> str:
     ]
     if failure := report["actor_failure"]:
         lines += [f"The last actor to fail, on {failure['host']}: {failure['cause']}"]
-        lines += failure["traceback"].splitlines()
+        lines += [f"    {line}" for line in failure["traceback"].splitlines()]
     return "\n".join(lines)
 
 

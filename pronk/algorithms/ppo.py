@@ -83,4 +83,4 @@ class Ppo(Algorithm[PpoConfig]):
         )
         targets, advantages = gae(self.config, batch, values, next_values)
         extras = {"values": values, "targets": targets, "advantages": advantages}
-        return batch._replace(extras={**extras, "parameters": parameters})
+        return batch._replace(extras={**batch.extras, **extras, "parameters": parameters})

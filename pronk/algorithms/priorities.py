@@ -49,4 +49,5 @@ class Priorities:
         return Draw(unrolls, rows, ((drawn / drawn.min()) ** -importance).astype(np.float32))
 
     def _of(self, errors: Array | float) -> Array:
-        return np.asarray((np.abs(errors) + _LEAST_ERROR) ** self._exponent)
+        """In float64, where a last bit that differs between ranks' CPUs changes no draw."""
+        return np.asarray((np.abs(errors, dtype=np.float64) + _LEAST_ERROR) ** self._exponent)

@@ -1,6 +1,7 @@
 """Reads a config from a preset or a file, with overrides on top."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,8 @@ def parse_config(
     preset = document.pop("preset", None)
     preset = preset.lower() if isinstance(preset, str) else preset
     changes: list[dict[str, Any]] = [{}, {}]
+    if twice := [key for key, n in Counter(_leaf_keys(document)).items() if n > 1]:
+        raise InputError(f"{source}: found duplicate key {twice[0]!r}, once with dots in it")
     _merge(changes[0], document)
     _merge(changes[1], overrides or {})
     sections = [change.get("algo") for change in changes]
@@ -101,6 +104,14 @@ def _forget_other_algorithm(data: dict[str, Any], name: str) -> None:
     """Settings that suited one algorithm mislead another. The discount is the task's, and stays."""
     if isinstance(section := data.get("algo"), dict) and algorithm_name(section) != name:
         data["algo"] = {key: value for key, value in section.items() if key == "gamma"}
+
+
+def _leaf_keys(data: Mapping[Any, Any]) -> Iterator[str]:
+    for key, value in data.items():
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{inner}" for inner in _leaf_keys(value))
+        else:
+            yield str(key)
 
 
 def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = True) -> None:

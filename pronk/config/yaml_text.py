@@ -19,13 +19,15 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=str)
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        document = YAML(typ="safe", pure=True).load(text)
+        json.dumps(document, skipkeys=True, default=str)  # Refuses one that contains itself.
+        return document
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         problem = "found a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
         raise InputError(f"{source}, line {line}: {problem}") from None
-    except (YAMLError, ValueError) as error:
-        raise InputError(f"{source}: {str(error).splitlines()[0]}") from None
+    except (YAMLError, ValueError, LookupError, TypeError, AssertionError) as error:
+        raise InputError(f"{source}: {(str(error) or 'not YAML').splitlines()[0]}") from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply") from None
 

@@ -2,10 +2,12 @@
 
 import os
 import secrets
+import signal
 import subprocess
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 from pronk.config.loading import format_config
@@ -19,6 +21,7 @@ from pronk.service.address import LOOPBACK, Address
 from pronk.service.security import TOKEN_VARIABLE, Security, read_token
 
 _MOST_FRUITLESS_LIVES = 3
+_SHORT_LIFE_SECONDS = 60
 _ACTOR_NICENESS = 5
 
 
@@ -28,8 +31,18 @@ class _Replaceable:
 
     start: Callable[[], Service]
     service: Service
-    steps_at_start: float = 0
+    line_at_start: Mapping[str, float] = field(default_factory=dict)
+    started_at: float = field(default_factory=time.monotonic)
     fruitless_lives: int = 0
+
+    def was_fruitless(self, line: Mapping[str, float]) -> bool:
+        """No step came in this life, or it failed soon and before any episode had ended."""
+        no_steps, no_episodes = (
+            line.get(key, 0) <= self.line_at_start.get(key, 0) for key in ("env_steps", "episodes")
+        )
+        is_short = time.monotonic() - self.started_at < _SHORT_LIFE_SECONDS
+        was_killed = self.service.process.returncode in (-signal.SIGKILL, 128 + signal.SIGTERM)
+        return no_steps or (no_episodes and is_short and not was_killed)
 
 
 class LocalServices:
@@ -71,7 +84,7 @@ class LocalServices:
     def learner(self) -> Service:
         return self._places[0].service
 
-    def replace_the_dead(self, env_steps: float) -> None:
+    def replace_the_dead(self, line: Mapping[str, float]) -> None:
         """Raises if one has bad input, or keeps dying while the run makes no headway.
 
         A learner is replaced only if it was killed. Otherwise it has said why the run can't go on.
@@ -83,12 +96,12 @@ class LocalServices:
             name, cause = place.service.name, place.service.cause_of_death()
             if status == InputError.exit_status or (status > 0 and place.service is self.learner):
                 raise place.service.error()
-            fruitless = env_steps <= place.steps_at_start
-            place.fruitless_lives = place.fruitless_lives + 1 if fruitless else 0
+            place.fruitless_lives = place.fruitless_lives + 1 if place.was_fruitless(line) else 0
             if place.fruitless_lives >= _MOST_FRUITLESS_LIVES:
                 raise RunError(f"{name} failed {_MOST_FRUITLESS_LIVES} times in a row: {cause}")
             self._warn(f"replacing {name}: {cause}")
-            place.service, place.steps_at_start = place.start(), env_steps
+            place.service, place.line_at_start = place.start(), dict(line)
+            place.started_at = time.monotonic()
 
     def close(self) -> None:
         try:

@@ -91,7 +91,7 @@ def _watch(run: LocalServices, display: Display) -> None:
             with suppress(grpc.RpcError):  # It may be starting or stopping.
                 line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
             display.show(line)
-            run.replace_the_dead(line.get("env_steps", 0))
+            run.replace_the_dead(line)
             with suppress(subprocess.TimeoutExpired):
                 run.learner.process.wait(_WATCH_SECONDS)
 

@@ -79,11 +79,12 @@ def sealed(document: Mapping[str, Any]) -> bytes:
 def read_manifest(text: bytes) -> Manifest:
     try:
         document = json.loads(text)
-        version = document["format_version"]
-        if version <= FORMAT_VERSION:
-            if document.pop("checksum") == _checksum(document):
-                return Manifest.model_validate(document)
+        version, checksum = document["format_version"], document.pop("checksum", None)
+        # A later format may have no checksum. One that fails may have had its version changed.
+        if checksum != _checksum(document) and (checksum or version <= FORMAT_VERSION):
             raise ValueError
+        if version <= FORMAT_VERSION:
+            return Manifest.model_validate(document)
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedError(f"is damaged: {MANIFEST} is not as it was written") from None
     raise InputError(

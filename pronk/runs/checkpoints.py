@@ -21,6 +21,7 @@ from pronk.runs.storage import Storage
 log = logging.getLogger(__name__)
 
 _FOLDER = "checkpoints"
+_HAS_SAVED = "incarnations/has-saved"
 _SET_ASIDE = "damaged.txt"
 
 
@@ -61,7 +62,14 @@ class Checkpoints:
             with suppress(PronkError):
                 self._delete(name)
             raise
+        if self._storage.read(_HAS_SAVED) is None:
+            self._storage.write(_HAS_SAVED, b"")
         return name
+
+    def has_had_any(self) -> bool:
+        """Only a life's first save can have been cut short with no whole one before it."""
+        has_later = any(not name.endswith("-00000001") for name in self.folders())
+        return has_later or self._storage.read(_HAS_SAVED) is not None
 
     def load(self, which: str = "newest") -> Checkpoint:
         """Takes `newest`, `best` or a name. The first two pass over damaged checkpoints."""

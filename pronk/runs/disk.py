@@ -7,7 +7,7 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pronk.errors import InputError, RunError
@@ -23,16 +23,14 @@ class DiskStorage:
         return str(self._root)
 
     def names(self, folder: str = "") -> list[str]:
-        path = self._root / folder
-        return sorted(child.name for child in path.glob("[!.]*"))
+        with self._reading(folder):
+            return sorted(x.name for x in (self._root / folder).iterdir() if x.name[0] != ".")
+        return []
 
     def read(self, name: str) -> bytes | None:
-        try:
+        with self._reading(name):
             return (self._root / name).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise InputError(f"can't read {self._root / name}: {error.strerror}") from None
+        return None
 
     def write(self, name: str, data: bytes) -> None:
         path = self._root / name
@@ -111,6 +109,15 @@ class DiskStorage:
                     raise kind(f"another learner is training in {self}")
                 time.sleep(0.1)
             yield
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        """Only what isn't there is passed over: what can't be read must not look absent."""
+        try:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                yield
+        except OSError as error:
+            raise InputError(f"can't read {self._root / name}: {error.strerror}") from None
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:

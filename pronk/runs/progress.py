@@ -20,5 +20,7 @@ class Progress(BaseModel):
     recent_info: dict[str, list[FiniteFloat | None]] = Field(default_factory=dict)
     score: FiniteFloat | None = None
     """The mean return that decides stopping and the best checkpoint, if there is a fair one yet."""
-    resume_from: str = ""
-    """The `--resume-from` of the life that saved this, which has therefore been carried out."""
+    rewinds: list[str] = Field(default_factory=list)
+    """Each `--resume-from` that has been carried out."""
+    lineage: dict[int, tuple[int, int]] = Field(default_factory=dict)
+    """For each earlier life whose work this has, its last steps and updates that count."""

@@ -21,6 +21,6 @@ def test_they_train_cartpole_outlast_either_ones_deletion_and_can_be_rewound(clu
     wait_for(lambda: (run.directory.checkpoints.load("best").progress.score or 0) > 300)
     run.upgrade("learner.resumeFrom=best,config.stop.return_mean=450")
     assert run.wait_for_end() == "Complete"
-    assert run.directory.checkpoints.load().progress.resume_from == "best"
+    assert run.directory.checkpoints.load().progress.rewinds == ["best"]
     assert run.directory.result()["return_mean"] >= 450
     assert played(run.download()) > 250

@@ -6,7 +6,9 @@ import psutil
 import pytest
 
 import pronk
+from pronk.config.loading import load_config
 from pronk.runs.directory import RunDirectory
+from tests.support.certificates import Authority
 from tests.support.pipeline import make_config, toy
 from tests.support.processes import pronk as command
 from tests.support.processes import wait_for
@@ -118,3 +120,31 @@ def test_a_rank_that_fails_ends_the_run_with_its_cause(processes):
     assert [process.wait(90) for process in (leader, follower)] == [1, 1]
     assert "rank 1, at 127.0.0.1" in (last := leader.output().splitlines()[-1])
     assert "failed: MemoryError: out of room" in last
+
+
+@pytest.mark.slow
+def test_ranks_that_can_never_meet_end_the_run(processes, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "absent0")
+    processes.weights(), processes.actor()
+    learner = processes.learner(make_config(**TWO))
+    assert learner.wait(200) == 1
+    assert "5 times with no checkpoint" in learner.output().splitlines()[-1]
+    assert "absent0" in learner.output()
+
+
+@pytest.mark.slow
+def test_two_ranks_learn_from_an_actor_each_over_mutual_tls(processes):
+    flags = Authority(processes.folder / "tls", "localhost").flags
+    stop = {"return_mean": None, "steps": None}
+    config = load_config("cartpole", {"actors.envs_per_actor": 16, "stop": stop, **TWO})
+    processes.weights(*flags, "--mutual-tls")
+    store = f"--weights=localhost:{processes.weights_address.port}"
+    learner = processes.learner(
+        config, *flags, "--mutual-tls", "--tls-server-name=localhost", store
+    )
+    for _ in range(2):
+        processes.actor(*flags, f"--learner=localhost:{processes.learner_address.port}")
+    wait_for(lambda: "steps/s" in learner.output())
+    wait_for(lambda: min(by_rank(learner, "steps_total")) > 10_000)
+    directory = RunDirectory(processes.run_dir)
+    wait_for(lambda: (directory.read_lines("metrics")[-1]["return_mean"] or 0) > 200, seconds=200)

@@ -30,6 +30,7 @@ CUTS = {
 }
 FAULTS = [
     *((x, s) for x in ("SIGKILL", "SIGTERM", "SIGSTOP") for s in ("actor", "weights", "learner")),
+    *(("SIGKILL, twice", service) for service in ("actor", "learner")),
     *((cut, link) for cut in CUTS for link in ("weights", "learner")),
 ]
 
@@ -68,7 +69,10 @@ class Chaos:
     def start(self, name, *flags):
         if name == "learner":
             flags = f"--weights={self.fronts['weights']}", "--log-level=debug", *flags
-            self.lives.append(process := self.processes.learner(self.config, *flags))
+            checkpoints = RunDirectory(self.processes.run_dir).checkpoints
+            saved = checkpoints.load().progress.env_steps if checkpoints.names() else 0
+            process = self.processes.learner(self.config, *flags)
+            self.lives.append((process, saved))
         elif name == "weights":
             process = self.processes.weights()
         else:
@@ -88,9 +92,13 @@ class Chaos:
             time.sleep(seconds)
             process.send_signal(signal.SIGCONT)
         else:
-            seconds_to_exit = self.end(name, signal.Signals[fault])
+            seconds_to_exit = self.end(name, signal.Signals[fault[:7]])
             time.sleep(seconds)
             self.start(name)
+            if fault.endswith("twice"):  # Somewhere in its start, or soon after.
+                time.sleep(self.random.uniform(0, 4))
+                self.end(name, signal.SIGKILL)
+                self.start(name)
         return Outcome(fault, target, self.wait_for_flow(), seconds_to_exit)
 
     def end(self, name, number):
@@ -120,6 +128,10 @@ class Chaos:
         wait_for(lambda: all(steps(name) >= wanted[name] for name in ACTORS))
         return time.monotonic() - start
 
+    def best_return(self):
+        lines = RunDirectory(self.processes.run_dir).read_lines("metrics")
+        return max(line["return_mean"] or 0 for line in lines if not line.get("abandoned"))
+
     def finish(self, goal):
         """Gives the run its goal, and returns its result."""
         self.end("learner", signal.SIGTERM)
@@ -133,16 +145,16 @@ class Chaos:
         """Checks each life's books against its log of chunks, and returns how many there were."""
         lines, total = RunDirectory(self.processes.run_dir).read_lines("metrics"), 0
         most_queued = (self.config.algo.max_lag + 1) * self.config.algo.batch_steps
-        for number, life in enumerate(self.lives, 1):
+        for life, saved in self.lives:
             log, sequences = life.output(), defaultdict(list)
+            if not (claimed := re.search(r"this is incarnation (\d+)", log)):
+                continue
+            number = int(claimed[1])
             chunks = re.findall(r"chunk (\d+) of actor (\d+) has (\d+) steps", log)
             for sequence, actor, _ in chunks:
                 sequences[actor].append(int(sequence))
             assert all(x == list(range(1, len(x) + 1)) for x in sequences.values()), number
-            start = re.search(r"resuming from checkpoint \S+ at (\d+) steps", log)
-            sums = set(
-                accumulate((int(x[2]) for x in chunks), initial=int(start[1]) if start else 0)
-            )
+            sums = set(accumulate((int(steps) for *_, steps in chunks), initial=saved))
             for line in (line for line in lines if line["incarnation"] == number):
                 fates = ("trained", "queued", "dropped_stale", "dropped_restart")
                 assert line["env_steps"] == sum(line[f"{fate}_steps"] for fate in fates), line
@@ -179,6 +191,7 @@ def main():
             print(
                 f"{number}: {outcome}, after {seconds:.1f} s; return {return_mean:.0f}", flush=True
             )
+        print(f"At the last fault, the best return has been {chaos.best_return():.0f}")
         result = chaos.finish(goal=450)
         print(f"The books balance in {len(chaos.lives)} lives, over {chaos.audit():,} chunks")
     print(f"It reached stop.{result['stopped_by']}: {result['return_mean']:.0f}")

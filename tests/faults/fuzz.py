@@ -15,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from contextlib import contextmanager
 from itertools import count, takewhile
 from types import SimpleNamespace
 
@@ -51,7 +52,9 @@ NETWORK = SimpleNamespace(state_shapes={"hidden": (3,)}, extra_shapes={"value": 
 INTEGERS = [0, 1, -1, 2, 7, 255, 4096, 2**24, 2**31 - 1, 2**32 - 1, 2**63 - 1, -(2**63), 2**64 - 1]
 FLOATS = [0.0, -1.5, 3e38, 1e100, 1.7e308, -1.7e308, float("nan"), float("inf"), -float("inf")]
 TEXTS = ["", "action_mask", "a/b", "\x1b[2J\n", "é" * 999, "lstm", "dqn", "1e999", "absent:name"]
-BOMB = zstandard.compress(bytes(2**28))
+# A frame that declares 8 GiB and has it, in blocks that each repeat one byte 2^17 times.
+BOMB = b"\x28\xb5\x2f\xfd\xc0\x38" + (2**33).to_bytes(8, "little")
+BOMB += b"\x02\x00\x10\x00" * (2**16 - 1) + b"\x03\x00\x10\x00"
 
 
 def spoil_bytes(data, chance):
@@ -128,6 +131,18 @@ def spoiled(message, chance):
     return copy
 
 
+class RefusedError(Exception):
+    pass
+
+
+@contextmanager
+def refusing(*errors):
+    try:
+        yield
+    except errors:
+        raise RefusedError from None
+
+
 class Targets:
     def __init__(self):
         chunk = blank_chunk(SPACES, NETWORK, 4, 2)
@@ -142,14 +157,16 @@ class Targets:
         self.files[MANIFEST] = sealed(manifest)
 
     def chunk(self, chance):
-        chunk, episodes = self.decode(spoiled(self.message, chance))
+        with refusing(MalformedError, DecodeError):
+            chunk, episodes = self.decode(spoiled(self.message, chance))
         sizes = map_columns(lambda x: np.abs(x.astype(np.float64)).max() < 3.5e38, chunk)
         assert all(all(x.values()) if isinstance(x, dict) else x for x in sizes)
         assert ((chunk.actions["move"] >= 0) & (chunk.actions["move"] < [2, 3])).all()
         assert all(abs(x) < 3.5e38 for x in episodes.returns)
 
     def spaces(self, chance):
-        spaces = decode_spaces(spoiled(encode_spaces(SPACES), chance))
+        with refusing(MalformedError, DecodeError):
+            spaces = decode_spaces(spoiled(encode_spaces(SPACES), chance))
         assert encode_spaces(decode_spaces(message := encode_spaces(spaces))) == message
         assert 0 <= spaces.choices.sum() <= 2**26
         str(spaces.env), spaces.env.parts()
@@ -168,7 +185,8 @@ class Targets:
                 files[name] = spoil_bytes(files[name], chance)
                 manifest["sha256"][name.split(".")[0]] = hashlib.sha256(files[name]).hexdigest()
             files[MANIFEST] = sealed(manifest)
-        loaded = from_files(files.get, "name")
+        with refusing(InputError):
+            loaded = from_files(files.get, "name")
         assert all(np.isfinite(x).all() for x in loaded.network.values())
         from_files(to_files(loaded).get, "again")
 
@@ -182,7 +200,7 @@ def fuzz(seeds):
             with warnings.catch_warnings(action="ignore"):
                 getattr(targets, name)(random.Random(seed))
             ends[name, "accepted"] += 1
-        except (MalformedError, DecodeError, InputError):
+        except RefusedError:
             ends[name, "refused"] += 1
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]

@@ -21,10 +21,16 @@ def kill_while_saving(processes, cuts, seed):
     config = make_config(checkpoint=checkpoint, model={"layers": [512, 512]})
     processes.weights(), processes.actor()
     chance, kills, batches = random.Random(seed), 0, 0
+
+    def is_saving():
+        return not (max((processes.run_dir / "checkpoints").iterdir()) / "manifest.json").exists()
+
     while cuts:
         learner, kills = processes.learner(config), kills + 1
         wait_for(lambda learner=learner: "saved checkpoint" in learner.output())
         time.sleep(chance.uniform(0, 0.2))
+        wait_for(is_saving, pause=0.001)
+        time.sleep(chance.uniform(0, 0.01))
         learner.kill()
         learner.wait()
 
@@ -32,7 +38,7 @@ def kill_while_saving(processes, cuts, seed):
         loaded = [checkpoints.load(name).progress.batches for name in checkpoints.names()]
         assert loaded[-1] > batches
         batches = loaded[-1]
-        cuts -= checkpoints.folders() != checkpoints.names()
+        cuts -= checkpoints.folders()[-1] != checkpoints.names()[-1]
     return kills
 
 
@@ -44,7 +50,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, closing(Processes(Path(folder))) as processes:
         kills = kill_while_saving(processes, args.cuts, args.seed)
         processes.shows_logs = False
-    print(f"{args.cuts} of {kills} kills left a folder half written or deleted; all runs resumed")
+    print(f"{args.cuts} of {kills} kills left a folder half written; all runs resumed")
 
 
 if __name__ == "__main__":

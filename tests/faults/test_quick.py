@@ -9,7 +9,12 @@ from tests.faults.fuzz import fuzz
 from tests.faults.saving import kill_while_saving
 from tests.faults.soak import soak
 
-FEW = [("cut", "learner"), ("SIGKILL", "learner"), ("SIGTERM", "weights"), ("SIGSTOP", "actor")]
+FEW = [
+    ("half-open at the server", "learner"),
+    ("SIGKILL", "learner"),
+    ("SIGTERM", "weights"),
+    ("SIGSTOP", "actor"),
+]
 
 
 @pytest.mark.timeout(900)

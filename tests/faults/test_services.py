@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 
@@ -23,14 +24,53 @@ def test_a_signal_cuts_short_a_batch_that_would_take_hours_and_keeps_its_updates
 
 
 @pytest.mark.slow
-def test_a_simulator_that_segfaults_shows_where_and_ends_a_local_run(tmp_path):
-    arguments = toy("Broken"), "env.kwargs.how=segfault", "actors.count=1", "--run-dir", tmp_path
-    failed = pronk("train", *arguments)
-    assert failed.returncode == 1
-    assert "Segmentation fault" in failed.stderr
-    assert "tests/support/envs.py" in failed.stderr
-    assert failed.stderr.endswith("3 times in a row: the actor 1 was killed by signal 11\n")
-    assert RunDirectory(tmp_path).read_lines("episodes") == []
+@pytest.mark.parametrize(
+    ("how", "shown"),
+    [
+        ("segfault", "Segmentation fault"),
+        ("raises", "no second"),
+        ("nan", "observation: holds a NaN"),
+    ],
+)
+def test_a_reset_that_always_fails_ends_a_local_run_with_its_steps_saved(tmp_path, how, shown):
+    settings = f"env.kwargs.how={how}", "actors.count=1", "algo.batch_steps=256"
+    failed = pronk(
+        "train", toy("FailsLate"), *settings, "actors.envs_per_actor=16", "--run-dir", tmp_path
+    )
+    assert (failed.returncode, shown in failed.stderr) == (1, True)
+    assert "actor 1 failed 3 times in a row" in failed.stderr.splitlines()[-1]
+    progress = RunDirectory(tmp_path).checkpoints.load().progress
+    assert (progress.trained_steps, progress.episodes) == (3 * 256, 0)  # No false ending.
+
+
+@pytest.mark.slow
+def test_actors_that_crash_without_a_word_are_shown_and_end_the_run(processes):
+    settings = {"env": {"kwargs": {"how": "segfault"}}, "actors": {"patience_seconds": 0.1}}
+    learner, _ = processes.learner(make_config(toy("Broken"), **settings)), processes.weights()
+    assert processes.actor().wait(90) == -signal.SIGSEGV
+    assert wait_for(lambda: processes.status().actor_failure.host) == socket.gethostname()
+    processes.actor().wait(90), processes.actor()
+    assert learner.wait(90) == 1
+    assert "vanished before its first chunk" in learner.output().splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_like_actors_have_their_own_seeds_through_restarts_and_a_time_without_any(processes):
+    (folder := processes.folder / "seeds").mkdir()
+    config = make_config(toy("Seeded"), env={"kwargs": {"folder": str(folder)}}, algo={"lr": 0})
+
+    def played():
+        return {path.read_text() for path in folder.iterdir()} - {""}
+
+    learner, _, first = processes.learner(config), processes.weights(), processes.actor()
+    wait_for(lambda: len(played()) == 4)
+    first.kill()
+    wait_for(lambda: processes.status().advice.limited_by == "no_actors")
+    processes.actor(), processes.actor()
+    wait_for(lambda: len(played()) == 12)
+    learner.kill(), learner.wait()
+    processes.learner(config)
+    wait_for(lambda: len(played()) == 20)
 
 
 @pytest.mark.slow

@@ -113,3 +113,14 @@ def test_a_gpu_makes_the_cpus_updates(optimizer, core):
     names = [name for name, _ in cpu.network.named_parameters()]
     ours, theirs = ({n: p.network.state_dict()[n] for n in names} for p in (cpu, gpu))
     assert distance(ours, theirs) < 0.2 * distance(ours, start)
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=needs_gpu)])
+def test_a_checkpoint_resumes_on_another_device(tmp_path, device):
+    pipeline = Pipeline(make_config(algo={"name": "appo"}, model=NORMALIZED)).train(2)
+    saved = checkpoint_of(pipeline.trainer, pipeline.config)
+    resumed = Trainer(pipeline.config, pipeline.spaces, torch.device(device), saved)
+    state = resumed.weights() | resumed.training_state()
+    assert {tensor.device.type for tensor in state.values()} == {device}
+    if device == "cuda":
+        assert_close(resumed.weights(), pipeline.trainer.weights(), check_device=False)

@@ -43,6 +43,21 @@ def test_torch_follows_the_thread_limit():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
 
 
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")  # noqa: PTH110
+def test_neither_blas_nor_the_emulator_starts_more_threads_than_that():
+    code = """
+import os, pronk.cores as c
+c.limit_threads(1)
+import numpy as np
+np.ones((300, 300)) @ np.ones((300, 300))
+print(len(os.listdir("/proc/self/task")))
+from pronk.envs.making import EnvConfig, make_envs
+games = make_envs(EnvConfig(id="ALE/Pong-v5"), 4, threads=1)
+print(len(os.listdir("/proc/self/task")))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "2"]
+
+
 def test_a_containers_memory_limit_counts(tmp_path):
     (tmp_path / "proc/self").mkdir(parents=True)
     (tmp_path / "proc/self/cgroup").write_text("0::/pod/learner\n")

@@ -94,6 +94,43 @@ class Broken(Counter):
         return float("nan")
 
 
+class FailsLate(Counter):
+    """Its first episode ends after 20 steps, and the reset that follows goes wrong."""
+
+    def __init__(self, how):
+        super().__init__(20, "terminated")
+        self.how, self.resets = how, 0
+
+    def reset(self, *, seed=None, options=None):
+        observation, info = super().reset(seed=seed)
+        self.resets += 1
+        if self.resets > 1 and self.how == "segfault":
+            ctypes.string_at(0)
+        if self.resets > 1 and self.how == "raises":
+            raise RuntimeError("no second episode")
+        return observation * (np.nan if self.resets > 1 else 1), info
+
+
+class Seeded(Counter):
+    """Leaves a file with its seed's name, and fails if another has had that seed."""
+
+    def __init__(self, folder):
+        super().__init__(length=40)
+        self.folder, self.actions = Path(folder), ""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.file = self.folder / str(seed)
+            self.file.touch(exist_ok=False)
+        return super().reset(seed=seed)
+
+    def pay(self, action):
+        self.actions += str(action)
+        if len(self.actions) == 40:
+            self.file.write_text(self.actions)
+        return 0.0
+
+
 class StartsSimulator(Counter):
     """Starts a process that it never ends, then hangs where no Python signal handler can run."""
 

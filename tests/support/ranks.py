@@ -25,11 +25,13 @@ from tests.support.pipeline import CPU, pipeline_on
 from tests.support.processes import wait_for
 
 OBSERVATION = Dict(a=Box(-1, 1, (3,)), b=Discrete(3, start=5))
+MASKED = Dict(a=Box(-1, 1, (3,)), action_mask=Box(1, 1, (5,), np.int8))
 MIXED = Dict(a=Box(-1, 1, (2,)), b=MultiDiscrete([2, 3]))
 REPLAY = {"replay_start_steps": 1, "replay_steps": 600, "replay_ratio": 1, "minibatch_steps": 8}
 CASES = {
     "impala": ({"name": "impala", "optimizer": "muon", "minibatch_steps": 12}, "none"),
     "impala-lstm": ({"name": "impala", "minibatch_steps": 18}, "lstm"),
+    "impala-gtrxl": ({"name": "impala", "minibatch_steps": 18}, "gtrxl"),
     "a3c": ({"name": "a3c", "optimizer": "rmsprop"}, "none"),
     "appo": ({"name": "appo", "kl_weight": 1, "target_every_updates": 2}, "none"),
     "ppo": ({"name": "ppo", "minibatch_steps": 12, "epochs": 2, "kl_weight": 1}, "none"),
@@ -44,11 +46,14 @@ def started(case, rank):
     algo, core = CASES[case]
     model = {"normalize_observations": True, "normalize_values": True, "layers": [8]}
     pipeline, _ = pipeline_on(
-        OBSERVATION,
+        MASKED if core == "gtrxl" else OBSERVATION,
         Discrete(3) if case == "dqn" else MIXED,
         algo={**algo, "batch_steps": 36, "lr": 1e-4},
         model={**model, "core": core, "core_size": 8},
-        connectors={"batch": ["scale_rewards"]},
+        connectors={
+            "batch": ["scale_rewards"],
+            "observations": ["frame_stack"] * (core == "gtrxl"),
+        },
         learner={"ranks": 1 if rank is None else 2},
     )
     config = pipeline.config.model_copy(update={"seed": rank or 0})

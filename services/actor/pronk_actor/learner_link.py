@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,6 +32,8 @@ from pronk_actor import metrics
 
 log = logging.getLogger(__name__)
 
+_SECONDS_TO_SHUN = 60
+
 
 class ForgottenError(Exception):
     """The learner doesn't know this actor's identity."""
@@ -56,12 +59,15 @@ class LearnerLink:
         self._security, self._name = security, address.host
         self._leader = self._rank = self._connect("the learner", address)
         self._stub = self._leader.stub
+        self._untried, self._shunned_until = "", dict[str, float]()
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
         self._last_sent = pb.StreamChunksRequest()
 
     def register(self, slot: int | None) -> Registration:
         """Waits for the learner for as long as it takes."""
-        request = pb.RegisterRequest(protocol_version=PROTOCOL_VERSION, slot=slot)
+        request = pb.RegisterRequest(
+            protocol_version=PROTOCOL_VERSION, slot=slot, host=socket.gethostname()
+        )
         while True:
             try:
                 self._registering = self._stub.Register(request)  # Open for as long as it is kept.
@@ -70,7 +76,7 @@ class LearnerLink:
                 self._leader.outage.wait_out(error)
                 continue
             self._move(response.rank_address)
-            identity = response.identity
+            identity = self._identity = response.identity
             log.info("registered as actor %d.%d", identity.incarnation, identity.number)
             config = parse_config(response.config_json, "the learner's config")
             weights = Address.parse(response.weights_address)
@@ -86,6 +92,7 @@ class LearnerLink:
             try:
                 while (response := _next_response(responses)).HasField("grant"):
                     self._rank.outage.end()
+                    self._untried = ""
                     if response.grant.acknowledged < self._last_sent.chunk.sequence:
                         self._requests.put(self._last_sent)
                     else:
@@ -100,6 +107,9 @@ class LearnerLink:
                     raise ForgottenError from None
                 metrics.RECONNECTS.inc(self._rank.outage.is_over)
                 self._rank.outage.wait_out(error)
+                if self._untried:
+                    log.warning("can't reach the rank at %s, so using rank 0", self._untried)
+                    self._shunned_until[self._untried] = time.monotonic() + _SECONDS_TO_SHUN
                 self._move("")
             finally:
                 self._requests.put(None)
@@ -126,7 +136,9 @@ class LearnerLink:
             is_bad_input=isinstance(error, InputError),
         )
         with suppress(grpc.RpcError):
-            self._stub.ReportFailure(pb.ReportFailureRequest(failure=failure), timeout=2)
+            self._stub.ReportFailure(
+                pb.ReportFailureRequest(failure=failure, identity=self._identity), timeout=2
+            )
 
     def close(self) -> None:
         self._requests.put(None)
@@ -136,8 +148,9 @@ class LearnerLink:
     def _move(self, rank_address: str) -> None:
         if self._rank is not self._leader:
             self._rank.channel.close()
-        self._rank = self._leader
-        if rank_address:
+        self._rank, self._untried = self._leader, ""
+        if rank_address and time.monotonic() > self._shunned_until.get(rank_address, 0):
+            self._untried = rank_address
             self._rank = self._connect("the learner's rank", Address.parse(rank_address))
 
     def _connect(self, service: str, address: Address) -> _Connection:

@@ -3,6 +3,7 @@
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from pronk.config.run import Config
 from pronk.errors import OutageError
@@ -15,6 +16,8 @@ from pronk_learner.tracker import Tracker
 from pronk_learner.trainer import Trainer
 
 log = logging.getLogger(__name__)
+
+_SECONDS_FOR_THE_LAST = 10
 
 
 class Checkpointer:
@@ -47,7 +50,7 @@ class Checkpointer:
         if due and not self._writing and self._tracker.batches > self._saved_batches:
             self.save()
 
-    def save(self) -> None:
+    def save(self, *, is_last: bool = False) -> None:
         self._settle()
         progress, spaces = self._tracker.progress(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
@@ -63,7 +66,15 @@ class Checkpointer:
             metrics.LAST_CHECKPOINT.set_to_current_time()
             log.info("saved checkpoint %s", name)
 
-        self._writing = self._writer.submit(write)
+        def write_through_outages() -> None:
+            deadline = time.monotonic() + _SECONDS_FOR_THE_LAST
+            while time.monotonic() < deadline:
+                with suppress(OutageError):
+                    return write()
+                time.sleep(1)
+            return write()
+
+        self._writing = self._writer.submit(write_through_outages if is_last else write)
 
     def close(self) -> None:
         """Waits until the last one is written, and raises if it can't be."""

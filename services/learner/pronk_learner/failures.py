@@ -10,6 +10,10 @@ from pronk_learner import metrics
 
 log = logging.getLogger(__name__)
 
+VANISHED = (
+    "it vanished before its first chunk: a crash, a hang in native code, or too little memory"
+)
+
 _LEAST_FAILURES = 3
 _MOST_CHARACTERS = 8000
 
@@ -26,12 +30,14 @@ class Failures:
 
     def add(self, failure: Failure, env_steps: int) -> PronkError | None:
         """Returns the error to end the run with, if `env_steps` has stood still for too long."""
-        self.latest = failure = Failure(
+        failure = Failure(
             host=one_line(failure.host[:255]),
             cause=one_line(failure.cause[:_MOST_CHARACTERS]),
             traceback=escaped(failure.traceback[-_MOST_CHARACTERS:]),
             is_bad_input=failure.is_bad_input,
         )
+        if failure.cause != VANISHED or not self.latest or self.latest.cause == VANISHED:
+            self.latest = failure
         metrics.ACTOR_FAILURES.inc()
         log.info("an actor on %s failed: %s", failure.host, failure.cause)
         if env_steps != self._steps:

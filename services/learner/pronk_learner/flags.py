@@ -34,8 +34,8 @@ ResumeFrom = Annotated[
     _flag(
         envvar="PRONK_RESUME_FROM",
         metavar="CHECKPOINT",
-        help="Rewinds the run to best, or to a checkpoint by name. A restart with the same text "
-        "doesn't rewind again; to do that, add #2 or any other tag.",
+        help="Rewinds the run to best, or to a checkpoint by name. The same text never "
+        "rewinds twice; to do that, add #2 or any other tag.",
     ),
 ]
 Weights = Annotated[

@@ -133,7 +133,7 @@ class Frontend:
 
     def _actor_failed(self, failure: Failure) -> None:
         if error := self._failures.add(failure, self._tracker.env_steps):
-            self._supervisor.fail(error)
+            self._supervisor.wind_down(error)
 
     def _status(self) -> GetStatusResponse:
         return GetStatusResponse(

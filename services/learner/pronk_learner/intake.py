@@ -65,6 +65,7 @@ class Intake:
 
     def open(self, member: Member, rank: int) -> Stream:
         stream = Stream(member, Account(rank))
+        member.is_excused = True
         self._team.count_actors(rank, +1)
         self._streams[stream.account] = stream
         if self._finish:
@@ -152,6 +153,7 @@ class Intake:
         for account, batches in self._pool.grants(time.monotonic()):
             stream = self._streams[account]
             stream.grants += 1
+            stream.member.is_excused = False
             grant = pb.Grant(
                 oldest=self._version(batches), acknowledged=stream.member.last_sequence
             )

@@ -54,10 +54,9 @@ def run_learner(
         life = stack.enter_context(directory.claim(config, start.wait_seconds, start.resume_from))
         on_stop_signal(supervisor.interrupt)
         resumed = life.resumed
+        log.info("this is incarnation %d", life.number)
         if resumed:
-            log.info(
-                "resuming from checkpoint %s at %d steps", resumed.name, resumed.progress.env_steps
-            )
+            log.info("resuming from checkpoint %s", resumed.name)
         tracker = Tracker(config, resumed.progress if resumed else Progress())
         reporter = Reporter(config, directory, life.number, tracker)
         frontend = Frontend(config, life, tracker, reporter, listener, stores, supervisor)

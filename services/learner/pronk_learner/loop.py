@@ -29,11 +29,10 @@ def learn(
             fed = feeder.next_batch()
         if fed is not None:
             with timed(metrics.UPDATING):
-                outcome = trainer.train(
-                    fed.batch, tracker.batches, tracker.trained_steps, supervisor.is_overdue
-                )
-                tracker.trained(fed.assignment.lags, outcome)
+                batch, (batches, trained_steps, _, _, lags) = fed
+                outcome = trainer.train(batch, batches, trained_steps, supervisor.is_overdue)
+                tracker.trained(lags, outcome)
                 publish(tracker.batches, trainer.weights())
         checkpointer.save_if_due()
     tracker.close()
-    checkpointer.save()
+    checkpointer.save(is_last=True)

@@ -62,10 +62,13 @@ def learner(
     place = Place(host, local_rank or 0)
 
     if local_rank is None and not is_alone:
-        from pronk_learner.team.launcher import launch_ranks
+        from pronk_learner.team.launcher import Launch
 
         leader = Address.parse(join) if join else listener.address._replace(host=host)
-        _end(launch_ranks(config, leader, listener.address.host, local_ranks, threads))
+        if listener.address.is_loopback() and leader.resolve() and not leader.is_loopback():
+            raise InputError(f"no other machine can reach {listener.address}; give --listen")
+        launch = Launch(leader, listener.address.host, local_ranks, threads)
+        _end(launch.lead(config, run_dir) if config else launch.follow())
 
     limit_threads(threads)
     reuse_freed_memory()

@@ -1,6 +1,8 @@
 """The learner's Prometheus metrics. Counters count from this process's start."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from prometheus_client import Counter, Gauge
 
@@ -66,9 +68,18 @@ def show(line: Mapping[str, float | None], advice: Advice | None) -> None:
             _INFO.labels(name.removeprefix(INFO)).set(value)
             continue
         if name not in _GAUGES:
-            _GAUGES[name] = Gauge(f"pronk_learner_{name}", f"`{name}` in the latest metrics line.")
+            _GAUGES[name] = _gauge(name)
         _GAUGES[name].set(value)
     if advice:
         _WANTED_ACTORS.set(advice.wanted_actors)
         for limit in LIMITS:
             _LIMITED_BY.labels(limit).set(limit == advice.limited_by)
+
+
+def _gauge(key: str) -> Gauge:
+    """A user's algorithm can log any key, even the name of a metric above."""
+    name, about = re.sub(r"[^0-9A-Za-z]", "_", key), f"`{key}` in the latest metrics line."
+    while True:
+        with suppress(ValueError):
+            return Gauge(f"pronk_learner_{name}", about)
+        name += "_logged"

@@ -18,13 +18,15 @@ class Member:
     """Its first call is still open, which shows that it is alive while it has no stream."""
     last_sequence: int = 0
     streams: int = 0
+    is_excused: bool = False
+    """Going now would be no silent failure: it awaits its first grant, or has said why."""
 
 
 class Roster:
     """An absent member is forgotten when a new one takes its slot, so churn leaves nothing."""
 
     def __init__(self, run: str, incarnation: int) -> None:
-        self._run = run
+        self.run = run
         self._incarnation = incarnation
         self._registrations = 0
         self._by_number: dict[int, Member] = {}
@@ -54,15 +56,17 @@ class Roster:
         self._registrations += 1
         member = Member(self._registrations, slot)
         self._by_number[member.number] = self._by_slot[slot] = member
-        return Identity(run=self._run, incarnation=self._incarnation, number=member.number), member
+        return Identity(run=self.run, incarnation=self._incarnation, number=member.number), member
 
     def join(self, identity: Identity) -> Member | None:
         """Notes a new stream. None if the identity is not one of those remembered."""
-        if (identity.run, identity.incarnation) != (self._run, self._incarnation):
-            return None
-        if member := self._by_number.get(identity.number):
+        if member := self.find(identity):
             member.streams += 1
         return member
+
+    def find(self, identity: Identity) -> Member | None:
+        is_ours = (identity.run, identity.incarnation) == (self.run, self._incarnation)
+        return self._by_number.get(identity.number) if is_ours else None
 
     def leave(self, member: Member) -> None:
         member.streams -= 1

@@ -19,6 +19,7 @@ from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner import metrics
 from pronk_learner.arrivals import Requests, readable
+from pronk_learner.failures import VANISHED
 from pronk_learner.intake import Intake, Stream
 from pronk_learner.roster import MOST_ACTORS, Roster
 from pronk_learner.team.leader import Team
@@ -33,6 +34,7 @@ _FIELDS = {
     "join",
     "spaces",
     "held",
+    "identity",
     "release",
 }
 """Nothing else becomes a label, so callers can't make series without end."""
@@ -89,6 +91,8 @@ class LearnerService(LearnerServiceServicer):
             await asyncio.Future()  # Until the actor goes, which cancels this.
         finally:
             member.is_registering = False
+            if self._tracker.is_open and not (member.last_sequence or member.is_excused):
+                self._failed(pb.Failure(host=request.host, cause=VANISHED))
 
     async def StreamChunks(
         self, request_iterator: Requests, context: Context
@@ -97,6 +101,8 @@ class LearnerService(LearnerServiceServicer):
         first = await anext(requests, pb.StreamChunksRequest())
         if not first.HasField("join"):
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "join: should come first")
+        if first.join.identity.run != self._roster.run:
+            await _refuse(context, grpc.StatusCode.NOT_FOUND, "identity: of another run")
         rank = self._team.rank_at(first.join.relay)
         if rank is None or (member := self._roster.join(first.join.identity)) is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "identity: unknown; register again")
@@ -149,6 +155,8 @@ class LearnerService(LearnerServiceServicer):
     async def ReportFailure(
         self, request: pb.ReportFailureRequest, context: Context
     ) -> pb.ReportFailureResponse:
+        if member := self._roster.find(request.identity):
+            member.is_excused = True
         self._failed(request.failure)
         return pb.ReportFailureResponse()
 

@@ -19,7 +19,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.signal: int | None = None
         self.parting: PronkError | None = None
-        """What another rank has given this life to end with, after a checkpoint."""
+        """What this life is to end with, after a checkpoint: the actors' or a rank's failure."""
         self._failure: BaseException | None = None
         self._interrupted_at: float | None = None
 

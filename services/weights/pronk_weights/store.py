@@ -31,8 +31,12 @@ class WeightStore(WeightsServiceServicer):
         self, request_iterator: AsyncIterator[pb.PublishRequest], context: Context
     ) -> pb.PublishResponse:
         with timed(metrics.RECEIVING):
-            pieces = [request.piece async for request in request_iterator]
-        size = sum(len(piece.data) for piece in pieces)
+            pieces, size = [], 0
+            async for request in request_iterator:
+                pieces.append(request.piece)
+                size += len(request.piece.data)
+                if size > pieces[0].total_bytes or not request.piece.data:
+                    break
         if not size or any((p.version, p.total_bytes) != (pieces[0].version, size) for p in pieces):
             await context.abort(
                 grpc.StatusCode.INVALID_ARGUMENT,

@@ -100,9 +100,10 @@ def test_the_first_of_each_hour_is_kept(checkpoints, save, monkeypatch):
     assert checkpoints.names() == [names[i] for i in (0, 2, 4, 6)]
 
 
-def test_one_changed_digit_of_a_manifest_is_damage(tmp_path, checkpoints, save):
+@pytest.mark.parametrize("change", [("123456", "123457"), ('version": 1', 'version": 3')])
+def test_one_changed_digit_of_a_manifest_is_damage(tmp_path, checkpoints, save, change):
     path = tmp_path / "checkpoints" / save(batches=123456)[1] / "manifest.json"
-    path.write_text(path.read_text().replace("123456", "123457"))
+    path.write_text(path.read_text().replace(*change))
     with pytest.raises(InputError, match="is not as it was written"):
         checkpoints.load()
 

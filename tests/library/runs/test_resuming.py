@@ -21,12 +21,12 @@ def live(trainer):
     def live(location, steps, resume_from="", unsaved=()):
         """One life that logs and saves at each of `steps`. Returns the steps that it began at."""
         with (directory := RunDirectory(location)).claim(CONFIG, 0, resume_from) as life:
-            asked = life.resumed.progress.resume_from if life.resumed else ""
+            kept = life.resumed.progress.model_dump() if life.resumed else {}
             for step in (*steps, *unsaved):
                 line = {"env_steps": step, "incarnation": life.number, "filler": "x" * 60_000}
                 directory.append_lines("metrics", [line], life.number)
                 if step in steps:
-                    progress = {"env_steps": step, "score": -abs(step - 20), "resume_from": asked}
+                    progress = {**kept, "env_steps": step, "score": -abs(step - 20)}
                     directory.checkpoints.save(
                         checkpoint_of(trainer, CONFIG, **progress), life.number
                     )
@@ -52,7 +52,10 @@ def test_a_rewind_happens_once_lasts_and_marks_what_it_abandons(tmp_path, live, 
     assert live(run, [11], "000001-00000001") == 10
     assert live(run, [12], "000001-00000001#2") == 10
     assert live(run, []) == 12
+    assert live(run, [], "best") == 12  # As after a rollback of the chart.
     assert [steps for steps in logged(run) if steps > 0] == [10, 12]
+    assert live(run, [], "000001-00000004") == 40
+    assert [steps for steps in logged(run) if steps > 0] == [10, 20, 30, 40]
 
 
 def test_a_rewind_to_nothing_changes_nothing(tmp_path, live):
@@ -76,7 +79,7 @@ def test_a_damaged_checkpoint_is_set_aside_and_takes_no_good_ones_place(tmp_path
 
 @pytest.mark.parametrize(
     ("lost", "message"),
-    [("*/*.safetensors", "is damaged"), ("*/manifest.json", "the remains of 000001-00000002")],
+    [("*/*.safetensors", "is damaged"), ("*/manifest.json", "none is left whole")],
 )
 def test_a_run_never_starts_afresh_over_its_checkpoints(tmp_path, live, lost, message):
     live(tmp_path, [10, 20])
@@ -88,13 +91,12 @@ def test_a_run_never_starts_afresh_over_its_checkpoints(tmp_path, live, lost, me
     assert logged(tmp_path) == [10, 20]
 
 
-def test_a_run_that_never_saved_starts_again_aloud_unless_it_has_a_result(tmp_path, live, caplog):
+def test_a_run_that_never_saved_starts_again_aloud_but_not_one_that_has(tmp_path, live, caplog):
     live(tmp_path, [], unsaved=[10])
     assert live(tmp_path, [5]) is None
     assert ("starts again" in caplog.text, logged(tmp_path)) == (True, [-10, 5])
-    RunDirectory(tmp_path).write_result({"stopped_by": "steps"}, 2)
     shutil.rmtree(tmp_path / "checkpoints")
-    with pytest.raises(InputError, match=r"a result\.json and no checkpoint"):
+    with pytest.raises(InputError, match="none is left whole"):
         live(tmp_path, [])
 
 
@@ -104,3 +106,11 @@ def test_garbled_claims_and_log_lines_stop_no_resume(tmp_path, live):
     with (tmp_path / "metrics.jsonl").open("ab") as log:
         log.write(b"\0\0\0\n")
     assert (live(tmp_path, [20]), logged(tmp_path)) == (10, [10, 20])
+
+
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(tmp_path, live):
+    live(tmp_path, [10])
+    shutil.rmtree(folder := tmp_path / "checkpoints")
+    folder.symlink_to(folder)
+    with pytest.raises(InputError, match=r"can't read .*checkpoints: Too many levels"):
+        live(tmp_path, [])

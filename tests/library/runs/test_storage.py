@@ -30,7 +30,7 @@ class TestAnyStorage:
         assert open_storage(location).read("a") == b"1"
 
     def test_a_log_keeps_every_line_of_every_life_in_order(self, location):
-        records = [{"line": i, "filler": "x" * 50_000} for i in range(12)]
+        records = [{"line": i, "filler": "x" * 50_000, "abandoned": True} for i in range(12)]
         for incarnation, part in enumerate((records[:7], records[7:]), 1):
             with (directory := RunDirectory(location)).claim(make_config()):
                 for record in part:
@@ -48,6 +48,8 @@ class TestAnyStorage:
                 old.checkpoints.save(checkpoint_of(pipeline.trainer, pipeline.config), 1)
             with pytest.raises(RunError, match="has taken over"):
                 old.write_result({}, 1)
+            with pytest.raises(RunError, match="has taken over"):
+                old.append_lines("metrics", [{}], 1)
             assert new.checkpoints.names() == ["000001-00000001"]
             name = new.checkpoints.save(life.resumed, 2)
             new.checkpoints.prune(keep=1)

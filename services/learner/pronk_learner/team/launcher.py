@@ -5,70 +5,91 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from typing import NamedTuple
 
 from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
 from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
+from pronk.runs.directory import RunDirectory
 from pronk.service.address import Address
 from pronk.service.program import on_stop_signal
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_AGREE = 10
-_SHORT_LIFE_SECONDS = 60
-_MOST_SHORT_LIVES = 5
+_MOST_FRUITLESS_LIVES = 5
 
 
-def launch_ranks(
-    config: Config | None, leader: Address, listen_host: str, count: int | None, threads: int
+class Launch(NamedTuple):
+    """This machine's part of a learner."""
+
+    leader: Address
+    listen_host: str
+    ranks: int | None
+    threads: int
+
+    def lead(self, config: Config, run_dir: str) -> int | None:
+        """Returns as `run_learner` does."""
+        count = self.ranks or config.learner.ranks
+        if count > config.learner.ranks:
+            raise InputError(f"--local-ranks is {count}, and learner.ranks {config.learner.ranks}")
+        if not self.leader.port:
+            raise InputError("the other ranks need to know the leader's port, so it can't be 0")
+        directory = RunDirectory(run_dir)
+        newest, fruitless_lives = directory.checkpoints.names()[-1:], 0
+
+        def restarting(cause: str) -> None:
+            nonlocal newest, fruitless_lives
+            before, newest = newest, directory.checkpoints.names()[-1:]
+            fruitless_lives = fruitless_lives + 1 if newest == before else 0
+            if fruitless_lives >= _MOST_FRUITLESS_LIVES:
+                raise RunError(
+                    f"the ranks were lost {fruitless_lives} times with no checkpoint: {cause}"
+                )
+
+        flags = self._flags(count, first=["--config=-"])
+        return _keep_running(flags, format_config(config).encode(), restarting)
+
+    def follow(self) -> int | None:
+        """It is for the leader to give up."""
+        return _keep_running(self._flags(self.ranks or 1, first=[]), b"", lambda _: None)
+
+    def _flags(self, count: int, first: list[str]) -> list[list[str]]:
+        """Later flags win. Only the first rank has the ports that were asked for."""
+        other = [f"--join={self.leader}", f"--listen={Address(self.listen_host, 0)}", "--probes="]
+        threads = f"--threads={max(1, self.threads // count)}"
+        return [
+            [*sys.argv[1:], *(other if i else first), threads, f"--local-rank={i}"]
+            for i in range(count)
+        ]
+
+
+def _keep_running(
+    flags: Sequence[Sequence[str]], stdin: bytes, restarting: Callable[[str], None]
 ) -> int | None:
-    """With a `config`, the first of them is the leader. Returns as `run_learner` does."""
-    count = count or (config.learner.ranks if config else 1)
-    if config and count > config.learner.ranks:
-        raise InputError(f"--local-ranks is {count}, and learner.ranks only {config.learner.ranks}")
-    if not leader.port:
-        raise InputError("the other ranks need to know the leader's port, so it can't be 0")
-    # Later flags win. Only the first has the ports that were asked for.
-    first = ["--config=-"] if config else []
-    other = [f"--join={leader}", f"--listen={Address(listen_host, 0)}", "--probes="]
-    shared = f"--threads={max(1, threads // count)}"
-    flags = [
-        [*sys.argv[1:], *(other if i else first), shared, f"--local-rank={i}"] for i in range(count)
-    ]
-    return _keep_running(flags, format_config(config).encode() if config else b"")
-
-
-def _keep_running(flags: Sequence[Sequence[str]], stdin: bytes) -> int | None:
     signals: list[int] = []
     on_stop_signal(signals.append)
     environment = {**os.environ, "LOCAL_WORLD_SIZE": str(len(flags))}
-    short_lives = 0
     while not signals:
-        start = time.monotonic()
         with closing(ProcessGroup(environment, partial(print, file=sys.stderr))) as group:
             ranks = [
                 group.start(f"local rank {i}", "pronk_learner", own, b"" if i else stdin)
                 for i, own in enumerate(flags)
             ]
             ended = _watch(ranks, signals)
-        if not ranks[0].process.returncode:
-            return None
         for rank in ended:
             if rank.process.returncode in (RunError.exit_status, InputError.exit_status):
                 raise rank.error()
-        if signals:
-            break
-        crashed = [rank for rank in ended if rank.process.returncode < 0]
-        cause = (crashed or ended)[0].cause_of_death()
-        is_short = time.monotonic() - start < _SHORT_LIFE_SECONDS
-        short_lives = short_lives + 1 if crashed and is_short else 0
-        if short_lives >= _MOST_SHORT_LIVES:
-            raise RunError(f"ranks have crashed {short_lives} times in a row: {cause}")
-        log.warning("starting the ranks again from the checkpoint: %s", cause)
+            if not rank.process.returncode:
+                return None
+        if not signals:
+            cause = min(ended, key=lambda rank: rank.process.returncode).cause_of_death()
+            restarting(cause)
+            log.warning("starting the ranks again from the checkpoint: %s", cause)
     return signals[0]
 
 
