@@ -1,5 +1,6 @@
 """A batch: chunks as tensors on the learner's device, in the form that a loss reads."""
 
+import sys
 from typing import NamedTuple, Self
 
 import torch
@@ -10,6 +11,8 @@ from pronk.chunk import Chunk
 from pronk.columns import map_columns
 from pronk.spaces import Spaces
 from pronk.tensors import Tensors
+
+_PIXELS_IN_CACHE = 2**13
 
 
 class Share(NamedTuple):
@@ -112,7 +115,10 @@ def restack(frames: Tensor, reset: Tensor) -> Tensor:
     """
     rows = len(reset) + 1
     depth = len(frames) - rows + 1
-    stacks = torch.stack([frames[k : k + rows] for k in range(depth)], dim=-1).movedim(-1, 2)
+    if depth == 4 and frames.dtype == torch.uint8 and frames.is_cpu and sys.byteorder == "little":
+        stacks = _fours_of_bytes(frames).movedim(-1, 2)
+    else:
+        stacks = torch.stack([frames[k : k + rows] for k in range(depth)], dim=-1).movedim(-1, 2)
 
     # Frame k of a stack is (depth - 1 - k) steps old: blank if there has been a reset since.
     resets_so_far = torch.cat([reset.new_zeros(depth, reset.shape[1]), reset]).cumsum(0)
@@ -121,3 +127,14 @@ def restack(frames: Tensor, reset: Tensor) -> Tensor:
     signed = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[stacks.itemsize]
     stacks.view(signed)[torch.where(windows != windows[..., -1:])] = 0
     return stacks
+
+
+def _fours_of_bytes(frames: Tensor) -> Tensor:
+    """Builds each pixel's stack as one int32, which a CPU does several times faster than bytes."""
+    pixels = frames.flatten(1)
+    words = torch.empty(len(frames) - 3, pixels.shape[1], dtype=torch.int32)
+    for given, made in zip(*(x.split(_PIXELS_IN_CACHE, 1) for x in (pixels, words)), strict=True):
+        wide = given.int()
+        pairs = torch.add(wide[:-1], wide[1:], alpha=2**8)
+        torch.add(pairs[:-2], pairs[2:], alpha=2**16, out=made)
+    return words.view(torch.uint8).view(len(words), *frames.shape[1:], 4)

@@ -40,7 +40,7 @@ def test_a_reset_that_always_fails_ends_a_local_run_with_its_steps_saved(tmp_pat
     assert (failed.returncode, shown in failed.stderr) == (1, True)
     assert "actor 1 failed 3 times in a row" in failed.stderr.splitlines()[-1]
     progress = RunDirectory(tmp_path).checkpoints.load().progress
-    assert (progress.trained_steps, progress.episodes) == (3 * 256, 0)  # No false ending.
+    assert (progress.env_steps, progress.episodes) == (3 * 256, 0)  # No false ending.
 
 
 @pytest.mark.slow

@@ -15,3 +15,10 @@ def test_restacking_equals_a_stack_kept_step_by_step(steps, depth):
         stack = torch.cat([kept, frames[depth + t, :, None]], dim=1)
         expected.append(stack)
     assert torch.equal(restack(frames, reset), torch.stack(expected))
+
+
+def test_four_frames_of_bytes_stack_as_any_others_do():
+    frames, reset = torch.randint(256, (9, 3, 70, 71), dtype=torch.uint8), torch.rand(5, 3) < 0.2
+    stacks, expected = restack(frames, reset), restack(frames.short(), reset)
+    assert torch.equal(stacks.short(), expected)
+    assert stacks.stride() == expected.stride()
