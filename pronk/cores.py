@@ -1,6 +1,7 @@
 """How many cores this process may use."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,9 +35,11 @@ def cgroup_settings(
 
 
 def limit_threads(threads: int) -> None:
-    """Sizes the thread pools of torch and BLAS. They read this once, when they are imported."""
+    """Sizes the thread pools of torch and BLAS. BLAS reads this once, when it is imported."""
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(threads)
+    if torch := sys.modules.get("torch"):  # A user's algorithm loads it as the config is read.
+        torch.set_num_threads(threads)
 
 
 def _text(path: Path) -> str:

@@ -36,11 +36,10 @@ def test_the_tightest_limit_wins_on_a_big_node(monkeypatch, limits, usable):
     assert cores.usable_cores() == usable
 
 
-def test_torch_follows_the_thread_limit():
-    code = (
-        "import pronk.cores as c; c.limit_threads(1); import torch; print(torch.get_num_threads())"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
+def test_torch_follows_the_thread_limit_before_and_after_it_is_loaded():
+    show = "print(torch.get_num_threads())"
+    code = f"from pronk.cores import limit_threads as f; f(1); import torch; {show}; f(2); {show}"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n2\n"
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")  # noqa: PTH110

@@ -55,6 +55,7 @@ def learner(
     on_stop_signal(exit_for_signal)
     listener = Listener.parse(listen, security, probes)
     stores = [Address.parse(store.strip()) for store in weights.split(",")]
+    limit_threads(threads or usable_cores())
     config = None if join else _read_config(source, run_dir, overrides or [])
     threads = threads or (config and config.learner.threads) or usable_cores()
     is_alone = config is not None and config.learner.ranks == 1
