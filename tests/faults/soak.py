@@ -62,12 +62,12 @@ def main():
         steps, processes.shows_logs = processes.status().metrics["env_steps"], False
 
     print(f"{len(times) - 1} actors were replaced, in {steps:,.0f} steps")
-    print("| service | measure | lowest | highest |\n|---|---|---|---|")
+    print("| service | measure | median of each part |\n|---|---|---|")
     is_flat, is_late = True, np.array(times[:-1]) >= seconds / 3
     for (service, measure), values in samples.items():
         medians = [statistics.median(x) for x in np.array_split(np.array(values)[is_late], 8)]
         is_flat &= max(medians) <= 1.05 * min(medians)
-        print(f"| {service} | {measure} | {min(medians):.1f} | {max(medians):.1f} |")
+        print(f"| {service} | {measure} | {', '.join(f'{x:.4g}' for x in medians)} |")
     raise SystemExit(not is_flat)
 
 

@@ -1,8 +1,10 @@
 """All of the learner's networking, on a thread of its own, as the update loop sees it."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -70,6 +72,8 @@ class Frontend:
             self._actor_failed,
         )
         self._loop = asyncio.new_event_loop()
+        # To pack weights, look up names and probe a store. The default grows at odd moments.
+        self._loop.set_default_executor(_started_threads(4))
         self._closing = asyncio.Event()
         self.assignments = self._intake.dealer.own
 
@@ -146,3 +150,10 @@ class Frontend:
             ranks=len(self._team),
             wanted_ranks=self._team.size,
         )
+
+
+def _started_threads(count: int) -> ThreadPoolExecutor:
+    pool, barrier = ThreadPoolExecutor(count, "frontend"), threading.Barrier(count)
+    for _ in range(count):
+        pool.submit(barrier.wait)
+    return pool
