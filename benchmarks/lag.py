@@ -63,12 +63,12 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13])
-    parser.add_argument("--steps", type=int, default=300_000)
+    parser.add_argument("--steps", type=int, default=160_000)
     parser.add_argument("--out", type=Path, default=Path("runs", time.strftime("lag-%m%d-%H%M%S")))
     parser.add_argument("--figure", type=Path, default=Path("lag.png"))
     args = parser.parse_args()
 
-    shared = load_config("cartpole").algo.model_dump(include=set(A3CConfig.model_fields))
+    shared = load_config("cartpole-a3c").algo.model_dump(include=set(A3CConfig.model_fields))
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     panels = dict(zip(LAGS, figure.subplots(1, len(LAGS), sharey=True), strict=True))
     print("| lag | V-trace | mean return over the second half, by seed |\n|---|---|---|")
@@ -76,10 +76,10 @@ def main() -> None:
         groups: dict[str, list[Curve]] = {"On": [], "Off": []}
         for name, seed in product(groups, args.seeds):
             algo = {**shared, "name": f"benchmarks.lag:{name}", "lag": lag, "max_lag": 0}
-            overrides = {"algo": algo, "seed": seed, "metrics.every_seconds": 0.1}
+            overrides = {"algo": algo, "seed": seed, "metrics.every_seconds": 0.2}
             overrides |= {"stop": {"steps": args.steps, "return_mean": None}}
             run = args.out / f"{name}-{lag}-{seed}"
-            pronk.train("cartpole", overrides, run, quiet=True)
+            pronk.train("cartpole-a3c", overrides, run, quiet=True)
             groups[name].append(read_curve(str(run), "return_mean"))
         for name, curves in groups.items():
             late = (fmean(c.values[c.axes["env_steps"] > args.steps / 2]) for c in curves)

@@ -1,0 +1,175 @@
+"""What a learner and a weight store spend on many actors, with the update left out.
+
+Each stand-in for an actor has connections of its own on loopback. It answers every grant with a
+recorded chunk of Pong at 84x84, after fetching the Nature network's weights if the grant asks for
+newer ones. Costs are in CPU time, so they don't depend on what the stand-ins take from the cores.
+
+python -m benchmarks.scale --actors 16 128 1024
+"""
+
+import argparse
+import asyncio
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+from pronk.algorithms.impala import Impala
+from pronk.batch import Batch
+from pronk.config.loading import format_config, load_config, parse_overrides
+from pronk.config.run import Config
+from pronk.envs.making import make_envs
+from pronk.local.ports import Ports
+from pronk.local.processes import ProcessGroup
+from pronk.service.address import Address
+from pronk.service.rpc import open_async_channel
+from pronk.service.security import Security
+from pronk.v1 import chunk_pb2, spaces_pb2
+from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+from pronk.v1.version_pb2 import Version
+from pronk.v1.weights_service_pb2 import PollRequest
+from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
+from pronk.wire import PROTOCOL_VERSION
+from pronk.wire.chunks import encode_chunk
+from pronk.wire.spaces import encode_spaces
+from pronk.wire.versions import is_at_least
+from pronk_actor.rollout import Rollout
+
+
+class NoUpdate(Impala):
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        return iter(())
+
+
+class Recording(NamedTuple):
+    spaces: spaces_pb2.Spaces
+    chunks: list[chunk_pb2.Chunk]
+
+
+def record(config: Config, chunks: int = 8) -> Recording:
+    envs = config.actors.envs_per_actor
+    with closing(make_envs(config.env, envs)) as games:
+        rollout = Rollout(config, games, np.arange(envs), 0, 1)
+        made = [encode_chunk(*rollout.next_chunk()) for _ in range(chunks)]
+    return Recording(encode_spaces(rollout.agent.spaces), made)
+
+
+class StandIn:
+    """An actor without environments or a network."""
+
+    def __init__(self) -> None:
+        self.chunks = self.fetched_bytes = 0
+
+    async def act(self, learner: Address, store: Address, recording: Recording) -> None:
+        async with (
+            open_async_channel(learner, Security()) as to_learner,
+            open_async_channel(store, Security()) as to_store,
+        ):
+            stub, weights = LearnerServiceStub(to_learner), WeightsServiceStub(to_store)
+            request = pb.RegisterRequest(protocol_version=PROTOCOL_VERSION)
+            registering = stub.Register(request, wait_for_ready=True)
+            identity = (await anext(aiter(registering))).identity
+            call, version, sequences = stub.StreamChunks(), Version(), count(1)
+            join = pb.Join(identity=identity, spaces=recording.spaces)
+            await call.write(pb.StreamChunksRequest(join=join))
+            async for response in call:
+                while not is_at_least(version, oldest := response.grant.oldest):
+                    poll = PollRequest(oldest=oldest, wait_seconds=1)
+                    async for answer in weights.Poll(poll, wait_for_ready=True):
+                        self.fetched_bytes += answer.ByteSize()
+                        version.CopyFrom(answer.piece.version)
+                sent = pb.StreamChunksRequest(
+                    chunk=recording.chunks[self.chunks % len(recording.chunks)]
+                )
+                sent.chunk.sequence = next(sequences)
+                sent.chunk.version.CopyFrom(version)
+                await call.write(sent)
+                self.chunks += 1
+
+
+def _spent(servers: Sequence[psutil.Process], actors: Sequence[StandIn]) -> np.ndarray:
+    """The clock, each server's CPU seconds, the bytes fetched, and each actor's chunks."""
+    seconds = [sum(server.cpu_times()[:2]) for server in servers]
+    fetched = sum(actor.fetched_bytes for actor in actors)
+    return np.array([time.monotonic(), *seconds, fetched, *(actor.chunks for actor in actors)])
+
+
+async def measure(config: Config, recording: Recording, actors: int, seconds: float) -> str:
+    """A row of the table. It starts once every actor has sent a chunk."""
+    with (
+        tempfile.TemporaryDirectory() as run,
+        closing(Ports()) as ports,
+        closing(ProcessGroup(os.environ, lambda line: print(line, file=sys.stderr))) as group,
+    ):
+        learner, store, quiet = ports.take(), ports.take(), "--log-level=warning"
+        flags = ["--config=-", f"--run-dir={run}", f"--listen={learner}", f"--weights={store}"]
+        services = (
+            group.start(
+                "learner",
+                "pronk_learner",
+                [*flags, "--threads=1", quiet],
+                format_config(config).encode(),
+            ),
+            group.start("weights", "pronk_weights", [f"--listen={store}", quiet]),
+        )
+        servers = [psutil.Process(service.process.pid) for service in services]
+        stand_ins = [StandIn() for _ in range(actors)]
+        async with asyncio.TaskGroup() as tasks:
+            acting = [tasks.create_task(x.act(learner, store, recording)) for x in stand_ins]
+            while not all(stand_in.chunks for stand_in in stand_ins):
+                await asyncio.sleep(0.1)
+            before = _spent(servers, stand_ins)
+            await asyncio.sleep(seconds)
+            wall, learning, storing, fetched, *chunks = _spent(servers, stand_ins) - before
+            memory = [server.memory_info().rss / 1e6 for server in servers]
+            for task in acting:
+                task.cancel()
+    steps = sum(chunks) * config.algo.unroll_steps * config.actors.envs_per_actor
+    return (
+        f"| {actors:,} | {steps / wall:,.0f} | {steps / learning:,.0f} | {memory[0]:.0f} "
+        f"| {min(chunks):.0f} to {max(chunks):.0f} | {fetched / steps / 1e3:.1f} "
+        f"| {fetched / storing / 1e6:,.0f} | {memory[1]:.0f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--actors", nargs="+", type=int, default=[16, 128, 1024])
+    parser.add_argument("--seconds", type=float, default=30)
+    args = parser.parse_args()
+
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
+    algo = {
+        "name": "benchmarks.scale:NoUpdate",
+        "unroll_steps": 32,
+        "batch_steps": 4096,
+        "max_lag": 8,
+    }
+    config = load_config(
+        "atari", {"algo": algo, "stop.steps": None, **parse_overrides(args.overrides)}
+    )
+    recording = record(config)
+    print(
+        "| actors | steps/s | steps for each of the learner's core-seconds | its memory, MB "
+        "| chunks of one actor | kB of weights for each step "
+        "| MB sent for each of the store's core-seconds | its memory, MB |\n" + "|---" * 8 + "|"
+    )
+    for actors in args.actors:
+        print(asyncio.run(measure(config, recording, actors, args.seconds)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
