@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from pronk import plotting
@@ -33,7 +34,7 @@ def main() -> None:
     figure = Figure(figsize=(11, 3.2 * rows), layout="constrained")
     for number, (task, groups) in enumerate(tasks.items(), 1):
         axes = figure.add_subplot(rows, COLUMNS, number, title=task, ylabel="return_mean")
-        axes.set_prop_cycle(color=[f"C{[*BUILT_IN, name].index(name)}" for name in groups])
+        axes.set_prop_cycle(color=[to_hex(f"C{[*BUILT_IN, name].index(name)}") for name in groups])
         plotting.draw(axes, groups)
     plotting.save(figure, args.figure)
 
