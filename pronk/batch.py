@@ -89,10 +89,15 @@ class Batch(NamedTuple):
 
     def mean(self, values: Tensor) -> Tensor:
         """The mean of `values` [T, B] over the valid steps of the whole batch."""
-        summed, steps = values.where(self.valid, 0.0).sum(), self.valid.sum()
+        return self.means(values)[0]
+
+    def means(self, *values: Tensor) -> list[Tensor]:
+        """The mean of each. Several ranks need only one exchange for them all."""
+        sums, steps = [x.where(self.valid, 0.0).sum() for x in values], self.valid.sum()
         if self.share:
-            summed, steps = ranks.total(torch.stack([summed, steps]))
-        return summed / steps.clamp(min=1)
+            *sums, steps = ranks.total(torch.stack([*sums, steps]))
+        steps = steps.clamp(min=1)
+        return [summed / steps for summed in sums]
 
     def variance(self, values: Tensor) -> Tensor:
         """The variance of `values` [T, B] over the valid steps."""
@@ -100,8 +105,10 @@ class Batch(NamedTuple):
 
     def explained_variance(self, values: Tensor, targets: Tensor) -> Tensor:
         """1 if `values` are the `targets`, 0 if they are no better than their mean; at least -1."""
-        unexplained = self.variance(targets - values) / (self.variance(targets) + 1e-12)
-        return (1 - unexplained).clamp(min=-1)
+        both = targets - values, targets
+        centred = (x - mean for x, mean in zip(both, self.means(*both), strict=True))
+        unexplained, whole = self.means(*(x.square() for x in centred))
+        return (1 - unexplained / (whole + 1e-12)).clamp(min=-1)
 
     def _columns(self, which: Tensor | slice) -> "Batch":
         return Batch(*map_columns(lambda column: column[:, which], self[:-1]))

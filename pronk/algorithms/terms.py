@@ -65,9 +65,12 @@ def actor_critic_loss(
     policy, values = unroll.policy, unroll.values
     if squared_errors is None:
         squared_errors = (values - targets).square()
-    policy_loss = -batch.mean(gains)
-    value_loss = batch.mean(squared_errors) / unroll.value_deviation.square()
-    entropy = batch.mean(policy.entropy())
+    with torch.no_grad():
+        divergences = log_rhos.exp() - 1 - log_rhos  # Unbiased, and never negative.
+    gain, squared_error, entropy, kl = batch.means(
+        gains, squared_errors, policy.entropy(), divergences
+    )
+    policy_loss, value_loss = -gain, squared_error / unroll.value_deviation.square()
     entropy_weight = value_at(config.entropy_weight, trained_steps)
     total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
     if (overshoot := policy.overshoot()) is not None:
@@ -78,7 +81,7 @@ def actor_critic_loss(
             "policy_loss": policy_loss,
             "value_loss": value_loss,
             "entropy": entropy,
-            "kl": batch.mean(log_rhos.exp() - 1 - log_rhos),  # Unbiased, and never negative.
+            "kl": kl,
             "explained_variance": batch.explained_variance(values, targets),
         }
     return Loss(total, targets, diagnostics)
@@ -110,6 +113,7 @@ def _standardized(advantages: Tensor, weights: Tensor, batch: Batch) -> Tensor:
     The baseline must carry them too. A plain mean, taken from weighted advantages, punishes each
     action for having grown less likely, and that feeds on itself until the policy collapses.
     """
-    baseline = batch.mean(advantages) / (batch.mean(weights) + 1e-8)
+    advantage, weight = batch.means(advantages, weights)
+    baseline = advantage / (weight + 1e-8)
     centred = advantages - weights * baseline
     return centred / (batch.mean(centred.square()).sqrt() + 1e-8)
