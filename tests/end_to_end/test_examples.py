@@ -10,6 +10,7 @@ from tests.support.processes import pronk
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "key", "least"),
     [

@@ -93,6 +93,7 @@ def test_any_signal_leaves_a_checkpoint_of_every_update_and_no_process(processes
     assert "Traceback" not in launcher.output()
 
 
+@pytest.mark.slow
 def test_even_a_hung_actor_and_its_simulator_go_when_the_launcher_is_killed(processes):
     marker = processes.folder / "stepping"
     arguments = toy("StartsSimulator"), f"env.kwargs.marker={marker}", "actors.count=1"
