@@ -2,13 +2,12 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from pronk.config.checking import config_fields
+from pronk.config.checking import settings_by_key
 from pronk.errors import InputError, suggest
 from pronk.runs.directory import RunDirectory
 from pronk.spaces import Array
@@ -50,7 +49,7 @@ def read_curve(run: str, metric: str) -> Curve:
 def read_groups(runs: Sequence[str], metric: str) -> dict[str, list[Curve]]:
     """Each group is named by its one run, or else by the settings that tell it from the others."""
     curves = [read_curve(run, metric) for run in runs]
-    settings = [_settings(run) for run in runs]
+    settings = [settings_by_key(RunDirectory(run).config()) | {"seed": None} for run in runs]
     members: dict[str, list[int]] = {}
     for i, own in enumerate(settings):
         members.setdefault(repr(own), []).append(i)
@@ -78,13 +77,6 @@ def write_csv(groups: Mapping[str, Iterable[Curve]], metric: str, file: TextIO) 
     for name, curves in groups.items():
         for run, axes, values in curves:
             writer.writerows([name, run, *row] for row in zip(*axes.values(), values, strict=True))
-
-
-def _settings(run: str) -> dict[str, Any]:
-    config = RunDirectory(run).config()
-    data = config.model_dump(mode="json")
-    keys = [key for key, _ in config_fields(type(config.algo)) if key != "seed"]
-    return {key: reduce(lambda inner, name: inner[name], key.split("."), data) for key in keys}
 
 
 def _telling_keys(settings: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -1,6 +1,7 @@
 """Turns plain data into a `Config`, or into one line that says what is wrong with it."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
@@ -35,6 +36,13 @@ def config_fields(
             yield from config_fields(algo, kind, f"{prefix}{name}.")
         else:
             yield prefix + name, field
+
+
+def settings_by_key(config: Config) -> dict[str, Any]:
+    """Every setting's value as JSON would have it, by its dotted key."""
+    data = config.model_dump(mode="json")
+    keys = (key for key, _ in config_fields(type(config.algo)))
+    return {key: reduce(lambda inner, name: inner[name], key.split("."), data) for key in keys}
 
 
 def _explain(error: ErrorDetails, keys: list[str]) -> str:

@@ -1,9 +1,6 @@
 """Which changes of config a run's checkpoints can follow."""
 
-from functools import reduce
-from typing import Any
-
-from pronk.config.checking import config_fields
+from pronk.config.checking import settings_by_key
 from pronk.config.run import Config
 from pronk.errors import InputError
 
@@ -23,14 +20,10 @@ _FIXED = (
 
 def check_resumable(saved: Config, wanted: Config) -> None:
     """Refuses, by name, a change that the saved weights and optimizer state wouldn't fit."""
-    keys = [key for key, _ in config_fields(type(saved.algo))]
-    for key in (key for fixed in _FIXED for key in keys if key.startswith(fixed)):
-        if (before := _value(saved, key)) != (after := _value(wanted, key)):
+    old, new = settings_by_key(saved), settings_by_key(wanted)
+    for key in (key for fixed in _FIXED for key in old if key.startswith(fixed)):
+        if (before := old[key]) != (after := new[key]):
             raise InputError(
                 f"{key} is {before} in this run and can't become {after}; "
                 "set it back to resume, or use a new run directory"
             )
-
-
-def _value(config: Config, key: str) -> Any:
-    return reduce(lambda data, name: data[name], key.split("."), config.model_dump(mode="json"))

@@ -22,9 +22,7 @@ ERROR_MARK = ": error: "
 def run_program(name: str, app: typer.Typer) -> NoReturn:
     """Runs `app`. A `PronkError` ends it with one line and that error's exit status."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Pronk reports gRPC's failures itself.
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A user's text must come out, whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text must come out in any locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name=name)
