@@ -1,5 +1,6 @@
 """A test of memory across chunks: a cue is shown once, and asked for `delay` steps later."""
 
+import time
 from typing import Any
 
 import gymnasium
@@ -22,8 +23,8 @@ class Cue(gymnasium.Env[Array, int]):
     action_space: Any = Discrete(CUES)
     _BLANK, _QUESTION = CUES, CUES + 1
 
-    def __init__(self, delay: int = 8, chunk_steps: int = 16) -> None:
-        self._delay, self._chunk_steps = delay, chunk_steps
+    def __init__(self, delay: int = 8, chunk_steps: int = 16, sleep_seconds: float = 0) -> None:
+        self._delay, self._chunk_steps, self._sleep_seconds = delay, chunk_steps, sleep_seconds
         self._steps = 0
 
     def reset(
@@ -35,6 +36,8 @@ class Cue(gymnasium.Env[Array, int]):
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if self._sleep_seconds:
+            time.sleep(self._sleep_seconds)
         asked = self._steps == self._shown_at + self._delay
         right = asked and action == self._cue
         crossed = asked and self._steps // self._chunk_steps != self._shown_at // self._chunk_steps

@@ -1,6 +1,6 @@
 """Steps per second of two ranks on a core each, against one rank on one core.
 
-Each rank trains the `atari` preset's Nature network on its own 512 recorded steps of Pong. Two lone
+Each rank trains the `atari` preset's Nature network on 512 recorded steps of Pong. Two lone
 ranks, side by side, show what the machine's two cores can do when nothing is exchanged.
 
 python -m benchmarks.ranks
@@ -14,16 +14,16 @@ import time
 from subprocess import PIPE, Popen
 from typing import IO, cast
 
-import numpy as np
 import torch
 
+from benchmarks.recording import record
 from pronk.batch import Batch, Share
 from pronk.chunk import Chunk
 from pronk.config.loading import load_config
-from pronk.envs.making import make_envs
+from pronk.models.actor_critic import ActorCritic
 from pronk.service.address import LOOPBACK, Address
 from pronk.service.allocator import reuse_freed_memory
-from pronk_actor.rollout import Rollout
+from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.team import rendezvous
 from pronk_learner.trainer import Trainer
 
@@ -38,10 +38,9 @@ def _work(rank: int, ranks: int, updates: int) -> None:
     torch.set_flush_denormal(True)
     reuse_freed_memory()
     config = load_config("atari", {"algo.batch_steps": STEPS * ranks})
-    envs = config.actors.envs_per_actor
-    rollout = Rollout(config, make_envs(config.env, envs), rank * envs + np.arange(envs), rank, 1)
-    spaces = rollout.agent.spaces
-    batch = Batch.from_chunk(Chunk.joined([rollout.next_chunk()[0]]), spaces, CPU)
+    envs, (spaces, messages) = config.actors.envs_per_actor, record(config, 1)
+    chunk, _ = ChunkDecoder(config, spaces, ActorCritic(config.model, spaces))(messages[0])
+    batch = Batch.from_chunk(Chunk.joined([chunk]), spaces, CPU)
     if ranks > 1:
         batch = batch._replace(share=Share(rank * envs + torch.arange(envs), ranks * envs))
         if rank:

@@ -9,60 +9,51 @@ python -m benchmarks.scale --actors 16 128 1024
 
 import argparse
 import asyncio
-import os
 import resource
-import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from http.client import HTTPConnection
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from pronk.algorithms.impala import Impala
+from benchmarks.recording import Recording, record
+from benchmarks.services import Servers, serving
+from pronk.algorithms.interface import Algorithm
 from pronk.batch import Batch
-from pronk.config.loading import format_config, load_config, parse_overrides
+from pronk.config.algorithms import ImpalaConfig
+from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
-from pronk.envs.making import make_envs
-from pronk.local.ports import Ports
-from pronk.local.processes import ProcessGroup
+from pronk.config.section import NonNegative
+from pronk.local.processes import Service
 from pronk.service.address import Address
 from pronk.service.rpc import open_async_channel
 from pronk.service.security import Security
-from pronk.v1 import chunk_pb2, spaces_pb2
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk.wire import PROTOCOL_VERSION
-from pronk.wire.chunks import encode_chunk
 from pronk.wire.spaces import encode_spaces
 from pronk.wire.versions import is_at_least
-from pronk_actor.rollout import Rollout
 
 
-class NoUpdate(Impala):
+class NoUpdateConfig(ImpalaConfig):
+    seconds: NonNegative = 0
+    """To sleep in place of each batch's update, as if it waited for a GPU."""
+
+
+class NoUpdate(Algorithm[NoUpdateConfig]):
+    Config = NoUpdateConfig
+
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
+        time.sleep(self.config.seconds)
         return iter(())
-
-
-class Recording(NamedTuple):
-    spaces: spaces_pb2.Spaces
-    chunks: list[chunk_pb2.Chunk]
-
-
-def record(config: Config, chunks: int = 8) -> Recording:
-    envs = config.actors.envs_per_actor
-    with closing(make_envs(config.env, envs)) as games:
-        rollout = Rollout(config, games, np.arange(envs), 0, 1)
-        made = [encode_chunk(*rollout.next_chunk()) for _ in range(chunks)]
-    return Recording(encode_spaces(rollout.agent.spaces), made)
 
 
 class StandIn:
@@ -81,7 +72,7 @@ class StandIn:
             registering = stub.Register(request, wait_for_ready=True)
             identity = (await anext(aiter(registering))).identity
             call, version, sequences = stub.StreamChunks(), Version(), count(1)
-            join = pb.Join(identity=identity, spaces=recording.spaces)
+            join = pb.Join(identity=identity, spaces=encode_spaces(recording.spaces))
             await call.write(pb.StreamChunksRequest(join=join))
             async for response in call:
                 while not is_at_least(version, oldest := response.grant.oldest):
@@ -98,48 +89,41 @@ class StandIn:
                 self.chunks += 1
 
 
-def _spent(servers: Sequence[psutil.Process], actors: Sequence[StandIn]) -> np.ndarray:
-    """The clock, each server's CPU seconds, the bytes fetched, and each actor's chunks."""
-    seconds = [sum(server.cpu_times()[:2]) for server in servers]
+def _spent(servers: Servers, actors: Sequence[StandIn]) -> np.ndarray:
+    """The clock, the servers' CPU seconds, the loop's waits, bytes fetched, and actors' chunks."""
+    seconds = [sum(_process(x).cpu_times()[:2]) for x in (servers.learner, servers.store)]
+    with closing(HTTPConnection(*servers.learner_metrics)) as connection:
+        connection.request("GET", "/metrics")
+        text = connection.getresponse().read().decode()
+    waited = float(text.partition('phase="waiting_for_data"}')[2].split()[0])
     fetched = sum(actor.fetched_bytes for actor in actors)
-    return np.array([time.monotonic(), *seconds, fetched, *(actor.chunks for actor in actors)])
+    return np.array([time.monotonic(), *seconds, waited, fetched, *(x.chunks for x in actors)])
+
+
+def _process(service: Service) -> psutil.Process:
+    return psutil.Process(service.process.pid)
 
 
 async def measure(config: Config, recording: Recording, actors: int, seconds: float) -> str:
     """A row of the table. It starts once every actor has sent a chunk."""
-    with (
-        tempfile.TemporaryDirectory() as run,
-        closing(Ports()) as ports,
-        closing(ProcessGroup(os.environ, lambda line: print(line, file=sys.stderr))) as group,
-    ):
-        learner, store, quiet = ports.take(), ports.take(), "--log-level=warning"
-        flags = ["--config=-", f"--run-dir={run}", f"--listen={learner}", f"--weights={store}"]
-        services = (
-            group.start(
-                "learner",
-                "pronk_learner",
-                [*flags, "--threads=1", quiet],
-                format_config(config).encode(),
-            ),
-            group.start("weights", "pronk_weights", [f"--listen={store}", quiet]),
-        )
-        servers = [psutil.Process(service.process.pid) for service in services]
+    with serving(config) as servers:
+        addresses = servers.learner_address, servers.store_address
         stand_ins = [StandIn() for _ in range(actors)]
         async with asyncio.TaskGroup() as tasks:
-            acting = [tasks.create_task(x.act(learner, store, recording)) for x in stand_ins]
+            acting = [tasks.create_task(x.act(*addresses, recording)) for x in stand_ins]
             while not all(stand_in.chunks for stand_in in stand_ins):
                 await asyncio.sleep(0.1)
             before = _spent(servers, stand_ins)
             await asyncio.sleep(seconds)
-            wall, learning, storing, fetched, *chunks = _spent(servers, stand_ins) - before
-            memory = [server.memory_info().rss / 1e6 for server in servers]
+            wall, learning, storing, waited, fetched, *chunks = _spent(servers, stand_ins) - before
+            memory = [_process(x).memory_info().rss / 1e6 for x in (servers.learner, servers.store)]
             for task in acting:
                 task.cancel()
     steps = sum(chunks) * config.algo.unroll_steps * config.actors.envs_per_actor
     return (
         f"| {actors:,} | {steps / wall:,.0f} | {steps / learning:,.0f} | {memory[0]:.0f} "
-        f"| {min(chunks):.0f} to {max(chunks):.0f} | {fetched / steps / 1e3:.1f} "
-        f"| {fetched / storing / 1e6:,.0f} | {memory[1]:.0f} |"
+        f"| {waited / wall:.0%} | {min(chunks):.0f} to {max(chunks):.0f} "
+        f"| {fetched / steps / 1e3:.1f} | {fetched / storing / 1e6:,.0f} | {memory[1]:.0f} |"
     )
 
 
@@ -147,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--actors", nargs="+", type=int, default=[16, 128, 1024])
-    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--seconds", type=float, default=20)
     args = parser.parse_args()
 
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -155,7 +139,7 @@ def main() -> None:
     algo = {
         "name": "benchmarks.scale:NoUpdate",
         "unroll_steps": 32,
-        "batch_steps": 4096,
+        "batch_steps": 2048,
         "max_lag": 8,
     }
     config = load_config(
@@ -164,8 +148,8 @@ def main() -> None:
     recording = record(config)
     print(
         "| actors | steps/s | steps for each of the learner's core-seconds | its memory, MB "
-        "| chunks of one actor | kB of weights for each step "
-        "| MB sent for each of the store's core-seconds | its memory, MB |\n" + "|---" * 8 + "|"
+        "| its loop waits for data | chunks of one actor | kB of weights for each step "
+        "| MB sent for each of the store's core-seconds | its memory, MB |\n" + "|---" * 9 + "|"
     )
     for actors in args.actors:
         print(asyncio.run(measure(config, recording, actors, args.seconds)), flush=True)

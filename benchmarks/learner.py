@@ -1,0 +1,86 @@
+"""A learner's own speed, with no actors: recorded chunks go through its feeder and its updates.
+
+On a GPU it also says how much of the time the device runs kernels, from a second, profiled pass.
+
+python -m benchmarks.learner atari algo.batch_steps=4096 learner.compile=true
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from itertools import cycle, islice
+from queue import SimpleQueue
+
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from benchmarks.recording import record
+from pronk.chunk import Chunk
+from pronk.config.loading import load_config, parse_overrides
+from pronk.config.run import Config
+from pronk.service.allocator import reuse_freed_memory
+from pronk.wire.chunks import ChunkDecoder
+from pronk_learner.device import choose_device
+from pronk_learner.feeder import Assignment, Feeder
+from pronk_learner.supervisor import Supervisor
+from pronk_learner.trainer import Trainer
+
+WARM_UP_BATCHES = 3
+
+
+def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
+    """In seconds."""
+    assignments: SimpleQueue[Assignment | None] = SimpleQueue()
+    for number in range(batches):
+        assignments.put(Assignment(number, 0, 0, chunks, Counter()))
+    assignments.put(None)
+    supervisor, start = Supervisor(), time.perf_counter()
+    with closing(Feeder(assignments, config, trainer, supervisor)) as feeder:
+        while feeder.has_more and not supervisor.interrupted():
+            if fed := feeder.next_batch():
+                trainer.train(fed.batch, fed.assignment.batches, 0)
+                trainer.weights()
+    return time.perf_counter() - start
+
+
+def busy_seconds(work: Callable[[], object]) -> float:
+    """The time in which the GPU has a kernel or a copy under way, on any stream."""
+    with profile(activities=[ProfilerActivity.CUDA]) as profiled:
+        work()
+    on_gpu = (x.time_range for x in profiled.events() or () if x.device_type.name == "CUDA")
+    busy = reached = 0.0
+    for start, end in sorted((span.start, span.end) for span in on_gpu):
+        busy, reached = busy + max(0, end - max(start, reached)), max(reached, end)
+    return busy / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", nargs="?", default="atari", help="a preset or a file")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--batches", type=int, default=50)
+    args = parser.parse_args()
+
+    config = load_config(args.what, parse_overrides(args.overrides))
+    count, left = divmod(config.algo.batch_envs, config.actors.envs_per_actor)
+    if left:
+        parser.error("algo.batch_steps should be a whole number of chunks")
+    reuse_freed_memory()
+    torch.set_num_threads(config.learner.threads or torch.get_num_threads())
+    spaces, messages = record(config)
+    trainer = Trainer(config, spaces, device := choose_device(config.learner.device), None)
+    decode = ChunkDecoder(config, spaces, trainer.algorithm.network)
+    chunks = [decode(message)[0] for message in islice(cycle(messages), count)]
+
+    timed_training(config, trainer, chunks, WARM_UP_BATCHES)
+    seconds = timed_training(config, trainer, chunks, args.batches)
+    print(f"{args.batches * config.algo.batch_steps / seconds:,.0f} steps/s on {device}")
+    if device.type == "cuda":
+        busy = busy_seconds(lambda: timed_training(config, trainer, chunks, args.batches))
+        print(f"{torch.cuda.get_device_name(device)} is busy {busy / seconds:.0%} of the time")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Pronk against other trainers, one after another on the same work."""

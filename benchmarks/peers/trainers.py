@@ -1,0 +1,84 @@
+"""The trainers that are compared, each in a virtual environment of its own."""
+
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ale_py import roms
+
+Settings = Mapping[str, Any]
+
+
+class Trainer(NamedTuple):
+    name: str
+    driver: str
+    packages: Sequence[str]
+    tunings: Mapping[str, Sequence[Settings]]
+    """For each work, the settings to try. The fastest of them is the one that is measured."""
+
+    def python(self, home: Path) -> Path:
+        """Installs it on first use, beside the torch that Pronk has."""
+        if not self.packages:
+            return Path(sys.executable)
+        folder = home / self.driver
+        done, wanted = (
+            folder / "installed",
+            [f"torch=={version('torch').split('+')[0]}", *self.packages],
+        )
+        if not done.exists() or done.read_text() != repr(wanted):
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+            subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted], check=True)
+            if (importer := folder / "bin/ale-import-roms").exists():  # An old ale-py has no games.
+                subprocess.run(
+                    [importer, Path(roms.__file__).parent], check=True, capture_output=True
+                )
+            done.write_text(repr(wanted))
+        return folder / "bin/python"
+
+
+def _by_work(*each: Sequence[Settings]) -> dict[str, Sequence[Settings]]:
+    """A trainer that can't use CartPole's vector form has the same for both CartPoles."""
+    return {"pong": each[0], "cartpole": each[1], "cartpole-python": each[-1]}
+
+
+def _pronk(actors: int, envs: int, lag: int) -> Settings:
+    return {"actors.count": actors, "actors.envs_per_actor": envs, "algo.max_lag": lag}
+
+
+def _rllib(runners: int, envs: int) -> Settings:
+    return {"runners": runners, "envs": envs}
+
+
+def _factory(workers: int, envs: int) -> Settings:
+    return {"num_workers": workers, "num_envs_per_worker": envs}
+
+
+TRAINERS = (
+    Trainer(
+        "Pronk",
+        "run_pronk",
+        (),
+        _by_work([_pronk(1, 16, 4)], [_pronk(1, 128, 16)], [_pronk(2, 128, 16)]),
+    ),
+    Trainer(
+        "RLlib",
+        "run_rllib",
+        ("ray[rllib]==2.61.0", "ale-py", "opencv-python-headless", "pillow"),
+        _by_work([_rllib(1, 16), _rllib(2, 16)], [_rllib(2, 32), _rllib(1, 128)]),
+    ),
+    Trainer(
+        "Sample Factory",
+        "run_sample_factory",
+        ("sample-factory==2.1.1", "ale-py==0.8.1", "shimmy==0.2.1", "opencv-python-headless<4.12"),
+        _by_work([_factory(2, 16), _factory(1, 32)], [_factory(2, 32), _factory(1, 128)]),
+    ),
+    Trainer(
+        "Stable-Baselines3",
+        "run_sb3",
+        ("stable-baselines3==2.9.*", "ale-py", "opencv-python-headless"),
+        _by_work([{"envs": 16, "threads": 2}], [{"envs": 128, "threads": n} for n in (1, 2)]),
+    ),
+)

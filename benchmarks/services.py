@@ -1,0 +1,42 @@
+"""A real learner and weight store, for benchmarks that bring their own actors."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from pronk.config.loading import format_config
+from pronk.config.run import Config
+from pronk.local.ports import Ports
+from pronk.local.processes import ProcessGroup, Service
+from pronk.runs.directory import RunDirectory
+from pronk.service.address import Address
+
+
+class Servers(NamedTuple):
+    group: ProcessGroup
+    directory: RunDirectory
+    learner: Service
+    store: Service
+    learner_address: Address
+    store_address: Address
+    learner_metrics: Address
+
+
+@contextmanager
+def serving(config: Config) -> Iterator[Servers]:
+    """On loopback. All that is in its group ends with it."""
+    environment = {**os.environ, "PRONK_LOG_LEVEL": "warning"}
+    with (
+        tempfile.TemporaryDirectory() as run,
+        closing(Ports()) as ports,
+        closing(ProcessGroup(environment, lambda line: print(line, file=sys.stderr))) as group,
+    ):
+        at, store_at, metrics_at = ports.take(), ports.take(), ports.take()
+        flags = ["--config=-", f"--run-dir={run}", f"--listen={at}", f"--weights={store_at}"]
+        flags += ["--threads=1", f"--metrics={metrics_at}"]
+        learner = group.start("learner", "pronk_learner", flags, format_config(config).encode())
+        store = group.start("weights", "pronk_weights", [f"--listen={store_at}"])
+        yield Servers(group, RunDirectory(run), learner, store, at, store_at, metrics_at)
