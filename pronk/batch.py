@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     terminated: Tensor
     truncated: Tensor
     reset: Tensor
+    """It alone stays on the CPU, where to find episodes' starts in it keeps no GPU waiting."""
     valid: Tensor
     state: Tensors
     return_so_far: Tensor
@@ -45,9 +46,10 @@ class Batch(NamedTuple):
 
     @classmethod
     def from_chunk(cls, chunk: Chunk, spaces: Spaces, device: torch.device) -> Self:
-        batch = cls(*map_columns(lambda column: torch.from_numpy(column).to(device), chunk))
+        columns = map_columns(lambda x: torch.from_numpy(x).to(device, non_blocking=True), chunk)
+        batch = cls(*columns)._replace(reset=torch.tensor(chunk.reset))
         for name in spaces.stacked:
-            batch.observations[name] = restack(batch.observations[name], torch.tensor(chunk.reset))
+            batch.observations[name] = restack(batch.observations[name], batch.reset)
         return batch
 
     @property
@@ -65,12 +67,12 @@ class Batch(NamedTuple):
         return int(ranks.total(self.valid.sum()))
 
     def select(self, envs: Tensor) -> "Batch":
-        """A copy with only the environments whose places in the whole batch are `envs`."""
+        """A copy with only the environments at the places `envs` (on the CPU) of the batch."""
         if self.share is None:
-            return self._columns(envs.to(self.valid.device))
-        places, own = torch.where(envs.cpu()[:, None] == self.share.places)
+            return self._columns(envs)
+        places, own = torch.where(envs[:, None] == self.share.places)
         if len(own):
-            chosen = self._columns(own.to(self.valid.device))
+            chosen = self._columns(own)
         else:
             chosen = self._columns(slice(1))._replace(valid=torch.zeros_like(self.valid[:, :1]))
         return chosen._replace(share=Share(places, len(envs)))
@@ -93,11 +95,10 @@ class Batch(NamedTuple):
 
     def means(self, *values: Tensor) -> list[Tensor]:
         """The mean of each. Several ranks need only one exchange for them all."""
-        sums, steps = [x.where(self.valid, 0.0).sum() for x in values], self.valid.sum()
+        sums = torch.stack([*values, self.valid]).where(self.valid, 0.0).sum((1, 2))
         if self.share:
-            *sums, steps = ranks.total(torch.stack([*sums, steps]))
-        steps = steps.clamp(min=1)
-        return [summed / steps for summed in sums]
+            sums = ranks.total(sums)
+        return [*(sums / sums[-1].detach().clamp(min=1)).unbind()[:-1]]
 
     def variance(self, values: Tensor) -> Tensor:
         """The variance of `values` [T, B] over the valid steps."""
@@ -111,14 +112,14 @@ class Batch(NamedTuple):
         return (1 - unexplained / (whole + 1e-12)).clamp(min=-1)
 
     def _columns(self, which: Tensor | slice) -> "Batch":
-        return Batch(*map_columns(lambda column: column[:, which], self[:-1]))
+        there = which.to(self.valid.device, non_blocking=True) if torch.is_tensor(which) else which
+        return Batch(*map_columns(lambda x: x[:, which if x.is_cpu else there], self[:-1]))
 
 
 def restack(frames: Tensor, reset: Tensor) -> Tensor:
     """Turns frames [T + K, B, ...] and resets [T, B] into stacks [T + 1, B, K, ...].
 
     In memory the K frames are innermost, which is how convolutions want their channels.
-    `reset` stays on the CPU, where finding the few frames to blank keeps no GPU waiting.
     """
     rows = len(reset) + 1
     depth = len(frames) - rows + 1

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
+import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
@@ -36,20 +37,26 @@ class Categorical:
 
     def __init__(self, logits: Tensor) -> None:
         self._logits = logits
+        self._normalized: dict[bool, Tensor] = {}
 
     def mode(self) -> Tensor:
         return self._logits.argmax(-1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return self._logits.log_softmax(-1).gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+        return self._log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        log_probs = self._logits.log_softmax(-1)
-        return -(log_probs.exp() * log_probs).sum(-1)
+        return -(self._log_probs.exp() * self._log_probs).sum(-1)
 
     def kl(self, other: "Categorical") -> Tensor:
-        log_probs = self._logits.log_softmax(-1)
-        return (log_probs.exp() * (log_probs - other._logits.log_softmax(-1))).sum(-1)
+        return (self._log_probs.exp() * (self._log_probs - other._log_probs)).sum(-1)
+
+    @property
+    def _log_probs(self) -> Tensor:
+        # One that was first wanted without gradients won't do for a loss.
+        if (wants_gradients := torch.is_grad_enabled()) not in self._normalized:
+            self._normalized[wants_gradients] = self._logits.log_softmax(-1)
+        return self._normalized[wants_gradients]
 
 
 class Gaussian:

@@ -5,7 +5,7 @@ compiler, which would double the learner's start-up time.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -24,10 +24,12 @@ class Optimizer:
         parameters: Mapping[str, Tensor],
         hidden: Collection[str] = (),
         value_only: Collection[str] = (),
+        muon_dtype: torch.dtype = torch.float32,
     ) -> None:
         """Muon takes the `hidden` layers' weights, and leaves Adam the rest."""
         self._config = config
         self._parameters = parameters
+        self._muon_dtype = muon_dtype
         self._scales = {n: config.value_lr_scale if n in value_only else 1.0 for n in parameters}
         self._by_muon = [n for n in parameters if config.optimizer == "muon" and n in hidden]
         self._others: dict[float, list[str]] = {}
@@ -39,19 +41,30 @@ class Optimizer:
                 self.state[f"{name}.square"] = torch.zeros_like(parameter)
                 self.state[f"{name}.step"] = parameter.new_zeros(())
 
-    def gradients(self) -> dict[str, Tensor]:
-        """Each parameter's `grad`, which is zeros for one that a user's module didn't use."""
-        gradients = {}
-        for name, parameter in self._parameters.items():
+    def differentiate(self, loss: Tensor) -> list[Tensor]:
+        """Sets each parameter's `grad`, to zeros for one that a user's module didn't use."""
+        for parameter in self._parameters.values():
+            parameter.grad = None
+        loss.backward()
+        gradients = []
+        for parameter in self._parameters.values():
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
-            gradients[name] = parameter.grad
+            gradients.append(parameter.grad)
         return gradients
+
+    def clip(self) -> Tensor:
+        """Returns the gradients' norm before it. torch's own takes twice as long on a small net."""
+        gradients = [cast(Tensor, x.grad) for x in self._parameters.values()]
+        norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
+        if limit := self._config.max_grad_norm:
+            torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
+        return norm
 
     @torch.no_grad()
     def step(self, lr: float) -> None:
         """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
-        gradients = self.gradients()
+        gradients = {name: cast(Tensor, x.grad) for name, x in self._parameters.items()}
         for scale, names in self._others.items():
             self._plain_step(names, [gradients[name] for name in names], lr * scale)
         for name in self._by_muon:
@@ -80,11 +93,12 @@ class Optimizer:
     def _muon_step(self, name: str, gradient: Tensor, lr: float) -> None:
         """Nesterov momentum, orthogonalised, with a convolution's kernel flattened to a matrix.
 
-        `torch.optim.Muon` takes no kernels, and works in bfloat16, which most CPUs only emulate.
+        `torch.optim.Muon` takes no kernels, and always works in bfloat16, which many CPUs emulate.
         """
         muon = self._config.muon
         momentum = self.state[f"{name}.momentum"].lerp_(gradient, 1 - muon.momentum)
-        direction = orthogonalize(gradient.lerp(momentum, muon.momentum).flatten(1))
+        ahead = gradient.lerp(momentum, muon.momentum).flatten(1)
+        direction = orthogonalize(ahead.to(self._muon_dtype))
         # At this scale the elements have a root mean square of 0.2, about as Adam's steps do.
         scale = 0.2 * max(direction.shape) ** 0.5
         self._parameters[name].sub_(direction.view_as(gradient), alpha=lr * muon.lr_scale * scale)

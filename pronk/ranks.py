@@ -39,10 +39,10 @@ def average(tensors: Sequence[Tensor]) -> None:
 
 
 @torch.no_grad()
-def copy_from_leader(tensors: Iterable[Tensor]) -> None:
-    """Overwrites each with rank 0's."""
+def copy_from_leader(tensors: Iterable[Tensor], device: torch.device) -> None:
+    """Overwrites each with rank 0's, by way of the device that the ranks exchange on."""
     for tensor in tensors if count() > 1 else ():
-        _exchange(distributed.broadcast, dense := tensor.contiguous(), 0)
+        _exchange(distributed.broadcast, dense := tensor.to(device).contiguous(), 0)
         tensor.copy_(dense)
 
 

@@ -40,6 +40,19 @@ def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
     return arrays
 
 
+def halved(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """With the layers' matrices and kernels in float16, where they fit. Statistics stay exact."""
+    return {
+        name: torch.from_numpy(x).half().numpy() if _can_halve(name, x) else x
+        for name, x in arrays.items()
+    }
+
+
+def _can_halve(name: str, array: Array) -> bool:
+    is_matrix = array.ndim > 1 and name.rpartition(".")[2].startswith("weight")
+    return is_matrix and array.dtype == np.float32 and max(-array.min(), array.max()) < 2**15
+
+
 @torch.no_grad()
 def assign(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array]) -> None:
     """Overwrites `tensors` in place, whatever their device and memory format."""

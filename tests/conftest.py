@@ -10,6 +10,11 @@ ROOT = Path(__file__).parent.parent
 torch.set_num_threads(1)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
 @pytest.fixture(autouse=True)
 def _repeatable(monkeypatch, tmp_path_factory):
     monkeypatch.chdir(ROOT)  # So that actors can import tests.support.envs.

@@ -54,7 +54,10 @@ class Algorithm(nn.Module, Generic[Settings]):
         raise NotImplementedError
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
-        """Follows each update that was made, and not one that was left out as not finite."""
+        """Follows each update. On a GPU it may be one that isn't finite, and is yet to be undone.
+
+        Only modules and buffers are then put back.
+        """
         self.network.observe_targets(loss.value_targets, batch)
 
     def one_pass(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:

@@ -34,6 +34,8 @@ class Priorities:
         self._sums[unrolls] = self._table[unrolls].sum(axis=1)
 
     def set_errors(self, unrolls: Array, rows: Array, errors: Array) -> None:
+        if not np.isfinite(errors).all():
+            return
         self._highest_error = max(self._highest_error, float(np.abs(errors).max()))
         self._table[unrolls, rows] = self._of(errors)
         self._sums[unrolls] = self._table[unrolls].sum(axis=1)

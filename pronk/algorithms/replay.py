@@ -86,7 +86,7 @@ class Replay:
         at = slots, rows
 
         def column(values: Array) -> Tensor:
-            return torch.from_numpy(values[None]).to(device)
+            return torch.from_numpy(values[None]).to(device, non_blocking=True)
 
         both = np.stack([rows, self._later_rows[at]])
         no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
@@ -97,7 +97,7 @@ class Replay:
             rewards=column(self._rewards[at]),
             terminated=no,
             truncated=no,
-            reset=no,
+            reset=torch.zeros(no.shape, dtype=torch.bool),
             valid=~no if len(own) else no,
             state={},
             return_so_far=no.float(),

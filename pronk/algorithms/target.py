@@ -11,13 +11,18 @@ from pronk.models.actor_critic import ActorCritic
 class Target(nn.Module):
     """A frozen copy of a network, filters included, that catches up every `period` updates."""
 
-    age: Tensor
-
     def __init__(self, network: ActorCritic, period: int) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self._period = period
-        self.register_buffer("age", torch.zeros((), dtype=torch.int64))
+        self.age = torch.zeros((), dtype=torch.int64)
+        """It is saved, but is no buffer: on a GPU, each look at it would be a wait."""
+
+    def get_extra_state(self) -> Tensor:
+        return self.age
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.age.copy_(state)
 
     def follow(self, network: ActorCritic) -> None:
         """Call after each update."""

@@ -66,7 +66,7 @@ def actor_critic_loss(
     if squared_errors is None:
         squared_errors = (values - targets).square()
     with torch.no_grad():
-        divergences = log_rhos.exp() - 1 - log_rhos  # Unbiased, and never negative.
+        divergences = log_rhos.expm1() - log_rhos  # Unbiased, and never negative.
     gain, squared_error, entropy, kl = batch.means(
         gains, squared_errors, policy.entropy(), divergences
     )

@@ -14,6 +14,7 @@ from pronk.config.section import AnyCase, Count, NonNegative, Number, Positive, 
 
 # To Helm, null means "forget this value". It also reads a bare `off` as false.
 _MayBeOff = BeforeValidator(lambda given: None if given is False or given == "off" else given)
+Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
 class ActorsConfig(Section):
@@ -23,6 +24,8 @@ class ActorsConfig(Section):
     """Processes that `pronk train` starts; null fits them to the cores and to `algo.max_lag`."""
     envs_per_actor: Count = 16
     """Environments in each, whose inference is one batch."""
+    precision: Precision = "auto"
+    """Of the encoders' arithmetic, as for the learner."""
     patience_seconds: Positive | None = 600.0
     """The run fails once actors have kept failing, and sent nothing, for this long."""
 
@@ -36,8 +39,14 @@ class LearnerConfig(Section):
     """`auto` is `cuda` where there is one."""
     threads: Count | None = None
     """Threads for updates on the CPU, which a machine's ranks share; null fits the cores."""
+    precision: Precision = "auto"
+    """Of the encoders and Muon; `auto` is `bfloat16` for images, where the hardware has it."""
+    compile: bool = False
+    """Run the encoders through `torch.compile`, which makes the first updates slow."""
     publish_seconds: NonNegative = 0.1
-    """The least time between published weights, unless an actor's credit waits on newer ones."""
+    """The least time between published weights, unless the learner would run out of data."""
+    publish_precision: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
+    """Of the matrices and kernels that actors fetch. Checkpoints are always exact."""
 
 
 class StopConfig(Section):

@@ -85,12 +85,15 @@ class ActorCritic(nn.Module):
         inputs = self.inputs({n: x[:-1].flatten(0, 1) for n, x in batch.observations.items()})
         last = self.inputs({name: x[-1] for name, x in batch.observations.items()})
         given = inputs, last, batch.reset, {name: x[0] for name, x in batch.state.items()}
-        features = self.trunk.unroll(*given)
-        values = self._values(self.value_trunk.unroll(*given) if self.value_trunk else features)
+        features, beyond = self.trunk.unroll(*given)
+        valued, beyond = self.value_trunk.unroll(*given) if self.value_trunk else (features, beyond)
+        values = self._values(valued)
+        with torch.no_grad():
+            next_values = torch.cat([values[1:], self._values(beyond)])
         mask = batch.observations[MASK][:-1] if MASK in batch.observations else None
-        parameters = self._parameters_of(features[:-1], mask)
+        parameters = self._parameters_of(features, mask)
         policy, deviation = self.distribution(parameters), self.value_scale.deviation
-        return Unroll(policy, values[:-1], values[1:].detach(), parameters, deviation)
+        return Unroll(policy, values, next_values, parameters, deviation)
 
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
         """Lets the value's scale follow an update's targets, if the config asks for that."""

@@ -7,17 +7,19 @@ from torch import Tensor, nn
 
 from pronk.config.model import Activation
 from pronk.errors import InputError
-from pronk.models.layers import ACTIVATIONS, orthogonal
+from pronk.models.layers import ACTIVATIONS, Chain, orthogonal
 
 CONVOLUTIONS = {
     "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
 }
 
+_FLOATS_IN_CACHE = 2**21
+
 
 def plain_stack(
     shape: tuple[int, ...], layers: Sequence[tuple[int, int, int]], activation: Activation
-) -> list[nn.Module]:
+) -> Chain:
     """Each of `layers` is (channels, kernel, stride)."""
     modules: list[nn.Module] = []
     inputs, height, width = shape
@@ -31,10 +33,10 @@ def plain_stack(
         modules += [convolution, ACTIVATIONS[activation]()]
         height, width = ((side - kernel) // stride + 1 for side in (height, width))
         inputs = channels
-    return [*modules, FlattenImage()]
+    return InPieces(*modules, FlattenImage())
 
 
-def resnet_stack(inputs: int, stages: Sequence[int], activation: Activation) -> list[nn.Module]:
+def resnet_stack(inputs: int, stages: Sequence[int], activation: Activation) -> Chain:
     """The IMPALA paper's large network (its figure 3), up to its dense layer."""
     modules: list[nn.Module] = []
     for channels in stages:
@@ -45,7 +47,7 @@ def resnet_stack(inputs: int, stages: Sequence[int], activation: Activation) -> 
             _Residual(channels, activation),
         ]
         inputs = channels
-    return [*modules, ACTIVATIONS[activation](), FlattenImage()]
+    return InPieces(*modules, ACTIVATIONS[activation](), FlattenImage())
 
 
 def _convolution(
@@ -54,6 +56,16 @@ def _convolution(
     layer = orthogonal(nn.Conv2d(inputs, channels, kernel, stride, padding), gain)
     layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
     return layer
+
+
+class InPieces(Chain):
+    """On a CPU, takes a few images at a time through all its layers, so that they stay in cache."""
+
+    def forward(self, given: Tensor) -> Tensor:
+        if not (torch.is_grad_enabled() and given.is_cpu) or given.numel() <= _FLOATS_IN_CACHE:
+            return super().forward(given)
+        pieces = given.split(max(1, _FLOATS_IN_CACHE // given[0].numel()))
+        return torch.cat([Chain.forward(self, piece) for piece in pieces])
 
 
 class FlattenImage(nn.Module):

@@ -47,6 +47,7 @@ class Encoder(nn.Module):
             )
             self._branches.append(branch.with_layers(own.layers if own else None, self.activation))
         self.branches = nn.ModuleList(self._branches)
+        self.is_built_in = not any(":" in kind for kind in kinds.values())
 
         usual = next((layers for kind, layers in _LAYERS.items() if kind in kinds.values()), ())
         joined = sum(branch.width for branch in self._branches)
@@ -76,9 +77,9 @@ class _Branch(nn.Module):
             if not isinstance(modules[0], nn.Module):
                 raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
         elif kind == "resnet":
-            modules = resnet_stack(shape[0], config.resnet_channels, activation)
+            modules = [resnet_stack(shape[0], config.resnet_channels, activation)]
         elif kind in CONVOLUTIONS:
-            modules = plain_stack(shape, config.convolutions or CONVOLUTIONS[kind], activation)
+            modules = [plain_stack(shape, config.convolutions or CONVOLUTIONS[kind], activation)]
         else:
             modules = [FlattenImage() if is_image else nn.Flatten()] if len(shape) > 1 else []
         self.layers = Chain(*modules)

@@ -33,6 +33,12 @@ class Inputs(nn.Module):
         """Takes [B, ...], and leaves it unchanged."""
         return {name: part.forward(observations[name]) for name, part in self._parts.items()}
 
+    def give_pixels_as(self, dtype: torch.dtype) -> None:
+        """Those that are only scaled, which then never take the memory of float32."""
+        for part in self._parts.values():
+            if part._white and part._clip is None:
+                part.dtype = dtype
+
     def observe(self, observations: Tensors, valid: Tensor) -> None:
         """Adds the `valid` [T, B] ones of `observations` [T + 1, B, ...] to the statistics."""
         for name, part in self._parts.items():
@@ -56,7 +62,7 @@ class _Part(nn.Module):
         self.one_hot, self._encode = one_hot, one_hot.forward if one_hot else None
         self._given = (one_hot.width,) if one_hot else shape_of(leaf)
         self._rearranges = bool(self._axes) or len(self._given) != 1
-        self._white = None
+        self._white, self.dtype = None, torch.float32
         if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8:
             self._white = max(1.0, float(leaf.high.max()))
         self._clip = config.observation_clip if config.normalize_observations else None
@@ -72,7 +78,7 @@ class _Part(nn.Module):
         if self._encode:
             observations = self._encode(observations)
         inputs = self._arranged(observations).contiguous() if self._rearranges else observations
-        floats = inputs.float()
+        floats = inputs.to(self.dtype)
         if self._clip is not None:
             inputs = floats - self.offset if floats is inputs else floats.sub_(self.offset)
             inputs.mul_(self.gain).clamp_(-self._clip, self._clip)

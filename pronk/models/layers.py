@@ -13,9 +13,33 @@ from pronk.config.model import Activation
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
+_LEAST_FOR_SIGMOID = 2**14
+
+
+class Tanh(nn.Module):
+    """On a large batch it goes by the sigmoid, for which a CPU takes less than half as long."""
+
+    def forward(self, given: Tensor) -> Tensor:
+        is_plain = given.is_cpu and given.dtype == torch.float32
+        if is_plain and not torch.compiler.is_compiling() and given.numel() >= _LEAST_FOR_SIGMOID:
+            return _TanhBySigmoid.apply(given)  # type: ignore[no-untyped-call,no-any-return]
+        return given.tanh()
+
+
+class _TanhBySigmoid(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, given: Tensor) -> Tensor:
+        context.save_for_backward(result := given.mul(2).sigmoid_().mul_(2).sub_(1))
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return torch.ops.aten.tanh_backward(*gradients, *context.saved_tensors)
+
+
 ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "relu": lambda: nn.ReLU(inplace=True),
-    "tanh": nn.Tanh,
+    "tanh": Tanh,
     "elu": nn.ELU,
     "gelu": nn.GELU,
     "silu": nn.SiLU,

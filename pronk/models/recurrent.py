@@ -1,7 +1,8 @@
 """LSTM and GRU cores.
 
 Each column of a chunk is cut at its episodes' starts, and the pieces run as one packed sequence:
-no padding, and no loop over steps in Python.
+no padding, and no loop over steps in Python. A packed sequence keeps its sizes on the CPU, so these
+two take `starts` there.
 """
 
 import math
@@ -24,12 +25,12 @@ class LSTM(nn.Module):
         self.rnn = _initialized(nn.LSTM(inputs, width))
 
     def forward(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        state = cleared(state, starts[0])
+        state = cleared(state, starts[0].to(inputs.device, non_blocking=True))
         hidden, cell = state["hidden"], state["cell"]
         if len(inputs) == 1:  # The sequence kernels take longer to set up than one step takes.
             hidden, cell = torch.lstm_cell(inputs[0], (hidden, cell), *self.rnn.parameters())
             return hidden.unsqueeze(0), {"hidden": hidden, "cell": cell}
-        pieces = _cut(starts)
+        pieces = _cut(starts, inputs.device)
         outputs, (hidden, cell) = self.rnn(
             pieces.pack(inputs), (pieces.first(hidden), pieces.first(cell))
         )
@@ -46,11 +47,11 @@ class GRU(nn.Module):
         self.rnn = _initialized(nn.GRU(inputs, width))
 
     def forward(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        hidden = cleared(state, starts[0])["hidden"]
+        hidden = cleared(state, starts[0].to(inputs.device, non_blocking=True))["hidden"]
         if len(inputs) == 1:
             hidden = torch.gru_cell(inputs[0], hidden, *self.rnn.parameters())
             return hidden.unsqueeze(0), {"hidden": hidden}
-        pieces = _cut(starts)
+        pieces = _cut(starts, inputs.device)
         outputs, hidden = self.rnn(pieces.pack(inputs), pieces.first(hidden))
         return pieces.unpack(outputs), {"hidden": pieces.last(hidden)}
 
@@ -100,15 +101,14 @@ class _Pieces(NamedTuple):
         return states[0, self.ranks[-1]]
 
 
-def _cut(starts: Tensor) -> _Pieces:
-    """Works on the CPU, where a packed sequence keeps its sizes."""
+def _cut(starts: Tensor, device: torch.device) -> _Pieces:
     steps, columns = starts.shape
-    opens = starts.T.cpu().clone(memory_format=torch.contiguous_format)
+    opens = starts.T.clone(memory_format=torch.contiguous_format)
     opens[:, 0] = True
     piece = opens.flatten().cumsum(0) - 1
     position = torch.arange(steps * columns) - opens.flatten().nonzero()[piece, 0]
     ranks = piece.bincount().argsort(descending=True, stable=True).argsort()[piece]
     batch_sizes = position.bincount()
     places = (batch_sizes.cumsum(0) - batch_sizes)[position] + ranks
-    by_step = (x.view(columns, steps).T.to(starts.device) for x in (places, ranks))
+    by_step = (x.view(columns, steps).T.to(device, non_blocking=True) for x in (places, ranks))
     return _Pieces(next(by_step), next(by_step), batch_sizes)

@@ -11,6 +11,7 @@ from pronk.models.core import build_core
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, orthogonal
+from pronk.models.recurrent import GRU, LSTM
 from pronk.tensors import Tensors
 
 
@@ -41,18 +42,23 @@ class Trunk(nn.Module):
         features, after = self.core(features.unsqueeze(0), starts, self._own(state))
         return features[0], {self._names[name]: x for name, x in after.items()}
 
-    def unroll(self, inputs: Tensors, last: Tensors, reset: Tensor, state: Tensors) -> Tensor:
-        """Features [T + 1, B, F] from `inputs` [T * B, ...], `last` [B, ...] and `reset` [T, B].
+    def unroll(
+        self, inputs: Tensors, last: Tensors, reset: Tensor, state: Tensors
+    ) -> tuple[Tensor, Tensor]:
+        """Features [T, B, F] of `inputs` [T * B, ...], and [1, B, F] of `last` [B, ...].
 
         The last step is only ever bootstrapped from, so its encoding is spared the backward pass.
         """
         with torch.no_grad():
-            beyond = self.encoder(last)
-        features: Tensor = torch.cat([self.encoder(inputs), beyond]).unflatten(0, (-1, len(beyond)))
-        if self.core:
-            starts = torch.cat([torch.zeros_like(reset[:1]), reset])
-            features, _ = self.core(features, starts, self._own(state))
-        return features
+            beyond = self.encoder(last).unsqueeze(0)
+        features = self.encoder(inputs).unflatten(0, reset.shape)
+        if not self.core:
+            return features, beyond
+        starts = torch.cat([torch.zeros_like(reset[:1]), reset])
+        if not isinstance(self.core, LSTM | GRU):
+            starts = starts.to(features.device, non_blocking=True)
+        features, _ = self.core(torch.cat([features, beyond]), starts, self._own(state))
+        return features[:-1], features[-1:]
 
     def _own(self, state: Tensors) -> Tensors:
         return {name: state[prefixed] for name, prefixed in self._names.items()}

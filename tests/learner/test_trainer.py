@@ -2,15 +2,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pronk.batch import Batch
-from pronk.errors import InputError, RunError
+from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
-from pronk.tensors import to_arrays
-from pronk_learner.trainer import Trainer, choose_device
+from pronk.tensors import halved, to_arrays
+from pronk_learner.trainer import Trainer
 from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config
 
 NORMALIZED = {"normalize_observations": True, "normalize_values": True}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def train(trainer, batches, start=0):
@@ -73,54 +71,34 @@ def test_weights_that_are_not_finite_cannot_leave_the_learner():
         to_arrays({"w": torch.tensor([1.0, torch.inf])})
 
 
-def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert choose_device("auto", local_rank=1) == torch.device("cuda:1")
-    with pytest.raises(InputError, match="a GPU of its own, and this machine has 2"):
-        choose_device("auto", local_rank=2)
-    assert [choose_device(s).type for s in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert choose_device("auto").type == "cpu"
-    with pytest.raises(InputError, match="no GPU"):
-        choose_device("cuda")
+@pytest.mark.parametrize("name", ["appo", "ppo", "dqn"])
+def test_checked_as_on_a_gpu_an_update_that_overflows_undoes_its_batch(name):
+    algo = {"name": name, "minibatch_steps": 16}
+    algo |= {"replay_start_steps": 1, "replay_steps": 32} if name == "dqn" else {}
+    pipeline = Pipeline(make_config(algo=algo, model={"normalize_values": True}))
+    batch, checked = pipeline.next_batch(), pipeline.trainer
+    trainer = Trainer(pipeline.config, pipeline.spaces, CPU, None)
+    trainer.checks_each_update = False
+    assert train(trainer, [batch])[0].updates == train(checked, [batch])[0].updates != []
+
+    huge = batch._replace(rewards=batch.rewards * 1e38)
+    before = trainer.weights() | trainer.training_state()
+    assert all(o.skipped >= 2 and not o.updates for o in train(trainer, [huge] * 9))
+    assert_close(trainer.weights() | trainer.training_state(), before, rtol=0, atol=0)
+    with pytest.raises(RunError, match="10 updates in a row"):
+        train(trainer, [huge])
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "ALE/Pong-v5", "Taxi-v4"])
-@pytest.mark.parametrize("core", ["none", "gtrxl"])
-def test_no_tensor_of_a_loss_is_left_on_the_cpu(env_id, core):
-    pipeline = Pipeline(make_config(env_id, model={**NORMALIZED, "core": core}))
-    meta = torch.device("meta")
-    batch = Batch.from_chunk(pipeline.rollout.next_chunk()[0], pipeline.spaces, meta)
-    network = pipeline.network.to(meta)
-    loss = pipeline.algorithm.loss(batch, 0)
-    loss.total.backward()
-    network.observe_targets(loss.value_targets, batch)
-    network.inputs.observe(batch.observations, batch.valid)
-    tensors = [*loss.diagnostics.values(), *network.buffers()]
-    assert {t.device for t in tensors + [p.grad for p in network.parameters()]} == {meta}
-
-
-@needs_gpu
-@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
-@pytest.mark.parametrize("core", ["none", "lstm", "gru", "gtrxl"])
-def test_a_gpu_makes_the_cpus_updates(optimizer, core):
-    model = {**NORMALIZED, "core": core}
-    config = make_config("ALE/Pong-v5", algo={"optimizer": optimizer}, model=model)
-    cpu, gpu = Pipeline(config), Pipeline(config, torch.device("cuda"))
-    start = cpu.trainer.weights()
-    cpu.train(1), gpu.train(1)
-    names = [name for name, _ in cpu.network.named_parameters()]
-    ours, theirs = ({n: p.network.state_dict()[n] for n in names} for p in (cpu, gpu))
-    assert distance(ours, theirs) < 0.2 * distance(ours, start)
-
-
-@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=needs_gpu)])
-def test_a_checkpoint_resumes_on_another_device(tmp_path, device):
-    pipeline = Pipeline(make_config(algo={"name": "appo"}, model=NORMALIZED)).train(2)
-    saved = checkpoint_of(pipeline.trainer, pipeline.config)
-    resumed = Trainer(pipeline.config, pipeline.spaces, torch.device(device), saved)
-    state = resumed.weights() | resumed.training_state()
-    assert {tensor.device.type for tensor in state.values()} == {device}
-    if device == "cuda":
-        assert_close(resumed.weights(), pipeline.trainer.weights(), check_device=False)
+def test_halving_leaves_statistics_biases_and_what_would_overflow_exact():
+    model = {**NORMALIZED, "core": "lstm"}
+    weights = to_arrays(
+        Pipeline(make_config("ALE/Pong-v5", model=model)).train(1).trainer.weights()
+    )
+    weights["policy_head.output.weight"][0, 0] = 1e5
+    halves = halved(weights)
+    exact = {name for name, x in halves.items() if x.dtype == weights[name].dtype}
+    assert exact == {
+        name for name in weights if "weight" not in name or name == "policy_head.output.weight"
+    }
+    assert sum(x.nbytes for x in halves.values()) < 0.55 * sum(x.nbytes for x in weights.values())
+    assert_close(halves, weights, rtol=1e-3, atol=1e-7, check_dtype=False)

@@ -27,9 +27,10 @@ def toy(name):
 
 
 def make_config(env_id="CartPole-v1", steps=8, envs=4, **sections):
-    """A config whose batch is one chunk."""
+    """A config whose batch is one chunk, and whose arithmetic is the same on any CPU."""
     sizes = {"algo.unroll_steps": steps, "algo.batch_steps": steps * envs}
-    overrides = {"env.id": env_id, "actors.envs_per_actor": envs, **sizes, **sections}
+    exact = dict.fromkeys(["actors.precision", "learner.precision"], "float32")
+    overrides = {"env.id": env_id, "actors.envs_per_actor": envs, **sizes, **exact, **sections}
     return parse_config("", "test", overrides)
 
 

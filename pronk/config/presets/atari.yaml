@@ -11,5 +11,7 @@ model:
   encoder: nature
 actors:
   envs_per_actor: 16
+learner:
+  publish_precision: float16
 stop:
   steps: 10_000_000

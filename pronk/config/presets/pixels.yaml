@@ -15,5 +15,7 @@ model:
   normalize_values: true
 actors:
   envs_per_actor: 16
+learner:
+  publish_precision: float16
 stop:
   steps: 10_000_000

@@ -23,6 +23,8 @@ model:
   normalize_observations: true
 actors:
   envs_per_actor: 16
+learner:
+  publish_precision: float16
 stop:
   return_mean: 18
   steps: 5_000_000

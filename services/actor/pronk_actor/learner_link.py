@@ -58,7 +58,6 @@ class LearnerLink:
     def __init__(self, address: Address, security: Security) -> None:
         self._security, self._name = security, address.host
         self._leader = self._rank = self._connect("the learner", address)
-        self._stub = self._leader.stub
         self._untried, self._shunned_until = "", dict[str, float]()
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
         self._last_sent = pb.StreamChunksRequest()
@@ -70,7 +69,7 @@ class LearnerLink:
         )
         while True:
             try:
-                self._registering = self._stub.Register(request)  # Open for as long as it is kept.
+                self._registering = self._leader.stub.Register(request)  # Open while it is kept.
                 response = next(self._registering)
             except grpc.RpcError as error:
                 self._leader.outage.wait_out(error)
@@ -136,7 +135,7 @@ class LearnerLink:
             is_bad_input=isinstance(error, InputError),
         )
         with suppress(grpc.RpcError):
-            self._stub.ReportFailure(
+            self._leader.stub.ReportFailure(
                 pb.ReportFailureRequest(failure=failure, identity=self._identity), timeout=2
             )
 

@@ -9,6 +9,7 @@ import torch
 from pronk.envs.making import make_envs
 from pronk.seeds import Purpose, derive_seeds
 from pronk.service.address import Address
+from pronk.service.allocator import release_freed_memory
 from pronk.service.metrics import timed
 from pronk.service.security import Security
 from pronk.wire.chunks import encode_chunk
@@ -61,6 +62,7 @@ def _act_as_registered(
             action_seed=derive_seeds(config.seed, Purpose.ACTIONS, *owner).item(),
             number=identity.number,
         )
+        release_freed_memory()
         tensors = rollout.agent.network.state_dict()
         with closing(WeightsLink(weights_address, security, tensors)) as weights:
             for grant in learner.grants(identity, rollout.agent.spaces):

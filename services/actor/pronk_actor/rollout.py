@@ -10,6 +10,7 @@ from pronk.chunk import Chunk, Episodes, blank_chunk
 from pronk.config.run import Config
 from pronk.envs.interface import Envs
 from pronk.envs.tally import EpisodeTally
+from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
 from pronk.spaces import Array
 from pronk_actor import metrics
 
@@ -25,6 +26,9 @@ class Rollout:
         """`number` is that of the actor's identity."""
         observations, count = envs.reset(env_seeds), len(env_seeds)
         self.agent = agent = Agent(config, envs.spaces)
+        if wants_bfloat16(config.actors.precision, agent.spaces, cpu := torch.device("cpu")):
+            encode_in_bfloat16(agent.network, cpu)
+            keep_in_bfloat16(agent.network)
         self._envs = envs
         self._gamma = config.algo.gamma
         self._generator = torch.Generator().manual_seed(action_seed)

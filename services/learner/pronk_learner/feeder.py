@@ -14,8 +14,10 @@ from pronk.service.metrics import timed
 from pronk_learner import metrics
 from pronk_learner.supervisor import Supervisor
 from pronk_learner.trainer import Trainer
+from pronk_learner.uploader import Uploader
 
 _PATIENCE_SECONDS = 0.02
+_SMALL_BYTES = 2**18
 
 
 class Assignment(NamedTuple):
@@ -36,7 +38,7 @@ class Fed(NamedTuple):
 
 
 class Feeder:
-    """Works on a thread of its own."""
+    """Works ahead on a thread, unless batches are so small that to hand them over costs more."""
 
     def __init__(
         self,
@@ -47,11 +49,15 @@ class Feeder:
     ) -> None:
         self._assignments = assignments
         self._config = config
-        self._spaces, self._device = trainer.spaces, trainer.device
-        self._blank = blank_chunk(self._spaces, trainer.algorithm.network, config.algo.unroll_steps)
+        self._uploader = Uploader(trainer.spaces, trainer.device)
+        self._blank = blank_chunk(
+            trainer.spaces, trainer.algorithm.network, config.algo.unroll_steps
+        )
         self._ready: Queue[Fed] = Queue(maxsize=1)
         self._fed_all = False
-        self._thread = supervisor.start("feeder", self._feed)
+        size = config.algo.batch_envs * sum(x.nbytes for x in self._blank.observations.values())
+        is_small = trainer.device.type == "cpu" and size < _SMALL_BYTES
+        self._thread = None if is_small else supervisor.start("feeder", self._feed)
 
     @property
     def has_more(self) -> bool:
@@ -60,22 +66,28 @@ class Feeder:
     def next_batch(self) -> Fed | None:
         """None after a short wait, so that the caller can see to other things."""
         with suppress(Empty):
-            return self._ready.get(timeout=_PATIENCE_SECONDS)
+            if self._thread:
+                return self._ready.get(timeout=_PATIENCE_SECONDS)
+            if assignment := self._assignments.get(timeout=_PATIENCE_SECONDS):
+                return self._assemble(assignment)
+            self._fed_all = True
         return None
 
     def close(self) -> None:
         """A thread that is inside torch when Python exits would abort the process."""
         self._assignments.put(None)
-        while self._thread.is_alive():
+        while self._thread and self._thread.is_alive():
             self.next_batch()
 
     def _feed(self) -> None:
         for assignment in iter(self._assignments.get, None):
-            with timed(metrics.BATCHING):
-                chunk = Chunk.joined(assignment.chunks or [self._blank])
-                batch = Batch.from_chunk(chunk, self._spaces, self._device)
-                if self._config.learner.ranks > 1:
-                    places = assignment.first + torch.arange(chunk.envs if assignment.chunks else 0)
-                    batch = batch._replace(share=Share(places, self._config.algo.batch_envs))
-            self._ready.put(Fed(batch, assignment._replace(chunks=[])))
+            self._ready.put(self._assemble(assignment))
         self._fed_all = True
+
+    def _assemble(self, assignment: Assignment) -> Fed:
+        with timed(metrics.BATCHING):
+            batch = self._uploader.batch_of(assignment.chunks or [self._blank])
+            if self._config.learner.ranks > 1:
+                places = assignment.first + torch.arange(batch.envs if assignment.chunks else 0)
+                batch = batch._replace(share=Share(places, self._config.algo.batch_envs))
+        return Fed(batch, assignment._replace(chunks=[]))

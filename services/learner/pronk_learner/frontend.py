@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -21,7 +21,7 @@ from pronk.v1.ranks_pb2 import Begin
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import encode_spaces
-from pronk_learner import metrics
+from pronk_learner import SERVICE, metrics
 from pronk_learner.failures import Failures
 from pronk_learner.intake import Intake
 from pronk_learner.publisher import Publisher
@@ -57,8 +57,8 @@ class Frontend:
         if life.resumed:
             self._intake.spaces = life.resumed.spaces
         self._listener = listener
-        pace = config.learner.publish_seconds
-        self._publisher = Publisher(stores, listener.security, self._intake, pace)
+        self._offered_at = 0.0
+        self._publisher = Publisher(stores, listener.security, self._intake, config.learner)
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
         self._roster = Roster(life.run, life.number)
         self._service = LearnerService(
@@ -109,9 +109,13 @@ class Frontend:
     def expect(self, decoder: ChunkDecoder) -> None:
         self._loop.call_soon_threadsafe(self._intake.expect, decoder)
 
-    def publish(self, batches: int, weights: Mapping[str, Tensor]) -> None:
-        version = self._version(batches=batches)
-        self._loop.call_soon_threadsafe(self._publisher.offer, version, weights)
+    def publish(self, batches: int, weights: Callable[[], Mapping[str, Tensor]]) -> None:
+        """While half of all credit waits here as batches, the actors can wait for the pace."""
+        is_ample = self._tracker.released_batches > max(2, (self._config.algo.max_lag + 1) // 2)
+        now = time.monotonic()
+        if not is_ample or now >= self._offered_at + self._config.learner.publish_seconds:
+            self._offered_at, version = now, self._version(batches=batches)
+            self._loop.call_soon_threadsafe(self._publisher.offer, version, weights())
 
     def finish(self, stopped_by: str) -> None:
         """Tells the actors and the other ranks that the run is over."""
@@ -120,7 +124,7 @@ class Frontend:
 
     async def _serve(self) -> None:
         add_service = partial(add_LearnerServiceServicer_to_server, self._service)
-        async with serving(self._listener, "pronk.v1.LearnerService", add_service):
+        async with serving(self._listener, SERVICE, add_service):
             jobs = (
                 self._closing.wait(),
                 self._intake.expire_leases(),

@@ -137,16 +137,13 @@ class Intake:
             part = Part(version.batches, arrival.unrolls, account.rank)
             if not self._pool.deliver(account, part, now):
                 self._tracker.dropped_as_stale(steps)
-            self._release()
-
-    def _release(self) -> None:
-        with self._tracker.one_entry:
-            batches = self._pool.batches(hasty=not self._tracker.is_open)
-            dealt = [self.dealer.deal(batch) for batch in batches]
-            self._tracker.queued(self._pool.queued_steps, dealt)
+            self._tracker.queued(self._pool.queued_steps, [])
 
     def _settle(self) -> None:
-        self._release()
+        with self._tracker.one_entry:
+            released = self._pool.batches(hasty=not self._tracker.is_open)
+            dealt = [self.dealer.deal(batch) for batch in released]
+            self._tracker.queued(self._pool.queued_steps, dealt)
         if not self._tracker.is_open:
             self.dealer.own.put(None)
             return

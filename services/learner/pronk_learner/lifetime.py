@@ -20,6 +20,7 @@ from pronk.service.rpc import Listener
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner import metrics
 from pronk_learner.checkpointer import Checkpointer
+from pronk_learner.device import choose_device
 from pronk_learner.feeder import Feeder
 from pronk_learner.frontend import Frontend
 from pronk_learner.loop import learn
@@ -28,7 +29,7 @@ from pronk_learner.supervisor import Supervisor
 from pronk_learner.team import rendezvous
 from pronk_learner.team.place import Place
 from pronk_learner.tracker import Tracker
-from pronk_learner.trainer import Trainer, choose_device
+from pronk_learner.trainer import Trainer
 
 log = logging.getLogger(__name__)
 

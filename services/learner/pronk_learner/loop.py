@@ -16,14 +16,14 @@ from pronk_learner.trainer import Trainer
 def learn(
     trainer: Trainer,
     feeder: Feeder,
-    publish: Callable[[int, Mapping[str, Tensor]], None],
+    publish: Callable[[int, Callable[[], Mapping[str, Tensor]]], None],
     checkpointer: Checkpointer,
     tracker: Tracker,
     supervisor: Supervisor,
 ) -> None:
     """Trains until a stop condition or a signal. All else happens on other threads."""
     tracker.start_clock()
-    publish(tracker.batches, trainer.weights())
+    publish(tracker.batches, trainer.weights)
     while not supervisor.interrupted() and tracker.should_train() and feeder.has_more:
         with timed(metrics.WAITING_FOR_DATA):
             fed = feeder.next_batch()
@@ -32,7 +32,7 @@ def learn(
                 batch, (batches, trained_steps, _, _, lags) = fed
                 outcome = trainer.train(batch, batches, trained_steps, supervisor.is_overdue)
                 tracker.trained(lags, outcome)
-                publish(tracker.batches, trainer.weights())
+                publish(tracker.batches, trainer.weights)
         checkpointer.save_if_due()
     tracker.close()
     checkpointer.save(is_last=True)

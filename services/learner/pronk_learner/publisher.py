@@ -10,6 +10,7 @@ import grpc
 import safetensors.numpy
 from torch import Tensor
 
+from pronk.config.run import LearnerConfig
 from pronk.errors import RunError
 from pronk.service.address import Address
 from pronk.service.metrics import timed
@@ -17,7 +18,7 @@ from pronk.service.refusals import explain_refusal
 from pronk.service.rpc import open_async_channel
 from pronk.service.security import Security
 from pronk.service.tokens import with_token
-from pronk.tensors import to_arrays
+from pronk.tensors import halved, to_arrays
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
@@ -40,12 +41,12 @@ class Publisher:
     """Packs the newest weights on offer once, and sends them to each replica at its own pace."""
 
     def __init__(
-        self, stores: Sequence[Address], security: Security, intake: Intake, pace_seconds: float
+        self, stores: Sequence[Address], security: Security, intake: Intake, config: LearnerConfig
     ) -> None:
         self._stores = stores
         self._security = security
         self._intake = intake
-        self._pace_seconds = pace_seconds
+        self._config = config
         self._offer: tuple[Version, Mapping[str, Tensor]] = Version(), {}
         self._offered = asyncio.Event()
         self._pieces: list[pb.Piece] = []
@@ -61,12 +62,12 @@ class Publisher:
             await self._offered.wait()
             self._offered.clear()
             version, weights = self._offer
-            self._pieces = await asyncio.to_thread(_pack, version, weights)
+            self._pieces = await asyncio.to_thread(self._pack, version, weights)
             self._packed.set()
             self._packed = asyncio.Event()
             # Actors can start their long polls while the pieces are on their way.
             self._intake.published(version.batches)
-            await _wait(self._intake.weights_wanted, self._pace_seconds)
+            await _wait(self._intake.weights_wanted, self._config.publish_seconds)
 
     async def follow_replicas(self) -> None:
         """Runs a sender for each address that the stores' names have. gRPC wouldn't look again."""
@@ -86,6 +87,13 @@ class Publisher:
             for sender in senders.values():
                 sender.cancel()
             await asyncio.gather(*senders.values(), return_exceptions=True)
+
+    def _pack(self, version: Version, weights: Mapping[str, Tensor]) -> list[pb.Piece]:
+        with timed(metrics.PACKING_WEIGHTS):
+            arrays = to_arrays(weights)
+            if self._config.publish_precision == "float16":
+                arrays = halved(arrays)
+            return split_blob(version, safetensors.numpy.save(arrays))
 
     async def _keep_current(self, replica: Replica) -> None:
         current, failures = self._intake.replicas.current, 0
@@ -140,11 +148,6 @@ def _find_replicas(stores: Sequence[Address]) -> set[Replica]:
         for store in stores
         for address in store.resolve()
     }
-
-
-def _pack(version: Version, weights: Mapping[str, Tensor]) -> list[pb.Piece]:
-    with timed(metrics.PACKING_WEIGHTS):
-        return split_blob(version, safetensors.numpy.save(to_arrays(weights)))
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

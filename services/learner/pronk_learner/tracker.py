@@ -62,6 +62,11 @@ class Tracker:
         return self._counts.trained_steps
 
     @property
+    def released_batches(self) -> int:
+        """Those that wait to be trained on, and the one that is being."""
+        return len(self._released_steps)
+
+    @property
     def actors(self) -> int:
         return len(self._actors)
 

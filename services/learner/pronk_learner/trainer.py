@@ -16,14 +16,17 @@ from pronk.batch import Batch
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
 from pronk.connectors.batches import BatchPipeline
-from pronk.errors import InputError, RunError
+from pronk.errors import RunError
+from pronk.models.precision import wants_bfloat16
 from pronk.optimizer import Optimizer
 from pronk.runs.checkpoint import Checkpoint
 from pronk.seeds import Purpose, derive_seeds
 from pronk.spaces import Spaces
 from pronk.tensors import assign_saved, snapshot
+from pronk_learner.device import accelerate
 
 _MOST_SKIPS_IN_A_ROW = 10
+_UPDATES_BETWEEN_LOOKS = 16
 
 
 class Outcome(NamedTuple):
@@ -36,17 +39,15 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def choose_device(setting: str, local_rank: int = 0) -> torch.device:
-    if setting != "cpu" and torch.cuda.is_available():
-        if local_rank >= (gpus := torch.cuda.device_count()):
-            raise InputError(
-                f"each rank needs a GPU of its own, and this machine has {gpus}; "
-                "lower learner.ranks, or set learner.device=cpu"
-            )
-        return torch.device("cuda", local_rank)
-    if setting == "cuda":
-        raise InputError(f"learner.device is cuda, and torch {torch.__version__} finds no GPU here")
-    return torch.device("cpu")
+class Reading(NamedTuple):
+    """One update's diagnostics, still on the device."""
+
+    names: tuple[str, ...]
+    values: Tensor
+    """One for each name, and then whether any rank is in a hurry."""
+
+    def read(self) -> dict[str, float]:
+        return dict(zip(self.names, self.values.tolist(), strict=False))
 
 
 class Trainer:
@@ -56,17 +57,23 @@ class Trainer:
         self, config: Config, spaces: Spaces, device: torch.device, resumed: Checkpoint | None
     ) -> None:
         self.spaces, self.device = spaces, device
+        self.checks_each_update = device.type == "cpu"
+        """To ask a GPU would stall it. So there, an update that isn't finite undoes its batch."""
         self._config = config
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
+        bfloat16 = wants_bfloat16(config.learner.precision, spaces, device)
+        accelerate(self.algorithm, device, bfloat16=bfloat16, compiled=config.learner.compile)
+        # Ranks must make the same step, and their CPUs may not all have bfloat16.
+        is_even = config.learner.ranks == 1 or device.type == "cuda"
         self._network = self.algorithm.network
         self._tensors = self._network.state_dict()
-        self._parameters = {n: p for n, p in self._network.named_parameters() if p.requires_grad}
         self._optimizer = Optimizer(
             config.algo,
-            self._parameters,
+            {name: x for name, x in self._network.named_parameters() if x.requires_grad},
             self._network.hidden_weights(),
             self._network.value_only_parameters(),
+            torch.bfloat16 if bfloat16 and is_even else torch.float32,
         )
         self._connectors = BatchPipeline(config, spaces).to(device)
         self._skips_in_a_row = 0
@@ -76,34 +83,47 @@ class Trainer:
 
     def copy_leader(self) -> None:
         """Every rank calls this once, and then has rank 0's state."""
-        ranks.copy_from_leader([*self._tensors.values(), *self._training_tensors().values()])
+        ranks.copy_from_leader(self._state().values(), self.device)
 
     def train(
         self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool] = bool
     ) -> Outcome:
         """Makes a batch's updates. The counts are of what has been trained on before it.
 
-        Once `hurry()` is true on any rank, all leave out the rest of the batch's updates.
+        Once `hurry()` is true on any rank, all soon leave out the rest of the batch's updates.
         """
-        start = time.perf_counter()
+        start, lr = time.perf_counter(), value_at(self._config.algo.lr, trained_steps)
         batch = self._connectors(batch)
         self._connectors.write_reward_unit(self._network.reward_unit)
-        random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
-        made, skipped = [], 0
-        for minibatch in self.algorithm.minibatches(batch, trained_steps, random):
-            loss = self.algorithm.loss(minibatch, trained_steps)
-            diagnostics, hurried = self._differentiate(loss, hurry())
-            if self._is_finite(diagnostics):
-                self._optimizer.step(lr := value_at(self._config.algo.lr, trained_steps))
-                self.algorithm.after_update(minibatch, loss)
-                made.append({**diagnostics, "lr": lr})
-            else:
-                skipped += 1
-            if hurried:
-                break
+        before = {} if self.checks_each_update else snapshot(self._state())
+        tried = [x.read() for x in self.update(batch, batches, trained_steps, hurry)]
+        if before and not all(map(_is_finite, tried)):
+            self._restore(before)
+            judged = [next(x for x in tried if not _is_finite(x))]
+        else:
+            judged = tried
+        self._count_skips(judged)
+        made = [{**x, "lr": lr} for x in judged if _is_finite(x)]
         # Only now, so that all the updates standardise as the newest weights' actors did.
         self._network.inputs.observe(batch.observations, batch.valid)
-        return Outcome(made, skipped, time.perf_counter() - start)
+        return Outcome(made, len(tried) - len(made), time.perf_counter() - start)
+
+    def update(
+        self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool]
+    ) -> list[Reading]:
+        """The part of `train` that only queues work for a GPU."""
+        random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
+        readings = []
+        for minibatch in self.algorithm.minibatches(batch, trained_steps, random):
+            loss = self.algorithm.loss(minibatch, trained_steps)
+            readings.append(reading := self._differentiate(loss, hurry()))
+            if not self.checks_each_update or _is_finite(reading.read()):
+                self._optimizer.step(value_at(self._config.algo.lr, trained_steps))
+                self.algorithm.after_update(minibatch, loss)
+            looks = self.checks_each_update or len(readings) % _UPDATES_BETWEEN_LOOKS == 0
+            if looks and reading.values[-1]:
+                break
+        return readings
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of the network's state."""
@@ -119,28 +139,33 @@ class Trainer:
         own = {name: x for name, x in own.items() if not name.startswith("algorithm.network.")}
         return optimizer | own | self._connectors.state_dict(prefix="connectors.")
 
-    def _differentiate(self, loss: Loss, hurry: bool) -> tuple[dict[str, float], bool]:
+    def _state(self) -> dict[str, Tensor]:
+        return self._tensors | self._training_tensors()
+
+    def _restore(self, before: dict[str, Tensor]) -> None:
+        for name, tensor in self._state().items():
+            tensor.copy_(before[name])
+
+    def _differentiate(self, loss: Loss, hurry: bool) -> Reading:
         """Leaves the clipped gradients. They, and what it returns, are the same on all ranks."""
-        for parameter in self._parameters.values():
-            parameter.grad = None
-        loss.total.backward()
+        gradients = self._optimizer.differentiate(loss.total)
         flag = loss.total.new_full((), hurry)
         scalars = torch.stack([*loss.diagnostics.values(), loss.total, flag]).detach()
-        ranks.average([*self._optimizer.gradients().values(), scalars])
-        limit = self._config.algo.max_grad_norm or math.inf
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), limit, foreach=True)
-        *values, hurried = torch.cat([norm.view(1), scalars]).tolist()
-        names = "grad_norm", *loss.diagnostics, "loss"
-        return dict(zip(names, values, strict=True)), hurried > 0
+        ranks.average([*gradients, scalars])
+        norm = self._optimizer.clip()
+        return Reading(("grad_norm", *loss.diagnostics, "loss"), torch.cat([norm.view(1), scalars]))
 
-    def _is_finite(self, diagnostics: dict[str, float]) -> bool:
-        """Raises once too many in a row have not been."""
-        is_finite = math.isfinite(diagnostics["loss"] + diagnostics["grad_norm"])
-        self._skips_in_a_row = 0 if is_finite else self._skips_in_a_row + 1
-        if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
-            culprits = [name for name, x in diagnostics.items() if not math.isfinite(x)]
-            raise RunError(
-                f"{_MOST_SKIPS_IN_A_ROW} updates in a row were not finite, in "
-                f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
-            )
-        return is_finite
+    def _count_skips(self, updates: list[dict[str, float]]) -> None:
+        """Raises once too many in a row have not been finite."""
+        for diagnostics in updates:
+            self._skips_in_a_row = 0 if _is_finite(diagnostics) else self._skips_in_a_row + 1
+            if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+                culprits = [name for name, x in diagnostics.items() if not math.isfinite(x)]
+                raise RunError(
+                    f"{_MOST_SKIPS_IN_A_ROW} updates in a row were not finite, in "
+                    f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
+                )
+
+
+def _is_finite(diagnostics: dict[str, float]) -> bool:
+    return math.isfinite(diagnostics["loss"] + diagnostics["grad_norm"])

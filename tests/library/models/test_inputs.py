@@ -4,7 +4,9 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch.testing import assert_close
 
 from pronk.config.model import ModelConfig
+from pronk.models.convolutions import CONVOLUTIONS, plain_stack
 from pronk.models.inputs import Inputs
+from pronk.models.layers import Chain, Tanh
 from pronk.spaces import EnvSpaces
 
 
@@ -64,3 +66,22 @@ def test_a_rare_choice_stands_out_once_one_hots_are_standardized():
     inputs = OnePart(Discrete(3))
     inputs.observe(torch.tensor([0] * 9 + [1]), torch.ones(10, dtype=torch.bool))
     assert_close(inputs(torch.tensor([1, 2])), torch.tensor([[-3, 3, 0], [-3, -1 / 3, 5]]))
+
+
+def test_convolving_in_pieces_changes_no_feature_or_gradient():
+    stack = plain_stack((4, 84, 84), CONVOLUTIONS["nature"], "relu")
+    images, results = torch.rand(100, 4, 84, 84), []
+    for forward in (stack, lambda given: Chain.forward(stack, given)):
+        features = forward(images)
+        results.append([features, *torch.autograd.grad(features.mean(), [*stack.parameters()])])
+    assert "Cat" in type(results[0][0].grad_fn).__name__
+    torch.testing.assert_close(*results)
+
+
+def test_a_large_batchs_tanh_has_the_plain_ones_values_and_gradients():
+    given = torch.linspace(-100, 100, 2**15).pow(3).div(1e4).requires_grad_()
+    quick, plain = (
+        (y, *torch.autograd.grad(y.sum(), given)) for y in (Tanh()(given), given.tanh())
+    )
+    assert "Sigmoid" in type(quick[0].grad_fn).__name__
+    torch.testing.assert_close(quick, plain, rtol=0, atol=1e-6)

@@ -23,18 +23,18 @@ from pronk.service.retrying import Outage
 from pronk.service.rpc import Listener, open_async_channel, serving
 from pronk.service.tokens import with_token
 from pronk.v1.learner_service_pb2 import FollowRequest
-from pronk.v1.learner_service_pb2_grpc import (
-    LearnerServiceStub,
-)
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.v1.ranks_pb2 import Begin, Leaving, Offer
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import decode_spaces
+from pronk_learner import SERVICE
+from pronk_learner.device import choose_device
 from pronk_learner.feeder import Assignment, Feeder
 from pronk_learner.supervisor import Supervisor
 from pronk_learner.team import rendezvous
 from pronk_learner.team.place import Place
-from pronk_learner.team.relay import SERVICE, Relay
-from pronk_learner.trainer import Trainer, choose_device
+from pronk_learner.team.relay import Relay
+from pronk_learner.trainer import Trainer
 
 if TYPE_CHECKING:
     from pronk.v1.learner_service_pb2_grpc import LearnerServiceAsyncStub

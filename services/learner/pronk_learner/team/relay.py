@@ -11,12 +11,11 @@ from pronk.v1 import chunk_pb2, ranks_pb2
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
+from pronk_learner import SERVICE
 from pronk_learner.arrivals import Arrival, Requests, readable
 
 if TYPE_CHECKING:
     from pronk.v1.learner_service_pb2_grpc import LearnerServiceAsyncStub
-
-SERVICE = "pronk.v1.LearnerService"
 
 
 class Relay:

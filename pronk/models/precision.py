@@ -1,0 +1,41 @@
+"""Encoders in bfloat16, which is about twice as fast where the hardware has it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from pronk.models.encoder import Encoder
+from pronk.models.inputs import Inputs
+from pronk.spaces import Spaces
+from pronk.tensors import Tensors
+
+
+def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:
+    """Pixels have no more bits than it does. Other observations may need theirs."""
+    if setting != "auto" or not spaces.has_images:
+        return setting == "bfloat16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def encode_in_bfloat16(network: nn.Module, device: torch.device) -> None:
+    """Weights, cores, heads and losses stay in float32."""
+    for module in network.modules():
+        if isinstance(module, Encoder):
+            vars(module)["forward"] = partial(_autocast, module.forward, device.type)
+        if isinstance(module, Inputs):
+            module.give_pixels_as(torch.bfloat16)
+
+
+def keep_in_bfloat16(network: nn.Module) -> None:
+    """For one that is never trained: its encoders' weights are rounded once, and not each step."""
+    for encoder in (x for x in network.modules() if isinstance(x, Encoder) and x.is_built_in):
+        encoder.bfloat16()
+
+
+def _autocast(encode: Callable[[Tensors], Tensor], device: str, inputs: Tensors) -> Tensor:
+    with torch.autocast(device, torch.bfloat16):
+        return encode(inputs).float()
