@@ -61,7 +61,11 @@ TRAINERS = (
         "Pronk",
         "run_pronk",
         (),
-        _by_work([_pronk(1, 16, 4)], [_pronk(1, 128, 16)], [_pronk(2, 128, 16)]),
+        _by_work(
+            [_pronk(1, 16, 3), _pronk(2, 16, 3)],
+            [_pronk(1, 256, 32)],
+            [_pronk(1, 256, 32), _pronk(2, 128, 32)],
+        ),
     ),
     Trainer(
         "RLlib",
