@@ -9,12 +9,27 @@ if TYPE_CHECKING:
     from pronk import returns
     from pronk.local.training import train
     from pronk.policy import Policy, load_policy
+    from pronk.service.security import Security
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Policy", "PronkError", "RunError", "load_policy", "returns", "train"]
+__all__ = [
+    "InputError",
+    "Policy",
+    "PronkError",
+    "RunError",
+    "Security",
+    "load_policy",
+    "returns",
+    "train",
+]
 
 # These load on first use, since most of them need torch, which takes seconds to import.
-_HOMES = {"Policy": "pronk.policy", "load_policy": "pronk.policy", "train": "pronk.local.training"}
+_HOMES = {
+    "Policy": "pronk.policy",
+    "Security": "pronk.service.security",
+    "load_policy": "pronk.policy",
+    "train": "pronk.local.training",
+}
 
 
 def __getattr__(name: str) -> Any:

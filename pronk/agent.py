@@ -37,11 +37,11 @@ class Agent:
 
     def __init__(self, config: Config, spaces: EnvSpaces) -> None:
         self.to_env = ActionPipeline(config.connectors, spaces.parts())
-        self._to_model = ObservationPipeline(config.connectors, self.to_env.spaces)
-        self.spaces = self._to_model.spaces
+        self.to_model = ObservationPipeline(config.connectors, self.to_env.spaces)
+        self.spaces = self.to_model.spaces
         self.network = algorithm_class(config).make_network(config, self.spaces).eval()
         self._distribution = self.network.distribution.forward
-        self.remembers = bool(self._to_model or self.network.state_shapes)
+        self.remembers = bool(self.to_model or self.network.state_shapes)
         choices = self.spaces.choices
         self._first_choices = choices.cumsum() - choices
 
@@ -58,11 +58,11 @@ class Agent:
         state = {
             owner: cleared(x, start) if starts.any() else dict(x) for owner, x in state.items()
         }
-        if self._to_model:
+        if self.to_model:
             known = torch.zeros(len(starts)) if starts.all() else None
             if rewards is not None:
                 known = torch.tensor(np.where(starts, 0, rewards), dtype=torch.float32)
-            inputs = self._to_model(inputs, Context(start, state["action"], {}, known), state)
+            inputs = self.to_model(inputs, Context(start, state["action"], {}, known), state)
         return inputs, state
 
     def choose(

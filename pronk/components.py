@@ -35,6 +35,11 @@ def build(key: str, component: Component, built_in: Mapping[str, Factory], *give
 
 def import_module(key: str, name: str) -> ModuleType:
     """Looks in the working directory too."""
+    if name == "__main__":
+        raise InputError(
+            f"{key}: the services are other processes, which can't import from a script or a "
+            "notebook; move it to a module, and name that in place of __main__"
+        )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

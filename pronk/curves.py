@@ -35,10 +35,8 @@ class Band(NamedTuple):
 
 
 def read_curve(run: str, metric: str) -> Curve:
-    lines = RunDirectory(run).read_lines("metrics")
-    if not lines:
-        raise InputError(f"there are no metrics in {run}")
-    given = [line for line in lines if line.get(metric) is not None and not line.get("abandoned")]
+    lines = RunDirectory(run).lasting_metrics()
+    given = [line for line in lines if line.get(metric) is not None]
     if not given:
         hint = "" if metric in lines[-1] else suggest(metric, lines[-1])
         raise InputError(f"{run} has no value of {metric!r}{hint}")

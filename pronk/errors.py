@@ -1,8 +1,7 @@
 """The errors that Pronk reports in one line, each with its exit status."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 
 class PronkError(Exception):
@@ -36,12 +35,3 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in valid}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
-
-
-@contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    """For importing what only that extra installs."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(f"this needs {error.name}: pip install 'pronk[{extra}]'") from None

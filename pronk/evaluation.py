@@ -1,13 +1,17 @@
 """Plays a policy for a fixed number of episodes."""
 
+import math
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import torch
 
+from pronk.agent import Agent
 from pronk.config.env import EnvConfig
+from pronk.config.run import Config
 from pronk.cores import usable_cores
+from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
 from pronk.envs.tally import EpisodeTally, Finished
@@ -15,19 +19,75 @@ from pronk.errors import InputError
 from pronk.policy import Policy
 from pronk.runs.summary import mean_info
 from pronk.seeds import Purpose, derive_seeds
+from pronk.spaces import Array
 
 _MOST_ENVS = 16
+
+
+class Trial:
+    """Episodes under way. Each environment's number of them is fixed beforehand.
+
+    Taking the first that end, from whichever environment, would favour the short ones.
+    """
+
+    @torch.inference_mode()
+    def __init__(
+        self, agent: Agent, envs: Envs, owed: Array, seed: int, *, deterministic: bool
+    ) -> None:
+        count = len(owed)
+        *env_seeds, action_seed = derive_seeds(seed, Purpose.EVALUATION, count=count + 1)
+        observations = envs.reset(np.array(env_seeds))
+        if envs.spaces.parts().observations.keys() != agent.spaces.env.parts().observations.keys():
+            raise InputError(f"the policy is for {agent.spaces.env}, and not {envs.spaces}")
+        self._agent, self._envs, self._owed = agent, envs, owed.copy()
+        self._generator = None if deterministic else torch.Generator().manual_seed(int(action_seed))
+        self._inputs, self._state = agent.see(observations, np.ones(count, bool), None, {})
+        self._final = np.zeros(count, bool)
+        self._tally, self._ended = EpisodeTally(count), list[Finished]()
+
+    @property
+    def is_over(self) -> bool:
+        return not self._owed.any()
+
+    @torch.inference_mode()
+    def step(self) -> None:
+        agent, places = self._agent, torch.ones(len(self._owed))
+        noise = agent.network.noise(places, self._generator) if self._generator else None
+        choice = agent.choose(self._inputs, self._state, noise, self._final)
+        step = self._envs.step(agent.to_env(choice.sampled))
+        self._inputs, self._state = agent.see(
+            step.observations, step.reset, step.rewards, choice.state
+        )
+        self._final, counted = step.finished & ~step.reset, step.finished & (self._owed > 0)
+        columns = step.rewards, step.valid, counted, step.info
+        if len((finished := self._tally.add(*(column[None] for column in columns))).envs):
+            self._ended.append(finished)
+        self._owed -= counted
+
+    def episodes(self) -> Finished:
+        return Finished(*map(np.concatenate, zip(*self._ended, strict=True)))
+
+
+def share_out(episodes: int, config: Config) -> Array:
+    """How many episodes each of a trial's environments is to play."""
+    count = min(episodes, _MOST_ENVS, config.actors.envs_per_actor)
+    return episodes // count + (np.arange(count) < episodes % count)
 
 
 def evaluate(
     policy: Policy, episodes: int, *, seed: int, deterministic: bool, first_index: int = 0
 ) -> dict[str, Any]:
     """Returns what `pronk eval --json` prints."""
-    config = policy.config.env
-    _, returns, lengths, info = _play(policy, episodes, seed, deterministic, first_index)
+    config, owed = policy.config.env, share_out(episodes, policy.config)
+    with closing(make_envs(config, len(owed), usable_cores(), first_index)) as envs:
+        trial = Trial(policy.agent, envs, owed, seed, deterministic=deterministic)
+        while not trial.is_over:
+            trial.step()
+    _, returns, lengths, info = trial.episodes()
     return {
         "episodes": len(returns),
         "return_mean": float(returns.mean()),
+        "return_interval": confidence_interval(returns),
         "return_std": float(returns.std()),
         "return_min": float(returns.min()),
         "return_max": float(returns.max()),
@@ -41,37 +101,15 @@ def evaluate(
     }
 
 
-@torch.inference_mode()
-def _play(
-    policy: Policy, episodes: int, seed: int, deterministic: bool, first_index: int
-) -> Finished:
-    """Each environment's number of episodes is fixed beforehand.
-
-    Taking the first that end, from whichever environment, would favour the short ones.
-    """
-    agent, config = policy.agent, policy.config
-    count = min(episodes, _MOST_ENVS, config.actors.envs_per_actor)
-    owed = episodes // count + (np.arange(count) < episodes % count)
-    *env_seeds, action_seed = derive_seeds(seed, Purpose.EVALUATION, count=count + 1)
-    generator = torch.Generator().manual_seed(int(action_seed))
-    tally, ended, final = EpisodeTally(count), [], None
-
-    with closing(make_envs(config.env, count, usable_cores(), first_index)) as envs:
-        observations = envs.reset(np.array(env_seeds))
-        if envs.spaces.parts().observations.keys() != agent.spaces.env.parts().observations.keys():
-            raise InputError(f"the policy is for {agent.spaces.env}, and not {envs.spaces}")
-        inputs, state = agent.see(observations, np.ones(count, bool), None, {})
-        while owed.any():
-            noise = None if deterministic else agent.network.noise(torch.ones(count), generator)
-            choice = agent.choose(inputs, state, noise, final)
-            step = envs.step(agent.to_env(choice.sampled))
-            inputs, state = agent.see(step.observations, step.reset, step.rewards, choice.state)
-            final, counted = step.finished & ~step.reset, step.finished & (owed > 0)
-            columns = step.rewards, step.valid, counted, step.info
-            if len((finished := tally.add(*(column[None] for column in columns))).envs):
-                ended.append(finished)
-            owed -= counted
-    return Finished(*map(np.concatenate, zip(*ended, strict=True)))
+def confidence_interval(values: Array) -> list[float] | None:
+    """Student's 95% interval for their mean; None for a single value."""
+    if not (freedom := len(values) - 1):
+        return None
+    # With t = sqrt(freedom) tan(angle), the density is cos(angle) ** (freedom - 1).
+    angles = np.linspace(0, math.pi / 2, 100_001)
+    mass = np.cumsum(np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1))
+    radius = math.tan(np.interp(0.95, mass / mass[-1], angles[1:])) * values.std()
+    return [float(values.mean() - radius), float(values.mean() + radius)]
 
 
 def _settings(config: EnvConfig) -> dict[str, Any]:

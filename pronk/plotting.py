@@ -9,6 +9,7 @@ from matplotlib.ticker import EngFormatter
 
 from pronk.curves import AXES, Curve, band
 from pronk.errors import InputError
+from pronk.files import replacing
 
 Groups = Mapping[str, Sequence[Curve]]
 
@@ -37,7 +38,8 @@ def draw(axes: Axes, groups: Groups, axis: str = "env_steps") -> None:
 
 
 def save(figure: Figure, path: Path) -> None:
-    try:
-        figure.savefig(path, format=path.suffix[1:].lower() or "png")
-    except (OSError, ValueError) as error:
-        raise InputError(f"can't write {path}: {getattr(error, 'strerror', error)}") from None
+    with replacing(path) as draft:
+        try:
+            figure.savefig(draft, format=path.suffix[1:].lower() or "png")
+        except ValueError as error:
+            raise InputError(f"can't write {path}: {error}") from None

@@ -28,5 +28,8 @@ class Target(nn.Module):
         """Call after each update."""
         self.age += 1
         if self.age >= self._period:
-            self.network.load_state_dict(network.state_dict())
-            self.age.zero_()
+            self.catch_up(network)
+
+    def catch_up(self, network: ActorCritic) -> None:
+        self.network.load_state_dict(network.state_dict())
+        self.age.zero_()

@@ -1,20 +1,36 @@
 """The `pronk` program."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import pronk
-from pronk.cli import configuring, evaluating, plotting, status, training
+from pronk.cli import configuring, evaluating, exporting, plotting, status, training
 from pronk.service.program import run_program
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
-app.command("train")(training.train)
-app.command("eval")(evaluating.evaluate)
-app.command("plot")(plotting.plot)
-app.command("status")(status.status)
-app.command("config")(configuring.config)
-app.command("presets")(configuring.presets)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _add(name: str, command: Callable[..., None], *examples: str) -> None:
+    lines = "".join(f"\n  pronk {name} {example}".rstrip() for example in examples)
+    app.command(name, epilog=f"\b\nExamples:{lines}" if examples else None)(command)
+
+
+_add(
+    "train",
+    training.train,
+    "cartpole",
+    "pong-cpu --run-dir runs/pong",
+    "Acrobot-v1 algo.lr=3e-4 model.core=gru",
+    "atari --listen 0.0.0.0:50051",
+)
+_add("eval", evaluating.evaluate, "runs/pong --episodes 30", "runs/pong --video pong.mp4")
+_add("plot", plotting.plot, "runs/pong runs/pong-2", "runs/pong --metric entropy --csv")
+_add("export", exporting.export, "runs/pong --checkpoint best --output pong.onnx")
+_add("status", status.status, "50051", "learner.example.com:50051 --json")
+_add("config", configuring.config, "pong-cpu algo.lr=3e-4")
+_add("presets", configuring.presets)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,21 +1,6 @@
 """`pronk config` and `pronk presets`."""
 
-from typing import Annotated
-
-from typer import Argument
-
-What = Annotated[
-    str,
-    Argument(
-        metavar="WHAT",
-        show_default=False,
-        help="A preset, a YAML file, an environment id or a run directory.",
-    ),
-]
-Overrides = Annotated[
-    list[str] | None,
-    Argument(metavar="[KEY=VALUE]...", show_default=False, help="Changes, like algo.lr=3e-4."),
-]
+from pronk.cli.arguments import Overrides, What
 
 
 def config(what: What, overrides: Overrides = None) -> None:

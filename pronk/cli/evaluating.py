@@ -3,17 +3,20 @@
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from pronk.cli.arguments import Checkpoint, Run
 from pronk.cores import limit_threads
+from pronk.extras import needing_extra
 
 
 def evaluate(
-    run: Annotated[str, Argument(metavar="RUN", show_default=False, help="A run directory.")],
+    run: Run,
     episodes: Annotated[int, Option(min=1, help="How many to play.")] = 10,
-    checkpoint: Annotated[str, Option(help="newest, best, or a checkpoint's name.")] = "newest",
+    checkpoint: Checkpoint = "newest",
     deterministic: Annotated[
         bool, Option("--deterministic", help="Take the likeliest action, and don't sample.")
     ] = False,
@@ -21,30 +24,52 @@ def evaluate(
     first_index: Annotated[
         int, Option(min=0, help="The first `env_index`, for a factory that asks for one.")
     ] = 0,
+    video: Annotated[
+        Path | None,
+        Option(metavar="FILE", show_default=False, help="Film one more episode, to .mp4 or .gif."),
+    ] = None,
+    video_seconds: Annotated[
+        float, Option(min=0, max=1e6, help="Where the video is cut off.")
+    ] = 120,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Play a run's checkpoint on new episodes."""
     limit_threads(1)  # The batches are small: the cores are better spent on environments.
 
+    if video:
+        with needing_extra("video"):
+            from pronk.video import record
     from pronk import evaluation
     from pronk.policy import load_policy
-    from pronk.runs.summary import summarize_info
 
     with redirect_stdout(sys.stderr):  # An environment's own prints would spoil the JSON.
         policy = load_policy(run, checkpoint)
+        if video:
+            record(
+                policy,
+                video,
+                video_seconds,
+                seed=seed,
+                deterministic=deterministic,
+                index=first_index,
+            )
+            print(f"Wrote {video}")
         report = evaluation.evaluate(
             policy, episodes, seed=seed, deterministic=deterministic, first_index=first_index
         )
-    if as_json:
-        print(json.dumps(report))
-        return
-    env = report["env"]
+    print(json.dumps(report) if as_json else _in_words(report))
+
+
+def _in_words(report: dict[str, Any]) -> str:
+    from pronk.runs.summary import summarize_info
+
+    env, interval = report["env"], report["return_interval"]
     settings = ", ".join(f"{key}={x}" for key, x in env.get("atari", env.get("kwargs")).items())
-    print(f"{env['id']} ({settings})" if settings else env["id"])
-    print(
+    heading = f"{env['id']} ({settings})" if settings else env["id"]
+    sureness = " (95% interval {:.2f} to {:.2f})".format(*interval) if interval else ""
+    returns = (
         f"Checkpoint {report['checkpoint']}, {report['episodes']} episodes: "
-        f"return {report['return_mean']:.2f} with deviation {report['return_std']:.2f}, "
-        f"from {report['return_min']:g} to {report['return_max']:g}",
-        *summarize_info(report),
-        sep="; ",
+        f"return {report['return_mean']:.2f}{sureness} with deviation {report['return_std']:.2f}, "
+        f"from {report['return_min']:g} to {report['return_max']:g}"
     )
+    return f"{heading}\n{'; '.join([returns, *summarize_info(report)])}"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pronk.errors import needing_extra
+from pronk.extras import needing_extra
 
 
 def plot(
@@ -18,8 +18,22 @@ def plot(
     ] = Path("curves.png"),
     metric: Annotated[str, Option(metavar="KEY", help="Any key of metrics.jsonl.")] = "return_mean",
     as_csv: Annotated[bool, Option("--csv", help="Print the numbers, and draw nothing.")] = False,
+    tensorboard: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            show_default=False,
+            help="Write all metrics there as TensorBoard's event files, and draw nothing.",
+        ),
+    ] = None,
 ) -> None:
     """Draw learning curves. Runs that differ only by seed make one band."""
+    if tensorboard:
+        with needing_extra("tensorboard"):
+            from pronk.runs.events import convert
+        print(*(f"Wrote {folder}" for folder in convert(runs, tensorboard)), sep="\n")
+        return
+
     from pronk import curves
 
     groups = curves.read_groups(runs, metric)

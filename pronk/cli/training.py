@@ -5,11 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from pronk.cli.configuring import Overrides, What
+from pronk.cli.arguments import Overrides, What
 from pronk.service.program import exit_for_signal, on_stop_signal
+from pronk.service.security import Security
+from pronk.service.security_flags import server_flags
 
 
+@server_flags
 def train(
+    security: Security,
     what: What,
     overrides: Overrides = None,
     run_dir: Annotated[
@@ -27,6 +31,19 @@ def train(
             show_default="the newest",
             help="Rewind the run to best, or to a checkpoint by name.",
         ),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            show_default=False,
+            help="Take actors from other machines there; the weight store has the next port. "
+            "The token and TLS flags are for this.",
+        ),
+    ] = None,
+    advertise: Annotated[
+        str | None,
+        Option(metavar="HOST", show_default=False, help="How they reach this machine."),
     ] = None,
     metrics_port: Annotated[
         int | None,
@@ -47,7 +64,14 @@ def train(
 
     changes = parse_overrides(overrides or [])
     result = training.train(
-        what, changes, run_dir, resume_from=resume_from, metrics_port=metrics_port
+        what,
+        changes,
+        run_dir,
+        resume_from=resume_from,
+        listen=listen,
+        advertise=advertise,
+        security=security,
+        metrics_port=metrics_port,
     )
     print(f"Reached stop.{result['stopped_by']}: {summarize(result)}")
     print(f"To play it: pronk eval {shlex.quote(result['run_dir'])}")

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from pronk.config.algo import AlgoConfig
 from pronk.config.algorithms import ImpalaConfig, by_name
@@ -20,8 +20,8 @@ Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 class ActorsConfig(Section):
     """The actors."""
 
-    count: Count | None = None
-    """Processes that `pronk train` starts; null fits them to the cores and to `algo.max_lag`."""
+    count: Whole | None = None
+    """Processes that `pronk train` starts here; null fits the cores and `algo.max_lag`."""
     envs_per_actor: Count = 16
     """Environments in each, whose inference is one batch."""
     precision: Precision = "auto"
@@ -67,6 +67,28 @@ class MetricsConfig(Section):
     """Episodes in `return_mean`."""
     every_seconds: Positive = 2.0
     """Time between lines of metrics.jsonl."""
+    tensorboard: bool = False
+    """Write TensorBoard's event files too, in the run directory, which must be a folder."""
+
+
+class EvaluationConfig(Section):
+    """Evaluation during training, which then decides the best checkpoint."""
+
+    every_seconds: Annotated[Positive | None, _MayBeOff] = None
+    """Time between the starts of two, unless one takes longer. null or `off` has none."""
+    episodes: Annotated[Count, Field(le=100_000)] = 10
+    """How many each plays."""
+    deterministic: bool = False
+    """Take the likeliest action, and don't sample."""
+
+
+class InitConfig(Section):
+    """The weights that a new run starts with. A run that resumes has its own."""
+
+    run: str | None = None
+    """Another run's directory; null starts from random weights."""
+    checkpoint: str = "newest"
+    """`newest`, `best` or a name."""
 
 
 class CheckpointConfig(Section):
@@ -91,7 +113,9 @@ class Config(Section):
     learner: LearnerConfig = LearnerConfig()
     stop: StopConfig = StopConfig()
     metrics: MetricsConfig = MetricsConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
+    init: InitConfig = InitConfig()
     seed: Whole = 0
     """The root of all seeds."""
 

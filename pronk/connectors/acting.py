@@ -16,7 +16,7 @@ from pronk.connectors import actions, observations
 from pronk.connectors.interface import ActionConnector, Context, ObservationConnector
 from pronk.errors import InputError
 from pronk.nesting import Parts
-from pronk.spaces import MASK, Array, Leaf, Spaces, mask_space, shape_of, value_range
+from pronk.spaces import MASK, Leaf, Spaces, mask_space, shape_of, value_range
 from pronk.tensors import Tensors, torch_dtype
 
 _FOR_OBSERVATIONS: dict[str, Factory] = {
@@ -52,16 +52,21 @@ class ActionPipeline:
 
     def __call__(self, sampled: Tensors) -> Parts:
         """The arrays are new, so an environment may change them."""
+        parts = self.connect(sampled)
+        return {name: parts[name].numpy().astype(dtype) for name, dtype in self._dtypes.items()}
+
+    def connect(self, sampled: Tensors) -> Tensors:
+        """The environment's actions in all but their types."""
         parts = sampled | {name: sampled[name] + start for name, start in self._starts.items()}
         if self._has_users:  # What was sampled is still to be recorded, whatever they do to it.
             parts = {name: x.clone() for name, x in parts.items()}
         for connector in self._connectors:
             parts |= connector(parts)
         if self._has_users:
-            count = len(next(iter(sampled.values())))
+            count = next(iter(sampled.values())).shape[0]
             for name, leaf in self._env.items():
                 parts[name] = _checked(parts.get(name), leaf, count, f"connectors.actions: {name}")
-        return {name: _cast(parts[name].numpy(), dtype) for name, dtype in self._dtypes.items()}
+        return {name: _fitting(parts[name], dtype) for name, dtype in self._dtypes.items()}
 
 
 class ObservationPipeline:
@@ -93,7 +98,7 @@ class ObservationPipeline:
             made = connector(parts, replace(context, memory=memories.setdefault(key, {})))
             for name, leaf in connector.outputs.items():
                 if leaf is not None:
-                    part = _checked(made.get(name), leaf, len(context.start), f"{key}: {name}")
+                    part = _checked(made.get(name), leaf, context.start.shape[0], f"{key}: {name}")
                     # In its declared type, so that the model sees just what the chunk will carry.
                     parts[name] = part.to(torch_dtype(leaf.dtype))
         if MASK in parts:
@@ -109,6 +114,5 @@ def _checked(given: Tensor | None, leaf: Leaf, count: int, what: str) -> Tensor:
     return torch.as_tensor(given)
 
 
-def _cast(actions: Array, dtype: np.dtype[Any]) -> Array:
-    must_round = actions.dtype.kind == "f" and dtype.kind != "f"
-    return (actions.round() if must_round else actions).astype(dtype)
+def _fitting(actions: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    return actions.round() if dtype.kind != "f" and actions.is_floating_point() else actions

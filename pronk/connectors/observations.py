@@ -44,7 +44,7 @@ class FrameStack:
             frame = observations[name]
             frame = (self._one_hots[name](frame) if name in self._one_hots else frame).unsqueeze(1)
             if name not in context.memory:
-                context.memory[name] = frame.new_zeros(len(frame), self._frames, *frame.shape[2:])
+                context.memory[name] = torch.zeros_like(frame).repeat_interleave(self._frames, 1)
             context.memory[name] = torch.cat([context.memory[name][:, 1:], frame], dim=1)
         return dict(context.memory)
 
@@ -111,7 +111,7 @@ class PreviousAction:
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         features = [
-            self._one_hots[name](x) if name in self._one_hots else x.float().reshape(len(x), -1)
+            self._one_hots[name](x) if name in self._one_hots else x.float().unsqueeze(1).flatten(1)
             for name, x in context.action.items()
         ]
         return cleared({"previous_action": torch.cat(features, dim=1)}, context.start)

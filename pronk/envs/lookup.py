@@ -25,7 +25,10 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
         spec = _registered(name)
     if spec is None:
         near += [env_id.removesuffix(name) + known for known in gymnasium.registry]
-        raise InputError(f"unknown environment {env_id!r}{suggest(env_id, near)}")
+        hint = suggest(env_id, near)
+        if not module_name:
+            hint += f"{' If' if hint else '; if'} a module registers it, write MODULE:{name}"
+        raise InputError(f"unknown environment {env_id!r}{hint}")
     return spec
 
 

@@ -1,6 +1,7 @@
 """Makes the fastest batch of environments that is exact at the end of an episode."""
 
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,7 @@ from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.native import NativeEnvs
 from pronk.errors import InputError, PronkError
+from pronk.extras import install_command
 
 _INDEX = "env_index"
 
@@ -26,10 +28,12 @@ def make_envs(
     threads: int = 1,
     first_index: int = 0,
     calls: Calls | None = None,
+    each: Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]] | None = None,
 ) -> Envs:
     """`count` copies of the environment, on at most `threads` threads.
 
-    A factory with the parameter `env_index` gets numbers from `first_index` on.
+    A factory with the parameter `env_index` gets numbers from `first_index` on. `each` is a last
+    wrapper for each copy, unless they are Atari games.
     """
     found, calls = find_env(config.id), calls or Calls()
     if game := atari_game(found):
@@ -44,13 +48,13 @@ def make_envs(
         raise InputError(f"env.atari is for Atari games, and {config.id} is not one")
 
     def single(i: int) -> gymnasium.Env[Any, Any]:
-        return _single(found, config, {_INDEX: first_index + i} if indexed else {})
+        env = _single(found, config, {_INDEX: first_index + i} if _wants_index(found) else {})
+        return each(env) if each else env
 
     try:
         calls.begin("reset")
-        indexed = _wants_index(found)
-        vector = None if indexed or config.wrappers else _vector(found, config.kwargs, count)
-        if vector is not None:
+        is_plain = not (_wants_index(found) or config.wrappers or each)
+        if is_plain and (vector := _vector(found, config.kwargs, count)) is not None:
             return NativeEnvs(vector, config.metrics, calls)
         return LoopedEnvs(single, count, config.metrics, calls)
     except PronkError:
@@ -58,7 +62,7 @@ def make_envs(
     except Exception as error:
         cause = str(error).partition(" was raised from the environment creator")[0]
         if "MuJoCo is not installed" in cause:
-            cause = "it needs the `mujoco` extra; in a checkout, run pip install '.[mujoco]'"
+            cause = f"it needs MuJoCo: {install_command('mujoco')}"
         raise InputError(f"can't make {config.id}: {type(error).__name__}: {cause}") from error
     finally:
         calls.end()

@@ -19,8 +19,10 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 
 from pronk.errors import InputError
+from pronk.service import flags
 from pronk.service.address import Address
-from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+from pronk.service.logs import start_logging
+from pronk.service.program import exit_for_signal, on_stop_signal, run_service
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +31,11 @@ _POLL_SECONDS = 2.0
 _MOST_SECONDS_TO_START = 300.0
 
 
-def sweep(selector: str, deployments: list[str]) -> None:
+def sweep(
+    selector: str, deployments: list[str], log_format: flags.Form = flags.LogFormat.TEXT
+) -> None:
     """Waits until the Jobs with these labels have all ended for good, then deletes Deployments."""
-    start_logging("info")
+    start_logging("pronk-sweeper", "info", log_format)
     on_stop_signal(exit_for_signal)
     log.info("waiting for the Jobs with %s", selector)
     deadline, was_over = time.monotonic() + _MOST_SECONDS_TO_START, False

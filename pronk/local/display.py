@@ -17,7 +17,9 @@ class Display:
         """Shown once training is under way, so that a refusal before then stands alone."""
         self._stop = stop
         self._quiet = quiet
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._console = Console(
+            stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False
+        )
         self._live = self._console.is_interactive and not quiet
         self._bar = Progress(
             SpinnerColumn(),

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pronk.errors import InputError, PronkError, RunError
-from pronk.service.program import ERROR_MARK
+from pronk.service.logs import last_words_in, pass_on
 
 GRACE_SECONDS = 15.0
 SECONDS_TO_CHECKPOINT = 120
@@ -43,10 +43,10 @@ class Service:
         with self.process.stdout as output:
             for raw in output:
                 line = raw.decode(errors="replace").rstrip()
-                if line.startswith("pronk-") and ERROR_MARK in line:
-                    self._last_words = line.partition(ERROR_MARK)[2]
+                if words := last_words_in(line):
+                    self._last_words = words
                 else:
-                    echo(f"[{self.name}] {line}")
+                    echo(pass_on(self.name, line))
 
 
 class ProcessGroup:

@@ -3,22 +3,27 @@
 import os
 import secrets
 import signal
+import site
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
 from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
+from pronk.local.network import Network
 from pronk.local.ports import Ports
 from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
 from pronk.local.sizing import Sizing
 from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
-from pronk.service.security import TOKEN_VARIABLE, Security, read_token
+from pronk.service.security import Security
+from pronk.service.security_flags import as_variables
 
 _MOST_FRUITLESS_LIVES = 3
 _SHORT_LIFE_SECONDS = 60
@@ -54,29 +59,28 @@ class LocalServices:
         run_dir: str,
         resume_from: str | None,
         sizing: Sizing,
+        network: Network | None,
         metrics_port: int | None,
         warn: Callable[[str], None],
     ) -> None:
         self._warn = warn
         self._ports = Ports()
-        token = read_token() or secrets.token_urlsafe(32)
-        self.security = Security(token)
-        # Variables that are meant for a service started by hand would undo the flags below.
-        environment = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
-        self._group = ProcessGroup({**environment, TOKEN_VARIABLE: token}, warn)
+        self.network = network = network or Network.private(self._ports)
+        self._group = ProcessGroup(_environment(network.security), warn)
         self._metrics_ports = None if metrics_port is None else count(metrics_port)
         self.metrics: dict[str, Address] = {}
         """Where each service serves its Prometheus metrics."""
-        self.address, store = self._ports.take(), self._ports.take()
-        remember_token(self.address, token)
+        if network.security.token:
+            remember_token(network.learner, network.security.token)
 
-        flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={self.address}"]
-        flags += [f"--weights={store}", f"--threads={sizing.learner_threads}"]
+        flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={network.listening[0]}"]
+        flags += [f"--advertise={network.learner.host}", f"--weights={network.store}"]
+        flags += [f"--threads={sizing.learner_threads}"]
         if resume_from:  # The tag makes it rewind this time, and not when it is replaced.
             flags.append(f"--resume-from={resume_from}#{secrets.token_hex(4)}")
         starters = [self._starter("learner", flags, format_config(config).encode())]
-        flags = [f"--learner={self.address}", f"--threads={sizing.actor_threads}"]
-        starters += [self._starter("weights", [f"--listen={store}"])]
+        flags = [f"--learner={network.learner}", f"--threads={sizing.actor_threads}"]
+        starters += [self._starter("weights", [f"--listen={network.listening[1]}"])]
         starters += [self._starter(f"actor {i + 1}", flags) for i in range(sizing.actors)]
         self._places = [_Replaceable(start, start()) for start in starters]
 
@@ -111,7 +115,7 @@ class LocalServices:
             self._warn("the learner doesn't stop; the work since its last checkpoint will be lost")
         finally:
             self._group.close()
-        forget_token(self.address)
+        forget_token(self.network.learner)
         self._ports.close()
 
     def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
@@ -129,3 +133,21 @@ class LocalServices:
             return service
 
         return start
+
+
+def _environment(security: Security) -> dict[str, str]:
+    """The services can import what this process can, such as a module beside a script."""
+    # Variables that are meant for a service started by hand would undo the flags.
+    own = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
+    paths = [*filter(_is_extra, map(str, sys.path)), *own.get("PYTHONPATH", "").split(os.pathsep)]
+    return own | as_variables(security) | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def _is_extra(folder: str) -> bool:
+    """Python's own folders would mislead a simulator that has another Python.
+
+    The services look in the working directory last, so that no file there stands in for a library.
+    """
+    path, homes = Path(folder).resolve(), (sys.prefix, sys.base_prefix, site.getuserbase())
+    in_python = any(path.is_relative_to(Path(home, "lib").resolve()) for home in homes)
+    return not (in_python or path == Path.cwd())

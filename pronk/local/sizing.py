@@ -17,6 +17,8 @@ def fit_to_cores(config: Config, spaces: Spaces, cores: int) -> Sizing:
     # Training convolutions costs about as much as acting. A small MLP gains nothing from threads.
     learner_threads = config.learner.threads or (max(1, cores // 2) if spaces.has_images else 1)
     spare = max(1, cores - max(learner_threads, config.learner.ranks))
+    if config.actors.count == 0:
+        return Sizing(0, 1, config.learner.threads or (cores if spaces.has_images else 1))
     if config.algo.is_synchronous:  # The actors and the learner take turns, so each gets them all.
         learner_threads, spare = (
             config.learner.threads or (cores if spaces.has_images else 1),

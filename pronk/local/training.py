@@ -17,11 +17,13 @@ import grpc
 from pronk.cores import usable_cores
 from pronk.errors import InputError, RunError
 from pronk.local.display import Display
+from pronk.local.network import Network
 from pronk.local.resolving import probe_spaces, resolve_config
 from pronk.local.services import LocalServices
 from pronk.local.sizing import fit_to_cores
 from pronk.runs.directory import RunDirectory
 from pronk.service.rpc import open_channel
+from pronk.service.security import Security
 from pronk.service.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
@@ -35,6 +37,9 @@ def train(
     run_dir: str | os.PathLike[str] | None = None,
     *,
     resume_from: str | None = None,
+    listen: str | None = None,
+    advertise: str | None = None,
+    security: Security | None = None,
     metrics_port: int | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -47,6 +52,9 @@ def train(
         overrides: changes to the config, by dotted key or as nested mappings.
         run_dir: a folder or a URL; one that holds a run resumes it. By default, under runs/.
         resume_from: `best` or a checkpoint's name, to rewind the run to.
+        listen: `HOST:PORT` for actors on other machines; the weight store takes the next port.
+        advertise: the host by which they reach this one, if that can't be told from `listen`.
+        security: the token and TLS files for `listen`; by default `PRONK_TOKEN` or a new token.
         metrics_port: the first of consecutive ports for Prometheus metrics; by default, any.
         quiet: show only warnings, and no progress.
 
@@ -56,21 +64,29 @@ def train(
     """
     what = os.fspath(what)
     config = resolve_config(what, overrides)
+    if not listen and (advertise or config.actors.count == 0):
+        raise InputError(f"{'--advertise' if advertise else 'actors.count=0'} needs --listen")
+    network = Network.open(listen, advertise, security) if listen else None
     sizing = fit_to_cores(config, probe_spaces(config.env), usable_cores())
     with (
         _run_directory(what, run_dir) as directory,
         closing(Display(config.stop, quiet)) as display,
         closing(
-            LocalServices(config, str(directory), resume_from, sizing, metrics_port, display.warn)
+            LocalServices(
+                config, str(directory), resume_from, sizing, network, metrics_port, display.warn
+            )
         ) as run,
     ):
         verb = "Resuming" if directory.checkpoints.names() else "Training"
         actors = f"{sizing.actors} x {config.actors.envs_per_actor} environments"
+        actors += " here" if network else ""
         display.heading = (
             f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {directory}\n"
-            f"For what limits it: pronk status {run.address}; "
+            f"For what limits it: pronk status {run.network.learner}; "
             f"for metrics: http://{run.metrics['learner']}/metrics"
         )
+        if network:
+            display.warn(f"On each other machine, run: {network.invitation}")
         try:
             _watch(run, display)
         except (KeyboardInterrupt, SystemExit):
@@ -85,8 +101,8 @@ def train(
 def _watch(run: LocalServices, display: Display) -> None:
     """Returns when the learner has finished the run, and raises if it ends in any other way."""
     line: Mapping[str, float] = {}
-    with open_channel(run.address, run.security) as channel:
-        learner = with_token(LearnerServiceStub(channel), run.security.token)
+    with open_channel(run.network.learner, run.network.security) as channel:
+        learner = with_token(LearnerServiceStub(channel), run.network.security.token)
         while run.learner.process.poll() != 0:
             with suppress(grpc.RpcError):  # It may be starting or stopping.
                 line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics

@@ -21,4 +21,5 @@ class OneHot(nn.Module):
 
     def forward(self, choices: Tensor) -> Tensor:
         places = choices.reshape(-1, len(self.offsets)).long() + self.offsets
-        return torch.zeros(len(places), self.width, device=places.device).scatter_(1, places, 1.0)
+        zeros = torch.zeros(places.shape[0], self.width, device=places.device)
+        return zeros.scatter_(1, places, 1.0)

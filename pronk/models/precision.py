@@ -17,7 +17,7 @@ def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:
     if setting != "auto" or not spaces.has_images:
         return setting == "bfloat16"
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 

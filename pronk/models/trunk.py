@@ -38,7 +38,7 @@ class Trunk(nn.Module):
         features = self.encoder.forward(inputs)
         if not self.core:
             return features, {}
-        starts = features.new_zeros(1, len(features), dtype=torch.bool)
+        starts = features.new_zeros(1, features.shape[0], dtype=torch.bool)
         features, after = self.core(features.unsqueeze(0), starts, self._own(state))
         return features[0], {self._names[name]: x for name, x in after.items()}
 

@@ -55,6 +55,11 @@ class Manifest(BaseModel):
     sha256: dict[str, str]
     """Of each part's file."""
 
+    @property
+    def evaluates(self) -> bool:
+        section = self.config.get("evaluation")
+        return isinstance(section, dict) and bool(section.get("every_seconds"))
+
 
 def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """By name, with the manifest last."""

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from pydantic import ValidationError
+
 from pronk.errors import InputError, PronkError, suggest
 from pronk.runs.checkpoint import (
     MANIFEST,
@@ -16,6 +18,7 @@ from pronk.runs.checkpoint import (
     to_files,
 )
 from pronk.runs.incarnations import check_newest
+from pronk.runs.progress import Evaluation
 from pronk.runs.storage import Storage
 
 log = logging.getLogger(__name__)
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 _FOLDER = "checkpoints"
 _HAS_SAVED = "incarnations/has-saved"
 _SET_ASIDE = "damaged.txt"
+_EVALUATION = "evaluation.json"
 
 
 class Checkpoints:
@@ -35,6 +39,7 @@ class Checkpoints:
         # A long run keeps hundreds, and object storage is slow to ask.
         self._committed: set[str] = set()
         self._manifests: dict[str, Manifest] = {}
+        self._evaluated: dict[str, float | None] = {}
 
     def names(self) -> list[str]:
         """Of those that were committed and have not been set aside, oldest first."""
@@ -66,6 +71,12 @@ class Checkpoints:
             self._storage.write(_HAS_SAVED, b"")
         return name
 
+    def save_evaluation(self, name: str, evaluation: Evaluation) -> None:
+        self._storage.write(
+            f"{_FOLDER}/{name}/{_EVALUATION}", evaluation.model_dump_json().encode()
+        )
+        self._evaluated[name] = evaluation.return_mean
+
     def has_had_any(self) -> bool:
         """Only a life's first save can have been cut short with no whole one before it."""
         has_later = any(not name.endswith("-00000001") for name in self.folders())
@@ -96,10 +107,10 @@ class Checkpoints:
             self._storage.write(f"{_FOLDER}/{name}/{_SET_ASIDE}", f"{reason}\n".encode())
             self._committed.discard(name)
 
-    def prune(self, keep: int, period_seconds: float | None = None) -> None:
+    def prune(self, keep: int, period_seconds: float | None = None, pinned: str = "") -> None:
         """Keeps the `keep` newest, the best and each period's first. Half-written ones go too."""
         names = self.names()
-        kept = {*names[-keep:], *self._by_score(names)[:1]}
+        kept = {*names[-keep:], *self._by_score(names)[:1], pinned}
         if period_seconds:
             manifests = self._readable(names[::-1]).items()
             kept |= set({m.saved_at // period_seconds: name for name, m in manifests}.values())
@@ -115,14 +126,31 @@ class Checkpoints:
     def _delete(self, name: str) -> None:
         self._committed.discard(name)
         self._manifests.pop(name, None)
+        self._evaluated.pop(name, None)
         self._storage.delete(f"{_FOLDER}/{name}/{MANIFEST}")
         self._storage.delete(f"{_FOLDER}/{name}")
 
     def _by_score(self, names: list[str]) -> list[str]:
-        """Best first. Those without a score come last, and the newer wins a tie."""
-        found = {name: m.progress.score for name, m in self._readable(names).items()}
-        scores = {name: score for name, score in found.items() if score is not None}
-        return sorted(names, key=lambda n: (n in scores, scores.get(n), n), reverse=True)
+        """Best first: by evaluation while the run has that on, and else by the training's score.
+
+        Those without a score come last, and the newer wins a tie.
+        """
+        manifests = self._readable(names)
+        scores = {name: m.progress.score for name, m in manifests.items()}
+        if manifests and manifests[max(manifests)].evaluates:
+            evaluated = {name: self._evaluation_of(name) for name in manifests}
+            scores = evaluated if any(x is not None for x in evaluated.values()) else scores
+        known = {name: score for name, score in scores.items() if score is not None}
+        return sorted(names, key=lambda n: (n in known, known.get(n), n), reverse=True)
+
+    def _evaluation_of(self, name: str) -> float | None:
+        if name not in self._evaluated:
+            try:
+                found = Evaluation.model_validate_json(self._read(name, _EVALUATION)).return_mean
+            except ValidationError:  # It has none, or a damaged one.
+                found = None
+            self._evaluated[name] = found
+        return self._evaluated[name]
 
     def _readable(self, names: list[str]) -> dict[str, Manifest]:
         for name in set(names) - self._manifests.keys():

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from pronk.config.loading import format_config, parse_config
@@ -15,6 +16,7 @@ from pronk.config.run import Config
 from pronk.errors import InputError, OutageError
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.checkpoints import Checkpoints
+from pronk.runs.disk import DiskStorage
 from pronk.runs.incarnations import check_newest, claim_incarnation, newest_incarnation
 from pronk.runs.lineage import lineage_of, marked, read_record
 from pronk.runs.storage import open_storage
@@ -61,14 +63,29 @@ class RunDirectory:
         """A log's records, oldest first, less any that a power cut has garbled."""
         return list(filter(None, map(read_record, self._storage.read_lines(log_name))))
 
+    def lasting_metrics(self) -> list[dict[str, Any]]:
+        """The lines whose work no restart or rewind has abandoned. There is at least one."""
+        if not (lines := [x for x in self.read_lines("metrics") if not x.get("abandoned")]):
+            raise InputError(f"there are no metrics in {self}")
+        return lines
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it is on a file system, if it is."""
+        return Path(str(self)) if isinstance(self._storage, DiskStorage) else None
+
     @contextmanager
     def claim(
-        self, config: Config, wait_seconds: float = 0, resume_from: str = ""
+        self,
+        config: Config,
+        wait_seconds: float = 0,
+        resume_from: str = "",
+        provenance: Mapping[str, Any] | None = None,
     ) -> Iterator[Incarnation]:
         """Starts a run here, or the next incarnation of the one that is here.
 
         `resume_from` rewinds to `best` or a name, unless it has been done for that text.
-        What follows a # in it serves only to make it differ.
+        What follows a # in it serves only to make it differ. `provenance` is kept with the claim.
         """
         with self._storage.exclusive(wait_seconds):
             names = self.checkpoints.names()
@@ -77,7 +94,7 @@ class RunDirectory:
                 raise InputError(f"{self} has a {_CONFIG} that is not a run's; use another folder")
             # Checkpoints count too, since they may have been copied here without the rest.
             last = max(self.checkpoints.folders(), default="0")
-            run, number = claim_incarnation(self._storage, int(last[:6]))
+            run, number = claim_incarnation(self._storage, int(last[:6]), provenance or {})
             if self.checkpoints.names() != names:  # With no lock, the last learner was still at it.
                 resumed, is_rewind = self._starting_point(config, resume_from)
             self.checkpoints.set_aside_the_damaged()

@@ -2,7 +2,9 @@
 
 import json
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from pronk.errors import RunError
 from pronk.runs.storage import Storage
@@ -15,13 +17,14 @@ def newest_incarnation(storage: Storage) -> int:
     return max(_claimed(storage), default=0)
 
 
-def claim_incarnation(storage: Storage, after: int) -> tuple[str, int]:
+def claim_incarnation(storage: Storage, after: int, record: Mapping[str, Any]) -> tuple[str, int]:
     """Returns the run's id, and a number above `after` that no other learner has."""
     while True:
         claimed = _claimed(storage)
         run = _run_id(storage, claimed)
         number = 1 + max([after, *claimed])
-        if storage.create(_name(number), json.dumps({"run": run}).encode() + b"\n"):
+        text = json.dumps({"run": run, **record}, indent=2) + "\n"
+        if storage.create(_name(number), text.encode()):
             return run, number
 
 

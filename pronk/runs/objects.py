@@ -11,6 +11,7 @@ from itertools import takewhile
 import fsspec
 
 from pronk.errors import InputError, OutageError
+from pronk.extras import install_command
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,9 @@ class ObjectStorage:
                 self._url, use_listings_cache=False, skip_instance_cache=True
             )
         except (ImportError, ValueError) as error:
-            raise InputError(f"can't use {self} as a run directory: {error}") from None
+            lacks_s3 = isinstance(error, ImportError) and self._url.startswith("s3://")
+            cause = f"it needs s3fs: {install_command('s3')}" if lacks_s3 else error
+            raise InputError(f"can't use {self} as a run directory: {cause}") from None
 
     def __str__(self) -> str:
         return self._url

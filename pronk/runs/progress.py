@@ -24,3 +24,10 @@ class Progress(BaseModel):
     """Each `--resume-from` that has been carried out."""
     lineage: dict[int, tuple[int, int]] = Field(default_factory=dict)
     """For each earlier life whose work this has, its last steps and updates that count."""
+
+
+class Evaluation(BaseModel):
+    """What a checkpoint scored when it was evaluated during training."""
+
+    return_mean: FiniteFloat
+    returns: list[FiniteFloat]

@@ -13,6 +13,7 @@ INFO = "info_"
 _PARTS = (
     ("env_steps", "{:,.0f} steps"),
     ("return_mean", "return {:,.2f}"),
+    ("eval_return_mean", "evaluated {:,.2f}"),
     ("steps_per_second", "{:,.0f} steps/s"),
     ("policy_lag_mean", "lag {:.1f}"),
 )

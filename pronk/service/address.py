@@ -37,5 +37,18 @@ class Address(NamedTuple):
         found = self.resolve()
         return bool(found) and all(ipaddress.ip_address(at.host).is_loopback for at in found)
 
+    @property
+    def is_wildcard(self) -> bool:
+        return self.host in ("0.0.0.0", "::")
+
+    def reachable_host(self) -> str:
+        """By which other machines reach a server that listens here."""
+        if not self.is_wildcard:
+            return self.host
+        for address in Address(socket.gethostname(), 0).resolve():
+            if not address.is_loopback():
+                return address.host
+        raise InputError("can't tell by which address others reach this machine; give --advertise")
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

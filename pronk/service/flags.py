@@ -12,6 +12,11 @@ class LogLevel(StrEnum):
     WARNING = "warning"
 
 
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
 Listen = Annotated[
     str,
     Option(
@@ -50,4 +55,8 @@ Threads = Annotated[
 Verbosity = Annotated[
     LogLevel,
     Option(envvar="PRONK_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
+]
+Form = Annotated[
+    LogFormat,
+    Option(envvar="PRONK_LOG_FORMAT", case_sensitive=False, help="json has an object to a line."),
 ]

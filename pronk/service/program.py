@@ -1,11 +1,9 @@
-"""How each of Pronk's programs starts, logs and ends."""
+"""How each of Pronk's programs starts and ends."""
 
 import io
-import logging
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -13,10 +11,7 @@ from typing import NoReturn
 import typer
 
 from pronk.errors import PronkError
-from pronk.text import one_line
-
-ERROR_MARK = ": error: "
-"""Stands between a program's name and its last words, on the last line that it writes."""
+from pronk.service.logs import say_last_words
 
 
 def run_program(name: str, app: typer.Typer) -> NoReturn:
@@ -32,10 +27,6 @@ def run_program(name: str, app: typer.Typer) -> NoReturn:
     sys.exit(0)
 
 
-def say_last_words(name: str, error: PronkError) -> None:
-    print(f"{name}{ERROR_MARK}{one_line(str(error))}", file=sys.stderr, flush=True)
-
-
 @contextmanager
 def ending_at_once(name: str) -> Iterator[None]:
     """Ends the process with the block, and skips a teardown that might wait for lost peers."""
@@ -47,8 +38,8 @@ def ending_at_once(name: str) -> Iterator[None]:
         status = error.exit_status
     except SystemExit as exiting:
         status = exiting.code if isinstance(exiting.code, int) else 1
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
         status = 1
     os._exit(status)
 
@@ -58,10 +49,6 @@ def run_service(name: str, command: Callable[..., None]) -> NoReturn:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command()(command)
     run_program(name, app)
-
-
-def start_logging(level: str) -> None:
-    logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s")
 
 
 def stop_signals() -> list[int]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from pronk.service.security import Security, read_token
+from pronk.service.security import TOKEN_VARIABLE, Security, read_token
 
 Command = Callable[..., None]
 
@@ -49,6 +49,20 @@ def _security(
 ) -> Security:
     token = read_token(token_file)
     return Security(token, tls_cert, tls_key, tls_ca, tls_server_name, mutual_tls, insecure)
+
+
+def as_variables(security: Security) -> dict[str, str]:
+    """The environment in which a service's flags make the same."""
+    given = {
+        TOKEN_VARIABLE: security.token,
+        "PRONK_TLS_CERT": security.certificate,
+        "PRONK_TLS_KEY": security.key,
+        "PRONK_TLS_CA": security.authority,
+        "PRONK_TLS_SERVER_NAME": security.server_name,
+        "PRONK_MUTUAL_TLS": security.mutual,
+        "PRONK_INSECURE": security.insecure,
+    }
+    return {name: str(value) for name, value in given.items() if value}
 
 
 def _with_flags(command: Command, without: tuple[str, ...]) -> Command:

@@ -103,7 +103,8 @@ class RegisterResponse(_message.Message):
     """The weight store, as host:port, for grants that name no replica."""
     slot: _builtins.int
     """A small number, from 0, that no other actor has. Once all an actor's calls have closed, a new
-    actor may be given its slot, and its identity is then forgotten.
+    actor may be given its slot, and its identity is then forgotten. In a run with evaluation,
+    slot 0 is kept for that.
     """
     rank_address: _builtins.str
     """The rank to stream chunks to, as host:port; empty for this one. Its TLS certificate names the
@@ -301,8 +302,13 @@ class Grant(_message.Message):
     OLDEST_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
     REPLICA_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
+    candidate: _builtins.str
+    """The name of a checkpoint that the actor is to evaluate between its chunks, for as long as its
+    grants name it; mostly empty.
+    """
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest weights that the chunk may be made with."""
@@ -317,14 +323,116 @@ class Grant(_message.Message):
         oldest: _version_pb2.Version | None = ...,
         acknowledged: _builtins.int = ...,
         replica: Global___Replica | None = ...,
+        candidate: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "candidate", b"candidate", "oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
+
+@_typing.final
+class GetCandidateRequest(_message.Message):
+    """Asks for the weights to evaluate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    candidate: _builtins.str
+    """As in the grant."""
+    @_builtins.property
+    def identity(self) -> Global___Identity:
+        """Who asks."""
+
+    def __init__(
+        self,
+        *,
+        identity: Global___Identity | None = ...,
+        candidate: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "identity", b"identity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCandidateRequest: _TypeAlias = GetCandidateRequest  # noqa: Y015
+
+@_typing.final
+class GetCandidateResponse(_message.Message):
+    """The weights to evaluate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    weights: _builtins.bytes
+    """The network's tensors, as safetensors."""
+    def __init__(
+        self,
+        *,
+        weights: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCandidateResponse: _TypeAlias = GetCandidateResponse  # noqa: Y015
+
+@_typing.final
+class ReportEvaluationRequest(_message.Message):
+    """A finished evaluation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    RETURNS_FIELD_NUMBER: _builtins.int
+    candidate: _builtins.str
+    """As in the grant."""
+    @_builtins.property
+    def identity(self) -> Global___Identity:
+        """Who played."""
+
+    @_builtins.property
+    def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Of each episode."""
+
+    def __init__(
+        self,
+        *,
+        identity: Global___Identity | None = ...,
+        candidate: _builtins.str = ...,
+        returns: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "identity", b"identity", "returns", b"returns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportEvaluationRequest: _TypeAlias = ReportEvaluationRequest  # noqa: Y015
+
+@_typing.final
+class ReportEvaluationResponse(_message.Message):
+    """The learner has it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportEvaluationResponse: _TypeAlias = ReportEvaluationResponse  # noqa: Y015
 
 @_typing.final
 class Replica(_message.Message):

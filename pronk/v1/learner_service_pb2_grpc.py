@@ -53,6 +53,16 @@ class LearnerServiceStub:
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.FromString,
                 _registered_method=True)
+        self.GetCandidate = channel.unary_unary(
+                '/pronk.v1.LearnerService/GetCandidate',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateResponse.FromString,
+                _registered_method=True)
+        self.ReportEvaluation = channel.unary_unary(
+                '/pronk.v1.LearnerService/ReportEvaluation',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationResponse.FromString,
+                _registered_method=True)
         self.Follow = channel.stream_stream(
                 '/pronk.v1.LearnerService/Follow',
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.FollowRequest.SerializeToString,
@@ -110,6 +120,25 @@ class LearnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCandidate(self, request, context):
+        """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+
+        NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportEvaluation(self, request, context):
+        """Takes the episodes that the actor has played with them.
+
+        NOT_FOUND: as above.
+        INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Follow(self, request_iterator, context):
         """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
         ends the lives of all ranks, and they start again from the checkpoint.
@@ -145,6 +174,16 @@ def add_LearnerServiceServicer_to_server(servicer, server):
                     servicer.ReportFailure,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.SerializeToString,
+            ),
+            'GetCandidate': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCandidate,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateResponse.SerializeToString,
+            ),
+            'ReportEvaluation': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportEvaluation,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationResponse.SerializeToString,
             ),
             'Follow': grpc.stream_stream_rpc_method_handler(
                     servicer.Follow,
@@ -242,6 +281,60 @@ class LearnerService:
             '/pronk.v1.LearnerService/ReportFailure',
             pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
             pronk_dot_v1_dot_learner__service__pb2.ReportFailureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCandidate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pronk.v1.LearnerService/GetCandidate',
+            pronk_dot_v1_dot_learner__service__pb2.GetCandidateRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.GetCandidateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportEvaluation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pronk.v1.LearnerService/ReportEvaluation',
+            pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationResponse.FromString,
             options,
             channel_credentials,
             insecure,

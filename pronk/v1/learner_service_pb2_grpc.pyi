@@ -63,6 +63,17 @@ class LearnerServiceStub:
     """Takes an actor's last words. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
     """
+    GetCandidate: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetCandidateRequest, _learner_service_pb2.GetCandidateResponse]
+    """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+
+    NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+    """
+    ReportEvaluation: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportEvaluationRequest, _learner_service_pb2.ReportEvaluationResponse]
+    """Takes the episodes that the actor has played with them.
+
+    NOT_FOUND: as above.
+    INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
+    """
     Follow: _grpc.StreamStreamMultiCallable[_learner_service_pb2.FollowRequest, _learner_service_pb2.FollowResponse]
     """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
     ends the lives of all ranks, and they start again from the checkpoint.
@@ -107,6 +118,17 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     ReportFailure: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]  # type: ignore[assignment]
     """Takes an actor's last words. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
+    """
+    GetCandidate: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetCandidateRequest, _learner_service_pb2.GetCandidateResponse]  # type: ignore[assignment]
+    """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+
+    NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+    """
+    ReportEvaluation: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportEvaluationRequest, _learner_service_pb2.ReportEvaluationResponse]  # type: ignore[assignment]
+    """Takes the episodes that the actor has played with them.
+
+    NOT_FOUND: as above.
+    INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
     """
     Follow: _aio.StreamStreamMultiCallable[_learner_service_pb2.FollowRequest, _learner_service_pb2.FollowResponse]  # type: ignore[assignment]
     """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
@@ -167,6 +189,29 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_learner_service_pb2.ReportFailureResponse, _abc.Awaitable[_learner_service_pb2.ReportFailureResponse]]:
         """Takes an actor's last words. If actors keep failing and no chunk comes for
         `actors.patience_seconds`, the learner ends the run.
+        """
+
+    @_abc_1.abstractmethod
+    def GetCandidate(
+        self,
+        request: _learner_service_pb2.GetCandidateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_learner_service_pb2.GetCandidateResponse, _abc.Awaitable[_learner_service_pb2.GetCandidateResponse]]:
+        """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+
+        NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+        """
+
+    @_abc_1.abstractmethod
+    def ReportEvaluation(
+        self,
+        request: _learner_service_pb2.ReportEvaluationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_learner_service_pb2.ReportEvaluationResponse, _abc.Awaitable[_learner_service_pb2.ReportEvaluationResponse]]:
+        """Takes the episodes that the actor has played with them.
+
+        NOT_FOUND: as above.
+        INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
         """
 
     @_abc_1.abstractmethod

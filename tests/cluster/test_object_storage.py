@@ -22,7 +22,7 @@ def location(s3):
 def test_learners_that_start_together_get_different_incarnations_of_one_run(location):
     with ThreadPoolExecutor(6) as pool:
         storages = [open_storage(location) for _ in range(6)]
-        runs, numbers = zip(*pool.map(claim_incarnation, storages, [0] * 6), strict=True)
+        runs, numbers = zip(*pool.map(claim_incarnation, storages, [0] * 6, [{}] * 6), strict=True)
     assert (len(set(runs)), sorted(numbers)) == (1, [1, 2, 3, 4, 5, 6])
 
 

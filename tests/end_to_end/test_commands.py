@@ -1,5 +1,6 @@
 """The quick commands, and bad input to all."""
 
+import os
 import subprocess
 import sys
 
@@ -50,6 +51,10 @@ def test_an_environment_in_the_working_directory_is_found(tmp_path):
         ("train cartpole --run-dir=s4://bucket/run", "Protocol not known: s4"),
         ("status 1 --tls-ca=absent.pem", "can't use --tls-ca absent.pem"),
         ("eval nowhere", "no checkpoint in nowhere"),
+        ("export nowhere", "no checkpoint in nowhere"),
+        ("train cartpole actors.count=0", "actors.count=0 needs --listen"),
+        ("train cartpole --listen=127.0.0.1:0", "needs a port from 1"),
+        ("train Mine-v0", "a module registers it, write MODULE:Mine-v0"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(tmp_path, arguments, message):
@@ -63,3 +68,15 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, arguments, message):
 def test_neither_the_package_nor_the_launcher_loads_torch():
     code = "import sys, pronk, pronk.cli.app; pronk.train; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_help_has_examples_and_loads_nothing_heavy():
+    shown = pronk("train", "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert "\n    pronk train pong-cpu --run-dir runs/pong\n" in shown.stdout
+    imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
+    assert imported & {"typer", "numpy", "grpc", "pydantic"} == {"typer"}
+
+
+def test_the_shell_completes_commands():
+    asked = {"_PRONK_COMPLETE": "complete_bash", "COMP_WORDS": "pronk e", "COMP_CWORD": "1"}
+    assert pronk(env={**os.environ, **asked}).stdout.split() == ["eval", "export"]

@@ -1,9 +1,15 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import pronk
-from pronk.evaluation import evaluate
+from pronk.evaluation import confidence_interval, evaluate
+from tests.support import envs
 from tests.support.pipeline import Pipeline, make_config, toy
 
 
@@ -62,3 +68,48 @@ def test_evaluation_echoes_the_atari_settings(tmp_path):
     expected = {"noop_max": 30, "frame_skip": 4, "full_action_space": False, **atari}
     assert report["env"]["atari"].items() >= expected.items()
     assert report["episode_length_mean"] == 50
+
+
+@pytest.mark.parametrize(("count", "student"), [(2, 12.706), (10, 2.262), (1001, 1.962)])
+def test_the_interval_is_students(count, student):
+    values = np.random.default_rng(0).normal(3, 2, count)
+    radius = student * values.std(ddof=1) / count**0.5
+    low, high = confidence_interval(values)
+    assert [values.mean() - low, high - values.mean()] == pytest.approx([radius] * 2, rel=1e-3)
+    assert confidence_interval(values[:1]) is None
+
+
+@pytest.mark.parametrize("core", ["none", "lstm", "gtrxl"])
+def test_stable_baselines_evaluates_it_as_a_plain_loop_does(tmp_path, core):
+    class PaysItsAction(envs.Counter):
+        action_space = envs.Aim.action_space
+
+        def pay(self, action):
+            return 1000 * (float(action[0]) - 15)
+
+    config = make_config(toy("Aim"), model={"core": core, "core_size": 16}, algo={"lr": 1e-2})
+    policy = Pipeline(config).train(3).saved_policy(tmp_path)
+
+    def plain(length):
+        env, state, total = PaysItsAction(length), None, 0
+        observation, _ = env.reset()
+        for _ in range(length):
+            action, state = policy.predict(observation, state, deterministic=True)
+            observation, reward, *_ = env.step(action)
+            total += reward
+        return total
+
+    both = DummyVecEnv([lambda: PaysItsAction(3), lambda: PaysItsAction(5)])
+    returns, lengths = evaluate_policy(policy, both, 6, return_episode_rewards=True, warn=False)
+    assert sorted(lengths) == [3, 3, 3, 5, 5, 5]
+    assert returns == pytest.approx([plain(length) for length in lengths], abs=0.05)
+
+
+def test_it_loads_and_acts_without_its_simulator(tmp_path):
+    config = make_config("ALE/Pong-v5", envs=1, env={"atari": {"frame_size": 42}})
+    Pipeline(config).saved_policy(tmp_path)
+    code = (
+        "import sys, pronk; sys.modules['ale_py'] = None; policy = pronk.load_policy(sys.argv[1]); "
+        "print(policy.predict(policy.observation_space.sample())[0])"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code, tmp_path])) in range(6)

@@ -1,5 +1,7 @@
-"""Batch connectors that misbehave."""
+"""Connectors that misbehave."""
 
+import numpy as np
+import torch
 from torch import distributed
 
 
@@ -10,3 +12,21 @@ def only_on_the_leader(config, spaces):
         return batch
 
     return connector
+
+
+class ThroughNumpy:
+    def __init__(self, spaces):
+        self.outputs = {"observation": spaces.observations["observation"]}
+
+    def __call__(self, observations, context):
+        return {"observation": torch.tensor(np.sort(observations["observation"].numpy()))}
+
+
+class CountsCalls(ThroughNumpy):
+    """Keeps its memory where tracing takes it for a constant."""
+
+    calls = 0
+
+    def __call__(self, observations, context):
+        self.calls += 1
+        return {"observation": observations["observation"] + self.calls}

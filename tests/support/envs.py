@@ -282,6 +282,19 @@ class Licensed(Counter):
         self.licence.unlink()
 
 
+class Paints(Counter):
+    """Each frame is a grey of 40 times the step, with odd sides."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, render_mode=None, frame_shape=(15, 21, 3), **kwargs):
+        super().__init__(**kwargs)
+        self.render_mode, self.frame_shape = render_mode, frame_shape
+
+    def render(self):
+        return np.full(self.frame_shape, 40 * self.t, np.uint8) if self.render_mode else None
+
+
 def _vector(kind, mode=AutoresetMode.NEXT_STEP):
     return lambda num_envs, **kwargs: SyncVectorEnv(
         [lambda: kind(**kwargs)] * num_envs, autoreset_mode=mode

@@ -2,6 +2,9 @@
 # With neither `preset` nor `env.id`, it starts from `cartpole`.
 config: {}
 
+# Of the services' logs: text, or json for an object to a line.
+logFormat: text
+
 image:
   # Goes before each repository that has no slash, like registry.example.com/team.
   registry: ""

@@ -271,6 +271,8 @@ spec:
           value: pronk-learner:50051
         - name: PRONK_STAY
           value: 'true'
+        - name: PRONK_LOG_FORMAT
+          value: text
         - name: PRONK_THREADS
           valueFrom:
             resourceFieldRef:
@@ -365,6 +367,8 @@ spec:
         image: pronk-weights:0.1.0
         imagePullPolicy: IfNotPresent
         env:
+        - name: PRONK_LOG_FORMAT
+          value: text
         - name: PRONK_LISTEN
           value: 0.0.0.0:50052
         - name: PRONK_PROBES
@@ -489,6 +493,8 @@ spec:
           value: '120'
         - name: PRONK_WEIGHTS
           value: pronk-weights:50052
+        - name: PRONK_LOG_FORMAT
+          value: text
         - name: PRONK_LISTEN
           value: 0.0.0.0:50051
         - name: PRONK_PROBES

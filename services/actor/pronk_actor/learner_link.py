@@ -1,6 +1,7 @@
 """The actor's side of protos/pronk/v1/learner_service.proto."""
 
 import logging
+import math
 import socket
 import time
 import traceback
@@ -13,7 +14,7 @@ import grpc
 
 from pronk.config.loading import parse_config
 from pronk.config.run import Config
-from pronk.errors import InputError, PronkError
+from pronk.errors import InputError, PronkError, RunError
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.retrying import Outage
@@ -123,6 +124,23 @@ class LearnerLink:
 
     def decline(self) -> None:
         self._requests.put(pb.StreamChunksRequest(decline=pb.Decline()))
+
+    def candidate_weights(self, candidate: str) -> bytes | None:
+        """None if this try has failed."""
+        request = pb.GetCandidateRequest(identity=self._identity, candidate=candidate)
+        with suppress(grpc.RpcError):
+            return self._leader.stub.GetCandidate(request).weights
+        return None
+
+    def report_evaluation(self, candidate: str, returns: list[float]) -> None:
+        """It may fail, which the next grants show."""
+        if not all(map(math.isfinite, returns)):
+            raise RunError("in evaluation, the environment gave a reward that is not finite")
+        request = pb.ReportEvaluationRequest(
+            identity=self._identity, candidate=candidate, returns=returns
+        )
+        with suppress(grpc.RpcError):
+            self._leader.stub.ReportEvaluation(request)
 
     def report(self, error: Exception) -> None:
         """Tells the learner why this actor is about to exit, if it is listening."""

@@ -14,6 +14,7 @@ from pronk.service.metrics import timed
 from pronk.service.security import Security
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
+from pronk_actor.evaluator import Evaluator
 from pronk_actor.learner_link import ForgottenError, LearnerLink, Registration
 from pronk_actor.rollout import Rollout
 from pronk_actor.watchdog import watching
@@ -64,7 +65,10 @@ def _act_as_registered(
         )
         release_freed_memory()
         tensors = rollout.agent.network.state_dict()
-        with closing(WeightsLink(weights_address, security, tensors)) as weights:
+        with (
+            closing(WeightsLink(weights_address, security, tensors)) as weights,
+            closing(Evaluator(config, envs.spaces, learner, threads, calls)) as evaluator,
+        ):
             for grant in learner.grants(identity, rollout.agent.spaces):
                 if (fetched := weights.fetch(grant)) is None:
                     learner.decline()
@@ -72,3 +76,5 @@ def _act_as_registered(
                 chunk, episodes = rollout.next_chunk()
                 with timed(metrics.ENCODING):
                     learner.send(encode_chunk(chunk, episodes), *fetched)
+                with timed(metrics.EVALUATING):
+                    evaluator.advance(grant.candidate)

@@ -9,7 +9,8 @@ from pronk.cores import limit_threads, usable_cores
 from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.allocator import lasting_objects, reuse_freed_memory
-from pronk.service.program import exit_for_signal, on_stop_signal, run_service, start_logging
+from pronk.service.logs import start_logging
+from pronk.service.program import exit_for_signal, on_stop_signal, run_service
 from pronk.service.security import Security
 from pronk.service.security_flags import client_flags
 
@@ -33,10 +34,11 @@ def actor(
     threads: flags.Threads = None,
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
+    log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
     """Steps environments for a learner, from which it gets all its settings, until the run ends."""
     address, threads = Address.parse(learner), threads or usable_cores()
-    start_logging(log_level)
+    start_logging("pronk-actor", log_level, log_format)
     on_stop_signal(_stop)
     limit_threads(threads)
     reuse_freed_memory()

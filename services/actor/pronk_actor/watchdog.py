@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pronk.config.env import EnvConfig
 from pronk.envs.calls import Calls
 from pronk.errors import RunError
-from pronk.service.program import say_last_words
+from pronk.service.logs import say_last_words
 
 _TICK_SECONDS = 0.25
 _SECONDS_TO_CLOSE = 5.0

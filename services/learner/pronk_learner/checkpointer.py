@@ -5,6 +5,8 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
+import safetensors.numpy
+
 from pronk.config.run import Config
 from pronk.errors import OutageError
 from pronk.runs.checkpoint import Checkpoint
@@ -12,6 +14,7 @@ from pronk.runs.directory import RunDirectory
 from pronk.service.metrics import timed
 from pronk.tensors import to_arrays
 from pronk_learner import metrics
+from pronk_learner.evaluations import Evaluations
 from pronk_learner.tracker import Tracker
 from pronk_learner.trainer import Trainer
 
@@ -30,12 +33,14 @@ class Checkpointer:
         incarnation: int,
         trainer: Trainer,
         tracker: Tracker,
+        evaluations: Evaluations,
     ) -> None:
         self._config = config
         self._checkpoints = directory.checkpoints
         self._incarnation = incarnation
         self._trainer = trainer
         self._tracker = tracker
+        self._evaluations = evaluations
         self._writer = ThreadPoolExecutor(1, "checkpointer")
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
@@ -46,12 +51,19 @@ class Checkpointer:
         """Also raises whatever kept the last one from being written, unless that may pass."""
         if self._writing and self._writing.done():
             self._settle()
+        if not self._writing:
+            self._save_evaluation()
         due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
+        due = due or self._evaluations.is_due()
         if due and not self._writing and self._tracker.batches > self._saved_batches:
             self.save()
 
     def save(self, *, is_last: bool = False) -> None:
         self._settle()
+        if is_last:
+            self._save_evaluation()
+            self._settle()
+        is_candidate = self._evaluations.is_due() and not is_last
         progress, spaces = self._tracker.progress(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
@@ -62,7 +74,11 @@ class Checkpointer:
                 arrays = to_arrays(network), to_arrays(training)
                 checkpoint = Checkpoint(self._config, spaces, progress, *arrays)
                 name = self._checkpoints.save(checkpoint, self._incarnation)
-                self._checkpoints.prune(rules.keep, rules.keep_every_seconds)
+                if is_candidate:
+                    weights = safetensors.numpy.save(arrays[0])
+                    self._evaluations.offer(name, progress.env_steps, weights)
+                pinned = self._evaluations.candidate
+                self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
             metrics.LAST_CHECKPOINT.set_to_current_time()
             log.info("saved checkpoint %s", name)
 
@@ -81,6 +97,11 @@ class Checkpointer:
         self._writer.shutdown()
         if self._writing:
             self._writing.result()
+
+    def _save_evaluation(self) -> None:
+        if done := self._evaluations.collect():
+            log.info("checkpoint %s has a mean return of %.2f", done[0], done[1].return_mean)
+            self._writing = self._writer.submit(self._checkpoints.save_evaluation, *done)
 
     def _settle(self) -> None:
         writing, self._writing = self._writing, None

@@ -22,6 +22,7 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import encode_spaces
 from pronk_learner import SERVICE, metrics
+from pronk_learner.evaluations import Evaluations
 from pronk_learner.failures import Failures
 from pronk_learner.intake import Intake
 from pronk_learner.publisher import Publisher
@@ -42,6 +43,7 @@ class Frontend:
         life: Incarnation,
         tracker: Tracker,
         reporter: Reporter,
+        evaluations: Evaluations,
         listener: Listener,
         stores: Sequence[Address],
         supervisor: Supervisor,
@@ -53,20 +55,22 @@ class Frontend:
         self._failures = Failures(config.actors.patience_seconds)
         self._config = config
         self._team = Team(config.learner.ranks, supervisor)
-        self._intake = Intake(config, self._version(batches=tracker.batches), tracker, self._team)
+        start = self._version(batches=tracker.batches)
+        self._intake = Intake(config, start, tracker, self._team, evaluations)
         if life.resumed:
             self._intake.spaces = life.resumed.spaces
         self._listener = listener
         self._offered_at = 0.0
         self._publisher = Publisher(stores, listener.security, self._intake, config.learner)
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
-        self._roster = Roster(life.run, life.number)
+        self._roster = Roster(life.run, life.number, int(bool(config.evaluation.every_seconds)))
         self._service = LearnerService(
             config,
             self._roster,
             self._intake,
             self._team,
             tracker,
+            evaluations,
             stores[0],
             self._status,
             self._actor_failed,

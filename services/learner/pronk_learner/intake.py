@@ -17,6 +17,7 @@ from pronk_learner import metrics
 from pronk_learner.arrivals import Arrival
 from pronk_learner.credit import Account, CreditPool, Part
 from pronk_learner.dealer import Dealer
+from pronk_learner.evaluations import Evaluations
 from pronk_learner.replicas import Replica, Replicas
 from pronk_learner.roster import Member
 from pronk_learner.team.leader import Team
@@ -43,7 +44,9 @@ class Stream:
 class Intake:
     """Drives the credit pool from what happens on the streams."""
 
-    def __init__(self, config: Config, start: Version, tracker: Tracker, team: Team) -> None:
+    def __init__(
+        self, config: Config, start: Version, tracker: Tracker, team: Team, evaluations: Evaluations
+    ) -> None:
         self.spaces: Spaces | None = None
         """The checkpoint's, or else the first actor's."""
         self.dealer = Dealer(team, tracker.trained_steps)
@@ -52,6 +55,7 @@ class Intake:
         self.replicas = Replicas()
         self._start = start
         self._team = team
+        self._evaluations = evaluations
         self._tracker = tracker
         self._pool = CreditPool(
             config.algo.batch_envs, config.actors.envs_per_actor, config.algo.max_lag, start.batches
@@ -152,7 +156,9 @@ class Intake:
             stream.grants += 1
             stream.member.is_excused = False
             grant = pb.Grant(
-                oldest=self._version(batches), acknowledged=stream.member.last_sequence
+                oldest=self._version(batches),
+                acknowledged=stream.member.last_sequence,
+                candidate=self._evaluations.task_for(stream.member),
             )
             stream.replica = replica = self.replicas.assign(stream.replica)
             if replica:

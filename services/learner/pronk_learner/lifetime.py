@@ -11,7 +11,8 @@ import torch
 
 from pronk.config.run import Config
 from pronk.distributions import collapsed_entropy
-from pronk.errors import LostRankError
+from pronk.errors import InputError, LostRankError
+from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.service.address import Address
@@ -21,9 +22,11 @@ from pronk.wire.chunks import ChunkDecoder
 from pronk_learner import metrics
 from pronk_learner.checkpointer import Checkpointer
 from pronk_learner.device import choose_device
+from pronk_learner.evaluations import Evaluations
 from pronk_learner.feeder import Feeder
 from pronk_learner.frontend import Frontend
 from pronk_learner.loop import learn
+from pronk_learner.provenance import provenance
 from pronk_learner.reporter import Reporter
 from pronk_learner.supervisor import Supervisor
 from pronk_learner.team import rendezvous
@@ -52,15 +55,23 @@ def run_learner(
     supervisor = Supervisor()
 
     with ExitStack() as stack:
-        life = stack.enter_context(directory.claim(config, start.wait_seconds, start.resume_from))
+        life = stack.enter_context(
+            directory.claim(
+                config, start.wait_seconds, start.resume_from, provenance(config, device)
+            )
+        )
         on_stop_signal(supervisor.interrupt)
         resumed = life.resumed
         log.info("this is incarnation %d", life.number)
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
+        donor = None if resumed else _donor(config)
+        evaluations = Evaluations(config.evaluation)
         tracker = Tracker(config, resumed.progress if resumed else Progress())
-        reporter = Reporter(config, directory, life.number, tracker)
-        frontend = Frontend(config, life, tracker, reporter, listener, stores, supervisor)
+        reporter = Reporter(config, directory, life.number, tracker, evaluations)
+        frontend = Frontend(
+            config, life, tracker, reporter, evaluations, listener, stores, supervisor
+        )
         stack.enter_context(frontend.serving())
 
         if not tracker.stopped_by and (spaces := frontend.wait_until_ready()):
@@ -71,9 +82,13 @@ def run_learner(
                     invite = partial(frontend.invite, spaces, device.type)
                     rendezvous.lead(place.host, config.learner.ranks, device, invite)
                 trainer = Trainer(config, spaces, device, resumed)
+                if donor:
+                    trainer.start_from(donor)
                 frontend.expect(ChunkDecoder(config, spaces, trainer.algorithm.network))
                 trainer.copy_leader()
-                checkpointer = Checkpointer(config, directory, life.number, trainer, tracker)
+                checkpointer = Checkpointer(
+                    config, directory, life.number, trainer, tracker, evaluations
+                )
                 feeder = Feeder(frontend.assignments, config, trainer, supervisor)
                 with closing(checkpointer), closing(feeder), reporter.running(supervisor):
                     learn(trainer, feeder, frontend.publish, checkpointer, tracker, supervisor)
@@ -85,6 +100,17 @@ def run_learner(
         reporter.write_result(tracker.stopped_by)
         frontend.finish(tracker.stopped_by)
         return None
+
+
+def _donor(config: Config) -> Checkpoint | None:
+    if not config.init.run:
+        return None
+    try:
+        checkpoint = RunDirectory(config.init.run).checkpoints.load(config.init.checkpoint)
+    except InputError as error:
+        raise InputError(f"init.run: {error}") from None
+    log.info("starting from checkpoint %s of %s", checkpoint.name, config.init.run)
+    return checkpoint
 
 
 @contextmanager

@@ -12,18 +12,18 @@ from pronk.errors import InputError
 from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.allocator import lasting_objects, reuse_freed_memory
+from pronk.service.logs import start_logging
 from pronk.service.program import (
     ending_at_once,
     exit_for_signal,
     on_stop_signal,
     run_service,
-    start_logging,
 )
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
 from pronk_learner import PROGRAM
 from pronk_learner import flags as own
-from pronk_learner.team.place import Place, reachable_host
+from pronk_learner.team.place import Place
 
 if TYPE_CHECKING:
     from pronk.config.run import Config
@@ -43,6 +43,7 @@ def learner(
     threads: flags.Threads = None,
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
+    log_format: flags.Form = flags.LogFormat.TEXT,
     join: own.Join = "",
     local_ranks: own.LocalRanks = None,
     advertise: own.Advertise = "",
@@ -51,7 +52,7 @@ def learner(
     """Trains on the chunks that actors send, until the run reaches a stop condition."""
     from pronk.service.rpc import Listener
 
-    start_logging(log_level)
+    start_logging(PROGRAM, log_level, log_format)
     on_stop_signal(exit_for_signal)
     listener = Listener.parse(listen, security, probes)
     stores = [Address.parse(store.strip()) for store in weights.split(",")]
@@ -59,7 +60,7 @@ def learner(
     config = None if join else _read_config(source, run_dir, overrides or [])
     threads = threads or (config and config.learner.threads) or usable_cores()
     is_alone = config is not None and config.learner.ranks == 1
-    host = advertise or ("" if is_alone else reachable_host(listener.address))
+    host = advertise or ("" if is_alone else listener.address.reachable_host())
     place = Place(host, local_rank or 0)
 
     if local_rank is None and not is_alone:
@@ -77,10 +78,11 @@ def learner(
         from pronk.runs.directory import RunDirectory
         from pronk.service.metrics import serve_metrics
         from pronk_learner.lifetime import Start, run_learner
-        from pronk_learner.team.follower import FollowerLife
 
     with nullcontext() if is_alone else ending_at_once(PROGRAM):
         if config is None:
+            from pronk_learner.team.follower import FollowerLife
+
             life = FollowerLife(Address.parse(join), listener, place)
             _end(asyncio.new_event_loop().run_until_complete(life.run()))
         serve_metrics(metrics)

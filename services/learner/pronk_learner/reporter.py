@@ -3,18 +3,26 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from pronk.config.run import Config
+from pronk.errors import InputError
+from pronk.extras import needing_extra
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.runs.summary import INFO, mean_info, summarize
 from pronk_learner import metrics
 from pronk_learner.advice import Adviser
+from pronk_learner.evaluations import Evaluations
 from pronk_learner.supervisor import Supervisor
 from pronk_learner.tracker import Interval, Tracker
+
+if TYPE_CHECKING:
+    from pronk.runs.events import EventFile
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +35,21 @@ class Reporter:
     """Keeps writing while the update loop waits, so that a stall shows."""
 
     def __init__(
-        self, config: Config, directory: RunDirectory, incarnation: int, tracker: Tracker
+        self,
+        config: Config,
+        directory: RunDirectory,
+        incarnation: int,
+        tracker: Tracker,
+        evaluations: Evaluations,
     ) -> None:
         self._every_seconds = config.metrics.every_seconds
         self._info_keys = [INFO + key for key in config.env.metrics]
         self._directory = directory
         self._incarnation = incarnation
         self._tracker = tracker
+        self._evaluations = evaluations
         self._before = tracker.progress()
+        self._events = _event_file(directory, self._before) if config.metrics.tensorboard else None
         self._learning: Line = {"policy_lag_mean": None}  # Stands until the next update.
         self._adviser = Adviser(config)
         self.latest = self._line(self._before, Interval())
@@ -74,8 +89,10 @@ class Reporter:
         self._directory.append_lines("metrics", [self.latest], self._incarnation)
         if episodes := self._episode_lines(interval):
             self._directory.append_lines("episodes", episodes, self._incarnation)
+        if self._events:
+            self._events.add([self.latest], time.time() - progress.seconds)
         metrics.show(self.latest, self.advice)
-        log.info("%s", summarize(self.latest))
+        log.info("%s", summarize(self.latest), extra={"metrics": self.latest})
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
         """An even sample of them, if there are very many."""
@@ -109,6 +126,7 @@ class Reporter:
             "return_max": max(returns, default=None),
             "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
             **mean_info(progress.recent_info),
+            **self._evaluations.line,
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
             **self._learning,
@@ -119,3 +137,13 @@ class Reporter:
             "actors": self._tracker.actors,
             "incarnation": self._incarnation,
         }
+
+
+def _event_file(directory: RunDirectory, start: Progress) -> "EventFile":
+    if directory.folder is None:
+        raise InputError(
+            f"metrics.tensorboard needs a folder, not {directory}; use pronk plot --tensorboard"
+        )
+    with needing_extra("tensorboard"):
+        from pronk.runs.events import EventFile
+    return EventFile(directory.folder / "tensorboard", start.env_steps + 1)

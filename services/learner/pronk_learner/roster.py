@@ -25,9 +25,10 @@ class Member:
 class Roster:
     """An absent member is forgotten when a new one takes its slot, so churn leaves nothing."""
 
-    def __init__(self, run: str, incarnation: int) -> None:
+    def __init__(self, run: str, incarnation: int, first_slot: int = 0) -> None:
         self.run = run
         self._incarnation = incarnation
+        self._slots = range(first_slot, first_slot + MOST_ACTORS)
         self._registrations = 0
         self._by_number: dict[int, Member] = {}
         self._by_slot: dict[int, Member] = {}
@@ -47,8 +48,8 @@ class Roster:
             return not (holder and (holder.streams or holder.is_registering))
 
         slot = wanted_slot
-        if slot is None or slot >= MOST_ACTORS or not is_free(slot):
-            slot = next(filter(is_free, range(MOST_ACTORS)), None)
+        if slot is None or slot not in self._slots or not is_free(slot):
+            slot = next(filter(is_free, self._slots), None)
         if slot is None:
             return None
         if slot in self._by_slot:

@@ -19,6 +19,7 @@ from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner import metrics
 from pronk_learner.arrivals import Requests, readable
+from pronk_learner.evaluations import Evaluations
 from pronk_learner.failures import VANISHED
 from pronk_learner.intake import Intake, Stream
 from pronk_learner.roster import MOST_ACTORS, Roster
@@ -36,8 +37,11 @@ _FIELDS = {
     "held",
     "identity",
     "release",
+    "returns",
 }
 """Nothing else becomes a label, so callers can't make series without end."""
+
+_NOT_THEIRS = "candidate: not one that this actor is to evaluate"
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -52,6 +56,7 @@ class LearnerService(LearnerServiceServicer):
         intake: Intake,
         team: Team,
         tracker: Tracker,
+        evaluations: Evaluations,
         weights: Address,
         status: Callable[[], pb.GetStatusResponse],
         failed: Callable[[pb.Failure], None],
@@ -61,6 +66,7 @@ class LearnerService(LearnerServiceServicer):
         self._intake = intake
         self._team = team
         self._tracker = tracker
+        self._evaluations = evaluations
         self._weights = weights
         self._status = status
         self._failed = failed
@@ -159,6 +165,25 @@ class LearnerService(LearnerServiceServicer):
             member.is_excused = True
         self._failed(request.failure)
         return pb.ReportFailureResponse()
+
+    async def GetCandidate(
+        self, request: pb.GetCandidateRequest, context: Context
+    ) -> pb.GetCandidateResponse:
+        member = self._roster.find(request.identity)
+        if (weights := self._evaluations.weights_for(member, request.candidate)) is None:
+            await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
+        return pb.GetCandidateResponse(weights=weights)
+
+    async def ReportEvaluation(
+        self, request: pb.ReportEvaluationRequest, context: Context
+    ) -> pb.ReportEvaluationResponse:
+        member = self._roster.find(request.identity)
+        try:
+            if not self._evaluations.report(member, request.candidate, request.returns):
+                await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
+        except MalformedError as error:
+            await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        return pb.ReportEvaluationResponse()
 
     async def GetStatus(
         self, request: pb.GetStatusRequest, context: Context

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from pronk.errors import LostRankError, PronkError
-from pronk.service.program import say_last_words
+from pronk.service.logs import say_last_words
 from pronk_learner import PROGRAM
 
 _SECONDS_TO_FINISH_A_BATCH = 5.0

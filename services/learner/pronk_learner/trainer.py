@@ -12,6 +12,7 @@ from torch import Tensor
 from pronk import ranks
 from pronk.algorithms import algorithm_class
 from pronk.algorithms.interface import Loss
+from pronk.algorithms.target import Target
 from pronk.batch import Batch
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
@@ -80,6 +81,16 @@ class Trainer:
         if resumed:
             assign_saved(self._tensors, resumed.network, resumed.name)
             assign_saved(self._training_tensors(), resumed.training, resumed.name)
+
+    def start_from(self, donor: Checkpoint) -> None:
+        """Takes another run's network, and the scale of rewards that its values are in."""
+        assign_saved(self._tensors, donor.network, f"{donor.name} of init.run")
+        if donor.config.connectors.batch == self._config.connectors.batch:
+            own = self._connectors.state_dict(prefix="connectors.")
+            saved = {name: x for name, x in donor.training.items() if name in own}
+            assign_saved(own, saved, f"{donor.name} of init.run")
+        for target in (x for x in self.algorithm.modules() if isinstance(x, Target)):
+            target.catch_up(self._network)
 
     def copy_leader(self) -> None:
         """Every rank calls this once, and then has rank 0's state."""

@@ -5,7 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pronk.service import flags
-from pronk.service.program import exit_for_signal, run_service, start_logging, stop_signals
+from pronk.service.logs import start_logging
+from pronk.service.program import exit_for_signal, run_service, stop_signals
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
 
@@ -20,12 +21,13 @@ def weights(
     probes: flags.Probes = "",
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
+    log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
     """Holds a run's newest weights, and serves them to its actors."""
     from pronk.service.metrics import serve_metrics
     from pronk.service.rpc import Listener
 
-    start_logging(log_level)
+    start_logging("pronk-weights", log_level, log_format)
     listener = Listener.parse(listen, security, probes)
     serve_metrics(metrics)
     exit_for_signal(asyncio.run(_serve(listener)))

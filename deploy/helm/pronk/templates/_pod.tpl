@@ -39,6 +39,10 @@ spec:
           value: {{ $value | quote }}
         {{- end }}
         {{- end }}
+        {{- if not (has "PRONK_LOG_FORMAT" $own) }}
+        - name: PRONK_LOG_FORMAT
+          value: {{ $root.Values.logFormat }}
+        {{- end }}
         {{- if $port }}
         - name: PRONK_LISTEN
           value: "0.0.0.0:{{ $port }}"

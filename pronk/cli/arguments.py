@@ -1,0 +1,20 @@
+"""What more than one subcommand takes."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+What = Annotated[
+    str,
+    Argument(
+        metavar="WHAT",
+        show_default=False,
+        help="A preset, a YAML file, an environment id or a run directory.",
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Argument(metavar="[KEY=VALUE]...", show_default=False, help="Changes, like algo.lr=3e-4."),
+]
+Run = Annotated[str, Argument(metavar="RUN", show_default=False, help="A run directory.")]
+Checkpoint = Annotated[str, Option(metavar="NAME", help="newest, best, or a checkpoint's name.")]

@@ -1,0 +1,82 @@
+"""One environment, and the pictures of its first episode."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from pronk.config.env import EnvConfig
+from pronk.envs.atari import vector_games
+from pronk.envs.interface import Envs, Step
+from pronk.envs.lookup import atari_game, find_env
+from pronk.envs.making import make_envs
+from pronk.errors import InputError
+from pronk.extras import install_command
+from pronk.nesting import Parts
+from pronk.spaces import Array
+
+
+class Film:
+    """`frames` [H, W, 3] pile up as `envs` is stepped, until the caller takes them."""
+
+    def __init__(self, config: EnvConfig, index: int) -> None:
+        self.frames: list[Array] = []
+        self.rate = 30.0
+        """Frames a second."""
+        self.envs: Envs
+        if game := atari_game(find_env(config.id)):
+            self.envs, self.rate = _Twins(game, config, self), 60 / config.atari.frame_skip
+        else:
+            kwargs = {**config.kwargs, "render_mode": "rgb_array"}
+            config = config.model_copy(update={"kwargs": kwargs})
+            self.envs = make_envs(config, 1, first_index=index, each=lambda x: _Camera(x, self))
+
+
+class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gymnasium.Env[Any, Any], film: Film) -> None:
+        super().__init__(env)
+        self._film, self._resets = film, 0
+        film.rate = env.metadata.get("render_fps") or film.rate
+
+    def reset(self, **kwargs: Any) -> Any:
+        self._resets += 1
+        return self._shot(self.env.reset(**kwargs))
+
+    def step(self, action: Any) -> Any:
+        return self._shot(self.env.step(action))
+
+    def _shot(self, result: Any) -> Any:
+        if self._resets > 1:
+            return result
+        try:
+            frame = np.array(self.env.render())
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            if "pygame is not installed" in cause:
+                cause = f"it needs pygame: {install_command('video')}"
+            raise InputError(f"the environment can't render: {cause}") from error
+        if frame.shape[2:] != (3,) or frame.dtype != np.uint8:
+            raise InputError("for a video, the environment's `render` should give uint8 [H, W, 3]")
+        self._film.frames.append(frame)
+        return result
+
+
+class _Twins:
+    """ALE's vector form can't render, so a second game in colour gets the same seed and actions."""
+
+    def __init__(self, game: str, config: EnvConfig, film: Film) -> None:
+        self._played, self._film = make_envs(config, 1), film
+        self._shown = vector_games(game, config.atari, 1, 1, as_on_screen=True)
+        self.spaces = self._played.spaces
+
+    def reset(self, seeds: Array) -> Parts:
+        self._film.frames.append(self._shown.reset(seed=seeds)[0][0, -1].copy())
+        return self._played.reset(seeds)
+
+    def step(self, actions: Parts) -> Step:
+        self._film.frames.append(self._shown.step(*actions.values())[0][0, -1].copy())
+        return self._played.step(actions)
+
+    def close(self) -> None:
+        self._played.close()
+        self._shown.close()

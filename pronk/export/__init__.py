@@ -1,0 +1,1 @@
+"""A policy as ONNX. It needs the `export` extra."""

@@ -1,0 +1,105 @@
+"""Traces a policy, checks the result in ONNX Runtime, and writes it."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import onnxscript.ir
+import torch
+
+import pronk
+from pronk.config.run import Config
+from pronk.errors import InputError
+from pronk.export.step import NEXT, STATE, PolicyStep
+from pronk.files import replacing
+from pronk.policy import Policy
+from pronk.tensors import Tensors
+
+_OPSET = 18
+
+
+def export(policy: Policy, path: Path) -> onnxruntime.InferenceSession:
+    """Returns the model as ONNX Runtime has it. Nothing is written unless the two agree."""
+    with replacing(path) as draft:
+        try:
+            with _quietly(), torch.no_grad():
+                model = _traced(step := PolicyStep(policy.agent).eval())
+                model.producer_name, model.producer_version = "pronk", pronk.__version__
+                model.metadata_props.update(env=policy.config.env.id, checkpoint=policy.checkpoint)
+                blob = onnxscript.ir.to_proto(model).SerializeToString()
+                _check(step, session := onnxruntime.InferenceSession(blob))
+        except Exception as error:
+            raise InputError(f"can't export {_suspects(policy.config)}: {_cause(error)}") from None
+        draft.write_bytes(blob)
+    return session
+
+
+def _traced(step: PolicyStep) -> onnxscript.ir.Model:
+    example, batch = step.example(5, np.random.default_rng(0)), torch.export.Dim("batch")
+    shapes = ({name: {0: batch} for name in example},)
+    # On its own, the ONNX exporter would settle for a fixed batch size.
+    traced = torch.export.export(step, (example,), dynamic_shapes=shapes, strict=False)
+    program = torch.onnx.export(
+        traced,
+        input_names=list(example),
+        output_names=list(step(example)),
+        opset_version=_OPSET,
+        verbose=False,
+    )
+    assert program
+    graph = program.model.graph
+    for value in (*graph.inputs, *graph.outputs):
+        value.shape = onnxscript.ir.Shape(["batch", *(value.shape or ())[1:]])
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # Tracebacks, with the paths of this machine.
+    return program.model
+
+
+def _check(step: PolicyStep, session: onnxruntime.InferenceSession) -> None:
+    """Tracing takes whatever it can't follow for a constant, and says nothing."""
+    random = np.random.default_rng(1)
+    for count in (1, 3):
+        state: Tensors = {}
+        for _ in range(6):
+            inputs = step.example(count, random) | state
+            wanted = step(inputs)
+            found = session.run(list(wanted), {name: x.numpy() for name, x in inputs.items()})
+            for (name, x), y in zip(wanted.items(), found, strict=True):
+                if x.shape != y.shape or not np.allclose(x.numpy(), y, rtol=1e-3, atol=1e-3):
+                    raise InputError(f"in ONNX Runtime its {name} is not the policy's")
+            state = {name: wanted[NEXT + name] for name in inputs if name.startswith(STATE)}
+
+
+def _suspects(config: Config) -> str:
+    """The user's own code in the policy, or else the policy."""
+    named = [
+        *(("connectors.observations", x.name) for x in config.connectors.observations),
+        *(("connectors.actions", x.name) for x in config.connectors.actions),
+        *((f"model.parts.{key}.encoder", x.encoder.name) for key, x in config.model.parts.items()),
+        ("model.encoder", config.model.encoder.name),
+        ("model.core", config.model.core.name),
+        ("algo.name", config.algo.name),
+    ]
+    return " or ".join(f"{name} ({key})" for key, name in named if ":" in name) or "this policy"
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.ERROR)
+    onnxruntime.set_default_logger_severity(4)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,54 @@
+"""Where a local run's servers listen, and how actors reach them and prove themselves."""
+
+import secrets
+import shlex
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from pronk.errors import InputError
+from pronk.local.ports import Ports
+from pronk.service.address import Address
+from pronk.service.security import TOKEN_VARIABLE, Security, read_token
+
+
+class Network(NamedTuple):
+    """The learner's and the weight store's addresses, as they listen and as they are reached."""
+
+    listening: tuple[Address, Address]
+    learner: Address
+    store: Address
+    security: Security
+    invitation: str = ""
+    """The command for an actor on another machine."""
+
+    @classmethod
+    def private(cls, ports: Ports) -> Self:
+        both = ports.take(), ports.take()
+        return cls(both, *both, Security(read_token() or _new_token()))
+
+    @classmethod
+    def open(cls, listen: str, advertise: str | None, security: Security | None) -> Self:
+        """The weight store takes the next port. Unless told otherwise, it makes a token."""
+        learner, given = Address.parse(listen), security or Security(read_token())
+        if not 0 < learner.port < 2**16 - 1:
+            raise InputError(f"--listen needs a port from 1 to 65534, not {learner.port}")
+        listening = learner, learner._replace(port=learner.port + 1)
+        host = advertise or learner.reachable_host()
+        learner, store = (address._replace(host=host) for address in listening)
+        if not learner.resolve():
+            raise InputError(f"there is no host {host!r}")
+        is_settled = given.token or given.mutual or given.insecure
+        security = given if is_settled else replace(given, token=_new_token())
+
+        words = ["pronk-actor", "--learner", shlex.quote(str(learner))]
+        if security.token:  # The user's own stays out of logs.
+            words.insert(0, f"{TOKEN_VARIABLE}={'YOUR_TOKEN' if given.token else security.token}")
+        words += ["--tls-ca", "FILE"] * bool(security.authority)
+        words += ["--tls-cert", "FILE", "--tls-key", "FILE"] * security.mutual
+        if security.server_name:
+            words += ["--tls-server-name", shlex.quote(security.server_name)]
+        return cls(listening, learner, store, security, " ".join(words))
+
+
+def _new_token() -> str:
+    return secrets.token_urlsafe(32)

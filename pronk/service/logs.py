@@ -1,0 +1,78 @@
+"""What a program writes to standard error: lines of text, or one JSON object to a line."""
+
+import json
+import logging
+import sys
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from pronk.errors import PronkError
+from pronk.text import one_line
+
+log = logging.getLogger(__name__)
+
+_ERROR_MARK = ": error: "
+
+
+class _JsonFormatter(logging.Formatter):
+    def __init__(self, program: str) -> None:
+        super().__init__()
+        self._program = program
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "program": self._program,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        if hasattr(record, "metrics"):
+            entry["metrics"] = record.metrics
+        return json.dumps(entry)
+
+
+def start_logging(program: str, level: str, form: str) -> None:
+    logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+    if form == "json":
+        logging.root.handlers[0].setFormatter(_JsonFormatter(program))
+        logging.captureWarnings(True)
+        sys.excepthook = lambda _, error, __: _log_crash(error)
+        threading.excepthook = lambda failure: _log_crash(failure.exc_value)
+
+
+def say_last_words(program: str, error: PronkError) -> None:
+    if _is_json():
+        log.critical("%s", error)
+    else:
+        print(f"{program}{_ERROR_MARK}{one_line(str(error))}", file=sys.stderr, flush=True)
+
+
+def last_words_in(line: str) -> str | None:
+    """What a service has said with `say_last_words`, if this is that line."""
+    if line.startswith("pronk-") and _ERROR_MARK in line:
+        return line.partition(_ERROR_MARK)[2]
+    entry = _entry_in(line)
+    return entry.get("message") if entry.get("level") == "critical" else None
+
+
+def pass_on(name: str, line: str) -> str:
+    """A child's line as its parent is to write it."""
+    return line if _is_json() and _entry_in(line) else f"[{name}] {line}"
+
+
+def _entry_in(line: str) -> dict[str, str]:
+    with suppress(ValueError):
+        if line.startswith('{"time": ') and "program" in (entry := json.loads(line)):
+            return dict(entry)
+    return {}
+
+
+def _is_json() -> bool:
+    return any(isinstance(x.formatter, _JsonFormatter) for x in logging.root.handlers)
+
+
+def _log_crash(error: BaseException | None) -> None:
+    log.error("%s: %s", type(error).__name__, error, exc_info=error)

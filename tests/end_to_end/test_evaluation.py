@@ -1,0 +1,50 @@
+"""Evaluation during training."""
+
+import json
+
+import pronk
+from pronk.evaluation import evaluate
+from pronk.runs.directory import RunDirectory
+from tests.support.pipeline import make_config, toy
+from tests.support.processes import read_lines, wait_for
+
+OFTEN = {"metrics": {"every_seconds": 0.05}, "checkpoint": {"keep": 1, "keep_every_seconds": None}}
+
+
+def start(processes, config):
+    processes.weights(), processes.actor()
+    return processes.learner(config)
+
+
+def lines_of(processes):
+    return read_lines(processes.run_dir / "metrics.jsonl")
+
+
+def test_it_scores_as_pronk_eval_does_and_decides_the_best(processes):
+    evaluation = {"every_seconds": 0.1, "episodes": 6}
+    # So high a rate makes the scores jump about, and the best is seldom the newest.
+    learner = start(processes, make_config(evaluation=evaluation, algo={"lr": 0.05}, **OFTEN))
+    wait_for(lambda: len({x.get("eval_env_steps") for x in lines_of(processes)}) > 8)
+    learner.terminate()
+    learner.wait()
+
+    best = pronk.load_policy(processes.run_dir, "best")
+    saved = processes.run_dir / "checkpoints" / best.checkpoint / "evaluation.json"
+    saved = json.loads(saved.read_text())
+    assert saved["returns"] == evaluate(best, 6, seed=0, deterministic=False)["returns"]
+    assert saved["return_mean"] >= max(
+        x.get("eval_return_mean", 0) for x in lines_of(processes)[:-1]
+    )
+    assert len(RunDirectory(processes.run_dir).checkpoints.names()) <= 3
+
+
+def test_a_lone_actor_keeps_the_learner_fed_and_lends_no_index_twice(processes, tmp_path):
+    (licences := tmp_path / "licences").mkdir()
+    env = {"kwargs": {"folder": str(licences)}}
+    evaluation = {"every_seconds": 0.01, "episodes": 2000}
+    start(processes, make_config(toy("Licensed"), env=env, evaluation=evaluation, **OFTEN))
+    line = wait_for(lambda: next((x for x in lines_of(processes) if "eval_env_steps" in x), None))
+    assert line["eval_return_mean"] == 5
+    # Each environment played 500 episodes of 6 steps, 8 steps after each chunk of some 27.
+    assert line["trained_steps"] - line["eval_env_steps"] > 8000
+    wait_for(lambda: {path.name for path in licences.iterdir()} == set("01234567"))
