@@ -9,7 +9,7 @@ VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-slow test-cluster lint protos manifests reference images cuda-image wheels constraints
+.PHONY: demo test test-slow test-cluster lint protos manifests reference release images cuda-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
@@ -30,6 +30,7 @@ lint: $(VENV)/.develops
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/buf lint
+	$(VENV)/bin/buf breaking --against protos/released.binpb
 	$(VENV)/bin/buf format --diff --exit-code
 	scripts/generate-protos --check
 	scripts/generate-reference --check
@@ -42,6 +43,10 @@ manifests: $(VENV)/.develops  ## Write deploy/k8s from the chart
 
 reference: $(VENV)/.develops  ## Write the tables of docs/configuration.md
 	scripts/generate-reference
+
+release: lint  ## From now on, hold later versions to the present protos and names
+	$(VENV)/bin/buf build --exclude-source-info --output protos/released.binpb
+	$(VENV)/bin/python -m tests.compatibility.names
 
 images:  ## Build the three services' images, for CPUs
 	for service in actor learner weights; do \

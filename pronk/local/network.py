@@ -40,7 +40,7 @@ class Network(NamedTuple):
         is_settled = given.token or given.mutual or given.insecure
         security = given if is_settled else replace(given, token=_new_token())
 
-        words = ["pronk-actor", "--learner", shlex.quote(str(learner))]
+        words = ["pronk-actor", "--learner", shlex.quote(str(learner)), "--threads", "1"]
         if security.token:  # The user's own stays out of logs.
             words.insert(0, f"{TOKEN_VARIABLE}={'YOUR_TOKEN' if given.token else security.token}")
         words += ["--tls-ca", "FILE"] * bool(security.authority)
