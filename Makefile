@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 DOCKER ?= docker
-# Goes before each image's name, like registry.example.com/team/
+# Goes before each image's name, like registry.example.com/team
 REGISTRY ?=
+PREFIX := $(if $(REGISTRY),$(REGISTRY:/=)/)
 # More for `docker build`, like --build-arg OFFLINE=1
 BUILD_FLAGS ?=
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
@@ -51,12 +52,12 @@ release: lint  ## From now on, hold later versions to the present protos and nam
 images:  ## Build the three services' images, for CPUs
 	for service in actor learner weights; do \
 	  $(DOCKER) build -f docker/Dockerfile --target $$service $(BUILD_FLAGS) \
-	    -t $(REGISTRY)pronk-$$service:$(VERSION) . || exit; \
+	    -t $(PREFIX)pronk-$$service:$(VERSION) . || exit; \
 	done
 
 cuda-image:  ## Build the learner's image for NVIDIA GPUs
 	$(DOCKER) build -f docker/Dockerfile --target learner --build-arg DEVICE=cuda $(BUILD_FLAGS) \
-	  -t $(REGISTRY)pronk-learner:$(VERSION)-cuda .
+	  -t $(PREFIX)pronk-learner:$(VERSION)-cuda .
 
 wheels: | $(VENV)/bin/pip  ## Fill docker/wheels, for this machine's Python, to build offline
 	rm -f docker/wheels/*.whl

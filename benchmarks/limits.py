@@ -50,7 +50,9 @@ def _nature() -> nn.Module:
     for convolution in ((4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
         layers += [nn.Conv2d(*convolution), nn.ReLU(inplace=True)]
     layers += [nn.Flatten(), nn.Linear(3136, 512), nn.ReLU(inplace=True), nn.Linear(512, 7)]
-    return nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    network = nn.Sequential(*layers)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

@@ -16,7 +16,6 @@ from pronk.service.address import Address
 
 
 class Servers(NamedTuple):
-    group: ProcessGroup
     directory: RunDirectory
     learner: Service
     store: Service
@@ -27,7 +26,7 @@ class Servers(NamedTuple):
 
 @contextmanager
 def serving(config: Config) -> Iterator[Servers]:
-    """On loopback. All that is in its group ends with it."""
+    """On loopback."""
     environment = {**os.environ, "PRONK_LOG_LEVEL": "warning"}
     with (
         tempfile.TemporaryDirectory() as run,
@@ -39,4 +38,4 @@ def serving(config: Config) -> Iterator[Servers]:
         flags += ["--threads=1", f"--metrics={metrics_at}"]
         learner = group.start("learner", "pronk_learner", flags, format_config(config).encode())
         store = group.start("weights", "pronk_weights", [f"--listen={store_at}"])
-        yield Servers(group, RunDirectory(run), learner, store, at, store_at, metrics_at)
+        yield Servers(RunDirectory(run), learner, store, at, store_at, metrics_at)

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,9 +13,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from pronk.config.component import Component
-from pronk.errors import InputError, PronkError, suggest
+from pronk.errors import InputError, describe, suggest
 
 Factory = Callable[..., Any]
+
+PATH_VARIABLE = "PRONK_IMPORT_PATH"
+"""Folders to look in last, so that no file there stands in for a library."""
 
 
 def build(key: str, component: Component, built_in: Mapping[str, Factory], *given: Any) -> Any:
@@ -29,8 +33,7 @@ def build(key: str, component: Component, built_in: Mapping[str, Factory], *give
             settings = _with_tuples(settings, factory)
         return factory(*given, **settings)
     except Exception as error:
-        cause = error if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"{key}: {component.name}: {cause}") from error
+        raise InputError(f"{key}: {component.name}: {describe(error)}") from error
 
 
 def import_module(key: str, name: str) -> ModuleType:
@@ -40,14 +43,15 @@ def import_module(key: str, name: str) -> ModuleType:
             f"{key}: the services are other processes, which can't import from a script or a "
             "notebook; move it to a module, and name that in place of __main__"
         )
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
+        if folder and folder not in sys.path:
+            sys.path.append(folder)
     try:
         return importlib.import_module(name)
     except Exception as error:
         local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != name]
         raise InputError(
-            f"{key}: can't import {name!r}: {type(error).__name__}: {error}{suggest(name, local)}"
+            f"{key}: can't import {name!r}: {describe(error)}{suggest(name, local)}"
         ) from error
 
 

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
+
+from pronk.cgroups import cgroup_settings
 
 
 def usable_cores() -> int:
@@ -18,32 +19,9 @@ def cgroup_limits(root: Path = Path("/")) -> list[float]:
     return [int(x[0]) / int(x[1]) for x in settings if len(x) == 2 and x[0].isdigit()]
 
 
-def cgroup_settings(
-    controller: str, v1_files: list[str], v2_files: list[str], root: Path
-) -> Iterator[list[str]]:
-    """The words in those files, for each of this process's control groups and their ancestors."""
-    for line in _text(root / "proc/self/cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and controller not in controllers.split(","):
-            continue
-        # A container may see its own group at the mount's top, under the host's name for it.
-        leaf = Path(group.lstrip("/"))
-        for ancestor in (leaf, *leaf.parents):
-            folder = root / "sys/fs/cgroup" / controllers / ancestor
-            files = v1_files if controllers else v2_files
-            yield " ".join(_text(folder / file) for file in files).split()
-
-
 def limit_threads(threads: int) -> None:
     """Sizes the thread pools of torch and BLAS. BLAS reads this once, when it is imported."""
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(threads)
     if torch := sys.modules.get("torch"):  # A user's algorithm loads it as the config is read.
         torch.set_num_threads(threads)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""

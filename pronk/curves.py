@@ -41,6 +41,10 @@ def read_curve(run: str, metric: str) -> Curve:
         hint = "" if metric in lines[-1] else suggest(metric, lines[-1])
         raise InputError(f"{run} has no value of {metric!r}{hint}")
     values, *axes = (np.array([line[key] for line in given]) for key in (metric, *AXES))
+    if metric == "eval_return_mean":  # Lines repeat it, and it is of an earlier checkpoint.
+        steps, first = np.unique([line["eval_env_steps"] for line in given], return_index=True)
+        all_steps, all_seconds = ([line[key] for line in lines] for key in AXES)
+        values, axes = values[first], [steps, np.interp(steps, all_steps, all_seconds)]
     return Curve(run, dict(zip(AXES, axes, strict=True)), values)
 
 

@@ -35,3 +35,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in valid}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def describe(error: BaseException) -> str:
+    """Its message, after its type unless the message says it all."""
+    return str(error) if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pronk.cores import cgroup_settings
+from pronk.cgroups import cgroup_settings
 
 
 def usable_memory(root: Path = Path("/")) -> int:

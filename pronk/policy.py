@@ -13,13 +13,14 @@ from pronk.nesting import ObservationReader, nest, unbatcher
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.spaces import MASK, Array
-from pronk.tensors import Tensors, assign_saved
+from pronk.tensors import Tensors
+from pronk.weights import assign_saved
 
 
 def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> "Policy":
     """The policy in a run's `newest`, `best` or named checkpoint. It needs no service.
 
-    It imports any module that the run's config names for an acting connector, encoder or core.
+    It imports any module that the run's config names for an algorithm, connector or network.
     """
     return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint))
 

@@ -49,7 +49,7 @@ def format_status(report: dict[str, Any]) -> str:
 
 
 def _ranks(report: dict[str, Any]) -> str | None:
-    here, wanted = report["ranks"], report["wanted_ranks"]
+    here, wanted = report["ranks"], report["required_ranks"]
     return f"The learner has {here} of its {wanted} ranks, and waits." if here < wanted else None
 
 
@@ -62,7 +62,7 @@ def _report(response: GetStatusResponse) -> dict[str, Any]:
         "actors": response.actors,
         "replicas": response.replicas,
         "ranks": response.ranks,
-        "wanted_ranks": response.wanted_ranks,
+        "required_ranks": response.required_ranks,
         "limited_by": response.advice.limited_by or None,
         "wanted_actors": response.advice.wanted_actors or None,
         "advice": response.advice.text or None,

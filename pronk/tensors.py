@@ -1,4 +1,4 @@
-"""Named tensors: parts of observations and actions, recurrent state, and weights."""
+"""Named tensors: parts of observations and actions, and recurrent state."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
-
-from pronk.errors import InputError, RunError
-from pronk.spaces import Array
 
 Tensors = dict[str, Tensor]
 
@@ -23,50 +20,3 @@ def cleared(tensors: Mapping[str, Tensor], rows: Tensor) -> Tensors:
         name: torch.where(rows.view(-1, *[1] * (x.ndim - 1)), x.new_zeros(()), x)
         for name, x in tensors.items()
     }
-
-
-def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copies, on the same device, that training can't change."""
-    layout = torch.contiguous_format
-    return {name: t.detach().clone(memory_format=layout) for name, t in tensors.items()}
-
-
-def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
-    """Everything that is published or saved passes here, so this is where a NaN is stopped."""
-    arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-    for name, array in arrays.items():
-        if not np.isfinite(array).all():
-            raise RunError(f"{name} is no longer finite; lower algo.lr, or scale the observations")
-    return arrays
-
-
-def halved(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """With the layers' matrices and kernels in float16, where they fit. Statistics stay exact."""
-    return {
-        name: torch.from_numpy(x).half().numpy() if _can_halve(name, x) else x
-        for name, x in arrays.items()
-    }
-
-
-def _can_halve(name: str, array: Array) -> bool:
-    is_matrix = array.ndim > 1 and name.rpartition(".")[2].startswith("weight")
-    return is_matrix and array.dtype == np.float32 and max(-array.min(), array.max()) < 2**15
-
-
-@torch.no_grad()
-def assign(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array]) -> None:
-    """Overwrites `tensors` in place, whatever their device and memory format."""
-    if tensors.keys() != arrays.keys():
-        raise ValueError(f"the names differ in {sorted(tensors.keys() ^ arrays.keys())}")
-    for name, tensor in tensors.items():
-        if tensor.shape != arrays[name].shape:
-            raise ValueError(f"{name} has shape {list(tensor.shape)}, not {arrays[name].shape}")
-        tensor.copy_(torch.from_numpy(arrays[name]))
-
-
-def assign_saved(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array], name: str) -> None:
-    """The same from the checkpoint `name`, since which a user's module may have changed."""
-    try:
-        assign(tensors, arrays)
-    except ValueError as error:
-        raise InputError(f"checkpoint {name} doesn't fit the model: {error}") from None

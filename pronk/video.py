@@ -13,10 +13,10 @@ from PIL import Image
 
 from pronk.envs.filming import Film
 from pronk.errors import InputError
-from pronk.evaluation import Trial
 from pronk.files import replacing
 from pronk.policy import Policy
 from pronk.spaces import Array
+from pronk.trial import Trial
 
 _FASTEST_GIF = 50  # Browsers slow a faster one down to 10 frames a second.
 

@@ -44,7 +44,7 @@ class Dqn(Algorithm[DqnConfig]):
         config, unit = self.config, self.network.reward_unit
         self.network.epsilon.fill_(value_at(config.epsilon, trained_steps))
         ends = batch.terminated | batch.truncated
-        ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_steps)
+        ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
         # Kept in raw units, since the unit of scaled rewards moves on while they wait.
         self.replay.add(
             batch, ahead._replace(rewards=ahead.rewards * unit), _actors_errors(batch, ahead)

@@ -21,7 +21,7 @@ def evaluate(
         bool, Option("--deterministic", help="Take the likeliest action, and don't sample.")
     ] = False,
     seed: Annotated[int, Option(min=0, help="For the environments and the actions.")] = 0,
-    first_index: Annotated[
+    first_env_index: Annotated[
         int, Option(min=0, help="The first `env_index`, for a factory that asks for one.")
     ] = 0,
     video: Annotated[
@@ -51,11 +51,11 @@ def evaluate(
                 video_seconds,
                 seed=seed,
                 deterministic=deterministic,
-                index=first_index,
+                index=first_env_index,
             )
             print(f"Wrote {video}")
         report = evaluation.evaluate(
-            policy, episodes, seed=seed, deterministic=deterministic, first_index=first_index
+            policy, episodes, seed=seed, deterministic=deterministic, first_index=first_env_index
         )
     print(json.dumps(report) if as_json else _in_words(report))
 

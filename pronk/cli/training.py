@@ -38,7 +38,7 @@ def train(
             metavar="HOST:PORT",
             show_default=False,
             help="Take actors from other machines there; the weight store has the next port. "
-            "The token and TLS flags are for this.",
+            "The TLS flags are for this.",
         ),
     ] = None,
     advertise: Annotated[

@@ -10,6 +10,7 @@ from pronk.config.section import (
     Count,
     Decay,
     Fraction,
+    Limit,
     Positive,
     Section,
     Whole,
@@ -68,7 +69,7 @@ class AlgoConfig(Section):
     """The learning rate: a number, or a list of [trained steps, number]."""
     value_lr_scale: Positive = 1.0
     """Multiplies it for the layers that only the value uses. A policy exploits a slow critic."""
-    max_grad_norm: Positive | None = 1.0
+    max_grad_norm: Limit = 1.0
     """Gradients are scaled down to this norm, taken over all parameters together."""
     optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"
     """Each has its own settings below."""

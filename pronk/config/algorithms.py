@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pronk.config.algo import AlgoConfig
 from pronk.config.schedule import Schedule
-from pronk.config.section import Count, Fraction, NonNegative, Numeric, Positive, Whole
+from pronk.config.section import (
+    Count,
+    Fraction,
+    Limit,
+    NonNegative,
+    Numeric,
+    Positive,
+    Whole,
+)
 from pronk.errors import InputError, suggest
 
 
@@ -72,13 +80,13 @@ class PpoConfig(ActorCriticConfig):
     max_lag: Annotated[Literal[0], Numeric] = 0
     """Every step of a round is made with the current weights."""
     entropy_weight: Schedule = 0.0
-    ratio_clip: Positive | None = 0.2
+    ratio_clip: Limit = 0.2
     """How far from 1 the ratio to the round's first policy is still rewarded for moving."""
-    value_clip: Positive | None = None
+    value_clip: Limit = None
     """The same for the value's distance from what it was at the round's start."""
     kl_weight: NonNegative = 0.0
     """Weight, at first, of the KL divergence from the round's first policy."""
-    kl_target: Positive | None = 0.01
+    kl_target: Limit = 0.01
     """That weight doubles after a round 1.5 times over this, and halves after one as far under."""
 
 
@@ -91,14 +99,14 @@ class DqnConfig(AlgoConfig):
     """Steps in an update, drawn from the replay."""
     epochs: Annotated[Literal[1], Numeric] = 1
     """`replay_ratio` takes its place."""
-    max_grad_norm: Positive | None = 10.0
+    max_grad_norm: Limit = 10.0
     replay_steps: Count = 200_000
     """How many steps the replay holds."""
     replay_start_steps: Count = 5000
     """Updates wait until it holds this many, also after a resume."""
     replay_ratio: Positive = 4.0
     """Steps drawn for each that comes. Actors and learner each wait for the other to keep it so."""
-    n_steps: Count = 3
+    n_step: Count = 3
     """Rewards in a target before it bootstraps; fewer at the end of an episode or a chunk."""
     double: bool = True
     """The trained network picks the next action, and the target network values it."""

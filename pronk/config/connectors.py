@@ -8,7 +8,7 @@ from pronk.config.component import Component, one_of
 from pronk.config.section import Section
 
 ObservationConnector = Annotated[
-    Component, one_of("frame_stack", "resize", "greyscale", "previous_action", "previous_reward")
+    Component, one_of("frame_stack", "resize", "grayscale", "previous_action", "previous_reward")
 ]
 ActionConnector = Annotated[Component, one_of("scale_actions", "clip_actions")]
 BatchConnector = Annotated[Component, one_of("scale_rewards", "clip_rewards")]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, JsonValue
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import Count, Fraction, Positive, Section, Whole
+from pronk.config.section import Count, Fraction, Limit, Section, Whole
 
 
 class AtariConfig(Section):
@@ -51,8 +51,8 @@ class EnvConfig(Section):
     """Gymnasium wrappers as `module:name`, innermost first. A loaded policy doesn't have them."""
     metrics: InfoKeys = Field(default_factory=dict)
     """Keys of `info` to log: a list, or each with its episode's `last`, `mean`, `sum` or `max`."""
-    step_timeout_seconds: Positive | None = 60.0
+    step_timeout_seconds: Limit = 60.0
     """An actor whose environment takes longer over a step exits, to be replaced. null is never."""
-    reset_timeout_seconds: Positive | None = 600.0
+    reset_timeout_seconds: Limit = 600.0
     """The same for making or resetting one."""
     atari: AtariConfig = AtariConfig()

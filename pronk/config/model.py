@@ -15,7 +15,8 @@ class EncoderConfig(Section):
     """How observations become features."""
 
     encoder: EncoderName = Component(name="auto")
-    """`auto` is `nature` for images of 64 pixels or more, `small` from 22, and otherwise `mlp`."""
+    """`nature`, `small`, `resnet`, `mlp` or `module:name`; `auto` is `nature` for images of 64
+    pixels or more, `small` from 22, and otherwise `mlp`."""
     convolutions: tuple[tuple[Count, Count, Count], ...] | None = None
     """[channels, kernel, stride] of each convolution, in place of those of `small` or `nature`."""
     resnet_channels: tuple[Count, ...] = (16, 32, 32)
@@ -40,11 +41,11 @@ class ModelConfig(EncoderConfig):
     """The network: encoders, a core that may remember, a policy head and a value head."""
 
     parts: dict[str, EncoderConfig] = Field(default_factory=dict)
-    """For a part of the observation, by name: its own `encoder`, `convolutions` and `layers`."""
+    """For a part of the observation, by name: its own values of the four keys above."""
     activation: Annotated[Activation, AnyCase] | None = None
-    """After each hidden layer; null is `relu` with convolutions, else `tanh`."""
+    """`relu`, `tanh`, `elu`, `gelu` or `silu`; null is `relu` with convolutions, else `tanh`."""
     core: Annotated[Component, one_of("none", "lstm", "gru", "gtrxl")] = Component(name="none")
-    """The policy's memory between steps."""
+    """The policy's memory between steps: `none`, `lstm`, `gru`, `gtrxl` or `module:name`."""
     core_size: Count = 64
     """Its width."""
     gtrxl: GTrXLConfig = GTrXLConfig()

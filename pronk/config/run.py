@@ -10,10 +10,18 @@ from pronk.config.algorithms import ImpalaConfig, by_name
 from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
-from pronk.config.section import AnyCase, Count, NonNegative, Number, Positive, Section, Whole
+from pronk.config.section import (
+    AnyCase,
+    Count,
+    Limit,
+    MayBeOff,
+    NonNegative,
+    Number,
+    Positive,
+    Section,
+    Whole,
+)
 
-# To Helm, null means "forget this value". It also reads a bare `off` as false.
-_MayBeOff = BeforeValidator(lambda given: None if given is False or given == "off" else given)
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
@@ -26,7 +34,7 @@ class ActorsConfig(Section):
     """Environments in each, whose inference is one batch."""
     precision: Precision = "auto"
     """Of the encoders' arithmetic, as for the learner."""
-    patience_seconds: Positive | None = 600.0
+    patience_seconds: Limit = 600.0
     """The run fails once actors have kept failing, and sent nothing, for this long."""
 
 
@@ -40,10 +48,10 @@ class LearnerConfig(Section):
     threads: Count | None = None
     """Threads for updates on the CPU, which a machine's ranks share; null fits the cores."""
     precision: Precision = "auto"
-    """Of the encoders and Muon; `auto` is `bfloat16` for images, where the hardware has it."""
+    """Of the encoders and Muon; `auto` is `bfloat16` for uint8 images, if the hardware has it."""
     compile: bool = False
     """Run the encoders through `torch.compile`, which makes the first updates slow."""
-    publish_seconds: NonNegative = 0.1
+    publish_every_seconds: NonNegative = 0.1
     """The least time between published weights, unless the learner would run out of data."""
     publish_precision: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
     """Of the matrices and kernels that actors fetch. Checkpoints are always exact."""
@@ -52,11 +60,11 @@ class LearnerConfig(Section):
 class StopConfig(Section):
     """The first of these that is reached ends the run. null or `off` turns one off."""
 
-    steps: Annotated[Count | None, _MayBeOff] = None
+    steps: Annotated[Count | None, MayBeOff] = None
     """Environment steps received."""
-    seconds: Annotated[Positive | None, _MayBeOff] = None
+    seconds: Limit = None
     """Time spent training, summed over resumes."""
-    return_mean: Annotated[Number | None, _MayBeOff] = None
+    return_mean: Annotated[Number | None, MayBeOff] = None
     """Mean return over a full `metrics.return_window`."""
 
 
@@ -74,18 +82,20 @@ class MetricsConfig(Section):
 class EvaluationConfig(Section):
     """Evaluation during training, which then decides the best checkpoint."""
 
-    every_seconds: Annotated[Positive | None, _MayBeOff] = None
+    every_seconds: Limit = None
     """Time between the starts of two, unless one takes longer. null or `off` has none."""
     episodes: Annotated[Count, Field(le=100_000)] = 10
     """How many each plays."""
     deterministic: bool = False
     """Take the likeliest action, and don't sample."""
+    timeout_seconds: Limit = 3600.0
+    """One that takes longer is dropped, with a warning."""
 
 
 class InitConfig(Section):
     """The weights that a new run starts with. A run that resumes has its own."""
 
-    run: str | None = None
+    run_dir: str | None = None
     """Another run's directory; null starts from random weights."""
     checkpoint: str = "newest"
     """`newest`, `best` or a name."""
@@ -98,7 +108,7 @@ class CheckpointConfig(Section):
     """Time between them."""
     keep: Count = 3
     """How many of the newest are kept, besides the best."""
-    keep_every_seconds: Annotated[Positive | None, _MayBeOff] = 3600.0
+    keep_every_seconds: Limit = 3600.0
     """The first of each such period is kept too, for good. null or `off` keeps none."""
 
 

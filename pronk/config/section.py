@@ -28,6 +28,9 @@ Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Decay = Annotated[Number, Field(ge=0, lt=1)]
+MayBeOff = BeforeValidator(lambda given: None if given is False or given == "off" else given)
+"""To Helm, null means "forget this value". It also reads a bare `off` as false."""
+Limit = Annotated[Positive | None, MayBeOff]
 AnyCase = BeforeValidator(_folded)
 """Lets a choice among names be written in capitals too."""
 

@@ -22,7 +22,7 @@ from pronk.tensors import Tensors, torch_dtype
 _FOR_OBSERVATIONS: dict[str, Factory] = {
     "frame_stack": observations.FrameStack,
     "resize": observations.Resize,
-    "greyscale": observations.Greyscale,
+    "grayscale": observations.Grayscale,
     "previous_action": observations.PreviousAction,
     "previous_reward": observations.PreviousReward,
 }

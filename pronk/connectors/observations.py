@@ -73,7 +73,7 @@ class Resize:
         return resized
 
 
-class Greyscale:
+class Grayscale:
     """Turns each RGB image into one channel of its brightness."""
 
     def __init__(self, spaces: Spaces, parts: list[str] | None = None) -> None:

@@ -10,7 +10,7 @@ from pronk.envs.atari import vector_games
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
-from pronk.errors import InputError
+from pronk.errors import InputError, describe
 from pronk.extras import install_command
 from pronk.nesting import Parts
 from pronk.spaces import Array
@@ -51,7 +51,7 @@ class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
         try:
             frame = np.array(self.env.render())
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
+            cause = describe(error)
             if "pygame is not installed" in cause:
                 cause = f"it needs pygame: {install_command('video')}"
             raise InputError(f"the environment can't render: {cause}") from error

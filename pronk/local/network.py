@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from pronk.errors import InputError
 from pronk.local.ports import Ports
 from pronk.service.address import Address
-from pronk.service.security import TOKEN_VARIABLE, Security, read_token
+from pronk.service.security import TOKEN_VARIABLE, Security
 
 
 class Network(NamedTuple):
@@ -22,14 +22,16 @@ class Network(NamedTuple):
     """The command for an actor on another machine."""
 
     @classmethod
-    def private(cls, ports: Ports) -> Self:
+    def private(cls, ports: Ports, token: str | None) -> Self:
         both = ports.take(), ports.take()
-        return cls(both, *both, Security(read_token() or _new_token()))
+        return cls(both, *both, Security(token or _new_token()))
 
     @classmethod
-    def open(cls, listen: str, advertise: str | None, security: Security | None) -> Self:
+    def open(cls, listen: str, advertise: str | None, given: Security) -> Self:
         """The weight store takes the next port. Unless told otherwise, it makes a token."""
-        learner, given = Address.parse(listen), security or Security(read_token())
+        learner = Address.parse(listen)
+        if not listen.rpartition(":")[0]:
+            raise InputError(f"--listen needs a host too, like 0.0.0.0:{learner.port}")
         if not 0 < learner.port < 2**16 - 1:
             raise InputError(f"--listen needs a port from 1 to 65534, not {learner.port}")
         listening = learner, learner._replace(port=learner.port + 1)
@@ -37,13 +39,15 @@ class Network(NamedTuple):
         learner, store = (address._replace(host=host) for address in listening)
         if not learner.resolve():
             raise InputError(f"there is no host {host!r}")
+        if listening[0].is_loopback() and not learner.is_loopback():
+            raise InputError(f"no other machine can reach {listening[0]}; change --listen")
         is_settled = given.token or given.mutual or given.insecure
         security = given if is_settled else replace(given, token=_new_token())
 
         words = ["pronk-actor", "--learner", shlex.quote(str(learner)), "--threads", "1"]
         if security.token:  # The user's own stays out of logs.
             words.insert(0, f"{TOKEN_VARIABLE}={'YOUR_TOKEN' if given.token else security.token}")
-        words += ["--tls-ca", "FILE"] * bool(security.authority)
+        words += ["--tls-ca", "FILE"] * security.uses_tls
         words += ["--tls-cert", "FILE", "--tls-key", "FILE"] * security.mutual
         if security.server_name:
             words += ["--tls-server-name", shlex.quote(security.server_name)]

@@ -3,7 +3,6 @@
 import os
 import secrets
 import signal
-import site
 import subprocess
 import sys
 import time
@@ -11,8 +10,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
 
+from pronk.components import PATH_VARIABLE
 from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
@@ -59,13 +58,14 @@ class LocalServices:
         run_dir: str,
         resume_from: str | None,
         sizing: Sizing,
-        network: Network | None,
+        network: Network,
+        ports: Ports,
         metrics_port: int | None,
         warn: Callable[[str], None],
     ) -> None:
         self._warn = warn
-        self._ports = Ports()
-        self.network = network = network or Network.private(self._ports)
+        self._ports = ports
+        self.network = network
         self._group = ProcessGroup(_environment(network.security), warn)
         self._metrics_ports = None if metrics_port is None else count(metrics_port)
         self.metrics: dict[str, Address] = {}
@@ -116,7 +116,6 @@ class LocalServices:
         finally:
             self._group.close()
         forget_token(self.network.learner)
-        self._ports.close()
 
     def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
         kind = name.split()[0]
@@ -139,15 +138,4 @@ def _environment(security: Security) -> dict[str, str]:
     """The services can import what this process can, such as a module beside a script."""
     # Variables that are meant for a service started by hand would undo the flags.
     own = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
-    paths = [*filter(_is_extra, map(str, sys.path)), *own.get("PYTHONPATH", "").split(os.pathsep)]
-    return own | as_variables(security) | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
-
-
-def _is_extra(folder: str) -> bool:
-    """Python's own folders would mislead a simulator that has another Python.
-
-    The services look in the working directory last, so that no file there stands in for a library.
-    """
-    path, homes = Path(folder).resolve(), (sys.prefix, sys.base_prefix, site.getuserbase())
-    in_python = any(path.is_relative_to(Path(home, "lib").resolve()) for home in homes)
-    return not (in_python or path == Path.cwd())
+    return own | as_variables(security) | {PATH_VARIABLE: os.pathsep.join(map(str, sys.path))}

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from pronk.service.address import Address
 
@@ -17,7 +18,7 @@ def remember_token(learner: Address, token: str) -> None:
 
 def recall_token(learner: Address) -> str | None:
     with suppress(OSError):
-        return _path(learner).read_text() if learner.is_loopback() else None
+        return _path(learner).read_text()
     return None
 
 
@@ -28,4 +29,5 @@ def forget_token(learner: Address) -> None:
 
 def _path(learner: Address) -> Path:
     folder = os.environ.get("XDG_RUNTIME_DIR") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(folder, "pronk", f"token-{learner.port}")
+    host = "" if learner.is_loopback() else f"{quote(learner.host, safe='')}-"
+    return Path(folder, "pronk", f"token-{host}{learner.port}")

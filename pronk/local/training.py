@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,13 @@ from pronk.cores import usable_cores
 from pronk.errors import InputError, RunError
 from pronk.local.display import Display
 from pronk.local.network import Network
+from pronk.local.ports import Ports
 from pronk.local.resolving import probe_spaces, resolve_config
 from pronk.local.services import LocalServices
 from pronk.local.sizing import fit_to_cores
 from pronk.runs.directory import RunDirectory
 from pronk.service.rpc import open_channel
-from pronk.service.security import Security
+from pronk.service.security import Security, read_token
 from pronk.service.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
@@ -66,26 +67,30 @@ def train(
     config = resolve_config(what, overrides)
     if not listen and (advertise or config.actors.count == 0):
         raise InputError(f"{'--advertise' if advertise else 'actors.count=0'} needs --listen")
-    network = Network.open(listen, advertise, security) if listen else None
+    security = security or Security(read_token())
     sizing = fit_to_cores(config, probe_spaces(config.env), usable_cores())
-    with (
-        _run_directory(what, run_dir) as directory,
-        closing(Display(config.stop, quiet)) as display,
-        closing(
-            LocalServices(
-                config, str(directory), resume_from, sizing, network, metrics_port, display.warn
-            )
-        ) as run,
-    ):
+    with ExitStack() as stack:
+        ports = stack.enter_context(closing(Ports()))
+        network = (
+            Network.open(listen, advertise, security)
+            if listen
+            else Network.private(ports, security.token)
+        )
+        directory = stack.enter_context(_run_directory(what, run_dir))
+        display = stack.enter_context(closing(Display(config.stop, quiet)))
+        run = LocalServices(
+            config, str(directory), resume_from, sizing, network, ports, metrics_port, display.warn
+        )
+        stack.callback(run.close)
         verb = "Resuming" if directory.checkpoints.names() else "Training"
         actors = f"{sizing.actors} x {config.actors.envs_per_actor} environments"
-        actors += " here" if network else ""
+        actors += " here" if listen else ""
         display.heading = (
             f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {directory}\n"
             f"For what limits it: pronk status {run.network.learner}; "
             f"for metrics: http://{run.metrics['learner']}/metrics"
         )
-        if network:
+        if listen:
             display.warn(f"On each other machine, run: {network.invitation}")
         try:
             _watch(run, display)

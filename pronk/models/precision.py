@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from pronk.models.encoder import Encoder
@@ -14,7 +15,8 @@ from pronk.tensors import Tensors
 
 def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:
     """Pixels have no more bits than it does. Other observations may need theirs."""
-    if setting != "auto" or not spaces.has_images:
+    boxes = [leaf for leaf in spaces.observations.values() if isinstance(leaf, Box)]
+    if setting != "auto" or not spaces.has_images or any(x.low.itemsize > 1 for x in boxes):
         return setting == "bfloat16"
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

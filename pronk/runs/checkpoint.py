@@ -61,6 +61,11 @@ class Manifest(BaseModel):
         return isinstance(section, dict) and bool(section.get("every_seconds"))
 
 
+def incarnation_of(name: str) -> int:
+    """The life of the learner that saved the checkpoint of that name."""
+    return int(name.partition("-")[0])
+
+
 def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """By name, with the manifest last."""
     blobs = {part: safetensors.numpy.save(dict(getattr(checkpoint, part))) for part in _PARTS}

@@ -40,6 +40,7 @@ class Checkpoints:
         self._committed: set[str] = set()
         self._manifests: dict[str, Manifest] = {}
         self._evaluated: dict[str, float | None] = {}
+        self._unwritten: dict[str, Evaluation] = {}
 
     def names(self) -> list[str]:
         """Of those that were committed and have not been set aside, oldest first."""
@@ -72,10 +73,9 @@ class Checkpoints:
         return name
 
     def save_evaluation(self, name: str, evaluation: Evaluation) -> None:
-        self._storage.write(
-            f"{_FOLDER}/{name}/{_EVALUATION}", evaluation.model_dump_json().encode()
-        )
-        self._evaluated[name] = evaluation.return_mean
+        """If it can't be written, it counts all the same, and the next `prune` tries again."""
+        self._evaluated[name], self._unwritten[name] = evaluation.return_mean, evaluation
+        self._write_evaluations()
 
     def has_had_any(self) -> bool:
         """Only a life's first save can have been cut short with no whole one before it."""
@@ -109,6 +109,7 @@ class Checkpoints:
 
     def prune(self, keep: int, period_seconds: float | None = None, pinned: str = "") -> None:
         """Keeps the `keep` newest, the best and each period's first. Half-written ones go too."""
+        self._write_evaluations()
         names = self.names()
         kept = {*names[-keep:], *self._by_score(names)[:1], pinned}
         if period_seconds:
@@ -119,6 +120,12 @@ class Checkpoints:
             is_older = name < max(names, default="")
             if name not in kept and is_older and _SET_ASIDE not in self._files(name):
                 self._delete(name)
+
+    def _write_evaluations(self) -> None:
+        for name, evaluation in list(self._unwritten.items()):
+            text = evaluation.model_dump_json()
+            self._storage.write(f"{_FOLDER}/{name}/{_EVALUATION}", text.encode())
+            del self._unwritten[name]
 
     def _files(self, name: str) -> list[str]:
         return self._storage.names(f"{_FOLDER}/{name}")

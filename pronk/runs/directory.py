@@ -14,7 +14,7 @@ from pronk.config.loading import format_config, parse_config
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
 from pronk.errors import InputError, OutageError
-from pronk.runs.checkpoint import Checkpoint
+from pronk.runs.checkpoint import Checkpoint, incarnation_of
 from pronk.runs.checkpoints import Checkpoints
 from pronk.runs.disk import DiskStorage
 from pronk.runs.incarnations import check_newest, claim_incarnation, newest_incarnation
@@ -94,7 +94,7 @@ class RunDirectory:
                 raise InputError(f"{self} has a {_CONFIG} that is not a run's; use another folder")
             # Checkpoints count too, since they may have been copied here without the rest.
             last = max(self.checkpoints.folders(), default="0")
-            run, number = claim_incarnation(self._storage, int(last[:6]), provenance or {})
+            run, number = claim_incarnation(self._storage, incarnation_of(last), provenance or {})
             if self.checkpoints.names() != names:  # With no lock, the last learner was still at it.
                 resumed, is_rewind = self._starting_point(config, resume_from)
             self.checkpoints.set_aside_the_damaged()

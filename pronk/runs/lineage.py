@@ -4,14 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from pronk.runs.checkpoint import Checkpoint
+from pronk.runs.checkpoint import Checkpoint, incarnation_of
 
 Lineage = Mapping[int, tuple[int, int]]
 
 
 def lineage_of(checkpoint: Checkpoint) -> dict[int, tuple[int, int]]:
     """For each life that it descends from, the last steps and updates that count."""
-    progress, incarnation = checkpoint.progress, int(checkpoint.name[:6])
+    progress, incarnation = checkpoint.progress, incarnation_of(checkpoint.name)
     return {**progress.lineage, incarnation: (progress.env_steps, progress.updates)}
 
 

@@ -2,7 +2,7 @@
 
 import os
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from pronk.errors import InputError
@@ -16,6 +16,7 @@ class Security:
     """One program's credentials. A learner uses the same ones as a server and as a client."""
 
     token: str | None = field(default=None, repr=False)
+    _: KW_ONLY
     certificate: Path | None = None
     key: Path | None = None
     authority: Path | None = None
@@ -27,10 +28,13 @@ class Security:
     insecure: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("certificate", "key", "authority"):
+            if file := getattr(self, name):
+                object.__setattr__(self, name, Path(file))
         if bool(self.certificate) != bool(self.key):
             raise InputError("--tls-cert and --tls-key go together")
         if self.mutual and not (self.certificate and self.authority):
-            raise InputError("--mutual-tls needs --tls-cert, --tls-key and --tls-ca")
+            raise InputError("--tls-mutual needs --tls-cert, --tls-key and --tls-ca")
         if self.uses_tls:
             self.client_context()  # gRPC would only fail later, and not say why.
 
@@ -45,7 +49,7 @@ class Security:
         if not (self.token or self.mutual or self.insecure or address.is_loopback()):
             raise InputError(
                 f"won't listen on {address}, beyond loopback, with no way to tell who calls: "
-                f"set {TOKEN_VARIABLE}, --token-file or --mutual-tls, or else pass --insecure"
+                f"set {TOKEN_VARIABLE}, --token-file or --tls-mutual, or else pass --insecure"
             )
 
     def client_context(self) -> ssl.SSLContext:

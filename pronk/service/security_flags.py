@@ -38,9 +38,9 @@ def _security(
             help="What a server's certificate names, if not the host that it is reached by.",
         ),
     ] = None,
-    mutual_tls: Annotated[
+    tls_mutual: Annotated[
         bool,
-        _flag("--mutual-tls", envvar="PRONK_MUTUAL_TLS", help="Ask clients for certificates."),
+        _flag("--tls-mutual", envvar="PRONK_TLS_MUTUAL", help="Ask clients for certificates."),
     ] = False,
     insecure: Annotated[
         bool,
@@ -48,7 +48,15 @@ def _security(
     ] = False,
 ) -> Security:
     token = read_token(token_file)
-    return Security(token, tls_cert, tls_key, tls_ca, tls_server_name, mutual_tls, insecure)
+    return Security(
+        token,
+        certificate=tls_cert,
+        key=tls_key,
+        authority=tls_ca,
+        server_name=tls_server_name,
+        mutual=tls_mutual,
+        insecure=insecure,
+    )
 
 
 def as_variables(security: Security) -> dict[str, str]:
@@ -59,7 +67,7 @@ def as_variables(security: Security) -> dict[str, str]:
         "PRONK_TLS_KEY": security.key,
         "PRONK_TLS_CA": security.authority,
         "PRONK_TLS_SERVER_NAME": security.server_name,
-        "PRONK_MUTUAL_TLS": security.mutual,
+        "PRONK_TLS_MUTUAL": security.mutual,
         "PRONK_INSECURE": security.insecure,
     }
     return {name: str(value) for name, value in given.items() if value}
@@ -82,4 +90,4 @@ def _with_flags(command: Command, without: tuple[str, ...]) -> Command:
 
 
 server_flags = partial(_with_flags, without=())
-client_flags = partial(_with_flags, without=("mutual_tls", "insecure"))
+client_flags = partial(_with_flags, without=("tls_mutual", "insecure"))

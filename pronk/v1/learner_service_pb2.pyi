@@ -683,14 +683,14 @@ class GetStatusResponse(_message.Message):
     REPLICAS_FIELD_NUMBER: _builtins.int
     ACTOR_FAILURE_FIELD_NUMBER: _builtins.int
     RANKS_FIELD_NUMBER: _builtins.int
-    WANTED_RANKS_FIELD_NUMBER: _builtins.int
+    REQUIRED_RANKS_FIELD_NUMBER: _builtins.int
     actors: _builtins.int
     """How many actors have a stream open."""
     replicas: _builtins.int
     """How many replicas of the weight store are in use."""
     ranks: _builtins.int
     """How many of the learner's ranks are there."""
-    wanted_ranks: _builtins.int
+    required_ranks: _builtins.int
     """How many it needs: `learner.ranks`."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
@@ -698,7 +698,7 @@ class GetStatusResponse(_message.Message):
 
     @_builtins.property
     def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """The latest metrics line, less its nulls; empty before the first."""
+        """The latest metrics line, less its nulls."""
 
     @_builtins.property
     def advice(self) -> Global___Advice:
@@ -718,11 +718,11 @@ class GetStatusResponse(_message.Message):
         replicas: _builtins.int = ...,
         actor_failure: Global___Failure | None = ...,
         ranks: _builtins.int = ...,
-        wanted_ranks: _builtins.int = ...,
+        required_ranks: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "advice", b"advice", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "actors", b"actors", "advice", b"advice", "metrics", b"metrics", "ranks", b"ranks", "replicas", b"replicas", "version", b"version", "wanted_ranks", b"wanted_ranks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_failure", b"actor_failure", "actors", b"actors", "advice", b"advice", "metrics", b"metrics", "ranks", b"ranks", "replicas", b"replicas", "required_ranks", b"required_ranks", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

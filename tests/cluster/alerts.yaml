@@ -98,11 +98,11 @@ tests:
         values: 0.3x25
       - series: pronk_learner_entropy{run="continuous"}
         values: -1x25
-      - series: pronk_learner_collapsed_entropy{run="bad"}
+      - series: pronk_learner_collapsed_entropy_threshold{run="bad"}
         values: 0.008x25
-      - series: pronk_learner_collapsed_entropy{run="good"}
+      - series: pronk_learner_collapsed_entropy_threshold{run="good"}
         values: 0.008x25
-      - series: pronk_learner_collapsed_entropy{run="continuous"}
+      - series: pronk_learner_collapsed_entropy_threshold{run="continuous"}
         values: -3.2x25
     alert_rule_test:
       - alertname: PronkEntropyCollapsed

@@ -9,7 +9,7 @@ from tests.support.cluster import CHART, ROOT, run
 
 EVERYTHING = (
     "learner.gpus=1",
-    "tls.secretName=certs,tls.mutual=true,tls.actorSecretName=actor-certs",
+    "tls.existingSecret=certs,tls.mutual=true,tls.existingActorSecret=actor-certs",
     "actors.autoscaler.enabled=true",
     "monitoring.dashboard.enabled=true",
     "networkPolicy.clientsFrom[0].ipBlock.cidr=10.0.0.0/8",
@@ -65,7 +65,7 @@ def test_a_users_own_variable_and_registry_replace_the_charts(cluster):
 
 
 def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):
-    actors, weights = map(json.dumps, cluster.render("tls.secretName=certs", kind="Deployment"))
+    actors, weights = map(json.dumps, cluster.render("tls.existingSecret=certs", kind="Deployment"))
     assert ("ca.crt" in actors, "tls.key" in actors, "tls.key" in weights) == (True, False, True)
 
 
@@ -78,7 +78,7 @@ def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):
         ("storage.url=s3://key:secret@bucket", "storage/url"),
         ("storage.url=s3://bucket,storage.existingClaim=mine", "not both"),
         ("learner.pods=2,config.learner.ranks=3", "a multiple of learner.pods"),
-        ("tls.mutual=true", "need tls.secretName"),
+        ("tls.mutual=true", "need tls.existingSecret"),
     ],
 )
 def test_bad_values_are_refused_by_name(cluster, setting, message):
@@ -100,7 +100,7 @@ def test_a_releases_alerts_are_about_its_own_run(cluster):
 
 
 def test_each_gpu_of_each_learner_pod_is_a_rank(cluster):
-    resources = cluster.render("learner.pods=3,learner.gpus=2,tls.secretName=certs")
+    resources = cluster.render("learner.pods=3,learner.gpus=2,tls.existingSecret=certs")
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": resources})
     cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
     workloads = [r for r in resources if r["kind"] in ("Job", "Deployment")]

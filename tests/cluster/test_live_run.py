@@ -58,7 +58,7 @@ def test_every_query_of_the_dashboard_and_the_alerts_has_data(cluster, release, 
             query = query.replace(name, value)
         return [x for x in prometheus("query", query=query)["result"] if x["value"][1] != "NaN"]
 
-    wait_for(lambda: answer("rate(pronk_actor_steps_total[1m])", "live"))
+    wait_for(lambda: answer("rate(pronk_actor_env_steps_total[1m])", "live"))
     assert [query for query in queries if not answer(query, "live")] == []
     assert [query for query in queries if "$run" in query and answer(query, "another")] == []
     for variable, expected in zip(

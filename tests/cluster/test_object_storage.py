@@ -75,7 +75,7 @@ def test_a_learner_trains_on_through_an_outage_of_its_bucket(s3, processes):
 
     files.s3.meta.events.register("before-sign.s3.DeleteBucket", force)
     files.call_s3("delete_bucket", Bucket="flaky")
-    wait_for(lambda: learner.scrape()["pronk_learner_failed_checkpoints_total"] >= 2)
+    wait_for(lambda: learner.scrape()["pronk_learner_checkpoint_failures_total"] >= 2)
     files.call_s3("create_bucket", Bucket="flaky")
     wait_for(RunDirectory(processes.run_dir).checkpoints.names)
     assert learner.poll() is None

@@ -21,7 +21,7 @@ def release(cluster, minio):
     cluster.kubectl("create", "secret", "generic", "s3", "--from-env-file=/dev/stdin", stdin=keys)
     release.install(
         "actors.image.tag=dev,actors.count=1,config.stop.return_mean=2,config.stop.steps=1e12",
-        "tls.secretName=certs,tls.mutual=true",
+        "tls.existingSecret=certs,tls.mutual=true",
         "storage.url=s3://runs/own,learner.envFrom[0].secretRef.name=s3",
         flags=["--values", ROOT / "examples/own-image/values.yaml"],
     )

@@ -8,10 +8,13 @@ import typer
 from ruamel.yaml import YAML
 
 import pronk
+from pronk.algorithms.interface import Algorithm
+from pronk.batch import Batch
 from pronk.cli.app import app
 from pronk.config.algorithms import BUILT_IN
 from pronk.config.checking import settings_by_key
 from pronk.config.loading import parse_config, presets
+from pronk.connectors import acting, batches
 from pronk_actor.main import actor
 from pronk_learner.main import learner
 from pronk_weights.main import weights
@@ -32,14 +35,21 @@ def present_names():
         services.command()(service)
     for prefix, group in (("pronk ", app), ("pronk-", services)):
         for name, command in typer.main.get_command(group).commands.items():
-            for parameter in command.params:
+            for parameter in (x for x in command.params if not x.hidden):
                 words = [*parameter.opts, parameter.envvar or ""]
                 names |= {f"command {prefix}{name} {x}" for x in words if re.match("--|PRONK", x)}
             names.add(f"command {prefix}{name}")
 
     names |= {f"python {name}" for name in pronk.__all__}
-    for function in (pronk.train, pronk.load_policy, pronk.Policy.predict, pronk.Policy.value):
-        names |= {f"python {function.__qualname__} {x}" for x in inspect.signature(function).parameters}
+    functions = [pronk.train, pronk.load_policy, pronk.Security, pronk.returns.vtrace, Batch]
+    for owner in (pronk.Policy, Algorithm, Batch):
+        functions += [x for n, x in vars(owner).items() if inspect.isfunction(x) and n[0] != "_"]
+    for function in functions:
+        parameters = inspect.signature(function).parameters
+        names |= {f"python {function.__qualname__} {name}" for name in parameters}
+    connectors = acting._FOR_OBSERVATIONS | acting._FOR_ACTIONS | batches._BUILT_IN
+    for name, connector in connectors.items():
+        names |= {f"connector {name} {x}" for x in inspect.signature(connector).parameters}
     values = YAML(typ="safe").load(ROOT / "deploy/helm/pronk/values.yaml")
     return names | {f"chart {key}" for key in _keys(values)}
 

@@ -54,6 +54,8 @@ def test_an_environment_in_the_working_directory_is_found(tmp_path):
         ("export nowhere", "no checkpoint in nowhere"),
         ("train cartpole actors.count=0", "actors.count=0 needs --listen"),
         ("train cartpole --listen=127.0.0.1:0", "needs a port from 1"),
+        ("train cartpole --listen=50051", "needs a host too"),
+        ("train cartpole --listen=127.0.0.1:9 --advertise=192.0.2.1", "no other machine can reach"),
         ("train Mine-v0", "a module registers it, write MODULE:Mine-v0"),
     ],
 )

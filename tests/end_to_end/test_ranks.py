@@ -133,14 +133,14 @@ def test_ranks_that_can_never_meet_end_the_run(processes, monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_ranks_learn_from_an_actor_each_over_mutual_tls(processes):
+def test_two_ranks_learn_from_an_actor_each_over_tls_mutual(processes):
     flags = Authority(processes.folder / "tls", "localhost").flags
     stop = {"return_mean": None, "steps": None}
     config = load_config("cartpole", {"actors.envs_per_actor": 16, "stop": stop, **TWO})
-    processes.weights(*flags, "--mutual-tls")
+    processes.weights(*flags, "--tls-mutual")
     store = f"--weights=localhost:{processes.weights_address.port}"
     learner = processes.learner(
-        config, *flags, "--mutual-tls", "--tls-server-name=localhost", store
+        config, *flags, "--tls-mutual", "--tls-server-name=localhost", store
     )
     for _ in range(2):
         processes.actor(*flags, f"--learner=localhost:{processes.learner_address.port}")

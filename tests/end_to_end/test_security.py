@@ -36,8 +36,8 @@ def run(tmp_path_factory):
     run.flags = [*run.ours.flags, "--token-file", run.token_file]
     run.probes = run.ports.take(), run.ports.take()
     run.servers = [
-        run.weights(*run.flags, "--mutual-tls", "--probes", run.probes[0]),
-        run.learner(make_config(), *run.flags, "--mutual-tls", "--probes", run.probes[1]),
+        run.weights(*run.flags, "--tls-mutual", "--probes", run.probes[0]),
+        run.learner(make_config(), *run.flags, "--tls-mutual", "--probes", run.probes[1]),
     ]
     run.addresses = {"learner": run.learner_address, "weights": run.weights_address}
     for address in run.addresses.values():
@@ -46,7 +46,7 @@ def run(tmp_path_factory):
     run.close()
 
 
-def test_a_run_trains_over_mutual_tls_and_logs_no_secret(run):
+def test_a_run_trains_over_tls_mutual_and_logs_no_secret(run):
     actor, security = run.actor(*run.flags), run.ours.security(TOKEN)
     wait_for(lambda: fetch_status(run.learner_address, security, 60)["batches"] > 5)
     actor.kill()
@@ -126,7 +126,7 @@ def test_bad_files_are_named(run):
         ({"key": None}, "go together"),
         ({"authority": run.token_file}, "PEM format"),
         ({"certificate": run.folder / "absent"}, "No such file"),
-        ({"authority": None, "mutual": True}, "--mutual-tls needs"),
+        ({"authority": None, "mutual": True}, "--tls-mutual needs"),
     ):
         with pytest.raises(InputError, match=message):
             run.ours.security(**changes)

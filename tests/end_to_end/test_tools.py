@@ -7,6 +7,7 @@ import shlex
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -74,7 +75,11 @@ def test_tensorboard_reads_the_live_events_and_the_converted(scripted, tmp_path)
 def test_a_new_run_starts_from_anothers_weights_and_resumes_without_it(tmp_path):
     donor = Pipeline(make_config()).train(3)
     before = donor.saved_policy(tmp_path / "donor").agent.network.state_dict()
-    changes = {"init.run": str(tmp_path / "donor"), "seed": 5, "algo": {"name": "appo", "lr": 1e-9}}
+    changes = {
+        "init.run_dir": str(tmp_path / "donor"),
+        "seed": 5,
+        "algo": {"name": "appo", "lr": 1e-9},
+    }
     (file := tmp_path / "run.yaml").write_text("env: {id: CartPole-v1}\nactors: {count: 1}")
     library.train(file, {**changes, "stop.steps": 2000}, tmp_path / "new", quiet=True)
     (tmp_path / "donor").rename(tmp_path / "moved")
@@ -82,7 +87,7 @@ def test_a_new_run_starts_from_anothers_weights_and_resumes_without_it(tmp_path)
     saved = RunDirectory(tmp_path / "new").checkpoints.load()
     for name, tensor in before.items():
         assert saved.network[name] == pytest.approx(tensor.numpy(), abs=1e-5)
-    with pytest.raises(library.InputError, match=r"init\.run: there is no checkpoint in"):
+    with pytest.raises(library.InputError, match=r"init\.run_dir: there is no checkpoint in"):
         library.train(file, changes, tmp_path / "third", quiet=True)
 
 
@@ -99,21 +104,23 @@ def test_target_networks_and_the_scale_of_rewards_start_from_the_donor_too():
     np.testing.assert_equal({name: state[name] for name in wanted}, wanted)
 
     wider = Trainer(make_config(model={"layers": [7]}), donor.spaces, CPU, None)
-    with pytest.raises(library.InputError, match=r"of init\.run doesn't fit the model"):
+    with pytest.raises(library.InputError, match=r"of init\.run_dir doesn't fit the model"):
         wider.start_from(saved)
 
 
-def two_free_ports(processes):
-    while True:
-        port = processes.ports.take().port
-        with socket.socket() as following:
-            if following.connect_ex(("127.0.0.1", port + 1)):
-                return port
+@pytest.fixture
+def first_of_two_ports(processes):
+    with socket.socket() as following:
+        following.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        while not following.getsockname()[1]:
+            with suppress(OSError):
+                following.bind(("127.0.0.1", (port := processes.ports.take().port) + 1))
+        yield port
 
 
 @pytest.mark.parametrize("own", [False, True], ids=["a new token", "the user's token and TLS"])
-def test_an_actor_joins_by_the_line_that_is_printed(processes, tmp_path, own):
-    flags = [f"--listen=127.0.0.1:{two_free_ports(processes)}", "--run-dir", processes.run_dir]
+def test_an_actor_joins_by_the_line_that_is_printed(processes, tmp_path, first_of_two_ports, own):
+    flags = [f"--listen=127.0.0.1:{first_of_two_ports}", "--run-dir", processes.run_dir]
     authority = Authority(tmp_path / "tls", "localhost")
     flags += [*authority.flags, "--advertise=localhost"] if own else []
     variables = {**os.environ, **({"PRONK_TOKEN": "hunter2"} if own else {})}

@@ -119,7 +119,7 @@ class Chaos:
         def steps(name):
             assert all(process.poll() is None for process in self.running.values())
             try:
-                return self.running[name].scrape()["pronk_actor_steps_total"]
+                return self.running[name].scrape()["pronk_actor_env_steps_total"]
             except OSError:
                 return 0
 

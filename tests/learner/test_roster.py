@@ -12,7 +12,7 @@ def test_a_slot_is_reused_only_once_its_actor_has_left_and_that_one_is_then_forg
     roster.leave(member)
     assert roster.register()[1].slot == 0
     assert roster.join(first) is None
-    assert (roster.join(second).slot, len(roster)) == (1, 1)
+    assert roster.join(second).slot == 1
 
 
 def test_there_is_a_limit_to_the_actors(monkeypatch):

@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
-from pronk.tensors import halved, to_arrays
+from pronk.weights import halved, to_arrays
 from pronk_learner.trainer import Trainer
 from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pronk import plotting
-from pronk.curves import band, read_groups, write_csv
+from pronk.curves import band, read_curve, read_groups, write_csv
 from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import make_config
@@ -49,3 +49,13 @@ def test_the_numbers_and_the_picture_take_any_name(groups, tmp_path):
 def test_a_misspelt_metric_is_named(tmp_path):
     with pytest.raises(InputError, match="did you mean 'return_mean'"):
         read_groups([logged(tmp_path, [1])], "return")
+
+
+def test_an_evaluation_is_drawn_once_and_where_its_checkpoint_was(tmp_path):
+    lines = [{"env_steps": 10 * i, "seconds": i} for i in range(6)]
+    for line, steps, score in zip(lines[2:], (5, 5, 30, 30), (1, 1, 4, 4), strict=True):
+        line |= {"eval_env_steps": steps, "eval_return_mean": score}
+    with (directory := RunDirectory(tmp_path)).claim(make_config()):
+        directory.append_lines("metrics", lines, 1)
+    _, axes, values = read_curve(str(tmp_path), "eval_return_mean")
+    assert [x.tolist() for x in (*axes.values(), values)] == [[5, 30], [0.5, 3], [1, 4]]

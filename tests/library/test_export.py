@@ -81,7 +81,7 @@ def test_dict_observations_with_a_mask_and_an_lstm(tmp_path):
 
 
 def test_image_connectors_and_mixed_actions(tmp_path):
-    steps = ["greyscale", {"name": "resize", "size": 24}, "frame_stack", "previous_action"]
+    steps = ["grayscale", {"name": "resize", "size": 24}, "frame_stack", "previous_action"]
     actions = Tuple([MultiDiscrete([2, 3]), Box(-2, 2, ()), MultiBinary(2)])
     camera = Box(0, 255, (50, 40, 3), np.uint8)
     pipeline, _ = pipeline_on(camera, actions, connectors={"observations": steps})

@@ -13,7 +13,7 @@ from pronk.policy import load_policy
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
-from pronk.tensors import to_arrays
+from pronk.weights import to_arrays
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk_actor.rollout import Rollout
 from pronk_learner.trainer import Trainer

@@ -112,11 +112,11 @@ auth:
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, which turns TLS on.
   # Its certificate names RELEASE-learner and RELEASE-weights.
-  secretName: ""
+  existingSecret: ""
   # Servers ask for client certificates too.
   mutual: false
   # The actors' own Secret, in the same form. Empty is the one above.
-  actorSecretName: ""
+  existingActorSecret: ""
 
 # Deletes the run's other pods once its learner has finished or failed for good.
 # Without it they sleep. It has a service account and a Role of its own, and the weight store's

@@ -487,10 +487,10 @@ spec:
         env:
         - name: PRONK_CONFIG
           value: /etc/pronk/config/config.yaml
+        - name: PRONK_LOCK_WAIT_SECONDS
+          value: '120'
         - name: PRONK_RUN_DIR
           value: /runs/pronk
-        - name: PRONK_WAIT_SECONDS
-          value: '120'
         - name: PRONK_WEIGHTS
           value: pronk-weights:50052
         - name: PRONK_LOG_FORMAT

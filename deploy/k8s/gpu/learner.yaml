@@ -9,7 +9,7 @@
   path: /spec/template/spec/containers/0/image
   value: pronk-learner:0.1.0-cuda
 - op: add
-  path: /spec/template/spec/containers/0/env/2
+  path: /spec/template/spec/containers/0/env/3
   value:
     name: PRONK_SET
     value: learner.device=cuda

@@ -8,7 +8,7 @@ algo:
   batch_steps: 256
   max_lag: 1
   lr: [[0, 1e-3], [300_000, 1e-4]]
-  n_steps: 5
+  n_step: 5
   replay_steps: 100_000
   target_every_updates: 50
   epsilon: [[0, 1], [30_000, 0.05]]

@@ -14,7 +14,7 @@ import grpc
 
 from pronk.config.loading import parse_config
 from pronk.config.run import Config
-from pronk.errors import InputError, PronkError, RunError
+from pronk.errors import InputError, PronkError, RunError, describe
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.retrying import Outage
@@ -145,10 +145,9 @@ class LearnerLink:
     def report(self, error: Exception) -> None:
         """Tells the learner why this actor is about to exit, if it is listening."""
         is_plain = isinstance(error, PronkError) and not error.__cause__
-        cause = str(error) if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"
         failure = pb.Failure(
             host=socket.gethostname(),
-            cause=one_line(cause),
+            cause=one_line(describe(error)),
             traceback="" if is_plain else escaped("".join(traceback.format_exception(error))),
             is_bad_input=isinstance(error, InputError),
         )

@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter
 
-STEPS = Counter("pronk_actor_steps", "Environment steps taken.")
+STEPS = Counter("pronk_actor_env_steps", "Environment steps taken.")
 EPISODES = Counter("pronk_actor_episodes", "Whole episodes finished.")
 SENT_BYTES = Counter("pronk_actor_sent_bytes", "Bytes of chunks sent.")
 RECONNECTS = Counter("pronk_actor_reconnects", "Times that the stream to the learner broke.")

@@ -12,11 +12,11 @@ from pronk.service.retrying import Outage
 from pronk.service.rpc import open_channel
 from pronk.service.security import Security
 from pronk.service.tokens import with_token
-from pronk.tensors import assign
 from pronk.v1.learner_service_pb2 import Grant, Replica
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
+from pronk.weights import assign
 from pronk.wire.versions import is_at_least, join_blob
 from pronk_actor import metrics
 from pronk_actor.learner_link import ForgottenError

@@ -71,8 +71,8 @@ class Adviser:
         if effort.fetching > _SLOW_FETCHING * effort.acting:
             return "weights", (
                 f"Getting weights is the limit: it takes {effort.fetching / effort.acting:.0%} of "
-                f"the actors' working time, and {waits}. Raise weights.replicas, or "
-                "actors.envs_per_actor so that each copy serves more steps."
+                f"the actors' working time, and {waits}. Raise the chart's weights.replicas, "
+                "or actors.envs_per_actor so that each copy serves more steps."
             )
         # While a batch is trained on, there is credit for `max_lag` more.
         chunks_in_batch = config.algo.batch_envs / config.actors.envs_per_actor

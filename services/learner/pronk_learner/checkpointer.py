@@ -12,7 +12,7 @@ from pronk.errors import OutageError
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.service.metrics import timed
-from pronk.tensors import to_arrays
+from pronk.weights import to_arrays
 from pronk_learner import metrics
 from pronk_learner.evaluations import Evaluations
 from pronk_learner.tracker import Tracker
@@ -63,7 +63,7 @@ class Checkpointer:
         if is_last:
             self._save_evaluation()
             self._settle()
-        is_candidate = self._evaluations.is_due() and not is_last
+        is_candidate = not is_last and self._evaluations.begin()
         progress, spaces = self._tracker.progress(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
@@ -110,5 +110,5 @@ class Checkpointer:
                 writing.result()
         except OutageError as error:
             log.warning("%s; the next checkpoint will be tried as usual", error)
-            metrics.FAILED_CHECKPOINTS.inc()
+            metrics.CHECKPOINT_FAILURES.inc()
             self._saved_batches = -1

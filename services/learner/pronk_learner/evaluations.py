@@ -1,5 +1,6 @@
 """Evaluation during training: which checkpoint is being played, by whom, and what came of it."""
 
+import logging
 import math
 import threading
 import time
@@ -12,13 +13,17 @@ from pronk.runs.progress import Evaluation
 from pronk.wire.tensors import MalformedError
 from pronk_learner.roster import Member
 
+log = logging.getLogger(__name__)
+
+_MOST_LOST_PLAYERS = 3
+
 
 @dataclass
 class _Candidate:
     name: str
     env_steps: int
     weights: bytes
-    player: Member | None = None
+    lost_players: int = 0
     outcome: Evaluation | None = None
 
 
@@ -31,7 +36,8 @@ class Evaluations:
         self._config = config
         self._lock = threading.Lock()
         self._candidate: _Candidate | None = None
-        self._offered_at = time.monotonic()
+        self._player: Member | None = None
+        self._begun_at = time.monotonic()
 
     @property
     def candidate(self) -> str:
@@ -39,22 +45,30 @@ class Evaluations:
         return candidate.name if (candidate := self._candidate) else ""
 
     def is_due(self) -> bool:
-        period = self._config.every_seconds or math.inf
-        return not self._candidate and time.monotonic() >= self._offered_at + period
+        return not self._candidate and self._has_passed(self._config.every_seconds)
+
+    def begin(self) -> bool:
+        """Whether the checkpoint that is about to be saved is one to `offer`."""
+        if is_due := self.is_due():
+            self._begun_at = time.monotonic()
+        return is_due
 
     def offer(self, name: str, env_steps: int, weights: bytes) -> None:
         with self._lock:
             self._candidate = _Candidate(name, env_steps, weights)
-            self._offered_at = time.monotonic()
 
     def task_for(self, member: Member) -> str:
-        """The first actor to ask gets the candidate, and keeps it for as long as it is there."""
+        """The first actor to ask plays them all, for as long as it is there."""
         with self._lock:
             if not (candidate := self._candidate) or candidate.outcome:
                 return ""
-            if not (candidate.player and candidate.player.streams):
-                candidate.player = member
-            return candidate.name if candidate.player is member else ""
+            if not ((player := self._player) and (player.streams or player.is_registering)):
+                candidate.lost_players += player is not None
+                self._player = member
+            if cause := self._cause_to_drop(candidate):
+                log.warning("dropping the evaluation of checkpoint %s: %s", candidate.name, cause)
+                self._candidate = None
+            return self.candidate if self._player is member else ""
 
     def weights_for(self, member: Member | None, name: str) -> bytes | None:
         candidate = self._held_by(member, name)
@@ -80,5 +94,15 @@ class Evaluations:
 
     def _held_by(self, member: Member | None, name: str) -> _Candidate | None:
         candidate = self._candidate
-        is_theirs = member and candidate and (candidate.name, candidate.player) == (name, member)
+        is_theirs = member and member is self._player and candidate and candidate.name == name
         return candidate if is_theirs else None
+
+    def _cause_to_drop(self, candidate: _Candidate) -> str | None:
+        if candidate.lost_players >= _MOST_LOST_PLAYERS:
+            return f"{_MOST_LOST_PLAYERS} actors have gone while playing it; see pronk status"
+        if self._has_passed(self._config.timeout_seconds):
+            return "it took over evaluation.timeout_seconds; do its episodes end?"
+        return None
+
+    def _has_passed(self, seconds: float | None) -> bool:
+        return time.monotonic() >= self._begun_at + (seconds or math.inf)

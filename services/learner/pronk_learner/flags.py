@@ -46,10 +46,10 @@ Weights = Annotated[
         help="The weight store, as the actors reach it too. Each IP address is a replica.",
     ),
 ]
-WaitSeconds = Annotated[
+LockWaitSeconds = Annotated[
     float,
     Option(
-        envvar="PRONK_WAIT_SECONDS",
+        envvar="PRONK_LOCK_WAIT_SECONDS",
         min=0,
         help="How long to wait for another learner to leave the run directory.",
     ),

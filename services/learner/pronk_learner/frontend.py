@@ -117,7 +117,7 @@ class Frontend:
         """While half of all credit waits here as batches, the actors can wait for the pace."""
         is_ample = self._tracker.released_batches > max(2, (self._config.algo.max_lag + 1) // 2)
         now = time.monotonic()
-        if not is_ample or now >= self._offered_at + self._config.learner.publish_seconds:
+        if not is_ample or now >= self._offered_at + self._config.learner.publish_every_seconds:
             self._offered_at, version = now, self._version(batches=batches)
             self._loop.call_soon_threadsafe(self._publisher.offer, version, weights())
 
@@ -150,13 +150,13 @@ class Frontend:
     def _status(self) -> GetStatusResponse:
         return GetStatusResponse(
             version=self._version(batches=self._tracker.batches),
-            actors=len(self._roster),
+            actors=self._tracker.actors,
             metrics={name: x for name, x in self._reporter.latest.items() if x is not None},
             advice=self._reporter.advice,
             replicas=len(self._intake.replicas.current),
             actor_failure=self._failures.latest,
             ranks=len(self._team),
-            wanted_ranks=self._team.size,
+            required_ranks=self._team.size,
         )
 
 

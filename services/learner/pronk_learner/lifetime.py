@@ -103,13 +103,13 @@ def run_learner(
 
 
 def _donor(config: Config) -> Checkpoint | None:
-    if not config.init.run:
+    if not config.init.run_dir:
         return None
     try:
-        checkpoint = RunDirectory(config.init.run).checkpoints.load(config.init.checkpoint)
+        checkpoint = RunDirectory(config.init.run_dir).checkpoints.load(config.init.checkpoint)
     except InputError as error:
-        raise InputError(f"init.run: {error}") from None
-    log.info("starting from checkpoint %s of %s", checkpoint.name, config.init.run)
+        raise InputError(f"init.run_dir: {error}") from None
+    log.info("starting from checkpoint %s of %s", checkpoint.name, config.init.run_dir)
     return checkpoint
 
 

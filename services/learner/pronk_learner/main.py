@@ -37,7 +37,7 @@ def learner(
     overrides: own.Overrides = None,
     resume_from: own.ResumeFrom = "",
     weights: own.Weights = "50052",
-    wait_seconds: own.WaitSeconds = 0,
+    lock_wait_seconds: own.LockWaitSeconds = 0,
     listen: flags.Listen = "50051",
     probes: flags.Probes = "",
     threads: flags.Threads = None,
@@ -86,7 +86,7 @@ def learner(
             life = FollowerLife(Address.parse(join), listener, place)
             _end(asyncio.new_event_loop().run_until_complete(life.run()))
         serve_metrics(metrics)
-        start = Start(RunDirectory(run_dir), wait_seconds, resume_from)
+        start = Start(RunDirectory(run_dir), lock_wait_seconds, resume_from)
         _end(run_learner(config, start, listener, stores, place))
 
 

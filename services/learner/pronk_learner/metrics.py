@@ -18,8 +18,9 @@ RECEIVED_BYTES = Counter("pronk_learner_received_bytes", "Bytes of chunks receiv
 DUPLICATE_CHUNKS = Counter("pronk_learner_duplicate_chunks", "Chunks that came a second time.")
 REFUSALS = Counter("pronk_learner_refusals", "Messages refused, by the field at fault.", ["field"])
 ACTOR_FAILURES = Counter("pronk_learner_actor_failures", "Failures that actors have reported.")
-FAILED_CHECKPOINTS = Counter("pronk_learner_failed_checkpoints", "Those that met an outage.")
+CHECKPOINT_FAILURES = Counter("pronk_learner_checkpoint_failures", "Those that met an outage.")
 EXPIRED_LEASES = Counter("pronk_learner_expired_leases", "Grants that ran out unspent.")
+BATCHES = Counter("pronk_learner_batches", "Batches trained on.")
 UPDATES = Counter("pronk_learner_updates", "Gradient updates made.")
 SKIPPED_UPDATES = Counter("pronk_learner_skipped_updates", "Updates left out as not finite.")
 PUBLISHES = Counter("pronk_learner_publishes", "Weights sent to a store.")
@@ -29,14 +30,15 @@ RANK_ACTORS = Gauge("pronk_learner_rank_actors", "Actors that stream to each ran
 RANK_STEPS = Counter(
     "pronk_learner_rank_steps", "Steps that each rank has had in batches.", ["rank"]
 )
-REPLICAS = Gauge("pronk_learner_weight_replicas", "Replicas of the weight store that are in use.")
+REPLICAS = Gauge("pronk_learner_weights_replicas", "Replicas of the weight store that are in use.")
 LAST_CHECKPOINT = Gauge(
     "pronk_learner_last_checkpoint_timestamp_seconds",
     "When this process last saved a checkpoint, or else when it started.",
 )
 CHECKPOINT_PERIOD = Gauge("pronk_learner_checkpoint_period_seconds", "checkpoint.every_seconds")
 COLLAPSED_ENTROPY = Gauge(
-    "pronk_learner_collapsed_entropy", "The entropy below which the policy no longer explores."
+    "pronk_learner_collapsed_entropy_threshold",
+    "The entropy below which the policy no longer explores.",
 )
 _INFO = Gauge("pronk_learner_episode_info_mean", "Each of env.metrics, over the window.", ["key"])
 _WANTED_ACTORS = Gauge("pronk_learner_wanted_actors", "Actors that would keep the learner busy.")
@@ -55,7 +57,7 @@ BATCHING = _BACKGROUND.labels("batching")
 PACKING_WEIGHTS = _BACKGROUND.labels("packing_weights")
 CHECKPOINTING = _BACKGROUND.labels("checkpointing")
 
-_COUNTED = {"seconds", "env_steps", "trained_steps", "episodes", "updates"}
+_COUNTED = {"seconds", "env_steps", "trained_steps", "episodes", "batches", "updates"}
 _GAUGES: dict[str, Gauge] = {}
 
 

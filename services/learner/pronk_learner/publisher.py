@@ -18,10 +18,10 @@ from pronk.service.refusals import explain_refusal
 from pronk.service.rpc import open_async_channel
 from pronk.service.security import Security
 from pronk.service.tokens import with_token
-from pronk.tensors import halved, to_arrays
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
+from pronk.weights import halved, to_arrays
 from pronk.wire.versions import split_blob
 from pronk_learner import metrics
 from pronk_learner.intake import Intake
@@ -67,7 +67,7 @@ class Publisher:
             self._packed = asyncio.Event()
             # Actors can start their long polls while the pieces are on their way.
             self._intake.published(version.batches)
-            await _wait(self._intake.weights_wanted, self._config.publish_seconds)
+            await _wait(self._intake.weights_wanted, self._config.publish_every_seconds)
 
     async def follow_replicas(self) -> None:
         """Runs a sender for each address that the stores' names have. gRPC wouldn't look again."""

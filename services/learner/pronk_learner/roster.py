@@ -33,10 +33,6 @@ class Roster:
         self._by_number: dict[int, Member] = {}
         self._by_slot: dict[int, Member] = {}
 
-    def __len__(self) -> int:
-        """The actors that have a stream open."""
-        return sum(member.streams > 0 for member in self._by_number.values())
-
     def register(self, wanted_slot: int | None = None) -> tuple[Identity, Member] | None:
         """Returns a new identity, with the slot that was asked for or else the lowest free one.
 

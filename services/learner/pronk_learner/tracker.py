@@ -44,6 +44,7 @@ class Tracker:
         self._closed = False
         # What was queued when the last life's checkpoint was saved has gone with that life.
         self._counts.dropped_restart_steps += saved.queued_steps
+        metrics.DROPPED_STEPS.labels("restart").inc(saved.queued_steps)
         self._pooled_steps = 0
         self._released_steps: deque[int] = deque()
         self.stopped_by: str | None = None
@@ -144,6 +145,7 @@ class Tracker:
             self._interval.lags += lags
             self._interval.updates += outcome.updates
         metrics.TRAINED_STEPS.inc(lags.total())
+        metrics.BATCHES.inc()
         metrics.UPDATES.inc(len(outcome.updates))
         metrics.SKIPPED_UPDATES.inc(outcome.skipped)
 

@@ -23,7 +23,7 @@ from pronk.optimizer import Optimizer
 from pronk.runs.checkpoint import Checkpoint
 from pronk.seeds import Purpose, derive_seeds
 from pronk.spaces import Spaces
-from pronk.tensors import assign_saved, snapshot
+from pronk.weights import assign_saved, snapshot
 from pronk_learner.device import accelerate
 
 _MOST_SKIPS_IN_A_ROW = 10
@@ -84,11 +84,11 @@ class Trainer:
 
     def start_from(self, donor: Checkpoint) -> None:
         """Takes another run's network, and the scale of rewards that its values are in."""
-        assign_saved(self._tensors, donor.network, f"{donor.name} of init.run")
+        assign_saved(self._tensors, donor.network, f"{donor.name} of init.run_dir")
         if donor.config.connectors.batch == self._config.connectors.batch:
             own = self._connectors.state_dict(prefix="connectors.")
             saved = {name: x for name, x in donor.training.items() if name in own}
-            assign_saved(own, saved, f"{donor.name} of init.run")
+            assign_saved(own, saved, f"{donor.name} of init.run_dir")
         for target in (x for x in self.algorithm.modules() if isinstance(x, Target)):
             target.catch_up(self._network)
 

@@ -147,7 +147,7 @@ def test_appo(action):
 @pytest.mark.parametrize("double", [True, False])
 @pytest.mark.parametrize("dueling", [True, False])
 def test_dqn(double, dueling):
-    algo = {"name": "dqn", "gamma": GAMMA, "double": double, "dueling": dueling, "n_steps": 3}
+    algo = {"name": "dqn", "gamma": GAMMA, "double": double, "dueling": dueling, "n_step": 3}
     algo |= {"replay_start_steps": 1, "minibatch_steps": 40, "importance_exponent": 0.5}
     pipeline, _ = pipeline_on(Box(-1, 1, (3,)), Discrete(4), algo=algo)
     algorithm, network = pipeline.algorithm, pipeline.network

@@ -25,7 +25,7 @@ def test_images_are_greyed_and_resized_whichever_way_round(channels):
     colours = np.uint8([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [10, 10, 10]]])
     image = np.moveaxis(colours.repeat(20, 0).repeat(20, 1), 2, channels)
     space = Box(0, 255, image.shape, np.uint8)
-    small = seen(space, image, "greyscale", {"name": "resize", "size": [2, 4]})
+    small = seen(space, image, "grayscale", {"name": "resize", "size": [2, 4]})
     assert small.squeeze(channels).tolist() == [[76, 76, 150, 150], [29, 29, 10, 10]]
     assert seen(space, image, {"name": "resize", "size": 1}).flatten().tolist() == [66, 66, 66]
 
@@ -84,7 +84,7 @@ def test_the_previous_action_and_reward_are_inputs_and_zero_at_a_start():
 
 @pytest.mark.parametrize("core", ["none", "lstm", "gtrxl"])
 def test_a_loaded_policy_takes_raw_observations_and_acts_as_the_actor_did(tmp_path, core):
-    connectors = ["greyscale", {"name": "resize", "size": 6}, "frame_stack"]
+    connectors = ["grayscale", {"name": "resize", "size": 6}, "frame_stack"]
     connectors += ["previous_action", "previous_reward"]
     settings = {"model": {"core": core, "normalize_observations": True}, "algo": {"lr": 1e-2}}
     image = Box(0, 255, (30, 30, 3), np.uint8)

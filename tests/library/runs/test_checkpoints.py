@@ -6,9 +6,10 @@ import time
 import numpy as np
 import pytest
 
-from pronk.errors import InputError, RunError
+from pronk.errors import InputError, OutageError, RunError
 from pronk.runs.checkpoint import sealed
 from pronk.runs.directory import RunDirectory
+from pronk.runs.progress import Evaluation
 from tests.support.pipeline import Pipeline, checkpoint_of, make_config
 
 
@@ -141,3 +142,30 @@ def test_a_manifest_that_makes_no_sense_is_explained(tmp_path, checkpoints, save
     resealed(tmp_path / "checkpoints" / save()[1], change)
     with pytest.raises(InputError, match=message):
         checkpoints.load()
+
+
+def test_evaluations_decide_the_best_while_they_are_on_and_outlast_an_outage(tmp_path, monkeypatch):
+    checkpoints, trainer = RunDirectory(tmp_path).checkpoints, Pipeline(make_config()).trainer
+
+    def save(score, every_seconds=1):
+        config = make_config(evaluation={"every_seconds": every_seconds})
+        return checkpoints.save(checkpoint_of(trainer, config, score=score), 1)
+
+    def best():
+        return RunDirectory(tmp_path).checkpoints.load("best").name
+
+    def fail(*_):
+        raise OutageError("away")
+
+    first, second, third, _ = map(save, (1, 2, 9, 3))
+    assert best() == third
+    checkpoints.save_evaluation(second, Evaluation(return_mean=-5, returns=[-5]))
+    assert best() == second
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints._storage, "write", fail)
+        with pytest.raises(OutageError):
+            checkpoints.save_evaluation(first, Evaluation(return_mean=0, returns=[0]))
+    checkpoints.prune(1, pinned=third)
+    assert (best(), second in checkpoints.names()) == (first, False)
+    save(0, every_seconds=None)
+    assert best() == third

@@ -51,7 +51,7 @@ groups:
       - alert: PronkEntropyCollapsed
         expr: >-
           max by (namespace, run) (pronk_learner_entropy{run!=""})
-          < max by (namespace, run) (pronk_learner_collapsed_entropy{run!=""})
+          < max by (namespace, run) (pronk_learner_collapsed_entropy_threshold{run!=""})
         for: 10m
         labels: {severity: warning}
         annotations:

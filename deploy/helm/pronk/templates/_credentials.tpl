@@ -5,7 +5,7 @@
 {{- $serves := ne (index . 1) "actors" -}}
 - name: PRONK_TOKEN_FILE
   value: /etc/pronk/credentials/token
-{{- if $tls.secretName }}
+{{- if $tls.existingSecret }}
 - name: PRONK_TLS_CA
   value: /etc/pronk/credentials/ca.crt
 {{- if or $serves $tls.mutual }}
@@ -15,11 +15,11 @@
   value: /etc/pronk/credentials/tls.key
 {{- end }}
 {{- if and $serves $tls.mutual }}
-- name: PRONK_MUTUAL_TLS
+- name: PRONK_TLS_MUTUAL
   value: "true"
 {{- end }}
-{{- else if or $tls.mutual $tls.actorSecretName }}
-{{- fail "tls.mutual and tls.actorSecretName need tls.secretName" }}
+{{- else if or $tls.mutual $tls.existingActorSecret }}
+{{- fail "tls.mutual and tls.existingActorSecret need tls.existingSecret" }}
 {{- end }}
 {{- end }}
 
@@ -35,9 +35,9 @@
           name: {{ $root.Values.auth.existingSecret | default (printf "%s-token" $root.Release.Name) }}
           items:
             - {key: token, path: token}
-      {{- if $tls.secretName }}
+      {{- if $tls.existingSecret }}
       - secret:
-          name: {{ $serves | ternary "" $tls.actorSecretName | default $tls.secretName }}
+          name: {{ $serves | ternary "" $tls.existingActorSecret | default $tls.existingSecret }}
           items:
             - {key: ca.crt, path: ca.crt}
             {{- if or $serves $tls.mutual }}

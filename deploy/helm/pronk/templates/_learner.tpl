@@ -5,7 +5,7 @@
   "PRONK_CONFIG" "/etc/pronk/config/config.yaml"
   "PRONK_RUN_DIR" (.Values.storage.url | default (printf "/runs/%s" .Release.Name))
   "PRONK_WEIGHTS" (printf "%s-weights:50052" .Release.Name)
-  "PRONK_WAIT_SECONDS" "120" -}}
+  "PRONK_LOCK_WAIT_SECONDS" "120" -}}
 {{- $volumes := list (dict "name" "config" "configMap" (dict "name" (printf "%s-config" .Release.Name))) -}}
 {{- $mounts := list (dict "name" "config" "mountPath" "/etc/pronk/config" "readOnly" true) -}}
 {{- if not .Values.storage.url -}}
@@ -63,7 +63,7 @@ template:
 {{- if gt $ranks 1 -}}
 {{- $_ := set . "advertises" true -}}
 {{- $_ := set .env "PRONK_LOCAL_RANKS" (div $ranks $learner.pods) -}}
-{{- if .root.Values.tls.secretName -}}
+{{- if .root.Values.tls.existingSecret -}}
 {{- $_ := set .env "PRONK_TLS_SERVER_NAME" (printf "%s-learner" .root.Release.Name) -}}
 {{- end -}}
 {{- /* NCCL needs more than a container's 64 MB. */ -}}

@@ -28,7 +28,7 @@ labels:
 {{- $own := (index $root.Values (index . 1)).image -}}
 {{- $cuda := and (eq (index . 1) "learner") (gt (int $root.Values.learner.gpus) 0) | ternary "-cuda" "" -}}
 {{- $tag := $own.tag | default (print ($root.Values.image.tag | default $root.Chart.AppVersion) $cuda) -}}
-{{- $registry := contains "/" $own.repository | ternary "" $root.Values.image.registry -}}
+{{- $registry := contains "/" $own.repository | ternary "" (trimSuffix "/" $root.Values.image.registry) -}}
 image: {{ printf "%s:%s" (list $registry $own.repository | compact | join "/") $tag | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 {{- end }}

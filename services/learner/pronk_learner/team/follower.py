@@ -16,7 +16,7 @@ import torch
 
 import pronk
 from pronk.config.loading import parse_config
-from pronk.errors import InputError, LostRankError, PronkError, RunError
+from pronk.errors import InputError, LostRankError, PronkError, RunError, describe
 from pronk.service.address import Address
 from pronk.service.program import stop_signals
 from pronk.service.retrying import Outage
@@ -113,7 +113,7 @@ class FollowerLife:
         except Exception as error:
             if not isinstance(error, PronkError):
                 log.exception("this rank has failed")
-                error = RunError(f"{type(error).__name__}: {error}")
+                error = RunError(describe(error))
             if not isinstance(error, LostRankError):
                 leaving = Leaving(cause=str(error), is_bad_input=isinstance(error, InputError))
                 notice = FollowRequest(leaving=leaving)

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from functools import partial
 from typing import NamedTuple
 
 from pronk.config.loading import format_config
@@ -75,7 +74,7 @@ def _keep_running(
     on_stop_signal(signals.append)
     environment = {**os.environ, "LOCAL_WORLD_SIZE": str(len(flags))}
     while not signals:
-        with closing(ProcessGroup(environment, partial(print, file=sys.stderr))) as group:
+        with closing(ProcessGroup(environment, _echo)) as group:
             ranks = [
                 group.start(f"local rank {i}", "pronk_learner", own, b"" if i else stdin)
                 for i, own in enumerate(flags)
@@ -91,6 +90,11 @@ def _keep_running(
             restarting(cause)
             log.warning("starting the ranks again from the checkpoint: %s", cause)
     return signals[0]
+
+
+def _echo(line: str) -> None:
+    """In one write, or two ranks' lines could run together."""
+    sys.stderr.write(f"{line}\n")
 
 
 def _watch(ranks: Sequence[Service], signals: Sequence[int]) -> list[Service]:
