@@ -62,7 +62,7 @@ TRAINERS = (
         "run_pronk",
         (),
         _by_work(
-            [_pronk(1, 16, 3), _pronk(2, 16, 3)],
+            [_pronk(2, 16, 4), _pronk(1, 16, 3)],
             [_pronk(1, 256, 32)],
             [_pronk(1, 256, 32), _pronk(2, 128, 32)],
         ),

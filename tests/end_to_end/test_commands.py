@@ -76,7 +76,7 @@ def test_help_has_examples_and_loads_nothing_heavy():
     shown = pronk("train", "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert "\n    pronk train pong-cpu --run-dir runs/pong\n" in shown.stdout
     imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
-    assert imported & {"typer", "numpy", "grpc", "pydantic"} == {"typer"}
+    assert imported & {"typer", "numpy", "grpc", "torch"} == {"typer"}
 
 
 def test_the_shell_completes_commands():

@@ -145,6 +145,7 @@ def test_an_actor_that_dies_in_mid_episode_reports_no_part_of_it(processes):
     assert {(episode["return"], episode["length"]) for episode in episodes} == {(101, 101)}
 
 
+@pytest.mark.slow
 def test_a_burst_of_short_episodes_neither_stops_the_run_nor_picks_the_best(tmp_path):
     result = train(
         tmp_path,

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import pronk
 from pronk.evaluation import evaluate
 from pronk.runs.directory import RunDirectory
@@ -38,6 +40,7 @@ def test_it_scores_as_pronk_eval_does_and_decides_the_best(processes):
     assert len(RunDirectory(processes.run_dir).checkpoints.names()) <= 3
 
 
+@pytest.mark.slow
 def test_a_lone_actor_keeps_the_learner_fed_and_lends_no_index_twice(processes, tmp_path):
     (licences := tmp_path / "licences").mkdir()
     env = {"kwargs": {"folder": str(licences)}}

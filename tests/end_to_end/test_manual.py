@@ -34,6 +34,7 @@ def test_the_readmes_commands(tmp_path):
     assert {"first.gif", "curves.png", "policy.onnx"} <= {x.name for x in tmp_path.iterdir()}
 
 
+@pytest.mark.slow
 def test_the_readmes_python(tmp_path):
     (code,) = blocks("README.md", "python")
     assert (

@@ -20,6 +20,7 @@ def best_return(what, steps, goal, **overrides):
 
 
 @pytest.mark.parametrize("core", ["lstm", "gru", "gtrxl"])
+@pytest.mark.slow
 def test_each_core_balances_a_pole_that_it_sees_no_velocities_of(core):
     assert best_return("stateless-cartpole", 300_000, 100, model={"core": core}) >= 100
 
@@ -38,6 +39,7 @@ def test_a_policy_without_memory_cannot():
         (toy("Bright"), 100_000, 0.9),
     ],
 )
+@pytest.mark.slow
 def test_a_preset_or_a_bare_id_learns(what, steps, goal):
     assert best_return(what, steps, goal) >= goal
 

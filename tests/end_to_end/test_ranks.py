@@ -37,6 +37,7 @@ def trains_in_life(processes, number):
     processes.wait_for_batches()
 
 
+@pytest.mark.slow
 def test_one_actor_on_two_ranks_learns_and_one_rank_resumes_that(tmp_path):
     overrides = {"learner.ranks": 2, "stop": {"return_mean": 150, "steps": 500_000}}
     shared = pronk.train("cartpole", overrides, tmp_path, quiet=True)
@@ -47,6 +48,7 @@ def test_one_actor_on_two_ranks_learns_and_one_rank_resumes_that(tmp_path):
     assert alone["return_mean"] > 120
 
 
+@pytest.mark.slow
 def test_actors_are_spread_and_moved_and_a_killed_rank_restarts_all(processes):
     processes.weights()
     config = make_config(toy("Counter"), algo={"batch_steps": 64}, **TWO)

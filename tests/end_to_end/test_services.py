@@ -4,6 +4,8 @@ import json
 import signal
 import socket
 
+import pytest
+
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import make_config, toy
 from tests.support.processes import pronk, read_lines, wait_for
@@ -95,6 +97,7 @@ def test_a_later_replica_gets_weights_and_half_the_actors_and_can_be_lost(proces
     assert processes.status().actors == 2
 
 
+@pytest.mark.slow
 def test_an_actor_that_stays_sleeps_through_the_finish_and_works_when_the_run_goes_on(processes):
     processes.weights()
     actor = processes.actor("--stay")

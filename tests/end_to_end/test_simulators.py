@@ -38,6 +38,7 @@ def test_they_reach_every_log_and_eval(processes):
     assert (report["info_sum"], report["info_won [%]"]) == (15, 1)
 
 
+@pytest.mark.slow
 def test_indexes_are_unique_and_reused_and_environments_are_closed(processes):
     (folder := processes.folder / "licences").mkdir()
 
@@ -67,6 +68,7 @@ def test_indexes_are_unique_and_reused_and_environments_are_closed(processes):
     assert (second.poll(), third.poll()) == (None, None)
 
 
+@pytest.mark.slow
 def test_a_local_run_closes_all_that_it_opened(tmp_path):
     (folder := tmp_path / "licences").mkdir()
     overrides = {"env.kwargs.folder": str(folder), "stop.steps": 2000, "actors.count": 2}

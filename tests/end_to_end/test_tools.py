@@ -72,6 +72,7 @@ def test_tensorboard_reads_the_live_events_and_the_converted(scripted, tmp_path)
         assert [x.value for x in found] == pytest.approx([x["return_mean"] for x in lines])
 
 
+@pytest.mark.slow
 def test_a_new_run_starts_from_anothers_weights_and_resumes_without_it(tmp_path):
     donor = Pipeline(make_config()).train(3)
     before = donor.saved_policy(tmp_path / "donor").agent.network.state_dict()
@@ -119,6 +120,7 @@ def first_of_two_ports(processes):
 
 
 @pytest.mark.parametrize("own", [False, True], ids=["a new token", "the user's token and TLS"])
+@pytest.mark.slow
 def test_an_actor_joins_by_the_line_that_is_printed(processes, tmp_path, first_of_two_ports, own):
     flags = [f"--listen=127.0.0.1:{first_of_two_ports}", "--run-dir", processes.run_dir]
     authority = Authority(tmp_path / "tls", "localhost")

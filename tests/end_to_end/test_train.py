@@ -105,6 +105,7 @@ def test_even_a_hung_actor_and_its_simulator_go_when_the_launcher_is_killed(proc
     wait_for(lambda: not running(members))
 
 
+@pytest.mark.slow
 def test_any_service_that_is_killed_is_replaced(processes):
     launcher = start_training(processes, *ENDLESS, "checkpoint.every_seconds=0.2")
     wait_for(lambda: trained_steps(processes))
@@ -125,6 +126,7 @@ def test_any_service_that_is_killed_is_replaced(processes):
 @pytest.mark.parametrize(
     ("how", "cause"), [("raises", "the [simulator] fell over"), ("nan", "rewards: holds a NaN")]
 )
+@pytest.mark.slow
 def test_an_environment_that_always_fails_ends_the_run_with_its_cause(tmp_path, how, cause):
     arguments = toy("Broken"), f"env.kwargs.how={how}", "actors.count=1", "--run-dir", tmp_path
     failed = pronk("train", *arguments)

@@ -13,6 +13,7 @@ from tests.support.pipeline import make_config, toy
 from tests.support.processes import pronk, wait_for
 
 
+@pytest.mark.slow
 def test_a_signal_cuts_short_a_batch_that_would_take_hours_and_keeps_its_updates(processes):
     processes.weights(), processes.actor()
     learner = processes.learner(make_config(algo={"epochs": 10**7}))

@@ -90,7 +90,10 @@ def test_quoted_numbers_and_jsons_escapes_are_read():
         ("model.activation=rleu", "did you mean 'relu'?"),
         ("algo.gamma=1.5", "algo.gamma should be less than or equal to 1, not 1.5"),
         ("algo.gamma=.nan", "algo.gamma should be"),
-        ("actors.count=0", "actors.count should be greater than or equal to 1, not 0"),
+        (
+            "actors.envs_per_actor=0",
+            "actors.envs_per_actor should be greater than or equal to 1, not 0",
+        ),
         ("actors.count=true", "actors.count should be a number, not True"),
         ("stop.steps=many", "stop.steps should be a valid integer"),
         ("algo.lr=fast", "algo.lr should be a number from 0, or a list of [steps, number]"),
