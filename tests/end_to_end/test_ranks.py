@@ -135,7 +135,7 @@ def test_ranks_that_can_never_meet_end_the_run(processes, monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_ranks_learn_from_an_actor_each_over_tls_mutual(processes):
+def test_two_ranks_learn_from_an_actor_each_over_mutual_tls(processes):
     flags = Authority(processes.folder / "tls", "localhost").flags
     stop = {"return_mean": None, "steps": None}
     config = load_config("cartpole", {"actors.envs_per_actor": 16, "stop": stop, **TWO})

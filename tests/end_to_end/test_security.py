@@ -46,7 +46,7 @@ def run(tmp_path_factory):
     run.close()
 
 
-def test_a_run_trains_over_tls_mutual_and_logs_no_secret(run):
+def test_a_run_trains_over_mutual_tls_and_logs_no_secret(run):
     actor, security = run.actor(*run.flags), run.ours.security(TOKEN)
     wait_for(lambda: fetch_status(run.learner_address, security, 60)["batches"] > 5)
     actor.kill()

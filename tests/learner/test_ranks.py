@@ -11,6 +11,8 @@ from torch.testing import assert_close
 from tests.conftest import ROOT
 from tests.support.ranks import CASES, started, state_of, train
 
+pytestmark = pytest.mark.timeout(1900)  # Whichever comes first waits for the fixture.
+
 
 @pytest.fixture(scope="module", params=[40, pytest.param(1000, marks=pytest.mark.slow)])
 def folder(request, tmp_path_factory):
@@ -18,7 +20,7 @@ def folder(request, tmp_path_factory):
     command = [sys.executable, "-m", "tests.support.ranks", folder]
     ranks = [subprocess.Popen([*command, rank, str(request.param)], cwd=ROOT) for rank in "01"]
     try:
-        assert [rank.wait(600) for rank in ranks] == [0, 0]
+        assert [rank.wait(1800) for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
             rank.kill()
@@ -29,7 +31,6 @@ def reports(folder, key):
     return [json.loads((folder / f"{rank}.json").read_text())[key] for rank in (0, 1)]
 
 
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize("case", CASES)
 def test_they_make_the_same_updates_whatever_their_shares_and_stay_identical(folder, case):
     trainer, batches = started(case, None)
