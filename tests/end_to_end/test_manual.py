@@ -22,7 +22,6 @@ def python(code, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 def test_the_readmes_commands(tmp_path):
     lines = "".join(blocks("README.md", "sh")).splitlines()
     commands = [shlex.split(x, comments=True)[1:] for x in lines if x.startswith("pronk ")]

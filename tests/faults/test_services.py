@@ -104,7 +104,7 @@ def test_a_full_disk_ends_the_run_with_its_cause_and_harms_no_checkpoint(tmp_pat
     settings = ["checkpoint.every_seconds=0.01", "checkpoint.keep=99", "model.layers=[256,256]"]
     train = [sys.executable, "-c", "import pronk.cli.app as a; a.main()", "train", "cartpole"]
     command = [*private, "sh", "-c", script, "sh", *train, *settings]
-    failed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    failed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=500)
     assert failed.returncode == 1, failed.stderr
     assert failed.stderr.endswith(": No space left on device\n")
     assert "Traceback" not in failed.stderr

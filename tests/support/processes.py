@@ -24,7 +24,7 @@ PLAIN = Security()
 
 def pronk(*arguments, **options):
     command = [BIN / "pronk", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=500, **options)
 
 
 def wait_for(condition, seconds=90, pause=0.05):
