@@ -48,12 +48,13 @@ def make_envs(
         raise InputError(f"env.atari is for Atari games, and {config.id} is not one")
 
     def single(i: int) -> gymnasium.Env[Any, Any]:
-        env = _single(found, config, {_INDEX: first_index + i} if _wants_index(found) else {})
+        env = _single(found, config, {_INDEX: first_index + i} if indexed else {})
         return each(env) if each else env
 
     try:
         calls.begin("reset")
-        is_plain = not (_wants_index(found) or config.wrappers or each)
+        indexed = _wants_index(found)
+        is_plain = not (indexed or config.wrappers or each)
         if is_plain and (vector := _vector(found, config.kwargs, count)) is not None:
             return NativeEnvs(vector, config.metrics, calls)
         return LoopedEnvs(single, count, config.metrics, calls)
