@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.cluster import Release, played, wait_for
+from tests.support.scores import TRAINED_ON_CARTPOLE
 
 GPU = "example.com/gpu"
 
@@ -49,13 +50,16 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
     working.upgrade("learner.podLabels.team=new")
     assert (working.wait_for_end(), working.directory.result()) == ("Complete", result)
 
+    # The low rate keeps the policy that reached the goal.
     for steps in (result["env_steps"] + 20_000, result["env_steps"] + 40_000):
-        working.upgrade(f"config.stop.return_mean=off,config.stop.steps={steps}")
+        working.upgrade(
+            f"config.stop.return_mean=off,config.stop.steps={steps},config.algo.lr=1e-6"
+        )
         assert working.wait_for_end() == "Complete"
         assert steps <= working.directory.result()["env_steps"] < steps + 1024
 
     cluster.helm("uninstall", working.name)
-    assert played(working.download()) > 250
+    assert played(working.download()) > TRAINED_ON_CARTPOLE
 
 
 def test_a_run_whose_actors_can_never_start_fails_and_says_why(cluster):

@@ -1,6 +1,7 @@
 """A learner of two pods."""
 
 from tests.support.cluster import Release, played, wait_for
+from tests.support.scores import TRAINED_ON_CARTPOLE
 
 
 def test_they_train_cartpole_outlast_either_ones_deletion_and_can_be_rewound(cluster):
@@ -23,4 +24,4 @@ def test_they_train_cartpole_outlast_either_ones_deletion_and_can_be_rewound(clu
     assert run.wait_for_end() == "Complete"
     assert run.directory.checkpoints.load().progress.rewinds == ["best"]
     assert run.directory.result()["return_mean"] >= 450
-    assert played(run.download()) > 250
+    assert played(run.download()) > TRAINED_ON_CARTPOLE

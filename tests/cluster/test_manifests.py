@@ -5,6 +5,7 @@ import secrets
 import shutil
 
 from tests.support.cluster import ROOT, Release, played, run
+from tests.support.scores import TRAINED_ON_CARTPOLE
 
 
 def test_they_are_what_the_chart_gives():
@@ -37,7 +38,7 @@ def test_apply_trains_cartpole_and_a_new_config_continues_it(cluster):
     assert release.wait_for_end() == "Complete"
     result = release.directory.result()
     assert (result["stopped_by"], result["return_mean"] >= 450) == ("return_mean", True)
-    assert played(release.download()) > 250
+    assert played(release.download()) > TRAINED_ON_CARTPOLE
 
     stop = {"return_mean": None, "steps": result["env_steps"] + 20_000}
     (folder / "base/config.yaml").write_text(json.dumps({"preset": "cartpole", "stop": stop}))

@@ -14,6 +14,7 @@ import pytest
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import toy
 from tests.support.processes import pronk, read_lines, wait_for
+from tests.support.scores import TRAINED_ON_CARTPOLE
 
 ENDLESS = ("cartpole", "stop.return_mean=null", "stop.steps=null", "actors.count=1")
 
@@ -57,7 +58,7 @@ def test_cartpole_is_learned_played_and_resumed(tmp_path):
 
     report = json.loads(pronk("eval", run, "--episodes", 20, "--json").stdout)
     assert report["episodes"] == len(report["returns"]) == 20
-    assert report["return_mean"] > 250
+    assert report["return_mean"] > TRAINED_ON_CARTPOLE
 
     assert pronk("train", run).returncode == 0  # It is finished, and stays as it is.
     assert json.loads((run / "result.json").read_text()) == result
