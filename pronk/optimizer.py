@@ -4,7 +4,7 @@ Adam and RMSProp are torch's own, in functional form: `torch.optim.Optimizer` im
 compiler, which would double the learner's start-up time.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, cast
 
 import torch
@@ -13,6 +13,8 @@ from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
 from pronk.config.algo import AlgoConfig
+
+_ROUNDS = 5
 
 
 class Optimizer:
@@ -105,15 +107,26 @@ class Optimizer:
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
-    """Moves a matrix's singular values to near 1, by five rounds of Newton-Schulz iteration.
+    """Moves a matrix's singular values to near 1, by Newton-Schulz iteration.
 
     The quintic's coefficients are those published with Muon (Jordan et al. 2024).
     """
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalize(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    if matrix.shape[1] > 2 * len(matrix) and matrix.dtype == torch.float32:
+        # Rounds on the small square cost a fraction as much, but need more bits than bfloat16 has.
+        gram, product = matrix @ matrix.T, torch.eye(len(matrix), device=matrix.device)
+        for _ in range(_ROUNDS):
+            apply = _round(gram)
+            gram, product = apply(apply(gram).T), apply(product)
+        return product @ matrix
+    for _ in range(_ROUNDS):
+        matrix = _round(matrix @ matrix.T)(matrix)
     return matrix
+
+
+def _round(gram: Tensor) -> Callable[[Tensor], Tensor]:
+    """The linear map that one round applies to a matrix, from that matrix times its transpose."""
+    polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    return lambda x: torch.addmm(x, polynomial, x, beta=3.4445)

@@ -62,6 +62,20 @@ def test_orthogonalizing_brings_singular_values_near_one(shape):
     assert 0.6 < values.min() < values.max() < 1.25
 
 
+def error_of_orthogonalizing(matrix):
+    exact = orthogonalize(matrix.double())
+    return (orthogonalize(matrix) - exact).norm() / exact.norm()
+
+
+@pytest.mark.parametrize("rank", [1, 3, 128])
+def test_a_wide_matrix_of_any_rank_is_orthogonalized_as_in_float64(rank):
+    assert error_of_orthogonalizing(torch.randn(128, rank) @ torch.randn(rank, 1568)) < 0.01
+
+
+def test_a_matrix_of_full_rank_is_orthogonalized_nearly_as_well_in_bfloat16():
+    assert error_of_orthogonalizing(torch.randn(32, 256).bfloat16()) < 0.1
+
+
 @pytest.mark.parametrize("name", ["adam", "rmsprop", "muon"])
 def test_the_values_own_layers_have_their_own_learning_rate(name):
     parameters, gradient = (
