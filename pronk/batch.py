@@ -86,7 +86,8 @@ class Batch(NamedTuple):
         if self.share is None:
             return values
         whole = self.valid.new_zeros(len(values), self.envs, dtype=values.dtype)
-        whole[:, self.places] = values[:, : len(self.places)].to(whole.device)
+        places = self.places.to(whole.device, non_blocking=True)
+        whole[:, places] = values[:, : len(places)].to(whole.device)
         return ranks.total(whole)
 
     def mean(self, values: Tensor) -> Tensor:

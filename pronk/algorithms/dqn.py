@@ -32,6 +32,7 @@ class Dqn(Algorithm[DqnConfig]):
         self.network.epsilon.fill_(value_at(self.config.epsilon, 0))
         self._owed_steps = 0.0
         self._errors = torch.zeros(())
+        self._unread: list[tuple[Tensor, Tensor]] = []
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> QNetwork:
@@ -42,6 +43,7 @@ class Dqn(Algorithm[DqnConfig]):
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
         config, unit = self.config, self.network.reward_unit
+        self._read_errors()  # Before new steps take any of their places.
         self.network.epsilon.fill_(value_at(config.epsilon, trained_steps))
         ends = batch.terminated | batch.truncated
         ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
@@ -88,8 +90,16 @@ class Dqn(Algorithm[DqnConfig]):
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         super().after_update(batch, loss)
-        self.replay.set_errors(batch.joined(batch.extras["places"]), batch.joined(self._errors))
+        self._unread.append((batch.joined(batch.extras["places"]), batch.joined(self._errors)))
+        # To ask a GPU would stall it, so there they wait for the next batch.
+        if self._errors.is_cpu:
+            self._read_errors()
         self.target.follow(self.network)
+
+    def _read_errors(self) -> None:
+        for places, errors in self._unread:
+            self.replay.set_errors(places, errors)
+        self._unread.clear()
 
 
 def _of(values: Tensor, actions: Tensor) -> Tensor:

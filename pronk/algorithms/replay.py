@@ -86,7 +86,10 @@ class Replay:
         at = slots, rows
 
         def column(values: Array) -> Tensor:
-            return torch.from_numpy(values[None]).to(device, non_blocking=True)
+            tensor = torch.from_numpy(values[None])
+            if device.type == "cuda":  # A copy from pageable memory would hold up the host.
+                tensor = tensor.pin_memory()
+            return tensor.to(device, non_blocking=True)
 
         both = np.stack([rows, self._later_rows[at]])
         no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)

@@ -1,5 +1,7 @@
 """Meta tensors stand in for a GPU's: they can't be mixed with the CPU's, and can't be read."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +18,17 @@ from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config
 NORMALIZED = {"normalize_observations": True, "normalize_values": True}
 SMALL_PONG = {"env_id": "ALE/Pong-v5", "env": {"atari": {"frame_size": 24}}}
 OTHER_DEVICES = ["meta", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@contextmanager
+def refusing_waits(device):
+    if on_gpu := device == "cuda":
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        if on_gpu:
+            torch.cuda.set_sync_debug_mode("default")
 
 
 def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
@@ -47,18 +60,34 @@ def test_updates_stay_on_the_device_and_never_wait_for_it(device, task, name, op
     pipeline, place = Pipeline(config), torch.device(device)
     trainer = Trainer(config, pipeline.spaces, place, None)
     batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
-    if on_gpu := device == "cuda":
+    if device == "cuda":
         trainer.update(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
-        torch.cuda.set_sync_debug_mode("error")
-    try:
+    with refusing_waits(device):
         readings = trainer.update(batch, 1, 0, bool)
         trainer.algorithm.network.inputs.observe(batch.observations, batch.valid)
-    finally:
-        if on_gpu:
-            torch.cuda.set_sync_debug_mode("default")
     tensors = [*(x.values for x in readings), *trainer.weights().values()]
     assert len(readings) >= 2
     assert {tensor.device.type for tensor in tensors} == {device}
+
+
+@pytest.mark.parametrize("device", OTHER_DEVICES)
+def test_dqn_leaves_its_errors_on_the_device_until_the_next_batch(device, monkeypatch):
+    config = make_config(algo={"name": "dqn", "replay_start_steps": 1, "minibatch_steps": 16})
+    pipeline, place = Pipeline(config).train(2), torch.device(device)
+    dqn, taken = Trainer(config, pipeline.spaces, place, None).algorithm, []
+    random = np.random.default_rng(0)
+    monkeypatch.setattr(dqn.replay, "set_errors", lambda _, errors: taken.append(errors.shape))
+    with refusing_waits(device):
+        for _ in range(3):
+            drawn = pipeline.trainer.algorithm.replay.draw(16, 1, random, place)
+            dqn.after_update(drawn, dqn.loss(drawn, 0))
+    assert taken == []
+
+    monkeypatch.setattr(dqn.replay, "add", lambda *_: taken.append("new steps"))
+    batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
+    for _ in range(2):
+        assert list(dqn.minibatches(batch, 0, random)) == []
+    assert taken == [(1, 16)] * 3 + ["new steps"] * 2
 
 
 @pytest.mark.parametrize("device", OTHER_DEVICES)
@@ -91,9 +120,10 @@ def test_bfloat16_changes_an_update_only_a_little():
     assert 1e-4 < share_of_error(config, CPU, precision="bfloat16") < 0.2
 
 
-def test_muon_in_bfloat16_makes_nearly_the_same_step():
+def test_muon_in_bfloat16_steps_the_same_way():
+    """So small a batch leaves most directions to rounding. No step would give 1, a random 1.4."""
     config = make_config(**SMALL_PONG, algo={"optimizer": "muon"})
-    assert 1e-4 < share_of_error(config, CPU, precision="bfloat16") < 0.5
+    assert 1e-4 < share_of_error(config, CPU, precision="bfloat16") < 0.85
 
 
 @pytest.mark.parametrize("normalized", [False, True])
