@@ -7,10 +7,13 @@ python -m benchmarks.crowd
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+import traceback
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean, median
@@ -19,28 +22,34 @@ from benchmarks.services import serving
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
 from pronk.cores import limit_threads
+from pronk.errors import RunError
 from pronk.service.address import Address
 from pronk.service.security import Security
 
 PROCESSES = 8
 
 
-def steps_to_goal(config: Config, actors: int) -> tuple[int, str]:
-    """Also returns the rest of its row."""
-    processes = min(actors, PROCESSES)
+def steps_to_goal(config: Config, actors: int) -> tuple[float, str]:
+    """Infinite if the run ends without reaching it. Also returns its row's cells."""
+    count, acting = min(actors, PROCESSES), []
     with serving(config) as servers, ExitStack() as stack:
-        for loops in (len(range(i, actors, processes)) for i in range(processes)):
+        for loops in (len(range(i, actors, count)) for i in range(count)):
             command = [sys.executable, "-m", "benchmarks.crowd", "--act"]
-            process = subprocess.Popen([*command, str(servers.learner_address), str(loops)])
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-        if servers.learner.process.wait():
+            acting.append(subprocess.Popen([*command, str(servers.learner_address), str(loops)]))
+            stack.callback(acting[-1].wait)
+            stack.callback(acting[-1].kill)
+        while (status := servers.learner.process.poll()) is None:
+            if any(process.poll() for process in acting):
+                raise RunError("an actor loop failed")
+            time.sleep(0.2)
+        if status:
             raise servers.learner.error()
-        *lines, last = servers.directory.read_lines("metrics")
-        result = servers.directory.result() or {}
-    lag = fmean(x["policy_lag_mean"] for x in [*lines, last] if x["policy_lag_mean"] is not None)
-    most = max(x["actors"] for x in [*lines, last])
-    return last["env_steps"], f"{result['stopped_by']} | {most} | {lag:.1f}"
+        lines, result = servers.directory.read_lines("metrics"), servers.directory.result() or {}
+    lag = fmean(x["policy_lag_mean"] for x in lines if x["policy_lag_mean"] is not None)
+    joined = next((f"{x['env_steps']:,}" for x in lines if x["actors"] == actors), "never")
+    steps, stopped_by = result["env_steps"], result["stopped_by"]
+    cells = f"{steps:,} | {stopped_by} | {joined} | {result['dropped_steps']:,} | {lag:.1f}"
+    return steps if stopped_by == "return_mean" else math.inf, cells
 
 
 def _act(learner: Address, loops: int) -> None:
@@ -48,8 +57,15 @@ def _act(learner: Address, loops: int) -> None:
     limit_threads(1)
     from pronk_actor.loop import act
 
-    with ThreadPoolExecutor(loops) as pool:
-        list(pool.map(lambda _: act(learner, Security(), 1, stay=False), range(loops)))
+    def loop() -> None:
+        try:
+            act(learner, Security(), 1, stay=False)
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)
+
+    for _ in range(loops):
+        threading.Thread(target=loop).start()
 
 
 def main() -> None:
@@ -64,14 +80,14 @@ def main() -> None:
         return
 
     source, changes = str(Path(__file__).with_suffix(".yaml")), parse_overrides(args.overrides)
-    print("| actors | seed | steps | stopped by | most actors at once | mean lag |")
-    print("|---" * 6 + "|")
+    print("| actors | seed | steps | stopped by | all had joined by step | dropped | mean lag |")
+    print("|---" * 7 + "|")
     medians = []
     for actors in args.actors:
         each = []
         for seed in args.seeds:
-            steps, rest = steps_to_goal(load_config(source, {**changes, "seed": seed}), actors)
-            print(f"| {actors} | {seed} | {steps:,} | {rest} |", flush=True)
+            steps, cells = steps_to_goal(load_config(source, {**changes, "seed": seed}), actors)
+            print(f"| {actors} | {seed} | {cells} |", flush=True)
             each.append(steps)
         medians.append(median(each))
     print(f"\nThe last median is {medians[-1] / medians[0]:.2f} times the first.")

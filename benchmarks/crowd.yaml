@@ -8,7 +8,7 @@ env:
   reset_timeout_seconds: null
 algo:
   unroll_steps: 16
-  max_lag: 7
+  max_lag: 9
   lr: 3e-3
   trace_lambda: 0.5
   value_lr_scale: 1
@@ -21,6 +21,7 @@ actors:
   envs_per_actor: 2
 stop:
   return_mean: 0.9
-  steps: 300_000
+  steps: 1_000_000
 metrics:
   return_window: 1000
+  every_seconds: 0.5

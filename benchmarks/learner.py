@@ -6,6 +6,7 @@ python -m benchmarks.learner atari algo.batch_steps=4096 learner.compile=true
 """
 
 import argparse
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -31,18 +32,19 @@ WARM_UP_BATCHES = 3
 
 
 def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
-    """In seconds."""
+    """In seconds, at the pace after the first batch, for which the feeder sets up its buffers."""
     assignments: SimpleQueue[Assignment | None] = SimpleQueue()
     for number in range(batches):
         assignments.put(Assignment(number, 0, 0, chunks, Counter()))
     assignments.put(None)
-    supervisor, start = Supervisor(), time.perf_counter()
+    supervisor, ends = Supervisor(), []
     with closing(Feeder(assignments, config, trainer, supervisor)) as feeder:
         while feeder.has_more and not supervisor.interrupted():
             if fed := feeder.next_batch():
                 trainer.train(fed.batch, fed.assignment.batches, 0)
                 trainer.weights()
-    return time.perf_counter() - start
+                ends.append(time.perf_counter())
+    return batches * (ends[-1] - ends[0]) / (batches - 1)
 
 
 def busy_seconds(work: Callable[[], object]) -> float:
@@ -67,7 +69,11 @@ def main() -> None:
     count, left = divmod(config.algo.batch_envs, config.actors.envs_per_actor)
     if left:
         parser.error("algo.batch_steps should be a whole number of chunks")
+    if args.batches < 2:
+        parser.error("--batches should be at least 2")
     reuse_freed_memory()
+    torch.set_flush_denormal(True)
+    sys.setswitchinterval(0.001)
     torch.set_num_threads(config.learner.threads or torch.get_num_threads())
     spaces, messages = record(config)
     trainer = Trainer(config, spaces, device := choose_device(config.learner.device), None)
