@@ -11,3 +11,7 @@ algo:
   trace_lambda: 0.9
   value_weight: 2
   entropy_weight: [[0, 0.03], [700_000, 0.002]]
+model:
+  convolutions: null
+  layers: [256]
+  observation_clip: 5

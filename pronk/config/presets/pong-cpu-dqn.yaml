@@ -10,3 +10,7 @@ algo:
   replay_start_steps: 10_000
   target_every_updates: 100
   epsilon: [[0, 1], [100_000, 0.05], [300_000, 0.02]]
+model:
+  convolutions: null
+  layers: [256]
+  observation_clip: 5

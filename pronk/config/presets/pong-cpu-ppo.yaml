@@ -13,5 +13,9 @@ algo:
   trace_lambda: 0.9
   value_weight: 2
   entropy_weight: [[0, 0.05], [400_000, 0.025], [800_000, 0.002]]
+model:
+  convolutions: null
+  layers: [256]
+  observation_clip: 5
 stop:
   return_mean: 19

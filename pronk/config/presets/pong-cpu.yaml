@@ -12,15 +12,20 @@ algo:
   max_lag: 2
   optimizer: muon
   muon:
-    lr_scale: 2
-  lr: [[0, 5e-4], [1_000_000, 1e-4]]
+    lr_scale: 4
+  lr: [[0, 5e-4], [1_500_000, 1e-4]]
   trace_lambda: 0.9
   value_weight: 2
   # High at first: a policy that settles early parks the paddle, and then sees no reward change.
   entropy_weight: [[0, 0.04], [800_000, 0.003]]
 model:
   encoder: small
+  # A last stride of 1 and a wide clip keep a small object's exact place.
+  # For another encoder's own sizes, set `convolutions` and `layers` to null.
+  convolutions: [[16, 4, 2], [32, 4, 2], [32, 3, 1]]
+  layers: [128]
   normalize_observations: true
+  observation_clip: 15
 actors:
   envs_per_actor: 16
 learner:
