@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -19,6 +20,8 @@ from benchmarks.peers.trainers import Settings
 _APART = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 _WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 _WARM_UP_SECONDS = 3
+# A driver writes this in one piece, for its trainer's other processes may log on the same line.
+_PROGRESS = re.compile(r"<trained ([1-9]\d*)>")
 
 
 class Throughput(NamedTuple):
@@ -34,10 +37,9 @@ def throughput(python: Path, driver: str, settings: Settings, seconds: float) ->
     with _running(python, driver, settings) as process:
         for line in process.stdout or ():
             last_lines.append(line)
-            word, _, number = line.partition(" ")
-            if word != "trained" or not (steps := int(number)):
+            if not (progress := _PROGRESS.search(line)):
                 continue
-            now = time.monotonic()
+            now, steps = time.monotonic(), int(progress[1])
             warm_at = warm_at or now + _WARM_UP_SECONDS
             start = start or ((now, steps) if now >= warm_at else None)
             if start and now >= start[0] + seconds:

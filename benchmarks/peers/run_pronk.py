@@ -28,7 +28,7 @@ def main(work: str, **overrides: Any) -> None:
     with log.open() as lines:
         while run.poll() is None:
             if line := lines.readline():
-                print("trained", json.loads(line)["trained_steps"], flush=True)
+                print(f"<trained {json.loads(line)['trained_steps']}>", flush=True)
             time.sleep(0.05)
 
 

@@ -34,7 +34,8 @@ def main(work: str, runners: int, envs: int) -> None:
     algorithm = config.reporting(min_time_s_per_iteration=2).build_algo()
     while True:
         learned = algorithm.train().get("learners", {}).get("__all_modules__", {})
-        print("trained", int(learned.get("num_module_steps_trained_lifetime", 0)), flush=True)
+        steps = int(learned.get("num_module_steps_trained_lifetime", 0))
+        print(f"<trained {steps}>", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from sample_factory.train import make_runner
 
 class Progress(AlgoObserver):  # type: ignore[misc]
     def on_training_step(self, runner: Any, training_iteration_since_resume: int) -> None:
-        print("trained", 512 * training_iteration_since_resume, flush=True)
+        print(f"<trained {512 * training_iteration_since_resume}>", flush=True)
 
 
 def cartpole(*_: object, **__: object) -> Any:

@@ -40,7 +40,7 @@ def main(work: str, envs: int = 8, threads: int = 1, seed: int = 0) -> None:
         )
     while True:
         model.learn(2048, reset_num_timesteps=False)
-        print("trained", model.num_timesteps, flush=True)
+        print(f"<trained {model.num_timesteps}>", flush=True)
 
 
 if __name__ == "__main__":
