@@ -44,8 +44,9 @@ def _by_work(*each: Sequence[Settings]) -> dict[str, Sequence[Settings]]:
     return {"pong": each[0], "cartpole": each[1], "cartpole-python": each[-1]}
 
 
-def _pronk(actors: int, envs: int, lag: int) -> Settings:
-    return {"actors.count": actors, "actors.envs_per_actor": envs, "algo.max_lag": lag}
+def _pronk(actors: int, envs: int, lag: int, precision: str = "auto") -> Settings:
+    sizes = {"actors.count": actors, "actors.envs_per_actor": envs, "algo.max_lag": lag}
+    return sizes | {"actors.precision": precision, "learner.precision": precision}
 
 
 def _rllib(runners: int, envs: int) -> Settings:
@@ -63,8 +64,8 @@ TRAINERS = (
         (),
         _by_work(
             [_pronk(2, 16, 4), _pronk(1, 16, 3)],
-            [_pronk(1, 256, 32)],
-            [_pronk(1, 256, 32), _pronk(2, 128, 32)],
+            [_pronk(1, 256, 32), _pronk(1, 256, 32, "bfloat16")],
+            [_pronk(1, 256, 32), _pronk(2, 128, 32), _pronk(1, 256, 32, "bfloat16")],
         ),
     ),
     Trainer(
