@@ -80,6 +80,7 @@ async def serving(
 ) -> AsyncIterator[Address]:
     """Serves one service, with health and reflection, and yields where."""
     address, security, probes = listener
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_about_the_server)
     checks = health.aio.HealthServicer()
     await checks.set(service_name, health_pb2.HealthCheckResponse.SERVING)
     guards = [TokenCheck(security.token)] if security.token else []
@@ -102,6 +103,12 @@ async def serving(
             log.info("%s on %s", doing, bound[-1])
         stack.push_async_callback(checks.enter_graceful_shutdown)
         yield bound[0]
+
+
+def _is_about_the_server(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback for a client that leaves in the middle of a reply, as actors may."""
+    error = record.exc_info[1] if record.exc_info else None
+    return type(error).__name__ != "ExecuteBatchError"
 
 
 def _bind(server: grpc.aio.Server, address: Address, tls: grpc.ServerCredentials | None) -> Address:

@@ -77,6 +77,18 @@ def test_half_a_blob_replaces_nothing(store):
     assert store.held() == version(1, 1)
 
 
+def test_actors_that_leave_in_the_middle_of_a_fetch_are_no_error(processes, store):
+    store.publish(version(1, 1), bytes(60_000_000))
+    for _ in range(10):
+        with open_channel(processes.weights_address, PLAIN) as channel:
+            call = WeightsServiceStub(channel).Poll(pb.PollRequest(oldest=version(1, 1)))
+            next(call)
+    assert store.process.scrape()["pronk_weights_fetches_total"] < 10
+    store.process.terminate()
+    store.process.wait(60)
+    assert "ERROR" not in store.process.output()
+
+
 def test_it_is_set_by_variables_listens_on_loopback_and_never_loads_torch(processes):
     port = processes.weights_address.port
     process = processes.start("pronk-weights", env={**os.environ, "PRONK_LISTEN": str(port)})
