@@ -1,13 +1,39 @@
 """A network's tensors, as they are copied, published, saved and loaded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pronk.errors import InputError, RunError
 from pronk.spaces import Array
+
+
+def state_reader(module: nn.Module) -> Callable[[], dict[str, Tensor]]:
+    """Returns a function that gives the module's current `state_dict`.
+
+    A user's module may replace a buffer with a new tensor, so its state must be collected afresh
+    each time. Pronk's own modules never do, which saves that work on every batch.
+    """
+    if any(map(_is_users, module.modules())):
+        return module.state_dict
+    tensors = module.state_dict()
+    return lambda: tensors
+
+
+def users_buffers(module: nn.Module, prefix: str = "") -> set[str]:
+    """The names of the buffers in users' modules. These may hold infinities, as masks do."""
+    return {
+        f"{prefix}{path}.{name}" if path else prefix + name
+        for path, inner in module.named_modules(remove_duplicate=False)
+        if not type(inner).__module__.startswith("pronk.")
+        for name, _ in inner.named_buffers(recurse=False)
+    }
+
+
+def _is_users(module: nn.Module) -> bool:
+    return not type(module).__module__.startswith(("pronk.", "torch.nn."))
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -16,11 +42,13 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: t.detach().clone(memory_format=layout) for name, t in tensors.items()}
 
 
-def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+def to_arrays(
+    tensors: Mapping[str, Tensor], may_be_infinite: Collection[str] = ()
+) -> dict[str, Array]:
     """Everything that is published or saved passes here, so this is where a NaN is stopped."""
     arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
     for name, array in arrays.items():
-        if not np.isfinite(array).all():
+        if np.isnan(array).any() if name in may_be_infinite else not np.isfinite(array).all():
             raise RunError(f"{name} is no longer finite; lower algo.lr, or scale the observations")
     return arrays
 

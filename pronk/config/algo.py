@@ -64,7 +64,7 @@ class AlgoConfig(Section):
     epochs: Count = 1
     """Passes over each batch."""
     max_lag: Whole = 4
-    """The most batches by which the weights that made a step may be behind those that it trains."""
+    """How many batches actors may work ahead of the learner. PPO and A3C never exceed this lag."""
     lr: Schedule = 5e-4
     """The learning rate: a number, or a list of [trained steps, number]."""
     value_lr_scale: Positive = 1.0
@@ -79,6 +79,16 @@ class AlgoConfig(Section):
 
     is_synchronous: ClassVar[bool] = False
     """Whether the algorithm allows no lag at all."""
+
+    @property
+    def lag_limit(self) -> float:
+        """The lag beyond which a chunk is dropped. Unless it exceeds `max_lag`, batches wait."""
+        return self.max_lag
+
+    @property
+    def batches_in_use(self) -> int:
+        """How many of the latest batches are trained on each time that a new one arrives."""
+        return 1
 
     @property
     def batch_envs(self) -> int:

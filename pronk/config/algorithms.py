@@ -1,5 +1,6 @@
 """Each algorithm's own settings and defaults, and which of them an `algo` section means."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from pronk.config.section import (
     Count,
     Fraction,
     Limit,
+    MayBeOff,
     NonNegative,
     Numeric,
     Positive,
@@ -32,7 +34,18 @@ class ActorCriticConfig(AlgoConfig):
     """Weight of a Box action's squared mean beyond its bounds, where clipping hides all signal."""
 
 
-class ImpalaConfig(ActorCriticConfig):
+class OffPolicyConfig(AlgoConfig):
+    """What the algorithms share that can train on a late chunk, and so never wait for one."""
+
+    drop_lag: Annotated[Whole | None, MayBeOff] = 100_000
+    """A chunk with more lag is dropped. Set it to `max_lag` to wait for slow actors instead."""
+
+    @property
+    def lag_limit(self) -> float:
+        return math.inf if self.drop_lag is None else self.drop_lag
+
+
+class ImpalaConfig(OffPolicyConfig, ActorCriticConfig):
     """IMPALA: an actor-critic whose lagging data V-trace corrects."""
 
     clip_rho: Positive = 1.0
@@ -66,6 +79,10 @@ class AppoConfig(ImpalaConfig):
     kl_weight: NonNegative = 0.0
     """Weight of the KL divergence from the target's policy."""
 
+    @property
+    def batches_in_use(self) -> int:
+        return self.epochs
+
 
 class PpoConfig(ActorCriticConfig):
     """PPO: rounds of fresh steps, each trained on for several epochs."""
@@ -90,7 +107,7 @@ class PpoConfig(ActorCriticConfig):
     """That weight doubles after a round 1.5 times over this, and halves after one as far under."""
 
 
-class DqnConfig(AlgoConfig):
+class DqnConfig(OffPolicyConfig):
     """DQN with prioritised replay. With many actors, it is Ape-X."""
 
     name: str = "dqn"

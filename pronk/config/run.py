@@ -86,6 +86,8 @@ class EvaluationConfig(Section):
     """Time between the starts of two, unless one takes longer. null or `off` has none."""
     episodes: Annotated[Count, Field(le=100_000)] = 10
     """How many each plays."""
+    max_episode_steps: Count = 100_000
+    """An evaluation episode that has not ended after this many steps is cut off, with a warning."""
     deterministic: bool = False
     """Take the likeliest action, and don't sample."""
     timeout_seconds: Limit = 3600.0
