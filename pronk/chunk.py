@@ -8,11 +8,16 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from pronk.columns import map_columns
+from pronk.errors import InputError
+from pronk.memory import check_memory, gibibytes
 from pronk.nesting import Parts
-from pronk.spaces import Array, Spaces, is_choice, shape_of, value_range
+from pronk.spaces import Array, Spaces, is_choice, shape_of, value_range, width_of
 
 StateShapes = Mapping[str, tuple[int, ...]]
 """The shape of each tensor in one environment's recurrent state, or in a step's extras."""
+
+MOST_CHUNK_BYTES = int(0.99 * 2**30)
+"""A chunk travels as one message of at most 1 GiB."""
 
 
 class Chunk(NamedTuple):
@@ -117,8 +122,44 @@ def chunk_layout(
     }
 
 
+def chunk_bytes(spaces: Spaces, network: Shaped, steps: int, envs: int) -> int:
+    return sum(_bytes_by_field(spaces, network, steps, envs).values())
+
+
+def check_chunk_size(spaces: Spaces, network: Shaped, steps: int, envs: int) -> None:
+    """Refuses a chunk that no message could hold."""
+    sizes = _bytes_by_field(spaces, network, steps, envs)
+    if (size := sum(sizes.values())) <= MOST_CHUNK_BYTES:
+        return
+    if 2 * sizes["state"] > size:
+        advice = "model.core_size or model.gtrxl.memory_steps"
+    else:
+        advice = "algo.unroll_steps" + ", or add the connector resize" * spaces.has_images
+    raise InputError(
+        f"a chunk would take {gibibytes(size)}, and a message can have 1 GiB; lower "
+        f"actors.envs_per_actor or {advice}"
+    )
+
+
+def _bytes_by_field(spaces: Spaces, network: Shaped, steps: int, envs: int) -> dict[str, int]:
+    return {
+        field: form.nbytes if isinstance(form, Column) else sum(x.nbytes for x in form.values())
+        for field, form in chunk_layout(spaces, network, steps, envs).items()
+    }
+
+
 def blank_chunk(spaces: Spaces, network: Shaped, steps: int, envs: int = 1) -> Chunk:
     """No step of it is valid, and yet a network can take it."""
+    check_chunk_size(spaces, network, steps, envs)
+    # Whoever fills it also holds each step's noise and policy outputs, and one step's inputs.
+    outputs, inputs = (
+        sum(map(width_of, x.values())) for x in (spaces.actions, spaces.observations)
+    )
+    check_memory(
+        chunk_bytes(spaces, network, steps, envs) + 4 * envs * (3 * steps * outputs + inputs),
+        f"a rollout of {steps:,} steps in {envs:,} environments",
+        "lower actors.envs_per_actor or algo.unroll_steps",
+    )
     layout = chunk_layout(spaces, network, steps, envs)
     chunk = Chunk(*map_columns(lambda column: np.zeros(*column), layout.values()))
     for name, leaf in spaces.observations.items():

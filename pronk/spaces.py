@@ -117,9 +117,16 @@ def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
         raise InputError(
             f"the {whole} space has {'two parts of one name' if found else 'no parts'}"
         )
-    if sum(_width(leaf) for _, leaf in found) > MOST_ELEMENTS:
-        raise InputError(f"the {whole} space has more than {MOST_ELEMENTS:,} elements or choices")
+    check_elements(sum(width_of(leaf) for _, leaf in found), f"the {whole} space")
     return named
+
+
+def check_elements(count: int, what: str, advice: str = "") -> None:
+    if count > MOST_ELEMENTS:
+        raise InputError(
+            f"{what} has {count:,} elements or choices, and the limit is {MOST_ELEMENTS:,}"
+            + (f"; {advice}" if advice else "")
+        )
 
 
 def mask_space(size: int) -> Box:
@@ -141,9 +148,10 @@ def value_range(leaf: Leaf) -> tuple[Array, Array]:
     return np.full(shape_of(leaf), start), np.full(shape_of(leaf), counts, np.int64)
 
 
-def _width(leaf: Leaf) -> float:
+def width_of(leaf: Leaf) -> int:
+    """Its number of elements, with a choice counted as its one-hot."""
     if is_choice(leaf):
-        return float(np.sum(leaf.n if isinstance(leaf, Discrete) else leaf.nvec, dtype=float))  # type: ignore[union-attr]
+        return int(np.sum(leaf.n if isinstance(leaf, Discrete) else leaf.nvec, dtype=float))  # type: ignore[union-attr]
     return math.prod(shape_of(leaf))
 
 

@@ -1,7 +1,7 @@
 """Chunks as `Chunk` messages."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,10 @@ from gymnasium.spaces import Box
 
 from pronk.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
 from pronk.config.run import Config
-from pronk.errors import InputError
+from pronk.limits import check_training
 from pronk.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
-from pronk.wire import MAX_MESSAGE_BYTES
 from pronk.wire.tensors import MalformedError, check_finite, read_tensor, write_tensor
 
 _LEAST_COMPRESSED_BYTES = 2**12
@@ -41,9 +40,9 @@ class ChunkDecoder:
     """Reads the chunks of one run, and refuses any that a loss couldn't safely take."""
 
     def __init__(self, config: Config, spaces: Spaces, network: Shaped) -> None:
+        check_training(config, spaces, network)
         steps, envs = self._size = config.algo.unroll_steps, config.actors.envs_per_actor
         self._layout = chunk_layout(spaces, network, steps, envs)
-        _check_size(self._layout.values())
         self._metrics = len(config.env.metrics)
         self._ranges = {}
         for field in ("observations", "actions"):
@@ -86,17 +85,6 @@ class ChunkDecoder:
         given_info = (x for x in episodes.info if not math.isnan(x))
         check_finite(np.array([*episodes.returns, latest or 0.0, *given_info]), "episodes")
         return episodes
-
-
-def _check_size(layout: Iterable[Column | dict[str, Column]]) -> None:
-    size = sum(
-        x.nbytes if isinstance(x, Column) else sum(c.nbytes for c in x.values()) for x in layout
-    )
-    if size > 0.99 * MAX_MESSAGE_BYTES:
-        raise InputError(
-            f"a chunk would take {size / 2**30:.1f} GiB, and a message can have 1; lower "
-            "actors.envs_per_actor or algo.unroll_steps, or resize the observations"
-        )
 
 
 def _read(message: Any, form: Column | dict[str, Column], field: str) -> Any:

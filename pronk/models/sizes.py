@@ -1,0 +1,179 @@
+"""Which layers a `model` section asks for, and how large they are. It needs no torch."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from pronk.config.model import EncoderConfig, ModelConfig
+from pronk.errors import InputError
+from pronk.memory import check_memory
+from pronk.spaces import MASK, MOST_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+MOST_PARAMETERS = 2**29
+CONVOLUTIONS = {
+    "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
+}
+
+_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64)}
+_SMALLER_IMAGES = "add the connector resize, as in connectors.observations=[resize]"
+
+
+def encoder_kinds(model: ModelConfig, shapes: Shapes, images: Collection[str]) -> dict[str, str]:
+    """The encoder of each part. A convolutional `model.encoder` is for the images among them."""
+    return {name: _kind(model, name, shape, images) for name, shape in shapes.items()}
+
+
+def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]:
+    """The widths of the dense layers that follow all the parts' encoders."""
+    usual = next((layers for kind, layers in _LAYERS.items() if kind in kinds), ())
+    return usual if model.layers is None else model.layers
+
+
+def input_shapes(spaces: Spaces) -> tuple[Shapes, list[str]]:
+    """The shape in which an encoder gets each part, and which of the parts are images."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for name in [name for name in spaces.observations if name != MASK] or [MASK]:
+        leaf = spaces.observations[name]
+        if axes := spaces.image_axes(name):
+            height, width = (spaces.frame_shape(name)[axes.index(axis)] for axis in "HW")
+            shapes[name] = (width_of(leaf) // (height * width), height, width)
+        else:
+            shapes[name] = (width_of(leaf),) if is_choice(leaf) else tuple(leaf.shape or (1,))
+    return shapes, [name for name in shapes if spaces.image_axes(name)]
+
+
+class NetworkSize:
+    """Counts a network's weights before any is allocated. Biases and users' modules are left out.
+
+    Both counters are keyed by what the user could do to lower them.
+    """
+
+    def __init__(
+        self, model: ModelConfig, shapes: Shapes, images: Collection[str], outputs: int = 0
+    ) -> None:
+        """`outputs` is the width of the policy head, or 0 to leave its last layer out."""
+        self.parameters: Counter[str] = Counter()
+        self.activations: Counter[str] = Counter()
+        """The floats that the learner holds for each step of an update."""
+        self._inputs_advice = _SMALLER_IMAGES if images else "use a smaller observation space"
+        self.activations[self._inputs_advice] += sum(map(math.prod, shapes.values()))
+        for _ in range(1 if model.shared else 2):
+            features = self._core(model, self._encoder(model, shapes, images))
+        self._dense("model.value_layers", features, model.value_layers)
+        width = self._dense("model.policy_layers", features, model.policy_layers)
+        # The loss keeps the logits, their log-probabilities and probabilities, and a gradient.
+        self._add("use a smaller action space, or a narrower layer", width * outputs, 4 * outputs)
+
+    def check(self) -> None:
+        """Refuses a network that this process could not even hold."""
+        advice = max(self.parameters, key=self.parameters.__getitem__)
+        check_parameters(self.parameters.total(), advice)
+
+    def _encoder(self, model: ModelConfig, shapes: Shapes, images: Collection[str]) -> int:
+        kinds, joined = encoder_kinds(model, shapes, images), 0
+        for name, kind in kinds.items():
+            own = model.parts.get(name)
+            section = f"model.parts.{name}" if own else "model"
+            width = self._branch(own or model, section, kind, shapes[name])
+            if own and own.layers:
+                width = self._dense(f"{section}.layers", width, own.layers, self._inputs_advice)
+            joined += width
+        layers = shared_layers(model, kinds.values())
+        return self._dense("model.layers", joined, layers, self._inputs_advice)
+
+    def _branch(
+        self, config: EncoderConfig, section: str, kind: str, shape: tuple[int, ...]
+    ) -> int:
+        if kind not in (*CONVOLUTIONS, "resnet"):
+            return 0 if ":" in kind else math.prod(shape)
+        inputs, height, width = shape
+        if kind == "resnet":
+            advice = f"lower {section}.resnet_channels, or {_SMALLER_IMAGES}"
+            for channels in config.resnet_channels:
+                self._add(advice, 9 * inputs * channels, channels * height * width)
+                inputs, height, width = channels, (height + 1) // 2, (width + 1) // 2
+                self._add(advice, 4 * 9 * channels**2, 5 * channels * height * width)
+        else:
+            advice = f"lower {section}.convolutions, or {_SMALLER_IMAGES}"
+            for channels, kernel, stride in config.convolutions or CONVOLUTIONS[kind]:
+                if kernel > min(height, width):
+                    raise InputError(
+                        f"images of {shape[1]}x{shape[2]} are too small for the encoder: a kernel "
+                        f"of {kernel} meets {height}x{width}; change model.encoder or "
+                        "model.convolutions"
+                    )
+                height, width = ((side - kernel) // stride + 1 for side in (height, width))
+                self._add(advice, inputs * channels * kernel**2, channels * height * width)
+                inputs = channels
+        return inputs * height * width
+
+    def _core(self, model: ModelConfig, inputs: int) -> int:
+        width = model.core_size
+        if gates := {"lstm": 4, "gru": 3}.get(model.core.name):
+            self._add("lower model.core_size", gates * width * (inputs + width), gates * width)
+        elif model.core.name == "gtrxl":
+            layers, ages = model.gtrxl.layers, model.gtrxl.memory_steps + 1
+            weights = layers * 18 * width**2 + (inputs != width) * inputs * width
+            self._add("lower model.core_size or model.gtrxl.layers", weights, layers * 18 * width)
+            heads, advice = model.gtrxl.heads, "lower model.gtrxl.memory_steps"
+            self._add(advice, layers * (width + heads) * ages, layers * 4 * heads * ages)
+        else:
+            return inputs if model.core.name == "none" else 0
+        return width
+
+    def _dense(self, key: str, inputs: int, widths: Sequence[int], inputs_advice: str = "") -> int:
+        for width in widths:
+            advice = f"lower {key}"
+            if inputs_advice and inputs > width:
+                advice = f"{inputs_advice}, or {advice} (its first layer has {inputs:,} inputs)"
+            self._add(advice, inputs * width, width)
+            inputs, inputs_advice = width, ""
+        return inputs
+
+    def _add(self, advice: str, parameters: int, activations: int) -> None:
+        self.parameters[advice] += parameters
+        self.activations[advice] += activations
+
+
+def check_parameters(count: int, advice: str) -> None:
+    """Refuses that many parameters if they are over the limit, or could not be loaded here."""
+    if count > MOST_PARAMETERS:
+        raise InputError(
+            f"the network would have {count:,} parameters, and the limit is "
+            f"{MOST_PARAMETERS:,}; {advice}"
+        )
+    check_memory(2 * 4 * count, f"loading a network of {count:,} parameters", advice)
+
+
+def policy_width(actions: Mapping[str, Leaf]) -> int:
+    """The number of logits and means that a policy head gives. It refuses too many choices."""
+    for name, leaf in actions.items():
+        if is_choice(leaf):
+            counts = value_range(leaf)[1]
+            if (padded := counts.size * int(counts.max())) > MOST_ELEMENTS:
+                raise InputError(
+                    f"{name} is a MultiDiscrete of {counts.size:,} elements with up to "
+                    f"{counts.max():,} choices, which makes {padded:,}, and the limit is "
+                    f"{MOST_ELEMENTS:,}; make its largest elements separate parts of a Dict"
+                )
+    return sum(map(width_of, actions.values()))
+
+
+def _kind(model: ModelConfig, name: str, shape: tuple[int, ...], images: Collection[str]) -> str:
+    config = model.parts.get(name, model)
+    kind, is_image = config.encoder.name, name in images
+    if not is_image and config is model and images and ":" not in kind:
+        return "mlp"
+    if kind == "auto":
+        side = min(shape[1:]) if is_image else 0
+        kind = "nature" if side >= 64 else "small" if side >= 22 or config.convolutions else "mlp"
+    if kind in (*CONVOLUTIONS, "resnet") and not is_image:
+        raise InputError(
+            f"the {kind} encoder needs images, and {name} has shape {shape}; set model.encoder=mlp"
+        )
+    if config.convolutions and kind not in CONVOLUTIONS:
+        raise InputError(f"model.convolutions is for the small and nature encoders, not {kind}")
+    return kind
