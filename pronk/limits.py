@@ -9,11 +9,13 @@ from types import SimpleNamespace
 from pronk.chunk import Shaped, check_chunk_size, chunk_bytes, observation_layout
 from pronk.config.algorithms import BUILT_IN
 from pronk.config.run import Config
-from pronk.memory import check_memory
+from pronk.errors import InputError
+from pronk.memory import check_memory, gibibytes, usable_memory
 from pronk.models.sizes import NetworkSize, input_shapes, policy_width
 from pronk.spaces import Spaces
 
 _FLOAT_BYTES = 4
+_RANK_BYTES = 150 * 2**20  # A process that has imported torch takes more than this.
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and ROCm.
 _WITHOUT_STATE = SimpleNamespace(state_shapes={}, extra_shapes={})
 
@@ -24,7 +26,12 @@ def check_sizes(config: Config, spaces: Spaces) -> None:
     Connectors and users' algorithms decide sizes only once they are built. The services check
     those, as they do everything that is checked here.
     """
-    envs = config.actors.envs_per_actor
+    envs, ranks = config.actors.envs_per_actor, config.learner.ranks
+    if ranks > 1 and ranks * _RANK_BYTES > (most := usable_memory()):
+        raise InputError(
+            f"{ranks:,} learner processes would need {gibibytes(ranks * _RANK_BYTES)} of memory, "
+            f"and there is {gibibytes(most)}; lower learner.ranks"
+        )
     frame = sum(x.nbytes for x in observation_layout(spaces, 0, 1).values())
     check_memory(envs * frame, f"one step of {envs:,} environments", "lower actors.envs_per_actor")
     has_own_actions = any(":" in connector.name for connector in config.connectors.actions)

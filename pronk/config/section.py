@@ -3,7 +3,11 @@
 from contextlib import suppress
 from typing import Annotated, Any, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+MOST_SECONDS = 1e9
+"""About 32 years. The system's timers overflow at nine times this."""
+SMALLEST_FLOAT32, LARGEST_FLOAT32 = 1.2e-38, 3.4e38
 
 
 def _numeric(value: Any) -> Any:
@@ -20,6 +24,18 @@ def _folded(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def _timeout(seconds: float | None) -> float | None:
+    if seconds and seconds > MOST_SECONDS:
+        raise ValueError(f"should be at most {MOST_SECONDS:.0e} seconds, or `off` for never")
+    return seconds
+
+
+def _float32(number: float | None) -> float | None:
+    if number and not SMALLEST_FLOAT32 <= number <= LARGEST_FLOAT32:
+        raise ValueError(f"should fit float32, from {SMALLEST_FLOAT32} to {LARGEST_FLOAT32}")
+    return number
+
+
 Numeric = BeforeValidator(_numeric)
 Whole = Annotated[int, Numeric, Field(ge=0, lt=2**64)]
 Count = Annotated[Whole, Field(ge=1)]
@@ -31,6 +47,11 @@ Decay = Annotated[Number, Field(ge=0, lt=1)]
 MayBeOff = BeforeValidator(lambda given: None if given is False or given == "off" else given)
 """To Helm, null means "forget this value". It also reads a bare `off` as false."""
 Limit = Annotated[Positive | None, MayBeOff]
+Timeout = Annotated[Limit, AfterValidator(_timeout)]
+InFloat32 = AfterValidator(_float32)
+"""For a setting that is applied to tensors, where it must not overflow or round to zero."""
+Scale = Annotated[Positive, InFloat32]
+Weight = Annotated[NonNegative, InFloat32]
 AnyCase = BeforeValidator(_folded)
 """Lets a choice among names be written in capitals too."""
 

@@ -9,11 +9,11 @@ from gymnasium.spaces import Box
 from torch import Tensor
 from torch.nn import functional
 
-from pronk.config.section import Count, Positive
+from pronk.config.section import LARGEST_FLOAT32, Count, Positive
 from pronk.connectors.interface import Context
 from pronk.errors import InputError, suggest
 from pronk.models.one_hot import OneHot
-from pronk.spaces import MASK, Spaces, is_choice, shape_of
+from pronk.spaces import MASK, Spaces, check_elements, is_choice, shape_of, width_of
 from pronk.tensors import Tensors, cleared
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -29,7 +29,10 @@ class FrameStack:
         self._frames = frames
         self._one_hots: dict[str, OneHot] = {}
         self.outputs = {}
-        for name in _chosen(spaces, parts, "that is not a stack yet", lambda _: True):
+        names = _chosen(spaces, parts, "that is not a stack yet", lambda _: True)
+        elements = frames * sum(width_of(spaces.observations[name]) for name in names)
+        check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`")
+        for name in names:
             leaf = spaces.observations[name]
             shape, dtype = shape_of(leaf), leaf.dtype
             if is_choice(leaf):
@@ -58,11 +61,13 @@ class Resize:
         self._size = size if isinstance(size, tuple) else (size, size)
         names = _chosen(spaces, parts, "that is one image", spaces.image_axes)
         self._axes = {name: spaces.image_axes(name) or "" for name in names}
-        self.outputs = {}
+        shapes = {}
         for name, axes in self._axes.items():
             sizes = dict(zip(axes, spaces.frame_shape(name), strict=True))
             sizes["H"], sizes["W"] = self._size
-            self.outputs[name] = _reshaped(spaces, name, tuple(sizes.values()))
+            shapes[name] = tuple(sizes.values())
+        check_elements(sum(map(math.prod, shapes.values())), "its output", "lower `size`")
+        self.outputs = {name: _reshaped(spaces, name, shape) for name, shape in shapes.items()}
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         resized = {}
@@ -121,7 +126,7 @@ class PreviousReward:
     """Adds the part `previous_reward`, within plus or minus `limit` if that is given."""
 
     def __init__(self, spaces: Spaces, limit: Positive | None = None) -> None:
-        self._limit = limit or np.inf
+        self._limit = min(limit or math.inf, LARGEST_FLOAT32)
         self.outputs = _new(spaces, "previous_reward", ())
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:

@@ -10,10 +10,14 @@ from torch.nn import functional
 
 from pronk.distributions import Categorical, Distribution, Gaussian, Joint
 from pronk.errors import InputError
-from pronk.spaces import MASK, Leaf, Spaces, is_choice, shape_of, value_range
+from pronk.models.grouped import GroupedCategorical
+from pronk.models.sizes import policy_width
+from pronk.spaces import MASK, Array, Leaf, Spaces, is_choice, shape_of, value_range
 
 ILLEGAL = -1e9
 """The logit of a masked choice. Being finite, it keeps entropies and their gradients finite."""
+
+_MOST_PADDING = 1024
 
 
 class ActionLayout(nn.Module):
@@ -21,6 +25,7 @@ class ActionLayout(nn.Module):
 
     def __init__(self, spaces: Spaces, initial_log_std: float) -> None:
         super().__init__()
+        self.width = policy_width(spaces.actions)
         self._mask_size = int(spaces.choices.sum())
         if MASK in spaces.observations and spaces.observations[MASK].shape != (self._mask_size,):
             raise InputError(
@@ -28,13 +33,12 @@ class ActionLayout(nn.Module):
                 f"Discrete and MultiDiscrete actions have {self._mask_size} choices in all"
             )
         self._parts = {
-            name: _Normal(leaf, initial_log_std) if isinstance(leaf, Box) else _Choices(leaf)
+            name: _Normal(leaf, initial_log_std) if isinstance(leaf, Box) else _choices(leaf)
             for name, leaf in sorted(spaces.actions.items(), key=lambda x: not is_choice(x[1]))
         }
         self._names = list(spaces.actions)
         self.parts = nn.ModuleList(self._parts.values())
         self._widths = [part.width for part in self._parts.values()]
-        self.width = sum(self._widths)
 
     def masked(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return outputs.where(
@@ -56,15 +60,25 @@ class ActionLayout(nn.Module):
         return Joint({name: made[name] for name in self._names}, parameters.ndim - 1)
 
 
+def _choices(leaf: Leaf) -> "_Choices | _RaggedChoices":
+    counts = value_range(leaf)[1]
+    is_ragged = counts.size * counts.max() > 2 * counts.sum() + _MOST_PADDING
+    return _RaggedChoices(counts) if is_ragged else _Choices(counts)
+
+
+def _gumbel(shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
+    """A draw of 0 would rule a choice out, even the only legal one."""
+    return torch.rand(shape, generator=generator).clamp_(min=1e-30).log_().neg_().log_().neg_()
+
+
 class _Choices(nn.Module):
     """A Discrete, a MultiDiscrete, or a MultiBinary as choices of two."""
 
     places: Tensor | None
     padding: Tensor
 
-    def __init__(self, leaf: Leaf) -> None:
+    def __init__(self, counts: Array) -> None:
         super().__init__()
-        counts = value_range(leaf)[1]
         self.width = int(counts.sum())
         self._shape = (*counts.shape, int(counts.max()))
         # Elements with fewer choices than the most are padded with illegal ones.
@@ -74,14 +88,50 @@ class _Choices(nn.Module):
         self.register_buffer("padding", torch.tensor(padding.ravel()), persistent=False)
 
     def noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
-        """Gumbel's. A draw of 0 would rule a choice out, even the only legal one."""
-        draws = torch.rand(*shape, self.width, generator=generator).clamp_(min=1e-30)
-        return draws.log_().neg_().log_().neg_()
+        return _gumbel((*shape, self.width), generator)
 
-    def forward(self, logits: Tensor) -> Distribution:
+    def forward(self, logits: Tensor) -> Categorical:
         if self.places is not None:
             logits = logits.index_select(-1, self.places).masked_fill(self.padding, 2 * ILLEGAL)
         return Categorical(logits.unflatten(-1, self._shape) if self._shape[1:] else logits)
+
+
+class _RaggedChoices(nn.Module):
+    """A MultiDiscrete whose elements differ so much in size that padding them all would be costly.
+
+    Elements are grouped by the power of two above their size, and padded only within a group.
+    """
+
+    logit_order: Tensor
+    element_order: Tensor
+    element_places: Tensor
+
+    def __init__(self, counts: Array) -> None:
+        super().__init__()
+        self.width, self._shape, counts = int(counts.sum()), counts.shape, counts.ravel()
+        powers = np.ceil(np.log2(counts))
+        self._groups = [_Choices(counts[powers == power]) for power in np.unique(powers)]
+        self.groups = nn.ModuleList(self._groups)
+        elements = powers.argsort(kind="stable")
+        for name, order in {
+            "logit_order": powers.repeat(counts).argsort(kind="stable"),
+            "element_order": elements,
+            "element_places": elements.argsort(),
+        }.items():
+            self.register_buffer(name, torch.tensor(order), persistent=False)
+        self._sizes = np.unique(powers, return_counts=True)[1].tolist()
+
+    def noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
+        return _gumbel((*shape, self.width), generator)
+
+    def forward(self, logits: Tensor) -> Distribution:
+        shares = logits.index_select(-1, self.logit_order).split(
+            [x.width for x in self._groups], -1
+        )
+        groups = [group.forward(x) for group, x in zip(self._groups, shares, strict=True)]
+        return GroupedCategorical(
+            groups, self._sizes, self.element_order, self.element_places, self._shape
+        )
 
 
 class _Normal(nn.Module):

@@ -6,13 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from pronk.config.model import Activation
-from pronk.errors import InputError
 from pronk.models.layers import ACTIVATIONS, Chain, orthogonal
-
-CONVOLUTIONS = {
-    "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
-    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
-}
+from pronk.models.sizes import CONVOLUTIONS as CONVOLUTIONS
 
 _FLOATS_IN_CACHE = 2**21
 
@@ -22,16 +17,10 @@ def plain_stack(
 ) -> Chain:
     """Each of `layers` is (channels, kernel, stride)."""
     modules: list[nn.Module] = []
-    inputs, height, width = shape
+    inputs = shape[0]
     for channels, kernel, stride in layers:
-        if kernel > min(height, width):
-            raise InputError(
-                f"images of {shape[1]}x{shape[2]} are too small for the encoder: a kernel of "
-                f"{kernel} meets {height}x{width}; change model.encoder or model.convolutions"
-            )
         convolution = _convolution(inputs, channels, kernel, stride)
         modules += [convolution, ACTIVATIONS[activation]()]
-        height, width = ((side - kernel) // stride + 1 for side in (height, width))
         inputs = channels
     return InPieces(*modules, FlattenImage())
 

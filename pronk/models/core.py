@@ -12,6 +12,7 @@ from pronk.errors import InputError
 from pronk.models.gtrxl import GTrXL
 from pronk.models.layers import trying_out
 from pronk.models.recurrent import GRU, LSTM
+from pronk.models.sizes import check_parameters
 from pronk.tensors import Tensors, cleared
 
 
@@ -34,6 +35,10 @@ class Core(Protocol):
 
 
 def build_core(config: ModelConfig, inputs: int) -> Core | None:
+    if matrices := {"lstm": 4, "gru": 3, "gtrxl": 1}.get(config.core.name):
+        # The width of a user's encoder is known only now.
+        advice = f"lower model.core_size, or the encoder's {inputs:,} features"
+        check_parameters(matrices * inputs * config.core_size, advice)
     match config.core.name:
         case "none":
             return None

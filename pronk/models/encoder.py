@@ -1,7 +1,5 @@
 """The encoder: a branch for each part of the observation, then dense layers over them all."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor, nn
 
@@ -11,11 +9,8 @@ from pronk.errors import InputError, suggest
 from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, trying_out
+from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
 from pronk.tensors import Tensors
-
-Shapes = Mapping[str, tuple[int, ...]]
-
-_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64)}
 
 
 class Encoder(nn.Module):
@@ -30,7 +25,7 @@ class Encoder(nn.Module):
         for name in config.parts.keys() - inputs.shapes.keys():
             hint = suggest(name, inputs.shapes) or f"; there are {', '.join(inputs.shapes)}"
             raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
-        kinds = {name: _kind(config, inputs, name) for name in inputs.shapes}
+        kinds = encoder_kinds(config, inputs.shapes, inputs.images)
         convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet"})
         self.activation: Activation = config.activation or ("relu" if convolves else "tanh")
 
@@ -49,9 +44,8 @@ class Encoder(nn.Module):
         self.branches = nn.ModuleList(self._branches)
         self.is_built_in = not any(":" in kind for kind in kinds.values())
 
-        usual = next((layers for kind, layers in _LAYERS.items() if kind in kinds.values()), ())
         joined = sum(branch.width for branch in self._branches)
-        widths = [joined, *(usual if config.layers is None else config.layers)]
+        widths = [joined, *shared_layers(config, kinds.values())]
         self.layers = Chain(*dense(widths, self.activation))
         self.width = widths[-1]
 
@@ -82,7 +76,8 @@ class _Branch(nn.Module):
             modules = [plain_stack(shape, config.convolutions or CONVOLUTIONS[kind], activation)]
         else:
             modules = [FlattenImage() if is_image else nn.Flatten()] if len(shape) > 1 else []
-        self.layers = Chain(*modules)
+        # A user's module is always called in full, since it may be compiled or define `__call__`.
+        self.layers = nn.Sequential(*modules) if self._is_users else Chain(*modules)
 
         with trying_out(self):
             example = self({name: torch.zeros(2, *size) for name, size in shapes.items()})
@@ -98,24 +93,7 @@ class _Branch(nn.Module):
 
     def forward(self, inputs: Tensors) -> Tensor:
         if self._is_users:  # Code that calls `view` couldn't take images with their channels last.
-            return self.layers.forward({name: inputs[name].contiguous() for name in self._names})
-        return self.layers.forward(inputs[self._names[0]])
-
-
-def _kind(model: ModelConfig, inputs: Inputs, name: str) -> str:
-    """A convolutional `model.encoder` is for the images among the parts."""
-    config = model.parts.get(name, model)
-    kind, is_image = config.encoder.name, name in inputs.images
-    if not is_image and config is model and inputs.images and ":" not in kind:
-        return "mlp"
-    if kind == "auto":
-        side = min(inputs.shapes[name][1:]) if is_image else 0
-        kind = "nature" if side >= 64 else "small" if side >= 22 or config.convolutions else "mlp"
-    if kind in (*CONVOLUTIONS, "resnet") and not is_image:
-        raise InputError(
-            f"the {kind} encoder needs images, and {name} has shape {inputs.shapes[name]}; "
-            "set model.encoder=mlp"
-        )
-    if config.convolutions and kind not in CONVOLUTIONS:
-        raise InputError(f"model.convolutions is for the small and nature encoders, not {kind}")
-    return kind
+            features: Tensor = self.layers({n: inputs[n].contiguous() for n in self._names})
+        else:
+            features = self.layers.forward(inputs[self._names[0]])
+        return features

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from pronk.config.model import Activation
+from pronk.models.sizes import check_parameters
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
 _LEAST_FOR_SIGMOID = 2**14
+_MOST_QR_OPERATIONS = 2**34  # About a second on one core.
 
 
 class Tanh(nn.Module):
@@ -47,11 +49,17 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 
 
 class Chain(nn.Sequential):
-    """Leaves out its layers' hooks, whose upkeep costs an actor more than a small layer does."""
+    """Calls `forward` on layers without hooks, since `__call__` costs more than a small layer."""
 
     def forward(self, given: Any) -> Tensor:
         for layer in self._modules.values():
-            given = layer.forward(given)
+            has_hooks = (
+                layer._forward_pre_hooks
+                or layer._forward_hooks
+                or layer._backward_pre_hooks
+                or layer._backward_hooks
+            )
+            given = layer(given) if has_hooks else layer.forward(given)
         return given  # type: ignore[no-any-return]
 
 
@@ -68,16 +76,34 @@ def trying_out(module: nn.Module) -> Iterator[None]:
 
 def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
     """Gives `layer` orthogonal weights and no bias to start from."""
-    nn.init.orthogonal_(layer.weight, gain)
+    fill_orthogonal(layer.weight, gain)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
     return layer
 
 
+def fill_orthogonal(weight: Tensor, gain: float = 1.0) -> None:
+    """A matrix whose QR decomposition would take long gets normal weights of the same scale."""
+    short, long = sorted((len(weight), weight[0].numel()))
+    if long * short**2 > _MOST_QR_OPERATIONS:
+        nn.init.normal_(weight, std=gain / math.sqrt(long))
+    else:
+        nn.init.orthogonal_(weight, gain)
+
+
 def dense(widths: Sequence[int], activation: Activation) -> list[nn.Module]:
     """Activated linear layers from each of `widths` to the next."""
+    check_dense(widths)
     return [
         module
         for inputs, outputs in pairwise(widths)
         for module in (orthogonal(nn.Linear(inputs, outputs)), ACTIVATIONS[activation]())
     ]
+
+
+def check_dense(widths: Sequence[int]) -> None:
+    """Covers widths that `NetworkSize` can't know, such as that of a user's encoder."""
+    check_parameters(
+        sum(inputs * outputs for inputs, outputs in pairwise(widths)),
+        f"use narrower layers between {widths[0]:,} features and {widths[-1]:,} outputs",
+    )

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from pronk.models.layers import fill_orthogonal
 from pronk.tensors import Tensors, cleared
 
 
@@ -65,7 +66,7 @@ def _initialized(rnn: nn.RNNBase) -> nn.RNNBase:
     input_weights, hidden_weights, input_bias, hidden_bias = rnn.parameters()
     for weights in (input_weights, hidden_weights):
         for gate in weights.detach().split(rnn.hidden_size):
-            nn.init.orthogonal_(gate)
+            fill_orthogonal(gate)
     nn.init.zeros_(input_bias), nn.init.zeros_(hidden_bias)
     gates = input_bias.detach().split(rnn.hidden_size)
     gates[1].copy_(torch.linspace(0, math.log(64), rnn.hidden_size))  # Forget, or update.

@@ -73,16 +73,18 @@ class NetworkSize:
         check_parameters(self.parameters.total(), advice)
 
     def _encoder(self, model: ModelConfig, shapes: Shapes, images: Collection[str]) -> int:
-        kinds, joined = encoder_kinds(model, shapes, images), 0
+        kinds, joined = encoder_kinds(model, shapes, images), Counter[str]()
         for name, kind in kinds.items():
             own = model.parts.get(name)
             section = f"model.parts.{name}" if own else "model"
             width = self._branch(own or model, section, kind, shapes[name])
             if own and own.layers:
                 width = self._dense(f"{section}.layers", width, own.layers, self._inputs_advice)
-            joined += width
+                joined[f"lower {section}.layers"] += width
+            else:
+                joined[self._inputs_advice] += width
         layers = shared_layers(model, kinds.values())
-        return self._dense("model.layers", joined, layers, self._inputs_advice)
+        return self._dense("model.layers", joined.total(), layers, joined.most_common(1)[0][0])
 
     def _branch(
         self, config: EncoderConfig, section: str, kind: str, shape: tuple[int, ...]

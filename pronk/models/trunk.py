@@ -10,8 +10,9 @@ from pronk.config.model import ModelConfig
 from pronk.models.core import build_core
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, dense, orthogonal
+from pronk.models.layers import Chain, check_dense, dense, orthogonal
 from pronk.models.recurrent import GRU, LSTM
+from pronk.models.sizes import NetworkSize
 from pronk.tensors import Tensors
 
 
@@ -20,6 +21,7 @@ class Trunk(nn.Module):
 
     def __init__(self, config: ModelConfig, inputs: Inputs, prefix: str) -> None:
         super().__init__()
+        NetworkSize(config, inputs.shapes, inputs.images).check()
         self.encoder = Encoder(config, inputs)
         self.core = build_core(config, self.encoder.width)
         shapes = self.core.state_shapes if self.core else {}
@@ -29,6 +31,7 @@ class Trunk(nn.Module):
     def head(self, layers: Sequence[int], outputs: int, gain: float) -> Chain:
         """New layers to put on this trunk. The last is named `output`."""
         widths = [self.core.width if self.core else self.encoder.width, *layers]
+        check_dense([*widths, outputs])
         head = Chain(*dense(widths, self.encoder.activation))
         head.add_module("output", orthogonal(nn.Linear(widths[-1], outputs), gain))
         return head

@@ -55,3 +55,29 @@ def test_a_core_that_breaks_its_contract_is_refused(claims, message):
     core = {"name": f"{HERE}:Forgetless", "claims": claims}
     with pytest.raises(InputError, match=message):
         pipeline_on(Discrete(2), Discrete(2), model={"core": core})
+
+
+class Normed(nn.Linear):
+    """Its weight is made by a hook, and another hook changes its output."""
+
+    def __init__(self, shapes):
+        super().__init__(shapes["observation"][0], 4)
+        nn.utils.spectral_norm(self)
+        self.register_forward_hook(lambda module, inputs, output: output.abs())
+
+    def forward(self, inputs):
+        return super().forward(inputs["observation"])
+
+
+def test_an_encoders_hooks_run_in_the_actor_and_the_learner():
+    pipeline, _ = pipeline_on(Box(0, 1, (3,)), Discrete(2), model={"encoder": f"{HERE}:Normed"})
+    before, after = pipeline.trainer.weights(), pipeline.train(2).trainer.weights()
+    (name,) = (name for name in after if name.endswith("weight_orig"))
+    assert not torch.equal(before[name], after[name])
+    assert pipeline.network.trunk.encoder({"observation": torch.randn(50, 3)}).min() >= 0
+
+
+def test_a_hook_on_a_built_in_layer_runs():
+    network = pipeline_on(Box(0, 1, (3,)), Discrete(2))[0].network
+    network.policy_head.output.register_forward_hook(lambda module, inputs, output: output * 0 + 7)
+    assert network.policy({"observation": torch.rand(1, 3)}, {})[0].tolist() == [[7, 7]]
