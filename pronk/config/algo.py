@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from pronk.config.schedule import Schedule
 from pronk.config.section import (
@@ -11,10 +11,12 @@ from pronk.config.section import (
     Decay,
     Fraction,
     Limit,
-    Positive,
+    Scale,
     Section,
     Whole,
 )
+
+Epochs = Annotated[Count, Field(le=10**7)]
 
 
 class AdamConfig(Section):
@@ -24,7 +26,7 @@ class AdamConfig(Section):
     """Decay of the gradient's running mean."""
     beta2: Decay = 0.999
     """Decay of its running mean square."""
-    eps: Positive = 1e-5
+    eps: Scale = 1e-5
     """Added to the root mean square."""
 
 
@@ -35,7 +37,7 @@ class RMSPropConfig(Section):
     """Decay of the gradient's running mean square."""
     momentum: Decay = 0.0
     """Decay of the step's momentum."""
-    eps: Positive = 1e-5
+    eps: Scale = 1e-5
     """Added to the root mean square. TensorFlow adds its epsilon under the root."""
 
 
@@ -44,7 +46,7 @@ class MuonConfig(Section):
 
     momentum: Decay = 0.95
     """Decay of the gradient's running mean."""
-    lr_scale: Positive = 3.0
+    lr_scale: Scale = 3.0
     """Muon's learning rate, as a multiple of `algo.lr`."""
 
 
@@ -61,13 +63,13 @@ class AlgoConfig(Section):
     """Steps in a batch: a multiple of `unroll_steps`."""
     minibatch_steps: Count | None = None
     """Steps in an update: a multiple of `unroll_steps` that divides a batch. null is all of it."""
-    epochs: Count = 1
+    epochs: Epochs = 1
     """Passes over each batch."""
     max_lag: Whole = 4
     """How many batches actors may work ahead of the learner. PPO and A3C never exceed this lag."""
     lr: Schedule = 5e-4
     """The learning rate: a number, or a list of [trained steps, number]."""
-    value_lr_scale: Positive = 1.0
+    value_lr_scale: Scale = 1.0
     """Multiplies it for the layers that only the value uses. A policy exploits a slow critic."""
     max_grad_norm: Limit = 1.0
     """Gradients are scaled down to this norm, taken over all parameters together."""

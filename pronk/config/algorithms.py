@@ -4,16 +4,21 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pronk.config.algo import AlgoConfig
-from pronk.config.schedule import Schedule
+from pydantic import Field
+
+from pronk.config.algo import AlgoConfig, Epochs
+from pronk.config.schedule import FractionSchedule, Schedule
 from pronk.config.section import (
     Count,
     Fraction,
+    InFloat32,
     Limit,
     MayBeOff,
     NonNegative,
     Numeric,
     Positive,
+    Scale,
+    Weight,
     Whole,
 )
 from pronk.errors import InputError, suggest
@@ -26,11 +31,11 @@ class ActorCriticConfig(AlgoConfig):
     """The lambda of V-trace or GAE: lower has less variance and more bias, and 1 is n-step."""
     normalize_advantages: bool = True
     """Standardise the advantages."""
-    value_weight: NonNegative = 0.5
+    value_weight: Weight = 0.5
     """Weight of the value's mean squared error in the loss."""
     entropy_weight: Schedule = 0.01
     """Weight of the entropy bonus: a number, or a list of [trained steps, number]."""
-    bounds_weight: NonNegative = 0.01
+    bounds_weight: Weight = 0.01
     """Weight of a Box action's squared mean beyond its bounds, where clipping hides all signal."""
 
 
@@ -48,11 +53,11 @@ class OffPolicyConfig(AlgoConfig):
 class ImpalaConfig(OffPolicyConfig, ActorCriticConfig):
     """IMPALA: an actor-critic whose lagging data V-trace corrects."""
 
-    clip_rho: Positive = 1.0
+    clip_rho: Scale = 1.0
     """Ceiling of the importance weights in the value targets."""
-    clip_pg_rho: Positive = 1.0
+    clip_pg_rho: Scale = 1.0
     """Ceiling of the importance weights in the policy gradient."""
-    clip_c: Positive = 1.0
+    clip_c: Scale = 1.0
     """Ceiling of the importance weights in the trace."""
 
 
@@ -68,15 +73,15 @@ class AppoConfig(ImpalaConfig):
 
     name: str = "appo"
     max_lag: Whole = 2
-    epochs: Count = 2
+    epochs: Epochs = 2
     """Times that each batch is used: once when it comes, and once with each of the next."""
-    ratio_clip: Positive = 0.3
+    ratio_clip: Scale = 0.3
     """How far from 1 the ratio to the target's policy is still rewarded for moving."""
-    target_every_updates: Count = 4
+    target_every_updates: Annotated[Count, Field(lt=2**63)] = 4
     """Updates between copies to the target network."""
-    target_ratio_limit: Positive = 2.0
+    target_ratio_limit: Scale = 2.0
     """Ceiling of the actor's probability over the target's, in that ratio."""
-    kl_weight: NonNegative = 0.0
+    kl_weight: Weight = 0.0
     """Weight of the KL divergence from the target's policy."""
 
     @property
@@ -93,15 +98,15 @@ class PpoConfig(ActorCriticConfig):
     unroll_steps: Count = 32
     batch_steps: Count = 2048
     minibatch_steps: Count | None = 256
-    epochs: Count = 8
+    epochs: Epochs = 8
     max_lag: Annotated[Literal[0], Numeric] = 0
     """Every step of a round is made with the current weights."""
     entropy_weight: Schedule = 0.0
-    ratio_clip: Limit = 0.2
+    ratio_clip: Annotated[Limit, InFloat32] = 0.2
     """How far from 1 the ratio to the round's first policy is still rewarded for moving."""
-    value_clip: Limit = None
+    value_clip: Annotated[Limit, InFloat32] = None
     """The same for the value's distance from what it was at the round's start."""
-    kl_weight: NonNegative = 0.0
+    kl_weight: Weight = 0.0
     """Weight, at first, of the KL divergence from the round's first policy."""
     kl_target: Limit = 0.01
     """That weight doubles after a round 1.5 times over this, and halves after one as far under."""
@@ -121,7 +126,7 @@ class DqnConfig(OffPolicyConfig):
     """How many steps the replay holds."""
     replay_start_steps: Count = 5000
     """Updates wait until it holds this many, also after a resume."""
-    replay_ratio: Positive = 4.0
+    replay_ratio: Annotated[Positive, Field(le=10**6)] = 4.0
     """Steps drawn for each that comes. Actors and learner each wait for the other to keep it so."""
     n_step: Count = 3
     """Rewards in a target before it bootstraps; fewer at the end of an episode or a chunk."""
@@ -129,17 +134,17 @@ class DqnConfig(OffPolicyConfig):
     """The trained network picks the next action, and the target network values it."""
     dueling: bool = True
     """An action's value is the observation's, from the value head, plus an advantage."""
-    target_every_updates: Count = 200
+    target_every_updates: Annotated[Count, Field(lt=2**63)] = 200
     """Updates between copies to the target network."""
-    priority_exponent: NonNegative = 0.6
+    priority_exponent: Annotated[NonNegative, Field(le=10)] = 0.6
     """A step is drawn in proportion to its error to this power; 0 is uniform."""
-    importance_exponent: Schedule = 0.4
+    importance_exponent: FractionSchedule = 0.4
     """How much of the bias from that is undone: 1 is all of it."""
     actor_priorities: bool = True
     """A new step's error is by its actor's own values, and not taken as the highest so far."""
-    epsilon: Schedule = ((0, 1.0), (100_000, 0.1))
+    epsilon: FractionSchedule = ((0, 1.0), (100_000, 0.1))
     """The chance of a random action, in the environments that explore most."""
-    epsilon_spread: NonNegative = 2.0
+    epsilon_spread: Weight = 2.0
     """Each environment's is epsilon ** (1 + spread * u), with u from 0 to 1. Ape-X has 7."""
 
     def _multiples(self) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Turns plain data into a `Config`, or into one line that says what is wrong with it."""
 
+import reprlib
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any
@@ -10,12 +11,20 @@ from pydantic_core import ErrorDetails
 
 from pronk.config.algo import AlgoConfig
 from pronk.config.algorithms import ImpalaConfig, algorithm_name, config_class
+from pronk.config.bounds import check_bounds
 from pronk.config.run import Config
+from pronk.config.saved import within_ranges
 from pronk.config.section import Section
 from pronk.errors import InputError, suggest
 
 
 def check_config(data: Mapping[str, Any]) -> Config:
+    """The config that a checkpoint holds as plain data."""
+    check_bounds(data, "the config")
+    return validate_config(within_ranges(data))
+
+
+def validate_config(data: Mapping[str, Any]) -> Config:
     """Fills in the defaults and checks every value."""
     algo = config_class(algorithm_name(data.get("algo")))
     try:
@@ -48,6 +57,7 @@ def settings_by_key(config: Config) -> dict[str, Any]:
 def _explain(error: ErrorDetails, keys: list[str]) -> str:
     key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip(".")
     given = error["input"]
+    shown = reprlib.repr(given)
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     match error["type"]:
         case "extra_forbidden":
@@ -60,19 +70,19 @@ def _explain(error: ErrorDetails, keys: list[str]) -> str:
         case "model_type":
             # The sections in model.parts have no fixed keys.
             inside = next((name for name in keys if name.startswith(key)), f"{key}.encoder")
-            return f"{key} is a section, so it can't be {given!r}; set a key in it, like {inside}"
+            return f"{key} is a section, so it can't be {shown}; set a key in it, like {inside}"
         case "literal_error":
             choices = error["ctx"]["expected"].split("'")[1::2]
-            return f"{key} {problem}, not {given!r}{suggest(str(given), choices)}"
+            return f"{key} {problem}, not {shown}{suggest(str(given), choices)}"
+        case "too_long":
+            return f"{key} can have at most {error['ctx']['max_length']:,} items"
         case "tuple_type":
-            return f"{key} should be a list in square brackets, not {given!r}"
+            return f"{key} should be a list in square brackets, not {shown}"
         case "value_error" if ", not " in problem:
             return f"{key} {problem}"
         case "value_error" if not problem.startswith("should"):
             return problem  # A rule over several keys, which names them itself.
-    return (
-        f"{key} {problem}, not {given!r}" if problem.startswith("should") else f"{key}: {problem}"
-    )
+    return f"{key} {problem}, not {shown}" if problem.startswith("should") else f"{key}: {problem}"
 
 
 def _nearest_key(key: str, keys: list[str]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, JsonValue
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import Count, Fraction, Limit, Section, Whole
+from pronk.config.section import Count, Fraction, Section, Timeout, Whole
 
 
 class AtariConfig(Section):
@@ -13,13 +13,13 @@ class AtariConfig(Section):
 
     frame_size: Annotated[Count, Field(ge=8, le=210)] = 84
     """Height and width of the greyed frames, in pixels."""
-    frame_skip: Count = 4
+    frame_skip: Annotated[Count, Field(le=1000)] = 4
     """Emulator frames in a step. The step shows the maximum of its last two."""
-    frame_stack: Count = 4
+    frame_stack: Annotated[Count, Field(le=256)] = 4
     """Steps' frames in an observation."""
     sticky_actions: Fraction = 0.0
     """The chance, on each frame, that the previous action is repeated in place of the new one."""
-    noop_max: Whole = 30
+    noop_max: Annotated[Whole, Field(le=100_000)] = 30
     """The most idle frames at the start of a game; their number is random."""
     fire_on_reset: bool = True
     """Press FIRE at the start of a game, where the game has that action."""
@@ -51,8 +51,8 @@ class EnvConfig(Section):
     """Gymnasium wrappers as `module:name`, innermost first. A loaded policy doesn't have them."""
     metrics: InfoKeys = Field(default_factory=dict)
     """Keys of `info` to log: a list, or each with its episode's `last`, `mean`, `sum` or `max`."""
-    step_timeout_seconds: Limit = 60.0
+    step_timeout_seconds: Timeout = 60.0
     """An actor whose environment takes longer over a step exits, to be replaced. null is never."""
-    reset_timeout_seconds: Limit = 600.0
+    reset_timeout_seconds: Timeout = 600.0
     """The same for making or resetting one."""
     atari: AtariConfig = AtariConfig()

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pronk.config.algorithms import algorithm_name
-from pronk.config.checking import check_config, config_fields
+from pronk.config.bounds import MOST_BYTES, MOST_DEPTH, check_bounds, too_deep
+from pronk.config.checking import config_fields, validate_config
 from pronk.config.run import Config
+from pronk.config.saved import within_ranges
 from pronk.config.yaml_text import format_yaml, parse_yaml
 from pronk.errors import InputError, suggest
 
@@ -31,25 +33,37 @@ def is_config_source(what: str) -> bool:
 def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """The config of the preset or file `what`, changed by `overrides`, whose keys may be dotted."""
     if what in presets():
-        return parse_config(f"preset: {what}", what, overrides)
+        return _config_of({"preset": what}, what, overrides)
     path = Path(what)
     try:
-        text = path.read_bytes()
+        with path.open("rb") as file:
+            text = file.read(MOST_BYTES + 1)
     except FileNotFoundError:
         near = [*presets(), *map(str, path.parent.glob("*.y*ml"))]
         raise InputError(f"there is no preset or file {what!r}{suggest(what, near)}") from None
     except OSError as error:
         raise InputError(f"can't read {what}: {error.strerror}") from None
-    return parse_config(text, what, overrides)
+    return _config_of(_document(text, what), what, overrides)
 
 
 def parse_config(
     text: str | bytes, source: str, overrides: Mapping[str, Any] | None = None
 ) -> Config:
-    """Like `load_config`, from YAML or JSON text. Errors call the text `source`."""
+    """Like `load_config`, from the text that a run has saved or sent. Errors call it `source`."""
+    return _config_of(within_ranges(_document(text, source)), source, overrides)
+
+
+def _document(text: str | bytes, source: str) -> dict[str, Any]:
     document = parse_yaml(text, source) or {}
     if not isinstance(document, dict):
         raise InputError(f"{source} should hold keys and values, like 'env: {{id: CartPole-v1}}'")
+    return document
+
+
+def _config_of(
+    document: dict[str, Any], source: str, overrides: Mapping[str, Any] | None
+) -> Config:
+    check_bounds(overrides, "an override")
     preset = document.pop("preset", None)
     preset = preset.lower() if isinstance(preset, str) else preset
     changes: list[dict[str, Any]] = [{}, {}]
@@ -67,7 +81,8 @@ def parse_config(
         if isinstance(section, dict) and "name" in section:
             _forget_other_algorithm(data, algorithm_name(section))
         _merge(data, change, dotted=False)
-    return check_config(data)
+    check_bounds(data, source)
+    return validate_config(data)
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -118,6 +133,8 @@ def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = T
     """Only the outermost keys are paths: further in, `env.kwargs` has keys of the user's own."""
     for key, value in changes.items():
         name, *inner = str(key).split(".") if dotted else [key]
+        if len(inner) >= MOST_DEPTH:
+            raise too_deep(f"the key {name}")
         for part in reversed(inner):
             value = {part: value}
         if isinstance(value, Mapping):

@@ -5,8 +5,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import AnyCase, Count, Number, Positive, Section
+from pronk.config.section import AnyCase, Count, Number, Scale, Section
 
+MOST_LOG_STD = 40
+"""Beyond this a variance overflows float32, or rounds to zero."""
+_MOST_LAYERS = 1000
+
+_Shallow = Field(max_length=_MOST_LAYERS)
+Widths = Annotated[tuple[Count, ...], _Shallow]
+Stride = Annotated[Count, Field(lt=2**16)]
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu"]
 EncoderName = Annotated[Component, one_of("auto", "mlp", "small", "nature", "resnet")]
 
@@ -17,11 +24,11 @@ class EncoderConfig(Section):
     encoder: EncoderName = Component(name="auto")
     """`nature`, `small`, `resnet`, `mlp` or `module:name`; `auto` is `nature` for images of 64
     pixels or more, `small` from 22, and otherwise `mlp`."""
-    convolutions: tuple[tuple[Count, Count, Count], ...] | None = None
+    convolutions: Annotated[tuple[tuple[Count, Count, Stride], ...], _Shallow] | None = None
     """[channels, kernel, stride] of each convolution, in place of those of `small` or `nature`."""
-    resnet_channels: tuple[Count, ...] = (16, 32, 32)
+    resnet_channels: Widths = (16, 32, 32)
     """Channels in each stage of `resnet`."""
-    layers: tuple[Count, ...] | None = None
+    layers: Widths | None = None
     """Dense layers after it; null is [64, 64] for `mlp`, [512] for `nature`, [256] for the other
     two, and none for your own or under `parts`."""
 
@@ -29,7 +36,7 @@ class EncoderConfig(Section):
 class GTrXLConfig(Section):
     """The gated transformer."""
 
-    layers: Count = 1
+    layers: Annotated[Count, Field(le=_MOST_LAYERS)] = 1
     """Blocks of attention and feed-forward layers."""
     heads: Count = 4
     """Attention heads, which share `model.core_size` equally."""
@@ -51,15 +58,15 @@ class ModelConfig(EncoderConfig):
     gtrxl: GTrXLConfig = GTrXLConfig()
     shared: bool = True
     """The value has the policy's encoder and core, and not ones of its own."""
-    policy_layers: tuple[Count, ...] = ()
+    policy_layers: Widths = ()
     """Dense layers that only the policy uses."""
-    value_layers: tuple[Count, ...] = ()
+    value_layers: Widths = ()
     """Dense layers that only the value uses."""
-    initial_log_std: Number = 0.0
+    initial_log_std: Annotated[Number, Field(ge=-MOST_LOG_STD, le=MOST_LOG_STD)] = 0.0
     """For Box actions: the log deviation at the start, on a scale where the bounds are -1 and 1."""
     normalize_observations: bool = False
     """Standardise each number, pixel and element of a one-hot by its running mean and deviation."""
-    observation_clip: Positive = 5.0
+    observation_clip: Scale = 5.0
     """The most deviations from its mean that a standardised feature can be."""
     normalize_values: bool = False
     """Learn values in units of their targets' running deviation, whatever the rewards' scale."""

@@ -11,6 +11,7 @@ from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
 from pronk.config.section import (
+    MOST_SECONDS,
     AnyCase,
     Count,
     Limit,
@@ -19,33 +20,35 @@ from pronk.config.section import (
     Number,
     Positive,
     Section,
+    Timeout,
     Whole,
 )
 
+LEAST_LOG_SECONDS = 0.001
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
 class ActorsConfig(Section):
     """The actors."""
 
-    count: Whole | None = None
+    count: Annotated[Whole, Field(le=2**14)] | None = None
     """Processes that `pronk train` starts here; null fits the cores and `algo.max_lag`."""
-    envs_per_actor: Count = 16
+    envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
     """Environments in each, whose inference is one batch."""
     precision: Precision = "auto"
     """Of the encoders' arithmetic, as for the learner."""
-    patience_seconds: Limit = 600.0
+    patience_seconds: Timeout = 600.0
     """The run fails once actors have kept failing, and sent nothing, for this long."""
 
 
 class LearnerConfig(Section):
     """The learner."""
 
-    ranks: Count = 1
+    ranks: Annotated[Count, Field(le=1024)] = 1
     """Processes that share each batch, each with a GPU of its own if it uses one."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     """`auto` is `cuda` where there is one."""
-    threads: Count | None = None
+    threads: Annotated[Count, Field(le=1024)] | None = None
     """Threads for updates on the CPU, which a machine's ranks share; null fits the cores."""
     precision: Precision = "auto"
     """Of the encoders and Muon; `auto` is `bfloat16` for uint8 images, if the hardware has it."""
@@ -71,9 +74,9 @@ class StopConfig(Section):
 class MetricsConfig(Section):
     """The log."""
 
-    return_window: Count = 100
+    return_window: Annotated[Count, Field(le=10**7)] = 100
     """Episodes in `return_mean`."""
-    every_seconds: Positive = 2.0
+    every_seconds: Annotated[Number, Field(ge=LEAST_LOG_SECONDS, le=int(MOST_SECONDS))] = 2.0
     """Time between lines of metrics.jsonl."""
     tensorboard: bool = False
     """Write TensorBoard's event files too, in the run directory, which must be a folder."""
@@ -90,7 +93,7 @@ class EvaluationConfig(Section):
     """An evaluation episode that has not ended after this many steps is cut off, with a warning."""
     deterministic: bool = False
     """Take the likeliest action, and don't sample."""
-    timeout_seconds: Limit = 3600.0
+    timeout_seconds: Timeout = 3600.0
     """One that takes longer is dropped, with a warning."""
 
 
@@ -108,7 +111,7 @@ class CheckpointConfig(Section):
 
     every_seconds: Positive = 60.0
     """Time between them."""
-    keep: Count = 3
+    keep: Annotated[Count, Field(lt=2**63)] = 3
     """How many of the newest are kept, besides the best."""
     keep_every_seconds: Limit = 3600.0
     """The first of each such period is kept too, for good. null or `off` keeps none."""

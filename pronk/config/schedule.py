@@ -3,9 +3,9 @@
 from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import AfterValidator, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from pronk.config.section import NonNegative, Whole
+from pronk.config.section import LARGEST_FLOAT32, NonNegative, Whole
 
 
 def _checked(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
@@ -22,7 +22,19 @@ def _checked(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
     return schedule
 
 
-Schedule = Annotated[NonNegative | tuple[tuple[Whole, NonNegative], ...], WrapValidator(_checked)]
+def _at_most(most: float) -> AfterValidator:
+    def check(schedule: Any) -> Any:
+        values = [value for _, value in schedule] if isinstance(schedule, tuple) else [schedule]
+        if max(values) > most:
+            raise ValueError(f"should be from 0 to {most:g}")
+        return schedule
+
+    return AfterValidator(check)
+
+
+_Points = Annotated[NonNegative | tuple[tuple[Whole, NonNegative], ...], WrapValidator(_checked)]
+FractionSchedule = Annotated[_Points, _at_most(1)]
+Schedule = Annotated[_Points, _at_most(LARGEST_FLOAT32)]
 """A constant, or (trained steps, value) points joined by straight lines and level beyond them."""
 
 

@@ -4,32 +4,74 @@ import io
 import json
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.representer import SafeRepresenter
 
+from pronk.config import bounds
 from pronk.errors import InputError
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Reads one document. Bytes may be UTF-8, or UTF-16 with a byte-order mark."""
+    if len(text) > bounds.MOST_BYTES:
+        raise bounds.too_long(source)
+    document = _load(text, source)
+    bounds.check_bounds(document, source)
+    return document
+
+
+def _load(text: str | bytes, source: str) -> Any:
     # JSON is YAML but for tabs and pairs of escapes. The YAML reader has the better errors.
     with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=str)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = partial(_CountingComposer, source)
     try:
-        document = YAML(typ="safe", pure=True).load(text)
-        json.dumps(document, skipkeys=True, default=str)  # Refuses one that contains itself.
-        return document
+        return yaml.load(text)
+    except InputError:
+        raise
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         problem = "found a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
         raise InputError(f"{source}, line {line}: {problem}") from None
-    except (YAMLError, ValueError, LookupError, TypeError, AssertionError) as error:
+    except (YAMLError, ValueError, LookupError, TypeError, OverflowError, AssertionError) as error:
         raise InputError(f"{source}: {(str(error) or 'not YAML').splitlines()[0]}") from None
     except RecursionError:
-        raise InputError(f"{source} is nested too deeply") from None
+        raise bounds.too_deep(source) from None
+
+
+class _CountingComposer(Composer):
+    """Counts what aliases stand for while it reads, since merge keys copy that before it ends."""
+
+    def __init__(self, source: str, loader: YAML) -> None:
+        super().__init__(loader)
+        self._source = source
+        self._values = self._levels = 0
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self._levels > bounds.MOST_DEPTH:
+            raise bounds.too_deep(self._source)
+        is_alias, before = self.parser.check_event(AliasEvent), self._values
+        self._levels += 1
+        node = super().compose_node(parent, index)
+        self._levels -= 1
+        if not is_alias:
+            self._values += 1
+            self._sizes[id(node)] = self._values - before
+        elif id(node) in self._sizes:
+            self._values += self._sizes[id(node)]
+        else:
+            raise bounds.contains_itself(self._source)
+        if self._values > bounds.MOST_VALUES:
+            raise bounds.too_many_values(self._source)
+        return node
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
