@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,11 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from pronk.config.component import Component
 from pronk.errors import InputError, describe, suggest
+from pronk.trust import PATH_VARIABLE as PATH_VARIABLE
+from pronk.trust import check_callable, check_import, user_folders
 
 Factory = Callable[..., Any]
-
-PATH_VARIABLE = "PRONK_IMPORT_PATH"
-"""Folders to look in last, so that no file there stands in for a library."""
 
 
 def build(key: str, component: Component, built_in: Mapping[str, Factory], *given: Any) -> Any:
@@ -43,12 +41,13 @@ def import_module(key: str, name: str) -> ModuleType:
             f"{key}: the services are other processes, which can't import from a script or a "
             "notebook; move it to a module, and name that in place of __main__"
         )
-    for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
-        if folder and folder not in sys.path:
+    for folder in user_folders():
+        if folder not in sys.path:
             sys.path.append(folder)
+    check_import(key, name)
     try:
         return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != name]
         raise InputError(
             f"{key}: can't import {name!r}: {describe(error)}{suggest(name, local)}"
@@ -61,12 +60,13 @@ def callables(module: ModuleType) -> list[str]:
 
 
 def find(key: str, name: str) -> Factory:
-    """What `module:name` names."""
+    """What `module:name` names, if that is something which the config's `key` may call."""
     module_name, _, attribute = name.rpartition(":")
     module = import_module(key, module_name)
     factory: Factory | None = getattr(module, attribute, None)
     if not callable(factory):
         raise InputError(f"{key}: there is no {name!r}{suggest(name, callables(module))}")
+    check_callable(key, name, factory)
     return factory
 
 

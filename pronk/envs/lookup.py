@@ -1,13 +1,16 @@
 """Finds what an `env.id` names."""
 
+import functools
 import importlib
 from collections.abc import Iterable
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
 from pronk.components import Factory, callables, import_module
 from pronk.errors import InputError, suggest
+from pronk.trust import check_callable, unwrapped
 
 
 def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:
@@ -18,7 +21,7 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
         module = import_module("env.id", module_name)
         factory: Factory | None = getattr(module, name, None)
         if callable(factory):
-            return factory
+            return _checked(env_id, factory)
         near += callables(module)
     if (spec := _registered(name)) is None:
         importlib.import_module("ale_py")  # This registers the Atari games.
@@ -37,6 +40,27 @@ def atari_game(found: EnvSpec | Factory) -> str | None:
     if isinstance(found, EnvSpec) and found.entry_point == "ale_py.env:AtariEnv":
         return str(found.kwargs["game"])
     return None
+
+
+def _checked(env_id: str, factory: Factory) -> Factory:
+    """Of the libraries' functions, only those that make a registered environment may be named."""
+    if unwrapped(factory) in (gymnasium.make, gymnasium.make_vec, EnvSpec.make):
+        return _with_checked_id(factory)
+    if not any(spec.entry_point == env_id for spec in gymnasium.registry.values()):
+        check_callable("env.id", env_id, factory)
+    return factory
+
+
+def _with_checked_id(make: Factory) -> Factory:
+    """`gymnasium.make` imports the module in an id of the form `module:Id-v0`."""
+
+    @functools.wraps(make)
+    def checked(**kwargs: Any) -> Any:
+        if isinstance(env_id := kwargs.get("id"), str) and ":" in env_id:
+            import_module("env.id", env_id.partition(":")[0])
+        return make(**kwargs)
+
+    return checked
 
 
 def _registered(name: str) -> EnvSpec | None:

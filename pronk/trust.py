@@ -1,0 +1,180 @@
+"""Decides whether a config may import a module, or call what it names there.
+
+A config can come from someone else's run, and it chooses a callable's arguments as well. It may
+name users' own code and packages of environments, but no general-purpose function.
+"""
+
+import functools
+import importlib.util
+import os
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pronk.errors import InputError
+
+PATH_VARIABLE = "PRONK_IMPORT_PATH"
+"""Folders to look in last, so that no file there stands in for a library."""
+
+_PRONK = frozenset(["pronk", "pronk_actor", "pronk_learner", "pronk_weights"])
+_FRAMEWORKS = _PRONK | frozenset(
+    """
+    gym gymnasium ray sb3_contrib stable_baselines3 timm torch torchrl torchvision transformers
+    """.split()  # noqa: SIM905
+)
+"""General-purpose packages that also have environments, wrappers or networks."""
+_TOOLS = frozenset(
+    """
+    IPython OpenGL PIL _cffi_backend _distutils_hack _pytest absl adlfs aiobotocore aiofiles aiohttp
+    anyio attr attrs av azure boto3 botocore buf_bin cffi click cloudpickle coverage cryptography
+    cv2 dask datasets dateutil debugpy dill distutils docker dotenv execnet fabric filelock flask
+    fontTools fsspec functorch gcsfs git glfw google grimp grpc grpc_health grpc_reflection
+    grpc_tools h5py hatchling httpx huggingface_hub hydra hypothesis imageio imageio_ffmpeg
+    importlinter invoke ipykernel isympy jax jinja2 joblib jsonpickle jupyter_client jupyter_core
+    keras kubernetes lxml markdown markdown_it matplotlib mlflow moviepy mpl_toolkits mpmath mujoco
+    multiprocess mypy mypy_protobuf mypyc networkx numba numexpr numpy omegaconf onnx onnx_ir
+    onnxruntime onnxscript optuna packaging pandas paramiko pexpect pip pkg_resources pluggy plumbum
+    polars prometheus_client psutil ptyprocess py pyarrow pycparser pydantic pydantic_core pygame
+    pygments pylab pyparsing pytest requests rich ruamel ruff s3fs safetensors scipy setuptools sh
+    shellingham six skimage sklearn sqlalchemy sympy tensorboard tensorboard_data_server tensorflow
+    tomlkit torchgen tornado tqdm triton trustme typer typing_extensions urllib3 uv virtualenv wandb
+    websockets werkzeug wheel wrapt xdist yaml zmq zstandard
+    """.split()  # noqa: SIM905
+)
+"""General-purpose packages with nothing that a config could need, which are not even imported."""
+
+
+class _Kind(NamedTuple):
+    expected: str
+    base: tuple[str, str]
+    """The module and the name of the class that one of this kind derives from."""
+    methods: tuple[str, ...] = ()
+    """A user's class needs no base if it has one of these."""
+
+
+_MODULE = "torch.nn", "Module"
+_CONNECTOR = _Kind("a connector should be callable", _MODULE, ("__call__",))
+_KINDS = {
+    "env.id": _Kind("it should give a gymnasium.Env", ("gymnasium", "Env")),
+    "env.wrappers": _Kind(
+        "it should give a gymnasium.Wrapper", ("gymnasium", "Env"), ("step", "__getattr__")
+    ),
+    "model.encoder": _Kind("it should give a torch.nn.Module", _MODULE),
+    "model.core": _Kind("it should be a torch.nn.Module with `width` and `state_shapes`", _MODULE),
+    "algo.name": _Kind(
+        "it should derive from Algorithm, and should have a `Config`",
+        ("pronk.algorithms.interface", "Algorithm"),
+    ),
+    "connectors.observations": _CONNECTOR._replace(
+        expected="a connector should have `outputs`, and be callable"
+    ),
+    "connectors.actions": _CONNECTOR,
+    "connectors.batch": _CONNECTOR,
+}
+
+
+def user_folders() -> list[str]:
+    """Where users' modules are looked for, after the installed ones."""
+    folders = (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd()))
+    return [folder for folder in folders if folder]
+
+
+def check_import(key: str, module: str) -> None:
+    """Refuses a module before it is imported, since importing runs it."""
+    package = module.partition(".")[0]
+    if module.endswith(".__main__") or ".__main__." in module:
+        raise InputError(f"{key}: {module} is a program, which a config may not import")
+    if package not in _FRAMEWORKS and (library := _library(package)):
+        hidden = any(Path(folder, f"{package}.py").is_file() for folder in user_folders())
+        advice = f"it hides your {package}.py, so rename that" if hidden else _KINDS[key].expected
+        raise InputError(f"{key}: {module} is in {library}, which a config may not use; {advice}")
+
+
+def check_callable(key: str, name: str, found: Callable[..., Any]) -> None:
+    """Refuses it by its kind and by where it is defined, whichever module it was found in."""
+    kind, target = _KINDS[key], unwrapped(found)
+    is_class = isinstance(target, type)
+    # A class can't derive from a base whose module has not been imported.
+    base = getattr(sys.modules.get(kind.base[0]), kind.base[1], ())
+    if is_class and issubclass(target, base):
+        return
+    if is_class and key.startswith("connectors.") and _home(target).startswith("pronk.connectors."):
+        return
+    if library := _library_of(target):
+        raise InputError(
+            f"{key}: {name} is from {library}, which a config may not call; {kind.expected}, so "
+            "name a class of that kind, or a function in a module of your own"
+        )
+    if key == "algo.name" or (is_class and not _may_give(target, kind)):
+        raise InputError(f"{key}: {name} is {_description(key, target)}; {kind.expected}")
+
+
+def unwrapped(found: Callable[..., Any]) -> Any:
+    """The function or class that a partial or a bound method calls."""
+    while isinstance(found, functools.partial):
+        found = found.func
+    return getattr(found, "__func__", found)
+
+
+def _may_give(cls: type, kind: _Kind) -> bool:
+    """Whether it has the kind's methods, or is a factory that returns some other class."""
+    if any(method in vars(parent) for parent in cls.__mro__ for method in kind.methods):
+        return True
+    return not (_library_of(cls.__new__) and _library_of(type(cls).__call__))
+
+
+def _description(key: str, target: Any) -> str:
+    if not isinstance(target, type):
+        return "not a class"
+    packages = {parent.__name__: _home(parent).partition(".")[0] for parent in target.__mro__}
+    if key == "env.id":
+        if packages.keys() & {"VectorEnv", "VecEnv"}:
+            return "a vector environment, and Pronk makes the copies itself"
+        if "pettingzoo" in packages.values():
+            return "a PettingZoo environment"
+        if "gym" in packages.values() or hasattr(target, "step"):
+            return (
+                "a class that does not derive from gymnasium.Env; if it was written for gym 0.21, "
+                "`reset` must also return (observation, info), and `step` five values"
+            )
+    return "a class of another kind"
+
+
+def _home(target: Any) -> str:
+    """The module that defines it, or that defines its type."""
+    module = getattr(target, "__module__", None)
+    return module if isinstance(module, str) else type(target).__module__
+
+
+def _library_of(target: Any) -> str | None:
+    return _library(_home(target).partition(".")[0])
+
+
+def _library(package: str) -> str | None:
+    """Describes the general-purpose library that this top-level name would import, if it is one."""
+    if package in _PRONK:
+        return "Pronk itself"
+    try:
+        spec = importlib.util.find_spec(package)
+    except ValueError:  # It has no name, or was made in memory.
+        return None
+    if spec is None:
+        return None
+    if spec.origin in ("built-in", "frozen"):
+        return "Python's standard library"
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    folders = {Path(place).parent.resolve() for place in places}
+    if folders & _standard_folders():
+        return "Python's standard library"
+    is_users = folders <= {Path(folder).resolve() for folder in user_folders()}
+    if package in _FRAMEWORKS | _TOOLS and not is_users:
+        return f"the general-purpose package {package}"
+    return None
+
+
+@functools.cache
+def _standard_folders() -> set[Path]:
+    folder = Path(sysconfig.get_path("stdlib")).resolve()
+    return {folder, folder / "lib-dynload", Path(sysconfig.get_config_var("DESTSHARED") or folder)}
