@@ -1,16 +1,41 @@
 """A run directory on a file system."""
 
+import errno
 import fcntl
-import mmap
+import logging
 import os
+import secrets
 import shutil
+import stat
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from pronk.errors import InputError, RunError
+from pronk.errors import InputError, OutageError, PronkError, RunError
+from pronk.runs.log_buffer import LogBuffer
+
+log = logging.getLogger(__name__)
+
+_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+# These need someone to change something. Any other error, such as ESTALE or EIO, may pass.
+_LASTING = {
+    *(errno.EACCES, errno.EPERM, errno.EROFS),
+    *(errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG),
+    *(errno.EINVAL, errno.EILSEQ, errno.ENXIO, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP),
+    *_FULL,
+}
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL}
+_LONGEST_LINE = 2**20
+_BLOCK_BYTES = 2**12
+
+
+def file_error(doing: str, error: OSError, lasting: type[PronkError]) -> PronkError:
+    """An `OutageError` if it may pass, and otherwise one of the kind `lasting`."""
+    kind = lasting if error.errno in _LASTING else OutageError
+    return kind(f"can't {doing}: {error.strerror or error}")
 
 
 class DiskStorage:
@@ -18,6 +43,8 @@ class DiskStorage:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._root = Path(location).expanduser()
+        self._logs = LogBuffer(self._append)
+        self._failed_append_starts: dict[str, int] = {}
 
     def __str__(self) -> str:
         return str(self._root)
@@ -29,12 +56,14 @@ class DiskStorage:
 
     def read(self, name: str) -> bytes | None:
         with self._reading(name):
-            return (self._root / name).read_bytes()
+            return self._regular_file(name).read_bytes()
         return None
 
     def write(self, name: str, data: bytes) -> None:
+        self._logs.flush_before(name)
         path = self._root / name
-        partial = path.with_name(f".{path.name}.partial")
+        # Where there are no locks, another learner may be writing the same file.
+        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
         with self._writing(name):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -44,45 +73,58 @@ class DiskStorage:
                     os.fsync(file.fileno())
                 partial.replace(path)
             finally:
-                partial.unlink(missing_ok=True)
+                with suppress(OSError):
+                    partial.unlink()
             for parent in Path(name).parents:
                 _sync_folder(self._root / parent)
 
     def create(self, name: str, data: bytes) -> bool:
-        """The lock keeps any other writer from coming between the look and the write."""
-        if is_new := not (self._root / name).exists():
+        """Reserves the name with an exclusive create, which needs no lock, and then fills it."""
+        path = self._root / name
+        with self._writing(name):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                return False
+        try:
             self.write(name, data)
-        return is_new
+        except PronkError:
+            with suppress(OSError):
+                path.unlink()
+            raise
+        return True
 
     def append_lines(self, log_name: str, lines: bytes, incarnation: int) -> None:
-        """They replace any half line that a crash left at the log's end."""
-        name = f"{log_name}.jsonl"
-        with self._writing(name), (self._root / name).open("a+b") as file:
-            start = file.seek(max(0, file.tell() - 2**16))
-            if (tail := file.read()) and not tail.endswith(b"\n"):
-                file.truncate(start + tail.rfind(b"\n") + 1)
-            file.write(lines)
+        self._logs.append(log_name, lines, incarnation)
 
-    def read_lines(self, log_name: str) -> list[bytes]:
-        return (self.read(f"{log_name}.jsonl") or b"").split(b"\n")[:-1]
+    def read_lines(self, log_name: str) -> Iterator[bytes]:
+        """Leaves out any line of more than a MiB, which is not one that Pronk wrote."""
+        name = f"{log_name}.jsonl"
+        with self._reading(name), self._regular_file(name).open("rb") as file:
+            at_start = True
+            while piece := file.readline(_LONGEST_LINE):
+                if at_start and piece.endswith(b"\n"):
+                    yield piece[:-1]
+                at_start = piece.endswith(b"\n")
 
     def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
         """In place, since a log may be gigabytes long. A crash can harm only those lines."""
         name, edited = f"{log_name}.jsonl", deque[bytes]()
-        if not (self._root / name).is_file() or not (self._root / name).stat().st_size:
-            return
-        with self._writing(name), (self._root / name).open("r+b") as file:
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-                end = text.rfind(b"\n") + 1
+        with self._writing(name):
+            if not (self._root / name).is_file():
+                return
+            with (self._root / name).open("r+b") as file:
+                end = _line_start(file, file.seek(0, os.SEEK_END))
                 while end:
-                    start = text.rfind(b"\n", 0, end - 1) + 1
-                    if (line := edit(text[start : end - 1])) is None:
+                    start = file.seek(_line_start(file, end - 1))
+                    if (line := edit(file.read(end - 1 - start))) is None:
                         break
                     edited.appendleft(line + b"\n")
                     end = start
-            file.seek(end)
-            file.writelines(edited)
-            file.truncate()
+                file.seek(end)
+                file.writelines(edited)
+                file.truncate()
 
     def delete(self, name: str) -> None:
         path = self._root / name
@@ -94,21 +136,59 @@ class DiskStorage:
 
     @contextmanager
     def exclusive(self, wait_seconds: float) -> Iterator[None]:
-        """Also makes the folder, if need be."""
-        try:
-            self._root.mkdir(parents=True, exist_ok=True)
-            lock = (self._root / ".lock").open("w")
-        except OSError as error:
-            raise InputError(f"can't use {self} as a run directory: {error.strerror}") from None
+        """Also makes the folder, if need be. The lock file's contents are never touched."""
+        with ExitStack() as stack:
+            try:
+                self._root.mkdir(parents=True, exist_ok=True)
+                lock = os.open(self._root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
+                stack.callback(os.close, lock)
+                self._lock(lock, wait_seconds)
+            except OSError as error:
+                raise file_error(f"use {self} as a run directory", error, InputError) from None
+            stack.callback(self._logs.flush)
+            yield
+
+    def _lock(self, descriptor: int, wait_seconds: float) -> None:
         deadline = time.monotonic() + wait_seconds
-        with lock:
-            while not _try_lock(lock.fileno()):
+        while True:
+            try:
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
                 if time.monotonic() >= deadline:
                     # Whoever waits expects the other to leave, so it is worth trying again.
                     kind = RunError if wait_seconds else InputError
-                    raise kind(f"another learner is training in {self}")
+                    raise kind(f"another learner is training in {self}") from None
                 time.sleep(0.1)
-            yield
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise
+                return log.warning(
+                    "the file system of %s has no file locks (flock: %s), so a second learner "
+                    "started there will take over the run instead of being refused",
+                    self,
+                    error.strerror,
+                )
+
+    def _append(self, log_name: str, lines: bytes, incarnation: int) -> None:
+        """The lines replace any half line that a crash left at the log's end."""
+        name = f"{log_name}.jsonl"
+        with self._writing(name), (self._root / name).open("a+b") as file:
+            size = file.tell()
+            if (end := _line_start(file, size)) < size:
+                file.truncate(end)
+            # A failed attempt may have written some of these lines, which must not be repeated.
+            start = min(end, self._failed_append_starts.setdefault(name, end))
+            file.seek(start)
+            written = file.read(min(end - start, len(lines)))
+            file.write(lines.removeprefix(written))
+        del self._failed_append_starts[name]
+
+    def _regular_file(self, name: str) -> Path:
+        """Reading a pipe or a device might never end."""
+        mode = (path := self._root / name).stat().st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+            raise InputError(f"can't read {path}: it is not a regular file")
+        return path
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[None]:
@@ -117,27 +197,34 @@ class DiskStorage:
             with suppress(FileNotFoundError, NotADirectoryError):
                 yield
         except OSError as error:
-            raise InputError(f"can't read {self._root / name}: {error.strerror}") from None
+            raise file_error(f"read {self._root / name}", error, InputError) from None
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise RunError(f"can't write {self._root / name}: {error.strerror}") from error
+            raise file_error(f"write {self._root / name}", error, RunError) from error
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _line_start(file: BinaryIO, end: int) -> int:
+    """The offset just after the last newline before `end`, or 0."""
+    while end:
+        start = file.seek(max(0, end - _BLOCK_BYTES))
+        if (found := file.read(end - start).rfind(b"\n")) >= 0:
+            return start + found + 1
+        end = start
+    return 0
 
 
 def _sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """Some network and FUSE file systems can't. The file is in place all the same."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno in _FULL:
+            raise

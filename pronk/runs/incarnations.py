@@ -26,6 +26,7 @@ def claim_incarnation(storage: Storage, after: int, record: Mapping[str, Any]) -
         text = json.dumps({"run": run, **record}, indent=2) + "\n"
         if storage.create(_name(number), text.encode()):
             return run, number
+        after = number  # A cached listing may not show the other learner's claim yet.
 
 
 def check_newest(storage: Storage, number: int) -> None:
@@ -37,7 +38,7 @@ def check_newest(storage: Storage, number: int) -> None:
 def _run_id(storage: Storage, claimed: list[int]) -> str:
     """A new one, if no claim can be read."""
     for number in reversed(claimed):
-        with suppress(ValueError, KeyError, TypeError):
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
             return str(json.loads(storage.read(_name(number)) or b"")["run"])
     return uuid.uuid4().hex
 

@@ -19,9 +19,13 @@ def marked(lineage: Lineage, line: bytes) -> bytes | None:
     """The line, `abandoned` or not. None if it counts and says so, as all before it then do."""
     if not (record := read_record(line)):
         return line
+    step = record.get("env_steps", record.get("step", 0))
+    counts = (record.get("incarnation", 0), step, record.get("updates", 0))
+    if not all(isinstance(count, int | float) for count in counts):
+        return line
     was_abandoned = record.pop("abandoned", False)
-    steps, updates = lineage.get(record.get("incarnation", 0), (-1, -1))
-    if record.get("env_steps", record.get("step", 0)) > steps or record.get("updates", 0) > updates:
+    steps, updates = lineage.get(counts[0], (-1, -1))
+    if step > steps or counts[2] > updates:
         record["abandoned"] = True
     elif not was_abandoned:
         return None
@@ -32,6 +36,6 @@ def read_record(text: bytes) -> dict[str, Any] | None:
     """None if it is garbled."""
     try:
         record = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None

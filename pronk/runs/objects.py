@@ -1,29 +1,27 @@
 """A run directory on object storage, which has no rename, append or lock."""
 
-import logging
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 
 import fsspec
 
 from pronk.errors import InputError, OutageError
 from pronk.extras import install_command
+from pronk.runs.incarnations import newest_incarnation
+from pronk.runs.log_buffer import LogBuffer
 
-log = logging.getLogger(__name__)
-
-_SEGMENT_BYTES = 2**17
-
-
-@dataclass
-class _Segment:
-    """The newest part of a log. It is written again with each new line, until it is full."""
-
-    serial: int = 1
-    data: bytes = b""
+# Longer than the default time between checkpoints, each of which ends a segment anyway.
+_SEGMENT_SECONDS = 120
+_SEGMENTS_AT_ONCE = 32
+_EXTRAS = {
+    **dict.fromkeys(["s3", "s3a"], ("s3", "s3fs")),
+    **dict.fromkeys(["gs", "gcs"], ("gcs", "gcsfs")),
+    **dict.fromkeys(["az", "abfs", "abfss"], ("azure", "adlfs")),
+}
+_ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 class ObjectStorage:
@@ -37,42 +35,45 @@ class ObjectStorage:
             )
         self._url = url.rstrip("/")
         self._has_written = False
-        self._segments: defaultdict[tuple[str, int], _Segment] = defaultdict(_Segment)
+        self._logs = LogBuffer(self._write_segment)
+        self._segments_written = Counter[tuple[str, int]]()
         try:
             self._files, self._root = fsspec.url_to_fs(
                 self._url, use_listings_cache=False, skip_instance_cache=True
             )
-        except (ImportError, ValueError) as error:
-            lacks_s3 = isinstance(error, ImportError) and self._url.startswith("s3://")
-            cause = f"it needs s3fs: {install_command('s3')}" if lacks_s3 else error
+        except (ImportError, ValueError, TypeError) as error:
+            cause = _missing_driver(self._url) or error
             raise InputError(f"can't use {self} as a run directory: {cause}") from None
+        except Exception as error:  # Some drivers connect at once.
+            raise OutageError(f"can't reach {self}: {error}") from error
 
     def __str__(self) -> str:
         return self._url
 
     def names(self, folder: str = "") -> list[str]:
         path = self._path(folder)
-        with self._doing("list", folder), suppress(FileNotFoundError):
+        with self._doing("list", folder), suppress(*_ABSENT):
             children = {child.rstrip("/") for child in self._files.ls(path, detail=False)} - {path}
             names = (child.rpartition("/")[2] for child in children)
             return sorted(name for name in names if not name.startswith("."))
         return []
 
     def read(self, name: str) -> bytes | None:
-        with self._doing("read", name), suppress(FileNotFoundError):
+        with self._doing("read", name), suppress(*_ABSENT):
             return bytes(self._files.cat_file(self._path(name)))
         return None
 
     def write(self, name: str, data: bytes) -> None:
+        self._logs.flush_before(name)
         with self._doing("write", name):
-            self._files.pipe_file(self._path(name), data)
+            self._put(name, data)
         self._has_written = True
 
     def create(self, name: str, data: bytes) -> bool:
         with self._doing("create", name):
             try:
-                self._files.pipe_file(self._path(name), data, mode="create")
-            except OSError:  # Only for some servers' answers do drivers raise FileExistsError.
+                self._put(name, data, mode="create")
+            except Exception:  # Only for some servers' answers do drivers raise FileExistsError.
                 if self._files.exists(self._path(name)):
                     return False
                 raise
@@ -80,41 +81,71 @@ class ObjectStorage:
 
     def delete(self, name: str) -> None:
         # One by one, since `rm` would take brackets in a run's name for a pattern.
+        path = self._path(name)
         with self._doing("delete", name):
-            for path in self._files.find(self._path(name)):
+            for file in self._files.find(path):
                 with suppress(FileNotFoundError):
-                    self._files.rm_file(path)
+                    self._files.rm_file(file)
+            if self._files.isdir(path):  # Only where folders are real does an empty one remain.
+                for folder in sorted({path, *self._files.find(path, withdirs=True)}, reverse=True):
+                    with suppress(OSError, ValueError):  # s3fs refuses a folder's placeholder.
+                        self._files.rmdir(folder)
 
     def append_lines(self, log_name: str, lines: bytes, incarnation: int) -> None:
-        """Lines that can't be written now go with the next: an outage shouldn't end a run."""
-        segment = self._segments[log_name, incarnation]
-        segment.data += lines
-        try:
-            self.write(f"{log_name}/{incarnation:06}-{segment.serial:08}.jsonl", segment.data)
-        except OutageError as error:
-            log.warning("%s", error)
-            return
-        if len(segment.data) >= _SEGMENT_BYTES:
-            segment.serial, segment.data = segment.serial + 1, b""
+        self._logs.append(log_name, lines, incarnation)
 
-    def read_lines(self, log_name: str) -> list[bytes]:
-        segments = (self.read(f"{log_name}/{name}") or b"" for name in self.names(log_name))
-        return [line for segment in segments for line in segment.splitlines()]
+    def read_lines(self, log_name: str) -> Iterator[bytes]:
+        """Fetches several segments at once, where the driver can."""
+        names = [f"{log_name}/{name}" for name in self.names(log_name)]
+        for first in range(0, len(names), _SEGMENTS_AT_ONCE):
+            group = names[first : first + _SEGMENTS_AT_ONCE]
+            whole = [None] * len(group)
+            with self._doing("read", log_name):
+                segments = self._files.cat_ranges([*map(self._path, group)], whole, whole)
+            for name, segment in zip(group, segments, strict=True):
+                # The driver returns a failure in the data's place.
+                data = self.read(name) if isinstance(segment, BaseException) else segment
+                yield from bytes(data or b"").splitlines()
 
     def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
         for name in reversed(self.names(log_name)):
             lines = (self.read(f"{log_name}/{name}") or b"").splitlines()
             edited = list(takewhile(lambda line: line is not None, map(edit, reversed(lines))))
             kept = lines[: len(lines) - len(edited)]
-            if edited:
-                data = b"".join(line + b"\n" for line in filter(None, [*kept, *edited[::-1]]))
+            if (changed := [*kept, *edited[::-1]]) != lines:
+                data = b"".join(line + b"\n" for line in filter(None, changed))
                 self.write(f"{log_name}/{name}", data)
             if kept:
                 return
 
-    def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
-        """The newest incarnation wins instead."""
-        return nullcontext()
+    @contextmanager
+    def exclusive(self, wait_seconds: float) -> Iterator[None]:
+        """The newest incarnation wins instead. Log lines are buffered until the learner leaves."""
+        self._logs.period_seconds = _SEGMENT_SECONDS
+        try:
+            yield
+        finally:
+            self._logs.period_seconds = 0
+            self._logs.flush()
+
+    def _write_segment(self, log_name: str, lines: bytes, incarnation: int) -> None:
+        """A retry has the same name, so a write that only seemed to fail repeats no line."""
+        if newest_incarnation(self) > incarnation:
+            return  # The lines are of abandoned work, and the successor is past marking them so.
+        serial = self._segments_written[log_name, incarnation] + 1
+        self.write(f"{log_name}/{incarnation:06}-{serial:08}.jsonl", lines)
+        self._segments_written[log_name, incarnation] = serial
+
+    def _put(self, name: str, data: bytes, **options: str) -> None:
+        """Makes the file's folders where they are real, but never a bucket."""
+        path = self._path(name)
+        try:
+            self._files.pipe_file(path, data, **options)
+        except FileNotFoundError:
+            if not self._files.exists(path.partition("/")[0] or "/"):
+                raise
+            self._files.makedirs(path.rpartition("/")[0], exist_ok=True)
+            self._files.pipe_file(path, data, **options)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
@@ -125,6 +156,24 @@ class ObjectStorage:
         try:
             yield
         except Exception as error:
-            refused = isinstance(error, PermissionError | FileNotFoundError)
-            kind = InputError if refused and not self._has_written else OutageError
-            raise kind(f"can't {verb} {self}/{name}: {error}") from error
+            kind = InputError if _is_refusal(error) and not self._has_written else OutageError
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise kind(f"can't {verb} {self}/{name}: {cause}") from error
+
+
+def _is_refusal(error: Exception) -> bool:
+    """adlfs passes on the Azure SDK's exceptions, which have the HTTP status."""
+    is_lasting = isinstance(error, (PermissionError, IsADirectoryError, *_ABSENT))
+    return is_lasting or getattr(error, "status_code", None) in (401, 403, 404)
+
+
+def _missing_driver(url: str) -> str | None:
+    """How to install the driver for a URL, which may be a chain like `simplecache::s3://...`."""
+    from importlib.util import find_spec
+
+    for protocol in re.findall(r"(\w+)://", url):
+        if protocol in _EXTRAS:
+            extra, package = _EXTRAS[protocol]
+            if not find_spec(package):
+                return f"it needs {package}: {install_command(extra)}"
+    return None

@@ -1,7 +1,7 @@
 """What a run directory needs of the place where it is kept."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -9,7 +9,10 @@ from pronk.runs.disk import DiskStorage
 
 
 class Storage(Protocol):
-    """Files, by names relative to the run directory. What has been written is there whole."""
+    """Files, by names relative to the run directory. What has been written is there whole.
+
+    A failure that may pass is an `OutageError`.
+    """
 
     def names(self, folder: str = "") -> list[str]:
         """What is in `folder` and not hidden, sorted; nothing if there is no such folder."""
@@ -26,10 +29,14 @@ class Storage(Protocol):
         """Removes a file, or a folder with all that is in it, if it is there."""
 
     def append_lines(self, log_name: str, lines: bytes, incarnation: int) -> None:
-        """Adds whole lines to the log of that name."""
+        """Adds whole lines to the log of that name. An outage delays them, and raises nothing.
 
-    def read_lines(self, log_name: str) -> list[bytes]:
-        """All of a log's whole lines."""
+        They may be buffered until a checkpoint's manifest or the result is written, or until
+        `exclusive` ends.
+        """
+
+    def read_lines(self, log_name: str) -> Iterator[bytes]:
+        """A log's whole lines, oldest first, read as they are needed."""
 
     def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
         """Replaces a log's lines, from its last backwards, until `edit` gives None for one."""
