@@ -13,6 +13,8 @@ from pronk.files import replacing
 
 Groups = Mapping[str, Sequence[Curve]]
 
+_LONGEST_LABEL = 200
+
 
 def plot(groups: Groups, metric: str, path: Path) -> None:
     """The metric against steps, and against time."""
@@ -30,7 +32,8 @@ def draw(axes: Axes, groups: Groups, axis: str = "env_steps") -> None:
         places, mean, low, high = band(curves, axis)
         lines += axes.plot(places, mean)
         axes.fill_between(places, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-    for text in axes.legend(lines, list(groups), fontsize="small").get_texts():
+    labels = [x if len(x) <= _LONGEST_LABEL else f"...{x[-_LONGEST_LABEL:]}" for x in groups]
+    for text in axes.legend(lines, labels, fontsize="small").get_texts():
         text.set_parse_math(False)
     axes.set_xlabel(axis)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

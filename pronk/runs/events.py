@@ -1,9 +1,12 @@
 """Metrics lines as TensorBoard's event files. It needs the `tensorboard` extra."""
 
+import logging
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +14,14 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from pronk.errors import InputError
-from pronk.runs.directory import RunDirectory
+from pronk.errors import InputError, OutageError, PronkError, RunError
+from pronk.runs.disk import file_error
+from pronk.runs.reading import is_number, stream_metrics
+from pronk.runs.storage import open_storage
+
+log = logging.getLogger(__name__)
+
+_SOURCE = "source.txt"
 
 
 class EventFile:
@@ -20,39 +29,71 @@ class EventFile:
 
     def __init__(self, folder: Path, first_step: int) -> None:
         now = time.time()
-        self._path = folder / f"events.out.tfevents.{time.time_ns()}"
-        with self._reporting():
-            folder.mkdir(parents=True, exist_ok=True)
+        self._path = _new_file(folder)
         start = Event(wall_time=now, step=first_step, session_log=SessionLog(status="START"))
-        self._append([Event(wall_time=now, file_version="brain.Event:2"), start])
+        with _writing_in(folder, InputError):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._append([Event(wall_time=now, file_version="brain.Event:2"), start])
+
+    def write(self, lines: Iterable[Mapping[str, Any]], started_at: float) -> None:
+        """Each line's time is its `seconds` after `started_at`."""
+        with _writing_in(self._path.parent, RunError):
+            self._append(_event(line, started_at) for line in lines)
 
     def add(self, lines: Iterable[Mapping[str, Any]], started_at: float) -> None:
-        """Each line's time is its `seconds` after `started_at`."""
-        self._append(_event(line, started_at) for line in lines)
+        """Like `write`, for a run in progress: an outage loses these events and nothing more."""
+        try:
+            self.write(lines, started_at)
+        except OutageError as error:
+            log.warning("%s", error)
+            self._path = _new_file(self._path.parent)  # TensorBoard stops at half a record.
 
     def _append(self, events: Iterable[Event]) -> None:
-        with self._reporting(), self._path.open("ab") as file:
+        with self._path.open("ab") as file:
             for event in events:
                 RecordWriter(file).write(event.SerializeToString())
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(f"can't write in {self._path.parent}: {error.strerror}") from None
-
 
 def convert(runs: Iterable[str], home: Path) -> Iterator[Path]:
-    """Yields the folder that each run's lines have gone to."""
+    """Yields the folder that each run's lines have gone to. Their wall time starts now."""
     for run in runs:
-        lines = RunDirectory(run).lasting_metrics()
-        folder = home / (re.sub(r"[^\w-]+", "-", run).strip("-") or "run")
-        EventFile(folder, 0).add(lines, time.time() - lines[-1]["seconds"])
+        lines = stream_metrics(open_storage(run))
+        first = next(lines)
+        with _writing_in(home, InputError):
+            folder = _folder_for(run, home)
+        EventFile(folder, 0).write(chain([first], lines), time.time())
         yield folder
 
 
+def _folder_for(run: str, home: Path) -> Path:
+    """Runs like `a/b` and `a-b` have the same short name, so each folder records whose it is."""
+    name = re.sub(r"[^\w-]+", "-", run).strip("-") or "run"
+    source = os.fsencode(run.rstrip("/") if "://" in run else Path(run).resolve()) + b"\n"
+    folder, numbers = home / name, count(2)
+    while (folder / _SOURCE).exists() and (folder / _SOURCE).read_bytes() != source:
+        folder = home / f"{name}-{next(numbers)}"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _SOURCE).write_bytes(source)
+    return folder
+
+
+def _new_file(folder: Path) -> Path:
+    return folder / f"events.out.tfevents.{time.time_ns()}"
+
+
+@contextmanager
+def _writing_in(folder: Path, lasting: type[PronkError]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise file_error(f"write in {folder}", error, lasting) from None
+
+
 def _event(line: Mapping[str, Any], started_at: float) -> Event:
-    values = [Summary.Value(tag=key, simple_value=x) for key, x in line.items() if x is not None]
-    summary = Summary(value=values)
-    return Event(wall_time=started_at + line["seconds"], step=line["env_steps"], summary=summary)
+    values = [
+        Summary.Value(tag=key, simple_value=float(x))
+        for key, x in line.items()
+        if is_number(x) and key.isprintable()
+    ]
+    step, summary = int(line["env_steps"]), Summary(value=values)
+    return Event(wall_time=started_at + line["seconds"], step=step, summary=summary)

@@ -1,0 +1,70 @@
+"""Reads a run's metrics and settings as plain data, without importing anything that it names.
+
+The run may be someone else's, so no value is taken to be of the type that Pronk would write.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeGuard
+
+from pydantic_core import to_jsonable_python
+
+from pronk.config.algorithms import BUILT_IN, ImpalaConfig
+from pronk.config.checking import config_fields
+from pronk.config.yaml_text import parse_yaml
+from pronk.errors import InputError
+from pronk.runs.lineage import read_record
+from pronk.runs.storage import Storage
+
+_CONFIG = "config.yaml"
+_LARGEST = 1e300  # Sums and differences of such numbers are still finite.
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    """Whether it is an int or a float that can be plotted. NaN and booleans are not."""
+    return (type(value) is float or type(value) is int) and -_LARGEST < value < _LARGEST
+
+
+def is_step(value: object) -> TypeGuard[float]:
+    return is_number(value) and 0 <= value < 2**63
+
+
+def stream_metrics(storage: Storage) -> Iterator[dict[str, Any]]:
+    """The lines with valid `env_steps` and `seconds` that are not abandoned: at least one."""
+    is_empty = True
+    for line in filter(None, map(read_record, storage.read_lines("metrics"))):
+        has_axes = is_step(line.get("env_steps")) and is_number(line.get("seconds"))
+        if has_axes and not line.get("abandoned"):
+            is_empty = False
+            yield line
+    if is_empty:
+        raise InputError(f"there are no metrics in {storage}")
+
+
+def read_settings(storage: Storage) -> dict[str, Any]:
+    """By dotted key, unchecked. Those that are newer than the run have their defaults."""
+    source = f"{storage}/{_CONFIG}"
+    document = parse_yaml(storage.read(_CONFIG) or b"", source)
+    if not isinstance(document, dict):
+        raise InputError(f"{source} holds no settings")
+    section = document.get("algo")
+    name = section.get("name") if isinstance(section, dict) else None
+    # A user's algorithm is not imported, so its own settings have no defaults here.
+    defaults = {
+        key: None
+        if field.is_required()
+        else to_jsonable_python(field.get_default(call_default_factory=True))
+        for key, field in config_fields(BUILT_IN.get(str(name), ImpalaConfig))
+    }
+    sections = {key[:i] for key in defaults for i, letter in enumerate(key) if letter == "."}
+    return defaults | dict(_flatten(document, sections))
+
+
+def _flatten(
+    data: Mapping[Any, Any], sections: set[str], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    for name, value in data.items():
+        key = f"{prefix}{name}"
+        if key in sections and isinstance(value, dict):
+            yield from _flatten(value, sections, f"{key}.")
+        else:
+            yield key, value
