@@ -5,10 +5,14 @@ from pronk.cli.arguments import Overrides, What
 
 def config(what: What, overrides: Overrides = None) -> None:
     """Print the checked, complete config as YAML."""
-    from pronk.config.loading import format_config, parse_overrides
-    from pronk.local.resolving import resolve_config
+    from pronk.local.probe import probing
 
-    print(format_config(resolve_config(what, parse_overrides(overrides or []))), end="")
+    with probing() as probe:
+        from pronk.config.loading import format_config, parse_overrides
+        from pronk.local.resolving import config_from, identify
+
+        resolved = config_from(identify(what, probe), parse_overrides(overrides or []), probe)
+    print(format_config(resolved), end="")
 
 
 def presets() -> None:

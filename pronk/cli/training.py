@@ -1,6 +1,5 @@
 """`pronk train`."""
 
-import shlex
 from typing import Annotated
 
 from typer import Option
@@ -49,7 +48,7 @@ def train(
         int | None,
         Option(
             min=1,
-            max=65000,
+            max=65535,
             show_default="any that are free",
             help="The learner's port for Prometheus; the weight store and actors take the next.",
         ),
@@ -58,23 +57,19 @@ def train(
     """Train with a learner, a weight store and actors on this machine."""
     on_stop_signal(_stop)
 
-    from pronk.config.loading import parse_overrides
-    from pronk.local import training
-    from pronk.runs.summary import summarize
+    from pronk.local.probe import probing
 
-    changes = parse_overrides(overrides or [])
-    result = training.train(
-        what,
-        changes,
-        run_dir,
-        resume_from=resume_from,
-        listen=listen,
-        advertise=advertise,
-        security=security,
-        metrics_port=metrics_port,
-    )
-    print(f"Reached stop.{result['stopped_by']}: {summarize(result)}")
-    print(f"To play it: pronk eval {shlex.quote(result['run_dir'])}")
+    with probing() as probe:
+        # These take as long to import as the probe takes to start, so the two overlap.
+        from pronk.config.loading import parse_overrides
+        from pronk.local.planning import plan_run
+        from pronk.local.request import Request
+        from pronk.local.running import run_plan
+
+        options = run_dir, resume_from, listen, advertise, security, metrics_port
+        request = Request(what, parse_overrides(overrides or []), *options)
+        plan = plan_run(request, probe)
+    print(*run_plan(request, plan).lines(), sep="\n")
 
 
 def _stop(signal_number: int) -> None:

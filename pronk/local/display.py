@@ -33,6 +33,7 @@ class Display:
         self._shown = ""
         if self._live:
             self._bar.start()
+            self._console.show_cursor()  # Or the shell would have none after Ctrl-Z.
 
     def warn(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)

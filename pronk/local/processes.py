@@ -1,65 +1,80 @@
 """Child processes that can't outlive their parent."""
 
 import os
+import secrets
+import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from pronk.errors import InputError, PronkError, RunError
-from pronk.service.logs import last_words_in, pass_on
+from pronk.local import reaper
+from pronk.local.output import Relay, Screen
+from pronk.local.stopwatch import wait_until
 
 GRACE_SECONDS = 15.0
 SECONDS_TO_CHECKPOINT = 120
 
+_SECONDS_TO_DRAIN = 1.0
+
 
 class Service:
-    """One running service. Its output goes to `echo`, except for the line that it dies with."""
+    """One running service. Its output goes to `screen`, except for the line that it dies with."""
 
-    def __init__(
-        self, name: str, process: "subprocess.Popen[bytes]", echo: Callable[[str], None]
-    ) -> None:
+    def __init__(self, name: str, process: "subprocess.Popen[bytes]", screen: Screen) -> None:
+        assert process.stdout
         self.name = name
         self.process = process
-        self._last_words = ""
-        self._reader = threading.Thread(target=self._relay, args=[echo], daemon=True)
-        self._reader.start()
+        self._relay = Relay(name, process.stdout, screen)
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether it has ended. Time spent paused doesn't count."""
+        return wait_until(lambda: self.process.poll() is not None, seconds)
+
+    def drain(self) -> None:
+        """Shows the last of its output, once it has ended. Its children may keep the pipe open."""
+        wait_until(lambda: self._relay.is_done, _SECONDS_TO_DRAIN)
+        self._relay.release(has_died=True)
 
     def cause_of_death(self) -> str:
-        self._reader.join(timeout=1)
         status = self.process.wait()
-        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        return self._last_words or f"the {self.name} {how}"
+        self.drain()
+        how = f"exited with status {status}"
+        if status < 0:
+            how = f"was killed by signal {-status}"
+            with suppress(ValueError):
+                how += f" ({signal.Signals(-status).name})"
+        return self._relay.last_words or f"the {self.name} {how}"
 
     def error(self) -> PronkError:
         """Of the kind that its exit status stands for."""
         cause = self.cause_of_death()
         return (InputError if self.process.wait() == InputError.exit_status else RunError)(cause)
 
-    def _relay(self, echo: Callable[[str], None]) -> None:
-        assert self.process.stdout
-        with self.process.stdout as output:
-            for raw in output:
-                line = raw.decode(errors="replace").rstrip()
-                if words := last_words_in(line):
-                    self._last_words = words
-                else:
-                    echo(pass_on(self.name, line))
-
 
 class ProcessGroup:
     """Services in a process group of their own, with a reaper that ends it when we go."""
 
-    def __init__(self, environment: Mapping[str, str], echo: Callable[[str], None]) -> None:
-        self._environment = environment
-        self._echo = echo
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        echo: Callable[[str], None],
+        folder: Path | None = None,
+    ) -> None:
+        """`folder` is the services' working directory."""
+        self._mark = f"PRONK_GROUP_{secrets.token_hex(8)}"
+        self._environment = {**environment, self._mark: "1"}
+        self._screen = Screen(echo)
+        self._folder = folder
         self._services: list[Service] = []
         watched, self._held = os.pipe()
-        program = Path(__file__).with_name("reaper.py")
         self._reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", program, str(watched), str(GRACE_SECONDS)],
+            [sys.executable, "-P", reaper.__file__, str(watched), str(GRACE_SECONDS), self._mark],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -68,28 +83,59 @@ class ProcessGroup:
         )
         os.close(watched)
 
-    def start(self, name: str, module: str, flags: Sequence[str], stdin: bytes = b"") -> Service:
+    def start(
+        self,
+        name: str,
+        module: str,
+        flags: Sequence[str],
+        stdin: bytes = b"",
+        descriptors: Sequence[int] = (),
+    ) -> Service:
         process = subprocess.Popen(
             # With -P, a file in the working directory can't stand in for a library.
             [sys.executable, "-P", "-u", "-X", "faulthandler", "-m", module, *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            cwd=self._folder,
             env=self._environment,
-            pass_fds=[self._held],
+            pass_fds=[self._held, *descriptors],
             process_group=self._reaper.pid,
         )
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin as pipe:
             pipe.write(stdin)
-        self._services = [s for s in self._services if s.process.poll() is None]
-        self._services.append(service := Service(name, process, self._echo))
+        self._services = self._running()
+        self._services.append(service := Service(name, process, self._screen))
         return service
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stops the services and all that they have started. The reaper stays awake."""
+        stopped: set[psutil.Process] = set()
+        try:
+            while new := reaper.members(self._reaper.pid, self._mark) - stopped:
+                stopped |= new
+                reaper.signal_all(new, signal.SIGSTOP)
+            yield
+        finally:
+            reaper.signal_all(stopped, signal.SIGCONT)
 
     def close(self) -> None:
         """Returns once all have gone. Each gets SIGTERM, and SIGKILL if that isn't enough."""
+        assert self._reaper.stdin
         os.close(self._held)
-        self._reaper.communicate()
+        with suppress(BrokenPipeError), self._reaper.stdin as orders:
+            orders.write(b".")
+            wait_until(lambda: not self._running(), GRACE_SECONDS)
+            for service in self._services:
+                service.process.kill()
+            orders.write(b".")
+        self._reaper.wait()
         for service in self._services:
-            service.process.kill()  # In case the reaper was killed before it could.
+            service.process.kill()  # In case the reaper was killed before it could be told.
             service.process.wait()
+            service.drain()
+
+    def _running(self) -> list[Service]:
+        return [service for service in self._services if service.process.poll() is None]

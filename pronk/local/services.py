@@ -3,15 +3,13 @@
 import os
 import secrets
 import signal
-import subprocess
-import sys
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
-from pronk.components import PATH_VARIABLE
 from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
@@ -19,13 +17,13 @@ from pronk.local.network import Network
 from pronk.local.ports import Ports
 from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
 from pronk.local.sizing import Sizing
+from pronk.local.stopwatch import Stopwatch
 from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
-from pronk.service.security import Security
-from pronk.service.security_flags import as_variables
 
 _MOST_FRUITLESS_LIVES = 3
 _SHORT_LIFE_SECONDS = 60
+_MOST_NOTICES_A_MINUTE = 5
 _ACTOR_NICENESS = 5
 
 
@@ -36,17 +34,20 @@ class _Replaceable:
     start: Callable[[], Service]
     service: Service
     line_at_start: Mapping[str, float] = field(default_factory=dict)
-    started_at: float = field(default_factory=time.monotonic)
+    age: Stopwatch = field(default_factory=Stopwatch)
     fruitless_lives: int = 0
+
+    @property
+    def was_killed(self) -> bool:
+        return self.service.process.returncode in (-signal.SIGKILL, 128 + signal.SIGTERM)
 
     def was_fruitless(self, line: Mapping[str, float]) -> bool:
         """No step came in this life, or it failed soon and before any episode had ended."""
         no_steps, no_episodes = (
             line.get(key, 0) <= self.line_at_start.get(key, 0) for key in ("env_steps", "episodes")
         )
-        is_short = time.monotonic() - self.started_at < _SHORT_LIFE_SECONDS
-        was_killed = self.service.process.returncode in (-signal.SIGKILL, 128 + signal.SIGTERM)
-        return no_steps or (no_episodes and is_short and not was_killed)
+        is_short = self.age.seconds() < _SHORT_LIFE_SECONDS
+        return no_steps or (no_episodes and is_short and not self.was_killed)
 
 
 class LocalServices:
@@ -54,6 +55,7 @@ class LocalServices:
 
     def __init__(
         self,
+        group: ProcessGroup,
         config: Config,
         run_dir: str,
         resume_from: str | None,
@@ -66,7 +68,9 @@ class LocalServices:
         self._warn = warn
         self._ports = ports
         self.network = network
-        self._group = ProcessGroup(_environment(network.security), warn)
+        self._group = group
+        self._notices: deque[float] = deque(maxlen=_MOST_NOTICES_A_MINUTE)
+        self._unannounced = 0
         self._metrics_ports = None if metrics_port is None else count(metrics_port)
         self.metrics: dict[str, Address] = {}
         """Where each service serves its Prometheus metrics."""
@@ -88,34 +92,55 @@ class LocalServices:
     def learner(self) -> Service:
         return self._places[0].service
 
-    def replace_the_dead(self, line: Mapping[str, float]) -> None:
+    def replace_the_dead(self, line: Mapping[str, float], is_finished: Callable[[], bool]) -> None:
         """Raises if one has bad input, or keeps dying while the run makes no headway.
 
         A learner is replaced only if it was killed. Otherwise it has said why the run can't go on.
+        Another service may exit with status 0 only once the run has finished.
         """
         for place in self._places:
-            status = place.service.process.poll()
-            if not status:  # It is running, or has heard that the run is finished.
-                continue
+            place.age.seconds()
+        ended = [place for place in self._places if place.service.process.poll() is not None]
+        if self.learner.process.returncode == 0:
+            return
+        if any(place.service.process.returncode == 0 for place in ended) and is_finished():
+            return
+        for place in ended:
+            status = place.service.process.returncode
             name, cause = place.service.name, place.service.cause_of_death()
             if status == InputError.exit_status or (status > 0 and place.service is self.learner):
                 raise place.service.error()
+            if status == 0:
+                cause += " before the run had finished"
             place.fruitless_lives = place.fruitless_lives + 1 if place.was_fruitless(line) else 0
             if place.fruitless_lives >= _MOST_FRUITLESS_LIVES:
                 raise RunError(f"{name} failed {_MOST_FRUITLESS_LIVES} times in a row: {cause}")
-            self._warn(f"replacing {name}: {cause}")
+            self._announce(f"replacing {name}: {cause}", is_always_shown=place.was_killed)
             place.service, place.line_at_start = place.start(), dict(line)
-            place.started_at = time.monotonic()
+            place.age = Stopwatch()
 
-    def close(self) -> None:
+    def stop_learner(self) -> None:
+        """Gives it time to save a checkpoint while the other services are still there."""
         try:
             self.learner.process.terminate()
-            self.learner.process.wait(SECONDS_TO_CHECKPOINT)
-        except subprocess.TimeoutExpired:
-            self._warn("the learner doesn't stop; the work since its last checkpoint will be lost")
+            if not self.learner.wait(SECONDS_TO_CHECKPOINT):
+                self._warn(
+                    "the learner doesn't stop; the work since its last checkpoint will be lost"
+                )
         finally:
-            self._group.close()
-        forget_token(self.network.learner)
+            forget_token(self.network.learner)
+
+    def _announce(self, notice: str, is_always_shown: bool) -> None:
+        """Many actors that fail alike would otherwise push the cause off the screen."""
+        if not is_always_shown:
+            now = time.monotonic()
+            if len(self._notices) == _MOST_NOTICES_A_MINUTE and now - self._notices[0] < 60:
+                self._unannounced += 1
+                return
+            self._notices.append(now)
+        more = f" ({self._unannounced} earlier replacements were not shown)"
+        self._warn(notice + more if self._unannounced else notice)
+        self._unannounced = 0
 
     def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
         kind = name.split()[0]
@@ -132,10 +157,3 @@ class LocalServices:
             return service
 
         return start
-
-
-def _environment(security: Security) -> dict[str, str]:
-    """The services can import what this process can, such as a module beside a script."""
-    # Variables that are meant for a service started by hand would undo the flags.
-    own = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
-    return own | as_variables(security) | {PATH_VARIABLE: os.pathsep.join(map(str, sys.path))}

@@ -1,35 +1,14 @@
 """`pronk.train`: a whole run on this machine."""
 
 import os
-import re
-import secrets
-import shlex
-import shutil
-import subprocess
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+import random
+import sys
+from collections.abc import Mapping
 from typing import Any
 
-import grpc
-
-from pronk.cores import usable_cores
-from pronk.errors import InputError, RunError
-from pronk.local.display import Display
-from pronk.local.network import Network
-from pronk.local.ports import Ports
-from pronk.local.resolving import probe_spaces, resolve_config
-from pronk.local.services import LocalServices
-from pronk.local.sizing import fit_to_cores
-from pronk.runs.directory import RunDirectory
-from pronk.service.rpc import open_channel
-from pronk.service.security import Security, read_token
-from pronk.service.tokens import with_token
-from pronk.v1.learner_service_pb2 import GetStatusRequest
-from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
-
-_WATCH_SECONDS = 0.25
+from pronk.local.probe import probing
+from pronk.local.request import Request
+from pronk.service.security import Security
 
 
 def train(
@@ -47,6 +26,7 @@ def train(
     """Trains until a stop condition, and returns what result.json holds, with `run_dir` added.
 
     However it ends, no process is left, and an interrupted learner first saves a checkpoint.
+    The environment is imported and made only in child processes.
 
     Args:
         what: a preset, a YAML file, an environment id, or a run directory to resume.
@@ -63,74 +43,17 @@ def train(
         InputError: the config, the environment or the run directory is at fault.
         RunError: the run failed.
     """
-    what = os.fspath(what)
-    config = resolve_config(what, overrides)
-    if not listen and (advertise or config.actors.count == 0):
-        raise InputError(f"{'--advertise' if advertise else 'actors.count=0'} needs --listen")
-    security = security or Security(read_token())
-    sizing = fit_to_cores(config, probe_spaces(config.env), usable_cores())
-    with ExitStack() as stack:
-        ports = stack.enter_context(closing(Ports()))
-        network = (
-            Network.open(listen, advertise, security)
-            if listen
-            else Network.private(ports, security.token)
-        )
-        directory = stack.enter_context(_run_directory(what, run_dir))
-        display = stack.enter_context(closing(Display(config.stop, quiet)))
-        run = LocalServices(
-            config, str(directory), resume_from, sizing, network, ports, metrics_port, display.warn
-        )
-        stack.callback(run.close)
-        verb = "Resuming" if directory.checkpoints.names() else "Training"
-        actors = f"{sizing.actors} x {config.actors.envs_per_actor} environments"
-        actors += " here" if listen else ""
-        display.heading = (
-            f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {directory}\n"
-            f"For what limits it: pronk status {run.network.learner}; "
-            f"for metrics: http://{run.metrics['learner']}/metrics"
-        )
-        if listen:
-            display.warn(f"On each other machine, run: {network.invitation}")
-        try:
-            _watch(run, display)
-        except (KeyboardInterrupt, SystemExit):
-            display.say(f"Stopping. To resume: pronk train {shlex.quote(str(directory))}")
-            raise
-    result = directory.result()
-    if result is None:
-        raise RunError(f"the learner left no result in {directory}")
-    return {**result, "run_dir": str(directory)}
+    options = resume_from, listen, advertise, security, metrics_port, quiet
+    request = Request(what, overrides or {}, os.fspath(run_dir or ""), *options)
+    with probing() as probe:
+        # These take as long to import as the probe takes to start, so the two overlap.
+        state = random.getstate()  # Importing rich draws from the caller's generator.
+        from pronk.local.planning import plan_run
+        from pronk.local.running import run_plan
 
-
-def _watch(run: LocalServices, display: Display) -> None:
-    """Returns when the learner has finished the run, and raises if it ends in any other way."""
-    line: Mapping[str, float] = {}
-    with open_channel(run.network.learner, run.network.security) as channel:
-        learner = with_token(LearnerServiceStub(channel), run.network.security.token)
-        while run.learner.process.poll() != 0:
-            with suppress(grpc.RpcError):  # It may be starting or stopping.
-                line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
-            display.show(line)
-            run.replace_the_dead(line)
-            with suppress(subprocess.TimeoutExpired):
-                run.learner.process.wait(_WATCH_SECONDS)
-
-
-@contextmanager
-def _run_directory(what: str, given: str | os.PathLike[str] | None) -> Iterator[RunDirectory]:
-    """Unless one is given, a new one, which goes again if bad input leaves nothing in it."""
-    if given or RunDirectory(what).holds_run():
-        yield RunDirectory(given or what)
-        return
-    name = re.sub(r"[^\w-]+", "-", re.sub(r"\.(ya?ml|json)$", "", Path(what).name))
-    path = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    directory = RunDirectory(path)
-    try:
-        yield directory
-    except InputError:
-        if not directory.checkpoints.names():
-            shutil.rmtree(path, ignore_errors=True)
-            with suppress(OSError):
-                path.parent.rmdir()
-        raise
+        random.setstate(state)
+        plan = plan_run(request, probe)
+    ending = run_plan(request, plan)
+    if ending.was_finished and not quiet:
+        print(ending.lines()[0], file=sys.stderr)
+    return ending.result

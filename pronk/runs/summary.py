@@ -1,7 +1,7 @@
 """A metrics line in a few words."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -10,18 +10,24 @@ from pronk.text import one_line
 INFO = "info_"
 """Goes before each of `env.metrics` in the logs."""
 
-_PARTS = (
-    ("env_steps", "{:,.0f} steps"),
-    ("return_mean", "return {:,.2f}"),
-    ("eval_return_mean", "evaluated {:,.2f}"),
-    ("steps_per_second", "{:,.0f} steps/s"),
-    ("policy_lag_mean", "lag {:.1f}"),
+
+def format_return(value: float) -> str:
+    """With two decimals, or with three significant digits if it is tiny or huge."""
+    return f"{value:,.2f}" if value == 0 or 0.1 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+_PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
+    ("env_steps", "{:,.0f} steps".format),
+    ("return_mean", lambda value: f"return {format_return(value)}"),
+    ("eval_return_mean", lambda value: f"evaluated {format_return(value)}"),
+    ("steps_per_second", "{:,.0f} steps/s".format),
+    ("policy_lag_mean", "lag {:.1f}".format),
 )
 
 
 def summarize(line: Mapping[str, float | None]) -> str:
     """Leaves out the values that the line doesn't have yet."""
-    parts = [form.format(line[name]) for name, form in _PARTS if line.get(name) is not None]
+    parts = [form(value) for name, form in _PARTS if (value := line.get(name)) is not None]
     return "  ".join([format_duration(line.get("seconds") or 0), *parts, *summarize_info(line)])
 
 

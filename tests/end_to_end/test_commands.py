@@ -56,6 +56,8 @@ def test_an_environment_in_the_working_directory_is_found(tmp_path):
         ("train cartpole --listen=127.0.0.1:0", "needs a port from 1"),
         ("train cartpole --listen=50051", "needs a host too"),
         ("train cartpole --listen=127.0.0.1:9 --advertise=192.0.2.1", "no other machine can reach"),
+        ("train preset=cartpol", "unknown preset 'cartpol'; did you mean 'cartpole'?"),
+        ("train cartpole actors.count=3 --metrics-port=65532", "from 1 to 65531, not 65532"),
         ("train Mine-v0", "a module registers it, write MODULE:Mine-v0"),
     ],
 )

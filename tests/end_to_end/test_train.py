@@ -60,7 +60,8 @@ def test_cartpole_is_learned_played_and_resumed(tmp_path):
     assert report["episodes"] == len(report["returns"]) == 20
     assert report["return_mean"] > TRAINED_ON_CARTPOLE
 
-    assert pronk("train", run).returncode == 0  # It is finished, and stays as it is.
+    again = pronk("train", run)
+    assert (again.returncode, again.stdout.count("Nothing left to do")) == (0, 1)
     assert json.loads((run / "result.json").read_text()) == result
 
     refused = pronk("train", "cartpole", "seed=5", "--run-dir", run)
@@ -68,7 +69,11 @@ def test_cartpole_is_learned_played_and_resumed(tmp_path):
     assert RunDirectory(run).config().seed == 0
 
     more = result["env_steps"] + 5000
-    assert pronk("train", run, "stop.return_mean=null", f"stop.steps={more}").returncode == 0
+    further = pronk("train", run, "stop.return_mean=null", f"stop.steps={more}")
+    assert further.returncode == 0
+    assert (
+        f"stop.steps from 3000000 to {more}; stop.return_mean from 450.0 to null" in further.stderr
+    )
     resumed = json.loads((run / "result.json").read_text())
     assert resumed["stopped_by"] == "steps"
     assert resumed["updates"] > result["updates"]

@@ -2,16 +2,17 @@
 
 import logging
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NamedTuple
 
 from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
+from pronk.local.capacity import check_processes
+from pronk.local.pausing import pausing_together
 from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
 from pronk.runs.directory import RunDirectory
 from pronk.service.address import Address
@@ -36,6 +37,7 @@ class Launch(NamedTuple):
         count = self.ranks or config.learner.ranks
         if count > config.learner.ranks:
             raise InputError(f"--local-ranks is {count}, and learner.ranks {config.learner.ranks}")
+        check_processes("--local-ranks" if self.ranks else "learner.ranks", count)
         if not self.leader.port:
             raise InputError("the other ranks need to know the leader's port, so it can't be 0")
         directory = RunDirectory(run_dir)
@@ -51,10 +53,16 @@ class Launch(NamedTuple):
                 )
 
         flags = self._flags(count, first=["--config=-"])
-        return _keep_running(flags, format_config(config).encode(), restarting)
+        signal_number = _keep_running(flags, format_config(config).encode(), restarting)
+        if signal_number is None and directory.result() is None:
+            raise RunError(
+                f"a rank exited before the run had finished, with no result in {run_dir}"
+            )
+        return signal_number
 
     def follow(self) -> int | None:
         """It is for the leader to give up."""
+        check_processes("--local-ranks", self.ranks or 1)
         return _keep_running(self._flags(self.ranks or 1, first=[]), b"", lambda _: None)
 
     def _flags(self, count: int, first: list[str]) -> list[list[str]]:
@@ -74,7 +82,8 @@ def _keep_running(
     on_stop_signal(signals.append)
     environment = {**os.environ, "LOCAL_WORLD_SIZE": str(len(flags))}
     while not signals:
-        with closing(ProcessGroup(environment, _echo)) as group:
+        group = ProcessGroup(environment, _echo)
+        with pausing_together(group), closing(group):
             ranks = [
                 group.start(f"local rank {i}", "pronk_learner", own, b"" if i else stdin)
                 for i, own in enumerate(flags)
@@ -103,8 +112,7 @@ def _watch(ranks: Sequence[Service], signals: Sequence[int]) -> list[Service]:
         time.sleep(0.05)
     if signals:
         ranks[0].process.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        ranks[0].process.wait(SECONDS_TO_CHECKPOINT if signals else _SECONDS_TO_AGREE)
+    ranks[0].wait(SECONDS_TO_CHECKPOINT if signals else _SECONDS_TO_AGREE)
     ended = [rank for rank in ranks if rank.process.poll() is not None]
     for rank in ranks:
         rank.process.kill()

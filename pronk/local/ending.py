@@ -1,0 +1,66 @@
+"""How a run has ended, and the lines that tell the user."""
+
+import shlex
+from typing import Any, NamedTuple
+
+from pronk.config.run import StopConfig
+from pronk.errors import RunError
+from pronk.runs.summary import summarize
+
+Result = dict[str, Any]
+
+_FIGURES = {"steps": "env_steps", "seconds": "seconds", "return_mean": "return_mean"}
+
+
+class Ending(NamedTuple):
+    result: Result
+    """What result.json holds, with `run_dir` added."""
+    stop: StopConfig
+    was_finished: bool
+    """The run had nothing left to do when it was started."""
+
+    def lines(self) -> list[str]:
+        result, goal = self.result, self.stop.return_mean
+        condition, summary = f"stop.{result['stopped_by']}", summarize(result)
+        if self.was_finished:
+            lines = [
+                f"Nothing left to do: the run had already reached {condition}: {summary}",
+                f"To train it further, raise {condition} or turn it off.",
+            ]
+        elif result["updates"]:
+            lines = [f"Reached {condition}: {summary}"]
+        else:
+            lines = [f"Stopped at {condition} with no update: {summary}"]
+        problems = []
+        if result["updates"]:
+            lines.append(f"To play it: pronk eval {shlex.quote(result['run_dir'])}")
+        else:
+            problems.append("The run made no update, so it has learned nothing.")
+        if goal is not None and result["stopped_by"] != "return_mean":
+            problems.append(f"The goal, stop.return_mean={goal:g}, was not reached.")
+        return [*lines, " ".join(problems)] if problems else lines
+
+
+def ending_of(
+    run_dir: str, stop: StopConfig, earlier: Result | None, result: Result | None
+) -> Ending:
+    """Takes the run's result from before the learner started, and from after it exited with 0."""
+    is_old = bool(result and earlier) and _figures(result) == _figures(earlier)
+    if result is None or (is_old and not _meets(result, stop)):
+        raise RunError(
+            f"the learner exited before the run had finished, with no result in {run_dir}"
+        )
+    return Ending({**result, "run_dir": run_dir}, stop, is_old)
+
+
+def _figures(result: Result | None) -> Result:
+    return {key: value for key, value in (result or {}).items() if key != "stopped_by"}
+
+
+def _meets(result: Result, stop: StopConfig) -> bool:
+    """Whether the condition that it names is reached under the present settings too."""
+    condition = result["stopped_by"]
+    limit, value = getattr(stop, condition), result.get(_FIGURES[condition])
+    if limit is None or value is None:
+        return False
+    return bool(value >= limit)

@@ -1,0 +1,40 @@
+"""The folder under runs/ for a run that wasn't given one."""
+
+import re
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+# What a learner can have written before its first checkpoint.
+_OWN_FILES = (
+    ".lock",
+    "config.yaml",
+    "metrics.jsonl",
+    "episodes.jsonl",
+    "incarnations/[0-9][0-9][0-9][0-9][0-9][0-9].json",
+    "tensorboard/events.out.tfevents.*",
+)
+_OWN_FOLDERS = ("incarnations", "tensorboard", "")
+
+
+class NewRun:
+    """Chooses the name. It is the learner that makes the folder."""
+
+    def __init__(self, what: str) -> None:
+        name = re.sub(r"[^\w-]+", "-", re.sub(r"\.(ya?ml|json)$", "", Path(what).name))
+        self.path = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+        self._folder = self.path.absolute()
+        self._existing = [x for x in (self._folder, self._folder.parent) if x.exists()]
+
+    def discard(self) -> None:
+        """Removes what Pronk has made, unless there is a checkpoint, and leaves anything else."""
+        if self._folder in self._existing or any(self._folder.glob("checkpoints/*")):
+            return
+        for path in [path for pattern in _OWN_FILES for path in self._folder.glob(pattern)]:
+            with suppress(OSError):
+                path.unlink()
+        for folder in [*(self._folder / name for name in _OWN_FOLDERS), self._folder.parent]:
+            if folder not in self._existing:
+                with suppress(OSError):
+                    folder.rmdir()

@@ -1,0 +1,142 @@
+"""Relays what child processes print, within bounds, and shows a repeated crash only once."""
+
+import io
+import math
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from pronk.service.logs import last_words_in, pass_on
+
+MOST_LINE_CHARACTERS = 16_384
+SECONDS_BETWEEN_PROGRESS_LINES = 10.0
+
+_SECONDS_BETWEEN_CRASHES = 60.0
+_SECONDS_TO_HOLD = 2.0
+_MOST_HELD_LINES = 500
+
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\):$")
+_STACK_DUMP = re.compile(
+    r"Fatal Python error: [^\"]*$|Timeout \([\d:.]+\)!$|hread 0x.*\(most recent call first\):$"
+)
+_FRAME = re.compile(r'File ".*", line \d+')
+_LAST_WORDS = re.compile(r"pronk-\w+: error: .*")
+
+
+class Screen:
+    """Where the output of one group of processes goes."""
+
+    def __init__(self, echo: Callable[[str], None]) -> None:
+        self._echo = echo
+        self._lock = threading.Lock()
+        self._progress_at = -math.inf
+        self._crashed_at: dict[str, float] = {}
+        self._crash_sites: set[tuple[str, ...]] = set()
+
+    def show(self, name: str, lines: list[str]) -> None:
+        if lines:
+            self._echo("\n".join(pass_on(name, line) for line in lines))
+
+    def show_progress(self, name: str, line: str) -> None:
+        """For a line that its writer meant to overwrite, as a progress bar does."""
+        now = time.monotonic()
+        if line and now - self._progress_at >= SECONDS_BETWEEN_PROGRESS_LINES:
+            self._progress_at = now
+            self.show(name, [line])
+
+    def show_crash(self, name: str, lines: list[str]) -> None:
+        """Skips a stack that was shown before, or that closely follows one from a like process."""
+        kind, now = name.rstrip("0123456789"), time.monotonic()
+        site = tuple(_FRAME.findall("\n".join(lines)))
+        with self._lock:
+            is_soon = now - self._crashed_at.get(kind, -math.inf) < _SECONDS_BETWEEN_CRASHES
+            if is_soon or site in self._crash_sites:
+                return
+            self._crashed_at[kind] = now
+            self._crash_sites.add(site)
+        self.show(name, lines)
+
+
+class Relay:
+    """Reads one process's output on a thread, and keeps back the line that it dies with.
+
+    A stack trace is held for a moment, until it is clear whether the process has died of it.
+    """
+
+    def __init__(self, name: str, pipe: IO[bytes], screen: Screen) -> None:
+        self.last_words = ""
+        self._name, self._screen = name, screen
+        self._lock = threading.RLock()
+        self._held: list[str] = []
+        self._timer: threading.Timer | None = None
+        self._reader = threading.Thread(target=self._read, args=[pipe], daemon=True)
+        self._reader.start()
+
+    @property
+    def is_done(self) -> bool:
+        return not self._reader.is_alive()
+
+    def release(self, has_died: bool) -> None:
+        """Passes on the stack trace that is held, if there is one."""
+        with self._lock:
+            held, self._held = self._held, []
+            if self._timer:
+                self._timer.cancel()
+            if held and _STACK_DUMP.search(held[0]):
+                self._screen.show_crash(self._name, _guilty_thread(held))
+            elif held and has_died:
+                self._screen.show_crash(self._name, held)
+            else:
+                self._screen.show(self._name, held)
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with io.TextIOWrapper(pipe, "utf-8", "replace", newline="") as text:
+            for line in _lines(text):
+                if line.endswith("\r") and not self._held:
+                    self._screen.show_progress(self._name, line.rstrip())
+                else:
+                    self._take(line.rstrip())
+        self.release(has_died=True)
+
+    def _take(self, line: str) -> None:
+        # A line that the process had left unfinished may come before its last words.
+        found = _LAST_WORDS.search(line)
+        with self._lock:
+            if words := last_words_in(line) or (found and last_words_in(found[0])):
+                self.last_words = words
+                self.release(has_died=True)
+            elif self._held:
+                self._held.append(line)
+                if len(self._held) >= _MOST_HELD_LINES:
+                    self.release(has_died=False)
+            elif _TRACEBACK.search(line) or _STACK_DUMP.search(line):
+                self._held = [line]
+                self._timer = threading.Timer(_SECONDS_TO_HOLD, self.release, [False])
+                self._timer.daemon = True
+                self._timer.start()
+            else:
+                self._screen.show(self._name, [line])
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    """Cuts off a line that is too long, and drops the rest of it unless a crash ends it."""
+    is_cut = False
+    while piece := text.readline(MOST_LINE_CHARACTERS):
+        was_cut, is_cut = is_cut, len(piece) == MOST_LINE_CHARACTERS and piece[-1] not in "\r\n"
+        if not was_cut:
+            yield f"{piece} [the rest of this line is left out]" if is_cut else piece
+        elif found := (
+            _TRACEBACK.search(piece) or _STACK_DUMP.search(piece) or _LAST_WORDS.search(piece)
+        ):
+            yield found[0]
+
+
+def _guilty_thread(dump: list[str]) -> list[str]:
+    """Leaves Pronk's idle threads and the list of modules out of a dump after a fatal signal."""
+    paragraphs = "\n".join(dump).split("\n\n")
+    if "Fatal Python error" not in dump[0] or not any("Current thread" in x for x in paragraphs):
+        return dump
+    kept = (x for x in paragraphs if not x.startswith(("Thread 0x", "Extension modules")))
+    return "\n".join(kept).splitlines()

@@ -1,0 +1,55 @@
+"""Decides and checks everything about a local run before any service starts."""
+
+from contextlib import chdir
+from pathlib import Path
+from typing import NamedTuple
+
+from pronk.config.run import Config
+from pronk.cores import usable_cores
+from pronk.errors import InputError
+from pronk.limits import check_sizes
+from pronk.local.capacity import check_metrics_ports, check_processes, most_processes
+from pronk.local.new_runs import NewRun
+from pronk.local.probe import Probe
+from pronk.local.request import Request
+from pronk.local.resolving import config_from, identify
+from pronk.local.resuming import changed_settings, check_resume
+from pronk.local.sizing import Sizing, fit_to_cores
+from pronk.runs.directory import RunDirectory
+
+
+class Plan(NamedTuple):
+    config: Config
+    sizing: Sizing
+    directory: RunDirectory
+    new_run: NewRun | None
+    """Set if the launcher has chosen the directory."""
+    changes: list[str]
+    """The settings that differ from those of the run that is resumed."""
+
+
+def plan_run(request: Request, probe: Probe) -> Plan:
+    source = identify(request.what, probe, request.run_dir)
+    with chdir(Path.cwd()):  # The module of a user's algorithm is imported here, and may move.
+        config = config_from(source, request.overrides, probe)
+    if not request.listen and (request.advertise or config.actors.count == 0):
+        culprit = "--advertise" if request.advertise else "actors.count=0"
+        raise InputError(f"{culprit} needs --listen")
+    ranks = config.learner.ranks
+    check_processes("learner.ranks", ranks, others=config.actors.count != 0)
+    check_processes("actors.count", config.actors.count or 0, others=ranks)
+
+    spaces = probe.spaces(config.env).parts()
+    check_sizes(config, spaces)
+    sizing = fit_to_cores(config, spaces, usable_cores())
+    if config.actors.count is None:
+        sizing = sizing._replace(actors=max(1, min(sizing.actors, most_processes() - ranks)))
+    if request.metrics_port is not None:
+        check_metrics_ports(request.metrics_port, services=sizing.actors + 2)
+
+    if not (request.run_dir or source.kind == "run"):
+        new_run = NewRun(source.name)
+        return Plan(config, sizing, RunDirectory(new_run.path), new_run, [])
+    directory = RunDirectory(request.run_dir or source.name)
+    check_resume(directory, config, probe)
+    return Plan(config, sizing, directory, None, changed_settings(directory, config))

@@ -1,0 +1,122 @@
+"""Examines an environment in a child process, so that nothing it does can affect the caller.
+
+This module loads nothing heavy, so the child can start while the caller is still importing.
+"""
+
+import json
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pronk.errors import InputError
+from pronk.local.pausing import pausing_together
+from pronk.local.processes import ProcessGroup, Service
+from pronk.local.stopwatch import wait_until
+from pronk.local.variables import child_variables
+
+if TYPE_CHECKING:
+    from pronk.config.env import EnvConfig
+    from pronk.spaces import EnvSpaces
+
+_LEAST_SECONDS_TO_IMPORT = 30.0
+_SECONDS_TO_CLOSE = 5.0
+
+
+class Registration(NamedTuple):
+    """What is known of an environment before it is made."""
+
+    is_atari: bool
+    reward_threshold: float | None
+
+
+class Probe:
+    """Asks questions of the program in probe_child.py. It makes the environment only once."""
+
+    def __init__(self, child: Service, connection: Connection) -> None:
+        self._child, self._connection = child, connection
+        self._made: tuple[EnvConfig, EnvSpaces] | None = None
+
+    def exists(self, env_id: str) -> bool:
+        request = {"ask": "exists", "id": env_id}
+        return bool(json.loads(self._ask(f"importing {env_id}", request, _LEAST_SECONDS_TO_IMPORT)))
+
+    def find(self, config: "EnvConfig", also_suggest: list[str]) -> Registration:
+        """Imports its module. An unknown id is an error that suggests the nearest names."""
+        request = {"ask": "find", "id": config.id, "also_suggest": also_suggest}
+        seconds = max(_limit(config), _LEAST_SECONDS_TO_IMPORT)
+        return Registration(*json.loads(self._ask(f"importing {config.id}", request, seconds)))
+
+    def spaces(self, config: "EnvConfig") -> "EnvSpaces":
+        """They lack any action mask that comes in `info`."""
+        if self._made is None or self._made[0] != config:
+            request = {"ask": "make", "config": config.model_dump(mode="json")}
+            self._made = config, _decode(self._ask(f"making {config.id}", request, _limit(config)))
+        return self._made[1]
+
+    def spaces_after_reset(self, config: "EnvConfig") -> "EnvSpaces":
+        """They are the spaces that an actor sees."""
+        self.spaces(config)
+        return _decode(self._ask(f"resetting {config.id}", {"ask": "reset"}, _limit(config)))
+
+    def finish(self) -> None:
+        """Gives the environment a few seconds to close, since it may hold a port or a licence."""
+        with suppress(OSError):
+            self._connection.send_bytes(json.dumps({"ask": "close"}).encode())
+        if not self._child.wait(_SECONDS_TO_CLOSE):
+            self._child.process.kill()
+
+    def _ask(self, doing: str, request: dict[str, Any], seconds: float) -> bytes:
+        connection, process = self._connection, self._child.process
+        with suppress(EOFError, OSError):
+            connection.send_bytes(json.dumps(request).encode())
+            if not wait_until(lambda: connection.poll() or process.poll() is not None, seconds):
+                process.kill()
+                raise InputError(
+                    f"{doing} took over {seconds:g} seconds; "
+                    "if it needs longer, raise env.reset_timeout_seconds"
+                )
+            if connection.poll():
+                return connection.recv_bytes()
+        if not self._child.wait(_SECONDS_TO_CLOSE):
+            process.kill()
+        cause = self._child.cause_of_death()
+        is_explained = not cause.startswith(f"the {self._child.name} ")
+        raise InputError(cause if is_explained else f"{doing} failed: {cause}")
+
+
+@contextmanager
+def probing() -> Iterator[Probe]:
+    """After the block, nothing that the environment has started is left running."""
+    ours, theirs = Pipe()
+    group = ProcessGroup(child_variables(Path.cwd()), _echo)
+    with pausing_together(group), closing(group), ours:
+        with theirs:
+            number = theirs.fileno()
+            child = group.start("environment", f"{__name__}_child", [str(number)], b"", [number])
+        probe = Probe(child, ours)
+        try:
+            yield probe
+        except (KeyboardInterrupt, SystemExit):
+            child.process.terminate()
+            raise
+        finally:
+            probe.finish()
+
+
+def _limit(config: "EnvConfig") -> float:
+    return config.reset_timeout_seconds or math.inf
+
+
+def _decode(answer: bytes) -> "EnvSpaces":
+    from pronk.v1.spaces_pb2 import Spaces
+    from pronk.wire.spaces import decode_spaces
+
+    return decode_spaces(Spaces.FromString(answer)).env
+
+
+def _echo(text: str) -> None:
+    sys.stderr.write(f"{text}\n")

@@ -1,0 +1,21 @@
+"""What the user has asked for."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pronk.service.security import Security
+
+
+class Request(NamedTuple):
+    """The arguments of `pronk.train`, which describes them."""
+
+    what: str | os.PathLike[str]
+    overrides: Mapping[str, Any]
+    run_dir: str | None
+    resume_from: str | None
+    listen: str | None
+    advertise: str | None
+    security: Security | None
+    metrics_port: int | None
+    quiet: bool = False

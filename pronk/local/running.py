@@ -1,0 +1,112 @@
+"""Starts the services of a planned run, and watches them until it ends."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import grpc
+
+from pronk.errors import InputError
+from pronk.local.display import Display
+from pronk.local.ending import Ending, ending_of
+from pronk.local.network import Network
+from pronk.local.pausing import pausing_together
+from pronk.local.planning import Plan
+from pronk.local.ports import Ports
+from pronk.local.processes import ProcessGroup
+from pronk.local.request import Request
+from pronk.local.resolving import as_path
+from pronk.local.services import LocalServices
+from pronk.local.variables import child_variables
+from pronk.runs.directory import RunDirectory
+from pronk.service.rpc import open_channel
+from pronk.service.security import Security, read_token
+from pronk.service.security_flags import as_variables
+from pronk.service.tokens import with_token
+from pronk.v1.learner_service_pb2 import GetStatusRequest
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+
+_WATCH_SECONDS = 0.25
+_SECONDS_FOR_A_FINISHED_LEARNER = 10.0
+
+
+def run_plan(request: Request, plan: Plan) -> Ending:
+    try:
+        return _run(request, plan)
+    except InputError:
+        if plan.new_run:
+            plan.new_run.discard()
+        raise
+
+
+def _run(request: Request, plan: Plan) -> Ending:
+    config, run_dir, folder = plan.config, str(plan.directory), Path.cwd()
+    # Another thread of the caller may change folder during the run.
+    directory = RunDirectory(folder / plan.directory.folder if plan.directory.folder else run_dir)
+    earlier = directory.result() if directory.holds_run() else None
+    security = request.security or Security(read_token())
+
+    def is_finished() -> bool:
+        """The learner writes its result before it dismisses the actors."""
+        result = directory.result()
+        # An old result is either about to be removed, or that of a run with nothing left to do.
+        return bool(result) and (
+            result != earlier or run.learner.wait(_SECONDS_FOR_A_FINISHED_LEARNER)
+        )
+
+    with ExitStack() as stack:
+        ports = stack.enter_context(closing(Ports()))
+        network = (
+            Network.open(request.listen, request.advertise, security)
+            if request.listen
+            else Network.private(ports, security.token)
+        )
+        display = stack.enter_context(closing(Display(config.stop, request.quiet)))
+        verb = "Resuming" if directory.checkpoints.names() else "Training"
+        if plan.changes:
+            display.warn(f"Changing the settings of {run_dir}: {'; '.join(plan.changes)}")
+        variables = child_variables(folder) | as_variables(network.security)
+        group = ProcessGroup(variables, display.warn, folder)
+        stack.enter_context(pausing_together(group))
+        stack.callback(group.close)
+        run = LocalServices(
+            group,
+            config,
+            run_dir,
+            request.resume_from,
+            plan.sizing,
+            network,
+            ports,
+            request.metrics_port,
+            display.warn,
+        )
+        stack.callback(run.stop_learner)
+        actors = f"{plan.sizing.actors} x {config.actors.envs_per_actor} environments"
+        actors += " here" if request.listen else ""
+        display.heading = (
+            f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {run_dir}\n"
+            f"For what limits it: pronk status {network.learner}; "
+            f"for metrics: http://{run.metrics['learner']}/metrics"
+        )
+        if request.listen:
+            display.warn(f"On each other machine, run: {network.invitation}")
+        try:
+            _watch(run, display, is_finished)
+        except (KeyboardInterrupt, SystemExit):
+            display.say(f"Stopping. To resume: pronk train {shlex.quote(as_path(run_dir))}")
+            raise
+    return ending_of(run_dir, config.stop, earlier, directory.result())
+
+
+def _watch(run: LocalServices, display: Display, is_finished: Callable[[], bool]) -> None:
+    """Returns when the learner exits with status 0, and raises if the run fails."""
+    line: Mapping[str, float] = {}
+    with open_channel(run.network.learner, run.network.security) as channel:
+        learner = with_token(LearnerServiceStub(channel), run.network.security.token)
+        while run.learner.process.poll() != 0:
+            with suppress(grpc.RpcError):  # It may be starting or stopping.
+                line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
+            display.show(line)
+            run.replace_the_dead(line, is_finished)
+            run.learner.wait(_WATCH_SECONDS)

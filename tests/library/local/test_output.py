@@ -1,0 +1,40 @@
+import io
+
+from pronk.local.output import MOST_LINE_CHARACTERS, Relay, Screen
+from tests.support.processes import wait_for
+
+CRASH = (
+    'Traceback (most recent call last):\n  File "mine.py", line 3, in step\nKeyError: {0}\n'
+    "pronk-actor: error: KeyError: {0}\n"
+)
+
+
+def relay(*outputs):
+    """The lines that are shown of these actors' outputs, and the last words of each."""
+    shown, last_words = [], []
+    screen = Screen(shown.append)
+    for i, output in enumerate(outputs):
+        reader = Relay(f"actor {i}", io.BytesIO(output.encode()), screen)
+        wait_for(lambda reader=reader: reader.is_done)
+        last_words.append(reader.last_words)
+    return "\n".join(shown).splitlines(), last_words
+
+
+def test_a_progress_bar_is_thinned_and_its_last_state_is_shown():
+    lines, _ = relay("".join(f"\r{i}/9999" for i in range(10_000)) + "\nwindows\r\nend")
+    assert lines[0] == "[actor 0] 0/9999"
+    assert lines[-3:] == ["[actor 0] 9999/9999", "[actor 0] windows", "[actor 0] end"]
+    assert len(lines) < 10
+
+
+def test_an_endless_line_is_cut_and_does_not_hide_the_crash_that_ends_it():
+    lines, last_words = relay("." * 10**7 + CRASH.format(1))
+    assert lines[0].count(".") == MOST_LINE_CHARACTERS
+    assert (len(lines), last_words) == (4, ["KeyError: 1"])
+
+
+def test_a_crash_is_shown_once_and_each_actor_keeps_its_own_cause():
+    lines, last_words = relay(*(f"hello\n{CRASH.format(i)}" for i in range(3)))
+    assert sum("Traceback" in line for line in lines) == 1
+    assert sum("hello" in line for line in lines) == 3
+    assert last_words == ["KeyError: 0", "KeyError: 1", "KeyError: 2"]
