@@ -1,6 +1,6 @@
 """Refuses a run that would not fit in memory, before anything is allocated.
 
-The figures are lower bounds, so that a run which would have fitted is not refused.
+The figures count the large arrays and no temporary ones, so they are on the low side.
 """
 
 from pathlib import Path
@@ -9,13 +9,13 @@ from types import SimpleNamespace
 from pronk.chunk import Shaped, check_chunk_size, chunk_bytes, observation_layout
 from pronk.config.algorithms import BUILT_IN
 from pronk.config.run import Config
-from pronk.errors import InputError
-from pronk.memory import check_memory, gibibytes, usable_memory
+from pronk.connectors.outputs import spaces_after
+from pronk.memory import check_memory
 from pronk.models.sizes import NetworkSize, input_shapes, policy_width
 from pronk.spaces import Spaces
 
 _FLOAT_BYTES = 4
-_RANK_BYTES = 150 * 2**20  # A process that has imported torch takes more than this.
+_BATCHES_IN_HAND = 3  # One being joined, one that is ready, and the one in training.
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and ROCm.
 _WITHOUT_STATE = SimpleNamespace(state_shapes={}, extra_shapes={})
 
@@ -23,20 +23,17 @@ _WITHOUT_STATE = SimpleNamespace(state_shapes={}, extra_shapes={})
 def check_sizes(config: Config, spaces: Spaces) -> None:
     """Checks what can be known from the environment's own `spaces`, without torch.
 
-    Connectors and users' algorithms decide sizes only once they are built. The services check
+    Users' connectors and algorithms decide sizes only once they are built. The services check
     those, as they do everything that is checked here.
     """
-    envs, ranks = config.actors.envs_per_actor, config.learner.ranks
-    if ranks > 1 and ranks * _RANK_BYTES > (most := usable_memory()):
-        raise InputError(
-            f"{ranks:,} learner processes would need {gibibytes(ranks * _RANK_BYTES)} of memory, "
-            f"and there is {gibibytes(most)}; lower learner.ranks"
-        )
+    envs = config.actors.envs_per_actor
     frame = sum(x.nbytes for x in observation_layout(spaces, 0, 1).values())
     check_memory(envs * frame, f"one step of {envs:,} environments", "lower actors.envs_per_actor")
-    has_own_actions = any(":" in connector.name for connector in config.connectors.actions)
-    if config.algo.name in BUILT_IN and not (config.connectors.observations or has_own_actions):
-        check_training(config, spaces, _WITHOUT_STATE)
+    if any(":" in connector.name for connector in config.connectors.actions):
+        return
+    connected = spaces_after(config.connectors.observations, spaces)
+    if connected and config.algo.name in BUILT_IN:
+        check_training(config, connected, _WITHOUT_STATE)
 
 
 def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
@@ -53,7 +50,7 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
     smaller = ", or add the connector resize" if spaces.has_images else ""
     needs = [
         (
-            (queued + 1) * batch,
+            (queued + _BATCHES_IN_HAND) * batch,
             f"{queued:,} queued batches of {algo.batch_steps:,} steps",
             f"lower algo.batch_steps or algo.max_lag{smaller}",
         )

@@ -31,7 +31,7 @@ def _load(text: str | bytes, source: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=str)
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = partial(_CountingComposer, source)
+    yaml.Composer = partial(_CountingComposer, source)  # type: ignore[assignment]
     try:
         return yaml.load(text)
     except InputError:

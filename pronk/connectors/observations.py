@@ -1,19 +1,16 @@
 """The built-in connectors from the environment to the model."""
 
 import math
-from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor
 from torch.nn import functional
 
 from pronk.config.section import LARGEST_FLOAT32, Count, Positive
+from pronk.connectors import outputs
 from pronk.connectors.interface import Context
-from pronk.errors import InputError, suggest
 from pronk.models.one_hot import OneHot
-from pronk.spaces import MASK, Spaces, check_elements, is_choice, shape_of, width_of
+from pronk.spaces import Spaces, is_choice
 from pronk.tensors import Tensors, cleared
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -27,20 +24,12 @@ class FrameStack:
 
     def __init__(self, spaces: Spaces, frames: Count = 4, parts: list[str] | None = None) -> None:
         self._frames = frames
-        self._one_hots: dict[str, OneHot] = {}
-        self.outputs = {}
-        names = _chosen(spaces, parts, "that is not a stack yet", lambda _: True)
-        elements = frames * sum(width_of(spaces.observations[name]) for name in names)
-        check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`")
-        for name in names:
-            leaf = spaces.observations[name]
-            shape, dtype = shape_of(leaf), leaf.dtype
-            if is_choice(leaf):
-                self._one_hots[name] = OneHot(leaf)
-                shape, dtype = (self._one_hots[name].width,), np.dtype(np.float32)
-            low, high = (leaf.low, leaf.high) if isinstance(leaf, Box) else (0, 1)
-            bounds = (np.full((frames, *shape), x, dtype) for x in (low, high))
-            self.outputs[name] = _with_zero(*bounds)
+        self.outputs = outputs.frame_stack(spaces, frames, parts)
+        self._one_hots = {
+            name: OneHot(spaces.observations[name])
+            for name in self.outputs
+            if is_choice(spaces.observations[name])
+        }
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         for name in self.outputs:
@@ -59,15 +48,8 @@ class Resize:
         self, spaces: Spaces, size: Count | tuple[Count, Count] = 84, parts: list[str] | None = None
     ) -> None:
         self._size = size if isinstance(size, tuple) else (size, size)
-        names = _chosen(spaces, parts, "that is one image", spaces.image_axes)
-        self._axes = {name: spaces.image_axes(name) or "" for name in names}
-        shapes = {}
-        for name, axes in self._axes.items():
-            sizes = dict(zip(axes, spaces.frame_shape(name), strict=True))
-            sizes["H"], sizes["W"] = self._size
-            shapes[name] = tuple(sizes.values())
-        check_elements(sum(map(math.prod, shapes.values())), "its output", "lower `size`")
-        self.outputs = {name: _reshaped(spaces, name, shape) for name, shape in shapes.items()}
+        self.outputs = outputs.resize(spaces, size, parts)
+        self._axes = {name: spaces.image_axes(name) for name in self.outputs}
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         resized = {}
@@ -82,16 +64,8 @@ class Grayscale:
     """Turns each RGB image into one channel of its brightness."""
 
     def __init__(self, spaces: Spaces, parts: list[str] | None = None) -> None:
-        def channel_axis(name: str) -> int | None:
-            axis = (spaces.image_axes(name) or "").find("C")
-            return axis + 1 if axis >= 0 and spaces.frame_shape(name)[axis] == 3 else None
-
-        names = _chosen(spaces, parts, "that is one RGB image", channel_axis)
-        self._axes = {name: channel_axis(name) or 0 for name in names}
-        self.outputs = {}
-        for name, axis in self._axes.items():
-            shape = [1 if i == axis else size for i, size in enumerate(spaces.frame_shape(name), 1)]
-            self.outputs[name] = _reshaped(spaces, name, tuple(shape))
+        self.outputs = outputs.grayscale(spaces, parts)
+        self._axes = {name: 1 + outputs.channel_axis(spaces, name) for name in self.outputs}
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         grey = {}
@@ -111,8 +85,7 @@ class PreviousAction:
             for name, leaf in spaces.actions.items()
             if is_choice(leaf)
         }
-        numbers = sum(math.prod(shape_of(x)) for x in spaces.actions.values() if not is_choice(x))
-        self.outputs = _new(spaces, "previous_action", (int(spaces.choices.sum()) + numbers,))
+        self.outputs = outputs.previous_action(spaces)
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         features = [
@@ -127,42 +100,10 @@ class PreviousReward:
 
     def __init__(self, spaces: Spaces, limit: Positive | None = None) -> None:
         self._limit = min(limit or math.inf, LARGEST_FLOAT32)
-        self.outputs = _new(spaces, "previous_reward", ())
+        self.outputs = outputs.previous_reward(spaces)
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
         return {"previous_reward": context.reward.clamp(-self._limit, self._limit)}
-
-
-def _chosen(
-    spaces: Spaces, parts: Sequence[str] | None, what: str, fits: Callable[[str], object]
-) -> Sequence[str]:
-    """The parts that were asked for, or else all that fit."""
-    fitting = [n for n in spaces.observations if n not in (MASK, *spaces.stacked) and fits(n)]
-    for name in parts or ():
-        if name not in fitting:
-            raise InputError(f"there is no part {name!r} {what}{suggest(name, fitting)}")
-    if not fitting:
-        raise InputError(f"the observations have no part {what}")
-    return parts or fitting
-
-
-def _new(spaces: Spaces, name: str, shape: tuple[int, ...]) -> dict[str, Box]:
-    if name in spaces.observations:
-        raise InputError(f"the observations have a part {name!r} already")
-    return {name: Box(-np.inf, np.inf, shape)}
-
-
-def _with_zero(low: np.ndarray, high: np.ndarray) -> Box:
-    zero = np.zeros_like(low)
-    return Box(np.minimum(low, zero), np.maximum(high, zero), dtype=low.dtype.type)
-
-
-def _reshaped(spaces: Spaces, name: str, shape: tuple[int, ...]) -> Box:
-    box = spaces.observations[name]
-    assert isinstance(box, Box)
-    return Box(
-        np.full(shape, box.low.min()), np.full(shape, box.high.max()), dtype=box.low.dtype.type
-    )
 
 
 def _like(values: Tensor, original: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ CONVOLUTIONS = {
 }
 
 _LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64)}
-_SMALLER_IMAGES = "add the connector resize, as in connectors.observations=[resize]"
+_SMALLER_IMAGES = "use smaller images, as with connectors.observations=[resize]"
 
 
 def encoder_kinds(model: ModelConfig, shapes: Shapes, images: Collection[str]) -> dict[str, str]:
@@ -58,12 +58,16 @@ class NetworkSize:
         self.parameters: Counter[str] = Counter()
         self.activations: Counter[str] = Counter()
         """The floats that the learner holds for each step of an update."""
-        self._inputs_advice = _SMALLER_IMAGES if images else "use a smaller observation space"
+        self._inputs_advice = (
+            _SMALLER_IMAGES if images else "use a smaller observation space, or stack fewer frames"
+        )
         self.activations[self._inputs_advice] += sum(map(math.prod, shapes.values()))
         for _ in range(1 if model.shared else 2):
-            features = self._core(model, self._encoder(model, shapes, images))
-        self._dense("model.value_layers", features, model.value_layers)
-        width = self._dense("model.policy_layers", features, model.policy_layers)
+            encoded, advice = self._encoder(model, shapes, images)
+            features = self._core(model, encoded, advice)
+        advice = advice if model.core.name == "none" else "lower model.core_size"
+        self._dense("model.value_layers", features, model.value_layers, advice)
+        width = self._dense("model.policy_layers", features, model.policy_layers, advice)
         # The loss keeps the logits, their log-probabilities and probabilities, and a gradient.
         self._add("use a smaller action space, or a narrower layer", width * outputs, 4 * outputs)
 
@@ -72,7 +76,10 @@ class NetworkSize:
         advice = max(self.parameters, key=self.parameters.__getitem__)
         check_parameters(self.parameters.total(), advice)
 
-    def _encoder(self, model: ModelConfig, shapes: Shapes, images: Collection[str]) -> int:
+    def _encoder(
+        self, model: ModelConfig, shapes: Shapes, images: Collection[str]
+    ) -> tuple[int, str]:
+        """Returns its width, and what would lower that."""
         kinds, joined = encoder_kinds(model, shapes, images), Counter[str]()
         for name, kind in kinds.items():
             own = model.parts.get(name)
@@ -84,7 +91,9 @@ class NetworkSize:
             else:
                 joined[self._inputs_advice] += width
         layers = shared_layers(model, kinds.values())
-        return self._dense("model.layers", joined.total(), layers, joined.most_common(1)[0][0])
+        advice = joined.most_common(1)[0][0]
+        width = self._dense("model.layers", joined.total(), layers, advice)
+        return width, "lower model.layers" if layers else advice
 
     def _branch(
         self, config: EncoderConfig, section: str, kind: str, shape: tuple[int, ...]
@@ -112,13 +121,15 @@ class NetworkSize:
                 inputs = channels
         return inputs * height * width
 
-    def _core(self, model: ModelConfig, inputs: int) -> int:
+    def _core(self, model: ModelConfig, inputs: int, inputs_advice: str) -> int:
         width = model.core_size
         if gates := {"lstm": 4, "gru": 3}.get(model.core.name):
-            self._add("lower model.core_size", gates * width * (inputs + width), gates * width)
+            self._add(inputs_advice, gates * width * inputs, 0)
+            self._add("lower model.core_size", gates * width**2, gates * width)
         elif model.core.name == "gtrxl":
             layers, ages = model.gtrxl.layers, model.gtrxl.memory_steps + 1
-            weights = layers * 18 * width**2 + (inputs != width) * inputs * width
+            self._add(inputs_advice, (inputs != width) * inputs * width, 0)
+            weights = layers * 18 * width**2
             self._add("lower model.core_size or model.gtrxl.layers", weights, layers * 18 * width)
             heads, advice = model.gtrxl.heads, "lower model.gtrxl.memory_steps"
             self._add(advice, layers * (width + heads) * ages, layers * 4 * heads * ages)

@@ -13,6 +13,7 @@ from torch.testing import assert_close
 from pronk.agent import Agent
 from pronk.chunk import blank_chunk
 from pronk.config.loading import parse_config
+from pronk.connectors.outputs import spaces_after
 from pronk.errors import InputError
 from pronk.limits import check_sizes
 from pronk.models.actions import ActionLayout
@@ -81,8 +82,20 @@ def test_the_launcher_and_the_services_both_refuse(observation, action, settings
     ],
 )
 def test_a_connector_refuses_a_huge_output(connector, message):
+    config, spaces = config_with({"connectors.observations": [connector]}), EnvSpaces(IMAGE, TWO)
     with pytest.raises(InputError, match=message):
-        Agent(config_with({"connectors.observations": [connector]}), EnvSpaces(IMAGE, TWO))
+        check_sizes(config, spaces.parts())
+    with pytest.raises(InputError, match=message):
+        Agent(config, spaces)
+
+
+def test_the_launcher_foresees_the_spaces_that_built_in_connectors_give():
+    names = ["resize", "grayscale", "frame_stack", "previous_action", "previous_reward"]
+    config = config_with({"connectors.observations": names})
+    spaces = EnvSpaces(Dict(image=IMAGE, cell=Discrete(5)), TWO)
+    foreseen = spaces_after(config.connectors.observations, spaces.parts())
+    assert foreseen == Agent(config, spaces).spaces
+    assert foreseen.observations["image"].shape == (4, 84, 84, 1)
 
 
 def test_resized_full_hd_frames_are_accepted_and_a_policy_ignores_the_size_of_batches():

@@ -1,0 +1,116 @@
+"""The spaces that the built-in observation connectors give. It needs no torch."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from pronk.components import Factory, build
+from pronk.config.component import Component
+from pronk.config.section import Count, Positive
+from pronk.errors import InputError, suggest
+from pronk.spaces import MASK, Leaf, Spaces, check_elements, is_choice, shape_of, width_of
+
+
+def frame_stack(
+    spaces: Spaces, frames: Count = 4, parts: list[str] | None = None
+) -> dict[str, Box]:
+    names = _chosen(spaces, parts, "that is not a stack yet", lambda _: True)
+    elements = frames * sum(width_of(spaces.observations[name]) for name in names)
+    check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`")
+    return {name: _stack_of(spaces.observations[name], frames) for name in names}
+
+
+def resize(
+    spaces: Spaces, size: Count | tuple[Count, Count] = 84, parts: list[str] | None = None
+) -> dict[str, Box]:
+    shapes = {}
+    for name in _chosen(spaces, parts, "that is one image", spaces.image_axes):
+        sizes = dict(zip(spaces.image_axes(name) or "", spaces.frame_shape(name), strict=True))
+        sizes["H"], sizes["W"] = size if isinstance(size, tuple) else (size, size)
+        shapes[name] = tuple(sizes.values())
+    check_elements(sum(map(math.prod, shapes.values())), "its output", "lower `size`")
+    return {name: _reshaped(spaces, name, shape) for name, shape in shapes.items()}
+
+
+def grayscale(spaces: Spaces, parts: list[str] | None = None) -> dict[str, Box]:
+    def is_rgb(name: str) -> bool:
+        axis = channel_axis(spaces, name)
+        return axis >= 0 and spaces.frame_shape(name)[axis] == 3
+
+    outputs = {}
+    for name in _chosen(spaces, parts, "that is one RGB image", is_rgb):
+        shape = list(spaces.frame_shape(name))
+        shape[channel_axis(spaces, name)] = 1
+        outputs[name] = _reshaped(spaces, name, tuple(shape))
+    return outputs
+
+
+def previous_action(spaces: Spaces) -> dict[str, Box]:
+    return _new(spaces, "previous_action", (sum(map(width_of, spaces.actions.values())),))
+
+
+def previous_reward(spaces: Spaces, limit: Positive | None = None) -> dict[str, Box]:
+    return _new(spaces, "previous_reward", ())
+
+
+_BUILT_IN: dict[str, Factory] = {
+    function.__name__: function
+    for function in (frame_stack, resize, grayscale, previous_action, previous_reward)
+}
+
+
+def spaces_after(connectors: Sequence[Component], spaces: Spaces) -> Spaces | None:
+    """What these connectors would give, or None if that depends on one of the user's."""
+    for connector in connectors:
+        if connector.name not in _BUILT_IN:
+            return None
+        outputs = build("connectors.observations", connector, _BUILT_IN, spaces)
+        spaces = spaces.changed("observations", outputs)
+        if connector.name == "frame_stack":
+            spaces = replace(spaces, stacked=spaces.stacked | outputs.keys())
+    return spaces
+
+
+def channel_axis(spaces: Spaces, name: str) -> int:
+    """Of an observation's frames, or -1 if they have none."""
+    return (spaces.image_axes(name) or "").find("C")
+
+
+def _chosen(
+    spaces: Spaces, parts: Sequence[str] | None, what: str, fits: Callable[[str], object]
+) -> Sequence[str]:
+    """The parts that were asked for, or else all that fit."""
+    fitting = [n for n in spaces.observations if n not in (MASK, *spaces.stacked) and fits(n)]
+    for name in parts or ():
+        if name not in fitting:
+            raise InputError(f"there is no part {name!r} {what}{suggest(name, fitting)}")
+    if not fitting:
+        raise InputError(f"the observations have no part {what}")
+    return parts or fitting
+
+
+def _new(spaces: Spaces, name: str, shape: tuple[int, ...]) -> dict[str, Box]:
+    if name in spaces.observations:
+        raise InputError(f"the observations have a part {name!r} already")
+    return {name: Box(-np.inf, np.inf, shape)}
+
+
+def _stack_of(leaf: Leaf, frames: int) -> Box:
+    """Its bounds include zero, which stands for the frames before an episode's start."""
+    shape = (width_of(leaf),) if is_choice(leaf) else shape_of(leaf)
+    dtype = np.dtype(np.float32 if is_choice(leaf) else leaf.dtype)
+    low, high = (leaf.low, leaf.high) if isinstance(leaf, Box) else (0, 1)
+    bounds = (np.asarray(x, dtype) for x in (np.minimum(low, 0), np.maximum(high, 0)))
+    low, high = (np.broadcast_to(x, (frames, *shape)) for x in bounds)
+    return Box(low, high, dtype=dtype.type)
+
+
+def _reshaped(spaces: Spaces, name: str, shape: tuple[int, ...]) -> Box:
+    box = spaces.observations[name]
+    assert isinstance(box, Box)
+    return Box(
+        np.full(shape, box.low.min()), np.full(shape, box.high.max()), dtype=box.low.dtype.type
+    )
