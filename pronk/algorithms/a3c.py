@@ -14,7 +14,9 @@ class A3C(Algorithm[A3CConfig]):
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         unroll = self.network.unroll(batch)
         log_probs = unroll.policy.log_prob(batch.actions)
-        targets, advantages = gae(self.config, batch, unroll.values, unroll.next_values)
+        targets, advantages = gae(
+            self.config, batch, unroll.values, unroll.next_values, unroll.value_deviation
+        )
         return actor_critic_loss(
             self.config,
             batch,

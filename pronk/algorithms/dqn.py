@@ -47,10 +47,10 @@ class Dqn(Algorithm[DqnConfig]):
         self.network.epsilon.fill_(value_at(config.epsilon, trained_steps))
         ends = batch.terminated | batch.truncated
         ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
+        errors = _actors_errors(batch, ahead)
+        errors = None if errors is None else self.network.value_scale.bounded(errors)
         # Kept in raw units, since the unit of scaled rewards moves on while they wait.
-        self.replay.add(
-            batch, ahead._replace(rewards=ahead.rewards * unit), _actors_errors(batch, ahead)
-        )
+        self.replay.add(batch, ahead._replace(rewards=ahead.rewards * unit), errors)
         if not self.replay.is_ready:
             return
         size = config.minibatch_steps or config.batch_steps
@@ -78,7 +78,7 @@ class Dqn(Algorithm[DqnConfig]):
         huber = functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
         total = batch.mean(batch.extras["weights"] * huber)
 
-        self._errors = (values - targets).detach()
+        self._errors = self.network.value_scale.bounded((values - targets).detach())
         with torch.no_grad():
             diagnostics = {
                 "value_loss": total,

@@ -81,6 +81,7 @@ class Ppo(Algorithm[PpoConfig]):
             torch.cat([getattr(unroll, name) for unroll in unrolls], dim=1)
             for name in ("parameters", "values", "next_values")
         )
-        targets, advantages = gae(self.config, batch, values, next_values)
+        deviation = unrolls[0].value_deviation
+        targets, advantages = gae(self.config, batch, values, next_values, deviation)
         extras = {"values": values, "targets": targets, "advantages": advantages}
         return batch._replace(extras={**batch.extras, **extras, "parameters": parameters})

@@ -11,12 +11,21 @@ from pronk.models.actor_critic import Unroll
 from pronk.returns import VTrace, vtrace
 
 
-def gae(config: ActorCriticConfig, batch: Batch, values: Tensor, next_values: Tensor) -> VTrace:
-    """GAE (Schulman et al. 2016), with targets of advantage plus value: V-trace on-policy."""
+def gae(
+    config: ActorCriticConfig,
+    batch: Batch,
+    values: Tensor,
+    next_values: Tensor,
+    value_deviation: Tensor | float = 1.0,
+) -> VTrace:
+    """GAE (Schulman et al. 2016), with targets of advantage plus value: V-trace on-policy.
+
+    Advantages that are not standardised are given in units of `value_deviation`.
+    """
     targets, advantages = _trace(config, batch, values, next_values, torch.zeros_like(values))
     if config.normalize_advantages:
-        advantages = _standardized(advantages, torch.ones_like(advantages), batch)
-    return VTrace(targets, advantages)
+        return VTrace(targets, _standardized(advantages, torch.ones_like(advantages), batch))
+    return VTrace(targets, advantages / value_deviation)
 
 
 def corrected(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos: Tensor) -> VTrace:
@@ -26,8 +35,9 @@ def corrected(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos: Tens
         config, batch, unroll.values, unroll.next_values, log_rhos, **clips
     )
     if config.normalize_advantages:
-        advantages = _standardized(advantages, log_rhos.exp().clamp(max=config.clip_pg_rho), batch)
-    return VTrace(targets, advantages)
+        weights = log_rhos.exp().clamp(max=config.clip_pg_rho)
+        return VTrace(targets, _standardized(advantages, weights, batch))
+    return VTrace(targets, advantages / unroll.value_deviation)
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float | None) -> Tensor:

@@ -1,5 +1,8 @@
 """The pipeline from chunks to the loss, and its built-in connectors."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -7,12 +10,16 @@ from pronk.batch import Batch
 from pronk.components import Factory, build
 from pronk.config.run import Config
 from pronk.config.section import Positive
-from pronk.models.moments import RunningMoments
+from pronk.connectors.reward_size import RewardSize
+from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
+from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.returns import discounted_sums
 from pronk.spaces import Spaces
 
-# Until some reward is seen, there is nothing to scale by.
-_LEAST_DEVIATION = 1e-4
+_LEAST_DEVIATION = 1e-6
+"""As a share of the rewards' size. Returns that vary less are constant but for rounding."""
+_ORDINARY_SIZES = 5e-3, 1e4
+_KEPT_SIZES = 0.1, 100.0
 
 
 class ClipRewards(nn.Module):
@@ -33,21 +40,52 @@ class ScaleRewards(nn.Module):
         super().__init__()
         self._gamma = config.algo.gamma
         self.returns = RunningMoments(())
+        self.guard, self.size = MomentsGuard("rewards", 1), RewardSize()
 
     @property
     def reward_unit(self) -> Tensor:
-        deviation = self.returns.variance.sqrt().float()
-        return deviation.where(deviation > _LEAST_DEVIATION, 1.0)
+        deviation, size = self.returns.variance.sqrt().float(), self.size.usual
+        return deviation.where(deviation > _LEAST_DEVIATION * size, size.where(size > 0, 1.0))
 
     def observe(self, batch: Batch) -> None:
-        rewards = batch.rewards.where(batch.valid, 0.0).double()
-        terms = torch.cat([rewards[:1] + self._gamma * batch.return_so_far, rewards[1:]])
-        carried = self._gamma * ~(batch.terminated | batch.truncated).roll(1, 0)
+        self.size.observe(batch)
+        rewards, ends = batch.rewards.where(batch.valid, 0.0), batch.terminated | batch.truncated
+        terms = torch.cat([rewards[:1].double() + self._gamma * batch.return_so_far, rewards[1:]])
+        carried = self._gamma * ~ends.roll(1, 0)
         returns = discounted_sums(terms=terms.flip(0), factors=carried.flip(0)).flip(0)
-        self.returns.add(returns.flatten(), batch.valid.flatten())
+        valid, usual_range = batch.valid.flatten(), OUTLIER_RATIO * self.size.usual
+        self.guard.add(self.returns, returns.flatten(), valid, ends & batch.valid, usual_range)
 
     def forward(self, batch: Batch) -> Batch:
-        return batch._replace(rewards=batch.rewards / self.reward_unit)
+        return batch._replace(rewards=self.size.bounded(batch.rewards) / self.reward_unit)
+
+
+class RescaleExtremeRewards(Guard):
+    """Ends a pipeline that has no `scale_rewards`, and leaves rewards of an ordinary size alone.
+
+    A new network's values are around 0.1, which would drown tiny rewards. So tiny and huge rewards
+    are divided by a power of ten, which is kept for as long as it roughly fits.
+    """
+
+    reward_unit: Tensor
+
+    def __init__(self) -> None:
+        super().__init__("rewards", reward_unit=torch.ones(()))
+        self.size = RewardSize()
+
+    def observe(self, batch: Batch) -> None:
+        self.size.observe(batch)
+        size, unit = self.size.usual, self.reward_unit
+        is_extreme = (size > 0) & (size != size.clamp(*_ORDINARY_SIZES))
+        if known_false(is_extreme | (unit != 1)):
+            return
+        fits = (unit != 1) & (size / unit == (size / unit).clamp(*_KEPT_SIZES))
+        wanted = (10 ** size.log10().floor()).where(is_extreme, 1.0)
+        self.events[1] += ~fits & (wanted != unit) & (self.size.peaks[1] > 0)
+        unit.copy_(unit.where(fits, wanted))
+
+    def forward(self, batch: Batch) -> Batch:
+        return batch._replace(rewards=self.size.bounded(batch.rewards) / self.reward_unit)
 
 
 _BUILT_IN: dict[str, Factory] = {"clip_rewards": ClipRewards, "scale_rewards": ScaleRewards}
@@ -62,11 +100,17 @@ class BatchPipeline(nn.Module):
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__()
-        self._connectors = [
+        given = [
             build("connectors.batch", component, _BUILT_IN, config, spaces)
             for component in config.connectors.batch
         ]
-        self.saved = nn.ModuleList(x for x in self._connectors if isinstance(x, nn.Module))
+        self._connectors = list(_unchained(given))
+        if not any(isinstance(connector, ScaleRewards) for connector in self._connectors):
+            self._connectors.append(last := RescaleExtremeRewards())
+            given.append(last)
+        self.saved = nn.ModuleList(x for x in given if isinstance(x, nn.Module))
+        kinds = ScaleRewards, RescaleExtremeRewards
+        self._scalers = [x for x in self._connectors if isinstance(x, kinds)]
 
     @torch.no_grad()
     def forward(self, batch: Batch) -> Batch:
@@ -76,8 +120,23 @@ class BatchPipeline(nn.Module):
             batch = connector(batch)
         return batch
 
+    @property
+    def reward_size(self) -> Tensor:
+        """The usual size of the rewards that the loss gets."""
+        return self._scalers[0].size.usual / self._scalers[0].reward_unit
+
     def write_reward_unit(self, unit: Tensor) -> None:
         """Sets `unit` to the raw reward that 1 in the loss's rewards stands for."""
         unit.fill_(1)
         for connector in self._connectors:
             unit *= getattr(connector, "reward_unit", 1)
+
+
+def _unchained(connectors: Iterable[Any]) -> Iterator[Any]:
+    """Replaces an `nn.Sequential` by its members, which need their own `observe` and unit."""
+    for connector in connectors:
+        is_chain = getattr(type(connector), "forward", None) is nn.Sequential.forward
+        if is_chain and not (hasattr(connector, "observe") or hasattr(connector, "reward_unit")):
+            yield from _unchained(connector)
+        else:
+            yield connector

@@ -98,8 +98,10 @@ class ActorCritic(nn.Module):
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
         """Lets the value's scale follow an update's targets, if the config asks for that."""
         if self._normalize_values:
+            scale = self.value_scale
+            targets = scale.mean + scale.bounded(targets - scale.mean)
             moments = batch.mean(targets), batch.variance(targets)
-            self.value_scale.follow(*moments, *self._value_outputs())
+            scale.follow(*moments, *self._value_outputs())
 
     def hidden_weights(self) -> list[str]:
         """The names of all matrices and kernels but the output layers'."""

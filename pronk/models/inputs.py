@@ -1,12 +1,14 @@
 """From each part of an observation to the floats that an encoder takes."""
 
+import math
+
 import numpy as np
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
-from pronk.models.moments import RunningMoments
+from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.models.one_hot import OneHot
 from pronk.spaces import MASK, Spaces, is_choice, shape_of
 from pronk.tensors import Tensors
@@ -15,6 +17,7 @@ from pronk.tensors import Tensors
 # or the faintest flicker in a still background would be as loud as anything on the screen.
 _FEATURE_VARIANCE_FLOOR = 1e-8
 _PIXEL_VARIANCE_FLOOR = (5 / 255) ** 2
+_FLAG_SPAN = 2.0
 
 
 class Inputs(nn.Module):
@@ -39,10 +42,14 @@ class Inputs(nn.Module):
             if part._white and part._clip is None:
                 part.dtype = dtype
 
-    def observe(self, observations: Tensors, valid: Tensor) -> None:
-        """Adds the `valid` [T, B] ones of `observations` [T + 1, B, ...] to the statistics."""
+    def observe(self, observations: Tensors, valid: Tensor, ends: Tensor | None = None) -> None:
+        """Adds the `valid` [T, B] ones of `observations` [T + 1, B, ...] to the statistics.
+
+        `ends` [T, B] is true where an episode ended.
+        """
+        ends = torch.zeros_like(valid) if ends is None else ends & valid
         for name, part in self._parts.items():
-            part.observe(observations[name][:-1].flatten(0, 1), valid.flatten())
+            part.observe(observations[name][:-1].flatten(0, 1), valid.flatten(), ends)
 
 
 class _Part(nn.Module):
@@ -71,6 +78,7 @@ class _Part(nn.Module):
         self.shape = (shape[2], *shape[:2]) if self._axes else shape
         if self._clip is not None:
             self.moments = RunningMoments(self._given[self._stacked :])
+            self.guard = None if self._white else _guard(spaces, name)
             self.register_buffer("offset", torch.zeros(shape))
             self.register_buffer("gain", torch.full(shape, 1 / (self._white or 1)))
 
@@ -88,16 +96,17 @@ class _Part(nn.Module):
         return inputs.movedim(3, 1) if self._axes else inputs
 
     @torch.no_grad()
-    def observe(self, observations: Tensor, valid: Tensor) -> None:
+    def observe(self, observations: Tensor, valid: Tensor, ends: Tensor) -> None:
         if self._clip is None:
             return
         if self._encode:
             observations = self._encode(observations)
         frames = observations[:, -1] if self._stacked else observations
-        # Pixels are small whole numbers, for which float32 is precise enough and twice as fast.
-        self.moments.add(
-            frames.to(torch.float32 if self._white else torch.float64, copy=True), valid
-        )
+        if self.guard:
+            self.guard.add(self.moments, frames.double(), valid, ends)
+        else:  # Pixels are small whole numbers, for which float32 is exact and twice as fast.
+            dtype = torch.float32 if self._white else torch.float64
+            self.moments.add(frames.to(dtype, copy=True), valid)
         floor = _PIXEL_VARIANCE_FLOOR * self._white**2 if self._white else _FEATURE_VARIANCE_FLOOR
         gain = (self.moments.variance + floor).rsqrt()
         for buffer, values in ((self.offset, self.moments.mean), (self.gain, gain)):
@@ -111,3 +120,15 @@ class _Part(nn.Module):
         order = [axes.index(axis) for axis in "BHWKC" if axis in axes]
         images = observations.permute(order)
         return images.flatten(3) if images.ndim > 3 else images.unsqueeze(3)
+
+
+def _guard(spaces: Spaces, name: str) -> MomentsGuard | None:
+    """Only a Box can hold an outlier. A rare value between narrow bounds, like a flag, is none."""
+    leaf = spaces.observations[name]
+    if not isinstance(leaf, Box):
+        return None
+    features = math.prod(spaces.frame_shape(name))
+    spans = torch.tensor(leaf.high).double() - torch.tensor(leaf.low).double()
+    spans = spans.flatten()[-features:]  # The frames of a stack share their statistics.
+    subject = "observations" if name == "observation" else f"observations' part {name!r}"
+    return MomentsGuard(subject, features, spans.where(spans <= _FLAG_SPAN, 0.0))

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 _SLOWEST_RATE = 0.01
 _LEAST_DEVIATION = 1e-2
+_MOST_DEVIATIONS, _MOST_REWARDS = 10.0, 30.0
 
 
 class ValueScale(nn.Module):
@@ -13,15 +14,23 @@ class ValueScale(nn.Module):
     count: Tensor
     mean: Tensor
     deviation: Tensor
+    reward_size: Tensor
+    """The usual size of the loss's rewards. The learner sets it for each batch."""
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("count", torch.zeros(()))
         self.register_buffer("mean", torch.zeros(()))
         self.register_buffer("deviation", torch.ones(()))
+        self.register_buffer("reward_size", torch.ones(()), persistent=False)
 
     def forward(self, outputs: Tensor) -> Tensor:
         return torch.addcmul(self.mean, outputs, self.deviation)
+
+    def bounded(self, errors: Tensor) -> Tensor:
+        """Cuts off differences between values that only an outlier among the rewards explains."""
+        limit = (_MOST_DEVIATIONS * self.deviation).maximum(_MOST_REWARDS * self.reward_size)
+        return errors.clamp(-limit, limit)
 
     @torch.no_grad()
     def follow(self, mean: Tensor, variance: Tensor, *layers: nn.Linear) -> None:

@@ -15,6 +15,8 @@ class Progress(BaseModel):
     batches: NonNegativeInt = 0
     updates: NonNegativeInt = 0
     episodes: NonNegativeInt = 0
+    outliers: NonNegativeInt = 0
+    """Observations and rewards that the running statistics have left out."""
     recent_returns: list[FiniteFloat] = Field(default_factory=list)
     recent_lengths: list[int] = Field(default_factory=list)
     recent_info: dict[str, list[FiniteFloat | None]] = Field(default_factory=dict)
@@ -24,6 +26,11 @@ class Progress(BaseModel):
     """Each `--resume-from` that has been carried out."""
     lineage: dict[int, tuple[int, int]] = Field(default_factory=dict)
     """For each earlier life whose work this has, its last steps and updates that count."""
+
+    def without_returns(self) -> "Progress":
+        return self.model_copy(
+            update={"recent_returns": [], "recent_lengths": [], "recent_info": {}, "score": None}
+        )
 
 
 class Evaluation(BaseModel):

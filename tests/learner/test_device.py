@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from pronk.chunk import Chunk
 from pronk.columns import map_columns
@@ -44,50 +45,69 @@ def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
         choose_device("cuda")
 
 
+class CountedReads(TorchDispatchMode):
+    """Counts what would make the host wait for a GPU, and answers each with ones."""
+
+    def __init__(self):
+        super().__init__()
+        self.reads = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if function is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
+            self.reads += 1
+            return torch.ones((), dtype=args[0].dtype).item()
+        is_copy = function is torch.ops.aten._to_copy.default and args[0].is_meta
+        if is_copy and kwargs.get("device") == CPU:
+            self.reads += 1
+            return torch.ones(args[0].shape, dtype=kwargs.get("dtype") or args[0].dtype)
+        return function(*args, **kwargs)
+
+
 @pytest.mark.parametrize("device", OTHER_DEVICES)
 @pytest.mark.parametrize(
-    ("task", "name", "optimizer", "core"),
+    ("task", "name", "optimizer", "core", "connectors"),
     [
-        (SMALL_PONG, "impala", "muon", "none"),
-        (SMALL_PONG, "appo", "adam", "gtrxl"),
-        ({"env_id": "Pendulum-v1"}, "ppo", "adam", "lstm"),
-        ({"env_id": "Taxi-v4"}, "a3c", "rmsprop", "gru"),
+        (SMALL_PONG, "impala", "muon", "none", ["clip_rewards"]),
+        (SMALL_PONG, "appo", "adam", "gtrxl", []),
+        ({"env_id": "Pendulum-v1"}, "ppo", "adam", "lstm", ["scale_rewards", "clip_rewards"]),
+        ({"env_id": "Taxi-v4"}, "a3c", "rmsprop", "gru", ["scale_rewards"]),
     ],
 )
-def test_updates_stay_on_the_device_and_never_wait_for_it(device, task, name, optimizer, core):
-    algo = {"name": name, "optimizer": optimizer, "minibatch_steps": 16, "epochs": 4}
-    config = make_config(**task, algo=algo, model={**NORMALIZED, "core": core})
+def test_a_batchs_work_stays_on_the_device_and_never_waits_for_it(
+    device, task, name, optimizer, core, connectors
+):
+    """It covers the connectors, the copy to roll back to, and more than 16 updates."""
+    algo = {"name": name, "optimizer": optimizer, "epochs": 1, "minibatch_steps": 16}
+    algo |= {"epochs": 9} if name == "a3c" else {}
+    model = {**NORMALIZED, "core": core}
+    config = make_config(**task, algo=algo, model=model, connectors={"batch": connectors})
     pipeline, place = Pipeline(config), torch.device(device)
     trainer = Trainer(config, pipeline.spaces, place, None)
     batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
     if device == "cuda":
         trainer.update(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
     with refusing_waits(device):
-        readings = trainer.update(batch, 1, 0, bool)
-        trainer.algorithm.network.inputs.observe(batch.observations, batch.valid)
+        before, readings = trainer.update(batch, 1, 0, bool)
+    assert len(readings) == 2 * algo["epochs"]
+    assert before.keys() == (trainer.weights() | trainer.training_state()).keys()
     tensors = [*(x.values for x in readings), *trainer.weights().values()]
-    assert len(readings) >= 2
     assert {tensor.device.type for tensor in tensors} == {device}
 
 
-@pytest.mark.parametrize("device", OTHER_DEVICES)
-def test_dqn_leaves_its_errors_on_the_device_until_the_next_batch(device, monkeypatch):
-    config = make_config(algo={"name": "dqn", "replay_start_steps": 1, "minibatch_steps": 16})
-    pipeline, place = Pipeline(config).train(2), torch.device(device)
-    dqn, taken = Trainer(config, pipeline.spaces, place, None).algorithm, []
-    random = np.random.default_rng(0)
-    monkeypatch.setattr(dqn.replay, "set_errors", lambda _, errors: taken.append(errors.shape))
-    with refusing_waits(device):
-        for _ in range(3):
-            drawn = pipeline.trainer.algorithm.replay.draw(16, 1, random, place)
-            dqn.after_update(drawn, dqn.loss(drawn, 0))
-    assert taken == []
-
-    monkeypatch.setattr(dqn.replay, "add", lambda *_: taken.append("new steps"))
+def test_dqn_waits_for_the_device_only_before_a_batchs_first_update():
+    """Its replay is in the CPU's memory, so new steps and the last errors must be read there."""
+    algo = {"name": "dqn", "replay_start_steps": 1, "minibatch_steps": 1, "replay_ratio": 20}
+    config = make_config(algo=algo, model=NORMALIZED, connectors={"batch": ["scale_rewards"]})
+    pipeline, place = Pipeline(config), torch.device("meta")
+    trainer, counted, reads = Trainer(config, pipeline.spaces, place, None), CountedReads(), []
     batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
-    for _ in range(2):
-        assert list(dqn.minibatches(batch, 0, random)) == []
-    assert taken == [(1, 16)] * 3 + ["new steps"] * 2
+    for number in range(2):
+        with counted:
+            trainer.update(batch, number, 0, lambda: bool(reads.append(counted.reads)))
+        assert len(reads) > 16
+        assert set(reads) == {counted.reads} != {0}
+        reads.clear()
 
 
 @pytest.mark.parametrize("device", OTHER_DEVICES)

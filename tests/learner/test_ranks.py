@@ -49,7 +49,7 @@ def test_they_make_the_same_updates_whatever_their_shares_and_stay_identical(fol
 def test_a_nan_on_one_skips_the_update_on_both_and_spoils_no_filter(folder):
     for skipped, moved, made_next in reports(folder, "nan"):
         assert (skipped, made_next) == (1, 1)
-        assert all(name.startswith("inputs.") for name in moved)
+        assert all(name.startswith(("inputs.", "reward_unit")) for name in moved)
 
 
 def test_both_cut_a_batch_short_when_one_must(folder):

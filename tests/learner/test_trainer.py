@@ -55,15 +55,15 @@ def test_gradients_are_clipped_by_their_norm_over_all_parameters():
         assert distance(pipeline.trainer.weights(), before) == pytest.approx(limit or norm, 1e-3)
 
 
-def test_an_update_that_overflows_is_skipped_and_a_run_of_them_is_fatal():
+def test_an_update_that_is_not_finite_is_skipped_and_a_run_of_them_is_fatal():
     pipeline = Pipeline(make_config(model={"normalize_values": True}))
     trainer, batch = pipeline.trainer, pipeline.next_batch()
-    huge, before = batch._replace(rewards=batch.rewards * 1e38), trainer.weights()
-    assert [(o.updates, o.skipped) for o in train(trainer, [huge] * 9)] == [([], 1)] * 9
+    spoiled, before = batch._replace(rewards=batch.rewards * torch.nan), trainer.weights()
+    assert [(o.updates, o.skipped) for o in train(trainer, [spoiled] * 9)] == [([], 1)] * 9
     assert distance(trainer.weights(), before) == 0
-    assert train(trainer, [batch, huge])[0].skipped == 0
+    assert train(trainer, [batch, spoiled])[0].skipped == 0
     with pytest.raises(RunError, match=r"not finite, in .*value_loss"):
-        train(trainer, [huge] * 9)
+        train(trainer, [spoiled] * 9)
 
 
 def test_weights_that_are_not_finite_cannot_leave_the_learner():
@@ -72,21 +72,25 @@ def test_weights_that_are_not_finite_cannot_leave_the_learner():
 
 
 @pytest.mark.parametrize("name", ["appo", "ppo", "dqn"])
-def test_checked_as_on_a_gpu_an_update_that_overflows_undoes_its_batch(name):
+def test_checked_as_on_a_gpu_an_update_that_is_not_finite_undoes_its_batch(name):
     algo = {"name": name, "minibatch_steps": 16}
-    algo |= {"replay_start_steps": 1, "replay_steps": 32} if name == "dqn" else {}
+    algo |= (
+        {"replay_start_steps": 1, "replay_steps": 32, "actor_priorities": False}
+        if name == "dqn"
+        else {}
+    )
     pipeline = Pipeline(make_config(algo=algo, model={"normalize_values": True}))
     batch, checked = pipeline.next_batch(), pipeline.trainer
     trainer = Trainer(pipeline.config, pipeline.spaces, CPU, None)
     trainer.checks_each_update = False
     assert train(trainer, [batch])[0].updates == train(checked, [batch])[0].updates != []
 
-    huge = batch._replace(rewards=batch.rewards * 1e38)
+    spoiled = batch._replace(rewards=batch.rewards * torch.nan)
     before = trainer.weights() | trainer.training_state()
-    assert all(o.skipped >= 2 and not o.updates for o in train(trainer, [huge] * 9))
+    assert all(o.skipped >= 2 and not o.updates for o in train(trainer, [spoiled] * 9))
     assert_close(trainer.weights() | trainer.training_state(), before, rtol=0, atol=0)
     with pytest.raises(RunError, match="10 updates in a row"):
-        train(trainer, [huge])
+        train(trainer, [spoiled])
 
 
 def test_halving_leaves_statistics_biases_and_what_would_overflow_exact():

@@ -1,12 +1,16 @@
 """The recent episodes' returns, and whether their mean can be trusted."""
 
+import heapq
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from statistics import fmean
 
 from pronk.chunk import Episodes
+from pronk.models.guard import OUTLIER_RATIO
 from pronk.runs.progress import Progress
+
+_MOST_OUTLIERS = 3
 
 
 class ReturnsWindow:
@@ -34,9 +38,17 @@ class ReturnsWindow:
         if episodes.latest_return_mean is not None:
             self._latest_by_actor[actor] = episodes.latest_return_mean
         if len(self.returns) == self.returns.maxlen and self._latest_by_actor:
-            self.score = min(fmean(self.returns), fmean(self._latest_by_actor.values()))
+            self.score = min(_cautious_mean(self.returns), fmean(self._latest_by_actor.values()))
         else:
             self.score = None
 
     def forget(self, actor: int) -> None:
         self._latest_by_actor.pop(actor, None)
+
+
+def _cautious_mean(returns: Collection[float]) -> float:
+    """Leaves out up to three enormous returns, so that a glitch can't pass for success."""
+    if len(returns) < 4 * _MOST_OUTLIERS:
+        return fmean(returns)
+    limit = OUTLIER_RATIO * heapq.nlargest(_MOST_OUTLIERS + 1, map(abs, returns))[-1]
+    return fmean([x for x in returns if x <= limit] if max(returns) > limit else returns)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +18,19 @@ from pronk.config.run import Config
 from pronk.config.schedule import value_at
 from pronk.connectors.batches import BatchPipeline
 from pronk.errors import RunError
+from pronk.models.guard import guard_state
 from pronk.models.precision import wants_bfloat16
 from pronk.optimizer import Optimizer
 from pronk.runs.checkpoint import Checkpoint
 from pronk.seeds import Purpose, derive_seeds
-from pronk.spaces import Spaces
-from pronk.weights import assign_saved, snapshot
+from pronk.spaces import Array, Spaces
+from pronk.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk_learner.device import accelerate
+from pronk_learner.outliers import OutlierWatch
 
 _MOST_SKIPS_IN_A_ROW = 10
 _UPDATES_BETWEEN_LOOKS = 16
+_GUARDS = "guards."
 
 
 class Outcome(NamedTuple):
@@ -38,6 +41,8 @@ class Outcome(NamedTuple):
     skipped: int
     """Updates left out because a number in them was not finite."""
     seconds: float
+    outliers: int = 0
+    warnings: Sequence[str] = ()
 
 
 class Reading(NamedTuple):
@@ -68,7 +73,7 @@ class Trainer:
         # Ranks must make the same step, and their CPUs may not all have bfloat16.
         is_even = config.learner.ranks == 1 or device.type == "cuda"
         self._network = self.algorithm.network
-        self._tensors = self._network.state_dict()
+        self._read_weights = state_reader(self._network)
         self._optimizer = Optimizer(
             config.algo,
             {name: x for name, x in self._network.named_parameters() if x.requires_grad},
@@ -78,17 +83,23 @@ class Trainer:
         )
         self._connectors = BatchPipeline(config, spaces).to(device)
         self._skips_in_a_row = 0
+        self._outliers = OutlierWatch(self._network, self._connectors)
+        self.may_be_infinite = {
+            *users_buffers(self._network),
+            *users_buffers(self.algorithm, "algorithm."),
+            *users_buffers(self._connectors, "connectors."),
+        }
         if resumed:
-            assign_saved(self._tensors, resumed.network, resumed.name)
-            assign_saved(self._training_tensors(), resumed.training, resumed.name)
+            assign_saved(self._read_weights(), resumed.network, resumed.name)
+            _load_training(self._training_tensors(), resumed.training, resumed.name)
 
     def start_from(self, donor: Checkpoint) -> None:
         """Takes another run's network, and the scale of rewards that its values are in."""
-        assign_saved(self._tensors, donor.network, f"{donor.name} of init.run_dir")
+        name = f"{donor.name} of init.run_dir"
+        assign_saved(self._read_weights(), donor.network, name)
         if donor.config.connectors.batch == self._config.connectors.batch:
             own = self._connectors.state_dict(prefix="connectors.")
-            saved = {name: x for name, x in donor.training.items() if name in own}
-            assign_saved(own, saved, f"{donor.name} of init.run_dir")
+            assign_saved(own, {key: x for key, x in donor.training.items() if key in own}, name)
         for target in (x for x in self.algorithm.modules() if isinstance(x, Target)):
             target.catch_up(self._network)
 
@@ -104,10 +115,8 @@ class Trainer:
         Once `hurry()` is true on any rank, all soon leave out the rest of the batch's updates.
         """
         start, lr = time.perf_counter(), value_at(self._config.algo.lr, trained_steps)
-        batch = self._connectors(batch)
-        self._connectors.write_reward_unit(self._network.reward_unit)
-        before = {} if self.checks_each_update else snapshot(self._state())
-        tried = [x.read() for x in self.update(batch, batches, trained_steps, hurry)]
+        before, readings = self.update(batch, batches, trained_steps, hurry)
+        tried = [x.read() for x in readings]
         if before and not all(map(_is_finite, tried)):
             self._restore(before)
             judged = [next(x for x in tried if not _is_finite(x))]
@@ -115,14 +124,28 @@ class Trainer:
             judged = tried
         self._count_skips(judged)
         made = [{**x, "lr": lr} for x in judged if _is_finite(x)]
-        # Only now, so that all the updates standardise as the newest weights' actors did.
-        self._network.inputs.observe(batch.observations, batch.valid)
-        return Outcome(made, len(tried) - len(made), time.perf_counter() - start)
+        outliers, warnings = self._outliers.collect()
+        return Outcome(
+            made, len(tried) - len(made), time.perf_counter() - start, outliers, warnings
+        )
 
     def update(
         self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool]
+    ) -> tuple[dict[str, Tensor], list[Reading]]:
+        """All of `train` that only queues work for a GPU. There it also copies the state before."""
+        batch = self._connectors(batch)
+        self._connectors.write_reward_unit(self._network.reward_unit)
+        self._network.value_scale.reward_size.copy_(self._connectors.reward_size)
+        before = {} if self.checks_each_update else snapshot(self._state())
+        readings = self._make_updates(batch, batches, trained_steps, hurry)
+        # Only now, so that all the updates standardise as the newest weights' actors did.
+        ends = batch.terminated | batch.truncated
+        self._network.inputs.observe(batch.observations, batch.valid, ends)
+        return before, readings
+
+    def _make_updates(
+        self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool]
     ) -> list[Reading]:
-        """The part of `train` that only queues work for a GPU."""
         random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
         readings = []
         for minibatch in self.algorithm.minibatches(batch, trained_steps, random):
@@ -131,14 +154,20 @@ class Trainer:
             if not self.checks_each_update or _is_finite(reading.read()):
                 self._optimizer.step(value_at(self._config.algo.lr, trained_steps))
                 self.algorithm.after_update(minibatch, loss)
-            looks = self.checks_each_update or len(readings) % _UPDATES_BETWEEN_LOOKS == 0
-            if looks and reading.values[-1]:
+            if self._must_stop(reading, len(readings), hurry):
                 break
         return readings
 
+    def _must_stop(self, reading: Reading, updates: int, hurry: Callable[[], bool]) -> bool:
+        """One rank knows by itself. Several must agree, which on a GPU costs a sync."""
+        if ranks.count() == 1:
+            return hurry()
+        reads = self.checks_each_update or updates % _UPDATES_BETWEEN_LOOKS == 0
+        return reads and bool(reading.values[-1])
+
     def weights(self) -> dict[str, Tensor]:
         """A copy of the network's state."""
-        return snapshot(self._tensors)
+        return snapshot(self._read_weights())
 
     def training_state(self) -> dict[str, Tensor]:
         """A copy of all the rest that a checkpoint needs."""
@@ -148,10 +177,12 @@ class Trainer:
         optimizer = {f"optimizer.{name}": x for name, x in self._optimizer.state.items()}
         own = self.algorithm.state_dict(prefix="algorithm.")
         own = {name: x for name, x in own.items() if not name.startswith("algorithm.network.")}
-        return optimizer | own | self._connectors.state_dict(prefix="connectors.")
+        guards = guard_state(self._network, f"{_GUARDS}network.")
+        guards |= guard_state(self._connectors, f"{_GUARDS}connectors.")
+        return optimizer | own | self._connectors.state_dict(prefix="connectors.") | guards
 
     def _state(self) -> dict[str, Tensor]:
-        return self._tensors | self._training_tensors()
+        return self._read_weights() | self._training_tensors()
 
     def _restore(self, before: dict[str, Tensor]) -> None:
         for name, tensor in self._state().items():
@@ -176,6 +207,12 @@ class Trainer:
                     f"{_MOST_SKIPS_IN_A_ROW} updates in a row were not finite, in "
                     f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
                 )
+
+
+def _load_training(tensors: Mapping[str, Tensor], saved: Mapping[str, Array], name: str) -> None:
+    """A checkpoint of format 1 has no guards, which then start afresh."""
+    wanted = {key: x for key, x in tensors.items() if key in saved or not key.startswith(_GUARDS)}
+    assign_saved(wanted, saved, name)
 
 
 def _is_finite(diagnostics: dict[str, float]) -> bool:
