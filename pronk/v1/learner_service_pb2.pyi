@@ -292,9 +292,11 @@ Global___Move: _TypeAlias = Move  # noqa: Y015
 
 @_typing.final
 class Grant(_message.Message):
-    """Credit for one chunk. It is a lease: the learner keeps room for the chunk for a few times as
-    long as the actor's recent chunks took. A chunk that comes later is used if that keeps within
-    `algo.max_lag`, and is otherwise dropped. Either way the actor gets another grant in its turn.
+    """Credit for one chunk. It is a lease on room in the learner's queue.
+
+    Where `algo.max_lag` is a hard bound, the lease lasts for as long as the stream does. Otherwise a
+    slow actor's room may go to a faster one. Its chunk is then still used, unless its lag is beyond
+    `algo.drop_lag`. If there is no room for it yet, the next grant doesn't acknowledge it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

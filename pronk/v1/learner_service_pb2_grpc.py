@@ -87,7 +87,7 @@ class LearnerServiceServicer:
         There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
-        RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
+        RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -97,8 +97,8 @@ class LearnerServiceServicer:
         """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
         It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-        After a broken stream the actor joins again with the same identity and, if the first grant
-        doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+        After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
+        acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
 
         This is the one call that every rank of a learner serves. A follower relays it to the leader,
         with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.

@@ -42,14 +42,14 @@ class LearnerServiceStub:
     There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
-    RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
+    RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
     """
     StreamChunks: _grpc.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
     It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-    After a broken stream the actor joins again with the same identity and, if the first grant
-    doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+    After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
+    acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
 
     This is the one call that every rank of a learner serves. A follower relays it to the leader,
     with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -98,14 +98,14 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
-    RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
+    RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
     """
     StreamChunks: _aio.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]  # type: ignore[assignment]
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
     It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-    After a broken stream the actor joins again with the same identity and, if the first grant
-    doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+    After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
+    acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
 
     This is the one call that every rank of a learner serves. A follower relays it to the leader,
     with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -157,7 +157,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
-        RESOURCE_EXHAUSTED: the learner has 16,384 actors already.
+        RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
         """
 
     @_abc_1.abstractmethod
@@ -169,8 +169,8 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
         It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-        After a broken stream the actor joins again with the same identity and, if the first grant
-        doesn't acknowledge its last chunk, spends that grant on sending the chunk again.
+        After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
+        acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
 
         This is the one call that every rank of a learner serves. A follower relays it to the leader,
         with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.

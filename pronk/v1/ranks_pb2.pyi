@@ -134,7 +134,7 @@ class Held(_message.Message):
     WIRE_BYTES_FIELD_NUMBER: _builtins.int
     DECODE_SECONDS_FIELD_NUMBER: _builtins.int
     ticket: _builtins.int
-    """The follower's number for it. It keeps the chunk for as long as `algo.max_lag` allows a use."""
+    """The follower's number for it. It keeps the chunk until the leader has no more use for it."""
     sequence: _builtins.int
     """As in the chunk."""
     fetch_seconds: _builtins.float
@@ -187,6 +187,7 @@ class Share(_message.Message):
     TRAINED_STEPS_FIELD_NUMBER: _builtins.int
     FIRST_FIELD_NUMBER: _builtins.int
     SPANS_FIELD_NUMBER: _builtins.int
+    QUEUED_TICKETS_FIELD_NUMBER: _builtins.int
     batches: _builtins.int
     """How many batches come before this one."""
     trained_steps: _builtins.int
@@ -197,6 +198,10 @@ class Share(_message.Message):
     def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___Span]:
         """Its environments, in their order."""
 
+    @_builtins.property
+    def queued_tickets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The follower's chunks that the leader has queued for later batches."""
+
     def __init__(
         self,
         *,
@@ -204,10 +209,11 @@ class Share(_message.Message):
         trained_steps: _builtins.int = ...,
         first: _builtins.int = ...,
         spans: _abc.Iterable[Global___Span] | None = ...,
+        queued_tickets: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "first", b"first", "spans", b"spans", "trained_steps", b"trained_steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "first", b"first", "queued_tickets", b"queued_tickets", "spans", b"spans", "trained_steps", b"trained_steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import statistics
 import socket
 
 import pytest
@@ -44,7 +45,7 @@ def test_services_start_in_any_order_and_actors_come_and_go(processes):
     assert second.wait(60) == 128 + signal.SIGTERM
     wait_for(lambda: processes.status().actors == 0)
     lines = read_lines(processes.run_dir / "metrics.jsonl")
-    assert 1 <= max(line.get("policy_lag_max", 0) for line in lines) <= 4
+    assert 0 < statistics.median(line["policy_lag_mean"] or 0 for line in lines[-5:]) <= 4
 
 
 def test_a_run_outlives_its_store_and_its_learner_and_then_dismisses_its_actors(processes):

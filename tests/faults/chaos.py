@@ -1,6 +1,7 @@
-"""Seeded faults, one after another, during one run of CartPole that learns slowly.
+"""Seeded faults during one run of CartPole that learns slowly.
 
 python -m tests.faults.chaos --faults 100 --seed 1
+python -m tests.faults.chaos --faults 1000 --at-once 4 --seed 2
 """
 
 import argparse
@@ -9,8 +10,10 @@ import re
 import signal
 import statistics
 import tempfile
+import threading
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
@@ -31,6 +34,8 @@ CUTS = {
 FAULTS = [
     *((x, s) for x in ("SIGKILL", "SIGTERM", "SIGSTOP") for s in ("actor", "weights", "learner")),
     *(("SIGKILL, twice", service) for service in ("actor", "learner")),
+    ("slow steps", "actor"),
+    ("slow reset", "actor"),
     *((cut, link) for cut in CUTS for link in ("weights", "learner")),
 ]
 
@@ -52,6 +57,7 @@ class Chaos:
             {
                 "seed": seed,
                 "algo": {"lr": lr, "max_lag": 2},
+                "env.wrappers": [{"name": "tests.faults.pacing:Paced", "seconds": 0.002}],
                 "stop": {"return_mean": None, "steps": None},
                 "checkpoint.every_seconds": 1,
                 "metrics.every_seconds": 0.2,
@@ -62,11 +68,15 @@ class Chaos:
             name: Proxy(front, getattr(self.processes, f"{name}_address"))
             for name, front in self.fronts.items()
         }
-        self.running, self.lives = {}, []
+        self.running, self.lives, self.starting = {}, [], threading.Lock()
         for name in self.random.sample(["learner", "weights", *ACTORS], 4):
             self.start(name)
 
     def start(self, name, *flags):
+        with self.starting:
+            self.running[name] = self.launch(name, flags)
+
+    def launch(self, name, flags):
         if name == "learner":
             flags = f"--weights={self.fronts['weights']}", "--log-level=debug", *flags
             checkpoints = RunDirectory(self.processes.run_dir).checkpoints
@@ -77,12 +87,23 @@ class Chaos:
             process = self.processes.weights()
         else:
             process = self.processes.actor(f"--learner={self.fronts['learner']}")
-        self.running[name] = process
+        return process
 
-    def inflict(self, fault, target, seconds):
-        """Lets it last for `seconds`, and then waits until training flows."""
-        name, seconds_to_exit = self.random.choice(ACTORS) if target == "actor" else target, None
-        process = self.running[name]
+    def inflict(self, faults):
+        """Takes (fault, target, seconds) for different processes, and lets them all happen at once.
+
+        Then it waits until training flows.
+        """
+        actors = self.random.sample(ACTORS, len(ACTORS))
+        names = [actors.pop() if target == "actor" else target for _, target, _ in faults]
+        with ThreadPoolExecutor(len(faults)) as pool:
+            exits = list(pool.map(lambda x, name: self.strike(x[0], name, x[2]), faults, names))
+        flow = self.wait_for_flow()
+        return [Outcome(*x[:2], flow, seconds) for x, seconds in zip(faults, exits, strict=True)]
+
+    def strike(self, fault, name, seconds):
+        """Returns how long the process took to exit, if the fault ends it."""
+        process, seconds_to_exit = self.running[name], None
         if fault in CUTS:
             self.proxies[name].cut(CUTS[fault])
             time.sleep(seconds)
@@ -91,6 +112,12 @@ class Chaos:
             process.send_signal(signal.SIGSTOP)
             time.sleep(seconds)
             process.send_signal(signal.SIGCONT)
+        elif fault == "slow steps":
+            process.send_signal(signal.SIGUSR1)
+            time.sleep(seconds + 0.2)  # Two signals that come together count as one.
+            process.send_signal(signal.SIGUSR1)
+        elif fault == "slow reset":
+            process.send_signal(signal.SIGUSR2)
         else:
             seconds_to_exit = self.end(name, signal.Signals[fault[:7]])
             time.sleep(seconds)
@@ -99,7 +126,7 @@ class Chaos:
                 time.sleep(self.random.uniform(0, 4))
                 self.end(name, signal.SIGKILL)
                 self.start(name)
-        return Outcome(fault, target, self.wait_for_flow(), seconds_to_exit)
+        return seconds_to_exit
 
     def end(self, name, number):
         process, start = self.running[name], time.monotonic()
@@ -144,7 +171,7 @@ class Chaos:
     def audit(self):
         """Checks each life's books against its log of chunks, and returns how many there were."""
         lines, total = RunDirectory(self.processes.run_dir).read_lines("metrics"), 0
-        most_queued = (self.config.algo.max_lag + 1) * self.config.algo.batch_steps
+        most_queued = 2 * (self.config.algo.max_lag + 1) * self.config.algo.batch_steps
         for life, saved in self.lives:
             log, sequences = life.output(), defaultdict(list)
             if not (claimed := re.search(r"this is incarnation (\d+)", log)):
@@ -159,6 +186,7 @@ class Chaos:
                 fates = ("trained", "queued", "dropped_stale", "dropped_restart")
                 assert line["env_steps"] == sum(line[f"{fate}_steps"] for fate in fates), line
                 assert line["env_steps"] in sums, line
+                assert line["dropped_stale_steps"] == 0, line
                 assert line["queued_steps"] <= most_queued, line
             total += len(chunks)
         kept = [line["trained_steps"] for line in lines if not line.get("abandoned")]
@@ -171,10 +199,25 @@ class Chaos:
             proxy.close()
 
 
+def in_groups(faults, most):
+    """Splits them, in their order as far as possible, into groups with no target to spare."""
+    while faults:
+        free, group, later = ["learner", "weights", *["actor"] * len(ACTORS)], [], []
+        for fault in faults:
+            if len(group) < most and fault[1] in free:
+                free.remove(fault[1])
+                group.append(fault)
+            else:
+                later.append(fault)
+        yield group
+        faults = later
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--at-once", type=int, default=1, help="Above 1, times are not judged.")
     args = parser.parse_args()
 
     folder, outcomes = Path(tempfile.mkdtemp(prefix="chaos-")), []
@@ -183,17 +226,20 @@ def main():
         chaos.processes.shows_logs = False
         chaos.wait_for_flow()
         plan = (FAULTS * args.faults)[: args.faults]
-        for number, fault in enumerate(chaos.random.sample(plan, len(plan)), 1):
-            # One in ten outlasts the leases and the keep-alive's time-out.
-            seconds = 20 if chaos.random.random() < 0.1 else chaos.random.uniform(0, 2)
-            outcomes.append(outcome := chaos.inflict(*fault, seconds))
+        for group in in_groups(chaos.random.sample(plan, len(plan)), args.at_once):
+            # A few outlast the leases and the keep-alive's time-out.
+            is_long = chaos.random.random() < 0.1 / args.at_once
+            faults = [(*x, 20 if is_long else chaos.random.uniform(0, 2)) for x in group]
+            outcomes += chaos.inflict(faults)
             return_mean = chaos.processes.status().metrics.get("return_mean", 0)
+            told = "; ".join(f"{fault} of {target} for {s:.1f} s" for fault, target, s in faults)
+            flow = f"flowing after {outcomes[-1].seconds_to_flow:.1f} s"
             print(
-                f"{number}: {outcome}, after {seconds:.1f} s; return {return_mean:.0f}", flush=True
+                f"{len(outcomes)}: {told}; {flow}, with a return of {return_mean:.0f}", flush=True
             )
         print(f"At the last fault, the best return has been {chaos.best_return():.0f}")
         result = chaos.finish(goal=450)
-        print(f"The books balance in {len(chaos.lives)} lives, over {chaos.audit():,} chunks")
+        print(f"Every step is accounted for: {chaos.audit():,} chunks, {len(chaos.lives)} learners")
     print(f"It reached stop.{result['stopped_by']}: {result['return_mean']:.0f}")
 
     print(
@@ -203,7 +249,7 @@ def main():
     for fault in dict.fromkeys(fault for fault, _ in FAULTS):
         times = [x.seconds_to_flow for x in outcomes if x.fault == fault] or [0]
         limit = 30 if len(CUTS.get(fault, "both")) < 2 else 10
-        is_good &= max(times) <= limit
+        is_good &= max(times) <= limit or args.at_once > 1
         median = statistics.median(times)
         print(f"| {fault} | {len(times)} | {median:.1f} | {max(times):.1f} | {limit} |")
     longest = max((x.seconds_to_exit for x in outcomes if x.fault == "SIGTERM"), default=0)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.faults.chaos import FAULTS, Chaos
+from tests.faults.chaos import FAULTS, Chaos, in_groups
 from tests.faults.fuzz import fuzz
 from tests.faults.saving import kill_while_saving
 from tests.faults.soak import soak
@@ -14,6 +14,7 @@ FEW = [
     ("SIGKILL", "learner"),
     ("SIGTERM", "weights"),
     ("SIGSTOP", "actor"),
+    ("slow steps", "actor"),
 ]
 
 
@@ -22,8 +23,8 @@ FEW = [
 def test_a_run_goes_on_through_faults_and_its_books_balance(tmp_path, faults):
     with closing(Chaos(tmp_path, seed=1, lr=1e-2)) as chaos:
         chaos.wait_for_flow()
-        for fault in faults:
-            chaos.inflict(*fault, seconds=0.2)
+        for group in in_groups(faults, 4):
+            chaos.inflict([(*fault, 0.2) for fault in group])
         assert chaos.finish(goal=100)["stopped_by"] == "return_mean"
         assert chaos.audit() > 20
 

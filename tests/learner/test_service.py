@@ -1,5 +1,6 @@
 """A real learner and weight store, with the test in the actor's place."""
 
+from itertools import count
 from queue import SimpleQueue
 
 import grpc
@@ -17,7 +18,8 @@ from pronk.wire.spaces import encode_spaces
 from tests.support.pipeline import Pipeline, make_config, toy
 from tests.support.processes import PLAIN, Processes, refusal, wait_for
 
-CONFIG = make_config(toy("Counter"), env={"kwargs": {"ending": "terminated"}}, algo={"max_lag": 1})
+LAGS = {"max_lag": 1, "drop_lag": 8}
+CONFIG = make_config(toy("Counter"), env={"kwargs": {"ending": "terminated"}}, algo=LAGS)
 
 
 class ScriptedActor:
@@ -105,16 +107,16 @@ def test_a_chunk_that_is_sent_again_counts_once(run, stub):
     assert run.metrics()["pronk_learner_duplicate_chunks_total"] == 1
 
 
-def test_frozen_actors_hold_nothing_up_and_their_stale_chunks_are_dropped(run, stub):
-    frozen, live = [ScriptedActor(stub) for _ in range(2)], ScriptedActor(stub)
-    for actor in frozen:
+def test_frozen_actors_hold_nothing_up_and_only_hopelessly_late_chunks_are_dropped(run, stub):
+    late, hopeless, live = (ScriptedActor(stub) for _ in range(3))
+    for actor in (late, hopeless):
         actor.join()  # Between them they now hold all the credit.
-    start = live.join().oldest.batches
-    for sequence in range(1, 6):
-        live.exchange(chunk=live.chunk(sequence))
-    assert live.grant.oldest.batches >= start + 4
-    frozen[0].requests.put(pb.StreamChunksRequest(chunk=frozen[0].chunk(1)))
-    assert wait_for(lambda: run.metrics()["pronk_learner_dropped_steps_total:stale"]) == 32
+    start, sequences = live.join().oldest.batches, count(1)
+    for actor, batches, dropped in ((late, 3, 0), (hopeless, 10, 32)):
+        while live.grant.oldest.batches < start + batches:
+            live.exchange(chunk=live.chunk(next(sequences)))
+        assert actor.exchange(chunk=actor.chunk(1)).acknowledged == 1
+        assert run.metrics()["pronk_learner_dropped_steps_total:stale"] == dropped
 
 
 @pytest.mark.parametrize("field", ["rewards", "version"])
@@ -134,7 +136,7 @@ def test_an_actor_with_other_spaces_is_refused(stub):
     ScriptedActor(stub).join()
     code, details = refusal(ScriptedActor(stub, make_config("Pendulum-v1")).join)
     assert code == grpc.StatusCode.FAILED_PRECONDITION
-    assert "Discrete(2) actions, and this actor has" in details
+    assert "has shape (3,) instead of (1,)" in details
 
 
 def test_another_protocol_or_incarnation_is_refused(stub):

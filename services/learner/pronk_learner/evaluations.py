@@ -3,7 +3,6 @@
 import logging
 import math
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
@@ -11,6 +10,7 @@ from statistics import mean
 from pronk.config.run import EvaluationConfig
 from pronk.runs.progress import Evaluation
 from pronk.wire.tensors import MalformedError
+from pronk_learner import clock
 from pronk_learner.roster import Member
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Evaluations:
         self._lock = threading.Lock()
         self._candidate: _Candidate | None = None
         self._player: Member | None = None
-        self._begun_at = time.monotonic()
+        self._begun_at = clock.now()
 
     @property
     def candidate(self) -> str:
@@ -50,7 +50,7 @@ class Evaluations:
     def begin(self) -> bool:
         """Whether the checkpoint that is about to be saved is one to `offer`."""
         if is_due := self.is_due():
-            self._begun_at = time.monotonic()
+            self._begun_at = clock.now()
         return is_due
 
     def offer(self, name: str, env_steps: int, weights: bytes) -> None:
@@ -105,4 +105,4 @@ class Evaluations:
         return None
 
     def _has_passed(self, seconds: float | None) -> bool:
-        return time.monotonic() >= self._begun_at + (seconds or math.inf)
+        return clock.now() >= self._begun_at + (seconds or math.inf)

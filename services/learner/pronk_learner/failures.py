@@ -1,12 +1,11 @@
 """Actors' reports of their own deaths, and when those end the run."""
 
 import logging
-import time
 
 from pronk.errors import InputError, PronkError, RunError
 from pronk.text import escaped, one_line
 from pronk.v1.learner_service_pb2 import Failure
-from pronk_learner import metrics
+from pronk_learner import clock, metrics
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,9 @@ class Failures:
         metrics.ACTOR_FAILURES.inc()
         log.info("an actor on %s failed: %s", failure.host, failure.cause)
         if env_steps != self._steps:
-            self._steps, self._in_a_row, self._since = env_steps, 0, time.monotonic()
+            self._steps, self._in_a_row, self._since = env_steps, 0, clock.now()
         self._in_a_row += 1
-        lasted, patience = time.monotonic() - self._since, self._patience_seconds
+        lasted, patience = clock.now() - self._since, self._patience_seconds
         if patience is None or lasted < patience or self._in_a_row < _LEAST_FAILURES:
             return None
         return (InputError if failure.is_bad_input else RunError)(

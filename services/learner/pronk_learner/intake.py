@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import time
+import math
 from dataclasses import dataclass, field
 
 from pronk.config.run import Config
@@ -13,9 +13,9 @@ from pronk.v1.ranks_pb2 import Held
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
-from pronk_learner import metrics
+from pronk_learner import clock, metrics
 from pronk_learner.arrivals import Arrival
-from pronk_learner.credit import Account, CreditPool, Part
+from pronk_learner.credit import Account, Part, Verdict, make_pool
 from pronk_learner.dealer import Dealer
 from pronk_learner.evaluations import Evaluations
 from pronk_learner.replicas import Replica, Replicas
@@ -25,7 +25,7 @@ from pronk_learner.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
-_EXPIRY_CHECK_SECONDS = 0.1
+_LEASE_CHECK_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -57,9 +57,7 @@ class Intake:
         self._team = team
         self._evaluations = evaluations
         self._tracker = tracker
-        self._pool = CreditPool(
-            config.algo.batch_envs, config.actors.envs_per_actor, config.algo.max_lag, start.batches
-        )
+        self._pool = make_pool(config, start.batches)
         self._streams: dict[Account, Stream] = {}
         self._finish: pb.StreamChunksResponse | None = None
 
@@ -91,8 +89,8 @@ class Intake:
             raise MalformedError("chunk: sent without a grant")
         stream.grants -= 1
         if message and message.sequence > stream.member.last_sequence:
-            self._admit(stream, message)
-            stream.member.last_sequence = message.sequence
+            if self._admit(stream, message):
+                stream.member.last_sequence = message.sequence
         elif message:
             metrics.DUPLICATE_CHUNKS.inc()
         self._pool.withdraw(stream.account)
@@ -112,15 +110,16 @@ class Intake:
         for stream in self._streams.values():
             stream.outbox.put_nowait(self._finish)
 
-    async def expire_leases(self) -> None:
+    async def watch_leases(self) -> None:
+        """A lease can become overdue while nothing happens on any stream."""
         while True:
-            await asyncio.sleep(_EXPIRY_CHECK_SECONDS)
-            if expired := self._pool.expire(time.monotonic()):
-                metrics.EXPIRED_LEASES.inc(expired)
+            await asyncio.sleep(_LEASE_CHECK_SECONDS)
+            if self._pool.waiting and self._tracker.is_open:
                 self._settle()
 
-    def _admit(self, stream: Stream, message: Chunk | Held) -> None:
-        version, account, now = message.version, stream.account, time.monotonic()
+    def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
+        """Returns False if the actor is to send the chunk again, since there is no room yet."""
+        version, account, now = message.version, stream.account, clock.now()
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
         if isinstance(message, Held):
@@ -128,30 +127,35 @@ class Intake:
         else:
             arrival = Arrival.decoded(message, self._decode)
         acting = now - account.granted_at
-        if account.pace is None or acting > account.lease_seconds:
+        if account.chunk_seconds == math.inf or acting > account.lease_seconds:
             acting = 0.0  # A start-up or a freeze says nothing of what limits the run.
         fetching = min(max(0.0, arrival.fetch_seconds), acting)
         self._tracker.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
 
         actor, steps = stream.member.number, arrival.unrolls.steps
         with self._tracker.one_entry:
-            if not self._tracker.received(actor, steps, arrival.episodes, arrival.wire_bytes):
-                return
-            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
+            if not self._tracker.is_open:
+                return True
             part = Part(version.batches, arrival.unrolls, account.rank)
-            if not self._pool.deliver(account, part, now):
+            if (verdict := self._pool.deliver(account, part, now)) is Verdict.NO_ROOM:
+                return False
+            self._tracker.received(actor, steps, arrival.episodes, arrival.wire_bytes)
+            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
+            if verdict is Verdict.STALE:
                 self._tracker.dropped_as_stale(steps)
             self._tracker.queued(self._pool.queued_steps, [])
+        return True
 
     def _settle(self) -> None:
         with self._tracker.one_entry:
             released = self._pool.batches(hasty=not self._tracker.is_open)
-            dealt = [self.dealer.deal(batch) for batch in released]
+            dealt = [self.dealer.deal(batch, self._pool.queue) for batch in released]
             self._tracker.queued(self._pool.queued_steps, dealt)
         if not self._tracker.is_open:
             self.dealer.own.put(None)
             return
-        for account, batches in self._pool.grants(time.monotonic()):
+        expired = self._pool.expired_leases
+        for account, batches in self._pool.grants(clock.now()):
             stream = self._streams[account]
             stream.grants += 1
             stream.member.is_excused = False
@@ -164,6 +168,8 @@ class Intake:
             if replica:
                 grant.replica.address, grant.replica.name = str(replica.address), replica.name
             stream.outbox.put_nowait(pb.StreamChunksResponse(grant=grant))
+        if self._pool.expired_leases > expired:
+            metrics.EXPIRED_LEASES.inc(self._pool.expired_leases - expired)
         metrics.WAITING_ACTORS.set(self._pool.waiting)
         if self._pool.waiting:
             self.weights_wanted.set()
