@@ -106,7 +106,10 @@ def _process(service: Service) -> psutil.Process:
 
 async def measure(config: Config, recording: Recording, actors: int, seconds: float) -> str:
     """A row of the table. It starts once every actor has sent a chunk."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, most_files))  # What users' servers get.
     with serving(config) as servers:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
         addresses = servers.learner_address, servers.store_address
         stand_ins = [StandIn() for _ in range(actors)]
         async with asyncio.TaskGroup() as tasks:
@@ -134,8 +137,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20)
     args = parser.parse_args()
 
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
     algo = {
         "name": "benchmarks.scale:NoUpdate",
         "unroll_steps": 32,

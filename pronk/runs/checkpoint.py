@@ -22,7 +22,8 @@ from pronk.v1 import spaces_pb2
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added settings, counts and the guards' state. In version 1 they take their defaults."""
 MANIFEST = "manifest.json"
 _PARTS = ("network", "training")
 
@@ -56,9 +57,23 @@ class Manifest(BaseModel):
     """Of each part's file."""
 
     @property
+    def task(self) -> str:
+        return _task(self.config.get("env"))
+
+    @property
     def evaluates(self) -> bool:
         section = self.config.get("evaluation")
         return isinstance(section, dict) and bool(section.get("every_seconds"))
+
+
+def task_of(config: Config) -> str:
+    """The settings that decide what a return means. Returns compare only where these are equal."""
+    return _task(config.env.model_dump(mode="json"))
+
+
+def _task(env: JsonValue) -> str:
+    section = env if isinstance(env, dict) else {}
+    return json.dumps([section.get(key) for key in ("kwargs", "wrappers", "atari")], sort_keys=True)
 
 
 def incarnation_of(name: str) -> int:
@@ -125,8 +140,8 @@ def _read_part(read: Callable[[str], bytes], part: str, sha256: str | None) -> d
         arrays = safetensors.numpy.load(blob)
     except (SafetensorError, ValueError, KeyError, TypeError):
         raise DamagedError(f"is damaged: {file} can't be read") from None
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise DamagedError(f"is damaged: {file} holds a NaN or an infinity")
+    if any(np.isnan(array).any() for array in arrays.values()):  # A user's mask may hold -inf.
+        raise DamagedError(f"is damaged: {file} holds a NaN")
     return arrays
 
 

@@ -108,10 +108,15 @@ class Checkpoints:
             self._committed.discard(name)
 
     def prune(self, keep: int, period_seconds: float | None = None, pinned: str = "") -> None:
-        """Keeps the `keep` newest, the best and each period's first. Half-written ones go too."""
+        """Keeps the `keep` newest, each period's first, and the best of each task in the run.
+
+        Half-written checkpoints go too.
+        """
         self._write_evaluations()
         names = self.names()
-        kept = {*names[-keep:], *self._by_score(names)[:1], pinned}
+        kept = {*names[-keep:], pinned}
+        for last in {m.task: name for name, m in self._readable(names).items()}.values():
+            kept.add(self._by_score([name for name in names if name <= last])[0])
         if period_seconds:
             manifests = self._readable(names[::-1]).items()
             kept |= set({m.saved_at // period_seconds: name for name, m in manifests}.values())
@@ -140,9 +145,12 @@ class Checkpoints:
     def _by_score(self, names: list[str]) -> list[str]:
         """Best first: by evaluation while the run has that on, and else by the training's score.
 
-        Those without a score come last, and the newer wins a tie.
+        Those without a score come last, and the newer wins a tie. A score from before a change of
+        the environment's settings is not comparable, and counts as none.
         """
         manifests = self._readable(names)
+        task = manifests[max(manifests)].task if manifests else None
+        manifests = {name: m for name, m in manifests.items() if m.task == task}
         scores = {name: m.progress.score for name, m in manifests.items()}
         if manifests and manifests[max(manifests)].evaluates:
             evaluated = {name: self._evaluation_of(name) for name in manifests}

@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -27,6 +26,8 @@ LogName = Literal["metrics", "episodes"]
 
 _CONFIG = "config.yaml"
 _RESULT = "result.json"
+_WRITTEN = {_CONFIG, _RESULT, "metrics.jsonl", "episodes.jsonl"}
+_LOG_FOLDERS = {"metrics", "episodes"}
 
 
 class Incarnation(NamedTuple):
@@ -35,6 +36,8 @@ class Incarnation(NamedTuple):
     run: str
     number: int
     resumed: Checkpoint | None
+    config: Config
+    is_rewind: bool = False
 
 
 class RunDirectory:
@@ -86,27 +89,41 @@ class RunDirectory:
 
         `resume_from` rewinds to `best` or a name, unless it has been done for that text.
         What follows a # in it serves only to make it differ. `provenance` is kept with the claim.
+
+        Nothing else of a run that has a checkpoint changes until `begin` is called.
         """
+        self.check_not_foreign()  # Before the lock, which is a file too.
         with self._storage.exclusive(wait_seconds):
             names = self.checkpoints.names()
             resumed, is_rewind = self._starting_point(config, resume_from)
-            if not (names or self.holds_run()) and _CONFIG in self._storage.names():
-                raise InputError(f"{self} has a {_CONFIG} that is not a run's; use another folder")
             # Checkpoints count too, since they may have been copied here without the rest.
             last = max(self.checkpoints.folders(), default="0")
             run, number = claim_incarnation(self._storage, incarnation_of(last), provenance or {})
             if self.checkpoints.names() != names:  # With no lock, the last learner was still at it.
                 resumed, is_rewind = self._starting_point(config, resume_from)
-            self.checkpoints.set_aside_the_damaged()
-            self._storage.write(_CONFIG, format_config(config).encode())
-            if resumed and is_rewind:  # A copy that is the newest makes it last.
-                log.warning("rewinding to checkpoint %s", resumed.name)
-                resumed = replace(resumed, name=self.checkpoints.save(resumed, number))
-                self.clear_result()
-            mark = partial(marked, resumed.progress.lineage if resumed else {})
-            for log_name in get_args(LogName):
-                self._storage.edit_last_lines(log_name, mark)
-            yield Incarnation(run, number, resumed)
+            life = Incarnation(run, number, resumed, config, is_rewind)
+            if not resumed:
+                self._storage.write(_CONFIG, format_config(config).encode())
+            yield life
+
+    def begin(self, life: Incarnation) -> None:
+        """Makes the claim's config and starting point the run's own."""
+        self.checkpoints.set_aside_the_damaged()
+        if resumed := life.resumed:
+            self._storage.write(_CONFIG, format_config(life.config).encode())
+        if resumed and life.is_rewind:  # A copy that is the newest makes it last.
+            log.warning("rewinding to checkpoint %s", resumed.name)
+            self.checkpoints.save(resumed, life.number)
+            self.clear_result()
+        mark = partial(marked, resumed.progress.lineage if resumed else {})
+        for log_name in get_args(LogName):
+            self._storage.edit_last_lines(log_name, mark)
+
+    def check_not_foreign(self) -> None:
+        """Refuses a folder that is not a run's, if it has a file that a run would write to."""
+        taken = (_WRITTEN if self.folder else _WRITTEN | _LOG_FOLDERS) & {*self._storage.names()}
+        if taken and not (self.holds_run() or self.checkpoints.folders()):
+            raise InputError(f"{self} has a {min(taken)} that is not a run's; use another folder")
 
     def append_lines(
         self, log_name: LogName, records: Iterable[Mapping[str, Any]], incarnation: int

@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection
 
 from pronk.errors import InputError
 from pronk.service.address import Address
+from pronk.service.descriptors import most_connections
 from pronk.service.security import Security
 from pronk.service.tokens import TokenCheck
 from pronk.wire import MAX_MESSAGE_BYTES
@@ -84,7 +85,8 @@ async def serving(
     checks = health.aio.HealthServicer()
     await checks.set(service_name, health_pb2.HealthCheckResponse.SERVING)
     guards = [TokenCheck(security.token)] if security.token else []
-    server = grpc.aio.server(interceptors=guards, options=_SERVER)
+    options = (*_SERVER, ("grpc.max_allowed_incoming_connections", most_connections()))
+    server = grpc.aio.server(interceptors=guards, options=options)
     add_service(server)
     reflection.enable_server_reflection(
         [service_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server

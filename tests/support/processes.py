@@ -80,12 +80,13 @@ class Processes:
     def actor(self, *flags):
         return self.service("actor", "--learner", self.learner_address, "--threads=1", *flags)
 
-    def learner(self, config, *flags):
+    def learner(self, config, *flags, **options):
         path = self.folder / "given.yaml"
         path.write_text(format_config(config))
         return self.service(
             "learner", "--config", path, "--run-dir", self.run_dir, "--threads=1",
             "--listen", self.learner_address, "--weights", self.weights_address, *flags,
+            **options,
         )  # fmt: skip
 
     def status(self):

@@ -71,8 +71,8 @@ class Checkpointer:
         def write() -> None:
             rules = self._config.checkpoint
             with timed(metrics.CHECKPOINTING):
-                arrays = to_arrays(network), to_arrays(training)
-                checkpoint = Checkpoint(self._config, spaces, progress, *arrays)
+                arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
+                checkpoint = Checkpoint(self._config, spaces, progress, arrays[0], arrays[1])
                 name = self._checkpoints.save(checkpoint, self._incarnation)
                 if is_candidate:
                     weights = safetensors.numpy.save(arrays[0])
@@ -95,8 +95,9 @@ class Checkpointer:
     def close(self) -> None:
         """Waits until the last one is written, and raises if it can't be."""
         self._writer.shutdown()
-        if self._writing:
-            self._writing.result()
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def _save_evaluation(self) -> None:
         if done := self._evaluations.collect():

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +13,7 @@ from torch import Tensor
 from pronk.config.run import Config
 from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
+from pronk.service.descriptors import most_connections
 from pronk.service.rpc import Listener, serving
 from pronk.spaces import Spaces
 from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
@@ -32,6 +33,9 @@ from pronk_learner.service import LearnerService
 from pronk_learner.supervisor import Supervisor
 from pronk_learner.team.leader import Team
 from pronk_learner.tracker import Tracker
+
+_CONNECTIONS_FOR_OTHERS = 16
+"""For `pronk status`, and for telling an actor that there is no room for it."""
 
 
 class Frontend:
@@ -63,7 +67,9 @@ class Frontend:
         self._offered_at = 0.0
         self._publisher = Publisher(stores, listener.security, self._intake, config.learner)
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
-        self._roster = Roster(life.run, life.number, int(bool(config.evaluation.every_seconds)))
+        first_slot = int(bool(config.evaluation.every_seconds))
+        capacity = most_connections() - _CONNECTIONS_FOR_OTHERS - config.learner.ranks
+        self._roster = Roster(life.run, life.number, first_slot, capacity)
         self._service = LearnerService(
             config,
             self._roster,
@@ -110,7 +116,14 @@ class Frontend:
         )
         self._loop.call_soon_threadsafe(self._team.begin, begin)
 
-    def expect(self, decoder: ChunkDecoder) -> None:
+    @property
+    def actor_failure(self) -> Failure | None:
+        """The latest that an actor has reported."""
+        return self._failures.latest
+
+    def expect(self, decoder: ChunkDecoder, may_be_infinite: Collection[str]) -> None:
+        """Takes what the run's network says of chunks and of weights, before there are any."""
+        self._publisher.may_be_infinite = may_be_infinite
         self._loop.call_soon_threadsafe(self._intake.expect, decoder)
 
     def publish(self, batches: int, weights: Callable[[], Mapping[str, Tensor]]) -> None:
@@ -131,7 +144,7 @@ class Frontend:
         async with serving(self._listener, SERVICE, add_service):
             jobs = (
                 self._closing.wait(),
-                self._intake.expire_leases(),
+                self._intake.watch_leases(),
                 self._publisher.pack_offers(),
                 self._publisher.follow_replicas(),
             )

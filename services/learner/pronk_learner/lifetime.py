@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -11,21 +11,22 @@ import torch
 
 from pronk.config.run import Config
 from pronk.distributions import collapsed_entropy
-from pronk.errors import InputError, LostRankError
-from pronk.runs.checkpoint import Checkpoint
-from pronk.runs.directory import RunDirectory
+from pronk.errors import InputError, LostRankError, PronkError, RunError
+from pronk.runs.checkpoint import Checkpoint, task_of
+from pronk.runs.directory import Incarnation, RunDirectory
 from pronk.runs.progress import Progress
 from pronk.service.address import Address
 from pronk.service.program import on_stop_signal
 from pronk.service.rpc import Listener
 from pronk.wire.chunks import ChunkDecoder
-from pronk_learner import metrics
+from pronk_learner import clock, metrics
 from pronk_learner.checkpointer import Checkpointer
 from pronk_learner.device import choose_device
 from pronk_learner.evaluations import Evaluations
 from pronk_learner.feeder import Feeder
 from pronk_learner.frontend import Frontend
 from pronk_learner.loop import learn
+from pronk_learner.notices import warn_if_no_update, warn_of_ended_schedules
 from pronk_learner.provenance import provenance
 from pronk_learner.reporter import Reporter
 from pronk_learner.supervisor import Supervisor
@@ -53,6 +54,7 @@ def run_learner(
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
     supervisor = Supervisor()
+    clock.start()
 
     with ExitStack() as stack:
         life = stack.enter_context(
@@ -67,14 +69,24 @@ def run_learner(
             log.info("resuming from checkpoint %s", resumed.name)
         donor = None if resumed else _donor(config)
         evaluations = Evaluations(config.evaluation)
-        tracker = Tracker(config, resumed.progress if resumed else Progress())
+        first = _starting_progress(config, resumed)
+        tracker = Tracker(config, first)
         reporter = Reporter(config, directory, life.number, tracker, evaluations)
         frontend = Frontend(
             config, life, tracker, reporter, evaluations, listener, stores, supervisor
         )
         stack.enter_context(frontend.serving())
+        writes = _Writes(directory, life, reporter)
 
-        if not tracker.stopped_by and (spaces := frontend.wait_until_ready()):
+        if tracker.stopped_by:
+            directory.begin(life)
+            if resumed and task_of(resumed.config) != task_of(config):
+                directory.clear_result()
+        elif spaces := frontend.wait_until_ready():
+            if resumed:
+                warn_of_ended_schedules(config, resumed.config, first)
+            else:
+                writes.begin()
             log.info("training on %s with %s", device, spaces.env)
             metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces))
             with _blaming_a_rank(supervisor):
@@ -84,14 +96,30 @@ def run_learner(
                 trainer = Trainer(config, spaces, device, resumed)
                 if donor:
                     trainer.start_from(donor)
-                frontend.expect(ChunkDecoder(config, spaces, trainer.algorithm.network))
+                decoder = ChunkDecoder(config, spaces, trainer.algorithm.network)
+                frontend.expect(decoder, trainer.may_be_infinite)
                 trainer.copy_leader()
                 checkpointer = Checkpointer(
                     config, directory, life.number, trainer, tracker, evaluations
                 )
                 feeder = Feeder(frontend.assignments, config, trainer, supervisor)
-                with closing(checkpointer), closing(feeder), reporter.running(supervisor):
-                    learn(trainer, feeder, frontend.publish, checkpointer, tracker, supervisor)
+                with (
+                    closing(checkpointer),
+                    closing(feeder),
+                    reporter.running(supervisor),
+                    _saving_through_failures(checkpointer, tracker, supervisor),
+                ):
+                    parts = trainer, feeder, frontend.publish, checkpointer, tracker, supervisor
+                    learn(*parts, writes.begin)
+                    tracker.close()
+                    if tracker.stopped_by:
+                        _check_actors_worked(frontend, first, tracker)
+                        warn_if_no_update(
+                            config, first, tracker.progress(), tracker.skipped_updates
+                        )
+                        writes.begin()
+                    if writes.have_begun:
+                        checkpointer.save(is_last=True)
 
         if not tracker.stopped_by:
             if supervisor.parting and not supervisor.signal:
@@ -100,6 +128,57 @@ def run_learner(
         reporter.write_result(tracker.stopped_by)
         frontend.finish(tracker.stopped_by)
         return None
+
+
+class _Writes:
+    """A resumed run is left as it was until its first batch shows that its new config works."""
+
+    def __init__(self, directory: RunDirectory, life: Incarnation, reporter: Reporter) -> None:
+        self.have_begun = False
+        self._directory, self._life, self._reporter = directory, life, reporter
+
+    def begin(self) -> None:
+        if not self.have_begun:
+            self._directory.begin(self._life)
+            self._reporter.begin_writing()
+            self.have_begun = True
+
+
+def _starting_progress(config: Config, resumed: Checkpoint | None) -> Progress:
+    if not resumed:
+        return Progress()
+    if task_of(resumed.config) == task_of(config):
+        return resumed.progress
+    log.warning("the environment's settings have changed, so earlier returns no longer count")
+    return resumed.progress.without_returns()
+
+
+def _check_actors_worked(frontend: Frontend, first: Progress, tracker: Tracker) -> None:
+    """A run whose time ran out while its actors only failed has not finished."""
+    if tracker.env_steps == first.env_steps and (failure := frontend.actor_failure):
+        kind = InputError if failure.is_bad_input else RunError
+        raise kind(f"no actor sent any steps before stop.{tracker.stopped_by}: {failure.cause}")
+
+
+@contextmanager
+def _saving_through_failures(
+    checkpointer: Checkpointer, tracker: Tracker, supervisor: Supervisor
+) -> Iterator[None]:
+    """Saves the work so far when another thread, or the user's code, fails.
+
+    The loop's own `RunError`s mean diverged weights, a lost rank or a failed save, so they don't.
+    """
+    batches = tracker.batches
+    try:
+        yield
+    except BaseException as error:
+        is_sound = error is supervisor.failure or not isinstance(error, RunError)
+        if is_sound and tracker.batches > batches:
+            tracker.close()
+            with suppress(PronkError):
+                checkpointer.save(is_last=True)
+                checkpointer.close()
+        raise
 
 
 def _donor(config: Config) -> Checkpoint | None:

@@ -1,5 +1,6 @@
 """The learner's loop."""
 
+import logging
 from collections.abc import Callable, Mapping
 
 from torch import Tensor
@@ -12,6 +13,8 @@ from pronk_learner.supervisor import Supervisor
 from pronk_learner.tracker import Tracker
 from pronk_learner.trainer import Trainer
 
+log = logging.getLogger(__name__)
+
 
 def learn(
     trainer: Trainer,
@@ -20,6 +23,7 @@ def learn(
     checkpointer: Checkpointer,
     tracker: Tracker,
     supervisor: Supervisor,
+    begin_writing: Callable[[], None],
 ) -> None:
     """Trains until a stop condition or a signal. All else happens on other threads."""
     tracker.start_clock()
@@ -33,6 +37,7 @@ def learn(
                 outcome = trainer.train(batch, batches, trained_steps, supervisor.is_overdue)
                 tracker.trained(lags, outcome)
                 publish(tracker.batches, trainer.weights)
+            begin_writing()
+            for warning in outcome.warnings:
+                log.warning("%s", warning)
         checkpointer.save_if_due()
-    tracker.close()
-    checkpointer.save(is_last=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,7 @@ class Publisher:
     def __init__(
         self, stores: Sequence[Address], security: Security, intake: Intake, config: LearnerConfig
     ) -> None:
+        self.may_be_infinite: Collection[str] = ()
         self._stores = stores
         self._security = security
         self._intake = intake
@@ -90,7 +91,7 @@ class Publisher:
 
     def _pack(self, version: Version, weights: Mapping[str, Tensor]) -> list[pb.Piece]:
         with timed(metrics.PACKING_WEIGHTS):
-            arrays = to_arrays(weights)
+            arrays = to_arrays(weights, self.may_be_infinite)
             if self._config.publish_precision == "float16":
                 arrays = halved(arrays)
             return split_blob(version, safetensors.numpy.save(arrays))

@@ -4,7 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -49,17 +50,24 @@ class Reporter:
         self._tracker = tracker
         self._evaluations = evaluations
         self._before = tracker.progress()
-        self._events = _event_file(directory, self._before) if config.metrics.tensorboard else None
+        self._make_events = _event_file(directory, self._before, config.metrics.tensorboard)
+        self._events: EventFile | None = None
+        self._is_writing = False
+        self._unwritten_episodes: list[Line] = []
         self._learning: Line = {"policy_lag_mean": None}  # Stands until the next update.
         self._adviser = Adviser(config)
         self.latest = self._line(self._before, Interval())
         self.advice = self._adviser.advice(actors=0)
         metrics.show(self.latest, self.advice)
 
+    def begin_writing(self) -> None:
+        """Until this is called, lines are shown but the run directory is left alone."""
+        self._directory.clear_result()
+        self._events, self._is_writing = self._make_events(), True
+
     @contextmanager
     def running(self, supervisor: Supervisor) -> Iterator[None]:
         """Writes lines on a timer, and one more at the end."""
-        self._directory.clear_result()
         done = threading.Event()
 
         def report() -> None:
@@ -86,13 +94,19 @@ class Reporter:
         self._adviser.add(interval.effort, progress.seconds - self._before.seconds, actors)
         self.advice = self._adviser.advice(actors)
         self.latest, self._before = self._line(progress, interval), progress
+        self._unwritten_episodes += self._episode_lines(interval)
+        if self._is_writing:
+            self._write(progress)
+        metrics.show(self.latest, self.advice)
+        log.info("%s", summarize(self.latest), extra={"metrics": self.latest})
+
+    def _write(self, progress: Progress) -> None:
         self._directory.append_lines("metrics", [self.latest], self._incarnation)
-        if episodes := self._episode_lines(interval):
+        episodes, self._unwritten_episodes = self._unwritten_episodes, []
+        if episodes:
             self._directory.append_lines("episodes", episodes, self._incarnation)
         if self._events:
             self._events.add([self.latest], time.time() - progress.seconds)
-        metrics.show(self.latest, self.advice)
-        log.info("%s", summarize(self.latest), extra={"metrics": self.latest})
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
         """An even sample of them, if there are very many."""
@@ -113,8 +127,12 @@ class Reporter:
         if lags := interval.lags:
             self._learning["policy_lag_mean"] = sum(k * n for k, n in lags.items()) / lags.total()
             self._learning["policy_lag_max"] = max(lags)
-        for name in interval.updates[0] if interval.updates else ():
-            mean = fmean(update[name] for update in interval.updates)
+        logged: defaultdict[str, list[float]] = defaultdict(list)
+        for update in interval.updates:  # An algorithm may log a value on only some of them.
+            for name, value in update.items():
+                logged[name].append(value)
+        for name, values in logged.items():
+            mean = sum(values) / len(values)
             self._learning[name] = mean if math.isfinite(mean) else None
 
         returns, seconds = progress.recent_returns, progress.seconds - self._before.seconds
@@ -130,7 +148,7 @@ class Reporter:
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
             **self._learning,
-            **progress.model_dump(include={"batches", "updates"}),
+            **progress.model_dump(include={"batches", "updates", "outliers"}),
             "queued_steps": progress.queued_steps,
             "dropped_steps": progress.dropped_stale_steps + progress.dropped_restart_steps,
             **progress.model_dump(include={"dropped_stale_steps", "dropped_restart_steps"}),
@@ -139,11 +157,16 @@ class Reporter:
         }
 
 
-def _event_file(directory: RunDirectory, start: Progress) -> "EventFile":
-    if directory.folder is None:
+def _event_file(
+    directory: RunDirectory, start: Progress, is_wanted: bool
+) -> Callable[[], "EventFile | None"]:
+    """Refuses at once if the file can't be had, and returns what makes it."""
+    if not is_wanted:
+        return lambda: None
+    if (folder := directory.folder) is None:
         raise InputError(
             f"metrics.tensorboard needs a folder, not {directory}; use pronk plot --tensorboard"
         )
     with needing_extra("tensorboard"):
         from pronk.runs.events import EventFile
-    return EventFile(directory.folder / "tensorboard", start.env_steps + 1)
+    return lambda: EventFile(folder / "tensorboard", start.env_steps + 1)

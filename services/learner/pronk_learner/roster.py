@@ -25,10 +25,13 @@ class Member:
 class Roster:
     """An absent member is forgotten when a new one takes its slot, so churn leaves nothing."""
 
-    def __init__(self, run: str, incarnation: int, first_slot: int = 0) -> None:
+    def __init__(
+        self, run: str, incarnation: int, first_slot: int = 0, capacity: int = MOST_ACTORS
+    ) -> None:
+        self.capacity = min(capacity, MOST_ACTORS)
         self.run = run
         self._incarnation = incarnation
-        self._slots = range(first_slot, first_slot + MOST_ACTORS)
+        self._slots = range(first_slot, first_slot + self.capacity)
         self._registrations = 0
         self._by_number: dict[int, Member] = {}
         self._by_slot: dict[int, Member] = {}

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import grpc
 
 import pronk
+from pronk.comparing import spaces_difference
 from pronk.config.run import Config
 from pronk.service.address import Address
 from pronk.text import one_line
@@ -83,7 +84,9 @@ class LearnerService(LearnerServiceServicer):
             )
         wanted_slot = request.slot if request.HasField("slot") else None
         if not (registered := self._roster.register(wanted_slot)):
-            details = f"actors: a learner takes {MOST_ACTORS:,} at most"
+            details = f"actors: this learner takes {self._roster.capacity:,} at most"
+            if self._roster.capacity < MOST_ACTORS:
+                details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, member = registered
         try:
@@ -195,13 +198,13 @@ class LearnerService(LearnerServiceServicer):
         if ours is None:
             self._intake.spaces = theirs
         elif encode_spaces(ours) != encode_spaces(theirs):
-            await _refuse(
-                context,
-                grpc.StatusCode.FAILED_PRECONDITION,
-                f"spaces: the run has {ours.env}, and this actor has {theirs.env}"
-                if encode_spaces(ours.env.parts()) != encode_spaces(theirs.env.parts())
-                else "spaces: this actor's connectors give other parts than the run's",
+            difference = spaces_difference(ours.env, theirs.env)
+            details = (
+                f"spaces: this actor's environment is not the run's: {difference}"
+                if difference
+                else "spaces: this actor's connectors give other parts than the run's"
             )
+            await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
 
     async def _read(self, requests: Requests, stream: Stream) -> None:
         try:

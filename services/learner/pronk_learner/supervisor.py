@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pronk.errors import LostRankError, PronkError
 from pronk.service.logs import say_last_words
-from pronk_learner import PROGRAM
+from pronk_learner import PROGRAM, clock
 
 _SECONDS_TO_FINISH_A_BATCH = 5.0
 _SECONDS_AFTER_A_LOSS = 5.0
@@ -20,16 +20,16 @@ class Supervisor:
         self.signal: int | None = None
         self.parting: PronkError | None = None
         """What this life is to end with, after a checkpoint: the actors' or a rank's failure."""
-        self._failure: BaseException | None = None
+        self.failure: BaseException | None = None
         self._interrupted_at: float | None = None
 
     def interrupt(self, signal: int) -> None:
         self.signal = self.signal or signal
-        self._interrupted_at = self._interrupted_at or time.monotonic()
+        self._interrupted_at = self._interrupted_at or clock.now()
 
     def wind_down(self, error: PronkError) -> None:
         self.parting = self.parting or error
-        self._interrupted_at = self._interrupted_at or time.monotonic()
+        self._interrupted_at = self._interrupted_at or clock.now()
 
     def abandon(self, error: LostRankError) -> None:
         """Also ends the process soon, since the loop may be waiting for the rank that has gone."""
@@ -43,7 +43,8 @@ class Supervisor:
         self.start("deadline", end)
 
     def fail(self, error: BaseException) -> None:
-        self._failure = self._failure or error
+        self.failure = self.failure or error
+        self._interrupted_at = self._interrupted_at or clock.now()
 
     def start(self, name: str, work: Callable[[], object]) -> threading.Thread:
         """Runs `work` on a thread of its own."""
@@ -60,11 +61,11 @@ class Supervisor:
 
     def interrupted(self) -> bool:
         """Whether it is time to stop. Raises whatever a thread has died of."""
-        if self._failure:
-            raise self._failure
+        if self.failure:
+            raise self.failure
         return self._interrupted_at is not None
 
     def is_overdue(self) -> bool:
         """Whether it has been so for too long to make the rest of a batch's updates."""
         since = self._interrupted_at
-        return since is not None and time.monotonic() > since + _SECONDS_TO_FINISH_A_BATCH
+        return since is not None and clock.now() > since + _SECONDS_TO_FINISH_A_BATCH

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 from pronk.chunk import Episodes
 from pronk.config.run import Config
 from pronk.runs.progress import Progress
-from pronk_learner import metrics
+from pronk_learner import clock, metrics
 from pronk_learner.advice import Effort
 from pronk_learner.returns_window import ReturnsWindow
 from pronk_learner.trainer import Outcome
@@ -47,6 +46,8 @@ class Tracker:
         metrics.DROPPED_STEPS.labels("restart").inc(saved.queued_steps)
         self._pooled_steps = 0
         self._released_steps: deque[int] = deque()
+        self._lags_in_use: deque[Counter[int]] = deque(maxlen=config.algo.batches_in_use)
+        self.skipped_updates = 0
         self.stopped_by: str | None = None
         self._check_stop()
 
@@ -77,7 +78,7 @@ class Tracker:
         return not (self._closed or self.stopped_by)
 
     def start_clock(self) -> None:
-        self._started_at = time.monotonic()
+        self._started_at = clock.now()
 
     def close(self) -> None:
         with self._lock:
@@ -98,11 +99,8 @@ class Tracker:
             self._actors.discard(actor)
             self._window.forget(actor)
 
-    def received(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> bool:
-        """Counts a chunk, unless the books are closed, and returns whether it did."""
+    def received(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> None:
         with self._lock:
-            if not self.is_open:
-                return False
             counts, interval = self._counts, self._interval
             counts.env_steps += steps
             counts.episodes += len(episodes.returns)
@@ -114,7 +112,6 @@ class Tracker:
         metrics.ENV_STEPS.inc(steps)
         metrics.EPISODES.inc(len(episodes.returns))
         metrics.RECEIVED_BYTES.inc(wire_bytes)
-        return True
 
     def worked(self, *, decoding: float, acting: float, fetching: float) -> None:
         """Notes the seconds that went into a chunk."""
@@ -142,7 +139,11 @@ class Tracker:
             self._counts.updates += len(outcome.updates)
             self._counts.trained_steps += lags.total()
             self._interval.effort.updating += outcome.seconds
-            self._interval.lags += lags
+            self.skipped_updates += outcome.skipped
+            self._counts.outliers += outcome.outliers
+            self._lags_in_use.appendleft(lags)
+            for age, earlier in enumerate(self._lags_in_use):  # A reused batch is older each time.
+                self._interval.lags.update({lag + age: steps for lag, steps in earlier.items()})
             self._interval.updates += outcome.updates
         metrics.TRAINED_STEPS.inc(lags.total())
         metrics.BATCHES.inc()
@@ -168,7 +169,7 @@ class Tracker:
             return self.progress(), interval
 
     def _seconds(self) -> float:
-        running = 0.0 if self._started_at is None else time.monotonic() - self._started_at
+        running = 0.0 if self._started_at is None else clock.now() - self._started_at
         return self._counts.seconds + running
 
     def _check_stop(self) -> None:

@@ -87,8 +87,8 @@ def test_a_damaged_checkpoint_is_passed_over_aloud(tmp_path, checkpoints, save, 
 def test_a_newer_format_is_refused_by_name(tmp_path, checkpoints, save):
     save()
     path = tmp_path / "checkpoints" / save()[1] / "manifest.json"
-    path.write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format_version 2"):
+    path.write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match="format_version 3"):
         checkpoints.load()
 
 
@@ -101,7 +101,7 @@ def test_the_first_of_each_hour_is_kept(checkpoints, save, monkeypatch):
     assert checkpoints.names() == [names[i] for i in (0, 2, 4, 6)]
 
 
-@pytest.mark.parametrize("change", [("123456", "123457"), ('version": 1', 'version": 3')])
+@pytest.mark.parametrize("change", [("123456", "123457"), ('version": 2', 'version": 4')])
 def test_one_changed_digit_of_a_manifest_is_damage(tmp_path, checkpoints, save, change):
     path = tmp_path / "checkpoints" / save(batches=123456)[1] / "manifest.json"
     path.write_text(path.read_text().replace(*change))

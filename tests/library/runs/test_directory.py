@@ -36,14 +36,15 @@ def test_a_learner_can_wait_for_the_one_before_to_leave(tmp_path):
             assert second.number == 2
 
 
-def test_a_users_own_config_file_is_not_overwritten(tmp_path):
-    (tmp_path / "config.yaml").write_text("mine")
+@pytest.mark.parametrize("name", ["config.yaml", "result.json", "metrics.jsonl", "episodes.jsonl"])
+def test_a_folder_with_a_users_own_file_of_a_runs_name_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("mine")
     with (
-        pytest.raises(InputError, match="not a run's"),
+        pytest.raises(InputError, match=f"has a {name} that is not a run's"),
         RunDirectory(tmp_path).claim(make_config()),
     ):
         pass
-    assert (tmp_path / "config.yaml").read_text() == "mine"
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
 
 
 def test_a_half_line_from_a_crash_does_not_spoil_the_log(tmp_path):

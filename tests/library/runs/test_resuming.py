@@ -21,6 +21,7 @@ def live(trainer):
     def live(location, steps, resume_from="", unsaved=()):
         """One life that logs and saves at each of `steps`. Returns the steps that it began at."""
         with (directory := RunDirectory(location)).claim(CONFIG, 0, resume_from) as life:
+            directory.begin(life)
             kept = life.resumed.progress.model_dump() if life.resumed else {}
             for step in (*steps, *unsaved):
                 line = {"env_steps": step, "incarnation": life.number, "filler": "x" * 60_000}
