@@ -1,7 +1,21 @@
-"""The errors that Pronk reports in one line, each with its exit status."""
+"""Pronk's errors, each with its exit status, and how errors are shown to the user."""
 
 import difflib
-from collections.abc import Iterable
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from types import FrameType
+
+from pronk.text import one_line
+
+_PRONK = {"pronk", "pronk_actor", "pronk_learner", "pronk_weights"}
+_PLUMBING = {"click", "contextlib", "importlib", "typer"}
+_LIBRARIES = {
+    *("ale_py", "fsspec", "google", "grpc", "gymnasium", "numpy", "psutil", "pydantic"),
+    *("rich", "ruamel", "safetensors", "torch"),
+}
+_NOT_THE_USERS = _PRONK | _PLUMBING | _LIBRARIES | sys.stdlib_module_names
+_MOST_FRAMES = 20
 
 
 class PronkError(Exception):
@@ -30,6 +44,10 @@ class LostRankError(RunError):
     exit_status = 75
 
 
+class StopSignal(SystemExit):
+    """Unwinds a program that got a stop signal, unlike a `sys.exit` in the user's code."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """Returns "; did you mean 'x'?" for the valid name nearest to `name`, or "" if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in valid}
@@ -39,4 +57,60 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 def describe(error: BaseException) -> str:
     """Its message, after its type unless the message says it all."""
+    if isinstance(error, SystemExit):
+        return f"SystemExit: sys.exit({'' if error.code is None else repr(error.code)}) was called"
     return str(error) if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"
+
+
+def is_from_user_code(error: BaseException) -> bool:
+    """Whether it passed through code that is not Pronk's, Python's or one of Pronk's libraries'."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if _module(frame).startswith("pronk.runs."):  # Storage calls only its backend's packages.
+            return False
+        if _package(frame) not in _NOT_THE_USERS:
+            return True
+    return False
+
+
+def format_traceback(error: BaseException) -> str:
+    """One short traceback in Python's format, or "" for an error whose message says enough.
+
+    A `PronkError` has one only if the user's code raised its cause. The block's only unindented
+    lines are its first and its last, and it has no final newline.
+    """
+    foreign = [x for x in _with_causes(error) if not isinstance(x, PronkError)]
+    shown = next(filter(is_from_user_code, foreign), None)
+    if shown is None and isinstance(error, PronkError):
+        return ""
+    frames = list(traceback.walk_tb((shown or error).__traceback__))
+    if shown:
+        first = next(i for i, x in enumerate(frames) if _package(x[0]) not in _NOT_THE_USERS)
+        frames = frames[first:]
+    frames = [
+        (frame, line)
+        for frame, line in frames
+        if _package(frame) not in _PLUMBING
+        and _module(frame) not in ("pronk.service.program", "torch.nn.modules.module")
+    ] or frames
+    stack = "".join(traceback.StackSummary.extract(frames[-_MOST_FRAMES:]).format())
+    last, *causes = (one_line(describe(x)) for x in _with_causes(shown or error))
+    notes = "".join(f"  Caused by {cause}\n" for cause in causes)
+    return f"Traceback (most recent call last):\n{stack}{notes}{last}"
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def _module(frame: FrameType) -> str:
+    spec = frame.f_globals.get("__spec__")  # Under `python -m`, only this has the real name.
+    is_main = (name := str(frame.f_globals.get("__name__"))) == "__main__"
+    return str(spec.name) if is_main and spec else name
+
+
+def _package(frame: FrameType) -> str:
+    return _module(frame).partition(".")[0]

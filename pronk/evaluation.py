@@ -1,31 +1,72 @@
 """The report of `pronk eval`."""
 
 import math
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
 
 from pronk.config.env import EnvConfig
 from pronk.cores import usable_cores
+from pronk.envs.calls import Calls
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
+from pronk.errors import RunError
 from pronk.policy import Policy
 from pronk.runs.summary import mean_info
+from pronk.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.spaces import Array
 from pronk.trial import Trial, share_out
 
 
 def evaluate(
-    policy: Policy, episodes: int, *, seed: int, deterministic: bool, first_index: int = 0
+    policy: Policy,
+    episodes: int,
+    *,
+    seed: int,
+    deterministic: bool,
+    first_index: int = 0,
+    max_episode_steps: int | None = None,
 ) -> dict[str, Any]:
-    """Returns what `pronk eval --json` prints."""
+    """Returns what `pronk eval --json` prints. The limit is the run's own, unless one is given."""
+    with evaluating(
+        policy, episodes, seed, deterministic, first_index, max_episode_steps, Calls()
+    ) as report:
+        return report
+
+
+@contextmanager
+def evaluating(
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    deterministic: bool,
+    first_index: int,
+    max_episode_steps: int | None,
+    calls: Calls,
+) -> Iterator[dict[str, Any]]:
+    """Yields the report before the environments are closed, so that no `close` can lose it."""
     config, owed = policy.config.env, share_out(episodes, policy.config)
-    with closing(make_envs(config, len(owed), usable_cores(), first_index)) as envs:
-        trial = Trial(policy.agent, envs, owed, seed, deterministic=deterministic)
-        while not trial.is_over:
-            trial.step()
-    _, returns, lengths, info = trial.episodes()
+    limit = max_episode_steps or policy.config.evaluation.max_episode_steps
+    with GlobalStreams().active():
+        seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
+        envs = make_envs(config, len(owed), usable_cores(), first_index, calls, is_trained=True)
+        with closing(envs):
+            trial = Trial(
+                policy.agent, envs, owed, seed, deterministic=deterministic, max_episode_steps=limit
+            )
+            while not trial.is_over:
+                trial.step()
+            yield _report(policy, trial, seed, deterministic, limit)
+
+
+def _report(
+    policy: Policy, trial: Trial, seed: int, deterministic: bool, limit: int
+) -> dict[str, Any]:
+    config, (_, returns, lengths, info) = policy.config.env, trial.episodes()
+    if not np.isfinite(returns).all():
+        raise RunError("the environment gave a reward that is not finite")
     return {
         "episodes": len(returns),
         "return_mean": float(returns.mean()),
@@ -34,6 +75,8 @@ def evaluate(
         "return_min": float(returns.min()),
         "return_max": float(returns.max()),
         "episode_length_mean": float(lengths.mean()),
+        "cut_episodes": trial.cut_episodes,
+        "max_episode_steps": limit,
         **mean_info(dict(zip(config.metrics, info.T.tolist(), strict=True))),
         "returns": returns.tolist(),
         "checkpoint": policy.checkpoint,

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
 from pronk.errors import InputError
 from pronk.spaces import MASK, Array, EnvSpaces, Path, leaves, shape_of, value_range
+from pronk.values import as_array, as_dtype, as_numbers
 
 Parts = dict[str, Array]
 """Arrays [N, ...] by part."""
@@ -21,7 +22,7 @@ class ObservationReader:
         self._spaces = spaces.parts().observations
         found = leaves(spaces.observation, "observation")
         self._paths = {name: found[name][0] for name in self._spaces if name != MASK}
-        self._forms = {name: (shape_of(x), x.dtype) for name, x in self._spaces.items()}
+        self._forms = {name: (shape_of(x), np.dtype(x.dtype)) for name, x in self._spaces.items()}
         self._mask_in_info = bool(spaces.info_mask)
         self._ranges = {
             n: value_range(s) for n, s in self._spaces.items() if not isinstance(s, Box)
@@ -33,29 +34,33 @@ class ObservationReader:
     def is_single(self, observation: Any) -> bool:
         """Whether it is one observation, and not a batch."""
         name, path = next(iter(self._paths.items()), (MASK, (MASK,)))
-        return np.ndim(_at(observation, path)) == len(shape_of(self._spaces[name]))
+        return as_array(name, _at(observation, path)).ndim == len(shape_of(self._spaces[name]))
 
     def read_batch(self, observations: Any, info: Mapping[str, Any]) -> Parts:
         """From the form that vector environments give: one array [N, ...] for each part."""
-        parts = {name: np.asarray(_at(observations, p)) for name, p in self._paths.items()}
+        parts = {name: as_array(name, _at(observations, p)) for name, p in self._paths.items()}
         if MASK in self._spaces:
             parts[MASK] = flat_masks(self._mask(observations, info))
         elif info.get(MASK) is not None:
             raise _late_mask()
         for name, array in parts.items():
             shape, dtype = self._forms[name]
+            if array.dtype is not dtype:
+                array = as_dtype(name, array, dtype)
             if array.shape[1:] != shape:
                 raise _misshapen(name, shape, array.shape[1:])
-            parts[name] = np.asarray(array, dtype, order="C")
+            parts[name] = np.asarray(array, order="C")
         return self.check(parts)
 
     def write(self, parts: Parts, row: int, observation: Any, info: Mapping[str, Any]) -> None:
-        """Copies one observation into a row of `parts`. It leaves its values to `check`."""
-        for name, (shape, _) in self._forms.items():
+        """Copies one observation into a row of `parts`. It leaves the ranges to `check`."""
+        for name, (shape, dtype) in self._forms.items():
             if name == MASK:
                 value = flat_mask(self._mask(observation, info))
-            else:
-                value = np.asarray(_at(observation, self._paths[name]))
+            elif type(value := _at(observation, self._paths[name])) is not np.ndarray:
+                value = as_array(name, value)
+            if value.dtype is not dtype:
+                value = as_dtype(name, value, dtype)
             if value.shape != shape:
                 raise _misshapen(name, shape, value.shape)
             parts[name][row] = value
@@ -88,7 +93,7 @@ def flat_mask(mask: Any) -> Array:
         mask = [mask[key] for key in sorted(mask)]
     if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
         return np.concatenate([flat_mask(inner) for inner in mask if inner is not None])
-    return np.ravel(mask).astype(bool)
+    return _legal(mask).ravel()
 
 
 def flat_masks(masks: Any) -> Array:
@@ -98,7 +103,7 @@ def flat_masks(masks: Any) -> Array:
     if isinstance(masks, tuple):
         return np.concatenate([flat_masks(inner) for inner in masks if inner is not None], axis=1)
     if isinstance(masks, np.ndarray) and masks.dtype != object:
-        return masks.reshape(len(masks), -1).astype(bool)
+        return _legal(masks).reshape(len(masks), -1)
     return np.stack([flat_mask(mask) for mask in masks])
 
 
@@ -126,6 +131,14 @@ def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
         return [nest(space, iter(row)) for row in zip(*columns, strict=True)]
 
     return unbatch
+
+
+def _legal(mask: Any) -> Array:
+    """Any number but zero marks a legal choice."""
+    numbers = as_numbers(MASK, mask)
+    if numbers.dtype.kind == "f" and np.isnan(numbers).any():
+        raise InputError(f"{MASK} holds nan, and should be nonzero for legal and zero for illegal")
+    return numbers.astype(bool)
 
 
 def _numbers(array: Array) -> list[Any]:

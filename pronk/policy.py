@@ -1,6 +1,7 @@
 """A trained policy, for use outside training."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.spaces import MASK, Array
 from pronk.tensors import Tensors
+from pronk.values import as_numbers
 from pronk.weights import assign_saved
 
 
@@ -22,6 +24,8 @@ def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> 
 
     It imports any module that the run's config names for an algorithm, connector or network.
     """
+    if "://" not in os.fspath(run_dir):  # Such a module may change folder.
+        run_dir = Path(run_dir).absolute()
     return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint))
 
 
@@ -120,7 +124,7 @@ class Policy:
 
 
 def _each(given: ArrayLike | None, count: int, name: str, default: float) -> Array:
-    values = np.ravel(default if given is None else given).astype(type(default))
+    values = as_numbers(name, default if given is None else given).ravel().astype(type(default))
     if len(values) not in (1, count):
         raise InputError(f"{name} has {len(values)} values, for {count} observations")
     return np.broadcast_to(values, count)

@@ -11,10 +11,12 @@ import av
 import numpy as np
 from PIL import Image
 
+from pronk.envs.calls import Calls
 from pronk.envs.filming import Film
 from pronk.errors import InputError
 from pronk.files import replacing
 from pronk.policy import Policy
+from pronk.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.spaces import Array
 from pronk.trial import Trial
 
@@ -22,16 +24,26 @@ _FASTEST_GIF = 50  # Browsers slow a faster one down to 10 frames a second.
 
 
 def record(
-    policy: Policy, path: Path, seconds: float, *, seed: int, deterministic: bool, index: int = 0
+    policy: Policy,
+    path: Path,
+    seconds: float,
+    *,
+    seed: int,
+    deterministic: bool,
+    index: int = 0,
+    calls: Calls | None = None,
 ) -> None:
     """Plays one episode, or its first `seconds`."""
     if (write := {".mp4": _write_mp4, ".gif": _write_gif}.get(path.suffix.lower())) is None:
         raise InputError(f"a video should be an .mp4 or a .gif, not {path}")
-    film = Film(policy.config.env, index)
-    with closing(film.envs), replacing(path) as draft:
-        trial = Trial(policy.agent, film.envs, np.ones(1, int), seed, deterministic=deterministic)
-        frames = islice(_frames(trial, film), max(1, round(seconds * film.rate)))
-        write(frames, film.rate, draft)
+    path, owed = path.absolute(), np.ones(1, int)  # The environment may change folder.
+    with GlobalStreams().active():
+        seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
+        film = Film(policy.config.env, index, calls)
+        with closing(film.envs), replacing(path) as draft:
+            trial = Trial(policy.agent, film.envs, owed, seed, deterministic=deterministic)
+            frames = islice(_frames(trial, film), max(1, round(seconds * film.rate)))
+            write(frames, film.rate, draft)
 
 
 def _frames(trial: Trial, film: Film) -> Iterator[Array]:

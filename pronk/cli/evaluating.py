@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from typer import Option
 from pronk.cli.arguments import Checkpoint, Run
 from pronk.cores import limit_threads
 from pronk.extras import needing_extra
+from pronk.service.program import host_environments, reserve_stdout
 
 
 def evaluate(
@@ -24,6 +24,16 @@ def evaluate(
     first_env_index: Annotated[
         int, Option(min=0, help="The first `env_index`, for a factory that asks for one.")
     ] = 0,
+    max_episode_steps: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=2**62,
+            show_default="the run's evaluation.max_episode_steps",
+            metavar="STEPS",
+            help="Cut off an episode that has not ended after this many steps.",
+        ),
+    ] = None,
     video: Annotated[
         Path | None,
         Option(metavar="FILE", show_default=False, help="Film one more episode, to .mp4 or .gif."),
@@ -35,15 +45,21 @@ def evaluate(
 ) -> None:
     """Play a run's checkpoint on new episodes."""
     limit_threads(1)  # The batches are small: the cores are better spent on environments.
+    host_environments()
+    video = video and video.absolute()  # The user's code may change folder.
 
     if video:
         with needing_extra("video"):
             from pronk.video import record
-    from pronk import evaluation
+    from pronk.envs.watchdog import watching
+    from pronk.evaluation import evaluating
     from pronk.policy import load_policy
+    from pronk.seeds import Purpose, seed_global_generators
 
-    with redirect_stdout(sys.stderr):  # An environment's own prints would spoil the JSON.
-        policy = load_policy(run, checkpoint)
+    output = reserve_stdout()
+    seed_global_generators(seed, Purpose.EVALUATION)
+    policy = load_policy(run, checkpoint)
+    with watching("pronk", policy.config.env) as calls:
         if video:
             record(
                 policy,
@@ -52,12 +68,21 @@ def evaluate(
                 seed=seed,
                 deterministic=deterministic,
                 index=first_env_index,
+                calls=calls,
             )
-            print(f"Wrote {video}")
-        report = evaluation.evaluate(
-            policy, episodes, seed=seed, deterministic=deterministic, first_index=first_env_index
-        )
-    print(json.dumps(report) if as_json else _in_words(report))
+            print(f"Wrote {video}", file=sys.stderr)
+        with evaluating(
+            policy, episodes, seed, deterministic, first_env_index, max_episode_steps, calls
+        ) as report:
+            print(json.dumps(report) if as_json else _in_words(report), file=output, flush=True)
+            if as_json and report["cut_episodes"]:
+                print(_cuts_in_words(report), file=sys.stderr)
+
+
+def _cuts_in_words(report: dict[str, Any]) -> str:
+    from pronk.trial import describe_cuts
+
+    return describe_cuts(report["cut_episodes"], report["episodes"], report["max_episode_steps"])
 
 
 def _in_words(report: dict[str, Any]) -> str:
@@ -72,4 +97,5 @@ def _in_words(report: dict[str, Any]) -> str:
         f"return {report['return_mean']:.2f}{sureness} with deviation {report['return_std']:.2f}, "
         f"from {report['return_min']:g} to {report['return_max']:g}"
     )
-    return f"{heading}\n{'; '.join([returns, *summarize_info(report)])}"
+    cuts = [_cuts_in_words(report)] if report["cut_episodes"] else []
+    return "\n".join([heading, "; ".join([returns, *summarize_info(report)]), *cuts])

@@ -7,6 +7,7 @@ from typer import Option
 
 from pronk.cli.arguments import Checkpoint, Run
 from pronk.extras import needing_extra
+from pronk.service.program import host_environments, reserve_stdout
 
 
 def export(
@@ -15,13 +16,22 @@ def export(
     checkpoint: Checkpoint = "newest",
 ) -> None:
     """Write a run's policy as ONNX, with its connectors and its memory."""
+    host_environments()
+    path = output.absolute()  # The user's code may change folder.
     with needing_extra("export"):
         from pronk.export import writing
+    from pronk.envs.watchdog import watching
+    from pronk.export.checking import compare_with_environment
     from pronk.policy import load_policy
 
-    model = writing.export(load_policy(run, checkpoint), output)
-    print(f"Wrote {output}")
+    stdout = reserve_stdout()
+    policy = load_policy(run, checkpoint)
+    with watching("pronk", policy.config.env) as calls:
+        compare_with_environment(policy, calls)
+    model = writing.export(policy, path)
+    lines = [f"Wrote {output}"]
     for side, values in (("in ", model.get_inputs()), ("out", model.get_outputs())):
         for value in values:
             kind = value.type.removeprefix("tensor(").removesuffix(")")
-            print(f"  {side} {value.name}: {kind} [{', '.join(map(str, value.shape))}]")
+            lines.append(f"  {side} {value.name}: {kind} [{', '.join(map(str, value.shape))}]")
+    print(*lines, sep="\n", file=stdout, flush=True)

@@ -1,6 +1,9 @@
 """Shows another thread which call of an environment is under way, so that it can time that."""
 
+from collections.abc import Callable
 from typing import Literal
+
+Kind = Literal["reset", "step", "close"]
 
 
 class Calls:
@@ -8,10 +11,12 @@ class Calls:
 
     def __init__(self) -> None:
         self.serial = 0
-        self.kind: Literal["reset", "step"] | None = None
+        self.kind: Kind | None = None
         """Making an environment counts as a reset."""
+        self.on_close: Callable[[], None] = lambda: None
+        """Called just after a close has been noted, since its limit is far shorter."""
 
-    def begin(self, kind: Literal["reset", "step"]) -> None:
+    def begin(self, kind: Kind) -> None:
         self.serial += 1
         self.kind = kind
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pronk.config.env import EnvConfig
 from pronk.envs.atari import vector_games
+from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
@@ -19,7 +20,7 @@ from pronk.spaces import Array
 class Film:
     """`frames` [H, W, 3] pile up as `envs` is stepped, until the caller takes them."""
 
-    def __init__(self, config: EnvConfig, index: int) -> None:
+    def __init__(self, config: EnvConfig, index: int, calls: Calls | None = None) -> None:
         self.frames: list[Array] = []
         self.rate = 30.0
         """Frames a second."""
@@ -29,7 +30,9 @@ class Film:
         else:
             kwargs = {**config.kwargs, "render_mode": "rgb_array"}
             config = config.model_copy(update={"kwargs": kwargs})
-            self.envs = make_envs(config, 1, first_index=index, each=lambda x: _Camera(x, self))
+            self.envs = make_envs(
+                config, 1, 1, index, calls, lambda x: _Camera(x, self), is_trained=True
+            )
 
 
 class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):

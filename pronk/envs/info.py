@@ -8,6 +8,7 @@ import numpy as np
 
 from pronk.errors import InputError, suggest
 from pronk.spaces import Array
+from pronk.values import as_array
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,10 @@ class InfoTally:
         self._counts = np.zeros_like(self._given)
         self._keys_seen: set[str] = set()
         self._episodes = 0
+
+    def restart(self) -> None:
+        """Forgets the episodes that are under way."""
+        self._given[:], self._values[:], self._counts[:] = np.nan, np.nan, 0
 
     def note(self, env: int, info: Mapping[str, Any]) -> None:
         """Takes one environment's `info` for this step."""
@@ -80,6 +85,6 @@ def _combined(how: str, old: Array, new: Array, count: Array) -> Array:
 
 def _numbers(key: str, given: Any, shape: tuple[int, ...]) -> Array:
     try:
-        return np.asarray(given, np.float64).reshape(shape)  # None becomes NaN.
+        return as_array(key, given).astype(np.float64).reshape(shape)  # None becomes NaN.
     except (TypeError, ValueError):
         raise InputError(f"env.metrics: info[{key!r}] should be a number, not {given!r}") from None

@@ -1,17 +1,23 @@
 """Single Gymnasium environments, stepped one after another."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from pronk.comparing import spaces_difference
 from pronk.envs.calls import Calls
+from pronk.envs.closing import close_all
+from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoTally
 from pronk.envs.interface import Step
+from pronk.errors import InputError, RunError
 from pronk.nesting import ObservationReader, Parts, flat_mask, unbatcher, with_info_mask
 from pronk.spaces import MASK, Array, EnvSpaces
+from pronk.values import as_rewards
+
+_PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])
 
 
 class LoopedEnvs:
@@ -27,15 +33,23 @@ class LoopedEnvs:
         metrics: Mapping[str, str],
         calls: Calls,
     ) -> None:
-        self._envs = []
-        with ExitStack() as closers:  # All are closed, even if one can't be made or closed.
+        self._envs: list[gymnasium.Env[Any, Any]] = []
+        self._calls = calls
+        try:
             for i in range(count):
                 calls.begin("reset")
-                self._envs.append(make(i))
-                closers.callback(self._envs[i].close)
-            self.spaces = EnvSpaces(self._envs[0].observation_space, self._envs[0].action_space)
-            self._closers = closers.pop_all()
-        self._calls = calls
+                self._envs.append(env := make(i))
+                spaces = EnvSpaces(env.observation_space, env.action_space)
+                if i == 0:
+                    self.spaces = spaces
+                elif difference := spaces_difference(self.spaces, spaces):
+                    raise InputError(
+                        f"the copies of the environment must have the same spaces, but copy {i} "
+                        f"differs from copy 0: {difference}"
+                    )
+        except BaseException:
+            self.close()
+            raise
         self._unbatch = unbatcher(self.spaces.action)
         self._info, self._has_metrics = InfoTally(metrics, count), bool(metrics)
         self._truncated = np.zeros(count, bool)
@@ -43,7 +57,10 @@ class LoopedEnvs:
     def reset(self, seeds: Array) -> Parts:
         for i, (env, seed) in enumerate(zip(self._envs, seeds.tolist(), strict=True)):
             self._calls.begin("reset")
-            observation, info = env.reset(seed=seed)
+            try:
+                observation, info = env.reset(seed=seed)
+            except SystemExit as exiting:
+                raise_as_error(exiting, RunError, "the environment's reset failed")
             if i == 0:
                 if MASK in info:
                     self.spaces = with_info_mask(self.spaces, len(flat_mask(info[MASK])))
@@ -51,6 +68,7 @@ class LoopedEnvs:
                 self._observations = self._reader.zeros(len(seeds))
             self._reader.write(self._observations, i, observation, info)
         self._calls.end()
+        self._info.restart()
         self._truncated = np.zeros_like(self._truncated)
         return self._reader.check(self._observations)
 
@@ -59,15 +77,19 @@ class LoopedEnvs:
         rewards = np.zeros(len(dummy))
         terminated, truncated = np.zeros((2, len(dummy)), bool)
         for i, (env, action) in enumerate(zip(self._envs, self._unbatch(actions), strict=True)):
-            if not dummy[i]:
-                begin("step")
-                observation, reward, terminated[i], truncated[i], info = env.step(action)
-                rewards[i] = reward.item() if isinstance(reward, np.ndarray) else reward
-                if self._has_metrics:
-                    self._info.note(i, info)
-            if dummy[i] or terminated[i]:
-                begin("reset")
-                observation, info = env.reset()
+            try:
+                if not dummy[i]:
+                    begin("step")
+                    observation, reward, terminated[i], truncated[i], info = env.step(action)
+                    is_plain = type(reward) in _PLAIN_NUMBERS
+                    rewards[i] = reward if is_plain else as_rewards(reward, 1)[0]
+                    if self._has_metrics:
+                        self._info.note(i, info)
+                if dummy[i] or terminated[i]:
+                    begin("reset")
+                    observation, info = env.reset()
+            except SystemExit as exiting:
+                raise_as_error(exiting, RunError, f"the environment's {self._calls.kind} failed")
             write(self._observations, i, observation, info)
         self._calls.end()
         self._truncated, finished = truncated & ~terminated, terminated | truncated
@@ -83,5 +105,5 @@ class LoopedEnvs:
         )
 
     def close(self) -> None:
-        self._calls.end()
-        self._closers.close()
+        envs, self._envs = self._envs, []
+        close_all([env.close for env in envs], self._calls)

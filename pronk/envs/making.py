@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -12,14 +12,20 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from pronk.components import Factory, build
 from pronk.config.env import AtariConfig, EnvConfig
 from pronk.envs.calls import Calls
+from pronk.envs.closing import close_all
+from pronk.envs.exits import raise_as_error
+from pronk.envs.folders import make_in_first_folder
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.native import NativeEnvs
-from pronk.errors import InputError, PronkError
+from pronk.envs.normalizers import check_normalizers
+from pronk.errors import InputError, PronkError, describe
 from pronk.extras import install_command
 
 _INDEX = "env_index"
+
+E = TypeVar("E", bound=gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any])
 
 
 def make_envs(
@@ -29,13 +35,21 @@ def make_envs(
     first_index: int = 0,
     calls: Calls | None = None,
     each: Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]] | None = None,
+    *,
+    is_trained: bool = False,
 ) -> Envs:
     """`count` copies of the environment, on at most `threads` threads.
 
     A factory with the parameter `env_index` gets numbers from `first_index` on. `each` is a last
-    wrapper for each copy, unless they are Atari games.
+    wrapper for each copy, unless they are Atari games. `is_trained` says that they are for a saved
+    policy, so a wrapper that training would refuse gets only a warning.
     """
-    found, calls = find_env(config.id), calls or Calls()
+    calls = calls or Calls()
+    calls.begin("reset")
+    try:
+        found = find_env(config.id)
+    finally:
+        calls.end()
     if game := atari_game(found):
         if config.kwargs or config.wrappers:
             raise InputError(
@@ -47,24 +61,42 @@ def make_envs(
     if config.atari != AtariConfig():
         raise InputError(f"env.atari is for Atari games, and {config.id} is not one")
 
+    def checked(env: E, i: int = 0) -> E:
+        try:  # One warning is enough for a run, so it comes from the run's first environment.
+            warn = i == 0 and (is_trained or first_index == 0)
+            check_normalizers(env, is_trained=is_trained, warn=warn)
+        except InputError:
+            close_all([env.close], calls)
+            raise
+        return env
+
     def single(i: int) -> gymnasium.Env[Any, Any]:
-        env = _single(found, config, {_INDEX: first_index + i} if indexed else {})
-        return each(env) if each else env
+        index = {_INDEX: first_index + i} if indexed else {}
+        env = make_in_first_folder(config.id, lambda: _single(found, config, index, calls))
+        return checked(each(env) if each else env, i)
 
     try:
         calls.begin("reset")
         indexed = _wants_index(found)
-        is_plain = not (indexed or config.wrappers or each)
-        if is_plain and (vector := _vector(found, config.kwargs, count)) is not None:
-            return NativeEnvs(vector, config.metrics, calls)
+        if not (indexed or config.wrappers or each):
+            vector = make_in_first_folder(
+                config.id, lambda: _vector(found, config.kwargs, count, calls)
+            )
+            if vector is not None:
+                return NativeEnvs(checked(vector), config.metrics, calls)
         return LoopedEnvs(single, count, config.metrics, calls)
     except PronkError:
         raise
+    except SystemExit as exiting:
+        raise_as_error(exiting, InputError, f"can't make {config.id}")
     except Exception as error:
-        cause = str(error).partition(" was raised from the environment creator")[0]
-        if "MuJoCo is not installed" in cause:
-            cause = f"it needs MuJoCo: {install_command('mujoco')}"
-        raise InputError(f"can't make {config.id}: {type(error).__name__}: {cause}") from error
+        cause: BaseException = error
+        if " was raised from the environment creator" in str(error):  # Gymnasium raises it anew.
+            cause = error.__cause__ or error
+        words = describe(cause)
+        if "MuJoCo is not installed" in words:
+            words = f"it needs MuJoCo: {install_command('mujoco')}"
+        raise InputError(f"can't make {config.id}: {words}") from cause
     finally:
         calls.end()
 
@@ -79,7 +111,7 @@ def _wants_index(found: EnvSpec | Factory) -> bool:
 
 
 def _vector(
-    found: EnvSpec | Factory, kwargs: dict[str, Any], count: int
+    found: EnvSpec | Factory, kwargs: dict[str, Any], count: int, calls: Calls
 ) -> VectorEnv[Any, Any, Any] | None:
     if not isinstance(found, EnvSpec) or not found.vector_entry_point or found.additional_wrappers:
         return None
@@ -91,14 +123,14 @@ def _vector(
         return None  # The single form may take arguments that the vector form doesn't.
     if env.metadata.get("autoreset_mode") in (AutoresetMode.NEXT_STEP, "NextStep"):
         return env
-    env.close()
+    close_all([env.close], calls)
     if found.entry_point is None:
         raise InputError(f"{found.id} has only a vector form, and that lacks next-step autoreset")
     return None
 
 
 def _single(
-    found: EnvSpec | Factory, config: EnvConfig, index: dict[str, int]
+    found: EnvSpec | Factory, config: EnvConfig, index: dict[str, int], calls: Calls
 ) -> gymnasium.Env[Any, Any]:
     kwargs: dict[str, Any] = {**config.kwargs, **index}
     if isinstance(found, EnvSpec):
@@ -110,7 +142,7 @@ def _single(
     try:
         for wrapper in config.wrappers:
             env = build("env.wrappers", wrapper, {}, env)
-    except InputError:
-        env.close()
+    except BaseException:
+        close_all([env.close], calls)
         raise
     return env

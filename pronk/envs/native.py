@@ -7,10 +7,14 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from pronk.envs.calls import Calls
+from pronk.envs.closing import close_all
+from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoTally
 from pronk.envs.interface import Step
+from pronk.errors import RunError
 from pronk.nesting import ObservationReader, Parts, flat_masks, nest, with_info_mask
 from pronk.spaces import MASK, Array, EnvSpaces
+from pronk.values import as_numbers, as_rewards
 
 
 class NativeEnvs:
@@ -27,8 +31,12 @@ class NativeEnvs:
 
     def reset(self, seeds: Array) -> Parts:
         self._calls.begin("reset")
-        observations, info = self._env.reset(seed=self._seed(seeds))
+        try:
+            observations, info = self._env.reset(seed=self._seed(seeds))
+        except SystemExit as exiting:
+            raise_as_error(exiting, RunError, "the environment's reset failed")
         self._calls.end()
+        self._info.restart()
         if MASK in info:
             self.spaces = with_info_mask(self.spaces, flat_masks(info[MASK]).shape[1])
         self._reader = ObservationReader(self.spaces)
@@ -39,13 +47,19 @@ class NativeEnvs:
         dummy, valid = self._finished, ~self._finished
         self._calls.begin("reset" if np.count_nonzero(dummy) else "step")
         nested = nest(self.spaces.action, iter(actions.values()))
-        observations, rewards, terminated, truncated, info = self._env.step(nested)
+        try:
+            observations, rewards, terminated, truncated, info = self._env.step(nested)
+        except SystemExit as exiting:
+            raise_as_error(exiting, RunError, "the environment's step failed")
         self._calls.end()
+        if type(terminated) is not np.ndarray or type(truncated) is not np.ndarray:
+            terminated = as_numbers("terminated", terminated).astype(bool)
+            truncated = as_numbers("truncated", truncated).astype(bool)
         self._finished = np.logical_or(terminated, truncated)
         self._info.note_all(info)
         return Step(
             observations=self._reader.read_batch(observations, info),
-            rewards=rewards,
+            rewards=as_rewards(rewards, len(valid)),
             terminated=self._ends_return(terminated, valid, info),
             truncated=truncated,
             reset=dummy,
@@ -55,8 +69,7 @@ class NativeEnvs:
         )
 
     def close(self) -> None:
-        self._calls.end()
-        self._env.close()
+        close_all([self._env.close], self._calls)
 
     def _seed(self, seeds: Array) -> Any:
         return int(seeds[0])

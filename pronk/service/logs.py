@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from pronk.errors import PronkError
-from pronk.text import one_line
+from pronk.errors import describe, format_traceback
+from pronk.text import escaped, one_line
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ class _JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
+        if getattr(record, "traceback", ""):
+            entry["traceback"] = vars(record)["traceback"]
         if hasattr(record, "metrics"):
             entry["metrics"] = record.metrics
         return json.dumps(entry)
@@ -43,11 +45,14 @@ def start_logging(program: str, level: str, form: str) -> None:
         threading.excepthook = lambda failure: _log_crash(failure.exc_value)
 
 
-def say_last_words(program: str, error: PronkError) -> None:
+def say_last_words(program: str, error: BaseException) -> None:
+    """Reports the error that ends a program: its traceback, if that helps, and then its cause."""
+    cause, trace = describe(error), format_traceback(error)
     if _is_json():
-        log.critical("%s", error)
+        log.critical("%s", cause, extra={"traceback": trace})
     else:
-        print(f"{program}{_ERROR_MARK}{one_line(str(error))}", file=sys.stderr, flush=True)
+        text = f"{escaped(trace)}\n{program}{_ERROR_MARK}{one_line(cause)}\n"
+        print(text.lstrip(), end="", file=sys.stderr, flush=True)
 
 
 def last_words_in(line: str) -> str | None:

@@ -4,27 +4,35 @@ import io
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NoReturn
+from contextlib import contextmanager, suppress
+from typing import NoReturn, TextIO
 
 import typer
 
-from pronk.errors import PronkError
+from pronk.errors import PronkError, StopSignal, is_from_user_code
+from pronk.service.leftovers import adopt_descendants, end_descendants
 from pronk.service.logs import say_last_words
+
+_SECONDS_TO_EXIT = 3
+_SECONDS_TO_STOP = 10
 
 
 def run_program(name: str, app: typer.Typer) -> NoReturn:
-    """Runs `app`. A `PronkError` ends it with one line and that error's exit status."""
+    """Runs `app`. Any error ends it with its cause on the last line, and a status that isn't 0."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Pronk reports gRPC's failures itself.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text must come out in any locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    status = 0
     try:
         app(prog_name=name)
-    except PronkError as error:
-        say_last_words(name, error)
-        sys.exit(error.exit_status)
-    sys.exit(0)
+    except BaseException as error:
+        status = _report(name, error)
+    _flush()
+    # Python's own exit waits for every thread that the user's code has left running.
+    _exit_after(_SECONDS_TO_EXIT, status)
+    sys.exit(status)
 
 
 @contextmanager
@@ -33,15 +41,48 @@ def ending_at_once(name: str) -> Iterator[None]:
     status = 0
     try:
         yield
-    except PronkError as error:
-        say_last_words(name, error)
-        status = error.exit_status
-    except SystemExit as exiting:
-        status = exiting.code if isinstance(exiting.code, int) else 1
     except BaseException as error:
-        sys.excepthook(type(error), error, error.__traceback__)
-        status = 1
-    os._exit(status)
+        status = _report(name, error)
+    exit_now(status)
+
+
+def exit_now(status: int) -> NoReturn:
+    """Ends the process from any thread, without waiting for the others."""
+    try:
+        end_descendants()
+        _flush()
+    finally:
+        os._exit(status)
+
+
+def host_environments() -> None:
+    """Prepares a program that runs environments, so that it can stop and leaves no process behind.
+
+    A stop signal unwinds the main thread, which closes the environments.
+    """
+    host = os.getpid()
+
+    def stop(number: int) -> None:
+        if os.getpid() == host:  # A process that an environment forks inherits this handler.
+            # An environment may swallow the exit, or hang. The alarm needs no interpreter lock.
+            _exit_after(_SECONDS_TO_STOP, 128 + number)
+            signal.alarm(_SECONDS_TO_STOP + _SECONDS_TO_EXIT)
+        exit_for_signal(number)
+
+    adopt_descendants()
+    on_stop_signal(stop)
+
+
+def reserve_stdout() -> TextIO:
+    """Returns standard output, and sends all that others write there to standard error.
+
+    That includes native code and child processes, which would spoil a command's JSON.
+    """
+    sys.stdout.flush()
+    reserved = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="surrogateescape")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
 
 
 def run_service(name: str, command: Callable[..., None]) -> NoReturn:
@@ -64,4 +105,40 @@ def on_stop_signal(handle: Callable[[int], object]) -> None:
 
 
 def exit_for_signal(number: int) -> NoReturn:
-    sys.exit(128 + number)
+    raise StopSignal(128 + number)
+
+
+def _report(name: str, error: BaseException) -> int:
+    """Says why the program ends, unless it was meant to, and returns its exit status."""
+    if isinstance(error.__cause__, StopSignal):
+        error = error.__cause__
+    if isinstance(error, SystemExit) and not isinstance(error, StopSignal):
+        error = _hidden_by_typer(error) or error
+    if isinstance(error, SystemExit):
+        is_meant = isinstance(error, StopSignal) or not is_from_user_code(error)
+        if is_meant and isinstance(status := error.code or 0, int):
+            return status
+    say_last_words(name, error)
+    return error.exit_status if isinstance(error, PronkError) else 1
+
+
+def _hidden_by_typer(exiting: SystemExit) -> BaseException | None:
+    """Typer takes these errors for a closed terminal, but a simulator's pipe raises them too."""
+    error = exiting.__context__
+    if isinstance(error, typer.Abort):
+        error = error.__cause__
+    if isinstance(error, EOFError | BrokenPipeError) and is_from_user_code(error):
+        return error
+    return None
+
+
+def _exit_after(seconds: float, status: int) -> None:
+    timer = threading.Timer(seconds, exit_now, [status])
+    timer.daemon = True
+    timer.start()
+
+
+def _flush() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):  # Its reader may have gone.
+            stream.flush()

@@ -5,8 +5,11 @@ import json
 import pytest
 
 import pronk
+from pronk.envs.making import make_envs
 from pronk.evaluation import evaluate
 from pronk.runs.directory import RunDirectory
+from pronk.seeds import Purpose
+from pronk.trial import Trial, share_out
 from tests.support.pipeline import make_config, toy
 from tests.support.processes import read_lines, wait_for
 
@@ -22,7 +25,7 @@ def lines_of(processes):
     return read_lines(processes.run_dir / "metrics.jsonl")
 
 
-def test_it_scores_as_pronk_eval_does_and_decides_the_best(processes):
+def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     evaluation = {"every_seconds": 0.1, "episodes": 6}
     # So high a rate makes the scores jump about, and the best is seldom the newest.
     learner = start(processes, make_config(evaluation=evaluation, algo={"lr": 0.05}, **OFTEN))
@@ -33,7 +36,13 @@ def test_it_scores_as_pronk_eval_does_and_decides_the_best(processes):
     best = pronk.load_policy(processes.run_dir, "best")
     saved = processes.run_dir / "checkpoints" / best.checkpoint / "evaluation.json"
     saved = json.loads(saved.read_text())
-    assert saved["returns"] == evaluate(best, 6, seed=0, deterministic=False)["returns"]
+    assert saved["returns"] != evaluate(best, 6, seed=0, deterministic=False)["returns"]
+    owed = share_out(6, best.config)
+    envs = make_envs(best.config.env, len(owed))
+    trial = Trial(best.agent, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION)
+    while not trial.is_over:
+        trial.step()
+    assert saved["returns"] == trial.episodes().returns.tolist()
     assert saved["return_mean"] >= max(
         x.get("eval_return_mean", 0) for x in lines_of(processes)[:-1]
     )

@@ -1,5 +1,7 @@
 """Evaluates a checkpoint a little at a time, so that the actor's chunks keep coming."""
 
+import logging
+
 import safetensors.numpy
 
 from pronk.agent import Agent
@@ -7,14 +9,20 @@ from pronk.config.run import Config
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
+from pronk.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.spaces import EnvSpaces
-from pronk.trial import Trial, share_out
+from pronk.trial import Trial, describe_cuts, share_out
 from pronk.weights import assign
 from pronk_actor.learner_link import LearnerLink
 
+log = logging.getLogger(__name__)
+
 
 class Evaluator:
-    """Plays what `pronk eval` would, on environments of its own, which it keeps for the next."""
+    """Plays as `pronk eval` does, but other episodes, on environments that it keeps for the next.
+
+    They draw from their own state of the global generators, and leave that of training alone.
+    """
 
     def __init__(
         self, config: Config, spaces: EnvSpaces, learner: LearnerLink, threads: int, calls: Calls
@@ -24,16 +32,19 @@ class Evaluator:
         self._candidate = ""
         self._trial: Trial | None = None
         self._envs: Envs | None = None
+        self._streams = GlobalStreams()
+        self._has_given_notice = False
 
     def advance(self, candidate: str) -> None:
         """Takes each grant's. It makes no more steps than a chunk has."""
         if candidate != self._candidate:
             self._candidate, self._trial = candidate, None
-        if not candidate or not (trial := self._trial or self._begin()):
+        if not candidate:
             return
-        for _ in range(self._config.algo.unroll_steps):
-            if not trial.is_over:
-                trial.step()
+        with self._streams.active():
+            if not (trial := self._trial or self._begin()):
+                return
+            self._play(trial)
         if trial.is_over:  # Until a grant no longer names it, in case the report is lost.
             self._learner.report_evaluation(candidate, trial.episodes().returns.tolist())
 
@@ -41,12 +52,36 @@ class Evaluator:
         if self._envs:
             self._envs.close()
 
+    def _play(self, trial: Trial) -> None:
+        if trial.is_over:
+            return
+        trial.has_given_notice = self._has_given_notice  # Once is enough for a run.
+        for _ in range(self._config.algo.unroll_steps):
+            if not trial.is_over:
+                trial.step()
+        self._has_given_notice = trial.has_given_notice
+        if trial.is_over and trial.cut_episodes:
+            rules = self._config.evaluation
+            cuts = describe_cuts(trial.cut_episodes, rules.episodes, rules.max_episode_steps)
+            log.warning(
+                "evaluating checkpoint %s: %s (evaluation.max_episode_steps)", self._candidate, cuts
+            )
+
     def _begin(self) -> Trial | None:
         if (weights := self._learner.candidate_weights(self._candidate)) is None:
             return None
         config, rules = self._config, self._config.evaluation
         agent, owed = Agent(config, self._spaces), share_out(rules.episodes, config)
         assign(agent.network.state_dict(), safetensors.numpy.load(weights))
+        seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
         self._envs = self._envs or make_envs(config.env, len(owed), self._threads, 0, self._calls)
-        self._trial = Trial(agent, self._envs, owed, 0, deterministic=rules.deterministic)
+        self._trial = Trial(
+            agent,
+            self._envs,
+            owed,
+            config.seed,
+            deterministic=rules.deterministic,
+            max_episode_steps=rules.max_episode_steps,
+            purpose=Purpose.VALIDATION,
+        )
         return self._trial

@@ -4,7 +4,6 @@ import logging
 import math
 import socket
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import SimpleQueue
@@ -14,7 +13,7 @@ import grpc
 
 from pronk.config.loading import parse_config
 from pronk.config.run import Config
-from pronk.errors import InputError, PronkError, RunError, describe
+from pronk.errors import InputError, RunError, describe, format_traceback
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.retrying import Outage
@@ -142,13 +141,12 @@ class LearnerLink:
         with suppress(grpc.RpcError):
             self._leader.stub.ReportEvaluation(request)
 
-    def report(self, error: Exception) -> None:
+    def report(self, error: BaseException) -> None:
         """Tells the learner why this actor is about to exit, if it is listening."""
-        is_plain = isinstance(error, PronkError) and not error.__cause__
         failure = pb.Failure(
             host=socket.gethostname(),
             cause=one_line(describe(error)),
-            traceback="" if is_plain else escaped("".join(traceback.format_exception(error))),
+            traceback=escaped(format_traceback(error)),
             is_bad_input=isinstance(error, InputError),
         )
         with suppress(grpc.RpcError):

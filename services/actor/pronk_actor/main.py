@@ -1,6 +1,6 @@
 """The `pronk-actor` program."""
 
-import signal
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -10,11 +10,9 @@ from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.allocator import lasting_objects, reuse_freed_memory
 from pronk.service.logs import start_logging
-from pronk.service.program import exit_for_signal, on_stop_signal, run_service
+from pronk.service.program import host_environments, run_service
 from pronk.service.security import Security
 from pronk.service.security_flags import client_flags
-
-_SECONDS_TO_CLOSE = 10
 
 
 @client_flags
@@ -39,7 +37,7 @@ def actor(
     """Steps environments for a learner, from which it gets all its settings, until the run ends."""
     address, threads = Address.parse(learner), threads or usable_cores()
     start_logging("pronk-actor", log_level, log_format)
-    on_stop_signal(_stop)
+    host_environments()
     limit_threads(threads)
     reuse_freed_memory()
 
@@ -48,13 +46,17 @@ def actor(
         from pronk_actor.loop import act
 
     serve_metrics(metrics)
-    act(address, security, threads, stay=stay)
+    act(address, _with_absolute_paths(security), threads, stay=stay)
 
 
-def _stop(signal_number: int) -> None:
-    # The alarm ends the process if an environment swallows the exit or hangs.
-    signal.alarm(_SECONDS_TO_CLOSE)
-    exit_for_signal(signal_number)
+def _with_absolute_paths(security: Security) -> Security:
+    """The TLS files are read for each new connection, and an environment may change folder."""
+    return replace(
+        security,
+        certificate=security.certificate and security.certificate.absolute(),
+        key=security.key and security.key.absolute(),
+        authority=security.authority and security.authority.absolute(),
+    )
 
 
 def main() -> None:

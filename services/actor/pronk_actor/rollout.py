@@ -4,13 +4,16 @@ from time import perf_counter
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from pronk.agent import Agent
+from pronk.agent import Agent, Choice
 from pronk.chunk import Chunk, Episodes, blank_chunk
 from pronk.config.run import Config
-from pronk.envs.interface import Envs
+from pronk.envs.interface import Envs, Step
 from pronk.envs.tally import EpisodeTally
 from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
+from pronk.nesting import Parts
+from pronk.seeds import GlobalStreams
 from pronk.spaces import Array
 from pronk_actor import metrics
 
@@ -25,7 +28,8 @@ class Rollout:
     ) -> None:
         """`number` is that of the actor's identity."""
         observations, count = envs.reset(env_seeds), len(env_seeds)
-        self.agent = agent = Agent(config, envs.spaces)
+        with GlobalStreams().active():  # A user's network may seed the environments' generators.
+            self.agent = agent = Agent(config, envs.spaces)
         if wants_bfloat16(config.actors.precision, agent.spaces, cpu := torch.device("cpu")):
             encode_in_bfloat16(agent.network, cpu)
             keep_in_bfloat16(agent.network)
@@ -45,46 +49,57 @@ class Rollout:
         with torch.inference_mode():
             self._inputs, self._state = agent.see(observations, ~self._final, None, {})
 
-    @torch.inference_mode()
     def next_chunk(self) -> tuple[Chunk, Episodes]:
         """The next call overwrites the chunk's arrays."""
         chunk, agent, start = self._chunk, self.agent, perf_counter()
-        self._write_start()
-        policies, inference = [], 0.0
-        noises = agent.network.noise(self._places, self._generator)
-        for t, noise in enumerate(noises.unbind()):
-            before = perf_counter()
-            choice = agent.choose(self._inputs, self._state, noise, self._final)
-            policies.append(choice.parameters)
-            inference += perf_counter() - before
+        # Environments may use autograd, so they step outside this mode. To enter it only once for
+        # each step, a step is recorded and the next action is chosen in the same block.
+        inference_mode = torch.inference_mode()
+        policies: list[Tensor] = []
+        self._inference_seconds = 0.0
+        with inference_mode:
+            self._write_start()
+            noises = agent.network.noise(self._places, self._generator).unbind()
+            choice, actions = self._choose(noises[0])
+        for t in range(len(noises)):
+            step = self._envs.step(actions)
+            with inference_mode:
+                policies.append(choice.parameters)
+                self._write_step(t, choice, step)
+                if t + 1 < len(noises):
+                    choice, actions = self._choose(noises[t + 1])
 
-            step = self._envs.step(agent.to_env(choice.sampled))
-            self._inputs, self._state = agent.see(
-                step.observations, step.reset, step.rewards, choice.state
+        with inference_mode:
+            taken = {name: torch.from_numpy(x) for name, x in chunk.actions.items()}
+            chunk.log_probs[:], extras = agent.network.record(
+                torch.stack(policies), taken, self._places
             )
-            self._final = step.finished > step.reset
-            self._write_observations(t)
-            for name, actions in chunk.actions.items():
-                actions[t] = choice.sampled[name].numpy()
-            chunk.terminated[t], chunk.truncated[t] = step.terminated, step.truncated
-            chunk.reset[t], chunk.valid[t] = step.reset, step.valid
-            self._rewards[t], self._finished[t], self._info[t] = (
-                step.rewards,
-                step.finished,
-                step.info,
-            )
-
-        taken = {name: torch.from_numpy(x) for name, x in chunk.actions.items()}
-        chunk.log_probs[:], extras = agent.network.record(
-            torch.stack(policies), taken, self._places
-        )
-        for name, column in chunk.extras.items():
-            column[:] = extras[name]
+            for name, column in chunk.extras.items():
+                column[:] = extras[name]
         chunk.rewards[:] = self._rewards
         episodes = self._close_books()
-        metrics.INFERENCE.inc(inference)
-        metrics.STEPPING.inc(perf_counter() - start - inference)
+        metrics.INFERENCE.inc(self._inference_seconds)
+        metrics.STEPPING.inc(perf_counter() - start - self._inference_seconds)
         return chunk, episodes
+
+    def _choose(self, noise: Tensor) -> tuple[Choice, Parts]:
+        before = perf_counter()
+        choice = self.agent.choose(self._inputs, self._state, noise, self._final)
+        self._inference_seconds += perf_counter() - before
+        return choice, self.agent.to_env(choice.sampled)
+
+    def _write_step(self, t: int, choice: Choice, step: Step) -> None:
+        chunk = self._chunk
+        self._inputs, self._state = self.agent.see(
+            step.observations, step.reset, step.rewards, choice.state
+        )
+        self._final = step.finished > step.reset
+        self._write_observations(t)
+        for name, actions in chunk.actions.items():
+            actions[t] = choice.sampled[name].numpy()
+        chunk.terminated[t], chunk.truncated[t] = step.terminated, step.truncated
+        chunk.reset[t], chunk.valid[t] = step.reset, step.valid
+        self._rewards[t], self._finished[t], self._info[t] = step.rewards, step.finished, step.info
 
     def _write_start(self) -> None:
         chunk = self._chunk

@@ -1,10 +1,11 @@
 """The actor's side of protos/pronk/v1/weights_service.proto."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import grpc
 import safetensors.numpy
+import torch
 from torch import Tensor
 
 from pronk.service.address import Address
@@ -27,10 +28,12 @@ _POLL_SECONDS = 1.0
 class WeightsLink:
     """Keeps a network's tensors as new as the grants demand, and fetches no more than that."""
 
-    def __init__(self, address: Address, security: Security, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, address: Address, security: Security, read_state: Callable[[], Mapping[str, Tensor]]
+    ) -> None:
         self._default = Replica(address=str(address), name=address.host)
         self._security = security
-        self._tensors = tensors
+        self._read_state = read_state
         self._version = Version()
         self._connect(self._default)
 
@@ -67,5 +70,7 @@ class WeightsLink:
         if pieces:
             if pieces[0].version.incarnation != oldest.incarnation:
                 raise ForgottenError
-            assign(self._tensors, safetensors.numpy.load(join_blob(pieces)))
+            # A buffer that a module replaced while it acted can be written only in this mode.
+            with torch.inference_mode():
+                assign(self._read_state(), safetensors.numpy.load(join_blob(pieces)))
             self._version.CopyFrom(pieces[0].version)

@@ -34,7 +34,10 @@ def test_the_fastest_exact_form_is_chosen(env_id, kind):
         ({"id": "ALE/Pongg-v5"}, "did you mean 'ALE/Pong-v5'"),
         ({"id": toy("Countr")}, "did you mean 'tests.support.envs:Counter'"),
         ({"id": "nowhere:Thing-v0"}, "can't import 'nowhere'"),
-        ({"id": "builtins:dict"}, "should give a gymnasium.Env, and gave a dict"),
+        (
+            {"id": "tests.support.awkward:no_environment"},
+            "should give a gymnasium.Env, and gave a dict",
+        ),
         ({"id": "CartPole-v1", "kwargs": {"wings": 2}}, "unexpected keyword argument 'wings'"),
         ({"id": "CartPole-v1", "atari": {"noop_max": 3}}, "CartPole-v1 is not one"),
         ({"id": "ALE/Pong-v5", "kwargs": {"frameskip": 2}}, "from env.atari"),

@@ -1,0 +1,72 @@
+"""Closes environments whose `close` may raise, exit or block."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pronk.envs.calls import Calls
+from pronk.errors import StopSignal, describe
+
+log = logging.getLogger(__name__)
+
+SECONDS_TO_CLOSE = 5.0
+_SECONDS_FOR_THE_REST = 2.0
+_LEAST_SECONDS = 0.02
+
+
+class _TooSlow(BaseException):
+    """Not an `Exception`, so that an environment's own handlers let it through."""
+
+
+def close_all(closers: Sequence[Callable[[], object]], calls: Calls) -> None:
+    """Calls each, last first, and turns their failures into warnings.
+
+    Once one has blocked, the others probably will too, so they share a shorter time.
+    """
+    seconds, problems = SECONDS_TO_CLOSE, dict[str, None]()
+    stop: BaseException | None = None
+    for close in reversed(closers):
+        calls.begin("close")
+        calls.on_close()
+        try:
+            with _interrupted_after(seconds):
+                close()
+        except _TooSlow:
+            problems[f"took over {SECONDS_TO_CLOSE:g} s, and was interrupted"] = None
+            seconds = max(_SECONDS_FOR_THE_REST / len(closers), _LEAST_SECONDS)
+        except (StopSignal, KeyboardInterrupt) as error:
+            stop = error
+        except (Exception, SystemExit) as error:
+            problems[f"failed: {describe(error)}"] = None
+    calls.end()
+    for problem in problems:
+        log.warning("the environment's close %s", problem)
+    if stop:
+        raise stop
+
+
+@contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """Uses a signal, because a simulator may have to be closed by the thread that made it."""
+    if threading.current_thread() is not threading.main_thread():  # Only it can handle signals.
+        yield
+        return
+    done, main = threading.Event(), threading.get_ident()
+
+    def interrupt(*_: object) -> None:
+        if not done.is_set():
+            raise _TooSlow
+
+    def remind() -> None:
+        while not done.wait(seconds):
+            signal.pthread_kill(main, signal.SIGURG)  # It is ignored by default, so never fatal.
+
+    previous = signal.signal(signal.SIGURG, interrupt)
+    try:
+        threading.Thread(target=remind, name="close timer", daemon=True).start()
+        yield
+    finally:
+        done.set()
+        signal.signal(signal.SIGURG, previous or signal.SIG_DFL)

@@ -1,0 +1,12 @@
+"""Turns an environment's call of `sys.exit` into an error, so that it can't pass for success."""
+
+from typing import NoReturn
+
+from pronk.errors import PronkError, StopSignal, describe
+
+
+def raise_as_error(exiting: SystemExit, kind: type[PronkError], context: str) -> NoReturn:
+    """The exit that a stop signal causes goes on as it is."""
+    if isinstance(exiting, StopSignal):
+        raise exiting
+    raise kind(f"{context}: {describe(exiting)}") from exiting

@@ -1,0 +1,67 @@
+"""Finds Gymnasium's wrappers that keep running statistics, which no checkpoint holds."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from gymnasium import Env, wrappers
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
+
+from pronk.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_OBSERVATIONS = wrappers.NormalizeObservation, wrappers.vector.NormalizeObservation
+_REWARDS = wrappers.NormalizeReward, wrappers.vector.NormalizeReward
+
+
+def check_normalizers(env: object, *, is_trained: bool, warn: bool) -> None:
+    """Refuses to train on observations that a wrapper normalises, and warns of such rewards.
+
+    A policy that `is_trained` already is played all the same, with a warning.
+    """
+    layers = list(_layers(env, set()))
+    if name := _running(layers, _OBSERVATIONS, "obs_rms"):
+        problem = (
+            f"the wrapper {name} keeps running statistics that are not saved with the policy, "
+            "so the saved policy plays worse than it trained; train without that wrapper, and "
+            "with model.normalize_observations=true"
+        )
+        if not is_trained:
+            raise InputError(problem)
+        if warn:
+            log.warning("%s", problem)
+    if warn and (name := _running(layers, _REWARDS, "return_rms")):
+        log.warning(
+            "the wrapper %s rescales rewards by running statistics, so the reported returns are "
+            "not the environment's own and can't be compared over time; train without that "
+            "wrapper, and with scale_rewards in connectors.batch",
+            name,
+        )
+
+
+def _running(layers: list[Any], kinds: tuple[type[Any], ...], statistics: str) -> str | None:
+    """The name of a wrapper of these kinds whose statistics are not frozen."""
+    for layer in layers:
+        if isinstance(layer, kinds) and layer.update_running_mean:
+            return type(layer).__name__
+        if (  # Its environments are in other processes.
+            isinstance(layer, AsyncVectorEnv)
+            and all(layer.call("has_wrapper_attr", statistics))
+            and all(layer.call("has_wrapper_attr", "update_running_mean"))
+            and any(layer.get_attr("update_running_mean"))
+        ):
+            return kinds[0].__name__
+    return None
+
+
+def _layers(env: object, seen: set[int]) -> Iterator[Any]:
+    """The environment and all that it wraps or holds."""
+    if id(env) in seen or not isinstance(env, Env | VectorEnv):
+        return
+    seen.add(id(env))
+    yield env
+    for held in list(vars(env).values()):
+        is_batch = isinstance(held, list | tuple) and held and isinstance(held[0], Env)
+        for inner in held if is_batch else [held]:
+            yield from _layers(inner, seen)
