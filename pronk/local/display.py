@@ -55,7 +55,7 @@ class Display:
         if self._live:
             total = None if left is None else line["seconds"] + left
             self._bar.update(self._task, description=text, completed=line["seconds"], total=total)
-        elif text != self._shown:
+        elif text != self._shown and line.get("env_steps"):
             self.say(text)
         self._shown = text
 

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import IO
 
 from pronk.service.logs import last_words_in, pass_on
@@ -18,9 +19,9 @@ _SECONDS_TO_HOLD = 2.0
 _MOST_HELD_LINES = 500
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):$")
-_STACK_DUMP = re.compile(
-    r"Fatal Python error: [^\"]*$|Timeout \([\d:.]+\)!$|hread 0x.*\(most recent call first\):$"
-)
+_THREAD = re.compile(r"[Tt]hread 0x.*\(most recent call first\):$")
+_STACK_DUMP = re.compile(rf'Fatal Python error: [^"]*$|Timeout \([\d:.]+\)!$|{_THREAD.pattern}')
+_START_UP = re.compile(r"/typer/|<frozen runpy>")
 _FRAME = re.compile(r'File ".*", line \d+')
 _LAST_WORDS = re.compile(r"pronk-\w+: error: .*")
 
@@ -134,9 +135,19 @@ def _lines(text: IO[str]) -> Iterator[str]:
 
 
 def _guilty_thread(dump: list[str]) -> list[str]:
-    """Leaves Pronk's idle threads and the list of modules out of a dump after a fatal signal."""
-    paragraphs = "\n".join(dump).split("\n\n")
-    if "Fatal Python error" not in dump[0] or not any("Current thread" in x for x in paragraphs):
+    """Shortens a dump of all threads to the one that crashed, or to the main one after a hang."""
+    threads: list[list[str]] = []
+    others = []
+    for line in dump:
+        if _THREAD.search(line):
+            threads.append([line])
+        elif threads and line.startswith("  File "):
+            threads[-1].append(line)
+        elif line and not line.startswith("Extension modules"):
+            others.append(line)
+    if not threads:
         return dump
-    kept = (x for x in paragraphs if not x.startswith(("Thread 0x", "Extension modules")))
-    return "\n".join(kept).splitlines()
+    crashed = [x for x in threads if "Fatal" in dump[0] and x[0].startswith("Current")]
+    # Python lists the main thread last, and the innermost frame first.
+    stack = [*takewhile(lambda line: not _START_UP.search(line), (crashed or threads)[-1])]
+    return [*stack, *others] if _THREAD.search(dump[0]) else [others[0], *stack, *others[1:]]

@@ -38,3 +38,17 @@ def test_a_crash_is_shown_once_and_each_actor_keeps_its_own_cause():
     assert sum("Traceback" in line for line in lines) == 1
     assert sum("hello" in line for line in lines) == 3
     assert last_words == ["KeyError: 0", "KeyError: 1", "KeyError: 2"]
+
+
+def test_a_dump_is_shown_once_with_only_the_thread_that_crashed():
+    dump = (
+        "Fatal Python error: Segmentation fault\n\n"
+        'Current thread 0x01 (most recent call first):\n  File "mine.py", line 3 in step\n\n'
+        'Thread 0x02 (most recent call first):\n  File "idle.py", line 9 in wait\n\n'
+        "Extension modules: numpy (total: 1)\n"
+    )
+    assert relay(dump, dump)[0] == [
+        "[actor 0] Fatal Python error: Segmentation fault",
+        "[actor 0] Current thread 0x01 (most recent call first):",
+        '[actor 0]   File "mine.py", line 3 in step',
+    ]
