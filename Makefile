@@ -10,7 +10,7 @@ VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-slow test-cluster lint protos manifests reference release images cuda-image wheels constraints
+.PHONY: demo test test-slow test-floors test-cluster lint protos manifests reference release images cuda-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
@@ -20,6 +20,9 @@ test: lint  ## Lint, type-check and test
 
 test-slow: $(VENV)/.develops  ## The tests that would take `make test` past ten minutes
 	$(PYTEST) -m slow
+
+test-floors:  ## Train, evaluate, plot and export at the lowest version of each dependency
+	$(PYTHON) scripts/check-floors
 
 test-cluster: $(VENV)/.develops  ## Test on the cluster of TEST_KUBECONFIG; see docs/contributing.md
 	$(if $(TEST_KUBECONFIG),,$(error name a cluster that tests may use: TEST_KUBECONFIG=FILE))
