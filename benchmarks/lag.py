@@ -1,4 +1,4 @@
-"""V-trace on against off, with every step exactly 0, 4 or 16 updates behind.
+"""V-trace on against off, with every step exactly 0, 8 or 32 updates behind.
 
 Actors use the newest weights, and the learner holds each batch back for that many updates. The two
 algorithms have the same settings, and differ only in the correction.
@@ -25,7 +25,8 @@ from pronk.config.loading import load_config
 from pronk.config.section import Whole
 from pronk.curves import Curve, read_curve
 
-LAGS = (0, 4, 16)
+PRESET = "pendulum"
+LAGS = (0, 8, 32)
 
 
 class OnConfig(ImpalaConfig):
@@ -63,15 +64,15 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13])
-    parser.add_argument("--steps", type=int, default=160_000)
+    parser.add_argument("--steps", type=int, default=400_000)
     parser.add_argument("--out", type=Path, default=Path("runs", time.strftime("lag-%m%d-%H%M%S")))
     parser.add_argument("--figure", type=Path, default=Path("lag.png"))
     args = parser.parse_args()
 
-    shared = load_config("cartpole-a3c").algo.model_dump(include=set(A3CConfig.model_fields))
+    shared = load_config(PRESET).algo.model_dump(include=set(A3CConfig.model_fields))
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     panels = dict(zip(LAGS, figure.subplots(1, len(LAGS), sharey=True), strict=True))
-    print("| lag | V-trace | mean return over the second half, by seed |\n|---|---|---|")
+    print("| lag | V-trace | mean return over the last quarter, by seed |\n|---|---|---|")
     for lag, axes in panels.items():
         groups: dict[str, list[Curve]] = {"On": [], "Off": []}
         for name, seed in product(groups, args.seeds):
@@ -79,13 +80,13 @@ def main() -> None:
             overrides = {"algo": algo, "seed": seed, "metrics.every_seconds": 0.2}
             overrides |= {"stop": {"steps": args.steps, "return_mean": None}}
             run = args.out / f"{name}-{lag}-{seed}"
-            pronk.train("cartpole-a3c", overrides, run, quiet=True)
+            pronk.train(PRESET, overrides, run, quiet=True)
             groups[name].append(read_curve(str(run), "return_mean"))
         for name, curves in groups.items():
-            late = (fmean(c.values[c.axes["env_steps"] > args.steps / 2]) for c in curves)
+            late = (fmean(c.values[c.axes["env_steps"] > 0.75 * args.steps]) for c in curves)
             print(f"| {lag} | {name.lower()} | {', '.join(f'{x:.0f}' for x in late)} |", flush=True)
         plotting.draw(axes, {f"V-trace {name.lower()}": x for name, x in groups.items()})
-        axes.set_title(f"CartPole, {lag} updates behind")
+        axes.set_title(f"Pendulum, {lag} updates behind")
     figure.axes[0].set_ylabel("return_mean")
     plotting.save(figure, args.figure)
 
