@@ -73,7 +73,8 @@ def read_curve(run: str, metric: str) -> Curve:
         raise InputError(f"{run} has no value of {metric!r}{hint}")
     if is_evaluation:
         steps, first = np.unique(steps, return_index=True)
-        values, seconds = values[first], np.interp(steps, *(clock[x].to_array() for x in AXES))
+        all_steps, all_seconds = (clock[key].to_array() for key in AXES)
+        values, seconds = values[first], np.interp(steps, all_steps, all_seconds)
     return Curve(run, dict(zip(AXES, (steps, seconds), strict=True)), values)
 
 
