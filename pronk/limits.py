@@ -15,6 +15,7 @@ from pronk.models.sizes import NetworkSize, input_shapes, policy_width
 from pronk.spaces import Spaces
 
 _FLOAT_BYTES = 4
+_PROCESS_BYTES = 160 * 2**20  # Python and torch themselves.
 _BATCHES_IN_HAND = 3  # One being joined, one that is ready, and the one in training.
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and ROCm.
 _WITHOUT_STATE = SimpleNamespace(state_shapes={}, extra_shapes={})
@@ -66,7 +67,8 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
             kept = algo.batches_in_use - 1
             needs.append((kept * batch, f"{kept:,} reused batches", "lower algo.epochs"))
     _, what, advice = max(needs)
-    check_memory(sum(need[0] for need in needs), f"the learner, mostly for {what},", advice)
+    total = _PROCESS_BYTES + sum(need[0] for need in needs)
+    check_memory(total, f"the learner, mostly for {what},", advice)
 
 
 def _update_need(config: Config, size: NetworkSize) -> tuple[int, str, str]:

@@ -61,7 +61,10 @@ class NetworkSize:
         self._inputs_advice = (
             _SMALLER_IMAGES if images else "use a smaller observation space, or stack fewer frames"
         )
-        self.activations[self._inputs_advice] += sum(map(math.prod, shapes.values()))
+        for name, shape in shapes.items():
+            # The running statistics of all but images are taken from a float64 copy.
+            copies = 3 if model.normalize_observations and name not in images else 1
+            self.activations[self._inputs_advice] += copies * math.prod(shape)
         for _ in range(1 if model.shared else 2):
             encoded, advice = self._encoder(model, shapes, images)
             features = self._core(model, encoded, advice)
