@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
+from gymnasium.spaces import MultiBinary
+
 from pronk.config.model import EncoderConfig, ModelConfig
 from pronk.errors import InputError
 from pronk.memory import check_memory
@@ -175,7 +177,7 @@ def policy_width(actions: Mapping[str, Leaf]) -> int:
                     f"{counts.max():,} choices, which makes {padded:,}, and the limit is "
                     f"{MOST_ELEMENTS:,}; make its largest elements separate parts of a Dict"
                 )
-    return sum(map(width_of, actions.values()))
+    return sum(width_of(x) * (2 if isinstance(x, MultiBinary) else 1) for x in actions.values())
 
 
 def _kind(model: ModelConfig, name: str, shape: tuple[int, ...], images: Collection[str]) -> str:

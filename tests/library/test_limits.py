@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from torch.testing import assert_close
 
 from pronk.agent import Agent
@@ -116,7 +116,9 @@ def test_resized_full_hd_frames_are_accepted_and_a_policy_ignores_the_size_of_ba
 )
 def test_the_count_of_parameters_is_the_networks_less_its_biases(model):
     config = config_with({"model": model, "connectors.observations": ["frame_stack"]})
-    agent = Agent(config, EnvSpaces(Dict(image=IMAGE, cell=Discrete(500)), MultiDiscrete([90, 7])))
+    action = Dict(move=MultiDiscrete([90, 7]), press=MultiBinary(3), turn=VECTOR)
+    agent = Agent(config, EnvSpaces(Dict(image=IMAGE, cell=Discrete(500)), action))
+    assert policy_width(agent.spaces.actions) == 97 + 6 + 4
     shapes, images = input_shapes(agent.spaces)
     assert (shapes, images) == (agent.network.inputs.shapes, agent.network.inputs.images)
     size = NetworkSize(config.model, shapes, images, policy_width(agent.spaces.actions))
