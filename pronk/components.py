@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from pronk.config.component import Component
 from pronk.errors import InputError, describe, suggest
 from pronk.trust import PATH_VARIABLE as PATH_VARIABLE
-from pronk.trust import check_callable, check_import, user_folders
+from pronk.trust import check_callable, check_import
 
 Factory = Callable[..., Any]
 
@@ -41,8 +42,8 @@ def import_module(key: str, name: str) -> ModuleType:
             f"{key}: the services are other processes, which can't import from a script or a "
             "notebook; move it to a module, and name that in place of __main__"
         )
-    for folder in user_folders():
-        if folder not in sys.path:
+    for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
+        if folder and folder not in sys.path:
             sys.path.append(folder)
     check_import(key, name)
     try:

@@ -6,7 +6,6 @@ name users' own code and packages of environments, but no general-purpose functi
 
 import functools
 import importlib.util
-import os
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -75,19 +74,13 @@ _KINDS = {
 }
 
 
-def user_folders() -> list[str]:
-    """Where users' modules are looked for, after the installed ones."""
-    folders = (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd()))
-    return [folder for folder in folders if folder]
-
-
 def check_import(key: str, module: str) -> None:
     """Refuses a module before it is imported, since importing runs it."""
     package = module.partition(".")[0]
     if module.endswith(".__main__") or ".__main__." in module:
         raise InputError(f"{key}: {module} is a program, which a config may not import")
     if package not in _FRAMEWORKS and (library := _library(package)):
-        hidden = any(Path(folder, f"{package}.py").is_file() for folder in user_folders())
+        hidden = Path(f"{package}.py").is_file()
         advice = f"it hides your {package}.py, so rename that" if hidden else _KINDS[key].expected
         raise InputError(f"{key}: {module} is in {library}, which a config may not use; {advice}")
 
@@ -168,8 +161,8 @@ def _library(package: str) -> str | None:
     folders = {Path(place).parent.resolve() for place in places}
     if folders & _standard_folders():
         return "Python's standard library"
-    is_users = folders <= {Path(folder).resolve() for folder in user_folders()}
-    if package in _FRAMEWORKS | _TOOLS and not is_users:
+    # A module of such a name that is not among installed packages is the user's own.
+    if package in _FRAMEWORKS | _TOOLS and any(any(x.glob("*.dist-info")) for x in folders):
         return f"the general-purpose package {package}"
     return None
 

@@ -1,11 +1,12 @@
 """What a config may import and call. A callable that did run would only make a marker file."""
 
+import os
 import sys
 
 import gymnasium
 import pytest
 
-from pronk.components import build, find
+from pronk.components import PATH_VARIABLE, build, find
 from pronk.config.component import Component
 from pronk.config.env import EnvConfig
 from pronk.envs.lookup import find_env
@@ -55,6 +56,7 @@ class Many(Writer, gymnasium.vector.VectorEnv): ...
 def own_module(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv(PATH_VARIABLE, os.pathsep.join(sys.path))  # As in `pronk train`'s children.
     (tmp_path / "own.py").write_text(OWN)
     yield
     sys.modules.pop("own", None)
