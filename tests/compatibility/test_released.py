@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,14 @@ import pytest
 
 import pronk
 from pronk.runs.directory import RunDirectory
+from pronk_learner.trainer import Trainer
 from tests.compatibility.names import RELEASED, present_names
+from tests.compatibility.record import behaviour
+from tests.support.pipeline import CPU, Pipeline
 
 HERE = Path(__file__).parent
 FORMATS = ["format-1"]
+RECORDED = sorted(path.with_suffix("") for path in HERE.glob("runs/*/*.json"))
 
 
 def test_no_released_name_has_gone():
@@ -43,3 +48,42 @@ def test_a_released_run_resumes_whole(name, tmp_path):
     assert after.progress.updates > before.progress.updates
     assert after.progress.lineage == {1: (before.progress.env_steps, before.progress.updates)}
     assert run.lasting_metrics()[: len(lines)] == lines
+
+
+@pytest.fixture
+def users_code(monkeypatch):
+    """The examples have modules of the same names, which must not stand in for these."""
+    monkeypatch.chdir(HERE / "code")
+    monkeypatch.syspath_prepend(HERE / "code")
+    names = [path.stem for path in (HERE / "code").glob("*.py")]
+    for name in names:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    yield
+    for name in names:
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("run", RECORDED, ids=lambda run: f"{run.parent.name}/{run.name}")
+def test_each_recorded_run_acts_as_it_did_and_trains_on_from_all_its_state(run, users_code):
+    wanted = json.loads(run.with_suffix(".json").read_text())
+    space = pronk.load_policy(run).observation_space
+    found = behaviour(run, space.from_jsonable(wanted["observations"]))
+    for key in ("actions", "values"):
+        np.testing.assert_allclose(found[key], wanted[key], rtol=1e-4, atol=1e-4)
+
+    saved = RunDirectory(run).checkpoints.load()
+    pipeline = Pipeline(saved.config)
+    pipeline.trainer = trainer = Trainer(saved.config, saved.spaces, CPU, saved)
+    state = trainer.training_state()
+    assert len(saved.training) > 10
+    for name, array in saved.training.items():
+        np.testing.assert_array_equal(state[name], array)
+    assert pipeline.train(2).outcome.updates
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["own-hooks", "own-modules"])
+def test_a_released_run_with_a_users_code_resumes_in_the_services(name, tmp_path, users_code):
+    run = shutil.copytree(HERE / "runs/format-1" / name, tmp_path / name)
+    before = RunDirectory(run).result()["updates"]
+    assert pronk.train(run, {"stop.steps": 1500}, quiet=True)["updates"] > before

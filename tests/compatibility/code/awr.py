@@ -1,0 +1,32 @@
+"""An algorithm in one file: advantage-weighted regression (Peng et al. 2019), on fresh data."""
+
+from pronk.algorithms.interface import Algorithm
+from pronk.algorithms.terms import actor_critic_loss, gae
+from pronk.config.algorithms import ActorCriticConfig
+from pronk.config.section import Positive
+
+
+class Awr(Algorithm):
+    """Imitates its own actions, each weighted by how well it turned out."""
+
+    class Config(ActorCriticConfig):
+        temperature: Positive = 1.0
+        """Lower puts more of the weight on the best actions."""
+        most_weight: Positive = 20.0
+        """Ceiling of any one action's weight."""
+
+    def loss(self, batch, trained_steps):
+        unroll = self.network.unroll(batch)
+        targets, advantages = gae(self.config, batch, unroll.values, unroll.next_values)
+        weights = (advantages / self.config.temperature).exp().clamp(max=self.config.most_weight)
+        log_probs = unroll.policy.log_prob(batch.actions)
+        return actor_critic_loss(
+            self.config,
+            batch,
+            unroll,
+            trained_steps,
+            gains=weights * log_probs,
+            targets=targets,
+            log_rhos=log_probs - batch.log_probs,
+            weight_mean=batch.mean(weights),  # Any other scalar goes to the logs.
+        )

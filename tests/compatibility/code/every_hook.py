@@ -1,0 +1,73 @@
+"""A user's algorithm for the first release, with every method that its manual lets one override."""
+
+import torch
+
+from pronk import ranks
+from pronk.algorithms.impala import Impala
+from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.target import Target
+from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected, share
+from pronk.batch import Batch
+from pronk.config.algorithms import ImpalaConfig
+from pronk.config.schedule import Schedule, value_at
+from pronk.models.actor_critic import ActorCritic
+from pronk.spaces import Spaces
+
+
+class Network(ActorCritic):
+    def __init__(self, config, spaces):
+        super().__init__(config, spaces)
+        self.extra = torch.nn.Parameter(torch.zeros(()))
+
+
+class EveryHook(Algorithm):
+    class Config(ImpalaConfig):
+        anchor_weight: Schedule = ((0, 0.1), (10_000, 0.0))
+
+    def __init__(self, config, spaces: Spaces):
+        super().__init__(config, spaces)
+        self.target = Target(self.network, 3)
+        self.register_buffer("updates", torch.zeros(()))
+
+    @classmethod
+    def make_network(cls, config, spaces):
+        return Network(config.model, spaces)
+
+    def minibatches(self, batch, trained_steps, random):
+        yield from self.one_pass(batch, random)
+        yield batch
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        unroll = self.network.unroll(batch)
+        log_probs = unroll.policy.log_prob(batch.actions)
+        log_rhos = log_probs.detach() - batch.log_probs
+        targets, advantages = corrected(self.config, batch, unroll, log_rhos)
+        loss = actor_critic_loss(
+            self.config,
+            batch,
+            unroll,
+            trained_steps,
+            gains=log_probs * advantages,
+            targets=targets,
+            log_rhos=log_rhos,
+            rho_clipped=clipped_rhos(self.config, batch, log_rhos),
+            gained=share(batch, advantages > 0),
+        )
+        weight = value_at(self.config.anchor_weight, trained_steps) if trained_steps > 0 else 0.0
+        anchor = batch.mean(self.target.network.unroll(batch).policy.kl(unroll.policy))
+        total = loss.total + weight * anchor + (self.network.extra - 1).square()
+        return Loss(total, loss.value_targets, loss.diagnostics)
+
+    def after_update(self, batch, loss):
+        super().after_update(batch, loss)
+        self.updates += ranks.count()
+        self.target.follow(self.network)
+
+
+class Warmup(Impala):
+    """It treats `trained_steps` as the int that it is."""
+
+    def loss(self, batch, trained_steps):
+        assert type(trained_steps) is int
+        loss = super().loss(batch, trained_steps)
+        return loss._replace(total=loss.total * min(1, trained_steps / 100))

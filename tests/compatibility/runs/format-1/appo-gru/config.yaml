@@ -1,0 +1,110 @@
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  wrappers: []
+  metrics: {}
+  step_timeout_seconds: 60.0
+  reset_timeout_seconds: 600.0
+  atari:
+    frame_size: 84
+    frame_skip: 4
+    frame_stack: 4
+    sticky_actions: 0.0
+    noop_max: 30
+    fire_on_reset: true
+    full_action_space: false
+    terminal_on_life_loss: true
+    max_frames: 108000
+connectors:
+  observations: []
+  actions: [scale_actions, clip_actions]
+  batch: [scale_rewards]
+algo:
+  name: appo
+  gamma: 0.99
+  unroll_steps: 8
+  batch_steps: 64
+  minibatch_steps: 32
+  epochs: 2
+  max_lag: 2
+  lr: 0.01
+  value_lr_scale: 1.0
+  max_grad_norm: 1.0
+  optimizer: adam
+  adam:
+    beta1: 0.9
+    beta2: 0.999
+    eps: 1.0e-05
+  rmsprop:
+    decay: 0.99
+    momentum: 0.0
+    eps: 1.0e-05
+  muon:
+    momentum: 0.95
+    lr_scale: 3.0
+  trace_lambda: 0.95
+  normalize_advantages: true
+  value_weight: 0.5
+  entropy_weight: 0.01
+  bounds_weight: 0.01
+  clip_rho: 1.0
+  clip_pg_rho: 1.0
+  clip_c: 1.0
+  ratio_clip: 0.3
+  target_every_updates: 4
+  target_ratio_limit: 2.0
+  kl_weight: 0.0
+model:
+  encoder: auto
+  convolutions: null
+  resnet_channels: [16, 32, 32]
+  layers: [4]
+  parts: {}
+  activation: null
+  core: gru
+  core_size: 4
+  gtrxl:
+    layers: 1
+    heads: 2
+    memory_steps: 3
+  shared: false
+  policy_layers: []
+  value_layers: []
+  initial_log_std: 0.0
+  normalize_observations: true
+  observation_clip: 5.0
+  normalize_values: false
+actors:
+  count: 1
+  envs_per_actor: 8
+  precision: auto
+  patience_seconds: 600.0
+learner:
+  ranks: 1
+  device: auto
+  threads: null
+  precision: auto
+  compile: false
+  publish_every_seconds: 0.1
+  publish_precision: float32
+stop:
+  steps: 640
+  seconds: null
+  return_mean: null
+metrics:
+  return_window: 4
+  every_seconds: 2.0
+  tensorboard: false
+evaluation:
+  every_seconds: null
+  episodes: 10
+  deterministic: false
+  timeout_seconds: 3600.0
+checkpoint:
+  every_seconds: 60.0
+  keep: 3
+  keep_every_seconds: 3600.0
+init:
+  run_dir: null
+  checkpoint: newest
+seed: 0
