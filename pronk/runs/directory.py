@@ -2,7 +2,9 @@
 
 import json
 import logging
+import math
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -28,6 +30,7 @@ _CONFIG = "config.yaml"
 _RESULT = "result.json"
 _WRITTEN = {_CONFIG, _RESULT, "metrics.jsonl", "episodes.jsonl"}
 _LOG_FOLDERS = {"metrics", "episodes"}
+_SECONDS_BETWEEN_CHECKS = 20
 
 
 class Incarnation(NamedTuple):
@@ -46,6 +49,7 @@ class RunDirectory:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._storage = open_storage(location)
         self.checkpoints = Checkpoints(self._storage)
+        self._checked_at = -math.inf
 
     def __str__(self) -> str:
         return str(self._storage)
@@ -128,8 +132,11 @@ class RunDirectory:
     def append_lines(
         self, log_name: LogName, records: Iterable[Mapping[str, Any]], incarnation: int
     ) -> None:
-        with suppress(OutageError):
-            check_newest(self._storage, incarnation)
+        # Object stores charge for each request, and the log's own uploads check this too.
+        if self.folder or time.monotonic() > self._checked_at + _SECONDS_BETWEEN_CHECKS:
+            self._checked_at = time.monotonic()
+            with suppress(OutageError):
+                check_newest(self._storage, incarnation)
         lines = "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)
         self._storage.append_lines(log_name, lines.encode(), incarnation)
 

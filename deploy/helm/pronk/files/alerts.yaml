@@ -20,7 +20,7 @@ groups:
           summary: "{{ $labels.run }} has no actors, and its learner is idle."
           description: See whether the actors' pods are pending or crashing.
 
-      # Lag can't pass algo.max_lag. Steps that would are dropped, so both are signs of it.
+      # Steps with too much lag are dropped, so dropped steps are a sign of high lag too.
       - alert: PronkHighLag
         expr: >-
           max by (namespace, run) (pronk_learner_policy_lag_mean{run!=""}) > 16
