@@ -54,6 +54,16 @@ class Trial:
         seed_global_generators(seed, purpose, 0, on_gpus=False)
         self._start(np.array(env_seeds))
 
+    def _start(self, seeds: Array) -> None:
+        count, observations = len(seeds), self._envs.reset(seeds)
+        require_same_spaces(self._agent.spaces.env, self._envs.spaces)
+        with torch.inference_mode():
+            self._inputs, self._state = self._agent.see(
+                observations, np.ones(count, bool), None, {}
+            )
+        self._final, self._playing = np.zeros(count, bool), self._owed > 0
+        self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+
     @property
     def is_over(self) -> bool:
         return not self._owed.any()
@@ -84,16 +94,6 @@ class Trial:
 
     def episodes(self) -> Finished:
         return Finished(*map(np.concatenate, zip(*self._ended, strict=True)))
-
-    def _start(self, seeds: Array) -> None:
-        count, observations = len(seeds), self._envs.reset(seeds)
-        require_same_spaces(self._agent.spaces.env, self._envs.spaces)
-        with torch.inference_mode():
-            self._inputs, self._state = self._agent.see(
-                observations, np.ones(count, bool), None, {}
-            )
-        self._final, self._playing = np.zeros(count, bool), self._owed > 0
-        self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
 
     def _end_episodes(self, ended: Array, cut: Array, info: Array) -> None:
         envs = np.flatnonzero(ended)

@@ -18,6 +18,8 @@ from pronk.spaces import Array
 class AtariEnvs(NativeEnvs):
     """Gives raw rewards and whole games, with a lost life as a termination that resets nothing."""
 
+    may_use_torch = False
+
     def __init__(self, game: str, env: EnvConfig, count: int, threads: int, calls: Calls) -> None:
         super().__init__(vector_games(game, env.atari, count, threads), env.metrics, calls)
         self.spaces = replace(self.spaces, stacked=True)

@@ -67,6 +67,8 @@ class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
 class _Twins:
     """ALE's vector form can't render, so a second game in colour gets the same seed and actions."""
 
+    may_use_torch = False
+
     def __init__(self, game: str, config: EnvConfig, film: Film) -> None:
         self._played, self._film = make_envs(config, 1), film
         self._shown = vector_games(game, config.atari, 1, 1, as_on_screen=True)

@@ -29,6 +29,8 @@ class Envs(Protocol):
 
     spaces: EnvSpaces
     """Only after `reset` is it known whether `info` has an action mask."""
+    may_use_torch: bool
+    """False only for the environments of Gymnasium, ALE and Pronk, with no wrappers added."""
 
     def reset(self, seeds: Array) -> Parts:
         """Starts all of them, with a seed each, and returns their observations."""

@@ -26,6 +26,8 @@ class LoopedEnvs:
     So a final observation takes a row of the chunk only where a loss will bootstrap from it.
     """
 
+    may_use_torch = True
+
     def __init__(
         self,
         make: Callable[[int], gymnasium.Env[Any, Any]],

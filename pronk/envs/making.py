@@ -78,13 +78,18 @@ def make_envs(
     try:
         calls.begin("reset")
         indexed = _wants_index(found)
+        vector = None
         if not (indexed or config.wrappers or each):
             vector = make_in_first_folder(
                 config.id, lambda: _vector(found, config.kwargs, count, calls)
             )
-            if vector is not None:
-                return NativeEnvs(checked(vector), config.metrics, calls)
-        return LoopedEnvs(single, count, config.metrics, calls)
+        envs: Envs
+        if vector is None:
+            envs = LoopedEnvs(single, count, config.metrics, calls)
+        else:
+            envs = NativeEnvs(checked(vector), config.metrics, calls)
+        envs.may_use_torch = bool(config.wrappers or each) or not _is_built_in(found)
+        return envs
     except PronkError:
         raise
     except SystemExit as exiting:
@@ -99,6 +104,13 @@ def make_envs(
         raise InputError(f"can't make {config.id}: {words}") from cause
     finally:
         calls.end()
+
+
+def _is_built_in(found: EnvSpec | Factory) -> bool:
+    if not isinstance(found, EnvSpec) or found.additional_wrappers:
+        return False
+    entry_points = filter(None, (found.entry_point, found.vector_entry_point))
+    return all(str(x).startswith(("gymnasium.envs.", "pronk.envs.")) for x in entry_points)
 
 
 def _wants_index(found: EnvSpec | Factory) -> bool:

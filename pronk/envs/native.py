@@ -20,6 +20,8 @@ from pronk.values import as_numbers, as_rewards
 class NativeEnvs:
     """Wraps a vector environment with next-step autoreset, and marks its dummy steps."""
 
+    may_use_torch = True
+
     def __init__(
         self, env: VectorEnv[Any, Any, Any], metrics: Mapping[str, str], calls: Calls
     ) -> None:

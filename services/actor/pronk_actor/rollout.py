@@ -1,5 +1,6 @@
 """Steps environments with an agent, a chunk at a time."""
 
+from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
 
 import numpy as np
@@ -51,10 +52,14 @@ class Rollout:
 
     def next_chunk(self) -> tuple[Chunk, Episodes]:
         """The next call overwrites the chunk's arrays."""
+        if self._envs.may_use_torch:  # It may need autograd, so it steps outside inference mode.
+            return self._roll_out(torch.inference_mode())
+        with torch.inference_mode():  # Entering it at each step would cost CartPole about 4%.
+            return self._roll_out(nullcontext())
+
+    def _roll_out(self, inference_mode: AbstractContextManager[None]) -> tuple[Chunk, Episodes]:
+        """To enter the mode once a step, one block records a step and chooses the next action."""
         chunk, agent, start = self._chunk, self.agent, perf_counter()
-        # Environments may use autograd, so they step outside this mode. To enter it only once for
-        # each step, a step is recorded and the next action is chosen in the same block.
-        inference_mode = torch.inference_mode()
         policies: list[Tensor] = []
         self._inference_seconds = 0.0
         with inference_mode:
