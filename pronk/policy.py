@@ -25,7 +25,7 @@ def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> 
     It imports any module that the run's config names for an algorithm, connector or network.
     """
     if "://" not in os.fspath(run_dir):  # Such a module may change folder.
-        run_dir = Path(run_dir).absolute()
+        run_dir = Path(run_dir).expanduser().absolute()
     return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint))
 
 
