@@ -79,7 +79,7 @@ class RunDirectory:
     @property
     def folder(self) -> Path | None:
         """Where it is on a file system, if it is."""
-        return Path(str(self)) if isinstance(self._storage, DiskStorage) else None
+        return self._storage.root if isinstance(self._storage, DiskStorage) else None
 
     @contextmanager
     def claim(

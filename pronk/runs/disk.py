@@ -42,16 +42,17 @@ class DiskStorage:
     """What has been written survives a crash or a power cut, whole."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        self._root = Path(location).expanduser()
+        self._shown = Path(location).expanduser()
+        self.root = self._shown.absolute()  # The user's code may change the working directory.
         self._logs = LogBuffer(self._append)
         self._failed_append_starts: dict[str, int] = {}
 
     def __str__(self) -> str:
-        return str(self._root)
+        return str(self._shown)
 
     def names(self, folder: str = "") -> list[str]:
         with self._reading(folder):
-            return sorted(x.name for x in (self._root / folder).iterdir() if x.name[0] != ".")
+            return sorted(x.name for x in (self.root / folder).iterdir() if x.name[0] != ".")
         return []
 
     def read(self, name: str) -> bytes | None:
@@ -61,7 +62,7 @@ class DiskStorage:
 
     def write(self, name: str, data: bytes) -> None:
         self._logs.flush_before(name)
-        path = self._root / name
+        path = self.root / name
         # Where there are no locks, another learner may be writing the same file.
         partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
         with self._writing(name):
@@ -76,11 +77,11 @@ class DiskStorage:
                 with suppress(OSError):
                     partial.unlink()
             for parent in Path(name).parents:
-                _sync_folder(self._root / parent)
+                _sync_folder(self.root / parent)
 
     def create(self, name: str, data: bytes) -> bool:
         """Reserves the name with an exclusive create, which needs no lock, and then fills it."""
-        path = self._root / name
+        path = self.root / name
         with self._writing(name):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -112,9 +113,9 @@ class DiskStorage:
         """In place, since a log may be gigabytes long. A crash can harm only those lines."""
         name, edited = f"{log_name}.jsonl", deque[bytes]()
         with self._writing(name):
-            if not (self._root / name).is_file():
+            if not (self.root / name).is_file():
                 return
-            with (self._root / name).open("r+b") as file:
+            with (self.root / name).open("r+b") as file:
                 end = _line_start(file, file.seek(0, os.SEEK_END))
                 while end:
                     start = file.seek(_line_start(file, end - 1))
@@ -127,7 +128,7 @@ class DiskStorage:
                 file.truncate()
 
     def delete(self, name: str) -> None:
-        path = self._root / name
+        path = self.root / name
         with self._writing(name):
             if path.is_dir():
                 shutil.rmtree(path)
@@ -139,8 +140,8 @@ class DiskStorage:
         """Also makes the folder, if need be. The lock file's contents are never touched."""
         with ExitStack() as stack:
             try:
-                self._root.mkdir(parents=True, exist_ok=True)
-                lock = os.open(self._root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
+                self.root.mkdir(parents=True, exist_ok=True)
+                lock = os.open(self.root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
                 stack.callback(os.close, lock)
                 self._lock(lock, wait_seconds)
             except OSError as error:
@@ -172,7 +173,7 @@ class DiskStorage:
     def _append(self, log_name: str, lines: bytes, incarnation: int) -> None:
         """The lines replace any half line that a crash left at the log's end."""
         name = f"{log_name}.jsonl"
-        with self._writing(name), (self._root / name).open("a+b") as file:
+        with self._writing(name), (self.root / name).open("a+b") as file:
             size = file.tell()
             if (end := _line_start(file, size)) < size:
                 file.truncate(end)
@@ -185,7 +186,7 @@ class DiskStorage:
 
     def _regular_file(self, name: str) -> Path:
         """Reading a pipe or a device might never end."""
-        mode = (path := self._root / name).stat().st_mode
+        mode = (path := self.root / name).stat().st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             raise InputError(f"can't read {path}: it is not a regular file")
         return path
@@ -197,14 +198,14 @@ class DiskStorage:
             with suppress(FileNotFoundError, NotADirectoryError):
                 yield
         except OSError as error:
-            raise file_error(f"read {self._root / name}", error, InputError) from None
+            raise file_error(f"read {self._shown / name}", error, InputError) from None
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise file_error(f"write {self._root / name}", error, RunError) from error
+            raise file_error(f"write {self._shown / name}", error, RunError) from error
 
 
 def _line_start(file: BinaryIO, end: int) -> int:
