@@ -4,6 +4,7 @@ import random
 import resource
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,10 @@ def test_ctrl_z_pauses_every_rank_and_a_paused_launcher_can_be_killed(processes)
     launcher = start_training(processes, *ENDLESS, "learner.ranks=2")
     wait_for(lambda: trained_steps(processes))
     members = [psutil.Process(launcher.pid), *family(launcher)]
-    workers = [x for x in members if "reaper.py" not in " ".join(x.cmdline())]
+    workers = members[:1]
+    for member in members:
+        with suppress(psutil.NoSuchProcess):  # A library may have run a short command.
+            workers += [member] * ("-m" in member.cmdline())
     assert len(workers) == 6
 
     def pause():
@@ -103,6 +107,7 @@ def test_ctrl_z_pauses_every_rank_and_a_paused_launcher_can_be_killed(processes)
     wait_for(lambda: not running(members))
 
 
+@pytest.mark.slow
 def test_a_name_with_two_meanings_is_refused_and_each_can_be_named(tmp_path):
     first = ("cartpole", "stop.steps=2000", "algo.gamma=0.5", "--run-dir", "cartpole")
     trained = pronk("train", *first, cwd=tmp_path)
