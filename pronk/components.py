@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from pronk.config.component import Component
-from pronk.errors import InputError, describe, suggest
+from pronk.errors import InputError, StopSignal, describe, suggest
 from pronk.trust import PATH_VARIABLE as PATH_VARIABLE
 from pronk.trust import check_callable, check_import
 
@@ -48,6 +48,8 @@ def import_module(key: str, name: str) -> ModuleType:
     check_import(key, name)
     try:
         return importlib.import_module(name)
+    except StopSignal:
+        raise
     except (Exception, SystemExit) as error:
         local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != name]
         raise InputError(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pronk.batch import Batch
 from pronk.components import Factory, build
 from pronk.config.run import Config
-from pronk.config.section import Positive
+from pronk.config.section import Scale
 from pronk.connectors.reward_size import RewardSize
 from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 from pronk.models.moments import MomentsGuard, RunningMoments
@@ -25,7 +25,7 @@ _KEPT_SIZES = 0.1, 100.0
 class ClipRewards(nn.Module):
     """Keeps rewards within plus or minus `limit`."""
 
-    def __init__(self, config: Config, spaces: Spaces, limit: Positive = 1.0) -> None:
+    def __init__(self, config: Config, spaces: Spaces, limit: Scale = 1.0) -> None:
         super().__init__()
         self._limit = limit
 

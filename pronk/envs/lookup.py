@@ -9,7 +9,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
 from pronk.components import Factory, callables, import_module
-from pronk.errors import InputError, StopSignal, suggest
+from pronk.errors import InputError, suggest
 from pronk.trust import check_callable, unwrapped
 
 
@@ -18,12 +18,7 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
     module_name, _, name = env_id.rpartition(":")
     near = list(also_suggest)
     if module_name:
-        try:
-            module = import_module("env.id", module_name)
-        except InputError as error:
-            if isinstance(error.__cause__, StopSignal):
-                raise error.__cause__ from None
-            raise
+        module = import_module("env.id", module_name)
         factory: Factory | None = getattr(module, name, None)
         if callable(factory):
             return _checked(env_id, factory)

@@ -90,7 +90,7 @@ def test_ctrl_z_pauses_every_rank_and_a_paused_launcher_can_be_killed(processes)
     members = [psutil.Process(launcher.pid), *family(launcher)]
     workers = members[:1]
     for member in members:
-        with suppress(psutil.NoSuchProcess):  # A library may have run a short command.
+        with suppress(psutil.NoSuchProcess):  # The process that starts a sentry is brief.
             workers += [member] * ("-m" in member.cmdline())
     assert len(workers) == 6
 

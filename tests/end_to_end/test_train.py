@@ -84,8 +84,8 @@ def test_cartpole_is_learned_played_and_resumed(tmp_path):
 def test_any_signal_leaves_a_checkpoint_of_every_update_and_no_process(processes, number):
     launcher = start_training(processes, *ENDLESS, "stop.seconds=600")
     wait_for(lambda: re.search(r"return .* steps/s  lag .* left\n", launcher.output()))
+    wait_for(lambda: len(family(launcher)) == 4)  # The process that starts a sentry is brief.
     members = family(launcher)
-    assert len(members) == 4
     launcher.send_signal(number)
     if number == signal.SIGKILL:
         wait_for(lambda: not running(members))
