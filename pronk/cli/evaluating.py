@@ -86,15 +86,16 @@ def _cuts_in_words(report: dict[str, Any]) -> str:
 
 
 def _in_words(report: dict[str, Any]) -> str:
-    from pronk.runs.summary import summarize_info
+    from pronk.runs.summary import format_return, summarize_info
 
     env, interval = report["env"], report["return_interval"]
     settings = ", ".join(f"{key}={x}" for key, x in env.get("atari", env.get("kwargs")).items())
     heading = f"{env['id']} ({settings})" if settings else env["id"]
-    sureness = " (95% interval {:.2f} to {:.2f})".format(*interval) if interval else ""
+    sureness = " (95% interval {} to {})".format(*map(format_return, interval)) if interval else ""
     returns = (
         f"Checkpoint {report['checkpoint']}, {report['episodes']} episodes: "
-        f"return {report['return_mean']:.2f}{sureness} with deviation {report['return_std']:.2f}, "
+        f"return {format_return(report['return_mean'])}{sureness} "
+        f"with deviation {format_return(report['return_std'])}, "
         f"from {report['return_min']:g} to {report['return_max']:g}"
     )
     cuts = [_cuts_in_words(report)] if report["cut_episodes"] else []

@@ -2,7 +2,8 @@
 
 import asyncio
 import sys
-from contextlib import nullcontext
+from contextlib import chdir, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
@@ -57,7 +58,8 @@ def learner(
     listener = Listener.parse(listen, security, probes)
     stores = [Address.parse(store.strip()) for store in weights.split(",")]
     limit_threads(threads or usable_cores())
-    config = None if join else _read_config(source, run_dir, overrides or [])
+    with chdir(Path.cwd()):  # This imports the module of a user's algorithm, which may move.
+        config = None if join else _read_config(source, run_dir, overrides or [])
     threads = threads or (config and config.learner.threads) or usable_cores()
     is_alone = config is not None and config.learner.ranks == 1
     host = advertise or ("" if is_alone else listener.address.reachable_host())
