@@ -21,8 +21,8 @@ from statistics import fmean, median
 from benchmarks.services import serving
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
-from pronk.cores import limit_threads
 from pronk.errors import RunError
+from pronk.host.cpus import limit_threads
 from pronk.service.address import Address
 from pronk.service.security import Security
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from pronk.spaces import Array
+from pronk.data.spaces import Array
 
 CUES = 4
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from pronk import plotting
+from pronk.analysis import plotting
+from pronk.analysis.curves import Curve, read_curve
 from pronk.config.algorithms import BUILT_IN
-from pronk.curves import Curve, read_curve
 from pronk.runs.directory import RunDirectory
 
 COLUMNS = 3

@@ -19,11 +19,11 @@ import numpy as np
 import pronk
 from pronk.algorithms.a3c import A3C
 from pronk.algorithms.impala import Impala
-from pronk.batch import Batch
+from pronk.analysis.curves import Curve, read_curve
 from pronk.config.algorithms import A3CConfig, ImpalaConfig
 from pronk.config.loading import load_config
 from pronk.config.section import Whole
-from pronk.curves import Curve, read_curve
+from pronk.data.batch import Batch
 
 PRESET = "pendulum"
 LAGS = (0, 8, 32)
@@ -60,7 +60,7 @@ class Off(_Late, A3C):
 def main() -> None:
     from matplotlib.figure import Figure
 
-    from pronk import plotting
+    from pronk.analysis import plotting
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13])

@@ -18,15 +18,15 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from benchmarks.recording import record
-from pronk.chunk import Chunk
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
-from pronk.service.allocator import reuse_freed_memory
+from pronk.data.chunk import Chunk
+from pronk.host.allocator import reuse_freed_memory
 from pronk.wire.chunks import ChunkDecoder
-from pronk_learner.device import choose_device
-from pronk_learner.feeder import Assignment, Feeder
-from pronk_learner.supervisor import Supervisor
-from pronk_learner.trainer import Trainer
+from pronk_learner.state.supervisor import Supervisor
+from pronk_learner.training.device import choose_device
+from pronk_learner.training.prefetcher import Assignment, Feeder
+from pronk_learner.training.trainer import Trainer
 
 WARM_UP_BATCHES = 3
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from pronk import plotting
-from pronk.curves import read_curve
+from pronk.analysis import plotting
+from pronk.analysis.curves import read_curve
 
 
 def main() -> None:

@@ -17,15 +17,15 @@ from typing import IO, cast
 import torch
 
 from benchmarks.recording import record
-from pronk.batch import Batch, Share
-from pronk.chunk import Chunk
 from pronk.config.loading import load_config
+from pronk.data.batch import Batch, Share
+from pronk.data.chunk import Chunk
+from pronk.host.allocator import reuse_freed_memory
 from pronk.models.actor_critic import ActorCritic
 from pronk.service.address import LOOPBACK, Address
-from pronk.service.allocator import reuse_freed_memory
 from pronk.wire.chunks import ChunkDecoder
-from pronk_learner.team import rendezvous
-from pronk_learner.trainer import Trainer
+from pronk_learner.ranks import rendezvous
+from pronk_learner.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 STEPS = 512

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pronk.config.run import Config
+from pronk.data.spaces import Spaces
 from pronk.envs.making import make_envs
-from pronk.spaces import Spaces
 from pronk.v1.chunk_pb2 import Chunk
 from pronk.wire.chunks import encode_chunk
 from pronk_actor.rollout import Rollout

@@ -22,11 +22,11 @@ import psutil
 from benchmarks.recording import Recording, record
 from benchmarks.services import Servers, serving
 from pronk.algorithms.interface import Algorithm
-from pronk.batch import Batch
 from pronk.config.algorithms import ImpalaConfig
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
 from pronk.config.section import NonNegative
+from pronk.data.batch import Batch
 from pronk.local.processes import Service
 from pronk.service.address import Address
 from pronk.service.rpc import open_async_channel

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pronk.agent import Agent, State
+from pronk.acting.agent import Agent, State
+from pronk.data.nesting import ObservationReader, nest, unbatcher
+from pronk.data.spaces import MASK, Array
+from pronk.data.tensors import Tensors
+from pronk.data.values import as_numbers
 from pronk.errors import InputError
-from pronk.nesting import ObservationReader, nest, unbatcher
+from pronk.models.weights import assign_saved
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
-from pronk.spaces import MASK, Array
-from pronk.tensors import Tensors
-from pronk.values import as_numbers
-from pronk.weights import assign_saved
 
 
 def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> "Policy":

@@ -16,7 +16,7 @@ from benchmarks.limits import bare_costs
 from benchmarks.peers import report
 from benchmarks.peers.measuring import seconds_to_solve, throughput
 from benchmarks.peers.trainers import TRAINERS, Settings, Trainer
-from pronk.service.allocator import reuse_freed_memory
+from pronk.host.allocator import reuse_freed_memory
 
 WORKS = ("pong", "cartpole", "cartpole-python", "solve")
 

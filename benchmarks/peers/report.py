@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks.limits import limit
 from benchmarks.peers.measuring import Throughput
 from benchmarks.peers.trainers import Settings
-from pronk import plotting
+from pronk.analysis import plotting
 
 
 class Comparison(NamedTuple):

@@ -1,9 +1,9 @@
 """A3C's loss (Mnih et al. 2016). Unlike in the paper, the learner computes the gradients."""
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.terms import actor_critic_loss, gae
-from pronk.batch import Batch
+from pronk.algorithms.losses import actor_critic_loss, gae
 from pronk.config.algorithms import A3CConfig
+from pronk.data.batch import Batch
 
 
 class A3C(Algorithm[A3CConfig]):

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.target import Target
-from pronk.algorithms.terms import (
+from pronk.algorithms.losses import (
     actor_critic_loss,
     clipped_rhos,
     clipped_surrogate,
     corrected,
     share,
 )
-from pronk.batch import Batch
+from pronk.algorithms.target import Target
 from pronk.config.algorithms import AppoConfig
 from pronk.config.run import Config as RunConfig
-from pronk.spaces import Spaces
+from pronk.data.batch import Batch
+from pronk.data.spaces import Spaces
 
 
 class Appo(Algorithm[AppoConfig]):

@@ -1,9 +1,9 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic whose lagging data V-trace corrects."""
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected
-from pronk.batch import Batch
+from pronk.algorithms.losses import actor_critic_loss, clipped_rhos, corrected
 from pronk.config.algorithms import ImpalaConfig
+from pronk.data.batch import Batch
 
 
 class Impala(Algorithm[ImpalaConfig]):

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pronk.batch import Batch
 from pronk.config.algo import AlgoConfig
 from pronk.config.run import Config as RunConfig
+from pronk.data.batch import Batch
+from pronk.data.spaces import Spaces
 from pronk.models.actor_critic import ActorCritic
-from pronk.spaces import Spaces
 
 Settings = TypeVar("Settings", bound=AlgoConfig)
 

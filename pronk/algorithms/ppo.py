@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.terms import actor_critic_loss, clipped_surrogate, gae, share
-from pronk.batch import Batch
+from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, gae, share
 from pronk.config.algorithms import PpoConfig
 from pronk.config.run import Config as RunConfig
-from pronk.spaces import Spaces
+from pronk.data.batch import Batch
+from pronk.data.spaces import Spaces
 
 _MOST_KL_SCALE = 2.0**12
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from pronk.cli.arguments import Checkpoint, Run
-from pronk.cores import limit_threads
-from pronk.extras import needing_extra
+from pronk.host.cpus import limit_threads
+from pronk.host.extras import needing_extra
 from pronk.service.program import host_environments, reserve_stdout
 
 
@@ -50,11 +50,11 @@ def evaluate(
 
     if video:
         with needing_extra("video"):
-            from pronk.video import record
+            from pronk.analysis.video import record
+    from pronk.analysis.report import evaluating
+    from pronk.data.seeds import Purpose, seed_global_generators
     from pronk.envs.watchdog import watching
-    from pronk.evaluation import evaluating
     from pronk.policy import load_policy
-    from pronk.seeds import Purpose, seed_global_generators
 
     output = reserve_stdout()
     seed_global_generators(seed, Purpose.EVALUATION)
@@ -80,7 +80,7 @@ def evaluate(
 
 
 def _cuts_in_words(report: dict[str, Any]) -> str:
-    from pronk.trial import describe_cuts
+    from pronk.acting.evaluation import describe_cuts
 
     return describe_cuts(report["cut_episodes"], report["episodes"], report["max_episode_steps"])
 

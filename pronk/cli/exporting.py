@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from pronk.cli.arguments import Checkpoint, Run
-from pronk.extras import needing_extra
+from pronk.host.extras import needing_extra
 from pronk.service.program import host_environments, reserve_stdout
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pronk.extras import needing_extra
+from pronk.host.extras import needing_extra
 
 
 def plot(
@@ -30,17 +30,17 @@ def plot(
     """Draw learning curves. Runs that differ only by seed make one band."""
     if tensorboard:
         with needing_extra("tensorboard"):
-            from pronk.runs.events import convert
+            from pronk.runs.tensorboard import convert
         print(*(f"Wrote {folder}" for folder in convert(runs, tensorboard)), sep="\n")
         return
 
-    from pronk import curves
+    from pronk.analysis import curves
 
     groups = curves.read_groups(runs, metric)
     if as_csv:
         curves.write_csv(groups, metric, sys.stdout)
         return
     with needing_extra("plot"):
-        from pronk import plotting
+        from pronk.analysis import plotting
     plotting.plot(groups, metric, output)
     print(f"Wrote {output}")

@@ -24,7 +24,7 @@ def status(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show how a live run is going, and what limits its speed."""
-    from pronk.status import fetch_status, format_status
+    from pronk.analysis.status import fetch_status, format_status
 
     learner = Address.parse(address)
     security = replace(security, token=security.token or recall_token(learner))

@@ -175,7 +175,7 @@ def config_class(name: str) -> type[AlgoConfig]:
             f"algo.name should be {', '.join(BUILT_IN)} or module:name, not {name!r}"
             f"{suggest(name, BUILT_IN)}"
         )
-    from pronk.components import find
+    from pronk.config.importing import find
 
     found = getattr(find("algo.name", name), "Config", None)
     if not (isinstance(found, type) and issubclass(found, AlgoConfig)):

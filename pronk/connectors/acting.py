@@ -10,14 +10,14 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from pronk.components import Factory, build
 from pronk.config.connectors import ConnectorsConfig
+from pronk.config.importing import Factory, build
 from pronk.connectors import actions, observations
 from pronk.connectors.interface import ActionConnector, Context, ObservationConnector
+from pronk.data.nesting import Parts
+from pronk.data.spaces import MASK, Leaf, Spaces, mask_space, shape_of, value_range
+from pronk.data.tensors import Tensors, torch_dtype
 from pronk.errors import InputError
-from pronk.nesting import Parts
-from pronk.spaces import MASK, Leaf, Spaces, mask_space, shape_of, value_range
-from pronk.tensors import Tensors, torch_dtype
 
 _FOR_OBSERVATIONS: dict[str, Factory] = {
     "frame_stack": observations.FrameStack,

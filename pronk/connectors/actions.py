@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 
-from pronk.spaces import Leaf, Spaces
-from pronk.tensors import Tensors
+from pronk.data.spaces import Leaf, Spaces
+from pronk.data.tensors import Tensors
 
 # Some environments spell "unbounded" as the largest float32.
 _AS_GOOD_AS_INFINITE = 1e30

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pronk.batch import Batch
-from pronk.components import Factory, build
+from pronk.config.importing import Factory, build
 from pronk.config.run import Config
 from pronk.config.section import Scale
 from pronk.connectors.reward_size import RewardSize
+from pronk.data.batch import Batch
+from pronk.data.spaces import Spaces
 from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.returns import discounted_sums
-from pronk.spaces import Spaces
 
 _LEAST_DEVIATION = 1e-6
 """As a share of the rewards' size. Returns that vary less are constant but for rounding."""

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from torch import Tensor
 
+from pronk.data.spaces import Leaf
+from pronk.data.tensors import Tensors
 from pronk.errors import InputError
-from pronk.spaces import Leaf
-from pronk.tensors import Tensors
 
 
 @dataclass(frozen=True)

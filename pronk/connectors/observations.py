@@ -9,9 +9,9 @@ from torch.nn import functional
 from pronk.config.section import LARGEST_FLOAT32, Count, Positive
 from pronk.connectors import outputs
 from pronk.connectors.interface import Context
+from pronk.data.spaces import Spaces, is_choice
+from pronk.data.tensors import Tensors, cleared
 from pronk.models.one_hot import OneHot
-from pronk.spaces import Spaces, is_choice
-from pronk.tensors import Tensors, cleared
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 from gymnasium.spaces import Box
 
-from pronk.components import Factory, build
 from pronk.config.component import Component
+from pronk.config.importing import Factory, build
 from pronk.config.section import Count, Positive
+from pronk.data.spaces import MASK, Leaf, Spaces, check_elements, is_choice, shape_of, width_of
 from pronk.errors import InputError, suggest
-from pronk.spaces import MASK, Leaf, Spaces, check_elements, is_choice, shape_of, width_of
 
 
 def frame_stack(

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pronk.batch import Batch
+from pronk.data.batch import Batch
 from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 
 _REMEMBERED_BATCHES = 128

@@ -10,9 +10,9 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 
 from pronk.config.env import AtariConfig, EnvConfig
+from pronk.data.spaces import Array
 from pronk.envs.calls import Calls
 from pronk.envs.native import NativeEnvs
-from pronk.spaces import Array
 
 
 class AtariEnvs(NativeEnvs):

@@ -6,15 +6,15 @@ import gymnasium
 import numpy as np
 
 from pronk.config.env import EnvConfig
+from pronk.data.nesting import Parts
+from pronk.data.spaces import Array
 from pronk.envs.atari import vector_games
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
 from pronk.errors import InputError, describe
-from pronk.extras import install_command
-from pronk.nesting import Parts
-from pronk.spaces import Array
+from pronk.host.extras import install_command
 
 
 class Film:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pronk.data.spaces import Array
+from pronk.data.values import as_array
 from pronk.errors import InputError, suggest
-from pronk.spaces import Array
-from pronk.values import as_array
 
 log = logging.getLogger(__name__)
 

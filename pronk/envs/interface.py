@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-from pronk.nesting import Parts
-from pronk.spaces import Array, EnvSpaces
+from pronk.data.nesting import Parts
+from pronk.data.spaces import Array, EnvSpaces
 
 
 class Step(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from pronk.components import Factory, callables, import_module
+from pronk.config.importing import Factory, callables, import_module
+from pronk.config.trust import check_callable, unwrapped
 from pronk.errors import InputError, suggest
-from pronk.trust import check_callable, unwrapped
 
 
 def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:

@@ -6,16 +6,16 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from pronk.comparing import spaces_difference
+from pronk.data.comparing import spaces_difference
+from pronk.data.nesting import ObservationReader, Parts, flat_mask, unbatcher, with_info_mask
+from pronk.data.spaces import MASK, Array, EnvSpaces
+from pronk.data.values import as_rewards
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoTally
 from pronk.envs.interface import Step
 from pronk.errors import InputError, RunError
-from pronk.nesting import ObservationReader, Parts, flat_mask, unbatcher, with_info_mask
-from pronk.spaces import MASK, Array, EnvSpaces
-from pronk.values import as_rewards
 
 _PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])
 

@@ -9,8 +9,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from pronk.components import Factory, build
 from pronk.config.env import AtariConfig, EnvConfig
+from pronk.config.importing import Factory, build
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
@@ -21,7 +21,7 @@ from pronk.envs.looped import LoopedEnvs
 from pronk.envs.native import NativeEnvs
 from pronk.envs.normalizers import check_normalizers
 from pronk.errors import InputError, PronkError, describe
-from pronk.extras import install_command
+from pronk.host.extras import install_command
 
 _INDEX = "env_index"
 

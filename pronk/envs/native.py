@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from pronk.data.nesting import ObservationReader, Parts, flat_masks, nest, with_info_mask
+from pronk.data.spaces import MASK, Array, EnvSpaces
+from pronk.data.values import as_numbers, as_rewards
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoTally
 from pronk.envs.interface import Step
 from pronk.errors import RunError
-from pronk.nesting import ObservationReader, Parts, flat_masks, nest, with_info_mask
-from pronk.spaces import MASK, Array, EnvSpaces
-from pronk.values import as_numbers, as_rewards
 
 
 class NativeEnvs:

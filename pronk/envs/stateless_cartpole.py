@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import VectorObservationWrapper
 from gymnasium.vector.utils import batch_space
 
-from pronk.spaces import Array
+from pronk.data.spaces import Array
 
 
 def make(**kwargs: Any) -> gymnasium.Env[Any, Any]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pronk.acting.evaluation import require_same_spaces
 from pronk.envs.calls import Calls
 from pronk.envs.making import make_envs
 from pronk.errors import describe
 from pronk.policy import Policy
 from pronk.text import one_line
-from pronk.trial import require_same_spaces
 
 log = logging.getLogger(__name__)
 

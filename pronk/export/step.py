@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from pronk.agent import Agent, State
+from pronk.acting.agent import Agent, State
 from pronk.connectors.interface import Context
+from pronk.data.spaces import MASK
+from pronk.data.tensors import Tensors, cleared, torch_dtype
 from pronk.errors import InputError
-from pronk.spaces import MASK
-from pronk.tensors import Tensors, cleared, torch_dtype
 
 START, REWARD, STATE, NEXT = "episode_start", "reward", "state.", "next_"
 

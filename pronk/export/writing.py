@@ -14,11 +14,11 @@ import torch
 
 import pronk
 from pronk.config.run import Config
+from pronk.data.tensors import Tensors
 from pronk.errors import InputError
 from pronk.export.step import NEXT, STATE, PolicyStep
-from pronk.files import replacing
+from pronk.host.files import replacing
 from pronk.policy import Policy
-from pronk.tensors import Tensors
 
 _OPSET = 18
 

@@ -5,7 +5,7 @@ import resource
 import psutil
 
 from pronk.errors import InputError
-from pronk.memory import usable_memory
+from pronk.host.ram import usable_memory
 
 # The private memory of an actor or a rank on CartPole, which is mostly torch's, is 166 to 177 MiB.
 _PROCESS_BYTES = 160 * 2**20

@@ -4,10 +4,10 @@ from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
+from pronk.algorithms.size_limits import check_sizes
 from pronk.config.run import Config
-from pronk.cores import usable_cores
 from pronk.errors import InputError
-from pronk.limits import check_sizes
+from pronk.host.cpus import usable_cores
 from pronk.local.capacity import check_metrics_ports, check_processes, most_processes
 from pronk.local.new_runs import NewRun
 from pronk.local.probe import Probe

@@ -20,7 +20,7 @@ from pronk.local.variables import child_variables
 
 if TYPE_CHECKING:
     from pronk.config.env import EnvConfig
-    from pronk.spaces import EnvSpaces
+    from pronk.data.spaces import EnvSpaces
 
 _LEAST_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0

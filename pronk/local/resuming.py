@@ -3,10 +3,10 @@
 import json
 from contextlib import suppress
 
-from pronk.comparing import spaces_difference
 from pronk.config.checking import settings_by_key
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
+from pronk.data.comparing import spaces_difference
 from pronk.errors import InputError
 from pronk.local.probe import Probe
 from pronk.runs.checkpoint import Checkpoint, DamagedError

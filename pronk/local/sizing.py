@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pronk.config.run import Config
-from pronk.spaces import Spaces
+from pronk.data.spaces import Spaces
 
 
 class Sizing(NamedTuple):

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from pronk.trust import PATH_VARIABLE
+from pronk.config.trust import PATH_VARIABLE
 
 
 def child_variables(folder: Path) -> dict[str, str]:

@@ -8,11 +8,11 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pronk.distributions import Categorical, Distribution, Gaussian, Joint
+from pronk.data.spaces import MASK, Array, Leaf, Spaces, is_choice, shape_of, value_range
 from pronk.errors import InputError
+from pronk.models.distributions import Categorical, Distribution, Gaussian, Joint
 from pronk.models.grouped import GroupedCategorical
 from pronk.models.sizes import policy_width
-from pronk.spaces import MASK, Array, Leaf, Spaces, is_choice, shape_of, value_range
 
 ILLEGAL = -1e9
 """The logit of a masked choice. Being finite, it keeps entropies and their gradients finite."""

@@ -5,16 +5,16 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from pronk.batch import Batch
-from pronk.chunk import StateShapes
 from pronk.config.model import ModelConfig
-from pronk.distributions import Joint
+from pronk.data.batch import Batch
+from pronk.data.chunk import StateShapes
+from pronk.data.spaces import MASK, Spaces
+from pronk.data.tensors import Tensors
 from pronk.models.actions import ActionLayout
+from pronk.models.distributions import Joint
 from pronk.models.inputs import Inputs
 from pronk.models.trunk import Trunk
 from pronk.models.value_scale import ValueScale
-from pronk.spaces import MASK, Spaces
-from pronk.tensors import Tensors
 
 
 class Unroll(NamedTuple):

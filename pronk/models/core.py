@@ -5,15 +5,15 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from pronk.chunk import StateShapes
-from pronk.components import build
+from pronk.config.importing import build
 from pronk.config.model import ModelConfig
+from pronk.data.chunk import StateShapes
+from pronk.data.tensors import Tensors, cleared
 from pronk.errors import InputError
 from pronk.models.gtrxl import GTrXL
 from pronk.models.layers import trying_out
 from pronk.models.recurrent import GRU, LSTM
 from pronk.models.sizes import check_parameters
-from pronk.tensors import Tensors, cleared
 
 
 class Core(Protocol):

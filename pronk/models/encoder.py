@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from pronk.components import build
+from pronk.config.importing import build
 from pronk.config.model import Activation, EncoderConfig, ModelConfig
+from pronk.data.tensors import Tensors
 from pronk.errors import InputError, suggest
 from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, trying_out
 from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
-from pronk.tensors import Tensors
 
 
 class Encoder(nn.Module):

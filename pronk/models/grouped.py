@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pronk.distributions import Categorical
+from pronk.models.distributions import Categorical
 
 
 class GroupedCategorical(NamedTuple):

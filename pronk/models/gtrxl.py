@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pronk.config.model import GTrXLConfig
+from pronk.data.tensors import Tensors
 from pronk.models.layers import orthogonal
-from pronk.tensors import Tensors
 
 _GATE_BIAS = 2.0
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pronk.tensors import Tensors
+from pronk.data.tensors import Tensors
 
 OUTLIER_RATIO = 100.0
 """An outlier is at least this many times as far out as the usual values are."""

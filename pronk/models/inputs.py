@@ -8,10 +8,10 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
+from pronk.data.spaces import MASK, Spaces, is_choice, shape_of
+from pronk.data.tensors import Tensors
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.models.one_hot import OneHot
-from pronk.spaces import MASK, Spaces, is_choice, shape_of
-from pronk.tensors import Tensors
 
 # Added to a variance, so that a constant feature stays finite. A pixel's is (2% of white) squared,
 # or the faintest flicker in a still background would be as loud as anything on the screen.

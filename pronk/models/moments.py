@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pronk import ranks
+from pronk.data import ranks
 from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 
 _RARE = 1 / 8

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pronk.spaces import Leaf, value_range
+from pronk.data.spaces import Leaf, value_range
 
 
 class OneHot(nn.Module):

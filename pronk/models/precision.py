@@ -7,10 +7,10 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from pronk.data.spaces import Spaces
+from pronk.data.tensors import Tensors
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
-from pronk.spaces import Spaces
-from pronk.tensors import Tensors
 
 
 def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from pronk.config.algorithms import DqnConfig
 from pronk.config.model import ModelConfig
+from pronk.data.spaces import MASK, Spaces
+from pronk.data.tensors import Tensors
 from pronk.errors import InputError
 from pronk.models.actions import ILLEGAL
 from pronk.models.actor_critic import ActorCritic
-from pronk.spaces import MASK, Spaces
-from pronk.tensors import Tensors
 
 # Far above any action's value, and far below what would make an illegal action the best.
 _EXPLORING_BONUS = -ILLEGAL / 100

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from pronk.data.tensors import Tensors, cleared
 from pronk.models.layers import fill_orthogonal
-from pronk.tensors import Tensors, cleared
 
 
 class LSTM(nn.Module):

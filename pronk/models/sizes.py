@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from gymnasium.spaces import MultiBinary
 
 from pronk.config.model import EncoderConfig, ModelConfig
+from pronk.data.spaces import MASK, MOST_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
 from pronk.errors import InputError
-from pronk.memory import check_memory
-from pronk.spaces import MASK, MOST_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
+from pronk.host.ram import check_memory
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -15,9 +15,9 @@ from safetensors import SafetensorError
 
 from pronk.config.checking import check_config
 from pronk.config.run import Config
+from pronk.data.spaces import Array, Spaces
 from pronk.errors import InputError
 from pronk.runs.progress import Progress
-from pronk.spaces import Array, Spaces
 from pronk.v1 import spaces_pb2
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError

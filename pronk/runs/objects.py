@@ -9,7 +9,7 @@ from itertools import takewhile
 import fsspec
 
 from pronk.errors import InputError, OutageError
-from pronk.extras import install_command
+from pronk.host.extras import install_command
 from pronk.runs.incarnations import newest_incarnation
 from pronk.runs.log_buffer import LogBuffer
 

@@ -12,7 +12,7 @@ from typing import NoReturn, TextIO
 import typer
 
 from pronk.errors import PronkError, StopSignal, is_from_user_code
-from pronk.service.leftovers import adopt_descendants, end_descendants
+from pronk.host.leftovers import adopt_descendants, end_descendants
 from pronk.service.logs import say_last_words
 
 _SECONDS_TO_EXIT = 3

@@ -11,8 +11,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from pronk.errors import InputError
+from pronk.host.open_files import most_connections
 from pronk.service.address import Address
-from pronk.service.descriptors import most_connections
 from pronk.service.security import Security
 from pronk.service.tokens import TokenCheck
 from pronk.wire import MAX_MESSAGE_BYTES

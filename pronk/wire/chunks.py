@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from pronk.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
+from pronk.algorithms.size_limits import check_training
 from pronk.config.run import Config
-from pronk.limits import check_training
-from pronk.spaces import Array, Spaces, value_range
+from pronk.data.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
+from pronk.data.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
 from pronk.wire.tensors import MalformedError, check_finite, read_tensor, write_tensor

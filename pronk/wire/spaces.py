@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
-from pronk.errors import InputError
-from pronk.spaces import (
+from pronk.data.spaces import (
     MASK,
     MOST_ELEMENTS,
     Array,
@@ -19,6 +18,7 @@ from pronk.spaces import (
     shape_of,
     value_range,
 )
+from pronk.errors import InputError
 from pronk.v1 import spaces_pb2 as pb
 from pronk.wire.tensors import MalformedError, decode_dtype, encode_dtype
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from pronk.chunk import Column
+from pronk.data.chunk import Column
+from pronk.data.spaces import Array
 from pronk.errors import PronkError
-from pronk.spaces import Array
 from pronk.v1 import tensor_pb2 as pb
 
 _LARGEST = float(np.finfo(np.float32).max)

@@ -9,12 +9,12 @@ from ruamel.yaml import YAML
 
 import pronk
 from pronk.algorithms.interface import Algorithm
-from pronk.batch import Batch
 from pronk.cli.app import app
 from pronk.config.algorithms import BUILT_IN
 from pronk.config.checking import settings_by_key
 from pronk.config.loading import parse_config, presets
 from pronk.connectors import acting, batches
+from pronk.data.batch import Batch
 from pronk_actor.main import actor
 from pronk_learner.main import learner
 from pronk_weights.main import weights

@@ -10,7 +10,7 @@ import pytest
 
 import pronk
 from pronk.runs.directory import RunDirectory
-from pronk_learner.trainer import Trainer
+from pronk_learner.training.trainer import Trainer
 from tests.compatibility.names import RELEASED, present_names
 from tests.compatibility.record import behaviour
 from tests.support.pipeline import CPU, Pipeline

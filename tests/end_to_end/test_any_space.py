@@ -7,11 +7,11 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from torch.testing import assert_close
 
 import pronk
-from pronk.agent import NoLegalActionError
+from pronk.acting.agent import NoLegalActionError
+from pronk.data.spaces import leaves
 from pronk.envs.calls import Calls
 from pronk.envs.looped import LoopedEnvs
 from pronk.errors import InputError
-from pronk.spaces import leaves
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from tests.support.envs import Anything
 from tests.support.pipeline import Pipeline, make_config, pipeline_on, toy

@@ -5,11 +5,11 @@ import json
 import pytest
 
 import pronk
+from pronk.acting.evaluation import Trial, share_out
+from pronk.analysis.report import evaluate
+from pronk.data.seeds import Purpose
 from pronk.envs.making import make_envs
-from pronk.evaluation import evaluate
 from pronk.runs.directory import RunDirectory
-from pronk.seeds import Purpose
-from pronk.trial import Trial, share_out
 from tests.support.pipeline import make_config, toy
 from tests.support.processes import read_lines, wait_for
 

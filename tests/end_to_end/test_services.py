@@ -2,8 +2,8 @@
 
 import json
 import signal
-import statistics
 import socket
+import statistics
 
 import pytest
 

@@ -24,13 +24,13 @@ import zstandard
 from google.protobuf.message import DecodeError
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from pronk.chunk import Episodes, blank_chunk
-from pronk.columns import map_columns
 from pronk.config.loading import load_config
+from pronk.data.chunk import Episodes, blank_chunk
+from pronk.data.columns import map_columns
+from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from pronk.runs.checkpoint import MANIFEST, Checkpoint, from_files, sealed, to_files
 from pronk.runs.progress import Progress
-from pronk.spaces import EnvSpaces
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError

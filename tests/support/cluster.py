@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from pronk.analysis.status import fetch_status
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.service.address import Address
 from pronk.service.security import Security
-from pronk.status import fetch_status
 from tests.support import processes
 
 ROOT = Path(__file__).parents[2]

@@ -3,20 +3,20 @@
 import numpy as np
 import torch
 
-from pronk.algorithms import algorithm_class
-from pronk.batch import Batch
+from pronk.algorithms.registry import algorithm_class
 from pronk.config.loading import parse_config
+from pronk.data.batch import Batch
 from pronk.envs.calls import Calls
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.making import make_envs
+from pronk.models.weights import to_arrays
 from pronk.policy import load_policy
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
-from pronk.weights import to_arrays
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk_actor.rollout import Rollout
-from pronk_learner.trainer import Trainer
+from pronk_learner.training.trainer import Trainer
 from tests.support.envs import Anything
 
 CPU = torch.device("cpu")

@@ -15,12 +15,12 @@ import safetensors.torch
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
-from pronk.chunk import Chunk
+from pronk.data.chunk import Chunk
 from pronk.service.address import LOOPBACK, Address
-from pronk_learner.feeder import Assignment, Feeder
-from pronk_learner.supervisor import Supervisor
-from pronk_learner.team import rendezvous
-from pronk_learner.trainer import Trainer
+from pronk_learner.ranks import rendezvous
+from pronk_learner.state.supervisor import Supervisor
+from pronk_learner.training.prefetcher import Assignment, Feeder
+from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import CPU, pipeline_on
 from tests.support.processes import wait_for
 

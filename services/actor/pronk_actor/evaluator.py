@@ -4,15 +4,15 @@ import logging
 
 import safetensors.numpy
 
-from pronk.agent import Agent
+from pronk.acting.agent import Agent
+from pronk.acting.evaluation import Trial, describe_cuts, share_out
 from pronk.config.run import Config
+from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
+from pronk.data.spaces import EnvSpaces
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
-from pronk.seeds import GlobalStreams, Purpose, seed_global_generators
-from pronk.spaces import EnvSpaces
-from pronk.trial import Trial, describe_cuts, share_out
-from pronk.weights import assign
+from pronk.models.weights import assign
 from pronk_actor.learner_link import LearnerLink
 
 log = logging.getLogger(__name__)

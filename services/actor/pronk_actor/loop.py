@@ -7,18 +7,18 @@ from contextlib import closing
 import torch
 
 from pronk.config.run import Config
+from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
 from pronk.envs.watchdog import watching
 from pronk.errors import StopSignal
-from pronk.seeds import Purpose, derive_seeds, seed_global_generators
+from pronk.host.allocator import release_freed_memory
+from pronk.models.weights import state_reader
 from pronk.service.address import Address
-from pronk.service.allocator import release_freed_memory
 from pronk.service.metrics import timed
 from pronk.service.security import Security
-from pronk.weights import state_reader
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator

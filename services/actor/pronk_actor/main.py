@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from pronk.cores import limit_threads, usable_cores
+from pronk.host.allocator import lasting_objects, reuse_freed_memory
+from pronk.host.cpus import limit_threads, usable_cores
 from pronk.service import flags
 from pronk.service.address import Address
-from pronk.service.allocator import lasting_objects, reuse_freed_memory
 from pronk.service.logs import start_logging
 from pronk.service.program import host_environments, run_service
 from pronk.service.security import Security

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.agent import Agent, Choice
-from pronk.chunk import Chunk, Episodes, blank_chunk
+from pronk.acting.agent import Agent, Choice
 from pronk.config.run import Config
+from pronk.data.chunk import Chunk, Episodes, blank_chunk
+from pronk.data.nesting import Parts
+from pronk.data.seeds import GlobalStreams
+from pronk.data.spaces import Array
+from pronk.envs.episodes import EpisodeTally
 from pronk.envs.interface import Envs, Step
-from pronk.envs.tally import EpisodeTally
 from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
-from pronk.nesting import Parts
-from pronk.seeds import GlobalStreams
-from pronk.spaces import Array
 from pronk_actor import metrics
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2

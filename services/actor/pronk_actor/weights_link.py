@@ -8,6 +8,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
+from pronk.models.weights import assign
 from pronk.service.address import Address
 from pronk.service.retrying import Outage
 from pronk.service.rpc import open_channel
@@ -17,7 +18,6 @@ from pronk.v1.learner_service_pb2 import Grant, Replica
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
-from pronk.weights import assign
 from pronk.wire.versions import is_at_least, join_blob
 from pronk_actor import metrics
 from pronk_actor.learner_link import ForgottenError

@@ -11,28 +11,29 @@ from functools import partial
 from torch import Tensor
 
 from pronk.config.run import Config
+from pronk.data.spaces import Spaces
+from pronk.host.open_files import most_connections
 from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
-from pronk.service.descriptors import most_connections
 from pronk.service.rpc import Listener, serving
-from pronk.spaces import Spaces
 from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
 from pronk.v1.ranks_pb2 import Begin
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import encode_spaces
-from pronk_learner import SERVICE, metrics
-from pronk_learner.evaluations import Evaluations
-from pronk_learner.failures import Failures
-from pronk_learner.intake import Intake
-from pronk_learner.publisher import Publisher
-from pronk_learner.reporter import Reporter
-from pronk_learner.roster import Roster
-from pronk_learner.service import LearnerService
-from pronk_learner.supervisor import Supervisor
-from pronk_learner.team.leader import Team
-from pronk_learner.tracker import Tracker
+from pronk_learner import SERVICE
+from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.ingest.failures import Failures
+from pronk_learner.ingest.followers import Team
+from pronk_learner.ingest.intake import Intake
+from pronk_learner.ingest.registry import Roster
+from pronk_learner.ingest.service import LearnerService
+from pronk_learner.outputs.publisher import Publisher
+from pronk_learner.outputs.reporter import Reporter
+from pronk_learner.state import metrics
+from pronk_learner.state.progress import Tracker
+from pronk_learner.state.supervisor import Supervisor
 
 _CONNECTIONS_FOR_OTHERS = 16
 """For `pronk status`, and for telling an actor that there is no room for it."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from torch import Tensor
 
 from pronk.service.metrics import timed
-from pronk_learner import metrics
-from pronk_learner.checkpointer import Checkpointer
-from pronk_learner.feeder import Feeder
-from pronk_learner.supervisor import Supervisor
-from pronk_learner.tracker import Tracker
-from pronk_learner.trainer import Trainer
+from pronk_learner.outputs.checkpointer import Checkpointer
+from pronk_learner.state import metrics
+from pronk_learner.state.progress import Tracker
+from pronk_learner.state.supervisor import Supervisor
+from pronk_learner.training.prefetcher import Feeder
+from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 

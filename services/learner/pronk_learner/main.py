@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
 
-from pronk.cores import limit_threads, usable_cores
 from pronk.errors import InputError
+from pronk.host.allocator import lasting_objects, reuse_freed_memory
+from pronk.host.cpus import limit_threads, usable_cores
 from pronk.service import flags
 from pronk.service.address import Address
-from pronk.service.allocator import lasting_objects, reuse_freed_memory
 from pronk.service.logs import start_logging
 from pronk.service.program import (
     ending_at_once,
@@ -24,7 +24,7 @@ from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
 from pronk_learner import PROGRAM
 from pronk_learner import flags as own
-from pronk_learner.team.place import Place
+from pronk_learner.ranks.address import Place
 
 if TYPE_CHECKING:
     from pronk.config.run import Config
@@ -66,7 +66,7 @@ def learner(
     place = Place(host, local_rank or 0)
 
     if local_rank is None and not is_alone:
-        from pronk_learner.team.launcher import Launch
+        from pronk_learner.ranks.launcher import Launch
 
         leader = Address.parse(join) if join else listener.address._replace(host=host)
         if listener.address.is_loopback() and leader.resolve() and not leader.is_loopback():
@@ -79,11 +79,11 @@ def learner(
     with lasting_objects():
         from pronk.runs.directory import RunDirectory
         from pronk.service.metrics import serve_metrics
-        from pronk_learner.lifetime import Start, run_learner
+        from pronk_learner.incarnation import Start, run_learner
 
     with nullcontext() if is_alone else ending_at_once(PROGRAM):
         if config is None:
-            from pronk_learner.team.follower import FollowerLife
+            from pronk_learner.ranks.follower import FollowerLife
 
             life = FollowerLife(Address.parse(join), listener, place)
             _end(asyncio.new_event_loop().run_until_complete(life.run()))

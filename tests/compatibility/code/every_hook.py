@@ -1,17 +1,17 @@
 """A user's algorithm for the first release, with every method that its manual lets one override."""
 
 import torch
+from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected, share
+from pronk.batch import Batch
+from pronk.spaces import Spaces
 
 from pronk import ranks
 from pronk.algorithms.impala import Impala
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.target import Target
-from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected, share
-from pronk.batch import Batch
 from pronk.config.algorithms import ImpalaConfig
 from pronk.config.schedule import Schedule, value_at
 from pronk.models.actor_critic import ActorCritic
-from pronk.spaces import Spaces
 
 
 class Network(ActorCritic):

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
-from pronk_learner.trainer import Trainer
+from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config, pipeline_on, toy
 
 FILTERS = {"normalize_observations": True, "normalize_values": True}

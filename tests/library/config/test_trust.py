@@ -6,9 +6,9 @@ import sys
 import gymnasium
 import pytest
 
-from pronk.components import PATH_VARIABLE, build, find
 from pronk.config.component import Component
 from pronk.config.env import EnvConfig
+from pronk.config.importing import PATH_VARIABLE, build, find
 from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
 from pronk.errors import InputError

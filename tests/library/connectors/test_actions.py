@@ -4,8 +4,8 @@ from gymnasium.spaces import Box
 
 from pronk.config.connectors import ConnectorsConfig
 from pronk.connectors.acting import ActionPipeline
+from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
-from pronk.spaces import EnvSpaces
 
 
 @pytest.mark.parametrize(

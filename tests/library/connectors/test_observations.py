@@ -4,9 +4,9 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from torch.testing import assert_close
 
-from pronk.agent import Agent
+from pronk.acting.agent import Agent
+from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
-from pronk.spaces import EnvSpaces
 from tests.support.pipeline import Pipeline, make_config, pipeline_on, toy
 
 HERE = "tests.library.connectors.test_observations"

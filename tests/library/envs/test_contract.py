@@ -8,6 +8,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
+from pronk.analysis.report import evaluate
 from pronk.config.env import EnvConfig
 from pronk.envs.calls import Calls
 from pronk.envs.folders import make_in_first_folder
@@ -15,7 +16,6 @@ from pronk.envs.looped import LoopedEnvs
 from pronk.envs.making import make_envs
 from pronk.envs.native import NativeEnvs
 from pronk.errors import InputError, RunError, format_traceback
-from pronk.evaluation import evaluate
 from tests.support.awkward import Gives, GivesBatch
 from tests.support.pipeline import Pipeline, make_config, toy
 

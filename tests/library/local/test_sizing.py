@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
+from pronk.data.spaces import EnvSpaces
 from pronk.local.sizing import fit_to_cores
-from pronk.spaces import EnvSpaces
 from tests.support.pipeline import make_config
 
 VECTORS = EnvSpaces(Box(0, 1, (4,)), Discrete(2)).parts()

@@ -6,10 +6,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from pronk.config.model import ModelConfig
+from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from pronk.models.actor_critic import ActorCritic
 from pronk.models.value_scale import ValueScale
-from pronk.spaces import EnvSpaces
 from tests.support.pipeline import pipeline_on
 
 

@@ -3,8 +3,8 @@ import torch
 from torch.testing import assert_close
 
 from pronk.config.model import ModelConfig
+from pronk.data.tensors import cleared
 from pronk.models.core import build_core
-from pronk.tensors import cleared
 from tests.support.pipeline import Pipeline, make_config, toy
 
 CORES = ["lstm", "gru", "gtrxl"]

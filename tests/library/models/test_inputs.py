@@ -4,10 +4,10 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch.testing import assert_close
 
 from pronk.config.model import ModelConfig
+from pronk.data.spaces import EnvSpaces
 from pronk.models.convolutions import CONVOLUTIONS, plain_stack
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, Tanh
-from pronk.spaces import EnvSpaces
 
 
 class OnePart:

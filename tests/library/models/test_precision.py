@@ -3,8 +3,8 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
+from pronk.data.spaces import EnvSpaces
 from pronk.models.precision import wants_bfloat16
-from pronk.spaces import EnvSpaces
 
 CAMERA = Box(0, 255, (24, 24, 3), np.uint8)
 

@@ -1,7 +1,7 @@
 import pytest
 from gymnasium.spaces import Discrete
 
-from pronk.spaces import EnvSpaces
+from pronk.data.spaces import EnvSpaces
 from pronk.v1 import spaces_pb2 as pb
 from pronk.v1.tensor_pb2 import ELEMENT_TYPE_FLOAT64, ELEMENT_TYPE_INT64
 from pronk.wire.spaces import decode_spaces, encode_spaces

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from pronk.chunk import Column
-from pronk.spaces import EnvSpaces
+from pronk.data.chunk import Column
+from pronk.data.spaces import EnvSpaces
 from pronk.v1 import spaces_pb2, tensor_pb2
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError, read_tensor, write_tensor

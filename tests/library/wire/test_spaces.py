@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from pronk.spaces import EnvSpaces
+from pronk.data.spaces import EnvSpaces
 from pronk.v1 import spaces_pb2
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError

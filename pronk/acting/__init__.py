@@ -1,0 +1,1 @@
+"""Runs a policy in environments. Actors, evaluation and loaded policies all use this."""

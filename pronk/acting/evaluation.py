@@ -1,0 +1,133 @@
+"""Plays a fixed number of episodes, a step at a time."""
+
+import logging
+
+import numpy as np
+import torch
+
+from pronk.acting.agent import Agent
+from pronk.config.run import Config
+from pronk.data.comparing import spaces_difference
+from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
+from pronk.data.spaces import Array, EnvSpaces
+from pronk.envs.episodes import Finished
+from pronk.envs.interface import Envs
+from pronk.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_MOST_ENVS = 16
+_STEPS_BEFORE_NOTICE = 10_000
+
+
+class Trial:
+    """Episodes under way. Each environment's number of them is fixed beforehand.
+
+    Taking the first that end, from whichever environment, would favour the short ones.
+
+    An episode is cut off after `max_episode_steps`. A batch can only be reset as a whole, so that
+    environment's next episode waits until the others have played theirs or been cut off too.
+
+    It seeds the global generators, so a caller that has its own use for them needs `GlobalStreams`.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        envs: Envs,
+        owed: Array,
+        seed: int,
+        *,
+        deterministic: bool,
+        max_episode_steps: int | None = None,
+        purpose: Purpose = Purpose.EVALUATION,
+    ) -> None:
+        self.cut_episodes = 0
+        self.has_given_notice = max_episode_steps is None
+        """Whether there is no more need to say that an episode is long, and what the limit is."""
+        self._agent, self._envs, self._owed = agent, envs, owed.copy()
+        self._seed, self._purpose, self._restarts = seed, purpose, 0
+        self._limit = max_episode_steps or np.iinfo(np.int64).max
+        self._ended = list[Finished]()
+        *env_seeds, action_seed = derive_seeds(seed, purpose, count=len(owed) + 1)
+        self._generator = None if deterministic else torch.Generator().manual_seed(int(action_seed))
+        seed_global_generators(seed, purpose, 0, on_gpus=False)
+        self._start(np.array(env_seeds))
+
+    def _start(self, seeds: Array) -> None:
+        count, observations = len(seeds), self._envs.reset(seeds)
+        require_same_spaces(self._agent.spaces.env, self._envs.spaces)
+        with torch.inference_mode():
+            self._inputs, self._state = self._agent.see(
+                observations, np.ones(count, bool), None, {}
+            )
+        self._final, self._playing = np.zeros(count, bool), self._owed > 0
+        self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+
+    @property
+    def is_over(self) -> bool:
+        return not self._owed.any()
+
+    def step(self) -> None:
+        agent, count = self._agent, len(self._owed)
+        if not self._playing.any():
+            self._restarts += 1
+            self._start(derive_seeds(self._seed, self._purpose, self._restarts, count=count))
+        with torch.inference_mode():
+            places = torch.ones(count)
+            noise = agent.network.noise(places, self._generator) if self._generator else None
+            choice = agent.choose(self._inputs, self._state, noise, self._final)
+            actions = agent.to_env(choice.sampled)
+        step = self._envs.step(actions)  # Outside inference mode, since it may use autograd.
+        with torch.inference_mode():
+            self._inputs, self._state = agent.see(
+                step.observations, step.reset, step.rewards, choice.state
+            )
+        self._final = step.finished & ~step.reset
+        counted = step.valid & self._playing
+        self._returns += np.where(counted, step.rewards, 0.0)
+        self._lengths += counted
+        if (ended := self._playing & (step.finished | (self._lengths >= self._limit))).any():
+            self._end_episodes(ended, ended & ~step.finished, step.info)
+        if not self.has_given_notice and self._lengths.max() >= _STEPS_BEFORE_NOTICE:
+            self._give_notice()
+
+    def episodes(self) -> Finished:
+        return Finished(*map(np.concatenate, zip(*self._ended, strict=True)))
+
+    def _end_episodes(self, ended: Array, cut: Array, info: Array) -> None:
+        envs = np.flatnonzero(ended)
+        self._ended.append(Finished(envs, self._returns[envs], self._lengths[envs], info[envs]))
+        self._returns[envs], self._lengths[envs] = 0, 0
+        self._owed -= ended
+        self._playing &= (self._owed > 0) & ~cut
+        self.cut_episodes += int(cut.sum())
+
+    def _give_notice(self) -> None:
+        self.has_given_notice = True
+        log.warning(
+            "an evaluation episode has not ended after %s steps; it will be cut off at the limit "
+            "of %s steps (evaluation.max_episode_steps, or pronk eval --max-episode-steps)",
+            f"{_STEPS_BEFORE_NOTICE:,}",
+            f"{self._limit:,}",
+        )
+
+
+def require_same_spaces(trained: EnvSpaces, found: EnvSpaces) -> None:
+    if difference := spaces_difference(trained, found):
+        raise InputError(
+            f"the environment's spaces are not those that the policy was trained on: {difference}"
+        )
+
+
+def describe_cuts(cut: int, episodes: int, limit: int) -> str:
+    return (
+        f"{cut} of {episodes} episodes did not end, and were cut off at the limit of {limit:,} "
+        "steps; their returns are those up to the cut"
+    )
+
+
+def share_out(episodes: int, config: Config) -> Array:
+    """How many episodes each of a trial's environments is to play."""
+    count = min(episodes, _MOST_ENVS, config.actors.envs_per_actor)
+    return episodes // count + (np.arange(count) < episodes % count)

@@ -1,0 +1,161 @@
+"""A prioritised replay of whole unrolls, which keeps each frame once."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pronk.algorithms.replay.priorities import Priorities
+from pronk.config.algorithms import DqnConfig
+from pronk.data import ranks
+from pronk.data.batch import Batch, Share
+from pronk.data.chunk import Column, observation_layout
+from pronk.data.spaces import Array, Spaces
+from pronk.errors import InputError
+from pronk.host.ram import usable_memory
+from pronk.returns import NStep
+
+_MOST_OF_MEMORY = 0.8
+
+
+class Replay:
+    """A ring of unrolls in the CPU's memory, each of T steps and the T + 1 observations of them.
+
+    Every rank has all the priorities, and so makes the same draws. An unroll's contents are only in
+    a slot of the rank that it came to, which forgets them early if it gets more than its share.
+    """
+
+    def __init__(self, config: DqnConfig, spaces: Spaces) -> None:
+        self._config = config
+        self._spaces = spaces
+        steps, batch = config.unroll_steps, config.batch_envs
+        self._capacity = max(batch, math.ceil(config.replay_steps / steps))
+        self._room = min(self._capacity, self._capacity // ranks.count() + batch)
+        slots = self._room + 1  # The last takes the blank of a rank that has no share.
+        frames = {
+            name: Column((slots, column.shape[0], *column.shape[2:]), column.dtype)
+            for name, column in observation_layout(spaces, steps, 1).items()
+        }
+        self.nbytes = sum(column.nbytes for column in frames.values()) + 32 * self._capacity * steps
+        _check_memory(self.nbytes * ranks.count_here(), config)
+        self._frames = {name: np.empty(*column) for name, column in frames.items()}
+        self._actions, self._later_rows = np.empty((2, slots, steps), np.int32)
+        self._rewards, self._discounts = np.empty((2, slots, steps), np.float32)
+        self._first_rows = np.empty((slots, steps + 1), np.int32)
+        self._priorities = Priorities(self._capacity, steps, config.priority_exponent)
+        self._slots = np.full(self._capacity, -1)  # Of each unroll, if it is on this rank.
+        self._serials = np.zeros(slots, np.int64)  # Of the unroll in each slot, counted from 1.
+        self._added = self._stored = self._newest_slot = 0
+
+    @property
+    def is_ready(self) -> bool:
+        held = self._added * self._config.unroll_steps
+        return held >= self._config.replay_start_steps and self._priorities.any()
+
+    def add(self, batch: Batch, ahead: NStep, errors: Tensor | None) -> None:
+        """Without `errors` [T, B], new steps get the highest so far. A dummy is never drawn."""
+        own = batch.places.numpy()
+        slots = (self._stored + np.arange(len(own))) % self._room if len(own) else np.array([-1])
+        serials = self._added + 1 + np.arange(batch.envs)
+        self._added, self._stored = self._added + batch.envs, self._stored + len(own)
+        self._store(slots, batch, ahead)
+
+        replaced = _by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
+        early = replaced[replaced > max(0, self._added - self._capacity)]
+        self._priorities.fill((early - 1) % self._capacity, valid=False)
+        unrolls = (serials - 1) % self._capacity
+        self._slots[unrolls] = -1
+        if len(own):
+            self._slots[unrolls[own]], self._serials[slots] = slots, serials[own]
+        given = None if errors is None else _by_unroll(batch.joined(errors))
+        self._priorities.fill(unrolls, _by_unroll(batch.joined(batch.valid.int())), given)
+
+    def draw(
+        self, count: int, importance: float, random: np.random.Generator, device: torch.device
+    ) -> Batch:
+        """A batch of one step, which leads to the observation n steps on for their summed reward.
+
+        Its extras are `discounts` for that observation's value, importance `weights` of at most 1,
+        and the `places` for `set_errors`.
+        """
+        drawn = self._priorities.draw(count, importance, random)
+        own = np.flatnonzero(self._slots[drawn.unrolls] >= 0)
+        unrolls, rows, weights = (values[own if len(own) else [0]] for values in drawn)
+        slots = self._slots[unrolls] if len(own) else np.array([self._newest_slot])
+        at = slots, rows
+
+        def column(values: Array) -> Tensor:
+            tensor = torch.from_numpy(values[None])
+            if device.type == "cuda":  # A copy from pageable memory would hold up the host.
+                tensor = tensor.pin_memory()
+            return tensor.to(device, non_blocking=True)
+
+        both = np.stack([rows, self._later_rows[at]])
+        no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
+        return Batch(
+            observations={n: column(self._observations(n, slots, both))[0] for n in self._frames},
+            actions=dict.fromkeys(self._spaces.actions, column(self._actions[at]).long()),
+            log_probs=no.float(),
+            rewards=column(self._rewards[at]),
+            terminated=no,
+            truncated=no,
+            reset=torch.zeros(no.shape, dtype=torch.bool),
+            valid=~no if len(own) else no,
+            state={},
+            return_so_far=no.float(),
+            extras={
+                "discounts": column(self._discounts[at]),
+                "weights": column(weights),
+                "places": column(unrolls * self._config.unroll_steps + rows),
+            },
+            share=Share(torch.from_numpy(own), count) if ranks.count() > 1 else None,
+        )
+
+    def set_errors(self, places: Tensor, errors: Tensor) -> None:
+        """Takes those of all ranks."""
+        unrolls, rows = np.divmod(places.cpu().numpy().ravel(), self._config.unroll_steps)
+        self._priorities.set_errors(unrolls, rows, errors.cpu().numpy().ravel())
+
+    def _store(self, slots: Array, batch: Batch, ahead: NStep) -> None:
+        self._newest_slot = int(slots[0])
+        for name, frames in self._frames.items():
+            given = _by_unroll(batch.observations[name])
+            if name in self._spaces.stacked:
+                given = np.concatenate([given[:, 0], given[:, 1:, -1]], axis=1)
+            frames[slots] = given
+        (actions,) = batch.actions.values()
+        self._actions[slots], self._later_rows[slots] = map(_by_unroll, (actions, ahead.rows))
+        self._rewards[slots] = _by_unroll(ahead.rewards)
+        self._discounts[slots] = _by_unroll(ahead.discounts)
+        # The row where each observation's episode starts. The first's stack is whole as kept.
+        rows, before = np.arange(1, len(batch.reset) + 1), np.iinfo(np.int32).min
+        starts = np.pad(
+            np.where(_by_unroll(batch.reset), rows, before),
+            [(0, 0), (1, 0)],
+            constant_values=before,
+        )
+        self._first_rows[slots] = np.maximum.accumulate(starts, axis=1)
+
+    def _observations(self, name: str, slots: Array, rows: Array) -> Array:
+        frames = self._frames[name]
+        if name not in self._spaces.stacked:
+            return np.asarray(frames[slots, rows])
+        depth = frames.shape[1] - self._config.unroll_steps
+        indexes = rows[..., None] + np.arange(depth)
+        stacks: Array = frames[slots[:, None], indexes]
+        stacks[indexes - (depth - 1) < self._first_rows[slots, rows][..., None]] = 0
+        return stacks
+
+
+def _check_memory(needed: int, config: DqnConfig) -> None:
+    if needed > (most := _MOST_OF_MEMORY * usable_memory()):
+        raise InputError(
+            f"a replay of {config.replay_steps:,} steps needs {needed / 1e9:.1f} GB, and "
+            f"the learner can spare {most / 1e9:.1f} GB; lower algo.replay_steps to "
+            f"{int(0.99 * config.replay_steps * most / needed):,}"
+        )
+
+
+def _by_unroll(column: Tensor) -> Array:
+    return column.cpu().numpy().swapaxes(0, 1)

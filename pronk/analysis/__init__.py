@@ -1,0 +1,1 @@
+"""Looks at runs: evaluation reports, videos, learning curves and live status."""

@@ -1,0 +1,48 @@
+"""Draws learning curves. It needs the `plot` extra."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from pronk.analysis.curves import AXES, Curve, band
+from pronk.errors import InputError
+from pronk.host.files import replacing
+
+Groups = Mapping[str, Sequence[Curve]]
+
+_LONGEST_LABEL = 200
+
+
+def plot(groups: Groups, metric: str, path: Path) -> None:
+    """The metric against steps, and against time."""
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    for axes, axis in zip(figure.subplots(1, len(AXES), sharey=True), AXES, strict=True):
+        draw(axes, groups, axis)
+    figure.axes[0].set_ylabel(metric, parse_math=False)
+    save(figure, path)
+
+
+def draw(axes: Axes, groups: Groups, axis: str = "env_steps") -> None:
+    """A line for each group's mean, in a band from its lowest run to its highest."""
+    lines = []
+    for curves in groups.values():
+        places, mean, low, high = band(curves, axis)
+        lines += axes.plot(places, mean)
+        axes.fill_between(places, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    labels = [x if len(x) <= _LONGEST_LABEL else f"...{x[-_LONGEST_LABEL:]}" for x in groups]
+    for text in axes.legend(lines, labels, fontsize="small").get_texts():
+        text.set_parse_math(False)
+    axes.set_xlabel(axis)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.3)
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as draft:
+        try:
+            figure.savefig(draft, format=path.suffix[1:].lower() or "png")
+        except ValueError as error:
+            raise InputError(f"can't write {path}: {error}") from None

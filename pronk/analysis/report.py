@@ -1,0 +1,102 @@
+"""The report of `pronk eval`."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from pronk.acting.evaluation import Trial, share_out
+from pronk.config.env import EnvConfig
+from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
+from pronk.data.spaces import Array
+from pronk.envs.calls import Calls
+from pronk.envs.lookup import atari_game, find_env
+from pronk.envs.making import make_envs
+from pronk.errors import RunError
+from pronk.host.cpus import usable_cores
+from pronk.policy import Policy
+from pronk.runs.summary import mean_info
+
+
+def evaluate(
+    policy: Policy,
+    episodes: int,
+    *,
+    seed: int,
+    deterministic: bool,
+    first_index: int = 0,
+    max_episode_steps: int | None = None,
+) -> dict[str, Any]:
+    """Returns what `pronk eval --json` prints. The limit is the run's own, unless one is given."""
+    with evaluating(
+        policy, episodes, seed, deterministic, first_index, max_episode_steps, Calls()
+    ) as report:
+        return report
+
+
+@contextmanager
+def evaluating(
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    deterministic: bool,
+    first_index: int,
+    max_episode_steps: int | None,
+    calls: Calls,
+) -> Iterator[dict[str, Any]]:
+    """Yields the report before the environments are closed, so that no `close` can lose it."""
+    config, owed = policy.config.env, share_out(episodes, policy.config)
+    limit = max_episode_steps or policy.config.evaluation.max_episode_steps
+    with GlobalStreams().active():
+        seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
+        envs = make_envs(config, len(owed), usable_cores(), first_index, calls, is_trained=True)
+        with closing(envs):
+            trial = Trial(
+                policy.agent, envs, owed, seed, deterministic=deterministic, max_episode_steps=limit
+            )
+            while not trial.is_over:
+                trial.step()
+            yield _report(policy, trial, seed, deterministic, limit)
+
+
+def _report(
+    policy: Policy, trial: Trial, seed: int, deterministic: bool, limit: int
+) -> dict[str, Any]:
+    config, (_, returns, lengths, info) = policy.config.env, trial.episodes()
+    if not np.isfinite(returns).all():
+        raise RunError("the environment gave a reward that is not finite")
+    return {
+        "episodes": len(returns),
+        "return_mean": float(returns.mean()),
+        "return_interval": confidence_interval(returns),
+        "return_std": float(returns.std()),
+        "return_min": float(returns.min()),
+        "return_max": float(returns.max()),
+        "episode_length_mean": float(lengths.mean()),
+        "cut_episodes": trial.cut_episodes,
+        "max_episode_steps": limit,
+        **mean_info(dict(zip(config.metrics, info.T.tolist(), strict=True))),
+        "returns": returns.tolist(),
+        "checkpoint": policy.checkpoint,
+        "deterministic": deterministic,
+        "seed": seed,
+        "env": _settings(config),
+    }
+
+
+def confidence_interval(values: Array) -> list[float] | None:
+    """Student's 95% interval for their mean; None for a single value."""
+    if not (freedom := len(values) - 1):
+        return None
+    # With t = sqrt(freedom) tan(angle), the density is cos(angle) ** (freedom - 1).
+    angles = np.linspace(0, math.pi / 2, 100_001)
+    mass = np.cumsum(np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1))
+    radius = math.tan(np.interp(0.95, mass / mass[-1], angles[1:])) * values.std()
+    return [float(values.mean() - radius), float(values.mean() + radius)]
+
+
+def _settings(config: EnvConfig) -> dict[str, Any]:
+    unused = {"kwargs", "wrappers"} if atari_game(find_env(config.id)) else {"atari"}
+    return config.model_dump(include={"id", "kwargs", "wrappers", "atari"} - unused)

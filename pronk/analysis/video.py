@@ -1,0 +1,70 @@
+"""A policy's episode as an MP4 or a GIF. It needs the `video` extra."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from pronk.acting.evaluation import Trial
+from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
+from pronk.data.spaces import Array
+from pronk.envs.calls import Calls
+from pronk.envs.filming import Film
+from pronk.errors import InputError
+from pronk.host.files import replacing
+from pronk.policy import Policy
+
+_FASTEST_GIF = 50  # Browsers slow a faster one down to 10 frames a second.
+
+
+def record(
+    policy: Policy,
+    path: Path,
+    seconds: float,
+    *,
+    seed: int,
+    deterministic: bool,
+    index: int = 0,
+    calls: Calls | None = None,
+) -> None:
+    """Plays one episode, or its first `seconds`."""
+    if (write := {".mp4": _write_mp4, ".gif": _write_gif}.get(path.suffix.lower())) is None:
+        raise InputError(f"a video should be an .mp4 or a .gif, not {path}")
+    path, owed = path.absolute(), np.ones(1, int)  # The environment may change folder.
+    with GlobalStreams().active():
+        seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
+        film = Film(policy.config.env, index, calls)
+        with closing(film.envs), replacing(path) as draft:
+            trial = Trial(policy.agent, film.envs, owed, seed, deterministic=deterministic)
+            frames = islice(_frames(trial, film), max(1, round(seconds * film.rate)))
+            write(frames, film.rate, draft)
+
+
+def _frames(trial: Trial, film: Film) -> Iterator[Array]:
+    while not trial.is_over:
+        trial.step()
+        yield from film.frames
+        film.frames.clear()
+
+
+def _write_mp4(frames: Iterator[Array], rate: float, path: Path) -> None:
+    first = next(frames)
+    with av.open(str(path), "w", format="mp4") as container:
+        stream = container.add_stream("h264", rate=Fraction(rate).limit_denominator(1001))
+        stream.height, stream.width = (side + side % 2 for side in first.shape[:2])  # For H.264.
+        for frame in chain([first], frames):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def _write_gif(frames: Iterator[Array], rate: float, path: Path) -> None:
+    stride = math.ceil(rate / _FASTEST_GIF)
+    images = (Image.fromarray(frame) for frame in islice(frames, 0, None, stride))
+    milliseconds = 10 * round(100 * stride / rate)
+    next(images).save(path, save_all=True, append_images=images, duration=milliseconds, loop=0)

@@ -1,0 +1,99 @@
+"""Finds and builds what a config names: one of Pronk's own by name, or a user's `module:name`."""
+
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from pronk.config.component import Component
+from pronk.config.trust import PATH_VARIABLE as PATH_VARIABLE
+from pronk.config.trust import check_callable, check_import
+from pronk.errors import InputError, StopSignal, describe, suggest
+
+Factory = Callable[..., Any]
+
+
+def build(key: str, component: Component, built_in: Mapping[str, Factory], *given: Any) -> Any:
+    """Calls it with `given` and then its settings. Errors say that it is the config's `key`."""
+    factory = built_in.get(component.name) or find(key, component.name)
+    settings = dict(component.settings)
+    try:
+        if component.name in built_in:
+            parameters = [*inspect.signature(factory).parameters.values()]
+            settings = _checked(settings, parameters[len(given) :])
+        else:
+            settings = _with_tuples(settings, factory)
+        return factory(*given, **settings)
+    except Exception as error:
+        raise InputError(f"{key}: {component.name}: {describe(error)}") from error
+
+
+def import_module(key: str, name: str) -> ModuleType:
+    """Looks in the working directory too."""
+    if name == "__main__":
+        raise InputError(
+            f"{key}: the services are other processes, which can't import from a script or a "
+            "notebook; move it to a module, and name that in place of __main__"
+        )
+    for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
+        if folder and folder not in sys.path:
+            sys.path.append(folder)
+    check_import(key, name)
+    try:
+        return importlib.import_module(name)
+    except StopSignal:
+        raise
+    except (Exception, SystemExit) as error:
+        local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != name]
+        raise InputError(
+            f"{key}: can't import {name!r}: {describe(error)}{suggest(name, local)}"
+        ) from error
+
+
+def callables(module: ModuleType) -> list[str]:
+    """What could be named in `module`, as `module:name`."""
+    return [f"{module.__name__}:{name}" for name in dir(module) if callable(vars(module).get(name))]
+
+
+def find(key: str, name: str) -> Factory:
+    """What `module:name` names, if that is something which the config's `key` may call."""
+    module_name, _, attribute = name.rpartition(":")
+    module = import_module(key, module_name)
+    factory: Factory | None = getattr(module, attribute, None)
+    if not callable(factory):
+        raise InputError(f"{key}: there is no {name!r}{suggest(name, callables(module))}")
+    check_callable(key, name, factory)
+    return factory
+
+
+def _checked(settings: dict[str, Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    """By the types in the signature, which are those of the config's own keys."""
+    types = {parameter.name: parameter.annotation for parameter in parameters}
+    for name, value in settings.items():
+        if name not in types:
+            raise InputError(f"unknown setting {name!r}{suggest(name, types)}")
+        try:
+            settings[name] = TypeAdapter(types[name]).validate_python(value)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].removeprefix("Input ").removeprefix("Value error, ")
+            raise InputError(f"{name} {problem}, not {value!r}") from None
+    return settings
+
+
+def _with_tuples(settings: dict[str, Any], factory: Factory) -> dict[str, Any]:
+    """YAML has only lists, and some of Gymnasium's wrappers insist on the tuples they declare."""
+    with suppress(ValueError):  # A built-in may have no signature.
+        for name, parameter in inspect.signature(factory).parameters.items():
+            if (
+                isinstance(settings.get(name), list)
+                and "tuple" in str(parameter.annotation).lower()
+            ):
+                settings[name] = tuple(settings[name])
+    return settings

@@ -1,0 +1,169 @@
+"""Between an environment's nested values and flat sets of parts."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
+
+from pronk.data.spaces import MASK, Array, EnvSpaces, Path, leaves, shape_of, value_range
+from pronk.data.values import as_array, as_dtype, as_numbers
+from pronk.errors import InputError
+
+Parts = dict[str, Array]
+"""Arrays [N, ...] by part."""
+
+
+class ObservationReader:
+    """Takes parts by key, so their order is nothing to it, and gives them their declared types."""
+
+    def __init__(self, spaces: EnvSpaces) -> None:
+        self._spaces = spaces.parts().observations
+        found = leaves(spaces.observation, "observation")
+        self._paths = {name: found[name][0] for name in self._spaces if name != MASK}
+        self._forms = {name: (shape_of(x), np.dtype(x.dtype)) for name, x in self._spaces.items()}
+        self._mask_in_info = bool(spaces.info_mask)
+        self._ranges = {
+            n: value_range(s) for n, s in self._spaces.items() if not isinstance(s, Box)
+        }
+
+    def zeros(self, count: int) -> Parts:
+        return {n: np.zeros((count, *shape), dtype) for n, (shape, dtype) in self._forms.items()}
+
+    def is_single(self, observation: Any) -> bool:
+        """Whether it is one observation, and not a batch."""
+        name, path = next(iter(self._paths.items()), (MASK, (MASK,)))
+        return as_array(name, _at(observation, path)).ndim == len(shape_of(self._spaces[name]))
+
+    def read_batch(self, observations: Any, info: Mapping[str, Any]) -> Parts:
+        """From the form that vector environments give: one array [N, ...] for each part."""
+        parts = {name: as_array(name, _at(observations, p)) for name, p in self._paths.items()}
+        if MASK in self._spaces:
+            parts[MASK] = flat_masks(self._mask(observations, info))
+        elif info.get(MASK) is not None:
+            raise _late_mask()
+        for name, array in parts.items():
+            shape, dtype = self._forms[name]
+            if array.dtype is not dtype:
+                array = as_dtype(name, array, dtype)
+            if array.shape[1:] != shape:
+                raise _misshapen(name, shape, array.shape[1:])
+            parts[name] = np.asarray(array, order="C")
+        return self.check(parts)
+
+    def write(self, parts: Parts, row: int, observation: Any, info: Mapping[str, Any]) -> None:
+        """Copies one observation into a row of `parts`. It leaves the ranges to `check`."""
+        for name, (shape, dtype) in self._forms.items():
+            if name == MASK:
+                value = flat_mask(self._mask(observation, info))
+            elif type(value := _at(observation, self._paths[name])) is not np.ndarray:
+                value = as_array(name, value)
+            if value.dtype is not dtype:
+                value = as_dtype(name, value, dtype)
+            if value.shape != shape:
+                raise _misshapen(name, shape, value.shape)
+            parts[name][row] = value
+        if MASK not in parts and info.get(MASK) is not None:
+            raise _late_mask()
+
+    def check(self, parts: Parts) -> Parts:
+        """A Box's bounds are often only a hint, but any other space's are needed to encode it."""
+        for name, (start, counts) in self._ranges.items():
+            outside = (parts[name] < start) | (parts[name] >= start + counts)
+            if outside.any():
+                value, space = parts[name][outside][0], self._spaces[name]
+                raise InputError(f"{name} holds {value}, which is not in {space}")
+        return parts
+
+    def _mask(self, observation: Any, info: Mapping[str, Any]) -> Any:
+        if self._mask_in_info and info.get(MASK) is None:
+            raise InputError(f"there is no {MASK}; where `info` has it once, it is always needed")
+        return info[MASK] if self._mask_in_info else _at(observation, (MASK,))
+
+
+def with_info_mask(spaces: EnvSpaces, size: int) -> EnvSpaces:
+    """A mask in the observation comes before one in `info`."""
+    return spaces if MASK in spaces.parts().observations else replace(spaces, info_mask=size)
+
+
+def flat_mask(mask: Any) -> Array:
+    """One environment's mask, from an array or any nest of arrays with None for a Box."""
+    if isinstance(mask, Mapping):
+        mask = [mask[key] for key in sorted(mask)]
+    if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
+        return np.concatenate([flat_mask(inner) for inner in mask if inner is not None])
+    return _legal(mask).ravel()
+
+
+def flat_masks(masks: Any) -> Array:
+    """The same for a batch."""
+    if isinstance(masks, Mapping):  # A vector environment's `info` has a `_key` for each key.
+        masks = tuple(masks[key] for key in sorted(masks) if key[1:] not in masks or key[0] != "_")
+    if isinstance(masks, tuple):
+        return np.concatenate([flat_masks(inner) for inner in masks if inner is not None], axis=1)
+    if isinstance(masks, np.ndarray) and masks.dtype != object:
+        return _legal(masks).reshape(len(masks), -1)
+    return np.stack([flat_mask(mask) for mask in masks])
+
+
+def nest(space: Space[Any], values: Iterator[Any]) -> Any:
+    """Puts the parts' `values`, in their order, into the form of `space`."""
+    if not hasattr(space, "spaces"):  # Quicker than asking the abstract classes below.
+        return next(values)
+    if isinstance(space, Dict):
+        made = {key: nest(space[key], values) for key in sorted(space.spaces)}
+        return {key: made[key] for key in space.spaces}
+    return tuple(nest(inner, values) for inner in space.spaces)
+
+
+def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
+    """Gives each environment's action: a number for a Discrete, an array for the other leaves."""
+    splitters: list[Callable[[Array], list[Any]]] = [
+        _numbers if isinstance(leaf, Discrete) else _rows
+        for _, leaf in leaves(space, "action").values()
+    ]
+
+    def unbatch(actions: Parts) -> list[Any]:
+        columns = [split(x) for split, x in zip(splitters, actions.values(), strict=True)]
+        if not isinstance(space, Dict | Tuple):
+            return columns[0]
+        return [nest(space, iter(row)) for row in zip(*columns, strict=True)]
+
+    return unbatch
+
+
+def _legal(mask: Any) -> Array:
+    """Any number but zero marks a legal choice."""
+    numbers = as_numbers(MASK, mask)
+    if numbers.dtype.kind == "f" and np.isnan(numbers).any():
+        raise InputError(f"{MASK} holds nan, and should be nonzero for legal and zero for illegal")
+    return numbers.astype(bool)
+
+
+def _numbers(array: Array) -> list[Any]:
+    return list(array.tolist())
+
+
+def _rows(array: Array) -> list[Array]:
+    """The ellipsis keeps an action of shape () an array, as a Box wants it."""
+    return [array[row, ...] for row in range(len(array))]
+
+
+def _misshapen(name: str, declared: tuple[int, ...], given: tuple[int, ...]) -> InputError:
+    return InputError(f"{name} is declared with shape {declared}, and has {given}")
+
+
+def _late_mask() -> InputError:
+    return InputError(
+        f"`info` has an {MASK} now, and had none at the first reset; give it there too"
+    )
+
+
+def _at(value: Any, path: Path) -> Any:
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        raise InputError(f"an observation has no part {'/'.join(map(str, path))!r}") from None
+    return value

@@ -1,0 +1,123 @@
+"""Action distributions.
+
+These do without `torch.distributions`, whose checks and broadcasting cost more than a small
+network's whole forward pass. A sample is the mode, once `ActionLayout.noise` is added to the
+parameters.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from pronk.data.spaces import Spaces, shape_of
+from pronk.data.tensors import Tensors
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(Protocol):
+    """Independent distributions, one for each element of a tensor. All results have its shape."""
+
+    def mode(self) -> Tensor: ...
+
+    def log_prob(self, actions: Tensor) -> Tensor: ...
+
+    def entropy(self) -> Tensor: ...
+
+    def kl(self, other: Any) -> Tensor:
+        """The divergence from this to another of its kind."""
+
+
+class Categorical:
+    """One of P choices, from unnormalised logits [..., P]. Actions are int64 [...]."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self._logits = logits
+        self._normalized: dict[bool, Tensor] = {}
+
+    def mode(self) -> Tensor:
+        return self._logits.argmax(-1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self._log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self._log_probs.exp() * self._log_probs).sum(-1)
+
+    def kl(self, other: "Categorical") -> Tensor:
+        return (self._log_probs.exp() * (self._log_probs - other._log_probs)).sum(-1)
+
+    @property
+    def _log_probs(self) -> Tensor:
+        # One that was first wanted without gradients won't do for a loss.
+        if (wants_gradients := torch.is_grad_enabled()) not in self._normalized:
+            self._normalized[wants_gradients] = self._logits.log_softmax(-1)
+        return self._normalized[wants_gradients]
+
+
+class Gaussian:
+    """Normals, from their means and log deviations. `bounds` are the lowest and highest action."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor, bounds: Tensor) -> None:
+        self._mean, self._log_std, self._bounds = mean, log_std, bounds
+
+    def mode(self) -> Tensor:
+        return self._mean
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        deviations = (actions - self._mean) / self._log_std.exp()
+        return -(0.5 * deviations.square() + self._log_std + _LOG_SQRT_2PI)
+
+    def entropy(self) -> Tensor:
+        return (0.5 + self._log_std + _LOG_SQRT_2PI).expand_as(self._mean)
+
+    def kl(self, other: "Gaussian") -> Tensor:
+        log_ratio = self._log_std - other._log_std
+        shift = (self._mean - other._mean) / other._log_std.exp()
+        return 0.5 * ((2 * log_ratio).exp() + shift.square() - 1) - log_ratio
+
+    def overshoot(self) -> Tensor:
+        return (self._mean - self._mean.clamp(self._bounds[0], self._bounds[1])).square()
+
+
+class Joint:
+    """A batch of distributions over whole actions, whose parts and elements are independent."""
+
+    def __init__(self, parts: Mapping[str, Distribution], batch_axes: int) -> None:
+        self._parts = parts
+        self._batch_axes = batch_axes
+
+    def mode(self) -> Tensors:
+        return {name: part.mode() for name, part in self._parts.items()}
+
+    def log_prob(self, actions: Tensors) -> Tensor:
+        return self._total(part.log_prob(actions[name]) for name, part in self._parts.items())
+
+    def entropy(self) -> Tensor:
+        return self._total(part.entropy() for part in self._parts.values())
+
+    def kl(self, other: "Joint") -> Tensor:
+        return self._total(part.kl(other._parts[name]) for name, part in self._parts.items())
+
+    def overshoot(self) -> Tensor | None:
+        """The squared distance of the Box parts' means beyond their bounds; None with no Box."""
+        terms = [part.overshoot() for part in self._parts.values() if isinstance(part, Gaussian)]
+        return self._total(terms) if terms else None
+
+    def _total(self, terms: Iterable[Tensor]) -> Tensor:
+        axes = self._batch_axes
+        first, *others = (x.flatten(axes).sum(-1) if x.ndim > axes else x for x in terms)
+        return sum(others, first)
+
+
+def collapsed_entropy(spaces: Spaces) -> float:
+    """The entropy of a policy that hardly explores: 99.9% on each choice, deviations of 0.01."""
+    per_number, per_choice = 0.5 + math.log(0.01) + _LOG_SQRT_2PI, 0.008
+    return sum(
+        math.prod(shape_of(leaf)) * (per_number if isinstance(leaf, Box) else per_choice)
+        for leaf in spaces.actions.values()
+    )

@@ -1,0 +1,1 @@
+"""From actors to batches: registration, actors' streams, flow control and batching."""

@@ -1,0 +1,134 @@
+"""The ranks as their leader knows them. Runs on the event loop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pronk.errors import InputError, LostRankError, RunError
+from pronk.v1 import ranks_pb2 as pb
+from pronk.v1.learner_service_pb2 import Finish, FollowResponse
+from pronk_learner.state import metrics
+from pronk_learner.state.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_MOVES = 0.1  # Long enough for the last actor that was moved to have arrived.
+
+
+class Remote(NamedTuple):
+    """Stands in the credit pool for environments of a chunk that a follower holds."""
+
+    ticket: int
+    first: int
+    steps_by_env: Sequence[int]
+
+    @property
+    def envs(self) -> int:
+        return len(self.steps_by_env)
+
+    @property
+    def steps(self) -> int:
+        return sum(self.steps_by_env)
+
+    def split(self, envs: int) -> tuple["Remote", "Remote"]:
+        head, tail = self.steps_by_env[:envs], self.steps_by_env[envs:]
+        return Remote(self.ticket, self.first, head), Remote(self.ticket, self.first + envs, tail)
+
+
+@dataclass(eq=False)
+class Follower:
+    """One rank's open call."""
+
+    rank: int
+    address: str
+    outbox: asyncio.Queue[FollowResponse | None] = field(default_factory=asyncio.Queue)
+    """What is to be sent to it; None ends the call."""
+
+
+class Team:
+    """Followers come and go freely until it begins. After that, to lose one ends this life."""
+
+    def __init__(self, size: int, supervisor: Supervisor) -> None:
+        self.size = size
+        self._supervisor = supervisor
+        self._followers: dict[int, Follower] = {}
+        self._actors = [0] * size
+        self._is_working = False
+        self._moved_at = 0.0
+        for rank in range(size):
+            self.count_actors(rank, 0)
+            metrics.RANK_STEPS.labels(rank)
+
+    def __len__(self) -> int:
+        """The ranks that are there."""
+        return 1 + len(self._followers)
+
+    def admit(self, address: str) -> Follower | None:
+        """None if there is no place for it."""
+        if self._is_working or len(self) == self.size:
+            return None
+        rank = min(set(range(1, self.size)) - self._followers.keys())
+        self._followers[rank] = Follower(rank, address)
+        log.info("rank %d is at %s; %d of %d are here", rank, address, len(self), self.size)
+        return self._followers[rank]
+
+    def warned(self, follower: Follower, notice: pb.Leaving) -> None:
+        who = f"rank {follower.rank}, at {follower.address},"
+        if not self._is_working:
+            return
+        if notice.cause:
+            kind = InputError if notice.is_bad_input else RunError
+            self._supervisor.wind_down(kind(f"{who} failed: {notice.cause[:2000]}"))
+        else:
+            self._supervisor.wind_down(LostRankError(f"{who} was told to stop"))
+
+    def leave(self, follower: Follower) -> None:
+        del self._followers[follower.rank]
+        if self._is_working:
+            self._supervisor.abandon(
+                LostRankError(f"rank {follower.rank}, at {follower.address}, has gone")
+            )
+
+    def begin(self, begin: pb.Begin) -> None:
+        self._is_working = True
+        if len(self) < self.size:
+            self._supervisor.abandon(LostRankError("a rank went as the others began"))
+        for rank, follower in self._followers.items():
+            begin.rank = rank
+            follower.outbox.put_nowait(FollowResponse(begin=begin))
+
+    def deal(self, rank: int, share: pb.Share, parts: Sequence[Remote]) -> None:
+        share.spans.extend(pb.Span(ticket=x.ticket, first=x.first, envs=x.envs) for x in parts)
+        if follower := self._followers.get(rank):
+            follower.outbox.put_nowait(FollowResponse(share=share))
+
+    def dismiss(self, stopped_by: str | None) -> None:
+        """Without a stop condition, they will wait for the leader's next life."""
+        self._is_working = False
+        last = FollowResponse(finish=Finish(stopped_by=stopped_by)) if stopped_by else None
+        for follower in self._followers.values():
+            follower.outbox.put_nowait(last)
+
+    def address_of(self, rank: int) -> str:
+        """Empty for the leader, and for a rank that isn't there."""
+        return self._followers[rank].address if rank in self._followers else ""
+
+    def rank_at(self, address: str) -> int | None:
+        ranks = {"": 0} | {follower.address: rank for rank, follower in self._followers.items()}
+        return ranks.get(address)
+
+    def count_actors(self, rank: int, change: int) -> None:
+        self._actors[rank] += change
+        metrics.RANK_ACTORS.labels(rank).set(self._actors[rank])
+
+    def better_rank(self, rank: int) -> int | None:
+        """Where an actor of `rank` should move to, if another has two actors fewer."""
+        emptiest, now = self._actors.index(min(self._actors)), time.monotonic()
+        is_uneven = self._actors[rank] >= self._actors[emptiest] + 2
+        if not is_uneven or now < self._moved_at + _SECONDS_BETWEEN_MOVES:
+            return None
+        self._moved_at = now
+        return emptiest

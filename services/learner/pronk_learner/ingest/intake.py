@@ -1,0 +1,180 @@
+"""From actors' chunks to batches, and from room in the pool to grants. Runs on the event loop."""
+
+import asyncio
+import logging
+import math
+from dataclasses import dataclass, field
+
+from pronk.config.run import Config
+from pronk.data.spaces import Spaces
+from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.chunk_pb2 import Chunk
+from pronk.v1.ranks_pb2 import Held
+from pronk.v1.version_pb2 import Version
+from pronk.wire.chunks import ChunkDecoder
+from pronk.wire.tensors import MalformedError
+from pronk_learner.ingest.arrivals import Arrival
+from pronk_learner.ingest.credit import Account, Part, Verdict, make_pool
+from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.ingest.followers import Team
+from pronk_learner.ingest.registry import Member
+from pronk_learner.ingest.replicas import Replica, Replicas
+from pronk_learner.ingest.sharder import Dealer
+from pronk_learner.state import clock, metrics
+from pronk_learner.state.progress import Tracker
+
+log = logging.getLogger(__name__)
+
+_LEASE_CHECK_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class Stream:
+    """One actor's open stream."""
+
+    member: Member
+    account: Account
+    grants: int = 0
+    """Those that it has not spent: 0 or 1."""
+    replica: Replica | None = None
+    outbox: asyncio.Queue[pb.StreamChunksResponse | None] = field(default_factory=asyncio.Queue)
+    """What is to be sent to the actor; None ends the stream."""
+
+
+class Intake:
+    """Drives the credit pool from what happens on the streams."""
+
+    def __init__(
+        self, config: Config, start: Version, tracker: Tracker, team: Team, evaluations: Evaluations
+    ) -> None:
+        self.spaces: Spaces | None = None
+        """The checkpoint's, or else the first actor's."""
+        self.dealer = Dealer(team, tracker.trained_steps)
+        self.weights_wanted = asyncio.Event()
+        """Set while an actor is without credit, which newer weights would give it."""
+        self.replicas = Replicas()
+        self._start = start
+        self._team = team
+        self._evaluations = evaluations
+        self._tracker = tracker
+        self._pool = make_pool(config, start.batches)
+        self._streams: dict[Account, Stream] = {}
+        self._finish: pb.StreamChunksResponse | None = None
+
+    def expect(self, decoder: ChunkDecoder) -> None:
+        """Comes before the first weights, and so before any chunk."""
+        self._decode = decoder
+
+    def open(self, member: Member, rank: int) -> Stream:
+        stream = Stream(member, Account(rank))
+        member.is_excused = True
+        self._team.count_actors(rank, +1)
+        self._streams[stream.account] = stream
+        if self._finish:
+            stream.outbox.put_nowait(self._finish)
+        self._pool.ask(stream.account)
+        self._settle()
+        return stream
+
+    def close(self, stream: Stream) -> None:
+        del self._streams[stream.account]
+        self._team.count_actors(stream.account.rank, -1)
+        self.replicas.release(stream.replica)
+        self._pool.withdraw(stream.account)
+        self._settle()
+
+    def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
+        """Takes a grant's chunk, or None for declining it, and puts the actor back in the line."""
+        if not stream.grants:
+            raise MalformedError("chunk: sent without a grant")
+        stream.grants -= 1
+        if message and message.sequence > stream.member.last_sequence:
+            if self._admit(stream, message):
+                stream.member.last_sequence = message.sequence
+        elif message:
+            metrics.DUPLICATE_CHUNKS.inc()
+        self._pool.withdraw(stream.account)
+        if message and (rank := self._team.better_rank(stream.account.rank)) is not None:
+            move = pb.Move(rank_address=self._team.address_of(rank))
+            stream.outbox.put_nowait(pb.StreamChunksResponse(move=move))
+        else:
+            self._pool.ask(stream.account)
+        self._settle()
+
+    def published(self, batches: int) -> None:
+        self._pool.published = batches
+        self._settle()
+
+    def finish(self, stopped_by: str) -> None:
+        self._finish = pb.StreamChunksResponse(finish=pb.Finish(stopped_by=stopped_by))
+        for stream in self._streams.values():
+            stream.outbox.put_nowait(self._finish)
+
+    async def watch_leases(self) -> None:
+        """A lease can become overdue while nothing happens on any stream."""
+        while True:
+            await asyncio.sleep(_LEASE_CHECK_SECONDS)
+            if self._pool.waiting and self._tracker.is_open:
+                self._settle()
+
+    def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
+        """Returns False if the actor is to send the chunk again, since there is no room yet."""
+        version, account, now = message.version, stream.account, clock.now()
+        if version != self._version(min(version.batches, self._pool.published or 0)):
+            raise MalformedError("version: not one that this learner has published")
+        if isinstance(message, Held):
+            arrival = Arrival.held(message, self._decode)
+        else:
+            arrival = Arrival.decoded(message, self._decode)
+        acting = now - account.granted_at
+        if account.chunk_seconds == math.inf or acting > account.lease_seconds:
+            acting = 0.0  # A start-up or a freeze says nothing of what limits the run.
+        fetching = min(max(0.0, arrival.fetch_seconds), acting)
+        self._tracker.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
+
+        actor, steps = stream.member.number, arrival.unrolls.steps
+        with self._tracker.one_entry:
+            if not self._tracker.is_open:
+                return True
+            part = Part(version.batches, arrival.unrolls, account.rank)
+            if (verdict := self._pool.deliver(account, part, now)) is Verdict.NO_ROOM:
+                return False
+            self._tracker.received(actor, steps, arrival.episodes, arrival.wire_bytes)
+            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
+            if verdict is Verdict.STALE:
+                self._tracker.dropped_as_stale(steps)
+            self._tracker.queued(self._pool.queued_steps, [])
+        return True
+
+    def _settle(self) -> None:
+        with self._tracker.one_entry:
+            released = self._pool.batches(hasty=not self._tracker.is_open)
+            dealt = [self.dealer.deal(batch, self._pool.queue) for batch in released]
+            self._tracker.queued(self._pool.queued_steps, dealt)
+        if not self._tracker.is_open:
+            self.dealer.own.put(None)
+            return
+        expired = self._pool.expired_leases
+        for account, batches in self._pool.grants(clock.now()):
+            stream = self._streams[account]
+            stream.grants += 1
+            stream.member.is_excused = False
+            grant = pb.Grant(
+                oldest=self._version(batches),
+                acknowledged=stream.member.last_sequence,
+                candidate=self._evaluations.task_for(stream.member),
+            )
+            stream.replica = replica = self.replicas.assign(stream.replica)
+            if replica:
+                grant.replica.address, grant.replica.name = str(replica.address), replica.name
+            stream.outbox.put_nowait(pb.StreamChunksResponse(grant=grant))
+        if self._pool.expired_leases > expired:
+            metrics.EXPIRED_LEASES.inc(self._pool.expired_leases - expired)
+        metrics.WAITING_ACTORS.set(self._pool.waiting)
+        if self._pool.waiting:
+            self.weights_wanted.set()
+        else:
+            self.weights_wanted.clear()
+
+    def _version(self, batches: int) -> Version:
+        return Version(run=self._start.run, incarnation=self._start.incarnation, batches=batches)

@@ -1,0 +1,233 @@
+"""The learner service of protos/pronk/v1/learner_service.proto."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NoReturn
+
+import grpc
+
+import pronk
+from pronk.config.run import Config
+from pronk.data.comparing import spaces_difference
+from pronk.service.address import Address
+from pronk.text import one_line
+from pronk.v1 import learner_service_pb2 as pb
+from pronk.v1.chunk_pb2 import Chunk
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceServicer
+from pronk.wire import PROTOCOL_VERSION
+from pronk.wire.spaces import decode_spaces, encode_spaces
+from pronk.wire.tensors import MalformedError
+from pronk_learner.ingest.arrivals import Requests, readable
+from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.ingest.failures import VANISHED
+from pronk_learner.ingest.followers import Team
+from pronk_learner.ingest.intake import Intake, Stream
+from pronk_learner.ingest.registry import MOST_ACTORS, Roster
+from pronk_learner.state import metrics
+from pronk_learner.state.progress import Tracker
+
+log = logging.getLogger(__name__)
+
+_FIELDS = {
+    *Chunk.DESCRIPTOR.fields_by_name,
+    "protocol_version",
+    "actors",
+    "join",
+    "spaces",
+    "held",
+    "identity",
+    "release",
+    "returns",
+}
+"""Nothing else becomes a label, so callers can't make series without end."""
+
+_NOT_THEIRS = "candidate: not one that this actor is to evaluate"
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+
+class LearnerService(LearnerServiceServicer):
+    """Checks what actors and ranks say, and hands it to the intake and the team."""
+
+    def __init__(
+        self,
+        config: Config,
+        roster: Roster,
+        intake: Intake,
+        team: Team,
+        tracker: Tracker,
+        evaluations: Evaluations,
+        weights: Address,
+        status: Callable[[], pb.GetStatusResponse],
+        failed: Callable[[pb.Failure], None],
+    ) -> None:
+        self._config_json = config.model_dump_json()
+        self._roster = roster
+        self._intake = intake
+        self._team = team
+        self._tracker = tracker
+        self._evaluations = evaluations
+        self._weights = weights
+        self._status = status
+        self._failed = failed
+
+    async def Register(
+        self, request: pb.RegisterRequest, context: Context
+    ) -> AsyncIterator[pb.RegisterResponse]:
+        if request.protocol_version != PROTOCOL_VERSION:
+            await _refuse(
+                context,
+                grpc.StatusCode.FAILED_PRECONDITION,
+                f"protocol_version: the learner speaks {PROTOCOL_VERSION}, "
+                f"not {request.protocol_version}",
+            )
+        wanted_slot = request.slot if request.HasField("slot") else None
+        if not (registered := self._roster.register(wanted_slot)):
+            details = f"actors: this learner takes {self._roster.capacity:,} at most"
+            if self._roster.capacity < MOST_ACTORS:
+                details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
+            await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
+        identity, member = registered
+        try:
+            yield pb.RegisterResponse(
+                identity=identity,
+                slot=member.slot,
+                config_json=self._config_json,
+                weights_address=str(self._weights),
+                rank_address=self._team.address_of(member.slot % self._team.size),
+            )
+            await asyncio.Future()  # Until the actor goes, which cancels this.
+        finally:
+            member.is_registering = False
+            if self._tracker.is_open and not (member.last_sequence or member.is_excused):
+                self._failed(pb.Failure(host=request.host, cause=VANISHED))
+
+    async def StreamChunks(
+        self, request_iterator: Requests, context: Context
+    ) -> AsyncIterator[pb.StreamChunksResponse]:
+        requests = readable(request_iterator)
+        first = await anext(requests, pb.StreamChunksRequest())
+        if not first.HasField("join"):
+            await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "join: should come first")
+        if first.join.identity.run != self._roster.run:
+            await _refuse(context, grpc.StatusCode.NOT_FOUND, "identity: of another run")
+        rank = self._team.rank_at(first.join.relay)
+        if rank is None or (member := self._roster.join(first.join.identity)) is None:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "identity: unknown; register again")
+        try:
+            await self._agree_on_spaces(first.join, context)
+            self._tracker.joined(member.number)
+            log.info("actor %d joined", member.number)
+            stream = self._intake.open(member, rank)
+            reader = asyncio.create_task(self._read(requests, stream))
+            try:
+                while response := await stream.outbox.get():
+                    yield response
+                    if not response.HasField("grant"):
+                        return
+                await reader
+            finally:
+                reader.cancel()
+                self._intake.close(stream)
+        except MalformedError as error:
+            await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        finally:
+            self._roster.leave(member)
+            if not member.streams:
+                self._tracker.left(member.number)
+                log.info("actor %d left", member.number)
+
+    async def Follow(
+        self, request_iterator: AsyncIterator[pb.FollowRequest], context: Context
+    ) -> AsyncIterator[pb.FollowResponse]:
+        offer = (await anext(request_iterator, pb.FollowRequest())).offer
+        if offer.release != pronk.__version__:
+            details = f"release: the leader has Pronk {pronk.__version__}, not {offer.release!r}"
+            await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
+        if (follower := self._team.admit(one_line(offer.address))) is None:
+            details = f"it has all of its learner.ranks ({self._team.size})"
+            await context.abort(grpc.StatusCode.UNAVAILABLE, details)
+
+        async def read() -> None:
+            async for request in request_iterator:
+                self._team.warned(follower, request.leaving)
+
+        reader = asyncio.create_task(read())
+        try:
+            while response := await follower.outbox.get():
+                yield response
+        finally:
+            reader.cancel()
+            self._team.leave(follower)
+
+    async def ReportFailure(
+        self, request: pb.ReportFailureRequest, context: Context
+    ) -> pb.ReportFailureResponse:
+        if member := self._roster.find(request.identity):
+            member.is_excused = True
+        self._failed(request.failure)
+        return pb.ReportFailureResponse()
+
+    async def GetCandidate(
+        self, request: pb.GetCandidateRequest, context: Context
+    ) -> pb.GetCandidateResponse:
+        member = self._roster.find(request.identity)
+        if (weights := self._evaluations.weights_for(member, request.candidate)) is None:
+            await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
+        return pb.GetCandidateResponse(weights=weights)
+
+    async def ReportEvaluation(
+        self, request: pb.ReportEvaluationRequest, context: Context
+    ) -> pb.ReportEvaluationResponse:
+        member = self._roster.find(request.identity)
+        try:
+            if not self._evaluations.report(member, request.candidate, request.returns):
+                await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
+        except MalformedError as error:
+            await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        return pb.ReportEvaluationResponse()
+
+    async def GetStatus(
+        self, request: pb.GetStatusRequest, context: Context
+    ) -> pb.GetStatusResponse:
+        return self._status()
+
+    async def _agree_on_spaces(self, join: pb.Join, context: Context) -> None:
+        theirs, ours = decode_spaces(join.spaces), self._intake.spaces
+        if ours is None:
+            self._intake.spaces = theirs
+        elif encode_spaces(ours) != encode_spaces(theirs):
+            difference = spaces_difference(ours.env, theirs.env)
+            details = (
+                f"spaces: this actor's environment is not the run's: {difference}"
+                if difference
+                else "spaces: this actor's connectors give other parts than the run's"
+            )
+            await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
+
+    async def _read(self, requests: Requests, stream: Stream) -> None:
+        try:
+            async for request in requests:
+                match request.WhichOneof("kind"), stream.account.rank > 0:
+                    case "chunk", False:
+                        self._intake.receive(stream, request.chunk)
+                    case "held", True:
+                        self._intake.receive(stream, request.held)
+                    case "decline", _:
+                        self._intake.receive(stream, None)
+                    case "refusal", _:
+                        raise MalformedError(request.refusal)
+                    case _:
+                        raise MalformedError("chunk: only answers to grants should follow the join")
+        finally:
+            stream.outbox.put_nowait(None)
+
+
+async def _refuse(context: Context, code: grpc.StatusCode, details: str) -> NoReturn:
+    """`details` starts with the name of the field at fault."""
+    details = one_line(details[:2000])
+    field = details.partition(":")[0]
+    metrics.REFUSALS.labels(field if field in _FIELDS else "chunk").inc()
+    log.warning("refused the caller at %s: %s", context.peer(), details)
+    await context.abort(code, details)

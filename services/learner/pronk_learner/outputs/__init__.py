@@ -1,0 +1,1 @@
+"""What leaves the learner: published weights, checkpoints, logs, metrics and advice."""

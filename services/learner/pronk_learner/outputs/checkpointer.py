@@ -1,0 +1,115 @@
+"""Saves checkpoints without holding up the update loop."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+import safetensors.numpy
+
+from pronk.config.run import Config
+from pronk.errors import OutageError
+from pronk.models.weights import to_arrays
+from pronk.runs.checkpoint import Checkpoint
+from pronk.runs.directory import RunDirectory
+from pronk.service.metrics import timed
+from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.state import metrics
+from pronk_learner.state.progress import Tracker
+from pronk_learner.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_SECONDS_FOR_THE_LAST = 10
+
+
+class Checkpointer:
+    """Copies the state between two batches, and writes the copy on another thread."""
+
+    def __init__(
+        self,
+        config: Config,
+        directory: RunDirectory,
+        incarnation: int,
+        trainer: Trainer,
+        tracker: Tracker,
+        evaluations: Evaluations,
+    ) -> None:
+        self._config = config
+        self._checkpoints = directory.checkpoints
+        self._incarnation = incarnation
+        self._trainer = trainer
+        self._tracker = tracker
+        self._evaluations = evaluations
+        self._writer = ThreadPoolExecutor(1, "checkpointer")
+        self._writing: Future[None] | None = None
+        self._saved_at = time.monotonic()
+        self._saved_batches = tracker.batches
+        metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
+
+    def save_if_due(self) -> None:
+        """Also raises whatever kept the last one from being written, unless that may pass."""
+        if self._writing and self._writing.done():
+            self._settle()
+        if not self._writing:
+            self._save_evaluation()
+        due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
+        due = due or self._evaluations.is_due()
+        if due and not self._writing and self._tracker.batches > self._saved_batches:
+            self.save()
+
+    def save(self, *, is_last: bool = False) -> None:
+        self._settle()
+        if is_last:
+            self._save_evaluation()
+            self._settle()
+        is_candidate = not is_last and self._evaluations.begin()
+        progress, spaces = self._tracker.progress(), self._trainer.spaces
+        network, training = self._trainer.weights(), self._trainer.training_state()
+        self._saved_at, self._saved_batches = time.monotonic(), progress.batches
+
+        def write() -> None:
+            rules = self._config.checkpoint
+            with timed(metrics.CHECKPOINTING):
+                arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
+                checkpoint = Checkpoint(self._config, spaces, progress, arrays[0], arrays[1])
+                name = self._checkpoints.save(checkpoint, self._incarnation)
+                if is_candidate:
+                    weights = safetensors.numpy.save(arrays[0])
+                    self._evaluations.offer(name, progress.env_steps, weights)
+                pinned = self._evaluations.candidate
+                self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
+            metrics.LAST_CHECKPOINT.set_to_current_time()
+            log.info("saved checkpoint %s", name)
+
+        def write_through_outages() -> None:
+            deadline = time.monotonic() + _SECONDS_FOR_THE_LAST
+            while time.monotonic() < deadline:
+                with suppress(OutageError):
+                    return write()
+                time.sleep(1)
+            return write()
+
+        self._writing = self._writer.submit(write_through_outages if is_last else write)
+
+    def close(self) -> None:
+        """Waits until the last one is written, and raises if it can't be."""
+        self._writer.shutdown()
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _save_evaluation(self) -> None:
+        if done := self._evaluations.collect():
+            log.info("checkpoint %s has a mean return of %.2f", done[0], done[1].return_mean)
+            self._writing = self._writer.submit(self._checkpoints.save_evaluation, *done)
+
+    def _settle(self) -> None:
+        writing, self._writing = self._writing, None
+        try:
+            if writing:
+                writing.result()
+        except OutageError as error:
+            log.warning("%s; the next checkpoint will be tried as usual", error)
+            metrics.CHECKPOINT_FAILURES.inc()
+            self._saved_batches = -1

@@ -1,0 +1,157 @@
+"""Keeps every replica of the weight store current. Runs on the event loop."""
+
+import asyncio
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import grpc
+import safetensors.numpy
+from torch import Tensor
+
+from pronk.config.run import LearnerConfig
+from pronk.errors import RunError
+from pronk.models.weights import halved, to_arrays
+from pronk.service.address import Address
+from pronk.service.metrics import timed
+from pronk.service.refusals import explain_refusal
+from pronk.service.rpc import open_async_channel
+from pronk.service.security import Security
+from pronk.service.tokens import with_token
+from pronk.v1 import weights_service_pb2 as pb
+from pronk.v1.version_pb2 import Version
+from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
+from pronk.wire.versions import split_blob
+from pronk_learner.ingest.intake import Intake
+from pronk_learner.ingest.replicas import Replica
+from pronk_learner.state import metrics
+
+if TYPE_CHECKING:
+    from pronk.v1.weights_service_pb2_grpc import WeightsServiceAsyncStub
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 0.5
+_RESOLVE_SECONDS = 1.0
+_CALL_SECONDS = 60.0
+
+
+class Publisher:
+    """Packs the newest weights on offer once, and sends them to each replica at its own pace."""
+
+    def __init__(
+        self, stores: Sequence[Address], security: Security, intake: Intake, config: LearnerConfig
+    ) -> None:
+        self.may_be_infinite: Collection[str] = ()
+        self._stores = stores
+        self._security = security
+        self._intake = intake
+        self._config = config
+        self._offer: tuple[Version, Mapping[str, Tensor]] = Version(), {}
+        self._offered = asyncio.Event()
+        self._pieces: list[pb.Piece] = []
+        self._packed = asyncio.Event()  # Set once and replaced, so that every sender sees it.
+
+    def offer(self, version: Version, weights: Mapping[str, Tensor]) -> None:
+        self._offer = version, weights
+        self._offered.set()
+
+    async def pack_offers(self) -> None:
+        """Serialises offers, no more often than the pace allows unless a grant is waiting."""
+        while True:
+            await self._offered.wait()
+            self._offered.clear()
+            version, weights = self._offer
+            self._pieces = await asyncio.to_thread(self._pack, version, weights)
+            self._packed.set()
+            self._packed = asyncio.Event()
+            # Actors can start their long polls while the pieces are on their way.
+            self._intake.published(version.batches)
+            await _wait(self._intake.weights_wanted, self._config.publish_every_seconds)
+
+    async def follow_replicas(self) -> None:
+        """Runs a sender for each address that the stores' names have. gRPC wouldn't look again."""
+        senders: dict[Replica, asyncio.Task[None]] = {}
+        try:
+            while True:
+                found = await asyncio.to_thread(_find_replicas, self._stores)
+                for replica in found - senders.keys():
+                    senders[replica] = asyncio.create_task(self._keep_current(replica))
+                # One that still answers stays, so that a fault in DNS stops nothing.
+                for replica in senders.keys() - found - self._intake.replicas.current:
+                    senders.pop(replica).cancel()
+                await asyncio.sleep(_RESOLVE_SECONDS)
+                for sender in filter(asyncio.Task.done, senders.values()):
+                    sender.result()
+        finally:
+            for sender in senders.values():
+                sender.cancel()
+            await asyncio.gather(*senders.values(), return_exceptions=True)
+
+    def _pack(self, version: Version, weights: Mapping[str, Tensor]) -> list[pb.Piece]:
+        with timed(metrics.PACKING_WEIGHTS):
+            arrays = to_arrays(weights, self.may_be_infinite)
+            if self._config.publish_precision == "float16":
+                arrays = halved(arrays)
+            return split_blob(version, safetensors.numpy.save(arrays))
+
+    async def _keep_current(self, replica: Replica) -> None:
+        current, failures = self._intake.replicas.current, 0
+        async with open_async_channel(replica.address, self._security, replica.name) as channel:
+            stub = with_token(WeightsServiceStub(channel), self._security.token)
+            sent: list[pb.Piece] | None = None
+            while True:
+                packed = self._packed
+                try:
+                    sent = await self._send_unless_held(stub, sent)
+                    current.add(replica)
+                    failures = 0
+                except grpc.aio.AioRpcError as error:
+                    current.discard(replica)
+                    failures += 1
+                    await self._note_failure(replica, error, failures)
+                    await asyncio.sleep(_CHECK_SECONDS)
+                else:
+                    await _wait(packed, _CHECK_SECONDS)
+
+    async def _send_unless_held(
+        self, stub: "WeightsServiceAsyncStub", sent: list[pb.Piece] | None
+    ) -> list[pb.Piece]:
+        """Sends new pieces, or the same again if the replica turns out to have lost them."""
+        pieces = self._pieces
+        if pieces is sent or not pieces:
+            held = await stub.GetVersion(pb.GetVersionRequest(), timeout=_CALL_SECONDS)
+            if not pieces or held.version == pieces[0].version:
+                return pieces
+        await stub.Publish((pb.PublishRequest(piece=p) for p in pieces), timeout=_CALL_SECONDS)
+        metrics.PUBLISHES.inc()
+        return pieces
+
+    async def _note_failure(
+        self, replica: Replica, error: grpc.aio.AioRpcError, failures: int
+    ) -> None:
+        """Even a refusal is tried again: a replica may be about to get the same new token."""
+        store = f"the weight store at {replica.address}"
+        if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+            raise RunError(f"{store} has weights from a newer learner of this run") from None
+        metrics.PUBLISH_FAILURES.inc()
+        if failures % 60 == 6:
+            peer = replica.address, self._security, replica.name
+            refusal = await asyncio.to_thread(explain_refusal, error, *peer)
+            log.warning("can't publish to %s: %s", store, refusal or error.details())
+
+
+def _find_replicas(stores: Sequence[Address]) -> set[Replica]:
+    """A name that is loopback here may not be for the actors, so it is passed on as it is."""
+    return {
+        Replica(store if address.is_loopback() else address, store.host)
+        for store in stores
+        for address in store.resolve()
+    }
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,1 @@
+"""What the learner's parts share: the run's progress, its events, the clock and the counters."""

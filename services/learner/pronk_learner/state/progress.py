@@ -1,0 +1,183 @@
+"""The run's books, kept for all the learner's threads."""
+
+import math
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pronk.config.run import Config
+from pronk.data.chunk import Episodes
+from pronk.runs.progress import Progress
+from pronk_learner.outputs.advice import Effort
+from pronk_learner.state import clock, metrics
+from pronk_learner.state.returns_window import ReturnsWindow
+from pronk_learner.training.trainer import Outcome
+
+
+@dataclass
+class Interval:
+    """What has happened since the last metrics line."""
+
+    steps: int = 0
+    wire_bytes: int = 0
+    effort: Effort = field(default_factory=Effort)
+    lags: Counter[int] = field(default_factory=Counter)
+    updates: list[dict[str, float]] = field(default_factory=list)
+    episodes: list[tuple[int, Episodes]] = field(default_factory=list)
+    """Each chunk's, with the step at which they arrived."""
+
+
+class Tracker:
+    """Counts what is received and trained, and notices when a stop condition is reached."""
+
+    def __init__(self, config: Config, saved: Progress) -> None:
+        self._lock = self.one_entry = threading.RLock()
+        """Hold it over several calls, and no reader sees the books between them."""
+        self._stop = config.stop
+        self._counts = saved.model_copy()
+        self._window = ReturnsWindow(config.metrics.return_window, config.env.metrics, saved)
+        self._interval = Interval()
+        self._actors: set[int] = set()
+        self._started_at: float | None = None
+        self._closed = False
+        # What was queued when the last life's checkpoint was saved has gone with that life.
+        self._counts.dropped_restart_steps += saved.queued_steps
+        metrics.DROPPED_STEPS.labels("restart").inc(saved.queued_steps)
+        self._pooled_steps = 0
+        self._released_steps: deque[int] = deque()
+        self._lags_in_use: deque[Counter[int]] = deque(maxlen=config.algo.batches_in_use)
+        self.skipped_updates = 0
+        self.stopped_by: str | None = None
+        self._check_stop()
+
+    @property
+    def batches(self) -> int:
+        return self._counts.batches
+
+    @property
+    def env_steps(self) -> int:
+        return self._counts.env_steps
+
+    @property
+    def trained_steps(self) -> int:
+        return self._counts.trained_steps
+
+    @property
+    def released_batches(self) -> int:
+        """Those that wait to be trained on, and the one that is being."""
+        return len(self._released_steps)
+
+    @property
+    def actors(self) -> int:
+        return len(self._actors)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether chunks still count. The books close at once on a stop, to show what caused it."""
+        return not (self._closed or self.stopped_by)
+
+    def start_clock(self) -> None:
+        self._started_at = clock.now()
+
+    def close(self) -> None:
+        with self._lock:
+            self._counts.seconds, self._started_at = self._seconds(), None
+            self._closed = True
+
+    def should_train(self) -> bool:
+        """After `stop.steps`, the batches that those steps filled are still trained on."""
+        with self._lock:
+            self._check_stop()
+            return self.stopped_by in (None, "steps")
+
+    def joined(self, actor: int) -> None:
+        self._actors.add(actor)
+
+    def left(self, actor: int) -> None:
+        with self._lock:
+            self._actors.discard(actor)
+            self._window.forget(actor)
+
+    def received(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> None:
+        with self._lock:
+            counts, interval = self._counts, self._interval
+            counts.env_steps += steps
+            counts.episodes += len(episodes.returns)
+            interval.steps += steps
+            interval.wire_bytes += wire_bytes
+            interval.episodes.append((counts.env_steps, episodes))
+            self._window.add(actor, episodes)
+            self._check_stop()
+        metrics.ENV_STEPS.inc(steps)
+        metrics.EPISODES.inc(len(episodes.returns))
+        metrics.RECEIVED_BYTES.inc(wire_bytes)
+
+    def worked(self, *, decoding: float, acting: float, fetching: float) -> None:
+        """Notes the seconds that went into a chunk."""
+        with self._lock:
+            self._interval.effort.decoding += decoding
+            self._interval.effort.acting += acting
+            self._interval.effort.fetching += fetching
+        metrics.DECODING.inc(decoding)
+
+    def dropped_as_stale(self, steps: int) -> None:
+        with self._lock:
+            self._counts.dropped_stale_steps += steps
+        metrics.DROPPED_STEPS.labels("stale").inc(steps)
+
+    def queued(self, pooled_steps: int, released_steps: Iterable[int]) -> None:
+        """Takes the steps that the pool now holds, and those of each batch that has left it."""
+        with self._lock:
+            self._pooled_steps = pooled_steps
+            self._released_steps.extend(released_steps)
+
+    def trained(self, lags: Counter[int], outcome: Outcome) -> None:
+        with self._lock:
+            self._released_steps.popleft()
+            self._counts.batches += 1
+            self._counts.updates += len(outcome.updates)
+            self._counts.trained_steps += lags.total()
+            self._interval.effort.updating += outcome.seconds
+            self.skipped_updates += outcome.skipped
+            self._counts.outliers += outcome.outliers
+            self._lags_in_use.appendleft(lags)
+            for age, earlier in enumerate(self._lags_in_use):  # A reused batch is older each time.
+                self._interval.lags.update({lag + age: steps for lag, steps in earlier.items()})
+            self._interval.updates += outcome.updates
+        metrics.TRAINED_STEPS.inc(lags.total())
+        metrics.BATCHES.inc()
+        metrics.UPDATES.inc(len(outcome.updates))
+        metrics.SKIPPED_UPDATES.inc(outcome.skipped)
+
+    def progress(self) -> Progress:
+        with self._lock:
+            return self._counts.model_copy(
+                update={
+                    "seconds": self._seconds(),
+                    "queued_steps": self._pooled_steps + sum(self._released_steps),
+                    "recent_returns": list(self._window.returns),
+                    "recent_lengths": list(self._window.lengths),
+                    "recent_info": {key: list(x) for key, x in self._window.info.items()},
+                    "score": self._window.score,
+                }
+            )
+
+    def end_interval(self) -> tuple[Progress, Interval]:
+        with self._lock:
+            interval, self._interval = self._interval, Interval()
+            return self.progress(), interval
+
+    def _seconds(self) -> float:
+        running = 0.0 if self._started_at is None else clock.now() - self._started_at
+        return self._counts.seconds + running
+
+    def _check_stop(self) -> None:
+        score = self._window.score
+        for name, value, limit in (
+            ("return_mean", -math.inf if score is None else score, self._stop.return_mean),
+            ("steps", self._counts.env_steps, self._stop.steps),
+            ("seconds", self._seconds(), self._stop.seconds),
+        ):
+            if limit is not None and value >= limit:
+                self.stopped_by = self.stopped_by or name

@@ -1,0 +1,1 @@
+"""From batches to updates: prefetching, the device and the trainer."""

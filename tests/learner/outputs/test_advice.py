@@ -1,0 +1,46 @@
+import pytest
+
+from pronk_learner.outputs.advice import Adviser, Effort
+from tests.support.pipeline import make_config
+
+
+def advice(actors, max_lag=8, name="impala", **seconds):
+    """After ten like seconds. A batch is one chunk."""
+    adviser = Adviser(make_config(algo={"name": name, "max_lag": max_lag, "minibatch_steps": 32}))
+    for _ in range(10):
+        adviser.add(Effort(**seconds), 1, actors)
+    return adviser.advice(actors)
+
+
+@pytest.mark.parametrize(
+    ("given", "limit", "wanted", "words"),
+    [
+        (advice(2, updating=0.35, acting=2), "actors", 6, "Raise actors.count to 6."),
+        (advice(2, updating=0.11, acting=2), "actors", 9, "to 19, and algo.max_lag to 19."),
+        (advice(8, updating=0.97, acting=2.5), "learner", 3, "lower actors.count to 3"),
+        (advice(3, updating=0.1, decoding=0.9, acting=2.5), "learner", 3, "90% of the time"),
+        (advice(30, 2, updating=0.21, acting=2), "max_lag", 3, "Raise algo.max_lag to 10"),
+        (advice(1, 0, updating=0.5, acting=0.45), "max_lag", 1, "Raise algo.max_lag to 1"),
+        (advice(4, updating=0.5, acting=3.9, fetching=3), "weights", 8, "weights.replicas"),
+        (advice(1, 0, "ppo", updating=0.7, acting=0.3), "learner", 1, "take turns"),
+        (advice(1, 0, "ppo", updating=0.3, acting=0.7), "actors", 1, "take turns"),
+        (advice(0), "no_actors", 1, "actors.count"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_the_limit_is_named_with_the_setting_to_change(given, limit, wanted, words):
+    assert (given.limited_by, given.wanted_actors) == (limit, wanted)
+    assert words in given.text
+
+
+def test_there_is_no_advice_before_the_first_batch():
+    assert advice(2, acting=2) is advice(2, updating=1) is None
+
+
+def test_the_wanted_number_outlasts_the_actors_and_then_follows_a_change():
+    adviser = Adviser(make_config(algo={"max_lag": 50}))
+    adviser.add(Effort(updating=0.105, acting=1), 1, 1)
+    adviser.add(Effort(), 600, 0)
+    assert adviser.advice(0).wanted_actors == 10
+    adviser.add(Effort(updating=25, acting=60), 60, 1)
+    assert adviser.advice(1).wanted_actors == 3

@@ -1,0 +1,202 @@
+"""Meta tensors stand in for a GPU's: they can't be mixed with the CPU's, and can't be read."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pronk.data.chunk import Chunk
+from pronk.data.columns import map_columns
+from pronk.errors import InputError
+from pronk_learner.training.device import choose_device
+from pronk_learner.training.host_to_device import Staging, Uploader
+from pronk_learner.training.trainer import Trainer
+from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config
+
+NORMALIZED = {"normalize_observations": True, "normalize_values": True}
+SMALL_PONG = {"env_id": "ALE/Pong-v5", "env": {"atari": {"frame_size": 24}}}
+OTHER_DEVICES = ["meta", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@contextmanager
+def refusing_waits(device):
+    if on_gpu := device == "cuda":
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        if on_gpu:
+            torch.cuda.set_sync_debug_mode("default")
+
+
+def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert choose_device("auto", local_rank=1) == torch.device("cuda:1")
+    with pytest.raises(InputError, match="a GPU of its own, and this machine has 2"):
+        choose_device("auto", local_rank=2)
+    assert [choose_device(s).type for s in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(InputError, match="no GPU"):
+        choose_device("cuda")
+
+
+class CountedReads(TorchDispatchMode):
+    """Counts what would make the host wait for a GPU, and answers each with ones."""
+
+    def __init__(self):
+        super().__init__()
+        self.reads = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if function is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
+            self.reads += 1
+            return torch.ones((), dtype=args[0].dtype).item()
+        is_copy = function is torch.ops.aten._to_copy.default and args[0].is_meta
+        if is_copy and kwargs.get("device") == CPU:
+            self.reads += 1
+            return torch.ones(args[0].shape, dtype=kwargs.get("dtype") or args[0].dtype)
+        return function(*args, **kwargs)
+
+
+@pytest.mark.parametrize("device", OTHER_DEVICES)
+@pytest.mark.parametrize(
+    ("task", "name", "optimizer", "core", "connectors"),
+    [
+        (SMALL_PONG, "impala", "muon", "none", ["clip_rewards"]),
+        (SMALL_PONG, "appo", "adam", "gtrxl", []),
+        ({"env_id": "Pendulum-v1"}, "ppo", "adam", "lstm", ["scale_rewards", "clip_rewards"]),
+        ({"env_id": "Taxi-v4"}, "a3c", "rmsprop", "gru", ["scale_rewards"]),
+    ],
+)
+def test_a_batchs_work_stays_on_the_device_and_never_waits_for_it(
+    device, task, name, optimizer, core, connectors
+):
+    """It covers the connectors, the copy to roll back to, and more than 16 updates."""
+    algo = {"name": name, "optimizer": optimizer, "epochs": 1, "minibatch_steps": 16}
+    algo |= {"epochs": 9} if name == "a3c" else {}
+    model = {**NORMALIZED, "core": core}
+    config = make_config(**task, algo=algo, model=model, connectors={"batch": connectors})
+    pipeline, place = Pipeline(config), torch.device(device)
+    trainer = Trainer(config, pipeline.spaces, place, None)
+    batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
+    if device == "cuda":
+        trainer.update(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
+    with refusing_waits(device):
+        before, readings = trainer.update(batch, 1, 0, bool)
+    assert len(readings) == 2 * algo["epochs"]
+    assert before.keys() == (trainer.weights() | trainer.training_state()).keys()
+    tensors = [*(x.values for x in readings), *trainer.weights().values()]
+    assert {tensor.device.type for tensor in tensors} == {device}
+
+
+def test_dqn_waits_for_the_device_only_before_a_batchs_first_update():
+    """Its replay is in the CPU's memory, so new steps and the last errors must be read there."""
+    algo = {"name": "dqn", "replay_start_steps": 1, "minibatch_steps": 1, "replay_ratio": 20}
+    config = make_config(algo=algo, model=NORMALIZED, connectors={"batch": ["scale_rewards"]})
+    pipeline, place = Pipeline(config), torch.device("meta")
+    trainer, counted, reads = Trainer(config, pipeline.spaces, place, None), CountedReads(), []
+    batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
+    for number in range(2):
+        with counted:
+            trainer.update(batch, number, 0, lambda: bool(reads.append(counted.reads)))
+        assert len(reads) > 16
+        assert set(reads) == {counted.reads} != {0}
+        reads.clear()
+
+
+@pytest.mark.parametrize("device", OTHER_DEVICES)
+def test_a_checkpoint_resumes_on_another_device(device):
+    pipeline = Pipeline(make_config(algo={"name": "appo"}, model=NORMALIZED)).train(2)
+    saved = checkpoint_of(pipeline.trainer, pipeline.config)
+    resumed = Trainer(pipeline.config, pipeline.spaces, torch.device(device), saved)
+    state = resumed.weights() | resumed.training_state()
+    assert state.pop("algorithm.target._extra_state") == 3
+    assert {tensor.device.type for tensor in state.values()} == {device}
+    if device == "cuda":
+        assert_close(resumed.weights(), pipeline.trainer.weights(), check_device=False)
+
+
+def share_of_error(config, device, **learner):
+    """How far one batch leaves the weights from plain float32's, over how far it moves them."""
+    changed = config.model_copy(update={"learner": config.learner.model_copy(update=learner)})
+    plain, other = Pipeline(config), Pipeline(changed, device)
+    names = [name for name, _ in plain.network.named_parameters()]
+
+    def flat(pipeline):
+        return torch.cat([pipeline.network.state_dict()[name].flatten() for name in names])
+
+    start = flat(plain)
+    return (flat(other.train(1)) - flat(plain.train(1))).norm() / (flat(plain) - start).norm()
+
+
+def test_bfloat16_changes_an_update_only_a_little():
+    config = make_config(**SMALL_PONG, algo={"optimizer": "rmsprop", "rmsprop": {"eps": 1}})
+    assert 1e-4 < share_of_error(config, CPU, precision="bfloat16") < 0.2
+
+
+def test_muon_in_bfloat16_steps_the_same_way():
+    """So small a batch leaves most directions to rounding. No step would give 1, a random 1.4."""
+    config = make_config(**SMALL_PONG, algo={"optimizer": "muon"})
+    assert 1e-4 < share_of_error(config, CPU, precision="bfloat16") < 0.85
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_an_actor_in_bfloat16_records_nearly_the_learners_probabilities(normalized):
+    sections = {"model": {"normalize_observations": normalized}, "actors.precision": "bfloat16"}
+    pipeline = Pipeline(make_config(**SMALL_PONG, **sections)).train(3)
+    batch = pipeline.next_batch()
+    exact = pipeline.trainer.algorithm.network.unroll(batch).policy.log_prob(batch.actions)
+    assert 0 < (exact - batch.log_probs).abs().max() < 0.01
+
+
+@pytest.mark.slow
+def test_compiled_encoders_make_the_same_update():
+    config = make_config(**SMALL_PONG, algo={"optimizer": "rmsprop", "rmsprop": {"eps": 1}})
+    assert share_of_error(config, CPU, compile=True) < 0.01
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
+@pytest.mark.parametrize("core", ["none", "lstm", "gru", "gtrxl"])
+def test_a_gpu_makes_the_cpus_updates(optimizer, core):
+    model = {**NORMALIZED, "core": core}
+    config = make_config("ALE/Pong-v5", algo={"optimizer": optimizer}, model=model)
+    assert share_of_error(config, torch.device("cuda"), precision="float32") < 0.2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_gpus_bfloat16_changes_an_update_only_a_little(compiled):
+    config = make_config("ALE/Pong-v5", algo={"optimizer": "rmsprop", "rmsprop": {"eps": 1}})
+    assert share_of_error(config, torch.device("cuda"), precision="auto", compile=compiled) < 0.2
+
+
+def recorded(count):
+    pipeline = Pipeline(make_config(**SMALL_PONG, model={"core": "lstm"}))
+    return pipeline.spaces, [pipeline.decode(pipeline.next_message())[0] for _ in range(count)]
+
+
+def test_staging_joins_chunks_in_the_same_memory_each_time():
+    (_, (a, b, c)), staging = recorded(3), Staging(pinned=False)
+    first = staging.joined([a, b])
+    for chunks in ([b, c], [c.split(1)[0]], [a.split(1)[1], c]):
+        joined = staging.joined(chunks)
+        map_columns(np.testing.assert_array_equal, joined, Chunk.joined(chunks))
+        assert np.shares_memory(*(x.observations["observation"] for x in (first, joined)))
+    map_columns(np.testing.assert_array_equal, staging.joined([a, b, c]), Chunk.joined([a, b, c]))
+
+
+@pytest.mark.gpu
+def test_batches_on_a_gpu_equal_the_cpus_and_outlast_their_buffers():
+    spaces, chunks = recorded(6)
+    pairs = [chunks[i : i + 2] for i in range(5)]
+    uploaders = Uploader(spaces, torch.device("cuda")), Uploader(spaces, CPU)
+    on_gpu, on_cpu = ([uploader.batch_of(pair)[:-1] for pair in pairs] for uploader in uploaders)
+    assert_close(on_gpu, on_cpu, rtol=0, atol=0, check_device=False)
