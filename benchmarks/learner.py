@@ -25,7 +25,7 @@ from pronk.host.allocator import reuse_freed_memory
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device
-from pronk_learner.training.prefetcher import Assignment, Feeder
+from pronk_learner.training.prefetcher import BatchPrefetcher, Shard
 from pronk_learner.training.trainer import Trainer
 
 WARM_UP_BATCHES = 3
@@ -33,15 +33,15 @@ WARM_UP_BATCHES = 3
 
 def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
     """In seconds, at the pace after the first batch, for which the feeder sets up its buffers."""
-    assignments: SimpleQueue[Assignment | None] = SimpleQueue()
+    assignments: SimpleQueue[Shard | None] = SimpleQueue()
     for number in range(batches):
-        assignments.put(Assignment(number, 0, 0, chunks, Counter()))
+        assignments.put(Shard(number, 0, 0, chunks, Counter()))
     assignments.put(None)
     supervisor, ends = Supervisor(), []
-    with closing(Feeder(assignments, config, trainer, supervisor)) as feeder:
-        while feeder.has_more and not supervisor.interrupted():
-            if fed := feeder.next_batch():
-                trainer.train(fed.batch, fed.assignment.batches, 0)
+    with closing(BatchPrefetcher(assignments, config, trainer, supervisor)) as prefetcher:
+        while prefetcher.has_more and not supervisor.interrupted():
+            if fed := prefetcher.next_batch():
+                trainer.train(fed.batch, fed.shard.batches, 0)
                 trainer.weights()
                 ends.append(time.perf_counter())
     return batches * (ends[-1] - ends[0]) / (batches - 1)

@@ -20,7 +20,7 @@ _MOST_ENVS = 16
 _STEPS_BEFORE_NOTICE = 10_000
 
 
-class Trial:
+class Evaluation:
     """Episodes under way. Each environment's number of them is fixed beforehand.
 
     Taking the first that end, from whichever environment, would favour the short ones.
@@ -127,7 +127,7 @@ def describe_cuts(cut: int, episodes: int, limit: int) -> str:
     )
 
 
-def share_out(episodes: int, config: Config) -> Array:
+def episodes_per_env(episodes: int, config: Config) -> Array:
     """How many episodes each of a trial's environments is to play."""
     count = min(episodes, _MOST_ENVS, config.actors.envs_per_actor)
     return episodes // count + (np.arange(count) < episodes % count)

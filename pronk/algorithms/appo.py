@@ -12,8 +12,8 @@ from pronk.algorithms.losses import (
     actor_critic_loss,
     clipped_rhos,
     clipped_surrogate,
-    corrected,
     share,
+    vtrace_targets,
 )
 from pronk.algorithms.target import Target
 from pronk.config.algorithms import AppoConfig
@@ -44,7 +44,7 @@ class Appo(Algorithm[AppoConfig]):
         with torch.no_grad():
             target = self.target.network.unroll(batch).policy
             target_log_rhos = target.log_prob(batch.actions) - batch.log_probs
-        targets, advantages = corrected(config, batch, unroll, target_log_rhos)
+        targets, advantages = vtrace_targets(config, batch, unroll, target_log_rhos)
 
         # The ratio is to the target's probability, unless that is far below the actor's.
         log_rhos = unroll.policy.log_prob(batch.actions) - batch.log_probs

@@ -1,7 +1,7 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic whose lagging data V-trace corrects."""
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.losses import actor_critic_loss, clipped_rhos, corrected
+from pronk.algorithms.losses import actor_critic_loss, clipped_rhos, vtrace_targets
 from pronk.config.algorithms import ImpalaConfig
 from pronk.data.batch import Batch
 
@@ -15,7 +15,7 @@ class Impala(Algorithm[ImpalaConfig]):
         unroll = self.network.unroll(batch)
         log_probs = unroll.policy.log_prob(batch.actions)
         log_rhos = log_probs.detach() - batch.log_probs
-        targets, advantages = corrected(self.config, batch, unroll, log_rhos)
+        targets, advantages = vtrace_targets(self.config, batch, unroll, log_rhos)
         return actor_critic_loss(
             self.config,
             batch,

@@ -28,7 +28,7 @@ def gae(
     return VTrace(targets, advantages / value_deviation)
 
 
-def corrected(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos: Tensor) -> VTrace:
+def vtrace_targets(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos: Tensor) -> VTrace:
     """V-trace, for the policy whose probabilities are `exp(log_rhos)` times the actors'."""
     clips = {key: getattr(config, key) for key in ("clip_rho", "clip_pg_rho", "clip_c")}
     targets, advantages = _trace(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pronk.acting.evaluation import Trial, share_out
+from pronk.acting.evaluation import Evaluation, episodes_per_env
 from pronk.config.env import EnvConfig
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
@@ -47,24 +47,24 @@ def evaluating(
     calls: Calls,
 ) -> Iterator[dict[str, Any]]:
     """Yields the report before the environments are closed, so that no `close` can lose it."""
-    config, owed = policy.config.env, share_out(episodes, policy.config)
+    config, owed = policy.config.env, episodes_per_env(episodes, policy.config)
     limit = max_episode_steps or policy.config.evaluation.max_episode_steps
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
         envs = make_envs(config, len(owed), usable_cores(), first_index, calls, is_trained=True)
         with closing(envs):
-            trial = Trial(
+            evaluation = Evaluation(
                 policy.agent, envs, owed, seed, deterministic=deterministic, max_episode_steps=limit
             )
-            while not trial.is_over:
-                trial.step()
-            yield _report(policy, trial, seed, deterministic, limit)
+            while not evaluation.is_over:
+                evaluation.step()
+            yield _report(policy, evaluation, seed, deterministic, limit)
 
 
 def _report(
-    policy: Policy, trial: Trial, seed: int, deterministic: bool, limit: int
+    policy: Policy, evaluation: Evaluation, seed: int, deterministic: bool, limit: int
 ) -> dict[str, Any]:
-    config, (_, returns, lengths, info) = policy.config.env, trial.episodes()
+    config, (_, returns, lengths, info) = policy.config.env, evaluation.episodes()
     if not np.isfinite(returns).all():
         raise RunError("the environment gave a reward that is not finite")
     return {
@@ -75,7 +75,7 @@ def _report(
         "return_min": float(returns.min()),
         "return_max": float(returns.max()),
         "episode_length_mean": float(lengths.mean()),
-        "cut_episodes": trial.cut_episodes,
+        "cut_episodes": evaluation.cut_episodes,
         "max_episode_steps": limit,
         **mean_info(dict(zip(config.metrics, info.T.tolist(), strict=True))),
         "returns": returns.tolist(),

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from pronk.acting.evaluation import Trial
+from pronk.acting.evaluation import Evaluation
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
 from pronk.envs.calls import Calls
@@ -41,14 +41,16 @@ def record(
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
         film = Film(policy.config.env, index, calls)
         with closing(film.envs), replacing(path) as draft:
-            trial = Trial(policy.agent, film.envs, owed, seed, deterministic=deterministic)
-            frames = islice(_frames(trial, film), max(1, round(seconds * film.rate)))
+            evaluation = Evaluation(
+                policy.agent, film.envs, owed, seed, deterministic=deterministic
+            )
+            frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))
             write(frames, film.rate, draft)
 
 
-def _frames(trial: Trial, film: Film) -> Iterator[Array]:
-    while not trial.is_over:
-        trial.step()
+def _frames(evaluation: Evaluation, film: Film) -> Iterator[Array]:
+    while not evaluation.is_over:
+        evaluation.step()
         yield from film.frames
         film.frames.clear()
 

@@ -16,7 +16,7 @@ class Finished(NamedTuple):
     info: Array
 
 
-class EpisodeTally:
+class EpisodeStats:
     """The returns and lengths of N environments' episodes, counted from their first steps."""
 
     def __init__(self, envs: int) -> None:

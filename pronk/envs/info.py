@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _EPISODES_BEFORE_WARNING = 100
 
 
-class InfoTally:
+class InfoStats:
     """Steps that lack a key don't count for it."""
 
     def __init__(self, metrics: Mapping[str, str], envs: int) -> None:

@@ -13,7 +13,7 @@ from pronk.data.values import as_rewards
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
-from pronk.envs.info import InfoTally
+from pronk.envs.info import InfoStats
 from pronk.envs.interface import Step
 from pronk.errors import InputError, RunError
 
@@ -53,7 +53,7 @@ class LoopedEnvs:
             self.close()
             raise
         self._unbatch = unbatcher(self.spaces.action)
-        self._info, self._has_metrics = InfoTally(metrics, count), bool(metrics)
+        self._info, self._has_metrics = InfoStats(metrics, count), bool(metrics)
         self._truncated = np.zeros(count, bool)
 
     def reset(self, seeds: Array) -> Parts:

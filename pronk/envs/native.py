@@ -12,7 +12,7 @@ from pronk.data.values import as_numbers, as_rewards
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
-from pronk.envs.info import InfoTally
+from pronk.envs.info import InfoStats
 from pronk.envs.interface import Step
 from pronk.errors import RunError
 
@@ -28,7 +28,7 @@ class NativeEnvs:
         self._env = env
         self._calls = calls
         self.spaces = EnvSpaces(env.single_observation_space, env.single_action_space)
-        self._info = InfoTally(metrics, env.num_envs)
+        self._info = InfoStats(metrics, env.num_envs)
         self._finished = np.zeros(env.num_envs, bool)
 
     def reset(self, seeds: Array) -> Parts:

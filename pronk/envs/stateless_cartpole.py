@@ -17,7 +17,7 @@ def make(**kwargs: Any) -> gymnasium.Env[Any, Any]:
     return gymnasium.wrappers.TransformObservation(env, _positions, space)
 
 
-class StatelessCartPoles(VectorObservationWrapper):  # type: ignore[type-arg]  # Not generic in 1.2.
+class StatelessCartPoles(VectorObservationWrapper):
     """The vector form."""
 
     def __init__(self, num_envs: int, **kwargs: Any) -> None:

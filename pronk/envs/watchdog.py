@@ -15,7 +15,7 @@ from pronk.envs import sentry
 from pronk.envs.calls import Calls
 from pronk.envs.closing import SECONDS_TO_CLOSE
 from pronk.errors import RunError
-from pronk.service.logs import say_last_words
+from pronk.service.logs import print_final_error
 from pronk.service.program import exit_now
 
 _TICK_SECONDS = 0.25
@@ -50,7 +50,7 @@ def watching(
             # The signal's handler unwinds the main thread, which closes the environments.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
             done.wait(_SECONDS_TO_UNWIND)
-            say_last_words(program, error)
+            print_final_error(program, error)
             exit_now(error.exit_status)
 
     with _native_deadline(program) as allow:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import IO
 
-from pronk.service.logs import last_words_in, pass_on
+from pronk.service.logs import final_error_in, pass_on
 
 MOST_LINE_CHARACTERS = 16_384
 SECONDS_BETWEEN_PROGRESS_LINES = 10.0
@@ -105,7 +105,7 @@ class Relay:
         # A line that the process had left unfinished may come before its last words.
         found = _LAST_WORDS.search(line)
         with self._lock:
-            if words := last_words_in(line) or (found and last_words_in(found[0])):
+            if words := final_error_in(line) or (found and final_error_in(found[0])):
                 self.last_words = words
                 self.release(has_died=True)
             elif self._held:

@@ -21,7 +21,7 @@ from pronk.local.stopwatch import Stopwatch
 from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
 
-_MOST_FRUITLESS_LIVES = 3
+_MOST_STARTS_WITHOUT_PROGRESS = 3
 _SHORT_LIFE_SECONDS = 60
 _MOST_NOTICES_A_MINUTE = 5
 _ACTOR_NICENESS = 5
@@ -35,13 +35,13 @@ class _Replaceable:
     service: Service
     line_at_start: Mapping[str, float] = field(default_factory=dict)
     age: Stopwatch = field(default_factory=Stopwatch)
-    fruitless_lives: int = 0
+    starts_without_progress: int = 0
 
     @property
     def was_killed(self) -> bool:
         return self.service.process.returncode in (-signal.SIGKILL, 128 + signal.SIGTERM)
 
-    def was_fruitless(self, line: Mapping[str, float]) -> bool:
+    def made_no_progress(self, line: Mapping[str, float]) -> bool:
         """No step came in this life, or it failed soon and before any episode had ended."""
         no_steps, no_episodes = (
             line.get(key, 0) <= self.line_at_start.get(key, 0) for key in ("env_steps", "episodes")
@@ -112,9 +112,13 @@ class LocalServices:
                 raise place.service.error()
             if status == 0:
                 cause += " before the run had finished"
-            place.fruitless_lives = place.fruitless_lives + 1 if place.was_fruitless(line) else 0
-            if place.fruitless_lives >= _MOST_FRUITLESS_LIVES:
-                raise RunError(f"{name} failed {_MOST_FRUITLESS_LIVES} times in a row: {cause}")
+            place.starts_without_progress = (
+                place.starts_without_progress + 1 if place.made_no_progress(line) else 0
+            )
+            if place.starts_without_progress >= _MOST_STARTS_WITHOUT_PROGRESS:
+                raise RunError(
+                    f"{name} failed {_MOST_STARTS_WITHOUT_PROGRESS} times in a row: {cause}"
+                )
             self._announce(f"replacing {name}: {cause}", is_always_shown=place.was_killed)
             place.service, place.line_at_start = place.start(), dict(line)
             place.age = Stopwatch()

@@ -18,7 +18,7 @@ from pronk.runs.checkpoint import (
     to_files,
 )
 from pronk.runs.incarnations import check_newest
-from pronk.runs.progress import Evaluation
+from pronk.runs.progress import EvaluationResult
 from pronk.runs.storage import Storage
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Checkpoints:
         self._committed: set[str] = set()
         self._manifests: dict[str, Manifest] = {}
         self._evaluated: dict[str, float | None] = {}
-        self._unwritten: dict[str, Evaluation] = {}
+        self._unwritten: dict[str, EvaluationResult] = {}
 
     def names(self) -> list[str]:
         """Of those that were committed and have not been set aside, oldest first."""
@@ -72,7 +72,7 @@ class Checkpoints:
             self._storage.write(_HAS_SAVED, b"")
         return name
 
-    def save_evaluation(self, name: str, evaluation: Evaluation) -> None:
+    def save_evaluation(self, name: str, evaluation: EvaluationResult) -> None:
         """If it can't be written, it counts all the same, and the next `prune` tries again."""
         self._evaluated[name], self._unwritten[name] = evaluation.return_mean, evaluation
         self._write_evaluations()
@@ -161,7 +161,9 @@ class Checkpoints:
     def _evaluation_of(self, name: str) -> float | None:
         if name not in self._evaluated:
             try:
-                found = Evaluation.model_validate_json(self._read(name, _EVALUATION)).return_mean
+                found = EvaluationResult.model_validate_json(
+                    self._read(name, _EVALUATION)
+                ).return_mean
             except ValidationError:  # It has none, or a damaged one.
                 found = None
             self._evaluated[name] = found

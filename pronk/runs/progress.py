@@ -33,7 +33,7 @@ class Progress(BaseModel):
         )
 
 
-class Evaluation(BaseModel):
+class EvaluationResult(BaseModel):
     """What a checkpoint scored when it was evaluated during training."""
 
     return_mean: FiniteFloat

@@ -45,7 +45,7 @@ def start_logging(program: str, level: str, form: str) -> None:
         threading.excepthook = lambda failure: _log_crash(failure.exc_value)
 
 
-def say_last_words(program: str, error: BaseException) -> None:
+def print_final_error(program: str, error: BaseException) -> None:
     """Reports the error that ends a program: its traceback, if that helps, and then its cause."""
     cause, trace = describe(error), format_traceback(error)
     if _is_json():
@@ -55,7 +55,7 @@ def say_last_words(program: str, error: BaseException) -> None:
         print(text.lstrip(), end="", file=sys.stderr, flush=True)
 
 
-def last_words_in(line: str) -> str | None:
+def final_error_in(line: str) -> str | None:
     """What a service has said with `say_last_words`, if this is that line."""
     if line.startswith("pronk-") and _ERROR_MARK in line:
         return line.partition(_ERROR_MARK)[2]

@@ -13,7 +13,7 @@ import typer
 
 from pronk.errors import PronkError, StopSignal, is_from_user_code
 from pronk.host.leftovers import adopt_descendants, end_descendants
-from pronk.service.logs import say_last_words
+from pronk.service.logs import print_final_error
 
 _SECONDS_TO_EXIT = 3
 _SECONDS_TO_STOP = 10
@@ -118,7 +118,7 @@ def _report(name: str, error: BaseException) -> int:
         is_meant = isinstance(error, StopSignal) or not is_from_user_code(error)
         if is_meant and isinstance(status := error.code or 0, int):
             return status
-    say_last_words(name, error)
+    print_final_error(name, error)
     return error.exit_status if isinstance(error, PronkError) else 1
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pronk
-from pronk.acting.evaluation import Trial, share_out
+from pronk.acting.evaluation import Evaluation, episodes_per_env
 from pronk.analysis.report import evaluate
 from pronk.data.seeds import Purpose
 from pronk.envs.making import make_envs
@@ -37,12 +37,14 @@ def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     saved = processes.run_dir / "checkpoints" / best.checkpoint / "evaluation.json"
     saved = json.loads(saved.read_text())
     assert saved["returns"] != evaluate(best, 6, seed=0, deterministic=False)["returns"]
-    owed = share_out(6, best.config)
+    owed = episodes_per_env(6, best.config)
     envs = make_envs(best.config.env, len(owed))
-    trial = Trial(best.agent, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION)
-    while not trial.is_over:
-        trial.step()
-    assert saved["returns"] == trial.episodes().returns.tolist()
+    evaluation = Evaluation(
+        best.agent, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION
+    )
+    while not evaluation.is_over:
+        evaluation.step()
+    assert saved["returns"] == evaluation.episodes().returns.tolist()
     assert saved["return_mean"] >= max(
         x.get("eval_return_mean", 0) for x in lines_of(processes)[:-1]
     )

@@ -74,8 +74,8 @@ def test_tensorboard_reads_the_live_events_and_the_converted(scripted, tmp_path)
 
 @pytest.mark.slow
 def test_a_new_run_starts_from_anothers_weights_and_resumes_without_it(tmp_path):
-    donor = Pipeline(make_config()).train(3)
-    before = donor.saved_policy(tmp_path / "donor").agent.network.state_dict()
+    initial_checkpoint = Pipeline(make_config()).train(3)
+    before = initial_checkpoint.saved_policy(tmp_path / "donor").agent.network.state_dict()
     changes = {
         "init.run_dir": str(tmp_path / "donor"),
         "seed": 5,
@@ -94,9 +94,9 @@ def test_a_new_run_starts_from_anothers_weights_and_resumes_without_it(tmp_path)
 
 def test_target_networks_and_the_scale_of_rewards_start_from_the_donor_too():
     sections = {"algo": {"name": "appo"}, "connectors": {"batch": ["scale_rewards"]}}
-    donor = Pipeline(make_config(**sections)).train(3)
-    saved = checkpoint_of(donor.trainer, donor.config)
-    trainer = Trainer(make_config(seed=1, **sections), donor.spaces, CPU, None)
+    initial_checkpoint = Pipeline(make_config(**sections)).train(3)
+    saved = checkpoint_of(initial_checkpoint.trainer, initial_checkpoint.config)
+    trainer = Trainer(make_config(seed=1, **sections), initial_checkpoint.spaces, CPU, None)
     trainer.start_from(saved)
     state = {name: x.numpy() for name, x in trainer.training_state().items()}
     wanted = {f"algorithm.target.network.{name}": x for name, x in saved.network.items()}
@@ -104,7 +104,7 @@ def test_target_networks_and_the_scale_of_rewards_start_from_the_donor_too():
     assert len(wanted) > len(saved.network)
     np.testing.assert_equal({name: state[name] for name in wanted}, wanted)
 
-    wider = Trainer(make_config(model={"layers": [7]}), donor.spaces, CPU, None)
+    wider = Trainer(make_config(model={"layers": [7]}), initial_checkpoint.spaces, CPU, None)
     with pytest.raises(library.InputError, match=r"of init\.run_dir doesn't fit the model"):
         wider.start_from(saved)
 

@@ -19,7 +19,7 @@ from pronk.data.chunk import Chunk
 from pronk.service.address import LOOPBACK, Address
 from pronk_learner.ranks import rendezvous
 from pronk_learner.state.supervisor import Supervisor
-from pronk_learner.training.prefetcher import Assignment, Feeder
+from pronk_learner.training.prefetcher import BatchPrefetcher, Shard
 from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import CPU, pipeline_on
 from tests.support.processes import wait_for
@@ -63,9 +63,9 @@ def started(case, rank):
     for envs in LEADERS_ENVS:
         whole = Chunk.joined([pipeline.decode(pipeline.next_message())[0] for _ in range(2)])
         own = whole if rank is None else whole.split(envs)[rank]
-        assignments.put(Assignment(0, 0, envs * (rank or 0), [own][: own.envs], None))
-    with closing(Feeder(assignments, config, trainer, Supervisor())) as feeder:
-        return trainer, [wait_for(feeder.next_batch).batch for _ in LEADERS_ENVS]
+        assignments.put(Shard(0, 0, envs * (rank or 0), [own][: own.envs], None))
+    with closing(BatchPrefetcher(assignments, config, trainer, Supervisor())) as prefetcher:
+        return trainer, [wait_for(prefetcher.next_batch).batch for _ in LEADERS_ENVS]
 
 
 def state_of(trainer):
@@ -92,7 +92,7 @@ def work(folder, rank, updates):
 
     report["replay"] = forgetful_replay(trainer, batches)
     trainer, (batch, *_) = started("ppo", rank)
-    report["hurried"] = len(trainer.train(batch, 0, 0, hurry=lambda: rank == 0).updates)
+    report["hurried"] = len(trainer.train(batch, 0, 0, should_stop=lambda: rank == 0).updates)
     trainer, (batch, *_) = started("a3c", rank)
     before = trainer.weights()
     outcome = trainer.train(batch._replace(rewards=batch.rewards * [1, np.nan][rank]), 0, 0)

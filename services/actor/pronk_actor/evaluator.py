@@ -5,7 +5,7 @@ import logging
 import safetensors.numpy
 
 from pronk.acting.agent import Agent
-from pronk.acting.evaluation import Trial, describe_cuts, share_out
+from pronk.acting.evaluation import Evaluation, describe_cuts, episodes_per_env
 from pronk.config.run import Config
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import EnvSpaces
@@ -30,7 +30,7 @@ class Evaluator:
         self._config, self._spaces, self._learner = config, spaces, learner
         self._threads, self._calls = threads, calls
         self._candidate = ""
-        self._trial: Trial | None = None
+        self._evaluation: Evaluation | None = None
         self._envs: Envs | None = None
         self._streams = GlobalStreams()
         self._has_given_notice = False
@@ -38,44 +38,44 @@ class Evaluator:
     def advance(self, candidate: str) -> None:
         """Takes each grant's. It makes no more steps than a chunk has."""
         if candidate != self._candidate:
-            self._candidate, self._trial = candidate, None
+            self._candidate, self._evaluation = candidate, None
         if not candidate:
             return
         with self._streams.active():
-            if not (trial := self._trial or self._begin()):
+            if not (evaluation := self._evaluation or self._begin()):
                 return
-            self._play(trial)
-        if trial.is_over:  # Until a grant no longer names it, in case the report is lost.
-            self._learner.report_evaluation(candidate, trial.episodes().returns.tolist())
+            self._play(evaluation)
+        if evaluation.is_over:  # Until a grant no longer names it, in case the report is lost.
+            self._learner.report_evaluation(candidate, evaluation.episodes().returns.tolist())
 
     def close(self) -> None:
         if self._envs:
             self._envs.close()
 
-    def _play(self, trial: Trial) -> None:
-        if trial.is_over:
+    def _play(self, evaluation: Evaluation) -> None:
+        if evaluation.is_over:
             return
-        trial.has_given_notice = self._has_given_notice  # Once is enough for a run.
+        evaluation.has_given_notice = self._has_given_notice  # Once is enough for a run.
         for _ in range(self._config.algo.unroll_steps):
-            if not trial.is_over:
-                trial.step()
-        self._has_given_notice = trial.has_given_notice
-        if trial.is_over and trial.cut_episodes:
+            if not evaluation.is_over:
+                evaluation.step()
+        self._has_given_notice = evaluation.has_given_notice
+        if evaluation.is_over and evaluation.cut_episodes:
             rules = self._config.evaluation
-            cuts = describe_cuts(trial.cut_episodes, rules.episodes, rules.max_episode_steps)
+            cuts = describe_cuts(evaluation.cut_episodes, rules.episodes, rules.max_episode_steps)
             log.warning(
                 "evaluating checkpoint %s: %s (evaluation.max_episode_steps)", self._candidate, cuts
             )
 
-    def _begin(self) -> Trial | None:
+    def _begin(self) -> Evaluation | None:
         if (weights := self._learner.candidate_weights(self._candidate)) is None:
             return None
         config, rules = self._config, self._config.evaluation
-        agent, owed = Agent(config, self._spaces), share_out(rules.episodes, config)
+        agent, owed = Agent(config, self._spaces), episodes_per_env(rules.episodes, config)
         assign(agent.network.state_dict(), safetensors.numpy.load(weights))
         seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
         self._envs = self._envs or make_envs(config.env, len(owed), self._threads, 0, self._calls)
-        self._trial = Trial(
+        self._evaluation = Evaluation(
             agent,
             self._envs,
             owed,
@@ -84,4 +84,4 @@ class Evaluator:
             max_episode_steps=rules.max_episode_steps,
             purpose=Purpose.VALIDATION,
         )
-        return self._trial
+        return self._evaluation

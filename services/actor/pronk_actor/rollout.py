@@ -13,7 +13,7 @@ from pronk.data.chunk import Chunk, Episodes, blank_chunk
 from pronk.data.nesting import Parts
 from pronk.data.seeds import GlobalStreams
 from pronk.data.spaces import Array
-from pronk.envs.episodes import EpisodeTally
+from pronk.envs.episodes import EpisodeStats
 from pronk.envs.interface import Envs, Step
 from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
 from pronk_actor import metrics
@@ -37,7 +37,7 @@ class Rollout:
         self._envs = envs
         self._gamma = config.algo.gamma
         self._generator = torch.Generator().manual_seed(action_seed)
-        self._tally = EpisodeTally(count)
+        self._episode_stats = EpisodeStats(count)
         self._chunk = blank_chunk(agent.spaces, agent.network, config.algo.unroll_steps, count)
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
@@ -82,7 +82,7 @@ class Rollout:
             for name, column in chunk.extras.items():
                 column[:] = extras[name]
         chunk.rewards[:] = self._rewards
-        episodes = self._close_books()
+        episodes = self._finished_episodes()
         metrics.INFERENCE.inc(self._inference_seconds)
         metrics.STEPPING.inc(perf_counter() - start - self._inference_seconds)
         return chunk, episodes
@@ -123,7 +123,7 @@ class Rollout:
             is_stack = name in self.agent.spaces.stacked
             frames[t - len(self._finished)] = newest[:, -1] if is_stack else newest
 
-    def _close_books(self) -> Episodes:
+    def _finished_episodes(self) -> Episodes:
         chunk = self._chunk
         # What is left of each step's reward in the discounted return after the last step.
         kept = ~(chunk.terminated | chunk.truncated)[::-1]
@@ -131,8 +131,8 @@ class Rollout:
         gained = (np.where(chunk.valid, self._rewards, 0.0)[::-1] * left).sum(axis=0)
         self._return_so_far = self._gamma * left[-1] * self._return_so_far + gained
 
-        ended = self._tally.add(self._rewards, chunk.valid, self._finished, self._info)
+        ended = self._episode_stats.add(self._rewards, chunk.valid, self._finished, self._info)
         metrics.STEPS.inc(chunk.steps)
         metrics.EPISODES.inc(len(ended.returns))
-        latest, info = self._tally.latest_return_mean, ended.info.ravel().tolist()
+        latest, info = self._episode_stats.latest_return_mean, ended.info.ravel().tolist()
         return Episodes(ended.returns.tolist(), ended.lengths.tolist(), latest, info)

@@ -25,14 +25,14 @@ from pronk.wire.spaces import encode_spaces
 from pronk_learner import SERVICE
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.failures import Failures
-from pronk_learner.ingest.followers import Team
+from pronk_learner.ingest.followers import RankGroup
 from pronk_learner.ingest.intake import Intake
-from pronk_learner.ingest.registry import Roster
+from pronk_learner.ingest.registry import ActorRegistry
 from pronk_learner.ingest.service import LearnerService
 from pronk_learner.outputs.publisher import Publisher
 from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import Tracker
+from pronk_learner.state.progress import RunProgress
 from pronk_learner.state.supervisor import Supervisor
 
 _CONNECTIONS_FOR_OTHERS = 16
@@ -45,38 +45,38 @@ class Frontend:
     def __init__(
         self,
         config: Config,
-        life: Incarnation,
-        tracker: Tracker,
+        incarnation: Incarnation,
+        run_progress: RunProgress,
         reporter: Reporter,
         evaluations: Evaluations,
         listener: Listener,
         stores: Sequence[Address],
         supervisor: Supervisor,
     ) -> None:
-        self._version = partial(Version, run=life.run, incarnation=life.number)
-        self._tracker = tracker
+        self._version = partial(Version, run=incarnation.run, incarnation=incarnation.number)
+        self._run_progress = run_progress
         self._reporter = reporter
         self._supervisor = supervisor
         self._failures = Failures(config.actors.patience_seconds)
         self._config = config
-        self._team = Team(config.learner.ranks, supervisor)
-        start = self._version(batches=tracker.batches)
-        self._intake = Intake(config, start, tracker, self._team, evaluations)
-        if life.resumed:
-            self._intake.spaces = life.resumed.spaces
+        self._rank_group = RankGroup(config.learner.ranks, supervisor)
+        start = self._version(batches=run_progress.batches)
+        self._intake = Intake(config, start, run_progress, self._rank_group, evaluations)
+        if incarnation.resumed:
+            self._intake.spaces = incarnation.resumed.spaces
         self._listener = listener
         self._offered_at = 0.0
         self._publisher = Publisher(stores, listener.security, self._intake, config.learner)
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
         first_slot = int(bool(config.evaluation.every_seconds))
         capacity = most_connections() - _CONNECTIONS_FOR_OTHERS - config.learner.ranks
-        self._roster = Roster(life.run, life.number, first_slot, capacity)
+        self._registry = ActorRegistry(incarnation.run, incarnation.number, first_slot, capacity)
         self._service = LearnerService(
             config,
-            self._roster,
+            self._registry,
             self._intake,
-            self._team,
-            tracker,
+            self._rank_group,
+            run_progress,
             evaluations,
             stores[0],
             self._status,
@@ -86,7 +86,7 @@ class Frontend:
         # To pack weights, look up names and probe a store. The default grows at odd moments.
         self._loop.set_default_executor(_started_threads(4))
         self._closing = asyncio.Event()
-        self.assignments = self._intake.dealer.own
+        self.shards = self._intake.sharder.own
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -103,7 +103,7 @@ class Frontend:
     def wait_until_ready(self) -> Spaces | None:
         """Waits for all ranks and for the run's spaces. None if a signal comes first."""
         while not self._supervisor.interrupted():
-            if self._intake.spaces and len(self._team) == self._team.size:
+            if self._intake.spaces and len(self._rank_group) == self._rank_group.size:
                 return self._intake.spaces
             time.sleep(0.005)
         return None
@@ -115,7 +115,7 @@ class Frontend:
             rendezvous=str(rendezvous),
             device=device,
         )
-        self._loop.call_soon_threadsafe(self._team.begin, begin)
+        self._loop.call_soon_threadsafe(self._rank_group.begin, begin)
 
     @property
     def actor_failure(self) -> Failure | None:
@@ -129,7 +129,9 @@ class Frontend:
 
     def publish(self, batches: int, weights: Callable[[], Mapping[str, Tensor]]) -> None:
         """While half of all credit waits here as batches, the actors can wait for the pace."""
-        is_ample = self._tracker.released_batches > max(2, (self._config.algo.max_lag + 1) // 2)
+        is_ample = self._run_progress.released_batches > max(
+            2, (self._config.algo.max_lag + 1) // 2
+        )
         now = time.monotonic()
         if not is_ample or now >= self._offered_at + self._config.learner.publish_every_seconds:
             self._offered_at, version = now, self._version(batches=batches)
@@ -137,7 +139,7 @@ class Frontend:
 
     def finish(self, stopped_by: str) -> None:
         """Tells the actors and the other ranks that the run is over."""
-        self._loop.call_soon_threadsafe(self._team.dismiss, stopped_by)
+        self._loop.call_soon_threadsafe(self._rank_group.dismiss, stopped_by)
         self._loop.call_soon_threadsafe(self._intake.finish, stopped_by)
 
     async def _serve(self) -> None:
@@ -151,26 +153,26 @@ class Frontend:
             )
             tasks = [asyncio.ensure_future(job) for job in jobs]
             done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            self._team.dismiss(None)
+            self._rank_group.dismiss(None)
             for task in pending:
                 task.cancel()
             await asyncio.wait(pending)
             done.pop().result()
 
     def _actor_failed(self, failure: Failure) -> None:
-        if error := self._failures.add(failure, self._tracker.env_steps):
+        if error := self._failures.add(failure, self._run_progress.env_steps):
             self._supervisor.wind_down(error)
 
     def _status(self) -> GetStatusResponse:
         return GetStatusResponse(
-            version=self._version(batches=self._tracker.batches),
-            actors=self._tracker.actors,
+            version=self._version(batches=self._run_progress.batches),
+            actors=self._run_progress.actors,
             metrics={name: x for name, x in self._reporter.latest.items() if x is not None},
             advice=self._reporter.advice,
             replicas=len(self._intake.replicas.current),
             actor_failure=self._failures.latest,
-            ranks=len(self._team),
-            required_ranks=self._team.size,
+            ranks=len(self._rank_group),
+            required_ranks=self._rank_group.size,
         )
 
 

@@ -27,12 +27,12 @@ from pronk_learner.outputs.notices import warn_if_no_update, warn_of_ended_sched
 from pronk_learner.outputs.provenance import provenance
 from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.ranks import rendezvous
-from pronk_learner.ranks.address import Place
+from pronk_learner.ranks.address import RankAddress
 from pronk_learner.state import clock, metrics
-from pronk_learner.state.progress import Tracker
+from pronk_learner.state.progress import RunProgress
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device
-from pronk_learner.training.prefetcher import Feeder
+from pronk_learner.training.prefetcher import BatchPrefetcher
 from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,11 @@ class Start(NamedTuple):
 
 
 def run_learner(
-    config: Config, start: Start, listener: Listener, stores: Sequence[Address], place: Place
+    config: Config,
+    start: Start,
+    listener: Listener,
+    stores: Sequence[Address],
+    rank_address: RankAddress,
 ) -> int | None:
     """Returns None once the run has finished, or the number of the signal that interrupted it."""
     device, directory = choose_device(config.learner.device), start.directory
@@ -57,29 +61,29 @@ def run_learner(
     clock.start()
 
     with ExitStack() as stack:
-        life = stack.enter_context(
+        incarnation = stack.enter_context(
             directory.claim(
                 config, start.wait_seconds, start.resume_from, provenance(config, device)
             )
         )
         on_stop_signal(supervisor.interrupt)
-        resumed = life.resumed
-        log.info("this is incarnation %d", life.number)
+        resumed = incarnation.resumed
+        log.info("this is incarnation %d", incarnation.number)
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
-        donor = None if resumed else _donor(config)
+        initial_checkpoint = None if resumed else _initial_checkpoint(config)
         evaluations = Evaluations(config.evaluation)
         first = _starting_progress(config, resumed)
-        tracker = Tracker(config, first)
-        reporter = Reporter(config, directory, life.number, tracker, evaluations)
+        run_progress = RunProgress(config, first)
+        reporter = Reporter(config, directory, incarnation.number, run_progress, evaluations)
         frontend = Frontend(
-            config, life, tracker, reporter, evaluations, listener, stores, supervisor
+            config, incarnation, run_progress, reporter, evaluations, listener, stores, supervisor
         )
         stack.enter_context(frontend.serving())
-        writes = _Writes(directory, life, reporter)
+        writes = _Writes(directory, incarnation, reporter)
 
-        if tracker.stopped_by:
-            directory.begin(life)
+        if run_progress.stopped_by:
+            directory.begin(incarnation)
             if resumed and task_of(resumed.config) != task_of(config):
                 directory.clear_result()
         elif spaces := frontend.wait_until_ready():
@@ -92,54 +96,63 @@ def run_learner(
             with _blaming_a_rank(supervisor):
                 if config.learner.ranks > 1:
                     invite = partial(frontend.invite, spaces, device.type)
-                    rendezvous.lead(place.host, config.learner.ranks, device, invite)
+                    rendezvous.lead(rank_address.host, config.learner.ranks, device, invite)
                 trainer = Trainer(config, spaces, device, resumed)
-                if donor:
-                    trainer.start_from(donor)
+                if initial_checkpoint:
+                    trainer.start_from(initial_checkpoint)
                 decoder = ChunkDecoder(config, spaces, trainer.algorithm.network)
                 frontend.expect(decoder, trainer.may_be_infinite)
                 trainer.copy_leader()
                 checkpointer = Checkpointer(
-                    config, directory, life.number, trainer, tracker, evaluations
+                    config, directory, incarnation.number, trainer, run_progress, evaluations
                 )
-                feeder = Feeder(frontend.assignments, config, trainer, supervisor)
+                prefetcher = BatchPrefetcher(frontend.shards, config, trainer, supervisor)
                 with (
                     closing(checkpointer),
-                    closing(feeder),
+                    closing(prefetcher),
                     reporter.running(supervisor),
-                    _saving_through_failures(checkpointer, tracker, supervisor),
+                    _saving_through_failures(checkpointer, run_progress, supervisor),
                 ):
-                    parts = trainer, feeder, frontend.publish, checkpointer, tracker, supervisor
+                    parts = (
+                        trainer,
+                        prefetcher,
+                        frontend.publish,
+                        checkpointer,
+                        run_progress,
+                        supervisor,
+                    )
                     learn(*parts, writes.begin)
-                    tracker.close()
-                    if tracker.stopped_by:
-                        _check_actors_worked(frontend, first, tracker)
+                    run_progress.close()
+                    if run_progress.stopped_by:
+                        _check_actors_worked(frontend, first, run_progress)
                         warn_if_no_update(
-                            config, first, tracker.progress(), tracker.skipped_updates
+                            config, first, run_progress.progress(), run_progress.skipped_updates
                         )
                         writes.begin()
                     if writes.have_begun:
                         checkpointer.save(is_last=True)
 
-        if not tracker.stopped_by:
-            if supervisor.parting and not supervisor.signal:
-                raise supervisor.parting
+        if not run_progress.stopped_by:
+            if supervisor.ending_error and not supervisor.signal:
+                raise supervisor.ending_error
             return supervisor.signal
-        reporter.write_result(tracker.stopped_by)
-        frontend.finish(tracker.stopped_by)
+        reporter.write_result(run_progress.stopped_by)
+        frontend.finish(run_progress.stopped_by)
         return None
 
 
 class _Writes:
     """A resumed run is left as it was until its first batch shows that its new config works."""
 
-    def __init__(self, directory: RunDirectory, life: Incarnation, reporter: Reporter) -> None:
+    def __init__(
+        self, directory: RunDirectory, incarnation: Incarnation, reporter: Reporter
+    ) -> None:
         self.have_begun = False
-        self._directory, self._life, self._reporter = directory, life, reporter
+        self._directory, self._incarnation, self._reporter = directory, incarnation, reporter
 
     def begin(self) -> None:
         if not self.have_begun:
-            self._directory.begin(self._life)
+            self._directory.begin(self._incarnation)
             self._reporter.begin_writing()
             self.have_begun = True
 
@@ -153,35 +166,37 @@ def _starting_progress(config: Config, resumed: Checkpoint | None) -> Progress:
     return resumed.progress.without_returns()
 
 
-def _check_actors_worked(frontend: Frontend, first: Progress, tracker: Tracker) -> None:
+def _check_actors_worked(frontend: Frontend, first: Progress, run_progress: RunProgress) -> None:
     """A run whose time ran out while its actors only failed has not finished."""
-    if tracker.env_steps == first.env_steps and (failure := frontend.actor_failure):
+    if run_progress.env_steps == first.env_steps and (failure := frontend.actor_failure):
         kind = InputError if failure.is_bad_input else RunError
-        raise kind(f"no actor sent any steps before stop.{tracker.stopped_by}: {failure.cause}")
+        raise kind(
+            f"no actor sent any steps before stop.{run_progress.stopped_by}: {failure.cause}"
+        )
 
 
 @contextmanager
 def _saving_through_failures(
-    checkpointer: Checkpointer, tracker: Tracker, supervisor: Supervisor
+    checkpointer: Checkpointer, run_progress: RunProgress, supervisor: Supervisor
 ) -> Iterator[None]:
     """Saves the work so far when another thread, or the user's code, fails.
 
     The loop's own `RunError`s mean diverged weights, a lost rank or a failed save, so they don't.
     """
-    batches = tracker.batches
+    batches = run_progress.batches
     try:
         yield
     except BaseException as error:
         is_sound = error is supervisor.failure or not isinstance(error, RunError)
-        if is_sound and tracker.batches > batches:
-            tracker.close()
+        if is_sound and run_progress.batches > batches:
+            run_progress.close()
             with suppress(PronkError):
                 checkpointer.save(is_last=True)
                 checkpointer.close()
         raise
 
 
-def _donor(config: Config) -> Checkpoint | None:
+def _initial_checkpoint(config: Config) -> Checkpoint | None:
     if not config.init.run_dir:
         return None
     try:
@@ -198,4 +213,4 @@ def _blaming_a_rank(supervisor: Supervisor) -> Iterator[None]:
     try:
         yield
     except LostRankError as error:
-        raise supervisor.parting or error from None
+        raise supervisor.ending_error or error from None

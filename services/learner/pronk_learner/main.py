@@ -24,7 +24,7 @@ from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
 from pronk_learner import PROGRAM
 from pronk_learner import flags as own
-from pronk_learner.ranks.address import Place
+from pronk_learner.ranks.address import RankAddress
 
 if TYPE_CHECKING:
     from pronk.config.run import Config
@@ -63,7 +63,7 @@ def learner(
     threads = threads or (config and config.learner.threads) or usable_cores()
     is_alone = config is not None and config.learner.ranks == 1
     host = advertise or ("" if is_alone else listener.address.reachable_host())
-    place = Place(host, local_rank or 0)
+    rank_address = RankAddress(host, local_rank or 0)
 
     if local_rank is None and not is_alone:
         from pronk_learner.ranks.launcher import Launch
@@ -83,13 +83,13 @@ def learner(
 
     with nullcontext() if is_alone else ending_at_once(PROGRAM):
         if config is None:
-            from pronk_learner.ranks.follower import FollowerLife
+            from pronk_learner.ranks.follower import FollowerRank
 
-            life = FollowerLife(Address.parse(join), listener, place)
-            _end(asyncio.new_event_loop().run_until_complete(life.run()))
+            incarnation = FollowerRank(Address.parse(join), listener, rank_address)
+            _end(asyncio.new_event_loop().run_until_complete(incarnation.run()))
         serve_metrics(metrics)
         start = Start(RunDirectory(run_dir), lock_wait_seconds, resume_from)
-        _end(run_learner(config, start, listener, stores, place))
+        _end(run_learner(config, start, listener, stores, rank_address))
 
 
 def _end(signal_number: int | None) -> NoReturn:

@@ -8,7 +8,7 @@ import pytest
 
 from pronk.data.chunk import Chunk
 from pronk.errors import InputError
-from pronk_learner.ingest.credit import Account, PacedPool, Part, StrictPool, Verdict, make_pool
+from pronk_learner.ingest.credit import ActorCredit, PacedPool, Part, StrictPool, Verdict, make_pool
 from tests.support.pipeline import make_config
 
 Paced = partial(PacedPool, drop_lag=math.inf)
@@ -21,7 +21,7 @@ def part(version, envs=4, first_id=0):
 def started(max_lag, actors, kind=StrictPool):
     pool = kind(batch_envs=4, chunk_envs=4, max_lag=max_lag, next_batch=0)
     pool.published = 0
-    accounts = [Account() for _ in range(actors)]
+    accounts = [ActorCredit() for _ in range(actors)]
     for account in accounts:
         pool.ask(account)
     return pool, accounts
@@ -31,7 +31,7 @@ def simulate(kind, batch_envs, chunk_envs, max_lag, paces, update_seconds, secon
     """Runs actors of the given paces. Returns their chunks, and each unroll's lag."""
     pool = kind(batch_envs, chunk_envs, max_lag, next_batch=0)
     pool.published = 0
-    pace = {Account(): seconds for seconds in paces}
+    pace = {ActorCredit(): seconds for seconds in paces}
     for account in pace:
         pool.ask(account)
     working, unsent, released, busy_until, made = {}, {}, [], None, 0
@@ -152,7 +152,7 @@ def test_an_actor_that_leaves_frees_its_credit():
 def two_ranks(max_lag, actors_ranks):
     pool = StrictPool(batch_envs=8, chunk_envs=4, max_lag=max_lag, next_batch=0)
     pool.published = 0
-    accounts = [Account(rank) for rank in actors_ranks]
+    accounts = [ActorCredit(rank) for rank in actors_ranks]
     for account in accounts:
         pool.ask(account)
     return pool, accounts

@@ -3,7 +3,7 @@ import pytest
 from pronk.config.run import EvaluationConfig
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.evaluations import Evaluations
-from pronk_learner.ingest.registry import Member
+from pronk_learner.ingest.registry import RegisteredActor
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def evaluations():
 
 
 def test_one_actor_has_the_candidate_until_it_goes(evaluations):
-    first, second = Member(1, 1, streams=1), Member(2, 2, streams=1)
+    first, second = RegisteredActor(1, 1, streams=1), RegisteredActor(2, 2, streams=1)
     assert [evaluations.task_for(x) for x in (first, second, first)] == ["a", "", "a"]
     assert evaluations.weights_for(second, "a") is None
     first.streams = 0  # As when it moves to another rank.
@@ -36,14 +36,14 @@ def test_one_actor_has_the_candidate_until_it_goes(evaluations):
 
 @pytest.mark.parametrize("returns", [[], [1, 2, 3], [1, float("nan")]])
 def test_bad_returns_are_refused(evaluations, returns):
-    evaluations.task_for(member := Member(1, 1, streams=1))
+    evaluations.task_for(member := RegisteredActor(1, 1, streams=1))
     with pytest.raises(MalformedError, match="returns: should be 2 finite"):
         evaluations.report(member, "a", returns)
     assert evaluations.task_for(member) == "a"
 
 
 def test_one_that_keeps_costing_actors_is_dropped(evaluations, caplog):
-    tasks = [evaluations.task_for(Member(n, n, is_registering=False)) for n in range(4)]
+    tasks = [evaluations.task_for(RegisteredActor(n, n, is_registering=False)) for n in range(4)]
     assert (tasks, evaluations.is_due()) == (["a", "a", "a", ""], True)
     assert "3 actors have gone" in caplog.text
 
@@ -51,5 +51,5 @@ def test_one_that_keeps_costing_actors_is_dropped(evaluations, caplog):
 def test_one_that_never_ends_is_dropped(caplog):
     evaluations = Evaluations(EvaluationConfig(every_seconds=1e-9, timeout_seconds=1e-9))
     evaluations.offer("a", 100, b"weights")
-    assert (evaluations.task_for(Member(1, 1)), evaluations.is_due()) == ("", True)
+    assert (evaluations.task_for(RegisteredActor(1, 1)), evaluations.is_due()) == ("", True)
     assert "evaluation.timeout_seconds" in caplog.text

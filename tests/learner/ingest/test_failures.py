@@ -6,7 +6,7 @@ BAD = Failure(cause="no such thing", is_bad_input=True)
 
 
 def test_failures_end_a_run_only_if_they_last_and_nothing_else_comes():
-    patient, hasty = Failures(600), Failures(1e-9)
+    patient, allow_uneven = Failures(600), Failures(1e-9)
     assert not any(patient.add(BAD, env_steps=0) for _ in range(100))
-    assert not any(hasty.add(BAD, env_steps=steps // 2) for steps in range(100))
-    assert isinstance(hasty.add(BAD, env_steps=49), InputError)
+    assert not any(allow_uneven.add(BAD, env_steps=steps // 2) for steps in range(100))
+    assert isinstance(allow_uneven.add(BAD, env_steps=49), InputError)

@@ -12,7 +12,7 @@ from pronk.data.chunk import Chunk
 from pronk.data.columns import map_columns
 from pronk.errors import InputError
 from pronk_learner.training.device import choose_device
-from pronk_learner.training.host_to_device import Staging, Uploader
+from pronk_learner.training.host_to_device import HostToDevice, Staging
 from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config
 
@@ -84,7 +84,7 @@ def test_a_batchs_work_stays_on_the_device_and_never_waits_for_it(
     config = make_config(**task, algo=algo, model=model, connectors={"batch": connectors})
     pipeline, place = Pipeline(config), torch.device(device)
     trainer = Trainer(config, pipeline.spaces, place, None)
-    batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
+    batch = HostToDevice(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
     if device == "cuda":
         trainer.update(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
     with refusing_waits(device):
@@ -101,7 +101,7 @@ def test_dqn_waits_for_the_device_only_before_a_batchs_first_update():
     config = make_config(algo=algo, model=NORMALIZED, connectors={"batch": ["scale_rewards"]})
     pipeline, place = Pipeline(config), torch.device("meta")
     trainer, counted, reads = Trainer(config, pipeline.spaces, place, None), CountedReads(), []
-    batch = Uploader(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
+    batch = HostToDevice(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
     for number in range(2):
         with counted:
             trainer.update(batch, number, 0, lambda: bool(reads.append(counted.reads)))
@@ -197,6 +197,6 @@ def test_staging_joins_chunks_in_the_same_memory_each_time():
 def test_batches_on_a_gpu_equal_the_cpus_and_outlast_their_buffers():
     spaces, chunks = recorded(6)
     pairs = [chunks[i : i + 2] for i in range(5)]
-    uploaders = Uploader(spaces, torch.device("cuda")), Uploader(spaces, CPU)
-    on_gpu, on_cpu = ([uploader.batch_of(pair)[:-1] for pair in pairs] for uploader in uploaders)
+    uploaders = HostToDevice(spaces, torch.device("cuda")), HostToDevice(spaces, CPU)
+    on_gpu, on_cpu = ([to_device.batch_of(pair)[:-1] for pair in pairs] for to_device in uploaders)
     assert_close(on_gpu, on_cpu, rtol=0, atol=0, check_device=False)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pronk.envs.episodes import EpisodeTally
+from pronk.envs.episodes import EpisodeStats
 
 
 @pytest.mark.parametrize("steps", [1, 7, 60])
@@ -17,13 +17,13 @@ def test_it_agrees_with_counting_step_by_step(steps):
             expected.append((n, *running[n], rewards[t, n]))
             running[n] = 0
 
-    tally, found = EpisodeTally(5), []
-    assert tally.latest_return_mean is None
+    episode_stats, found = EpisodeStats(5), []
+    assert episode_stats.latest_return_mean is None
     for t in range(0, 420, steps):
-        ended = tally.add(
+        ended = episode_stats.add(
             *(column[t : t + steps] for column in (rewards, valid, finished, rewards))
         )
         found += zip(*ended, strict=True)
     assert np.array(found) == pytest.approx(np.array(expected))
     latest = {n: episode_return for n, episode_return, *_ in expected}
-    assert tally.latest_return_mean == pytest.approx(np.mean(list(latest.values())))
+    assert episode_stats.latest_return_mean == pytest.approx(np.mean(list(latest.values())))

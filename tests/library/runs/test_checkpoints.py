@@ -9,7 +9,7 @@ import pytest
 from pronk.errors import InputError, OutageError, RunError
 from pronk.runs.checkpoint import sealed
 from pronk.runs.directory import RunDirectory
-from pronk.runs.progress import Evaluation
+from pronk.runs.progress import EvaluationResult
 from tests.support.pipeline import Pipeline, checkpoint_of, make_config
 
 
@@ -159,12 +159,12 @@ def test_evaluations_decide_the_best_while_they_are_on_and_outlast_an_outage(tmp
 
     first, second, third, _ = map(save, (1, 2, 9, 3))
     assert best() == third
-    checkpoints.save_evaluation(second, Evaluation(return_mean=-5, returns=[-5]))
+    checkpoints.save_evaluation(second, EvaluationResult(return_mean=-5, returns=[-5]))
     assert best() == second
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints._storage, "write", fail)
         with pytest.raises(OutageError):
-            checkpoints.save_evaluation(first, Evaluation(return_mean=0, returns=[0]))
+            checkpoints.save_evaluation(first, EvaluationResult(return_mean=0, returns=[0]))
     checkpoints.prune(1, pinned=third)
     assert (best(), second in checkpoints.names()) == (first, False)
     save(0, every_seconds=None)

@@ -11,7 +11,7 @@ from pronk.v1 import chunk_pb2, ranks_pb2
 from pronk.v1.learner_service_pb2 import StreamChunksRequest
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
-from pronk_learner.ingest.followers import Remote
+from pronk_learner.ingest.followers import RemoteUnrolls
 
 Requests = AsyncIterator[StreamChunksRequest]
 
@@ -28,7 +28,7 @@ async def readable(requests: Requests) -> Requests:
 class Arrival(NamedTuple):
     sequence: int
     version: Version
-    unrolls: Chunk | Remote
+    unrolls: Chunk | RemoteUnrolls
     episodes: Episodes
     wire_bytes: int
     fetch_seconds: float
@@ -43,7 +43,7 @@ class Arrival(NamedTuple):
 
     @classmethod
     def held(cls, message: ranks_pb2.Held, decode: ChunkDecoder) -> Self:
-        unrolls = Remote(message.ticket, 0, decode.steps(message.steps))
+        unrolls = RemoteUnrolls(message.ticket, 0, decode.steps(message.steps))
         episodes = decode.episodes(message.episodes, unrolls.steps)
         seconds = message.fetch_seconds, max(0.0, message.decode_seconds)
         return cls(

@@ -29,7 +29,7 @@ _JITTER_SECONDS = 0.002
 
 
 @dataclass(eq=False)
-class Account:
+class ActorCredit:
     """What the pool knows about one actor."""
 
     rank: int = 0
@@ -75,7 +75,7 @@ class Part(NamedTuple):
     rank: int = 0
 
 
-class Released(NamedTuple):
+class ReadyBatch(NamedTuple):
     """The parts of a batch, and its number."""
 
     number: int
@@ -106,8 +106,8 @@ class CreditPool:
         self._max_lag = max_lag
         self._next_batch = next_batch
         self._turns = count()
-        self._lines: defaultdict[int, dict[Account, int]] = defaultdict(dict)  # By rank.
-        self._leases: dict[Account, int] = {}
+        self._lines: defaultdict[int, dict[ActorCredit, int]] = defaultdict(dict)  # By rank.
+        self._leases: dict[ActorCredit, int] = {}
         self._owed: Counter[int] = Counter()  # Unrolls queued or leased, by version.
         self._loads: Counter[int] = Counter()  # The same, by rank.
 
@@ -120,37 +120,37 @@ class CreditPool:
     def queued_steps(self) -> int:
         return sum(part.unrolls.steps for part in self.queue)
 
-    def ask(self, account: Account) -> None:
-        self._lines[account.rank][account] = next(self._turns)
+    def ask(self, credit: ActorCredit) -> None:
+        self._lines[credit.rank][credit] = next(self._turns)
 
-    def grants(self, now: float) -> Iterator[tuple[Account, int]]:
+    def grants(self, now: float) -> Iterator[tuple[ActorCredit, int]]:
         """Leases out what room there is, with the version to use.
 
         The rank that has least coming goes first, and otherwise the actor that asked first.
         """
         while self.waiting and self.published is not None and self._has_room(self.published):
             heads = (next(iter(line.items())) for line in self._lines.values() if line)
-            account, _ = min(heads, key=lambda head: (self._loads[head[0].rank], head[1]))
-            yield self._lease(account, self.published, now)
+            credit, _ = min(heads, key=lambda head: (self._loads[head[0].rank], head[1]))
+            yield self._lease(credit, self.published, now)
 
-    def deliver(self, account: Account, part: Part, now: float) -> Verdict:
+    def deliver(self, credit: ActorCredit, part: Part, now: float) -> Verdict:
         """Ends the actor's lease, and queues its chunk if it can."""
-        account.record_chunk(now)
-        had_lease = account in self._leases
-        self.withdraw(account)
+        credit.record_chunk(now)
+        had_lease = credit in self._leases
+        self.withdraw(credit)
         if (verdict := self._judge(part.version, had_lease)) is Verdict.QUEUED:
             self._reserve(part.version, part.rank)
             bisect.insort(self.queue, part, key=attrgetter("version"))
         return verdict
 
-    def withdraw(self, account: Account) -> None:
+    def withdraw(self, credit: ActorCredit) -> None:
         """Takes back an actor's lease, or its place in the line."""
-        if account in self._leases:
-            self._owed -= Counter({self._leases.pop(account): self._chunk_envs})
-            self._loads -= Counter({account.rank: self._chunk_envs})
-        self._lines[account.rank].pop(account, None)
+        if credit in self._leases:
+            self._owed -= Counter({self._leases.pop(credit): self._chunk_envs})
+            self._loads -= Counter({credit.rank: self._chunk_envs})
+        self._lines[credit.rank].pop(credit, None)
 
-    def batches(self, *, hasty: bool = False) -> Iterator[Released]:
+    def batches(self, *, allow_uneven: bool = False) -> Iterator[ReadyBatch]:
         """Releases the batches that are full, oldest steps first.
 
         An update takes as long as its largest share does. So a batch waits until the ranks' shares
@@ -162,12 +162,12 @@ class CreditPool:
             if (
                 not parts
                 and even < self._batch_envs
-                and (hasty or self.published == self._next_batch)
+                and (allow_uneven or self.published == self._next_batch)
             ):
                 parts = self._take(self._batch_envs)
             if not parts:
                 return
-            yield Released(self._next_batch - 1, parts)
+            yield ReadyBatch(self._next_batch - 1, parts)
 
     def _has_room(self, version: int) -> bool:
         """Whether one more chunk can be made with `version`."""
@@ -184,11 +184,11 @@ class CreditPool:
         """The unrolls in the batches from `next_batch` on in which `version` is within the lag."""
         return (version + self._max_lag - next_batch + 1) * self._batch_envs
 
-    def _lease(self, account: Account, version: int, now: float) -> tuple[Account, int]:
-        del self._lines[account.rank][account]
-        self._reserve(version, account.rank)
-        account.granted_at, self._leases[account] = now, version
-        return account, version
+    def _lease(self, credit: ActorCredit, version: int, now: float) -> tuple[ActorCredit, int]:
+        del self._lines[credit.rank][credit]
+        self._reserve(version, credit.rank)
+        credit.granted_at, self._leases[credit] = now, version
+        return credit, version
 
     def _reserve(self, version: int, rank: int) -> None:
         self._owed[version] += self._chunk_envs
@@ -259,12 +259,12 @@ class PacedPool(CreditPool):
         super().__init__(batch_envs, chunk_envs, max_lag, next_batch)
         self._drop_lag = drop_lag
 
-    def grants(self, now: float) -> Iterator[tuple[Account, int]]:
+    def grants(self, now: float) -> Iterator[tuple[ActorCredit, int]]:
         """While the learner is short of data, a much faster actor also takes a slow one's room."""
         yield from super().grants(now)
         while self.waiting and self._leases and self._is_short_of_data():
-            slow = max(self._leases, key=lambda account: account.seconds_to_chunk(now))
-            waiting = (account for line in self._lines.values() for account in line)
+            slow = max(self._leases, key=lambda credit: credit.seconds_to_chunk(now))
+            waiting = (credit for line in self._lines.values() for credit in line)
             fast = min(waiting, key=attrgetter("chunk_seconds"))
             is_overdue = now > slow.granted_at + slow.lease_seconds
             is_slower = slow.seconds_to_chunk(now) > 2 * fast.chunk_seconds + _JITTER_SECONDS

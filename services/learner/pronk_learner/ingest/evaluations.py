@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from statistics import mean
 
 from pronk.config.run import EvaluationConfig
-from pronk.runs.progress import Evaluation
+from pronk.runs.progress import EvaluationResult
 from pronk.wire.tensors import MalformedError
-from pronk_learner.ingest.registry import Member
+from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.state import clock
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class _Candidate:
     env_steps: int
     weights: bytes
     lost_players: int = 0
-    outcome: Evaluation | None = None
+    outcome: EvaluationResult | None = None
 
 
 class Evaluations:
@@ -36,7 +36,7 @@ class Evaluations:
         self._config = config
         self._lock = threading.Lock()
         self._candidate: _Candidate | None = None
-        self._player: Member | None = None
+        self._player: RegisteredActor | None = None
         self._begun_at = clock.now()
 
     @property
@@ -57,34 +57,36 @@ class Evaluations:
         with self._lock:
             self._candidate = _Candidate(name, env_steps, weights)
 
-    def task_for(self, member: Member) -> str:
+    def task_for(self, actor: RegisteredActor) -> str:
         """The first actor to ask plays them all, for as long as it is there."""
         with self._lock:
             if not (candidate := self._candidate) or candidate.outcome:
                 return ""
             if not ((player := self._player) and (player.streams or player.is_registering)):
                 candidate.lost_players += player is not None
-                self._player = member
+                self._player = actor
             if cause := self._cause_to_drop(candidate):
                 log.warning("dropping the evaluation of checkpoint %s: %s", candidate.name, cause)
                 self._candidate = None
-            return self.candidate if self._player is member else ""
+            return self.candidate if self._player is actor else ""
 
-    def weights_for(self, member: Member | None, name: str) -> bytes | None:
-        candidate = self._held_by(member, name)
+    def weights_for(self, actor: RegisteredActor | None, name: str) -> bytes | None:
+        candidate = self._held_by(actor, name)
         return candidate.weights if candidate else None
 
-    def report(self, member: Member | None, name: str, returns: Sequence[float]) -> bool:
+    def report(self, actor: RegisteredActor | None, name: str, returns: Sequence[float]) -> bool:
         """False if it isn't that actor's to report."""
-        if not (candidate := self._held_by(member, name)):
+        if not (candidate := self._held_by(actor, name)):
             return False
         if len(returns) != self._config.episodes or not all(map(math.isfinite, returns)):
             raise MalformedError(f"returns: should be {self._config.episodes} finite numbers")
-        candidate.outcome = outcome = Evaluation(return_mean=mean(returns), returns=list(returns))
+        candidate.outcome = outcome = EvaluationResult(
+            return_mean=mean(returns), returns=list(returns)
+        )
         self.line = {"eval_return_mean": outcome.return_mean, "eval_env_steps": candidate.env_steps}
         return True
 
-    def collect(self) -> tuple[str, Evaluation] | None:
+    def collect(self) -> tuple[str, EvaluationResult] | None:
         """The candidate's name and outcome, once, which makes way for the next."""
         with self._lock:
             if not ((candidate := self._candidate) and candidate.outcome):
@@ -92,9 +94,9 @@ class Evaluations:
             self._candidate = None
             return candidate.name, candidate.outcome
 
-    def _held_by(self, member: Member | None, name: str) -> _Candidate | None:
+    def _held_by(self, actor: RegisteredActor | None, name: str) -> _Candidate | None:
         candidate = self._candidate
-        is_theirs = member and member is self._player and candidate and candidate.name == name
+        is_theirs = actor and actor is self._player and candidate and candidate.name == name
         return candidate if is_theirs else None
 
     def _cause_to_drop(self, candidate: _Candidate) -> str | None:

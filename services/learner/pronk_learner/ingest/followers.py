@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_MOVES = 0.1  # Long enough for the last actor that was moved to have arrived.
 
 
-class Remote(NamedTuple):
+class RemoteUnrolls(NamedTuple):
     """Stands in the credit pool for environments of a chunk that a follower holds."""
 
     ticket: int
@@ -33,9 +33,11 @@ class Remote(NamedTuple):
     def steps(self) -> int:
         return sum(self.steps_by_env)
 
-    def split(self, envs: int) -> tuple["Remote", "Remote"]:
+    def split(self, envs: int) -> tuple["RemoteUnrolls", "RemoteUnrolls"]:
         head, tail = self.steps_by_env[:envs], self.steps_by_env[envs:]
-        return Remote(self.ticket, self.first, head), Remote(self.ticket, self.first + envs, tail)
+        return RemoteUnrolls(self.ticket, self.first, head), RemoteUnrolls(
+            self.ticket, self.first + envs, tail
+        )
 
 
 @dataclass(eq=False)
@@ -48,7 +50,7 @@ class Follower:
     """What is to be sent to it; None ends the call."""
 
 
-class Team:
+class RankGroup:
     """Followers come and go freely until it begins. After that, to lose one ends this life."""
 
     def __init__(self, size: int, supervisor: Supervisor) -> None:
@@ -100,7 +102,7 @@ class Team:
             begin.rank = rank
             follower.outbox.put_nowait(FollowResponse(begin=begin))
 
-    def deal(self, rank: int, share: pb.Share, parts: Sequence[Remote]) -> None:
+    def send_shards(self, rank: int, share: pb.Share, parts: Sequence[RemoteUnrolls]) -> None:
         share.spans.extend(pb.Span(ticket=x.ticket, first=x.first, envs=x.envs) for x in parts)
         if follower := self._followers.get(rank):
             follower.outbox.put_nowait(FollowResponse(share=share))

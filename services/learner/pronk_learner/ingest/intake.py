@@ -14,14 +14,14 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Arrival
-from pronk_learner.ingest.credit import Account, Part, Verdict, make_pool
+from pronk_learner.ingest.credit import ActorCredit, Part, Verdict, make_pool
 from pronk_learner.ingest.evaluations import Evaluations
-from pronk_learner.ingest.followers import Team
-from pronk_learner.ingest.registry import Member
+from pronk_learner.ingest.followers import RankGroup
+from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.ingest.replicas import Replica, Replicas
-from pronk_learner.ingest.sharder import Dealer
+from pronk_learner.ingest.sharder import BatchSharder
 from pronk_learner.state import clock, metrics
-from pronk_learner.state.progress import Tracker
+from pronk_learner.state.progress import RunProgress
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ _LEASE_CHECK_SECONDS = 0.05
 class Stream:
     """One actor's open stream."""
 
-    member: Member
-    account: Account
+    actor: RegisteredActor
+    credit: ActorCredit
     grants: int = 0
     """Those that it has not spent: 0 or 1."""
     replica: Replica | None = None
@@ -45,42 +45,47 @@ class Intake:
     """Drives the credit pool from what happens on the streams."""
 
     def __init__(
-        self, config: Config, start: Version, tracker: Tracker, team: Team, evaluations: Evaluations
+        self,
+        config: Config,
+        start: Version,
+        run_progress: RunProgress,
+        rank_group: RankGroup,
+        evaluations: Evaluations,
     ) -> None:
         self.spaces: Spaces | None = None
         """The checkpoint's, or else the first actor's."""
-        self.dealer = Dealer(team, tracker.trained_steps)
+        self.sharder = BatchSharder(rank_group, run_progress.trained_steps)
         self.weights_wanted = asyncio.Event()
         """Set while an actor is without credit, which newer weights would give it."""
         self.replicas = Replicas()
         self._start = start
-        self._team = team
+        self._rank_group = rank_group
         self._evaluations = evaluations
-        self._tracker = tracker
+        self._run_progress = run_progress
         self._pool = make_pool(config, start.batches)
-        self._streams: dict[Account, Stream] = {}
+        self._streams: dict[ActorCredit, Stream] = {}
         self._finish: pb.StreamChunksResponse | None = None
 
     def expect(self, decoder: ChunkDecoder) -> None:
         """Comes before the first weights, and so before any chunk."""
         self._decode = decoder
 
-    def open(self, member: Member, rank: int) -> Stream:
-        stream = Stream(member, Account(rank))
-        member.is_excused = True
-        self._team.count_actors(rank, +1)
-        self._streams[stream.account] = stream
+    def open(self, actor: RegisteredActor, rank: int) -> Stream:
+        stream = Stream(actor, ActorCredit(rank))
+        actor.is_excused = True
+        self._rank_group.count_actors(rank, +1)
+        self._streams[stream.credit] = stream
         if self._finish:
             stream.outbox.put_nowait(self._finish)
-        self._pool.ask(stream.account)
+        self._pool.ask(stream.credit)
         self._settle()
         return stream
 
     def close(self, stream: Stream) -> None:
-        del self._streams[stream.account]
-        self._team.count_actors(stream.account.rank, -1)
+        del self._streams[stream.credit]
+        self._rank_group.count_actors(stream.credit.rank, -1)
         self.replicas.release(stream.replica)
-        self._pool.withdraw(stream.account)
+        self._pool.withdraw(stream.credit)
         self._settle()
 
     def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
@@ -88,17 +93,17 @@ class Intake:
         if not stream.grants:
             raise MalformedError("chunk: sent without a grant")
         stream.grants -= 1
-        if message and message.sequence > stream.member.last_sequence:
+        if message and message.sequence > stream.actor.last_sequence:
             if self._admit(stream, message):
-                stream.member.last_sequence = message.sequence
+                stream.actor.last_sequence = message.sequence
         elif message:
             metrics.DUPLICATE_CHUNKS.inc()
-        self._pool.withdraw(stream.account)
-        if message and (rank := self._team.better_rank(stream.account.rank)) is not None:
-            move = pb.Move(rank_address=self._team.address_of(rank))
+        self._pool.withdraw(stream.credit)
+        if message and (rank := self._rank_group.better_rank(stream.credit.rank)) is not None:
+            move = pb.Move(rank_address=self._rank_group.address_of(rank))
             stream.outbox.put_nowait(pb.StreamChunksResponse(move=move))
         else:
-            self._pool.ask(stream.account)
+            self._pool.ask(stream.credit)
         self._settle()
 
     def published(self, batches: int) -> None:
@@ -114,55 +119,57 @@ class Intake:
         """A lease can become overdue while nothing happens on any stream."""
         while True:
             await asyncio.sleep(_LEASE_CHECK_SECONDS)
-            if self._pool.waiting and self._tracker.is_open:
+            if self._pool.waiting and self._run_progress.is_open:
                 self._settle()
 
     def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
         """Returns False if the actor is to send the chunk again, since there is no room yet."""
-        version, account, now = message.version, stream.account, clock.now()
+        version, credit, now = message.version, stream.credit, clock.now()
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
         if isinstance(message, Held):
             arrival = Arrival.held(message, self._decode)
         else:
             arrival = Arrival.decoded(message, self._decode)
-        acting = now - account.granted_at
-        if account.chunk_seconds == math.inf or acting > account.lease_seconds:
+        acting = now - credit.granted_at
+        if credit.chunk_seconds == math.inf or acting > credit.lease_seconds:
             acting = 0.0  # A start-up or a freeze says nothing of what limits the run.
         fetching = min(max(0.0, arrival.fetch_seconds), acting)
-        self._tracker.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
+        self._run_progress.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
 
-        actor, steps = stream.member.number, arrival.unrolls.steps
-        with self._tracker.one_entry:
-            if not self._tracker.is_open:
+        actor, steps = stream.actor.number, arrival.unrolls.steps
+        with self._run_progress.transaction:
+            if not self._run_progress.is_open:
                 return True
-            part = Part(version.batches, arrival.unrolls, account.rank)
-            if (verdict := self._pool.deliver(account, part, now)) is Verdict.NO_ROOM:
+            part = Part(version.batches, arrival.unrolls, credit.rank)
+            if (verdict := self._pool.deliver(credit, part, now)) is Verdict.NO_ROOM:
                 return False
-            self._tracker.received(actor, steps, arrival.episodes, arrival.wire_bytes)
+            self._run_progress.received(actor, steps, arrival.episodes, arrival.wire_bytes)
             log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
             if verdict is Verdict.STALE:
-                self._tracker.dropped_as_stale(steps)
-            self._tracker.queued(self._pool.queued_steps, [])
+                self._run_progress.dropped_as_stale(steps)
+            self._run_progress.queued(self._pool.queued_steps, [])
         return True
 
     def _settle(self) -> None:
-        with self._tracker.one_entry:
-            released = self._pool.batches(hasty=not self._tracker.is_open)
-            dealt = [self.dealer.deal(batch, self._pool.queue) for batch in released]
-            self._tracker.queued(self._pool.queued_steps, dealt)
-        if not self._tracker.is_open:
-            self.dealer.own.put(None)
+        with self._run_progress.transaction:
+            released = self._pool.batches(allow_uneven=not self._run_progress.is_open)
+            steps_by_batch = [
+                self.sharder.send_shards(batch, self._pool.queue) for batch in released
+            ]
+            self._run_progress.queued(self._pool.queued_steps, steps_by_batch)
+        if not self._run_progress.is_open:
+            self.sharder.own.put(None)
             return
         expired = self._pool.expired_leases
-        for account, batches in self._pool.grants(clock.now()):
-            stream = self._streams[account]
+        for credit, batches in self._pool.grants(clock.now()):
+            stream = self._streams[credit]
             stream.grants += 1
-            stream.member.is_excused = False
+            stream.actor.is_excused = False
             grant = pb.Grant(
                 oldest=self._version(batches),
-                acknowledged=stream.member.last_sequence,
-                candidate=self._evaluations.task_for(stream.member),
+                acknowledged=stream.actor.last_sequence,
+                candidate=self._evaluations.task_for(stream.actor),
             )
             stream.replica = replica = self.replicas.assign(stream.replica)
             if replica:

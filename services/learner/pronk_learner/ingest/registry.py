@@ -8,7 +8,7 @@ MOST_ACTORS = 2**14
 
 
 @dataclass(eq=False)
-class Member:
+class RegisteredActor:
     """What the learner remembers of an actor from one stream to the next."""
 
     number: int
@@ -22,7 +22,7 @@ class Member:
     """Going now would be no silent failure: it awaits its first grant, or has said why."""
 
 
-class Roster:
+class ActorRegistry:
     """An absent member is forgotten when a new one takes its slot, so churn leaves nothing."""
 
     def __init__(
@@ -33,10 +33,10 @@ class Roster:
         self._incarnation = incarnation
         self._slots = range(first_slot, first_slot + self.capacity)
         self._registrations = 0
-        self._by_number: dict[int, Member] = {}
-        self._by_slot: dict[int, Member] = {}
+        self._by_number: dict[int, RegisteredActor] = {}
+        self._by_slot: dict[int, RegisteredActor] = {}
 
-    def register(self, wanted_slot: int | None = None) -> tuple[Identity, Member] | None:
+    def register(self, wanted_slot: int | None = None) -> tuple[Identity, RegisteredActor] | None:
         """Returns a new identity, with the slot that was asked for or else the lowest free one.
 
         None if there is no free one.
@@ -54,19 +54,19 @@ class Roster:
         if slot in self._by_slot:
             del self._by_number[self._by_slot[slot].number]
         self._registrations += 1
-        member = Member(self._registrations, slot)
-        self._by_number[member.number] = self._by_slot[slot] = member
-        return Identity(run=self.run, incarnation=self._incarnation, number=member.number), member
+        actor = RegisteredActor(self._registrations, slot)
+        self._by_number[actor.number] = self._by_slot[slot] = actor
+        return Identity(run=self.run, incarnation=self._incarnation, number=actor.number), actor
 
-    def join(self, identity: Identity) -> Member | None:
+    def join(self, identity: Identity) -> RegisteredActor | None:
         """Notes a new stream. None if the identity is not one of those remembered."""
-        if member := self.find(identity):
-            member.streams += 1
-        return member
+        if actor := self.find(identity):
+            actor.streams += 1
+        return actor
 
-    def find(self, identity: Identity) -> Member | None:
+    def find(self, identity: Identity) -> RegisteredActor | None:
         is_ours = (identity.run, identity.incarnation) == (self.run, self._incarnation)
         return self._by_number.get(identity.number) if is_ours else None
 
-    def leave(self, member: Member) -> None:
-        member.streams -= 1
+    def leave(self, actor: RegisteredActor) -> None:
+        actor.streams -= 1

@@ -21,11 +21,11 @@ from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Requests, readable
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.failures import VANISHED
-from pronk_learner.ingest.followers import Team
+from pronk_learner.ingest.followers import RankGroup
 from pronk_learner.ingest.intake import Intake, Stream
-from pronk_learner.ingest.registry import MOST_ACTORS, Roster
+from pronk_learner.ingest.registry import MOST_ACTORS, ActorRegistry
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import Tracker
+from pronk_learner.state.progress import RunProgress
 
 log = logging.getLogger(__name__)
 
@@ -53,20 +53,20 @@ class LearnerService(LearnerServiceServicer):
     def __init__(
         self,
         config: Config,
-        roster: Roster,
+        registry: ActorRegistry,
         intake: Intake,
-        team: Team,
-        tracker: Tracker,
+        rank_group: RankGroup,
+        run_progress: RunProgress,
         evaluations: Evaluations,
         weights: Address,
         status: Callable[[], pb.GetStatusResponse],
         failed: Callable[[pb.Failure], None],
     ) -> None:
         self._config_json = config.model_dump_json()
-        self._roster = roster
+        self._registry = registry
         self._intake = intake
-        self._team = team
-        self._tracker = tracker
+        self._rank_group = rank_group
+        self._run_progress = run_progress
         self._evaluations = evaluations
         self._weights = weights
         self._status = status
@@ -83,24 +83,24 @@ class LearnerService(LearnerServiceServicer):
                 f"not {request.protocol_version}",
             )
         wanted_slot = request.slot if request.HasField("slot") else None
-        if not (registered := self._roster.register(wanted_slot)):
-            details = f"actors: this learner takes {self._roster.capacity:,} at most"
-            if self._roster.capacity < MOST_ACTORS:
+        if not (registered := self._registry.register(wanted_slot)):
+            details = f"actors: this learner takes {self._registry.capacity:,} at most"
+            if self._registry.capacity < MOST_ACTORS:
                 details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
-        identity, member = registered
+        identity, actor = registered
         try:
             yield pb.RegisterResponse(
                 identity=identity,
-                slot=member.slot,
+                slot=actor.slot,
                 config_json=self._config_json,
                 weights_address=str(self._weights),
-                rank_address=self._team.address_of(member.slot % self._team.size),
+                rank_address=self._rank_group.address_of(actor.slot % self._rank_group.size),
             )
             await asyncio.Future()  # Until the actor goes, which cancels this.
         finally:
-            member.is_registering = False
-            if self._tracker.is_open and not (member.last_sequence or member.is_excused):
+            actor.is_registering = False
+            if self._run_progress.is_open and not (actor.last_sequence or actor.is_excused):
                 self._failed(pb.Failure(host=request.host, cause=VANISHED))
 
     async def StreamChunks(
@@ -110,16 +110,16 @@ class LearnerService(LearnerServiceServicer):
         first = await anext(requests, pb.StreamChunksRequest())
         if not first.HasField("join"):
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "join: should come first")
-        if first.join.identity.run != self._roster.run:
+        if first.join.identity.run != self._registry.run:
             await _refuse(context, grpc.StatusCode.NOT_FOUND, "identity: of another run")
-        rank = self._team.rank_at(first.join.relay)
-        if rank is None or (member := self._roster.join(first.join.identity)) is None:
+        rank = self._rank_group.rank_at(first.join.relay)
+        if rank is None or (actor := self._registry.join(first.join.identity)) is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "identity: unknown; register again")
         try:
             await self._agree_on_spaces(first.join, context)
-            self._tracker.joined(member.number)
-            log.info("actor %d joined", member.number)
-            stream = self._intake.open(member, rank)
+            self._run_progress.joined(actor.number)
+            log.info("actor %d joined", actor.number)
+            stream = self._intake.open(actor, rank)
             reader = asyncio.create_task(self._read(requests, stream))
             try:
                 while response := await stream.outbox.get():
@@ -133,10 +133,10 @@ class LearnerService(LearnerServiceServicer):
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
         finally:
-            self._roster.leave(member)
-            if not member.streams:
-                self._tracker.left(member.number)
-                log.info("actor %d left", member.number)
+            self._registry.leave(actor)
+            if not actor.streams:
+                self._run_progress.left(actor.number)
+                log.info("actor %d left", actor.number)
 
     async def Follow(
         self, request_iterator: AsyncIterator[pb.FollowRequest], context: Context
@@ -145,13 +145,13 @@ class LearnerService(LearnerServiceServicer):
         if offer.release != pronk.__version__:
             details = f"release: the leader has Pronk {pronk.__version__}, not {offer.release!r}"
             await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
-        if (follower := self._team.admit(one_line(offer.address))) is None:
-            details = f"it has all of its learner.ranks ({self._team.size})"
+        if (follower := self._rank_group.admit(one_line(offer.address))) is None:
+            details = f"it has all of its learner.ranks ({self._rank_group.size})"
             await context.abort(grpc.StatusCode.UNAVAILABLE, details)
 
         async def read() -> None:
             async for request in request_iterator:
-                self._team.warned(follower, request.leaving)
+                self._rank_group.warned(follower, request.leaving)
 
         reader = asyncio.create_task(read())
         try:
@@ -159,30 +159,30 @@ class LearnerService(LearnerServiceServicer):
                 yield response
         finally:
             reader.cancel()
-            self._team.leave(follower)
+            self._rank_group.leave(follower)
 
     async def ReportFailure(
         self, request: pb.ReportFailureRequest, context: Context
     ) -> pb.ReportFailureResponse:
-        if member := self._roster.find(request.identity):
-            member.is_excused = True
+        if actor := self._registry.find(request.identity):
+            actor.is_excused = True
         self._failed(request.failure)
         return pb.ReportFailureResponse()
 
     async def GetCandidate(
         self, request: pb.GetCandidateRequest, context: Context
     ) -> pb.GetCandidateResponse:
-        member = self._roster.find(request.identity)
-        if (weights := self._evaluations.weights_for(member, request.candidate)) is None:
+        actor = self._registry.find(request.identity)
+        if (weights := self._evaluations.weights_for(actor, request.candidate)) is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
         return pb.GetCandidateResponse(weights=weights)
 
     async def ReportEvaluation(
         self, request: pb.ReportEvaluationRequest, context: Context
     ) -> pb.ReportEvaluationResponse:
-        member = self._roster.find(request.identity)
+        actor = self._registry.find(request.identity)
         try:
-            if not self._evaluations.report(member, request.candidate, request.returns):
+            if not self._evaluations.report(actor, request.candidate, request.returns):
                 await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
@@ -209,7 +209,7 @@ class LearnerService(LearnerServiceServicer):
     async def _read(self, requests: Requests, stream: Stream) -> None:
         try:
             async for request in requests:
-                match request.WhichOneof("kind"), stream.account.rank > 0:
+                match request.WhichOneof("kind"), stream.credit.rank > 0:
                     case "chunk", False:
                         self._intake.receive(stream, request.chunk)
                     case "held", True:

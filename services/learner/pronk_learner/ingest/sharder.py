@@ -6,39 +6,39 @@ from queue import SimpleQueue
 
 from pronk.data.chunk import Chunk
 from pronk.v1.ranks_pb2 import Share
-from pronk_learner.ingest.credit import Part, Released
-from pronk_learner.ingest.followers import Remote, Team
+from pronk_learner.ingest.credit import Part, ReadyBatch
+from pronk_learner.ingest.followers import RankGroup, RemoteUnrolls
 from pronk_learner.state import metrics
-from pronk_learner.training.prefetcher import Assignment
+from pronk_learner.training.prefetcher import Shard
 
 
-class Dealer:
+class BatchSharder:
     """In the whole batch, the ranks' parts follow one another in the ranks' order."""
 
-    def __init__(self, team: Team, trained_steps: int) -> None:
-        self.own: SimpleQueue[Assignment | None] = SimpleQueue()
+    def __init__(self, rank_group: RankGroup, trained_steps: int) -> None:
+        self.own: SimpleQueue[Shard | None] = SimpleQueue()
         """The leader's parts, in their order. None follows the last."""
-        self._team = team
+        self._rank_group = rank_group
         self._trained_steps = trained_steps
 
-    def deal(self, batch: Released, queue: Sequence[Part]) -> int:
+    def send_shards(self, batch: ReadyBatch, queue: Sequence[Part]) -> int:
         """Returns how many real steps it has. `queue` is what is left for later batches."""
         lags: Counter[int] = Counter()
         for version, unrolls, rank in batch.parts:
             lags[batch.number - version] += (steps := unrolls.steps)
             metrics.RANK_STEPS.labels(rank).inc(steps)
         chunks = [part.unrolls for part in batch.parts if isinstance(part.unrolls, Chunk)]
-        self.own.put(Assignment(batch.number, self._trained_steps, 0, chunks, lags))
+        self.own.put(Shard(batch.number, self._trained_steps, 0, chunks, lags))
         first = sum(chunk.envs for chunk in chunks)
-        for rank in range(1, self._team.size):
+        for rank in range(1, self._rank_group.size):
             held = _held_by(rank, batch.parts)
             share = Share(batches=batch.number, trained_steps=self._trained_steps, first=first)
             share.queued_tickets.extend(remote.ticket for remote in _held_by(rank, queue))
-            self._team.deal(rank, share, held)
+            self._rank_group.send_shards(rank, share, held)
             first += sum(remote.envs for remote in held)
         self._trained_steps += lags.total()
         return lags.total()
 
 
-def _held_by(rank: int, parts: Sequence[Part]) -> list[Remote]:
-    return [x for _, x, at in parts if at == rank and isinstance(x, Remote)]
+def _held_by(rank: int, parts: Sequence[Part]) -> list[RemoteUnrolls]:
+    return [x for _, x, at in parts if at == rank and isinstance(x, RemoteUnrolls)]

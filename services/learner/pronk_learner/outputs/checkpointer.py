@@ -15,7 +15,7 @@ from pronk.runs.directory import RunDirectory
 from pronk.service.metrics import timed
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import Tracker
+from pronk_learner.state.progress import RunProgress
 from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -32,19 +32,19 @@ class Checkpointer:
         directory: RunDirectory,
         incarnation: int,
         trainer: Trainer,
-        tracker: Tracker,
+        run_progress: RunProgress,
         evaluations: Evaluations,
     ) -> None:
         self._config = config
         self._checkpoints = directory.checkpoints
         self._incarnation = incarnation
         self._trainer = trainer
-        self._tracker = tracker
+        self._run_progress = run_progress
         self._evaluations = evaluations
         self._writer = ThreadPoolExecutor(1, "checkpointer")
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
-        self._saved_batches = tracker.batches
+        self._saved_batches = run_progress.batches
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
 
     def save_if_due(self) -> None:
@@ -55,7 +55,7 @@ class Checkpointer:
             self._save_evaluation()
         due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
         due = due or self._evaluations.is_due()
-        if due and not self._writing and self._tracker.batches > self._saved_batches:
+        if due and not self._writing and self._run_progress.batches > self._saved_batches:
             self.save()
 
     def save(self, *, is_last: bool = False) -> None:
@@ -64,7 +64,7 @@ class Checkpointer:
             self._save_evaluation()
             self._settle()
         is_candidate = not is_last and self._evaluations.begin()
-        progress, spaces = self._tracker.progress(), self._trainer.spaces
+        progress, spaces = self._run_progress.progress(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
 

@@ -19,7 +19,7 @@ from pronk.runs.summary import INFO, mean_info, summarize
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.outputs.advice import Adviser
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import Interval, Tracker
+from pronk_learner.state.progress import Interval, RunProgress
 from pronk_learner.state.supervisor import Supervisor
 
 if TYPE_CHECKING:
@@ -40,16 +40,16 @@ class Reporter:
         config: Config,
         directory: RunDirectory,
         incarnation: int,
-        tracker: Tracker,
+        run_progress: RunProgress,
         evaluations: Evaluations,
     ) -> None:
         self._every_seconds = config.metrics.every_seconds
         self._info_keys = [INFO + key for key in config.env.metrics]
         self._directory = directory
         self._incarnation = incarnation
-        self._tracker = tracker
+        self._run_progress = run_progress
         self._evaluations = evaluations
-        self._before = tracker.progress()
+        self._before = run_progress.progress()
         self._make_events = _event_file(directory, self._before, config.metrics.tensorboard)
         self._events: EventFile | None = None
         self._is_writing = False
@@ -89,8 +89,8 @@ class Reporter:
         log.info("reached stop.%s", stopped_by)
 
     def _report(self) -> None:
-        progress, interval = self._tracker.end_interval()
-        actors = self._tracker.actors
+        progress, interval = self._run_progress.end_interval()
+        actors = self._run_progress.actors
         self._adviser.add(interval.effort, progress.seconds - self._before.seconds, actors)
         self.advice = self._adviser.advice(actors)
         self.latest, self._before = self._line(progress, interval), progress
@@ -152,7 +152,7 @@ class Reporter:
             "queued_steps": progress.queued_steps,
             "dropped_steps": progress.dropped_stale_steps + progress.dropped_restart_steps,
             **progress.model_dump(include={"dropped_stale_steps", "dropped_restart_steps"}),
-            "actors": self._tracker.actors,
+            "actors": self._run_progress.actors,
             "incarnation": self._incarnation,
         }
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Place(NamedTuple):
+class RankAddress(NamedTuple):
     host: str
     """By which actors and the other ranks reach it."""
     local_rank: int = 0

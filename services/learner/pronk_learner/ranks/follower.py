@@ -29,11 +29,11 @@ from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import decode_spaces
 from pronk_learner import SERVICE
 from pronk_learner.ranks import rendezvous
-from pronk_learner.ranks.address import Place
+from pronk_learner.ranks.address import RankAddress
 from pronk_learner.ranks.relay import Relay
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device
-from pronk_learner.training.prefetcher import Assignment, Feeder
+from pronk_learner.training.prefetcher import BatchPrefetcher, Shard
 from pronk_learner.training.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -44,15 +44,15 @@ log = logging.getLogger(__name__)
 _SECONDS_FOR_LAST_WORDS = 1.0
 
 
-class FollowerLife:
+class FollowerRank:
     """It has nothing to save, so it ends with its process, even in the middle of an update."""
 
-    def __init__(self, leader: Address, listener: Listener, place: Place) -> None:
+    def __init__(self, leader: Address, listener: Listener, rank_address: RankAddress) -> None:
         self._leader = leader
         self._listener = listener
-        self._place = place
+        self._rank_address = rank_address
         self._requests: asyncio.Queue[FollowRequest] = asyncio.Queue()
-        self._assignments: SimpleQueue[Assignment | None] = SimpleQueue()
+        self._shards: SimpleQueue[Shard | None] = SimpleQueue()
         self._has_begun = False
         self._signal: int | None = None
 
@@ -66,7 +66,7 @@ class FollowerLife:
             stub = with_token(LearnerServiceStub(channel), security.token)
             self._relay = Relay(stub)
             async with serving(self._listener, SERVICE, self._relay.add_to) as bound:
-                self._relay.address = str(bound._replace(host=self._place.host))
+                self._relay.address = str(bound._replace(host=self._rank_address.host))
                 ends = {asyncio.ensure_future(self._follow(stub)), self._ended}
                 done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
                 if not self._signal:
@@ -87,7 +87,7 @@ class FollowerLife:
                     else:
                         share, parts = response.share, self._relay.take(response.share)
                         counts = share.batches, share.trained_steps, share.first
-                        self._assignments.put(Assignment(*counts, parts, Counter()))
+                        self._shards.put(Shard(*counts, parts, Counter()))
             except grpc.aio.AioRpcError as error:
                 if not self._has_begun:
                     await asyncio.to_thread(outage.wait_out, error)
@@ -126,15 +126,15 @@ class FollowerLife:
         torch.set_flush_denormal(True)
         config = parse_config(begin.config_json, "the leader's config")
         spaces, size = decode_spaces(begin.spaces), config.learner.ranks
-        device = choose_device(begin.device, self._place.local_rank)
+        device = choose_device(begin.device, self._rank_address.local_rank)
         log.info("training as rank %d of %d, on %s", begin.rank, size, device)
         leader = Address.parse(begin.rendezvous)
-        rendezvous.follow(leader, self._place.host, begin.rank, size, device)
+        rendezvous.follow(leader, self._rank_address.host, begin.rank, size, device)
         trainer, supervisor = Trainer(config, spaces, device, None), Supervisor()
         network = trainer.algorithm.network
         self._relay.expect(ChunkDecoder(config, spaces, network), config.algo.max_lag)
         trainer.copy_leader()  # It publishes after this, so no chunk comes before.
-        feeder = Feeder(self._assignments, config, trainer, supervisor)
+        prefetcher = BatchPrefetcher(self._shards, config, trainer, supervisor)
         while not supervisor.interrupted():
-            if fed := feeder.next_batch():
-                trainer.train(fed.batch, fed.assignment.batches, fed.assignment.trained_steps)
+            if ready := prefetcher.next_batch():
+                trainer.train(ready.batch, ready.shard.batches, ready.shard.trained_steps)

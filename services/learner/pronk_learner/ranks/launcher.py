@@ -21,7 +21,7 @@ from pronk.service.program import on_stop_signal
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_AGREE = 10
-_MOST_FRUITLESS_LIVES = 5
+_MOST_STARTS_WITHOUT_PROGRESS = 5
 
 
 class Launch(NamedTuple):
@@ -41,15 +41,16 @@ class Launch(NamedTuple):
         if not self.leader.port:
             raise InputError("the other ranks need to know the leader's port, so it can't be 0")
         directory = RunDirectory(run_dir)
-        newest, fruitless_lives = directory.checkpoints.names()[-1:], 0
+        newest, starts_without_progress = directory.checkpoints.names()[-1:], 0
 
         def restarting(cause: str) -> None:
-            nonlocal newest, fruitless_lives
+            nonlocal newest, starts_without_progress
             before, newest = newest, directory.checkpoints.names()[-1:]
-            fruitless_lives = fruitless_lives + 1 if newest == before else 0
-            if fruitless_lives >= _MOST_FRUITLESS_LIVES:
+            starts_without_progress = starts_without_progress + 1 if newest == before else 0
+            if starts_without_progress >= _MOST_STARTS_WITHOUT_PROGRESS:
                 raise RunError(
-                    f"the ranks were lost {fruitless_lives} times with no checkpoint: {cause}"
+                    f"the ranks were lost {starts_without_progress} times with no checkpoint: "
+                    f"{cause}"
                 )
 
         flags = self._flags(count, first=["--config=-"])

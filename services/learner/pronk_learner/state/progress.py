@@ -12,7 +12,7 @@ from pronk.runs.progress import Progress
 from pronk_learner.outputs.advice import Effort
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.returns_window import ReturnsWindow
-from pronk_learner.training.trainer import Outcome
+from pronk_learner.training.trainer import BatchStats
 
 
 @dataclass
@@ -28,11 +28,11 @@ class Interval:
     """Each chunk's, with the step at which they arrived."""
 
 
-class Tracker:
+class RunProgress:
     """Counts what is received and trained, and notices when a stop condition is reached."""
 
     def __init__(self, config: Config, saved: Progress) -> None:
-        self._lock = self.one_entry = threading.RLock()
+        self._lock = self.transaction = threading.RLock()
         """Hold it over several calls, and no reader sees the books between them."""
         self._stop = config.stop
         self._counts = saved.model_copy()
@@ -132,7 +132,7 @@ class Tracker:
             self._pooled_steps = pooled_steps
             self._released_steps.extend(released_steps)
 
-    def trained(self, lags: Counter[int], outcome: Outcome) -> None:
+    def trained(self, lags: Counter[int], outcome: BatchStats) -> None:
         with self._lock:
             self._released_steps.popleft()
             self._counts.batches += 1

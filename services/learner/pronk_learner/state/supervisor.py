@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from pronk.errors import LostRankError, PronkError
-from pronk.service.logs import say_last_words
+from pronk.service.logs import print_final_error
 from pronk_learner import PROGRAM
 from pronk_learner.state import clock
 
@@ -19,7 +19,7 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.signal: int | None = None
-        self.parting: PronkError | None = None
+        self.ending_error: PronkError | None = None
         """What this life is to end with, after a checkpoint: the actors' or a rank's failure."""
         self.failure: BaseException | None = None
         self._interrupted_at: float | None = None
@@ -29,7 +29,7 @@ class Supervisor:
         self._interrupted_at = self._interrupted_at or clock.now()
 
     def wind_down(self, error: PronkError) -> None:
-        self.parting = self.parting or error
+        self.ending_error = self.ending_error or error
         self._interrupted_at = self._interrupted_at or clock.now()
 
     def abandon(self, error: LostRankError) -> None:
@@ -38,8 +38,8 @@ class Supervisor:
 
         def end() -> None:
             time.sleep(_SECONDS_AFTER_A_LOSS)
-            say_last_words(PROGRAM, parting := self.parting or error)
-            os._exit(parting.exit_status)
+            print_final_error(PROGRAM, ending_error := self.ending_error or error)
+            os._exit(ending_error.exit_status)
 
         self.start("deadline", end)
 

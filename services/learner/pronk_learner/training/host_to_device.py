@@ -14,7 +14,7 @@ from pronk.data.columns import map_columns
 from pronk.data.spaces import Array, Spaces
 
 
-class Uploader:
+class HostToDevice:
     """To a GPU, frames go as single bytes, on a stream that overlaps the updates."""
 
     def __init__(self, spaces: Spaces, device: torch.device) -> None:

@@ -13,14 +13,14 @@ from pronk.data.chunk import Chunk, blank_chunk
 from pronk.service.metrics import timed
 from pronk_learner.state import metrics
 from pronk_learner.state.supervisor import Supervisor
-from pronk_learner.training.host_to_device import Uploader
+from pronk_learner.training.host_to_device import HostToDevice
 from pronk_learner.training.trainer import Trainer
 
 _PATIENCE_SECONDS = 0.02
 _SMALL_BYTES = 2**18
 
 
-class Assignment(NamedTuple):
+class Shard(NamedTuple):
     """One rank's part of a batch. The counts are of what comes before it."""
 
     batches: int
@@ -32,62 +32,62 @@ class Assignment(NamedTuple):
     """For the leader: how many of the whole batch's real steps are at each lag."""
 
 
-class Fed(NamedTuple):
+class DeviceBatch(NamedTuple):
     batch: Batch
-    assignment: Assignment
+    shard: Shard
 
 
-class Feeder:
+class BatchPrefetcher:
     """Works ahead on a thread, unless batches are so small that to hand them over costs more."""
 
     def __init__(
         self,
-        assignments: SimpleQueue[Assignment | None],
+        shards: SimpleQueue[Shard | None],
         config: Config,
         trainer: Trainer,
         supervisor: Supervisor,
     ) -> None:
-        self._assignments = assignments
+        self._shards = shards
         self._config = config
-        self._uploader = Uploader(trainer.spaces, trainer.device)
+        self._to_device = HostToDevice(trainer.spaces, trainer.device)
         self._blank = blank_chunk(
             trainer.spaces, trainer.algorithm.network, config.algo.unroll_steps
         )
-        self._ready: Queue[Fed] = Queue(maxsize=1)
-        self._fed_all = False
+        self._ready: Queue[DeviceBatch] = Queue(maxsize=1)
+        self._is_finished = False
         size = config.algo.batch_envs * sum(x.nbytes for x in self._blank.observations.values())
         is_small = trainer.device.type == "cpu" and size < _SMALL_BYTES
-        self._thread = None if is_small else supervisor.start("feeder", self._feed)
+        self._thread = None if is_small else supervisor.start("feeder", self._prefetch)
 
     @property
     def has_more(self) -> bool:
-        return not (self._fed_all and self._ready.empty())
+        return not (self._is_finished and self._ready.empty())
 
-    def next_batch(self) -> Fed | None:
+    def next_batch(self) -> DeviceBatch | None:
         """None after a short wait, so that the caller can see to other things."""
         with suppress(Empty):
             if self._thread:
                 return self._ready.get(timeout=_PATIENCE_SECONDS)
-            if assignment := self._assignments.get(timeout=_PATIENCE_SECONDS):
-                return self._assemble(assignment)
-            self._fed_all = True
+            if shard := self._shards.get(timeout=_PATIENCE_SECONDS):
+                return self._assemble(shard)
+            self._is_finished = True
         return None
 
     def close(self) -> None:
         """A thread that is inside torch when Python exits would abort the process."""
-        self._assignments.put(None)
+        self._shards.put(None)
         while self._thread and self._thread.is_alive():
             self.next_batch()
 
-    def _feed(self) -> None:
-        for assignment in iter(self._assignments.get, None):
-            self._ready.put(self._assemble(assignment))
-        self._fed_all = True
+    def _prefetch(self) -> None:
+        for shard in iter(self._shards.get, None):
+            self._ready.put(self._assemble(shard))
+        self._is_finished = True
 
-    def _assemble(self, assignment: Assignment) -> Fed:
+    def _assemble(self, shard: Shard) -> DeviceBatch:
         with timed(metrics.BATCHING):
-            batch = self._uploader.batch_of(assignment.chunks or [self._blank])
+            batch = self._to_device.batch_of(shard.chunks or [self._blank])
             if self._config.learner.ranks > 1:
-                places = assignment.first + torch.arange(batch.envs if assignment.chunks else 0)
+                places = shard.first + torch.arange(batch.envs if shard.chunks else 0)
                 batch = batch._replace(share=Share(places, self._config.algo.batch_envs))
-        return Fed(batch, assignment._replace(chunks=[]))
+        return DeviceBatch(batch, shard._replace(chunks=[]))

@@ -33,7 +33,7 @@ _UPDATES_BETWEEN_LOOKS = 16
 _GUARDS = "guards."
 
 
-class Outcome(NamedTuple):
+class BatchStats(NamedTuple):
     """What training on one batch came to."""
 
     updates: list[dict[str, float]]
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-class Reading(NamedTuple):
+class UpdateStats(NamedTuple):
     """One update's diagnostics, still on the device."""
 
     names: tuple[str, ...]
@@ -71,7 +71,7 @@ class Trainer:
         bfloat16 = wants_bfloat16(config.learner.precision, spaces, device)
         accelerate(self.algorithm, device, bfloat16=bfloat16, compiled=config.learner.compile)
         # Ranks must make the same step, and their CPUs may not all have bfloat16.
-        is_even = config.learner.ranks == 1 or device.type == "cuda"
+        same_precision_on_all_ranks = config.learner.ranks == 1 or device.type == "cuda"
         self._network = self.algorithm.network
         self._read_weights = state_reader(self._network)
         self._optimizer = Optimizer(
@@ -79,7 +79,7 @@ class Trainer:
             {name: x for name, x in self._network.named_parameters() if x.requires_grad},
             self._network.hidden_weights(),
             self._network.value_only_parameters(),
-            torch.bfloat16 if bfloat16 and is_even else torch.float32,
+            torch.bfloat16 if bfloat16 and same_precision_on_all_ranks else torch.float32,
         )
         self._connectors = BatchPipeline(config, spaces).to(device)
         self._skips_in_a_row = 0
@@ -93,13 +93,15 @@ class Trainer:
             assign_saved(self._read_weights(), resumed.network, resumed.name)
             _load_training(self._training_tensors(), resumed.training, resumed.name)
 
-    def start_from(self, donor: Checkpoint) -> None:
+    def start_from(self, initial_checkpoint: Checkpoint) -> None:
         """Takes another run's network, and the scale of rewards that its values are in."""
-        name = f"{donor.name} of init.run_dir"
-        assign_saved(self._read_weights(), donor.network, name)
-        if donor.config.connectors.batch == self._config.connectors.batch:
+        name = f"{initial_checkpoint.name} of init.run_dir"
+        assign_saved(self._read_weights(), initial_checkpoint.network, name)
+        if initial_checkpoint.config.connectors.batch == self._config.connectors.batch:
             own = self._connectors.state_dict(prefix="connectors.")
-            assign_saved(own, {key: x for key, x in donor.training.items() if key in own}, name)
+            assign_saved(
+                own, {key: x for key, x in initial_checkpoint.training.items() if key in own}, name
+            )
         for target in (x for x in self.algorithm.modules() if isinstance(x, Target)):
             target.catch_up(self._network)
 
@@ -108,15 +110,15 @@ class Trainer:
         ranks.copy_from_leader(self._state().values(), self.device)
 
     def train(
-        self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool] = bool
-    ) -> Outcome:
+        self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool] = bool
+    ) -> BatchStats:
         """Makes a batch's updates. The counts are of what has been trained on before it.
 
         Once `hurry()` is true on any rank, all soon leave out the rest of the batch's updates.
         """
         start, lr = time.perf_counter(), value_at(self._config.algo.lr, trained_steps)
-        before, readings = self.update(batch, batches, trained_steps, hurry)
-        tried = [x.read() for x in readings]
+        before, all_stats = self.update(batch, batches, trained_steps, should_stop)
+        tried = [x.read() for x in all_stats]
         if before and not all(map(_is_finite, tried)):
             self._restore(before)
             judged = [next(x for x in tried if not _is_finite(x))]
@@ -125,45 +127,45 @@ class Trainer:
         self._count_skips(judged)
         made = [{**x, "lr": lr} for x in judged if _is_finite(x)]
         outliers, warnings = self._outliers.collect()
-        return Outcome(
+        return BatchStats(
             made, len(tried) - len(made), time.perf_counter() - start, outliers, warnings
         )
 
     def update(
-        self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool]
-    ) -> tuple[dict[str, Tensor], list[Reading]]:
+        self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool]
+    ) -> tuple[dict[str, Tensor], list[UpdateStats]]:
         """All of `train` that only queues work for a GPU. There it also copies the state before."""
         batch = self._connectors(batch)
         self._connectors.write_reward_unit(self._network.reward_unit)
         self._network.value_scale.reward_size.copy_(self._connectors.reward_size)
         before = {} if self.checks_each_update else snapshot(self._state())
-        readings = self._make_updates(batch, batches, trained_steps, hurry)
+        all_stats = self._make_updates(batch, batches, trained_steps, should_stop)
         # Only now, so that all the updates standardise as the newest weights' actors did.
         ends = batch.terminated | batch.truncated
         self._network.inputs.observe(batch.observations, batch.valid, ends)
-        return before, readings
+        return before, all_stats
 
     def _make_updates(
-        self, batch: Batch, batches: int, trained_steps: int, hurry: Callable[[], bool]
-    ) -> list[Reading]:
+        self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool]
+    ) -> list[UpdateStats]:
         random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
-        readings = []
+        all_stats = []
         for minibatch in self.algorithm.minibatches(batch, trained_steps, random):
             loss = self.algorithm.loss(minibatch, trained_steps)
-            readings.append(reading := self._differentiate(loss, hurry()))
-            if not self.checks_each_update or _is_finite(reading.read()):
+            all_stats.append(stats := self._differentiate(loss, should_stop()))
+            if not self.checks_each_update or _is_finite(stats.read()):
                 self._optimizer.step(value_at(self._config.algo.lr, trained_steps))
                 self.algorithm.after_update(minibatch, loss)
-            if self._must_stop(reading, len(readings), hurry):
+            if self._must_stop(stats, len(all_stats), should_stop):
                 break
-        return readings
+        return all_stats
 
-    def _must_stop(self, reading: Reading, updates: int, hurry: Callable[[], bool]) -> bool:
+    def _must_stop(self, stats: UpdateStats, updates: int, should_stop: Callable[[], bool]) -> bool:
         """One rank knows by itself. Several must agree, which on a GPU costs a sync."""
         if ranks.count() == 1:
-            return hurry()
+            return should_stop()
         reads = self.checks_each_update or updates % _UPDATES_BETWEEN_LOOKS == 0
-        return reads and bool(reading.values[-1])
+        return reads and bool(stats.values[-1])
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of the network's state."""
@@ -188,14 +190,16 @@ class Trainer:
         for name, tensor in self._state().items():
             tensor.copy_(before[name])
 
-    def _differentiate(self, loss: Loss, hurry: bool) -> Reading:
+    def _differentiate(self, loss: Loss, should_stop: bool) -> UpdateStats:
         """Leaves the clipped gradients. They, and what it returns, are the same on all ranks."""
         gradients = self._optimizer.differentiate(loss.total)
-        flag = loss.total.new_full((), hurry)
+        flag = loss.total.new_full((), should_stop)
         scalars = torch.stack([*loss.diagnostics.values(), loss.total, flag]).detach()
         ranks.average([*gradients, scalars])
         norm = self._optimizer.clip()
-        return Reading(("grad_norm", *loss.diagnostics, "loss"), torch.cat([norm.view(1), scalars]))
+        return UpdateStats(
+            ("grad_norm", *loss.diagnostics, "loss"), torch.cat([norm.view(1), scalars])
+        )
 
     def _count_skips(self, updates: list[dict[str, float]]) -> None:
         """Raises once too many in a row have not been finite."""
