@@ -77,7 +77,7 @@ def test_any_valid_sizes_flow_with_bounded_memory_and_starve_no_actor(kind, seed
             pass
     paces = [random.choice([0.02, 0.1, 0.5]) for _ in range(random.randint(1, 6))]
     chunks, lags = simulate(kind, batch, chunk, max_lag, paces, random.choice([0.01, 0.05]))
-    assert min(chunks) >= 5
+    assert min(chunks) >= (5 if kind is Paced else 3)  # Slow actors get few strict turns.
     assert min(lags) >= 0
     assert max(lags) <= max_lag or kind is Paced
 
@@ -107,6 +107,15 @@ def test_slow_actors_cost_the_fast_ones_nothing(fast, slow, max_lag, slowness):
     assert sum(mixed) > 0.9 * sum(alone)
     assert min(mixed) >= 5
     assert max(lags) > max_lag
+
+
+@pytest.mark.parametrize(("batch_envs", "max_lag"), [(8, 0), (4, 1)])
+def test_where_batches_wait_a_slow_actor_gets_few_turns(batch_envs, max_lag):
+    random.seed(0)
+    alone, _ = simulate(StrictPool, batch_envs, 4, max_lag, [0.01] * 3, 0.02, seconds=100)
+    mixed, lags = simulate(StrictPool, batch_envs, 4, max_lag, [1, *[0.01] * 3], 0.02, seconds=100)
+    assert sum(mixed) > 0.9 * sum(alone)
+    assert (mixed[0] >= 5, max(lags)) == (True, max_lag)
 
 
 def test_late_chunks_beyond_twice_the_room_wait_with_their_actors():

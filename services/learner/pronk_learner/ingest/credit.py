@@ -12,10 +12,10 @@ goes on without it and trains on its chunk when it comes.
 import bisect
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import count
+from itertools import chain, count
 from operator import attrgetter
 from statistics import median_low
 from typing import NamedTuple, Protocol
@@ -26,6 +26,8 @@ _FIRST_LEASE_SECONDS = 5.0
 _SHORTEST_LEASE_SECONDS = 2.0
 _LEASE_IN_CHUNK_TIMES = 4.0
 _JITTER_SECONDS = 0.002
+_LEAST_SLOWNESS = 10.0
+_SHARE_OF_TIME_FOR_SLOW_ACTORS = 0.05
 
 
 @dataclass(eq=False)
@@ -44,6 +46,10 @@ class ActorCredit:
         if not self._recent:
             return _FIRST_LEASE_SECONDS
         return max(_SHORTEST_LEASE_SECONDS, _LEASE_IN_CHUNK_TIMES * max(self._recent))
+
+    def is_slower_than(self, seconds: float) -> bool:
+        """One slow chunk doesn't count, since it may have been a start-up or a reset."""
+        return len(self._recent) > 1 and self.chunk_seconds > seconds
 
     def record_chunk(self, now: float) -> None:
         self._recent.append(now - self.granted_at)
@@ -129,8 +135,8 @@ class CreditPool:
         The rank that has least coming goes first, and otherwise the actor that asked first.
         """
         while self.waiting and self.published is not None and self._has_room(self.published):
-            heads = (next(iter(line.items())) for line in self._lines.values() if line)
-            credit, _ = min(heads, key=lambda head: (self._loads[head[0].rank], head[1]))
+            if (credit := self._next_in_line(now)) is None:
+                return
             yield self._lease(credit, self.published, now)
 
     def deliver(self, credit: ActorCredit, part: Part, now: float) -> Verdict:
@@ -168,6 +174,16 @@ class CreditPool:
             if not parts:
                 return
             yield ReadyBatch(self._next_batch - 1, parts)
+
+    def _next_in_line(
+        self, now: float, is_eligible: Callable[[ActorCredit], bool] = bool
+    ) -> ActorCredit | None:
+        heads = [next(filter(is_eligible, line), None) for line in self._lines.values()]
+        return min(
+            filter(None, heads),
+            key=lambda credit: (self._loads[credit.rank], self._lines[credit.rank][credit]),
+            default=None,
+        )
 
     def _has_room(self, version: int) -> bool:
         """Whether one more chunk can be made with `version`."""
@@ -226,6 +242,27 @@ class StrictPool(CreditPool):
     An actor keeps its lease for as long as its stream is open, so no work of a live actor is
     dropped. gRPC's keep-alive closes the stream of one that is frozen or cut off.
     """
+
+    _slow_turn_at = -math.inf
+
+    def _next_in_line(
+        self, now: float, is_eligible: Callable[[ActorCredit], bool] = bool
+    ) -> ActorCredit | None:
+        """Batches wait for a slow actor, so it gets only a twentieth of the run's time.
+
+        An actor is slow if the fastest could make all the chunks of the queue in less than half the
+        time that it takes for one.
+        """
+        waiting = (credit for line in self._lines.values() for credit in line)
+        fastest = min(credit.chunk_seconds for credit in chain(waiting, self._leases))
+        chunks = (self._max_lag + 1) * self._batch_envs / self._chunk_envs
+        slow = max(_LEAST_SLOWNESS, 2 * chunks) * (fastest + _JITTER_SECONDS)
+        if now < self._slow_turn_at:
+            return super()._next_in_line(now, lambda credit: not credit.is_slower_than(slow))
+        credit = super()._next_in_line(now)
+        if credit and credit.is_slower_than(slow):
+            self._slow_turn_at = now + credit.chunk_seconds / _SHARE_OF_TIME_FOR_SLOW_ACTORS
+        return credit
 
     def _has_room(self, version: int) -> bool:
         return self._is_on_time(self._owed + Counter({version: self._chunk_envs}), self._next_batch)
