@@ -18,9 +18,10 @@ import numpy as np
 
 import pronk
 from pronk.algorithms.a3c import A3C
+from pronk.algorithms.a3c_config import A3CConfig
 from pronk.algorithms.impala import Impala
+from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.analysis.curves import Curve, read_curve
-from pronk.config.algorithms import A3CConfig, ImpalaConfig
 from pronk.config.loading import load_config
 from pronk.config.section import Whole
 from pronk.data.batch import Batch

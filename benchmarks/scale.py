@@ -21,8 +21,8 @@ import psutil
 
 from benchmarks.recording import Recording, record
 from benchmarks.services import Servers, serving
+from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.algorithms.interface import Algorithm
-from pronk.config.algorithms import ImpalaConfig
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
 from pronk.config.section import NonNegative

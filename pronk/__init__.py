@@ -1,8 +1,10 @@
 """Pronk: a distributed reinforcement-learning trainer."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from pronk._moved import MovedModules
 from pronk.errors import InputError, PronkError, RunError
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ __all__ = [
     "returns",
     "train",
 ]
+
+sys.meta_path.append(MovedModules())
 
 # These load on first use, since most of them need torch, which takes seconds to import.
 _HOMES = {

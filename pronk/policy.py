@@ -1,7 +1,6 @@
 """A trained policy, for use outside training."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,6 @@ def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> 
 
     It imports any module that the run's config names for an algorithm, connector or network.
     """
-    if "://" not in os.fspath(run_dir):  # Such a module may change folder.
-        run_dir = Path(run_dir).expanduser().absolute()
     return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint))
 
 
@@ -91,7 +88,9 @@ class Policy:
         """The expected discounted sum of rewards, in their own units but after any clipping."""
         inputs, state = self._see(observation, state, episode_start, reward, action_mask)
         network = self.agent.network
-        values: Array = (network.value(inputs, state.get("core", {})) * network.reward_unit).numpy()
+        if (scaled := network.value(inputs, state.get("core", {}))) is None:
+            raise InputError(f"the policy of {self.config.algo.name} has no value function")
+        values: Array = (scaled * network.reward_unit).numpy()
         return values[0] if self._reader.is_single(observation) else values
 
     def _see(

@@ -8,6 +8,8 @@ from tests.support.processes import Processes
 ROOT = Path(__file__).parent.parent
 
 torch.set_num_threads(1)
+# Meta tensors stand in for a GPU's in some tests, and torch lacks this one operation for them.
+torch.library.register_fake("aten::_fused_adam_.tensor_lr")(lambda *_, **__: None)
 
 
 def pytest_runtest_setup(item):

@@ -1,15 +1,17 @@
 """A3C's loss (Mnih et al. 2016). Unlike in the paper, the learner computes the gradients."""
 
+from pronk.algorithms.a3c_config import A3CConfig
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import actor_critic_loss, gae
-from pronk.config.algorithms import A3CConfig
 from pronk.data.batch import Batch
+from pronk.models.actor_critic import ActorCritic
 
 
 class A3C(Algorithm[A3CConfig]):
     """IMPALA with V-trace off: it trains on lagging data as if that were its own."""
 
     Config = A3CConfig
+    network: ActorCritic
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         unroll = self.network.unroll(batch)
@@ -21,7 +23,7 @@ class A3C(Algorithm[A3CConfig]):
             self.config,
             batch,
             unroll,
-            trained_steps,
+            self.scheduled("entropy_weight", trained_steps),
             gains=log_probs * advantages,
             targets=targets,
             log_rhos=log_probs.detach() - batch.log_probs,

@@ -7,25 +7,27 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from pronk.algorithms.appo_config import AppoConfig
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import (
     actor_critic_loss,
     clipped_rhos,
     clipped_surrogate,
-    share,
+    fraction,
     vtrace_targets,
 )
 from pronk.algorithms.target import Target
-from pronk.config.algorithms import AppoConfig
 from pronk.config.run import Config as RunConfig
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
+from pronk.models.actor_critic import ActorCritic
 
 
 class Appo(Algorithm[AppoConfig]):
     """V-trace corrects from the actors' policy to the target's, and the surrogate from there on."""
 
     Config = AppoConfig
+    network: ActorCritic
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
@@ -56,12 +58,12 @@ class Appo(Algorithm[AppoConfig]):
             config,
             batch,
             unroll,
-            trained_steps,
+            self.scheduled("entropy_weight", trained_steps),
             gains=gains,
             targets=targets,
             log_rhos=log_rhos,
             rho_clipped=clipped_rhos(config, batch, target_log_rhos),
-            ratio_clipped=share(batch, (ratios - 1).abs() > config.ratio_clip),
+            ratio_clipped=fraction(batch, (ratios - 1).abs() > config.ratio_clip),
         )
 
     def after_update(self, batch: Batch, loss: Loss) -> None:

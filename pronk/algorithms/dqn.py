@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pronk.algorithms.dqn_config import DqnConfig
+from pronk.algorithms.dqn_network import QNetwork
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.replay.buffer import Replay
 from pronk.algorithms.target import Target
-from pronk.config.algorithms import DqnConfig
 from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
-from pronk.models.q_network import QNetwork
 from pronk.returns import NStep, n_step
 
 

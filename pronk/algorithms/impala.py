@@ -1,15 +1,17 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic whose lagging data V-trace corrects."""
 
+from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import actor_critic_loss, clipped_rhos, vtrace_targets
-from pronk.config.algorithms import ImpalaConfig
 from pronk.data.batch import Batch
+from pronk.models.actor_critic import ActorCritic
 
 
 class Impala(Algorithm[ImpalaConfig]):
     """The loss of the paper's section 4.2, as a mean over steps."""
 
     Config = ImpalaConfig
+    network: ActorCritic
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         unroll = self.network.unroll(batch)
@@ -20,7 +22,7 @@ class Impala(Algorithm[ImpalaConfig]):
             self.config,
             batch,
             unroll,
-            trained_steps,
+            self.scheduled("entropy_weight", trained_steps),
             gains=log_probs * advantages,
             targets=targets,
             log_rhos=log_rhos,

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.algorithms.interface import Loss
-from pronk.config.algorithms import ActorCriticConfig, ImpalaConfig
-from pronk.config.schedule import value_at
+from pronk.config.algo import ActorCriticConfig
 from pronk.data.batch import Batch
 from pronk.models.actor_critic import Unroll
 from pronk.returns import VTrace, vtrace
@@ -46,20 +46,20 @@ def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float | None) ->
     return gains if clip is None else gains.minimum(ratios.clamp(1 - clip, 1 + clip) * advantages)
 
 
-def share(batch: Batch, flags: Tensor) -> Tensor:
+def fraction(batch: Batch, flags: Tensor) -> Tensor:
     return batch.mean(flags.float())
 
 
 def clipped_rhos(config: ImpalaConfig, batch: Batch, log_rhos: Tensor) -> Tensor:
     """Their share. The margin keeps rounding error on fresh data from counting."""
-    return share(batch, log_rhos.exp() > config.clip_rho + 1e-4)
+    return fraction(batch, log_rhos.exp() > config.clip_rho + 1e-4)
 
 
 def actor_critic_loss(
     config: ActorCriticConfig,
     batch: Batch,
     unroll: Unroll,
-    trained_steps: int,
+    entropy_weight: Tensor | float,
     *,
     gains: Tensor,
     targets: Tensor,
@@ -81,7 +81,6 @@ def actor_critic_loss(
         gains, squared_errors, policy.entropy(), divergences
     )
     policy_loss, value_loss = -gain, squared_error / unroll.value_deviation.square()
-    entropy_weight = value_at(config.entropy_weight, trained_steps)
     total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
     if (overshoot := policy.overshoot()) is not None:
         total = total + config.bounds_weight * batch.mean(overshoot)

@@ -1,36 +1,54 @@
-"""Adam, RMSProp and Muon over named parameters, with their state as named tensors.
+"""Adam, RMSProp and Muon, with their state as named tensors that a checkpoint can hold.
 
-Adam and RMSProp are torch's own, in functional form: `torch.optim.Optimizer` imports the
-compiler, which would double the learner's start-up time.
+Adam is torch's own, in functional form: `torch.optim.Optimizer` imports the compiler, which would
+double the learner's start-up time.
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, cast
+from typing import NamedTuple, Self, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adam import adam
-from torch.optim.rmsprop import rmsprop
 
 from pronk.config.algo import AlgoConfig
+from pronk.data import ranks
+from pronk.models.guard import known_false
+from pronk.models.layers import hidden_weights
+from pronk.models.policy_network import PolicyNetwork
 
 _ROUNDS = 5
 
 
+class Loss(NamedTuple):
+    """What an algorithm computes from one minibatch."""
+
+    total: Tensor
+    """The scalar to minimise."""
+    value_targets: Tensor | None
+    """[T, B]: the targets of the network's value function, which `model.normalize_values` needs."""
+    diagnostics: dict[str, Tensor]
+    """Scalars for the log, by name."""
+
+
 class Optimizer:
-    """Applies gradients by the rule that `algo.optimizer` names."""
+    """Trains one module's parameters by the rule that `algo.optimizer` names."""
 
     def __init__(
         self,
         config: AlgoConfig,
         parameters: Mapping[str, Tensor],
+        lr: Tensor,
         hidden: Collection[str] = (),
         value_only: Collection[str] = (),
         muon_dtype: torch.dtype = torch.float32,
     ) -> None:
-        """Muon takes the `hidden` layers' weights, and leaves Adam the rest."""
+        """`lr` is read at each step. Muon takes the `hidden` weights, and leaves Adam the rest."""
+        self.norm_name = "grad_norm"
+        """The name of the gradient's norm in the diagnostics."""
         self._config = config
         self._parameters = parameters
+        self._lr = lr
         self._muon_dtype = muon_dtype
         self._scales = {n: config.value_lr_scale if n in value_only else 1.0 for n in parameters}
         self._by_muon = [n for n in parameters if config.optimizer == "muon" and n in hidden]
@@ -43,56 +61,85 @@ class Optimizer:
                 self.state[f"{name}.square"] = torch.zeros_like(parameter)
                 self.state[f"{name}.step"] = parameter.new_zeros(())
 
-    def differentiate(self, loss: Tensor) -> list[Tensor]:
-        """Sets each parameter's `grad`, to zeros for one that a user's module didn't use."""
-        for parameter in self._parameters.values():
+    @classmethod
+    def for_module(
+        cls, config: AlgoConfig, module: nn.Module, lr: Tensor, muon_dtype: torch.dtype
+    ) -> Self:
+        parameters = {name: x for name, x in module.named_parameters() if x.requires_grad}
+        if isinstance(module, PolicyNetwork):
+            hidden, value_only = module.hidden_weights(), module.value_only_parameters()
+        else:
+            hidden, value_only = hidden_weights(module), []
+        return cls(config, parameters, lr, hidden, value_only, muon_dtype)
+
+    def minimize(self, loss: Loss) -> Loss:
+        """Takes one step down `loss.total`, with one all-reduce if there are several ranks.
+
+        Returns the loss without gradients, as its mean over the ranks, and with the gradient's norm
+        among its diagnostics. On a CPU, a step that is not finite is left out.
+        """
+        gradients = self._differentiate(loss.total)
+        scalars = torch.stack([*loss.diagnostics.values(), loss.total]).detach()
+        ranks.average([*gradients, scalars])
+        *values, total = scalars.unbind()
+        norm = self._clip(gradients)
+        if not known_false((total + norm).isfinite()):
+            self.step()
+        diagnostics = dict(zip(loss.diagnostics, values, strict=True))
+        return Loss(total, loss.value_targets, {self.norm_name: norm, **diagnostics})
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
+        gradients = {name: cast(Tensor, x.grad) for name, x in self._parameters.items()}
+        for scale, names in self._others.items():
+            self._elementwise_step(names, [gradients[name] for name in names], self._lr * scale)
+        for name in self._by_muon:
+            self._muon_step(name, gradients[name])
+
+    def _differentiate(self, loss: Tensor) -> list[Tensor]:
+        """Sets each parameter's `grad`, to zeros for one that the loss didn't use."""
+        parameters = list(self._parameters.values())
+        for parameter in parameters:
             parameter.grad = None
         loss.backward()
-        gradients = []
-        for parameter in self._parameters.values():
+        for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
-            gradients.append(parameter.grad)
-        return gradients
+        return [cast(Tensor, parameter.grad) for parameter in parameters]
 
-    def clip(self) -> Tensor:
-        """Returns the gradients' norm before it. torch's own takes twice as long on a small net."""
-        gradients = [cast(Tensor, x.grad) for x in self._parameters.values()]
+    def _clip(self, gradients: list[Tensor]) -> Tensor:
+        """Returns the norm before clipping. torch's own takes twice as long on a small network."""
         norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
         if limit := self._config.max_grad_norm:
             torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
         return norm
 
-    @torch.no_grad()
-    def step(self, lr: float) -> None:
-        """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
-        gradients = {name: cast(Tensor, x.grad) for name, x in self._parameters.items()}
-        for scale, names in self._others.items():
-            self._plain_step(names, [gradients[name] for name in names], lr * scale)
-        for name in self._by_muon:
-            self._muon_step(name, gradients[name], lr * self._scales[name])
-
-    def _plain_step(self, names: list[str], grads: list[Tensor], lr: float) -> None:
+    def _elementwise_step(self, names: list[str], grads: list[Tensor], lr: Tensor) -> None:
         parameters = [self._parameters[name] for name in names]
         momenta, squares, steps = (
             [self.state[f"{name}.{slot}"] for name in names]
             for slot in ("momentum", "square", "step")
         )
-        common: dict[str, Any] = {"lr": lr, "weight_decay": 0.0, "maximize": False}
-        if self._config.optimizer == "rmsprop":
-            rms = self._config.rmsprop
-            rmsprop(
-                parameters, grads, squares, [], momenta, steps, foreach=True,
-                alpha=rms.decay, momentum=rms.momentum, eps=rms.eps, centered=False, **common,
-            )  # fmt: skip
-        else:
+        if self._config.optimizer != "rmsprop":
             betas = self._config.adam
             adam(
-                parameters, grads, momenta, squares, [], steps, fused=True,
-                beta1=betas.beta1, beta2=betas.beta2, eps=betas.eps, amsgrad=False, **common,
+                parameters, grads, momenta, squares, [], steps, fused=True, lr=lr,
+                beta1=betas.beta1, beta2=betas.beta2, eps=betas.eps,
+                amsgrad=False, weight_decay=0.0, maximize=False,
             )  # fmt: skip
+            return
+        # On a CPU, torch's RMSProp doesn't take the learning rate as a tensor.
+        rms = self._config.rmsprop
+        torch._foreach_add_(steps, 1)
+        torch._foreach_mul_(squares, rms.decay)
+        torch._foreach_addcmul_(squares, grads, grads, value=1 - rms.decay)
+        torch._foreach_add_(roots := torch._foreach_sqrt(squares), rms.eps)
+        torch._foreach_mul_(momenta, rms.momentum)
+        torch._foreach_addcdiv_(momenta, grads, roots)
+        torch._foreach_sub_(parameters, torch._foreach_mul(momenta, lr))
 
-    def _muon_step(self, name: str, gradient: Tensor, lr: float) -> None:
+    def _muon_step(self, name: str, gradient: Tensor) -> None:
         """Nesterov momentum, orthogonalised, with a convolution's kernel flattened to a matrix.
 
         `torch.optim.Muon` takes no kernels, and always works in bfloat16, which many CPUs emulate.
@@ -102,8 +149,8 @@ class Optimizer:
         ahead = gradient.lerp(momentum, muon.momentum).flatten(1)
         direction = orthogonalize(ahead.to(self._muon_dtype))
         # At this scale the elements have a root mean square of 0.2, about as Adam's steps do.
-        scale = 0.2 * max(direction.shape) ** 0.5
-        self._parameters[name].sub_(direction.view_as(gradient), alpha=lr * muon.lr_scale * scale)
+        scale = 0.2 * max(direction.shape) ** 0.5 * muon.lr_scale * self._scales[name]
+        self._parameters[name].addcmul_(direction.view_as(gradient), self._lr, value=-scale)
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

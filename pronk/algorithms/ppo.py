@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, gae, share
-from pronk.config.algorithms import PpoConfig
+from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, fraction, gae
+from pronk.algorithms.ppo_config import PpoConfig
 from pronk.config.run import Config as RunConfig
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
+from pronk.models.actor_critic import ActorCritic
 
 _MOST_KL_SCALE = 2.0**12
 
@@ -22,6 +23,7 @@ class Ppo(Algorithm[PpoConfig]):
     """The paper's clipped objective and its adaptive KL penalty, either or both."""
 
     Config = PpoConfig
+    network: ActorCritic
     kl_scale: Tensor
     """What `kl_weight` has been multiplied by so far."""
 
@@ -63,12 +65,12 @@ class Ppo(Algorithm[PpoConfig]):
             config,
             batch,
             unroll,
-            trained_steps,
+            self.scheduled("entropy_weight", trained_steps),
             gains=gains,
             targets=old["targets"],
             log_rhos=log_ratios,
             squared_errors=squared_errors,
-            ratio_clipped=share(batch, (ratios - 1).abs() > (config.ratio_clip or math.inf)),
+            ratio_clipped=fraction(batch, (ratios - 1).abs() > (config.ratio_clip or math.inf)),
             kl_weight=kl_weight,
         )
 

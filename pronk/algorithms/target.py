@@ -1,17 +1,18 @@
 """A target network."""
 
 import copy
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from pronk.models.actor_critic import ActorCritic
+Network = TypeVar("Network", bound=nn.Module)
 
 
-class Target(nn.Module):
+class Target(nn.Module, Generic[Network]):
     """A frozen copy of a network, filters included, that catches up every `period` updates."""
 
-    def __init__(self, network: ActorCritic, period: int) -> None:
+    def __init__(self, network: Network, period: int) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self._period = period
@@ -24,12 +25,12 @@ class Target(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         self.age.copy_(state)
 
-    def follow(self, network: ActorCritic) -> None:
+    def follow(self, network: Network) -> None:
         """Call after each update."""
         self.age += 1
         if self.age >= self._period:
             self.catch_up(network)
 
-    def catch_up(self, network: ActorCritic) -> None:
+    def catch_up(self, network: Network) -> None:
         self.network.load_state_dict(network.state_dict())
         self.age.zero_()

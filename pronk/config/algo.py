@@ -1,18 +1,21 @@
 """The `algo` section, as far as all algorithms share it."""
 
+import math
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pronk.config.schedule import Schedule
+from pronk.config.schedule import Schedule, is_schedule
 from pronk.config.section import (
     AnyCase,
     Count,
     Decay,
     Fraction,
     Limit,
+    MayBeOff,
     Scale,
     Section,
+    Weight,
     Whole,
 )
 
@@ -81,6 +84,13 @@ class AlgoConfig(Section):
 
     is_synchronous: ClassVar[bool] = False
     """Whether the algorithm allows no lag at all."""
+    fixed_on_resume: ClassVar[tuple[str, ...]] = ()
+    """The algorithm's own settings that can't change once a run has a checkpoint."""
+
+    def schedules(self) -> dict[str, Schedule]:
+        """The settings whose type is `Schedule`, by name."""
+        fields = type(self).model_fields
+        return {name: getattr(self, name) for name in fields if is_schedule(fields[name])}
 
     @property
     def lag_limit(self) -> float:
@@ -120,3 +130,29 @@ class AlgoConfig(Section):
                     f"such as {max(1, round(steps / part)) * part}"
                 )
         return self
+
+
+class ActorCriticConfig(AlgoConfig):
+    """What the algorithms with a policy and a value function share."""
+
+    trace_lambda: Fraction = 0.95
+    """The lambda of V-trace or GAE: lower has less variance and more bias, and 1 is n-step."""
+    normalize_advantages: bool = True
+    """Standardise the advantages."""
+    value_weight: Weight = 0.5
+    """Weight of the value's mean squared error in the loss."""
+    entropy_weight: Schedule = 0.01
+    """Weight of the entropy bonus: a number, or a list of [trained steps, number]."""
+    bounds_weight: Weight = 0.01
+    """Weight of a Box action's squared mean beyond its bounds, where clipping hides all signal."""
+
+
+class OffPolicyConfig(AlgoConfig):
+    """What the algorithms share that can train on a late chunk, and so never wait for one."""
+
+    drop_lag: Annotated[Whole | None, MayBeOff] = 100_000
+    """A chunk with more lag is dropped. Set it to `max_lag` to wait for slow actors instead."""
+
+    @property
+    def lag_limit(self) -> float:
+        return math.inf if self.drop_lag is None else self.drop_lag

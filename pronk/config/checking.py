@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from pronk.config.algo import AlgoConfig
-from pronk.config.algorithms import ImpalaConfig, algorithm_name, config_class
+from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name, config_class
 from pronk.config.bounds import check_bounds
 from pronk.config.run import Config
 from pronk.config.saved import within_ranges
@@ -36,7 +36,7 @@ def validate_config(data: Mapping[str, Any]) -> Config:
 
 
 def config_fields(
-    algo: type[AlgoConfig] = ImpalaConfig, section: type[Section] = Config, prefix: str = ""
+    algo: type[AlgoConfig] = BUILT_IN[DEFAULT], section: type[Section] = Config, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:
     """Every setting, by its dotted key."""
     for name, field in section.model_fields.items():

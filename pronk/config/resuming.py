@@ -12,7 +12,6 @@ _FIXED = (
     "env.atari.frame_stack",
     "env.atari.full_action_space",
     "algo.optimizer",
-    "algo.dueling",
     "connectors.",
     "model.",
 )
@@ -21,7 +20,8 @@ _FIXED = (
 def check_resumable(saved: Config, wanted: Config) -> None:
     """Refuses, by name, a change that the saved weights and optimizer state wouldn't fit."""
     old, new = settings_by_key(saved), settings_by_key(wanted)
-    for key in (key for fixed in _FIXED for key in old if key.startswith(fixed)):
+    prefixes = (*_FIXED, *(f"algo.{name}" for name in saved.algo.fixed_on_resume))
+    for key in (key for fixed in prefixes for key in old if key.startswith(fixed)):
         if (before := old[key]) != (after := new[key]):
             raise InputError(
                 f"{key} is {before} in this run and can't become {after}; "

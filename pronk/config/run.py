@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from pronk.config.algo import AlgoConfig
-from pronk.config.algorithms import ImpalaConfig, by_name
+from pronk.config.algorithms import BUILT_IN, DEFAULT, by_name
 from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
@@ -122,7 +122,7 @@ class Config(Section):
 
     env: EnvConfig
     connectors: ConnectorsConfig = ConnectorsConfig()
-    algo: Annotated[SerializeAsAny[AlgoConfig], BeforeValidator(by_name)] = ImpalaConfig()
+    algo: Annotated[SerializeAsAny[AlgoConfig], BeforeValidator(by_name)] = BUILT_IN[DEFAULT]()
     model: ModelConfig = ModelConfig()
     actors: ActorsConfig = ActorsConfig()
     learner: LearnerConfig = LearnerConfig()

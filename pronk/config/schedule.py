@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic.fields import FieldInfo
 
 from pronk.config.section import LARGEST_FLOAT32, NonNegative, Whole
 
@@ -36,6 +37,10 @@ _Points = Annotated[NonNegative | tuple[tuple[Whole, NonNegative], ...], WrapVal
 FractionSchedule = Annotated[_Points, _at_most(1)]
 Schedule = Annotated[_Points, _at_most(LARGEST_FLOAT32)]
 """A constant, or (trained steps, value) points joined by straight lines and level beyond them."""
+
+
+def is_schedule(field: FieldInfo) -> bool:
+    return WrapValidator(_checked) in field.metadata
 
 
 def value_at(schedule: Schedule, steps: int) -> float:

@@ -27,6 +27,11 @@ def total(tensor: Tensor) -> Tensor:
     return tensor if count() == 1 else _Total.apply(tensor)  # type: ignore[no-untyped-call]
 
 
+def any_of(flag: bool, device: torch.device) -> bool:
+    """Whether `flag` is true on any rank. With several ranks on GPUs, it waits for the GPU."""
+    return flag if count() == 1 else bool(total(torch.tensor(int(flag), device=device)))
+
+
 @torch.no_grad()
 def average(tensors: Sequence[Tensor]) -> None:
     """Replaces each by its mean over the ranks, all in one exchange."""

@@ -57,7 +57,8 @@ class PolicyStep(nn.Module):
             inputs = agent.to_model(
                 inputs, Context(given[START], state["action"], {}, reward), state
             )
-        value = self.network.value(inputs, state["core"]) * self.network.reward_unit
+        value = self.network.value(inputs, state["core"])
+        values = {} if value is None else {"value": value * self.network.reward_unit}
         parameters, state["core"] = self.network.policy(inputs, state["core"])
         state["action"] = self.network.distribution(parameters).mode()
         actions = {
@@ -65,7 +66,7 @@ class PolicyStep(nn.Module):
             for name, x in agent.to_env.connect(state["action"]).items()
         }
         after = {NEXT + key: state[owner][name] for key, (owner, name) in self._places.items()}
-        return {**actions, "distribution": parameters, "value": value, **after}
+        return {**actions, "distribution": parameters, **values, **after}
 
     @torch.no_grad()
     def _probe(self) -> tuple[State, bool]:

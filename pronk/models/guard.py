@@ -36,4 +36,4 @@ def guard_state(module: nn.Module, prefix: str) -> Tensors:
 
 def known_false(flags: Tensor) -> bool:
     """Lets a CPU skip work that would change nothing. On a GPU, the check would cost a sync."""
-    return flags.is_cpu and not flags.any()
+    return flags.is_cpu and not torch.compiler.is_compiling() and not flags.any()

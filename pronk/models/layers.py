@@ -91,6 +91,15 @@ def fill_orthogonal(weight: Tensor, gain: float = 1.0) -> None:
         nn.init.orthogonal_(weight, gain)
 
 
+def hidden_weights(module: nn.Module) -> list[str]:
+    """The names of all matrices and kernels but those of layers called `head.output`."""
+    return [
+        f"{name}.weight"
+        for name, layer in module.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d) and not name.endswith("head.output")
+    ]
+
+
 def dense(widths: Sequence[int], activation: Activation) -> list[nn.Module]:
     """Activated linear layers from each of `widths` to the next."""
     check_dense(widths)

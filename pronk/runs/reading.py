@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 from pydantic_core import to_jsonable_python
 
-from pronk.config.algorithms import BUILT_IN, ImpalaConfig
+from pronk.config.algorithms import BUILT_IN, DEFAULT
 from pronk.config.checking import config_fields
 from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError
@@ -53,7 +53,7 @@ def read_settings(storage: Storage) -> dict[str, Any]:
         key: None
         if field.is_required()
         else to_jsonable_python(field.get_default(call_default_factory=True))
-        for key, field in config_fields(BUILT_IN.get(str(name), ImpalaConfig))
+        for key, field in config_fields(BUILT_IN.get(str(name), BUILT_IN[DEFAULT]))
     }
     sections = {key[:i] for key in defaults for i, letter in enumerate(key) if letter == "."}
     return defaults | dict(_flatten(document, sections))

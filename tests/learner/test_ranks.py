@@ -53,7 +53,7 @@ def test_a_nan_on_one_skips_the_update_on_both_and_spoils_no_filter(folder):
 
 
 def test_both_cut_a_batch_short_when_one_must(folder):
-    assert reports(folder, "hurried") == [1, 1]
+    assert reports(folder, "stopped") == [16, 16]
 
 
 def test_a_rank_keeps_its_share_of_the_replay_and_never_draws_what_it_has_forgotten(folder):

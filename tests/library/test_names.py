@@ -2,15 +2,18 @@
 
 import pytest
 
-from pronk import algorithms
-from pronk.config import algorithms as algorithm_configs
+from pronk.algorithms.registry import algorithm_class
+from pronk.config.algorithms import BUILT_IN
 from pronk.connectors import acting, batches
 from pronk.errors import InputError
 from tests.support.pipeline import make_config
 
 
 def test_each_algorithm_has_the_config_of_its_name():
-    assert {n: x.Config for n, x in algorithms._BUILT_IN.items()} == algorithm_configs.BUILT_IN
+    assert list(BUILT_IN) == ["impala", "a3c", "appo", "dqn", "ppo"]
+    for name, kind in BUILT_IN.items():
+        found = algorithm_class(make_config(algo={"name": name, "minibatch_steps": 32}))
+        assert (found.__name__.lower(), found.Config) == (name, kind)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,8 @@ def work(folder, rank, updates):
 
     report["replay"] = forgetful_replay(trainer, batches)
     trainer, (batch, *_) = started("ppo", rank)
-    report["hurried"] = len(trainer.train(batch, 0, 0, should_stop=lambda: rank == 0).updates)
+    trainer.algorithm.config = trainer.algorithm.config.model_copy(update={"epochs": 1000})
+    report["stopped"] = len(trainer.train(batch, 0, 0, should_stop=lambda: rank == 0).updates)
     trainer, (batch, *_) = started("a3c", rank)
     before = trainer.weights()
     outcome = trainer.train(batch._replace(rewards=batch.rewards * [1, np.nan][rank]), 0, 0)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pronk.algorithms.dqn_config import DqnConfig
 from pronk.algorithms.replay.priorities import Priorities
-from pronk.config.algorithms import DqnConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch, Share
 from pronk.data.chunk import Column, observation_layout

@@ -86,9 +86,9 @@ def test_a_batchs_work_stays_on_the_device_and_never_waits_for_it(
     trainer = Trainer(config, pipeline.spaces, place, None)
     batch = HostToDevice(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
     if device == "cuda":
-        trainer.update(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
+        trainer.launch_updates(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
     with refusing_waits(device):
-        before, readings = trainer.update(batch, 1, 0, bool)
+        before, readings = trainer.launch_updates(batch, 1, 0, bool)
     assert len(readings) == 2 * algo["epochs"]
     assert before.keys() == (trainer.weights() | trainer.training_state()).keys()
     tensors = [*(x.values for x in readings), *trainer.weights().values()]
@@ -104,7 +104,7 @@ def test_dqn_waits_for_the_device_only_before_a_batchs_first_update():
     batch = HostToDevice(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
     for number in range(2):
         with counted:
-            trainer.update(batch, number, 0, lambda: bool(reads.append(counted.reads)))
+            trainer.launch_updates(batch, number, 0, lambda: bool(reads.append(counted.reads)))
         assert len(reads) > 16
         assert set(reads) == {counted.reads} != {0}
         reads.clear()

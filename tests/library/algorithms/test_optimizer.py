@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.algorithms.optimizer import Optimizer, orthogonalize
-from pronk.config.algorithms import ImpalaConfig
 
 
 def changes(settings, make_reference, shape):
@@ -12,11 +12,11 @@ def changes(settings, make_reference, shape):
     ours, theirs = start.clone(), start.flatten(1).clone().requires_grad_()
     if len(shape) == 4:
         ours = ours.contiguous(memory_format=torch.channels_last)
-    optimizer = Optimizer(ImpalaConfig(**settings), {"w": ours}, hidden=["w"])
+    optimizer = Optimizer(ImpalaConfig(**settings), {"w": ours}, torch.tensor(0.01), hidden=["w"])
     reference = make_reference([theirs])
     for gradient in torch.randn(5, *shape):
         ours.grad, theirs.grad = torch.empty_like(ours).copy_(gradient), gradient.flatten(1)
-        optimizer.step(lr=0.01)
+        optimizer.step()
         reference.step()
     return ours - start, theirs.detach().view(shape) - start
 
@@ -50,7 +50,7 @@ def test_muon_leaves_other_parameters_to_adam():
     parameters = {"hidden": torch.zeros(4, 4), "output": torch.zeros(4, 4)}
     for parameter in parameters.values():
         parameter.grad = torch.randn(4, 4)
-    Optimizer(ImpalaConfig(optimizer="muon"), parameters, ["hidden"]).step(lr=0.1)
+    Optimizer(ImpalaConfig(optimizer="muon"), parameters, torch.tensor(0.1), ["hidden"]).step()
     adams_first_step = {name: -0.1 * p.grad.sign() for name, p in parameters.items()}
     assert_close(parameters["output"], adams_first_step["output"], atol=1e-3, rtol=0)
     assert not torch.allclose(parameters["hidden"], adams_first_step["hidden"], atol=1e-2)
@@ -85,6 +85,6 @@ def test_the_values_own_layers_have_their_own_learning_rate(name):
     for parameter in parameters.values():
         parameter.grad = gradient
     config = ImpalaConfig(optimizer=name, value_lr_scale=3)
-    Optimizer(config, parameters, hidden=parameters, value_only=["value"]).step(lr=0.1)
+    Optimizer(config, parameters, torch.tensor(0.1), parameters, ["value"]).step()
     assert parameters["policy"].norm() > 0.1
     assert_close(parameters["value"], 3 * parameters["policy"])

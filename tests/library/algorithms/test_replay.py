@@ -4,9 +4,9 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch.testing import assert_close
 
+from pronk.algorithms.dqn_config import DqnConfig
 from pronk.algorithms.replay import buffer as replay
 from pronk.algorithms.replay.buffer import Replay
-from pronk.config.algorithms import DqnConfig
 from pronk.data.spaces import EnvSpaces
 from pronk.returns import n_step
 from tests.support.pipeline import CPU, pipeline_on

@@ -87,7 +87,7 @@ def test_plotting_imports_nothing_that_a_run_names(tmp_path, monkeypatch):
 
 
 def test_a_released_run_groups_with_a_new_one_of_another_seed(tmp_path):
-    old = Path(__file__).parents[1] / "compatibility/format-1"
+    old = Path(__file__).parents[2] / "compatibility/format-1"
     for name, change in {"seed": {"seed": 1}, "other": {"algo.drop_lag": 7}}.items():
         shutil.copytree(old, tmp_path / name)
         config = RunDirectory(old).config(change).model_dump(mode="json")

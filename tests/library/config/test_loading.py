@@ -1,6 +1,6 @@
 import pytest
 
-from pronk.config.algorithms import A3CConfig
+from pronk.algorithms.a3c_config import A3CConfig
 from pronk.config.loading import format_config, load_config, parse_config, parse_overrides, presets
 from pronk.config.resuming import check_resumable
 from pronk.config.schedule import value_at

@@ -1,28 +1,17 @@
 """Works out what limits a run's speed, from where the learner's and the actors' time goes."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
 from pronk.config.run import Config
 from pronk.v1.learner_service_pb2 import Advice
+from pronk_learner.state.progress import Effort
 
 LIMITS = ("no_actors", "actors", "weights", "max_lag", "learner")
 
 _MEMORY_SECONDS = 15.0
 _BUSY = 0.85
 _SLOW_FETCHING = 0.4
-
-
-@dataclass
-class Effort:
-    """Seconds of work in some stretch of time. The actors' are summed over them."""
-
-    updating: float = 0.0
-    decoding: float = 0.0
-    acting: float = 0.0
-    """From grants to their chunks."""
-    fetching: float = 0.0
-    """The part of `acting` that went on getting weights."""
 
 
 class Adviser:

@@ -2,7 +2,7 @@
 
 import logging
 
-from pronk.config.algorithms import DqnConfig
+from pronk.config.algo import AlgoConfig
 from pronk.config.run import Config
 from pronk.runs.progress import Progress
 
@@ -11,8 +11,8 @@ log = logging.getLogger(__name__)
 
 def warn_of_ended_schedules(config: Config, before: Config, saved: Progress) -> None:
     """For a resume that starts past a schedule's last point, or that extends the run beyond it."""
-    for key, schedule in config.algo:
-        if not _is_schedule(schedule):
+    for key, schedule in config.algo.schedules().items():
+        if not isinstance(schedule, tuple) or len(schedule) == 1:
             continue
         end, value = schedule[-1]
         was_enough = before.stop.steps is not None and before.stop.steps <= end
@@ -26,11 +26,11 @@ def warn_of_ended_schedules(config: Config, before: Config, saved: Progress) -> 
             )
 
 
-def warn_if_no_update(config: Config, start: Progress, end: Progress, skipped: int) -> None:
+def warn_if_no_update(algo: AlgoConfig, start: Progress, end: Progress, skipped: int) -> None:
     """Compares the counts at the start of this incarnation with those at its end."""
     if end.updates > start.updates:
         return
-    algo, steps = config.algo, end.env_steps - start.env_steps
+    steps = end.env_steps - start.env_steps
     if skipped:
         reason = "every loss or gradient was not finite"
     elif not steps:
@@ -40,21 +40,12 @@ def warn_if_no_update(config: Config, start: Progress, end: Progress, skipped: i
             f"it got {steps:,} steps, and a batch needs {algo.batch_steps:,}; lower "
             "algo.batch_steps, or train for longer"
         )
-    elif isinstance(algo, DqnConfig) and steps < algo.replay_start_steps + algo.batch_steps:
+    elif (needed := getattr(algo, "replay_start_steps", 0)) and steps < needed + algo.batch_steps:
         reason = (
-            f"it got {steps:,} steps, and updates begin at {algo.replay_start_steps:,}; lower "
+            f"it got {steps:,} steps, and updates begin at {needed:,}; lower "
             "algo.replay_start_steps, or train for longer"
         )
     else:
         reason = f"{algo.name} made no minibatch from its {steps:,} steps; train for longer"
     since = " since it resumed" if start.env_steps else ""
     log.warning("the run made no update%s: %s", since, reason)
-
-
-def _is_schedule(value: object) -> bool:
-    """Whether a setting is a list of at least two (steps, number) points."""
-    return (
-        isinstance(value, tuple)
-        and len(value) > 1
-        and all(isinstance(x, tuple) and list(map(type, x)) == [int, float] for x in value)
-    )

@@ -5,14 +5,37 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pronk.config.run import Config
 from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
-from pronk_learner.outputs.advice import Effort
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.returns_window import ReturnsWindow
-from pronk_learner.training.trainer import BatchStats
+
+
+class BatchStats(NamedTuple):
+    """The result of training on one batch."""
+
+    updates: list[dict[str, float]]
+    """The diagnostics of each update that was made."""
+    skipped: int
+    """How many updates were left out because their loss or gradient was not finite."""
+    seconds: float
+    outliers: int
+    warnings: list[str]
+
+
+@dataclass
+class Effort:
+    """Seconds of work in some stretch of time. The actors' are summed over them."""
+
+    updating: float = 0.0
+    decoding: float = 0.0
+    acting: float = 0.0
+    """From grants to their chunks."""
+    fetching: float = 0.0
+    """The part of `acting` that went on getting weights."""
 
 
 @dataclass
@@ -132,25 +155,25 @@ class RunProgress:
             self._pooled_steps = pooled_steps
             self._released_steps.extend(released_steps)
 
-    def trained(self, lags: Counter[int], outcome: BatchStats) -> None:
+    def trained(self, lags: Counter[int], stats: BatchStats) -> None:
         with self._lock:
             self._released_steps.popleft()
             self._counts.batches += 1
-            self._counts.updates += len(outcome.updates)
+            self._counts.updates += len(stats.updates)
             self._counts.trained_steps += lags.total()
-            self._interval.effort.updating += outcome.seconds
-            self.skipped_updates += outcome.skipped
-            self._counts.outliers += outcome.outliers
+            self._interval.effort.updating += stats.seconds
+            self.skipped_updates += stats.skipped
+            self._counts.outliers += stats.outliers
             self._lags_in_use.appendleft(lags)
             for age, earlier in enumerate(self._lags_in_use):  # A reused batch is older each time.
                 self._interval.lags.update({lag + age: steps for lag, steps in earlier.items()})
-            self._interval.updates += outcome.updates
+            self._interval.updates += stats.updates
         metrics.TRAINED_STEPS.inc(lags.total())
         metrics.BATCHES.inc()
-        metrics.UPDATES.inc(len(outcome.updates))
-        metrics.SKIPPED_UPDATES.inc(outcome.skipped)
+        metrics.UPDATES.inc(len(stats.updates))
+        metrics.SKIPPED_UPDATES.inc(stats.skipped)
 
-    def progress(self) -> Progress:
+    def snapshot(self) -> Progress:
         with self._lock:
             return self._counts.model_copy(
                 update={
@@ -166,7 +189,7 @@ class RunProgress:
     def end_interval(self) -> tuple[Progress, Interval]:
         with self._lock:
             interval, self._interval = self._interval, Interval()
-            return self.progress(), interval
+            return self.snapshot(), interval
 
     def _seconds(self) -> float:
         running = 0.0 if self._started_at is None else clock.now() - self._started_at

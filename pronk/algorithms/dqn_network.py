@@ -6,7 +6,7 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from pronk.config.algorithms import DqnConfig
+from pronk.algorithms.dqn_config import DqnConfig
 from pronk.config.model import ModelConfig
 from pronk.data.spaces import MASK, Spaces
 from pronk.data.tensors import Tensors

@@ -1,0 +1,32 @@
+"""The current values of an algorithm's schedules, as tensors."""
+
+import torch
+from torch import nn
+
+from pronk.config.algo import AlgoConfig
+from pronk.config.schedule import value_at
+from pronk.data.tensors import Tensors
+
+
+class ScheduleTensors(nn.Module):
+    """Each schedule has one tensor that is changed in place, so an update has no changing constant.
+
+    They follow from the step count, so checkpoints don't hold them.
+    """
+
+    def __init__(self, config: AlgoConfig) -> None:
+        super().__init__()
+        self._schedules = config.schedules()
+        self._trained_steps: int | None = None
+        self._values: Tensors = {}
+        for i in range(len(self._schedules)):
+            self.register_buffer(f"value_{i}", torch.zeros(()), persistent=False)
+
+    def at(self, trained_steps: int) -> Tensors:
+        """Returns the tensors by setting. It writes to them only if the step count has changed."""
+        if trained_steps != self._trained_steps:
+            self._trained_steps = trained_steps
+            self._values = dict(zip(self._schedules, self.buffers(), strict=True))
+            for name, schedule in self._schedules.items():
+                self._values[name].fill_(value_at(schedule, trained_steps))
+        return self._values
