@@ -9,9 +9,9 @@ def config(what: What, overrides: Overrides = None) -> None:
 
     with probing() as probe:
         from pronk.config.loading import format_config, parse_overrides
-        from pronk.local.resolving import config_from, identify
+        from pronk.runs.resolving import resolve_config
 
-        resolved = config_from(identify(what, probe), parse_overrides(overrides or []), probe)
+        resolved, _ = resolve_config(what, parse_overrides(overrides or []), probe)
     print(format_config(resolved), end="")
 
 

@@ -12,10 +12,10 @@ from pronk.local.capacity import check_metrics_ports, check_processes, most_proc
 from pronk.local.new_runs import NewRun
 from pronk.local.probe import Probe
 from pronk.local.request import Request
-from pronk.local.resolving import config_from, identify
 from pronk.local.resuming import changed_settings, check_resume
 from pronk.local.sizing import Sizing, fit_to_cores
 from pronk.runs.directory import RunDirectory
+from pronk.runs.resolving import resolve_config
 
 
 class Plan(NamedTuple):
@@ -29,9 +29,8 @@ class Plan(NamedTuple):
 
 
 def plan_run(request: Request, probe: Probe) -> Plan:
-    source = identify(request.what, probe, request.run_dir)
     with chdir(Path.cwd()):  # The module of a user's algorithm is imported here, and may move.
-        config = config_from(source, request.overrides, probe)
+        config, source = resolve_config(request.what, request.overrides, probe, request.run_dir)
     if not request.listen and (request.advertise or config.actors.count == 0):
         culprit = "--advertise" if request.advertise else "actors.count=0"
         raise InputError(f"{culprit} needs --listen")

@@ -16,10 +16,10 @@ from pronk.local.planning import Plan
 from pronk.local.ports import Ports
 from pronk.local.processes import ProcessGroup
 from pronk.local.request import Request
-from pronk.local.resolving import as_path
 from pronk.local.services import LocalServices
 from pronk.local.variables import child_variables
 from pronk.runs.directory import RunDirectory
+from pronk.runs.resolving import as_path
 from pronk.service.rpc import open_channel
 from pronk.service.security import Security, read_token
 from pronk.service.security_flags import as_variables

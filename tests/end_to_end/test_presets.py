@@ -3,13 +3,19 @@
 import numpy as np
 import pytest
 
-from pronk.local.resolving import resolve_config
+from pronk.local.probe import probing
+from pronk.runs.resolving import resolve_config
 from tests.support.pipeline import Pipeline, toy
+
+
+def resolved(what, overrides=None):
+    with probing() as probe:
+        return resolve_config(what, overrides or {}, probe)[0]
 
 
 def best_return(what, steps, goal, **overrides):
     """The best mean of 64 episodes in a row, up to `goal`."""
-    config = resolve_config(what, overrides)
+    config = resolved(what, overrides)
     pipeline, best = Pipeline(config), -np.inf
     for _ in range(steps // config.algo.batch_steps):
         if len(returns := pipeline.train(1).returns) >= 64:
@@ -53,5 +59,5 @@ def test_a_preset_or_a_bare_id_learns(what, steps, goal):
     ],
 )
 def test_a_bare_id_gets_the_preset_for_its_spaces_and_its_registered_goal(env_id, preset, goal):
-    expected = resolve_config(preset, {"env.id": env_id, "stop.return_mean": goal})
-    assert resolve_config(env_id) == expected
+    expected = resolved(preset, {"env.id": env_id, "stop.return_mean": goal})
+    assert resolved(env_id) == expected

@@ -14,7 +14,7 @@ Source = Annotated[
         "--config",
         envvar="PRONK_CONFIG",
         metavar="WHAT",
-        help="A preset, a YAML file, or - for standard input.",
+        help="A preset, a YAML file, a run directory, or - for standard input.",
     ),
 ]
 RunDir = Annotated[

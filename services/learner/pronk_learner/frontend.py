@@ -10,30 +10,26 @@ from functools import partial
 
 from torch import Tensor
 
-from pronk.config.run import Config
 from pronk.data.spaces import Spaces
 from pronk.host.open_files import most_connections
 from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
 from pronk.service.rpc import Listener, serving
-from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
+from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse, RegisterResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
 from pronk.v1.ranks_pb2 import Begin
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import encode_spaces
 from pronk_learner import SERVICE
-from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.failures import Failures
-from pronk_learner.ingest.followers import RankGroup
 from pronk_learner.ingest.intake import Intake
 from pronk_learner.ingest.registry import ActorRegistry
 from pronk_learner.ingest.service import LearnerService
 from pronk_learner.outputs.publisher import Publisher
-from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import RunProgress
-from pronk_learner.state.supervisor import Supervisor
+from pronk_learner.state.events import Event, MetricsMeasured, RunLoaded
+from pronk_learner.state.shared import SharedState
 
 _CONNECTIONS_FOR_OTHERS = 16
 """For `pronk status`, and for telling an actor that there is no room for it."""
@@ -44,24 +40,19 @@ class Frontend:
 
     def __init__(
         self,
-        config: Config,
         incarnation: Incarnation,
-        run_progress: RunProgress,
-        reporter: Reporter,
-        evaluations: Evaluations,
         listener: Listener,
         stores: Sequence[Address],
-        supervisor: Supervisor,
+        state: SharedState,
     ) -> None:
+        self._config = config = incarnation.config
         self._version = partial(Version, run=incarnation.run, incarnation=incarnation.number)
-        self._run_progress = run_progress
-        self._reporter = reporter
-        self._supervisor = supervisor
+        self._run_progress, self._supervisor = state.progress, state.supervisor
+        self._latest: RunLoaded | MetricsMeasured = RunLoaded({}, None)
+        state.events.subscribe(self._keep_latest)
         self._failures = Failures(config.actors.patience_seconds)
-        self._config = config
-        self._rank_group = RankGroup(config.learner.ranks, supervisor)
-        start = self._version(batches=run_progress.batches)
-        self._intake = Intake(config, start, run_progress, self._rank_group, evaluations)
+        self._intake = Intake(config, self._version(batches=state.progress.batches), state)
+        self._rank_group, self.evaluations = self._intake.rank_group, self._intake.evaluations
         if incarnation.resumed:
             self._intake.spaces = incarnation.resumed.spaces
         self._listener = listener
@@ -71,16 +62,11 @@ class Frontend:
         first_slot = int(bool(config.evaluation.every_seconds))
         capacity = most_connections() - _CONNECTIONS_FOR_OTHERS - config.learner.ranks
         self._registry = ActorRegistry(incarnation.run, incarnation.number, first_slot, capacity)
+        registration = RegisterResponse(
+            config_json=config.model_dump_json(), weights_address=str(stores[0])
+        )
         self._service = LearnerService(
-            config,
-            self._registry,
-            self._intake,
-            self._rank_group,
-            run_progress,
-            evaluations,
-            stores[0],
-            self._status,
-            self._actor_failed,
+            registration, self._registry, self._intake, self._status, self._actor_failed
         )
         self._loop = asyncio.new_event_loop()
         # To pack weights, look up names and probe a store. The default grows at odd moments.
@@ -163,12 +149,16 @@ class Frontend:
         if error := self._failures.add(failure, self._run_progress.env_steps):
             self._supervisor.wind_down(error)
 
+    def _keep_latest(self, event: Event) -> None:
+        if isinstance(event, RunLoaded | MetricsMeasured):
+            self._latest = event
+
     def _status(self) -> GetStatusResponse:
         return GetStatusResponse(
             version=self._version(batches=self._run_progress.batches),
             actors=self._run_progress.actors,
-            metrics={name: x for name, x in self._reporter.latest.items() if x is not None},
-            advice=self._reporter.advice,
+            metrics={name: x for name, x in self._latest.line.items() if x is not None},
+            advice=self._latest.advice,
             replicas=len(self._intake.replicas.current),
             actor_failure=self._failures.latest,
             ranks=len(self._rank_group),

@@ -1,15 +1,16 @@
-"""One life of the learner, or of its rank 0: how its parts are started, joined up and stopped."""
+"""One incarnation of the learner, or of its rank 0: how its parts are made, joined and stopped."""
 
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 import torch
 
-from pronk.config.run import Config
+from pronk.config.run import Config, InitConfig
+from pronk.data.spaces import Spaces
 from pronk.errors import InputError, LostRankError, PronkError, RunError
 from pronk.models.distributions import collapsed_entropy
 from pronk.runs.checkpoint import Checkpoint, task_of
@@ -20,16 +21,17 @@ from pronk.service.program import on_stop_signal
 from pronk.service.rpc import Listener
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.frontend import Frontend
-from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.loop import learn
 from pronk_learner.outputs.checkpointer import Checkpointer
+from pronk_learner.outputs.listeners import make_listeners
 from pronk_learner.outputs.notices import warn_if_no_update, warn_of_ended_schedules
 from pronk_learner.outputs.provenance import provenance
 from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.ranks import rendezvous
-from pronk_learner.ranks.address import RankAddress
 from pronk_learner.state import clock, metrics
+from pronk_learner.state.events import EventStream, RunFinished
 from pronk_learner.state.progress import RunProgress
+from pronk_learner.state.shared import SharedState
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device
 from pronk_learner.training.prefetcher import BatchPrefetcher
@@ -38,179 +40,151 @@ from pronk_learner.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 
-class Start(NamedTuple):
-    """Where a life starts from."""
+class Options(NamedTuple):
+    """What the learner's flags say, as opposed to the run's config."""
 
     directory: RunDirectory
-    wait_seconds: float
+    lock_wait_seconds: float
     resume_from: str
+    listener: Listener
+    stores: Sequence[Address]
+    host: str
+    """The address by which the other ranks reach this one."""
 
 
-def run_learner(
-    config: Config,
-    start: Start,
-    listener: Listener,
-    stores: Sequence[Address],
-    rank_address: RankAddress,
-) -> int | None:
+def run_learner(config: Config, options: Options) -> int | None:
     """Returns None once the run has finished, or the number of the signal that interrupted it."""
-    device, directory = choose_device(config.learner.device), start.directory
+    device = choose_device(config.learner.device)
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
-    supervisor = Supervisor()
     clock.start()
+    claim = options.lock_wait_seconds, options.resume_from, provenance(config, device)
+    with options.directory.claim(config, *claim) as incarnation:
+        return _Learner(incarnation, options, device).run()
 
-    with ExitStack() as stack:
-        incarnation = stack.enter_context(
-            directory.claim(
-                config, start.wait_seconds, start.resume_from, provenance(config, device)
-            )
-        )
+
+class _Learner:
+    def __init__(self, incarnation: Incarnation, options: Options, device: torch.device) -> None:
+        self._incarnation, self._options, self._device = incarnation, options, device
+        self._config = config = incarnation.config
+        supervisor, resumed = Supervisor(), incarnation.resumed
         on_stop_signal(supervisor.interrupt)
-        resumed = incarnation.resumed
         log.info("this is incarnation %d", incarnation.number)
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
-        initial_checkpoint = None if resumed else _initial_checkpoint(config)
-        evaluations = Evaluations(config.evaluation)
-        first = _starting_progress(config, resumed)
-        run_progress = RunProgress(config, first)
-        reporter = Reporter(config, directory, incarnation.number, run_progress, evaluations)
-        frontend = Frontend(
-            config, incarnation, run_progress, reporter, evaluations, listener, stores, supervisor
-        )
-        stack.enter_context(frontend.serving())
-        writes = _Writes(directory, incarnation, reporter)
+        self._initial_checkpoint = None if resumed else _initial_checkpoint(config.init)
+        self._task_changed = bool(resumed and task_of(resumed.config) != task_of(config))
+        self._start = resumed.progress if resumed else Progress()
+        if self._task_changed:
+            log.warning(
+                "the environment's settings have changed, so earlier returns no longer count"
+            )
+            self._start = self._start.without_returns()
 
-        if run_progress.stopped_by:
-            directory.begin(incarnation)
-            if resumed and task_of(resumed.config) != task_of(config):
-                directory.clear_result()
-        elif spaces := frontend.wait_until_ready():
-            if resumed:
-                warn_of_ended_schedules(config, resumed.config, first)
-            else:
-                writes.begin()
-            log.info("training on %s with %s", device, spaces.env)
-            metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces))
-            with _blaming_a_rank(supervisor):
-                if config.learner.ranks > 1:
-                    invite = partial(frontend.invite, spaces, device.type)
-                    rendezvous.lead(rank_address.host, config.learner.ranks, device, invite)
-                trainer = Trainer(config, spaces, device, resumed)
-                if initial_checkpoint:
-                    trainer.start_from(initial_checkpoint)
-                decoder = ChunkDecoder(config, spaces, trainer.algorithm.network)
-                frontend.expect(decoder, trainer.may_be_infinite)
-                trainer.copy_leader()
-                checkpointer = Checkpointer(
-                    config, directory, incarnation.number, trainer, run_progress, evaluations
-                )
-                prefetcher = BatchPrefetcher(frontend.shards, config, trainer, supervisor)
-                with (
-                    closing(checkpointer),
-                    closing(prefetcher),
-                    reporter.running(supervisor),
-                    _saving_through_failures(checkpointer, run_progress, supervisor),
-                ):
-                    parts = (
-                        trainer,
-                        prefetcher,
-                        frontend.publish,
-                        checkpointer,
-                        run_progress,
-                        supervisor,
-                    )
-                    learn(*parts, writes.begin)
-                    run_progress.close()
-                    if run_progress.stopped_by:
-                        _check_actors_worked(frontend, first, run_progress)
-                        warn_if_no_update(
-                            config, first, run_progress.progress(), run_progress.skipped_updates
-                        )
-                        writes.begin()
-                    if writes.have_begun:
-                        checkpointer.save(is_last=True)
+        self._state = SharedState(RunProgress(config, self._start), EventStream(), supervisor)
+        for listener in make_listeners(config.metrics, options.directory, incarnation.number):
+            self._state.events.subscribe(listener)
+        self._frontend = Frontend(incarnation, options.listener, options.stores, self._state)
+        self._reporter = Reporter(config, incarnation.number, self._state)
 
-        if not run_progress.stopped_by:
+    def run(self) -> int | None:
+        progress, events, supervisor = self._state
+        with self._frontend.serving():
+            if progress.stopped_by:
+                self._options.directory.begin(self._incarnation)
+                if self._task_changed:
+                    self._options.directory.clear_result()
+            elif spaces := self._frontend.wait_until_ready():
+                try:
+                    self._train(self._make_trainer(spaces))
+                except LostRankError as error:  # A rank's own report says more than a broken link.
+                    raise supervisor.ending_error or error from None
+
+            if progress.stopped_by:
+                events.emit(RunFinished(progress.stopped_by))
+                self._frontend.finish(progress.stopped_by)
+                return None
             if supervisor.ending_error and not supervisor.signal:
                 raise supervisor.ending_error
             return supervisor.signal
-        reporter.write_result(run_progress.stopped_by)
-        frontend.finish(run_progress.stopped_by)
-        return None
 
+    def _make_trainer(self, spaces: Spaces) -> Trainer:
+        """Joins the other ranks, and gives them all the same starting state."""
+        config, device = self._config, self._device
+        log.info("training on %s with %s", device, spaces.env)
+        metrics.COLLAPSED_ENTROPY.set(collapsed_entropy(spaces))
+        if config.learner.ranks > 1:
+            invite = partial(self._frontend.invite, spaces, device.type)
+            rendezvous.lead(self._options.host, config.learner.ranks, device, invite)
+        trainer = Trainer(config, spaces, device, self._incarnation.resumed)
+        if self._initial_checkpoint:
+            trainer.start_from(self._initial_checkpoint)
+        decoder = ChunkDecoder(config, spaces, trainer.algorithm.network)
+        self._frontend.expect(decoder, trainer.may_be_infinite)
+        trainer.copy_leader()
+        return trainer
 
-class _Writes:
-    """A resumed run is left as it was until its first batch shows that its new config works."""
+    def _train(self, trainer: Trainer) -> None:
+        config, state, frontend = self._config, self._state, self._frontend
+        checkpointer = Checkpointer(
+            self._options.directory, self._incarnation, trainer, frontend.evaluations, state
+        )
+        if resumed := self._incarnation.resumed:
+            warn_of_ended_schedules(config, resumed.config, self._start)
+        else:
+            checkpointer.begin_writing()
+        prefetcher = BatchPrefetcher(frontend.shards, config, trainer, state.supervisor)
+        with (
+            closing(checkpointer),
+            closing(prefetcher),
+            self._reporter.running(),
+            self._saving_through_failures(checkpointer),
+        ):
+            learn(trainer, prefetcher, frontend, checkpointer, state)
+            state.progress.close()
+            if state.progress.stopped_by:
+                self._check_work_was_done()
+                checkpointer.begin_writing()
+            checkpointer.save_last()
 
-    def __init__(
-        self, directory: RunDirectory, incarnation: Incarnation, reporter: Reporter
-    ) -> None:
-        self.have_begun = False
-        self._directory, self._incarnation, self._reporter = directory, incarnation, reporter
-
-    def begin(self) -> None:
-        if not self.have_begun:
-            self._directory.begin(self._incarnation)
-            self._reporter.begin_writing()
-            self.have_begun = True
-
-
-def _starting_progress(config: Config, resumed: Checkpoint | None) -> Progress:
-    if not resumed:
-        return Progress()
-    if task_of(resumed.config) == task_of(config):
-        return resumed.progress
-    log.warning("the environment's settings have changed, so earlier returns no longer count")
-    return resumed.progress.without_returns()
-
-
-def _check_actors_worked(frontend: Frontend, first: Progress, run_progress: RunProgress) -> None:
-    """A run whose time ran out while its actors only failed has not finished."""
-    if run_progress.env_steps == first.env_steps and (failure := frontend.actor_failure):
-        kind = InputError if failure.is_bad_input else RunError
-        raise kind(
-            f"no actor sent any steps before stop.{run_progress.stopped_by}: {failure.cause}"
+    def _check_work_was_done(self) -> None:
+        """A run whose time ran out while its actors only failed has not finished."""
+        progress, failure = self._state.progress, self._frontend.actor_failure
+        if failure and progress.env_steps == self._start.env_steps:
+            kind = InputError if failure.is_bad_input else RunError
+            raise kind(
+                f"no actor sent any steps before stop.{progress.stopped_by}: {failure.cause}"
+            )
+        warn_if_no_update(
+            self._config.algo, self._start, progress.snapshot(), progress.skipped_updates
         )
 
+    @contextmanager
+    def _saving_through_failures(self, checkpointer: Checkpointer) -> Iterator[None]:
+        """Saves the work so far when another thread, or the user's code, fails.
 
-@contextmanager
-def _saving_through_failures(
-    checkpointer: Checkpointer, run_progress: RunProgress, supervisor: Supervisor
-) -> Iterator[None]:
-    """Saves the work so far when another thread, or the user's code, fails.
-
-    The loop's own `RunError`s mean diverged weights, a lost rank or a failed save, so they don't.
-    """
-    batches = run_progress.batches
-    try:
-        yield
-    except BaseException as error:
-        is_sound = error is supervisor.failure or not isinstance(error, RunError)
-        if is_sound and run_progress.batches > batches:
-            run_progress.close()
-            with suppress(PronkError):
-                checkpointer.save(is_last=True)
-                checkpointer.close()
-        raise
+        The loop's own `RunError`s mean diverged weights, a lost rank or a failed save. After those
+        there is nothing to save.
+        """
+        progress, _, supervisor = self._state
+        try:
+            yield
+        except BaseException as error:
+            is_sound = error is supervisor.failure or not isinstance(error, RunError)
+            if is_sound and progress.batches > self._start.batches:
+                progress.close()
+                with suppress(PronkError):
+                    checkpointer.save_last()
+                    checkpointer.close()
+            raise
 
 
-def _initial_checkpoint(config: Config) -> Checkpoint | None:
-    if not config.init.run_dir:
+def _initial_checkpoint(config: InitConfig) -> Checkpoint | None:
+    if not config.run_dir:
         return None
     try:
-        checkpoint = RunDirectory(config.init.run_dir).checkpoints.load(config.init.checkpoint)
+        checkpoint = RunDirectory(config.run_dir).checkpoints.load(config.checkpoint)
     except InputError as error:
         raise InputError(f"init.run_dir: {error}") from None
-    log.info("starting from checkpoint %s of %s", checkpoint.name, config.init.run_dir)
+    log.info("starting from checkpoint %s of %s", checkpoint.name, config.run_dir)
     return checkpoint
-
-
-@contextmanager
-def _blaming_a_rank(supervisor: Supervisor) -> Iterator[None]:
-    """What a rank has said of its own end is clearer than the broken connection."""
-    try:
-        yield
-    except LostRankError as error:
-        raise supervisor.ending_error or error from None

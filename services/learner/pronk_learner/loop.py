@@ -1,15 +1,12 @@
-"""The learner's loop."""
+"""The learner's loop: take a batch, train on it, publish the weights, and sometimes save them."""
 
 import logging
-from collections.abc import Callable, Mapping
-
-from torch import Tensor
 
 from pronk.service.metrics import timed
+from pronk_learner.frontend import Frontend
 from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import RunProgress
-from pronk_learner.state.supervisor import Supervisor
+from pronk_learner.state.shared import SharedState
 from pronk_learner.training.prefetcher import BatchPrefetcher
 from pronk_learner.training.trainer import Trainer
 
@@ -19,25 +16,26 @@ log = logging.getLogger(__name__)
 def learn(
     trainer: Trainer,
     prefetcher: BatchPrefetcher,
-    publish: Callable[[int, Callable[[], Mapping[str, Tensor]]], None],
+    frontend: Frontend,
     checkpointer: Checkpointer,
-    run_progress: RunProgress,
-    supervisor: Supervisor,
-    begin_writing: Callable[[], None],
+    state: SharedState,
 ) -> None:
-    """Trains until a stop condition or a signal. All else happens on other threads."""
-    run_progress.start_clock()
-    publish(run_progress.batches, trainer.weights)
-    while not supervisor.interrupted() and run_progress.should_train() and prefetcher.has_more:
+    """Trains until a stop condition or a signal. Networking and writing are on other threads."""
+    progress, supervisor = state.progress, state.supervisor
+    progress.start_clock()
+    frontend.publish(progress.batches, trainer.weights)
+    while not supervisor.interrupted() and progress.should_train() and prefetcher.has_more:
         with timed(metrics.WAITING_FOR_DATA):
             ready = prefetcher.next_batch()
         if ready is not None:
+            batch, shard = ready
             with timed(metrics.UPDATING):
-                batch, (batches, trained_steps, _, _, lags) = ready
-                outcome = trainer.train(batch, batches, trained_steps, supervisor.is_overdue)
-                run_progress.trained(lags, outcome)
-                publish(run_progress.batches, trainer.weights)
-            begin_writing()
-            for warning in outcome.warnings:
+                stats = trainer.train(
+                    batch, shard.batches, shard.trained_steps, supervisor.is_overdue
+                )
+                progress.trained(shard.lags, stats)
+                frontend.publish(progress.batches, trainer.weights)
+            checkpointer.begin_writing()
+            for warning in stats.warnings:
                 log.warning("%s", warning)
         checkpointer.save_if_due()

@@ -63,7 +63,6 @@ def learner(
     threads = threads or (config and config.learner.threads) or usable_cores()
     is_alone = config is not None and config.learner.ranks == 1
     host = advertise or ("" if is_alone else listener.address.reachable_host())
-    rank_address = RankAddress(host, local_rank or 0)
 
     if local_rank is None and not is_alone:
         from pronk_learner.ranks.launcher import Launch
@@ -79,17 +78,21 @@ def learner(
     with lasting_objects():
         from pronk.runs.directory import RunDirectory
         from pronk.service.metrics import serve_metrics
-        from pronk_learner.incarnation import Start, run_learner
+        from pronk_learner.incarnation import Options, run_learner
 
     with nullcontext() if is_alone else ending_at_once(PROGRAM):
         if config is None:
             from pronk_learner.ranks.follower import FollowerRank
 
-            incarnation = FollowerRank(Address.parse(join), listener, rank_address)
-            _end(asyncio.new_event_loop().run_until_complete(incarnation.run()))
+            follower = FollowerRank(
+                Address.parse(join), listener, RankAddress(host, local_rank or 0)
+            )
+            _end(asyncio.new_event_loop().run_until_complete(follower.run()))
         serve_metrics(metrics)
-        start = Start(RunDirectory(run_dir), lock_wait_seconds, resume_from)
-        _end(run_learner(config, start, listener, stores, rank_address))
+        options = Options(
+            RunDirectory(run_dir), lock_wait_seconds, resume_from, listener, stores, host
+        )
+        _end(run_learner(config, options))
 
 
 def _end(signal_number: int | None) -> NoReturn:
@@ -99,14 +102,15 @@ def _end(signal_number: int | None) -> NoReturn:
 
 
 def _read_config(source: str, run_dir: str, overrides: list[str]) -> "Config":
-    from pronk.config.loading import load_config, parse_config, parse_overrides
+    from pronk.config.loading import parse_config, parse_overrides
+    from pronk.runs.resolving import resolve_config
 
     if not (source and run_dir):
         raise InputError("give --config and --run-dir, or --join the learner that has them")
     changes = parse_overrides(overrides)
     if source == "-":
         return parse_config(sys.stdin.buffer.read(), "standard input", changes)
-    return load_config(source, changes)
+    return resolve_config(source, changes, None, run_dir)[0]
 
 
 def main() -> None:

@@ -28,9 +28,9 @@ def test_one_actor_has_the_candidate_until_it_goes(evaluations):
     assert (evaluations.collect(), evaluations.is_due()) == (None, False)
 
     assert evaluations.report(second, "a", [1, 2])
-    assert evaluations.line == {"eval_return_mean": 1.5, "eval_env_steps": 100}
     assert (evaluations.task_for(second), evaluations.candidate) == ("", "a")
-    assert evaluations.collect()[1].returns == [1, 2]
+    done = evaluations.collect()
+    assert (done.env_steps, done.result.return_mean, done.result.returns) == (100, 1.5, [1, 2])
     assert (evaluations.collect(), evaluations.is_due()) == (None, True)
 
 

@@ -12,6 +12,7 @@ from pronk.runs.progress import EvaluationResult
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.state import clock
+from pronk_learner.state.events import CheckpointEvaluated
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,6 @@ class Evaluations:
     """One checkpoint at a time goes from the checkpointer, by way of one actor, back to it."""
 
     def __init__(self, config: EvaluationConfig) -> None:
-        self.line: dict[str, float] = {}
-        """What the latest one adds to each metrics line."""
         self._config = config
         self._lock = threading.Lock()
         self._candidate: _Candidate | None = None
@@ -80,19 +79,16 @@ class Evaluations:
             return False
         if len(returns) != self._config.episodes or not all(map(math.isfinite, returns)):
             raise MalformedError(f"returns: should be {self._config.episodes} finite numbers")
-        candidate.outcome = outcome = EvaluationResult(
-            return_mean=mean(returns), returns=list(returns)
-        )
-        self.line = {"eval_return_mean": outcome.return_mean, "eval_env_steps": candidate.env_steps}
+        candidate.outcome = EvaluationResult(return_mean=mean(returns), returns=list(returns))
         return True
 
-    def collect(self) -> tuple[str, EvaluationResult] | None:
-        """The candidate's name and outcome, once, which makes way for the next."""
+    def collect(self) -> CheckpointEvaluated | None:
+        """Returns a finished evaluation once, which makes way for the next."""
         with self._lock:
             if not ((candidate := self._candidate) and candidate.outcome):
                 return None
             self._candidate = None
-            return candidate.name, candidate.outcome
+            return CheckpointEvaluated(candidate.name, candidate.env_steps, candidate.outcome)
 
     def _held_by(self, actor: RegisteredActor | None, name: str) -> _Candidate | None:
         candidate = self._candidate

@@ -21,7 +21,7 @@ from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.ingest.replicas import Replica, Replicas
 from pronk_learner.ingest.sharder import BatchSharder
 from pronk_learner.state import clock, metrics
-from pronk_learner.state.progress import RunProgress
+from pronk_learner.state.shared import SharedState
 
 log = logging.getLogger(__name__)
 
@@ -44,24 +44,17 @@ class Stream:
 class Intake:
     """Drives the credit pool from what happens on the streams."""
 
-    def __init__(
-        self,
-        config: Config,
-        start: Version,
-        run_progress: RunProgress,
-        rank_group: RankGroup,
-        evaluations: Evaluations,
-    ) -> None:
+    def __init__(self, config: Config, start: Version, state: SharedState) -> None:
+        self.run_progress = state.progress
+        self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
+        self.evaluations = Evaluations(config.evaluation)
         self.spaces: Spaces | None = None
         """The checkpoint's, or else the first actor's."""
-        self.sharder = BatchSharder(rank_group, run_progress.trained_steps)
+        self.sharder = BatchSharder(self.rank_group, state.progress.trained_steps)
         self.weights_wanted = asyncio.Event()
         """Set while an actor is without credit, which newer weights would give it."""
         self.replicas = Replicas()
         self._start = start
-        self._rank_group = rank_group
-        self._evaluations = evaluations
-        self._run_progress = run_progress
         self._pool = make_pool(config, start.batches)
         self._streams: dict[ActorCredit, Stream] = {}
         self._finish: pb.StreamChunksResponse | None = None
@@ -73,7 +66,7 @@ class Intake:
     def open(self, actor: RegisteredActor, rank: int) -> Stream:
         stream = Stream(actor, ActorCredit(rank))
         actor.is_excused = True
-        self._rank_group.count_actors(rank, +1)
+        self.rank_group.count_actors(rank, +1)
         self._streams[stream.credit] = stream
         if self._finish:
             stream.outbox.put_nowait(self._finish)
@@ -83,7 +76,7 @@ class Intake:
 
     def close(self, stream: Stream) -> None:
         del self._streams[stream.credit]
-        self._rank_group.count_actors(stream.credit.rank, -1)
+        self.rank_group.count_actors(stream.credit.rank, -1)
         self.replicas.release(stream.replica)
         self._pool.withdraw(stream.credit)
         self._settle()
@@ -99,8 +92,8 @@ class Intake:
         elif message:
             metrics.DUPLICATE_CHUNKS.inc()
         self._pool.withdraw(stream.credit)
-        if message and (rank := self._rank_group.better_rank(stream.credit.rank)) is not None:
-            move = pb.Move(rank_address=self._rank_group.address_of(rank))
+        if message and (rank := self.rank_group.better_rank(stream.credit.rank)) is not None:
+            move = pb.Move(rank_address=self.rank_group.address_of(rank))
             stream.outbox.put_nowait(pb.StreamChunksResponse(move=move))
         else:
             self._pool.ask(stream.credit)
@@ -119,7 +112,7 @@ class Intake:
         """A lease can become overdue while nothing happens on any stream."""
         while True:
             await asyncio.sleep(_LEASE_CHECK_SECONDS)
-            if self._pool.waiting and self._run_progress.is_open:
+            if self._pool.waiting and self.run_progress.is_open:
                 self._settle()
 
     def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
@@ -135,30 +128,30 @@ class Intake:
         if credit.chunk_seconds == math.inf or acting > credit.lease_seconds:
             acting = 0.0  # A start-up or a freeze says nothing of what limits the run.
         fetching = min(max(0.0, arrival.fetch_seconds), acting)
-        self._run_progress.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
+        self.run_progress.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
 
         actor, steps = stream.actor.number, arrival.unrolls.steps
-        with self._run_progress.transaction:
-            if not self._run_progress.is_open:
+        with self.run_progress.transaction:
+            if not self.run_progress.is_open:
                 return True
             part = Part(version.batches, arrival.unrolls, credit.rank)
             if (verdict := self._pool.deliver(credit, part, now)) is Verdict.NO_ROOM:
                 return False
-            self._run_progress.received(actor, steps, arrival.episodes, arrival.wire_bytes)
+            self.run_progress.received(actor, steps, arrival.episodes, arrival.wire_bytes)
             log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
             if verdict is Verdict.STALE:
-                self._run_progress.dropped_as_stale(steps)
-            self._run_progress.queued(self._pool.queued_steps, [])
+                self.run_progress.dropped_as_stale(steps)
+            self.run_progress.queued(self._pool.queued_steps, [])
         return True
 
     def _settle(self) -> None:
-        with self._run_progress.transaction:
-            released = self._pool.batches(allow_uneven=not self._run_progress.is_open)
+        with self.run_progress.transaction:
+            released = self._pool.batches(allow_uneven=not self.run_progress.is_open)
             steps_by_batch = [
                 self.sharder.send_shards(batch, self._pool.queue) for batch in released
             ]
-            self._run_progress.queued(self._pool.queued_steps, steps_by_batch)
-        if not self._run_progress.is_open:
+            self.run_progress.queued(self._pool.queued_steps, steps_by_batch)
+        if not self.run_progress.is_open:
             self.sharder.own.put(None)
             return
         expired = self._pool.expired_leases
@@ -169,7 +162,7 @@ class Intake:
             grant = pb.Grant(
                 oldest=self._version(batches),
                 acknowledged=stream.actor.last_sequence,
-                candidate=self._evaluations.task_for(stream.actor),
+                candidate=self.evaluations.task_for(stream.actor),
             )
             stream.replica = replica = self.replicas.assign(stream.replica)
             if replica:

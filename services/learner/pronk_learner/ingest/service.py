@@ -8,9 +8,7 @@ from typing import Any, NoReturn
 import grpc
 
 import pronk
-from pronk.config.run import Config
 from pronk.data.comparing import spaces_difference
-from pronk.service.address import Address
 from pronk.text import one_line
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
@@ -19,13 +17,10 @@ from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Requests, readable
-from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.failures import VANISHED
-from pronk_learner.ingest.followers import RankGroup
 from pronk_learner.ingest.intake import Intake, Stream
 from pronk_learner.ingest.registry import MOST_ACTORS, ActorRegistry
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import RunProgress
 
 log = logging.getLogger(__name__)
 
@@ -52,23 +47,19 @@ class LearnerService(LearnerServiceServicer):
 
     def __init__(
         self,
-        config: Config,
+        registration: pb.RegisterResponse,
         registry: ActorRegistry,
         intake: Intake,
-        rank_group: RankGroup,
-        run_progress: RunProgress,
-        evaluations: Evaluations,
-        weights: Address,
         status: Callable[[], pb.GetStatusResponse],
         failed: Callable[[pb.Failure], None],
     ) -> None:
-        self._config_json = config.model_dump_json()
+        """`registration` has the fields of a response that are the same for all actors."""
+        self._registration = registration
         self._registry = registry
         self._intake = intake
-        self._rank_group = rank_group
-        self._run_progress = run_progress
-        self._evaluations = evaluations
-        self._weights = weights
+        self._rank_group = intake.rank_group
+        self._run_progress = intake.run_progress
+        self._evaluations = intake.evaluations
         self._status = status
         self._failed = failed
 
@@ -93,8 +84,8 @@ class LearnerService(LearnerServiceServicer):
             yield pb.RegisterResponse(
                 identity=identity,
                 slot=actor.slot,
-                config_json=self._config_json,
-                weights_address=str(self._weights),
+                config_json=self._registration.config_json,
+                weights_address=self._registration.weights_address,
                 rank_address=self._rank_group.address_of(actor.slot % self._rank_group.size),
             )
             await asyncio.Future()  # Until the actor goes, which cancels this.

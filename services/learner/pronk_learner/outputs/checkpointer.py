@@ -7,15 +7,15 @@ from contextlib import suppress
 
 import safetensors.numpy
 
-from pronk.config.run import Config
 from pronk.errors import OutageError
 from pronk.models.weights import to_arrays
 from pronk.runs.checkpoint import Checkpoint
-from pronk.runs.directory import RunDirectory
+from pronk.runs.directory import Incarnation, RunDirectory
 from pronk.service.metrics import timed
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.state import metrics
-from pronk_learner.state.progress import RunProgress
+from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, TrainingBegan
+from pronk_learner.state.shared import SharedState
 from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -28,24 +28,35 @@ class Checkpointer:
 
     def __init__(
         self,
-        config: Config,
         directory: RunDirectory,
-        incarnation: int,
+        incarnation: Incarnation,
         trainer: Trainer,
-        run_progress: RunProgress,
         evaluations: Evaluations,
+        state: SharedState,
     ) -> None:
-        self._config = config
-        self._checkpoints = directory.checkpoints
+        self._config = config = incarnation.config
+        self._directory, self._checkpoints = directory, directory.checkpoints
         self._incarnation = incarnation
         self._trainer = trainer
-        self._run_progress = run_progress
+        self._run_progress, self._events = state.progress, state.events
+        self._has_begun = False
         self._evaluations = evaluations
         self._writer = ThreadPoolExecutor(1, "checkpointer")
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
-        self._saved_batches = run_progress.batches
+        self._saved_batches = state.progress.batches
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
+
+    def begin_writing(self) -> None:
+        """A resumed run is left as it was until its first batch shows that its new config works."""
+        if not self._has_begun:
+            self._directory.begin(self._incarnation)
+            self._events.emit(TrainingBegan())
+            self._has_begun = True
+
+    def save_last(self) -> None:
+        if self._has_begun:
+            self._save(is_last=True)
 
     def save_if_due(self) -> None:
         """Also raises whatever kept the last one from being written, unless that may pass."""
@@ -56,15 +67,15 @@ class Checkpointer:
         due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
         due = due or self._evaluations.is_due()
         if due and not self._writing and self._run_progress.batches > self._saved_batches:
-            self.save()
+            self._save(is_last=False)
 
-    def save(self, *, is_last: bool = False) -> None:
+    def _save(self, *, is_last: bool) -> None:
         self._settle()
         if is_last:
             self._save_evaluation()
             self._settle()
         is_candidate = not is_last and self._evaluations.begin()
-        progress, spaces = self._run_progress.progress(), self._trainer.spaces
+        progress, spaces = self._run_progress.snapshot(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
 
@@ -73,14 +84,13 @@ class Checkpointer:
             with timed(metrics.CHECKPOINTING):
                 arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
                 checkpoint = Checkpoint(self._config, spaces, progress, arrays[0], arrays[1])
-                name = self._checkpoints.save(checkpoint, self._incarnation)
+                name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
                     weights = safetensors.numpy.save(arrays[0])
                     self._evaluations.offer(name, progress.env_steps, weights)
                 pinned = self._evaluations.candidate
                 self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
-            metrics.LAST_CHECKPOINT.set_to_current_time()
-            log.info("saved checkpoint %s", name)
+            self._events.emit(CheckpointSaved(name))
 
         def write_through_outages() -> None:
             deadline = time.monotonic() + _SECONDS_FOR_THE_LAST
@@ -100,9 +110,12 @@ class Checkpointer:
             writing.result()
 
     def _save_evaluation(self) -> None:
+        def write(done: CheckpointEvaluated) -> None:
+            self._events.emit(done)
+            self._checkpoints.save_evaluation(done.name, done.result)
+
         if done := self._evaluations.collect():
-            log.info("checkpoint %s has a mean return of %.2f", done[0], done[1].return_mean)
-            self._writing = self._writer.submit(self._checkpoints.save_evaluation, *done)
+            self._writing = self._writer.submit(write, done)
 
     def _settle(self) -> None:
         writing, self._writing = self._writing, None

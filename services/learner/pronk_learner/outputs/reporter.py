@@ -1,80 +1,49 @@
-"""Writes the run's logs and its result."""
+"""Turns the run's progress into a metrics line every few seconds."""
 
-import logging
 import math
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from pronk.config.run import Config
-from pronk.errors import InputError
-from pronk.host.extras import needing_extra
-from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
-from pronk.runs.summary import INFO, mean_info, summarize
-from pronk_learner.ingest.evaluations import Evaluations
+from pronk.runs.summary import INFO, mean_info
 from pronk_learner.outputs.advice import Adviser
-from pronk_learner.state import metrics
-from pronk_learner.state.progress import Interval, RunProgress
-from pronk_learner.state.supervisor import Supervisor
-
-if TYPE_CHECKING:
-    from pronk.runs.tensorboard import EventFile
-
-log = logging.getLogger(__name__)
-
-Line = dict[str, float | None]
+from pronk_learner.state.events import CheckpointEvaluated, Event, Line, MetricsMeasured, RunLoaded
+from pronk_learner.state.progress import Interval
+from pronk_learner.state.shared import SharedState
 
 _MOST_EPISODES_PER_LINE = 200
 
 
 class Reporter:
-    """Keeps writing while the update loop waits, so that a stall shows."""
+    """It has a thread of its own, so the lines go on while the loop waits, and a stall shows."""
 
-    def __init__(
-        self,
-        config: Config,
-        directory: RunDirectory,
-        incarnation: int,
-        run_progress: RunProgress,
-        evaluations: Evaluations,
-    ) -> None:
+    def __init__(self, config: Config, incarnation: int, state: SharedState) -> None:
+        """Emits `RunLoaded`, so the listeners must have subscribed by now."""
         self._every_seconds = config.metrics.every_seconds
         self._info_keys = [INFO + key for key in config.env.metrics]
-        self._directory = directory
         self._incarnation = incarnation
-        self._run_progress = run_progress
-        self._evaluations = evaluations
-        self._before = run_progress.progress()
-        self._make_events = _event_file(directory, self._before, config.metrics.tensorboard)
-        self._events: EventFile | None = None
-        self._is_writing = False
-        self._unwritten_episodes: list[Line] = []
-        self._learning: Line = {"policy_lag_mean": None}  # Stands until the next update.
+        self._run_progress, self._events, self._supervisor = state
+        self._before = self._run_progress.snapshot()
+        self._learning: Line = {"policy_lag_mean": None}  # Each value stands until it is replaced.
+        self._evaluation: Line = {}
         self._adviser = Adviser(config)
-        self.latest = self._line(self._before, Interval())
-        self.advice = self._adviser.advice(actors=0)
-        metrics.show(self.latest, self.advice)
-
-    def begin_writing(self) -> None:
-        """Until this is called, lines are shown but the run directory is left alone."""
-        self._directory.clear_result()
-        self._events, self._is_writing = self._make_events(), True
+        self._events.subscribe(self._note_evaluation)
+        self._events.emit(RunLoaded(self._line(self._before, Interval()), self._adviser.advice(0)))
 
     @contextmanager
-    def running(self, supervisor: Supervisor) -> Iterator[None]:
-        """Writes lines on a timer, and one more at the end."""
+    def running(self) -> Iterator[None]:
+        """Emits lines on a timer, and one more at the end."""
         done = threading.Event()
 
         def report() -> None:
             while not done.wait(self._every_seconds):
                 self._report()
 
-        thread = supervisor.start("reporter", report)
+        thread = self._supervisor.start("reporter", report)
         try:
             yield
         finally:
@@ -82,31 +51,18 @@ class Reporter:
             thread.join()
         self._report()
 
-    def write_result(self, stopped_by: str) -> None:
-        """A run that was finished before this life began keeps the figures that it ended with."""
-        figures = self._directory.result() or self.latest
-        self._directory.write_result({**figures, "stopped_by": stopped_by}, self._incarnation)
-        log.info("reached stop.%s", stopped_by)
+    def _note_evaluation(self, event: Event) -> None:
+        if isinstance(event, CheckpointEvaluated):
+            mean = event.result.return_mean
+            self._evaluation = {"eval_return_mean": mean, "eval_env_steps": event.env_steps}
 
     def _report(self) -> None:
         progress, interval = self._run_progress.end_interval()
         actors = self._run_progress.actors
         self._adviser.add(interval.effort, progress.seconds - self._before.seconds, actors)
-        self.advice = self._adviser.advice(actors)
-        self.latest, self._before = self._line(progress, interval), progress
-        self._unwritten_episodes += self._episode_lines(interval)
-        if self._is_writing:
-            self._write(progress)
-        metrics.show(self.latest, self.advice)
-        log.info("%s", summarize(self.latest), extra={"metrics": self.latest})
-
-    def _write(self, progress: Progress) -> None:
-        self._directory.append_lines("metrics", [self.latest], self._incarnation)
-        episodes, self._unwritten_episodes = self._unwritten_episodes, []
-        if episodes:
-            self._directory.append_lines("episodes", episodes, self._incarnation)
-        if self._events:
-            self._events.add([self.latest], time.time() - progress.seconds)
+        line, self._before = self._line(progress, interval), progress
+        episodes = self._episode_lines(interval)
+        self._events.emit(MetricsMeasured(line, episodes, self._adviser.advice(actors)))
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
         """An even sample of them, if there are very many."""
@@ -144,7 +100,7 @@ class Reporter:
             "return_max": max(returns, default=None),
             "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
             **mean_info(progress.recent_info),
-            **self._evaluations.line,
+            **self._evaluation,
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
             **self._learning,
@@ -155,18 +111,3 @@ class Reporter:
             "actors": self._run_progress.actors,
             "incarnation": self._incarnation,
         }
-
-
-def _event_file(
-    directory: RunDirectory, start: Progress, is_wanted: bool
-) -> Callable[[], "EventFile | None"]:
-    """Refuses at once if the file can't be had, and returns what makes it."""
-    if not is_wanted:
-        return lambda: None
-    if (folder := directory.folder) is None:
-        raise InputError(
-            f"metrics.tensorboard needs a folder, not {directory}; use pronk plot --tensorboard"
-        )
-    with needing_extra("tensorboard"):
-        from pronk.runs.tensorboard import EventFile
-    return lambda: EventFile(folder / "tensorboard", start.env_steps + 1)

@@ -1,4 +1,7 @@
-"""From what the user typed to a config whose environment exists."""
+"""The one way from WHAT to a config, for `pronk train`, `pronk config` and the learner.
+
+WHAT is a preset, a YAML file, a run directory or an environment's id.
+"""
 
 import os
 import shlex
@@ -6,12 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from gymnasium.spaces import Box
-
-from pronk.config.loading import is_config_source, load_config, parse_config, presets
+from pronk.config.loading import is_config_source, load_config, presets
+from pronk.config.recipes import EnvInspector, recipe_config
 from pronk.config.run import Config
 from pronk.errors import InputError, suggest
-from pronk.local.probe import Probe, probing
 from pronk.runs.directory import RunDirectory
 
 _PRESET, _ENV = "preset=", "env.id="
@@ -24,13 +25,33 @@ class Source(NamedTuple):
     name: str
 
 
-def resolve_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`what` is a preset, a YAML file, a run directory or an environment id."""
-    with probing() as probe:
-        return config_from(identify(what, probe), overrides or {}, probe)
+def resolve_config(
+    what: str | os.PathLike[str],
+    overrides: Mapping[str, Any],
+    inspector: EnvInspector | None,
+    run_dir: str | None = None,
+) -> tuple[Config, Source]:
+    """Without an `inspector`, as on a learner with no simulator, an environment's id is refused."""
+    source = _identify(what, inspector, run_dir)
+    if source.kind == "run":
+        config = RunDirectory(source.name).config(overrides)
+    elif source.kind == "preset or file":
+        config = load_config(source.name, overrides)
+    elif inspector:
+        config = recipe_config(source.name, overrides, inspector)
+    else:
+        raise InputError(
+            f"there is no preset, file or run {source.name!r}{suggest(source.name, presets())} "
+            f"(for an environment's id, give the file that `pronk config {source.name}` prints)"
+        )
+    if inspector:
+        inspector.find(config.env, [])
+    return config, source
 
 
-def identify(what: str | os.PathLike[str], probe: Probe, run_dir: str | None = None) -> Source:
+def _identify(
+    what: str | os.PathLike[str], inspector: EnvInspector | None, run_dir: str | None
+) -> Source:
     """Refuses a name that has two meanings, unless `run_dir` is the folder of that name."""
     name = os.fspath(what)
     if not isinstance(what, str) and Path(name).exists():
@@ -47,20 +68,9 @@ def identify(what: str | os.PathLike[str], probe: Probe, run_dir: str | None = N
     if not is_named_twice:
         if name in presets():
             raise _ambiguous(name, is_run, "a preset", _PRESET)
-        if _may_be_env_id(name) and probe.exists(name):
+        if _may_be_env_id(name) and inspector and inspector.exists(name):
             raise _ambiguous(name, is_run, "an environment", _ENV)
     return Source("run" if is_run and name not in presets() else "preset or file", name)
-
-
-def config_from(source: Source, overrides: Mapping[str, Any], probe: Probe) -> Config:
-    if source.kind == "environment":
-        config = _config_for_env(source.name, overrides, probe)
-    elif source.kind == "run":
-        config = RunDirectory(source.name).config(overrides)
-    else:
-        config = load_config(source.name, overrides)
-    probe.find(config.env, [])
-    return config
 
 
 def as_path(location: str) -> str:
@@ -81,18 +91,3 @@ def _ambiguous(name: str, is_run: bool, other: str, prefix: str) -> InputError:
         f"{name!r} is both {other} and {here}; write {shlex.quote(f'./{name}')} for the "
         f"{here.split()[-1]}, or {shlex.quote(prefix + name)} for the {other.split()[-1]}"
     )
-
-
-def _config_for_env(env_id: str, overrides: Mapping[str, Any], probe: Probe) -> Config:
-    """The preset for its kind of spaces, with the goal that it is registered with, if any."""
-    own: dict[str, Any] = {"env.id": env_id}
-    section = {key: x for key, x in overrides.items() if key.partition(".")[0] == "env"}
-    env = parse_config("", env_id, {**own, **section}).env
-    registration = probe.find(env.model_copy(update={"id": env_id}), [*presets()])
-    if registration.is_atari:
-        return load_config("atari", {**own, **overrides})
-    own["stop.return_mean"] = registration.reward_threshold
-    spaces = probe.spaces(env).parts()
-    is_continuous = any(isinstance(leaf, Box) for leaf in spaces.actions.values())
-    preset = "pixels" if spaces.has_images else "continuous" if is_continuous else "discrete"
-    return load_config(preset, {**own, **overrides})

@@ -1,0 +1,61 @@
+"""The listener that shows a run's events as Prometheus gauges."""
+
+import re
+from contextlib import suppress
+
+from prometheus_client import Gauge
+
+from pronk.runs.summary import INFO
+from pronk.v1.learner_service_pb2 import Advice
+from pronk_learner.outputs.advice import LIMITS
+from pronk_learner.state.events import CheckpointSaved, Event, Line, MetricsMeasured, RunLoaded
+
+_INFO = Gauge("pronk_learner_episode_info_mean", "Each of env.metrics, over the window.", ["key"])
+_WANTED_ACTORS = Gauge("pronk_learner_wanted_actors", "Actors that would keep the learner busy.")
+_LIMITED_BY = Gauge("pronk_learner_limited_by", "1 for what limits the run's speed.", ["limit"])
+_LAST_CHECKPOINT = Gauge(
+    "pronk_learner_last_checkpoint_timestamp_seconds",
+    "When this process last saved a checkpoint, or else when it started.",
+)
+_LAST_CHECKPOINT.set_to_current_time()
+
+_HAVE_COUNTERS = {"seconds", "env_steps", "trained_steps", "episodes", "batches", "updates"}
+_GAUGES: dict[str, Gauge] = {}
+
+
+def show_in_prometheus(event: Event) -> None:
+    match event:
+        case RunLoaded(line, advice) | MetricsMeasured(line, _, advice):
+            _show_line(line)
+            if advice:
+                _show_advice(advice)
+        case CheckpointSaved():
+            _LAST_CHECKPOINT.set_to_current_time()
+
+
+def _show_line(line: Line) -> None:
+    """Each value that no counter gives gets a gauge, once it isn't null."""
+    for name, value in line.items():
+        if value is None or name in _HAVE_COUNTERS or name.startswith("dropped_"):
+            continue
+        if name.startswith(INFO):
+            _INFO.labels(name.removeprefix(INFO)).set(value)
+            continue
+        if name not in _GAUGES:
+            _GAUGES[name] = _new_gauge(name)
+        _GAUGES[name].set(value)
+
+
+def _show_advice(advice: Advice) -> None:
+    _WANTED_ACTORS.set(advice.wanted_actors)
+    for limit in LIMITS:
+        _LIMITED_BY.labels(limit).set(limit == advice.limited_by)
+
+
+def _new_gauge(key: str) -> Gauge:
+    """A user's algorithm can log any key, so a name that is taken gets a suffix."""
+    name, about = re.sub(r"[^0-9A-Za-z]", "_", key), f"`{key}` in the latest metrics line."
+    while True:
+        with suppress(ValueError):
+            return Gauge(f"pronk_learner_{name}", about)
+        name += "_logged"
