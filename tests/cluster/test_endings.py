@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.cluster import Release, played, wait_for
-from tests.support.scores import TRAINED_ON_CARTPOLE
+from tests.support.scores import STEADY_LR, TRAINED_ON_CARTPOLE
 
 GPU = "example.com/gpu"
 
@@ -34,7 +34,10 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
     failing, working = Release(cluster, "failing"), Release(cluster, "working")
     failing.install(f"learner.gpus=1,learner.gpuResource={GPU},learner.image.tag=dev")
     wait_for(lambda: any(p["spec"].get("nodeName") for p in failing.get("pods", "learner")))
-    working.install("learner.resources.limits.example\\.com/gpu=1,config.stop.return_mean=450")
+    working.install(
+        "learner.resources.limits.example\\.com/gpu=1,config.stop.return_mean=450",
+        f"config.algo.lr={STEADY_LR}",
+    )
 
     assert failing.wait_for_end() == "Failed"
     (pod,) = failing.get("pods", "learner")

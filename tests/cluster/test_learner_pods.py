@@ -1,7 +1,7 @@
 """A learner of two pods."""
 
 from tests.support.cluster import Release, played, wait_for
-from tests.support.scores import TRAINED_ON_CARTPOLE
+from tests.support.scores import STEADY_LR, TRAINED_ON_CARTPOLE
 
 
 def test_they_train_cartpole_outlast_either_ones_deletion_and_can_be_rewound(cluster):
@@ -20,7 +20,7 @@ def test_they_train_cartpole_outlast_either_ones_deletion_and_can_be_rewound(clu
     assert run.trains_on(ranks=2, actors=2, incarnation=3)["batches"] > status["batches"] + 50
 
     wait_for(lambda: (run.directory.checkpoints.load("best").progress.score or 0) > 300)
-    run.upgrade("learner.resumeFrom=best,config.stop.return_mean=450")
+    run.upgrade(f"learner.resumeFrom=best,config.stop.return_mean=450,config.algo.lr={STEADY_LR}")
     assert run.wait_for_end() == "Complete"
     assert run.directory.checkpoints.load().progress.rewinds == ["best"]
     assert run.directory.result()["return_mean"] >= 450

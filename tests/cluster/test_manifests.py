@@ -5,7 +5,7 @@ import secrets
 import shutil
 
 from tests.support.cluster import ROOT, Release, played, run
-from tests.support.scores import TRAINED_ON_CARTPOLE
+from tests.support.scores import STEADY_SCHEDULE, TRAINED_ON_CARTPOLE
 
 
 def test_they_are_what_the_chart_gives():
@@ -26,6 +26,8 @@ def test_the_gpu_overlay_is_the_charts_gpu_learner_and_is_accepted(cluster):
 def test_apply_trains_cartpole_and_a_new_config_continues_it(cluster):
     release, folder = Release(cluster, "pronk"), cluster.folder / "overlay"
     shutil.copytree(ROOT / "deploy/k8s/base", folder / "base")
+    with (folder / "base/config.yaml").open("a") as config:
+        config.write(f"algo.lr: {STEADY_SCHEDULE}\n")
     names = [f"pronk-{service}" for service in ("actor", "learner", "weights")]
     images = [{"name": name, "newName": f"localhost/{name}", "newTag": "dev"} for name in names]
     (folder / "kustomization.yaml").write_text(

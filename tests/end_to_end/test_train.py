@@ -14,7 +14,7 @@ import pytest
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import toy
 from tests.support.processes import pronk, read_lines, wait_for
-from tests.support.scores import TRAINED_ON_CARTPOLE
+from tests.support.scores import STEADY_SCHEDULE, TRAINED_ON_CARTPOLE
 
 ENDLESS = ("cartpole", "stop.return_mean=null", "stop.steps=null", "actors.count=1")
 
@@ -43,7 +43,9 @@ def running(members):
 
 def test_cartpole_is_learned_played_and_resumed(tmp_path):
     run = tmp_path / "my [run]"
-    trained = pronk("train", "cartpole", "stop.steps=3e6", "--run-dir", run)
+    trained = pronk(
+        "train", "cartpole", "stop.steps=3e6", f"algo.lr={STEADY_SCHEDULE}", "--run-dir", run
+    )
     assert trained.returncode == 0, trained.stderr
     assert str(run) in trained.stdout
     result = json.loads((run / "result.json").read_text())
