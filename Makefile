@@ -1,10 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 DOCKER ?= docker
-# Goes before each image's name, like registry.example.com/team
+# A prefix for each image's name, such as registry.example.com/team
 REGISTRY ?=
 PREFIX := $(if $(REGISTRY),$(REGISTRY:/=)/)
-# More for `docker build`, like --build-arg OFFLINE=1
+# Extra flags for `docker build`, such as --build-arg OFFLINE=1
 BUILD_FLAGS ?=
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
@@ -18,7 +18,7 @@ demo: $(VENV)/.runs  ## Train CartPole
 test: lint  ## Lint, type-check and test
 	$(PYTEST) -m 'not slow'
 
-test-slow: $(VENV)/.develops  ## The tests that would take `make test` past ten minutes
+test-slow: $(VENV)/.develops  ## Run the slow tests that `make test` leaves out
 	$(PYTEST) -m slow
 
 test-floors:  ## Train, evaluate, plot and export at the lowest version of each dependency
@@ -45,10 +45,10 @@ protos: $(VENV)/.develops  ## Write pronk/v1 from protos/
 manifests: $(VENV)/.develops  ## Write deploy/k8s from the chart
 	scripts/generate-manifests
 
-reference: $(VENV)/.develops  ## Write the tables of docs/configuration.md
+reference: $(VENV)/.develops  ## Write the tables of docs/reference/configuration.md
 	scripts/generate-reference
 
-release: lint  ## From now on, hold later versions to the present protos and names
+release: lint  ## Record the protos and names that later versions must keep
 	$(VENV)/bin/buf build --exclude-source-info --output protos/released.binpb
 	$(VENV)/bin/python -m tests.compatibility.names
 
@@ -62,7 +62,7 @@ cuda-image:  ## Build the learner's image for NVIDIA GPUs
 	$(DOCKER) build -f docker/Dockerfile --target learner --build-arg DEVICE=cuda $(BUILD_FLAGS) \
 	  -t $(PREFIX)pronk-learner:$(VERSION)-cuda .
 
-wheels: | $(VENV)/bin/pip  ## Fill docker/wheels, for this machine's Python, to build offline
+wheels: | $(VENV)/bin/pip  ## Fill docker/wheels for offline builds with this Python
 	rm -f docker/wheels/*.whl
 	$(VENV)/bin/pip wheel --quiet --constraint constraints.txt --wheel-dir docker/wheels \
 	  '.[s3]' hatchling

@@ -7,7 +7,7 @@
 
 # Any image with Python 3.11 or newer as `python3`, and its `venv` module.
 ARG BASE=python:3.11-slim-bookworm
-# Any text here makes the build take its packages from docker/wheels alone.
+# If this is not empty, the build installs packages only from docker/wheels (see `make wheels`).
 ARG OFFLINE=
 
 
@@ -18,9 +18,9 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt docker/install.py ./
 
 FROM tools AS packages
-# Which torch: `cpu`, or for the learner `cuda`, whose wheels bring the CUDA libraries along.
+# The build of torch: `cpu`, or `cuda` for a GPU learner. The CUDA wheels include the libraries.
 ARG DEVICE=cpu
-# Extras of pyproject.toml, with commas between them.
+# A comma-separated list of extras from pyproject.toml, such as s3,mujoco.
 ARG EXTRAS=s3
 ARG OFFLINE
 RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py "${DEVICE}" "${EXTRAS}"
@@ -29,7 +29,7 @@ FROM tools AS weights-packages
 ARG OFFLINE
 RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py weights
 
-# Pronk itself comes last, so that a change to it installs none of the above again.
+# Pronk is installed last, so that changing its code doesn't reinstall the dependencies.
 FROM tools AS pronk
 COPY README.md ./
 COPY pronk pronk
@@ -42,7 +42,7 @@ FROM ${BASE} AS runtime
 RUN echo 'pronk:x:10001:10001::/tmp:/usr/sbin/nologin' >> /etc/passwd \
     && echo 'pronk:x:10001:' >> /etc/group
 ENV PATH=/opt/venv/bin:${PATH} PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1 PRONK_METRICS=0.0.0.0:9090
-# An `env.id` of `module:name` is looked for here too.
+# The module of an `env.id` like `module:name` can also be imported from this folder.
 WORKDIR /app
 USER 10001:10001
 EXPOSE 9090

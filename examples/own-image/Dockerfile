@@ -1,5 +1,5 @@
-# An actor with your own environment's package in it. The learner needs no simulator, so it keeps
-# its stock image. From this folder:
+# An actor image that includes your environment's package. The learner needs no simulator, so it
+# uses the standard image. From this folder:
 #
 #   docker build -t corridor-actor:1 .
 #   helm install corridor ../../deploy/helm/pronk --values values.yaml

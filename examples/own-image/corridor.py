@@ -1,4 +1,4 @@
-"""A corridor with its exit on the right. Each step costs a little."""
+"""A corridor with its exit on the right. Each step has a small negative reward."""
 
 import gymnasium
 import numpy as np

@@ -26,10 +26,10 @@ class Chunk(_message.Message):
     run's `algo.unroll_steps` and N its `actors.envs_per_actor`. A chunk has all that a loss needs,
     so chunks can be mixed, split by environment, reordered or lost. Every tensor is finite.
 
-    Step t acts on observation t. Unless it terminates, it truly led to observation t + 1, so a
-    truncation is followed by the episode's final observation. A dummy step (`valid` false, `reset`
-    true) then leads from there to the next episode's first. A termination has no use for its final
-    observation, and either does the same or resets at once.
+    Step t acts on observation t. Unless it terminates, it led to observation t + 1, so a truncation
+    is followed by the episode's final observation. A dummy step (`valid` false, `reset` true) then
+    leads from there to the next episode's first. After a termination the final observation is not
+    needed, so the environment either takes such a dummy step or resets at once.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -134,7 +134,7 @@ class Chunk(_message.Message):
     RETURN_SO_FAR_FIELD_NUMBER: _builtins.int
     EXTRAS_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
-    """Counts an actor's chunks from 1. The learner ignores a number that it has had already."""
+    """Counts an actor's chunks from 1. The learner ignores a number that it has already received."""
     fetch_seconds: _builtins.float
     """How long the actor took to get the weights."""
     @_builtins.property
@@ -159,19 +159,25 @@ class Chunk(_message.Message):
 
     @_builtins.property
     def rewards(self) -> _tensor_pb2.Tensor:
-        """float32 [T, N]: as the environment gave them."""
+        """float32 [T, N]: the raw rewards, as the environment gave them."""
 
     @_builtins.property
     def terminated(self) -> _tensor_pb2.Tensor:
-        """bool [T, N]: the return ends here, with nothing to bootstrap. A lost Atari life can set it."""
+        """bool [T, N]: the return ends here, with nothing to bootstrap. A lost Atari life can set it
+        without `reset`.
+        """
 
     @_builtins.property
     def truncated(self) -> _tensor_pb2.Tensor:
-        """bool [T, N]: the episode was cut short here. Where `terminated` is set too, that wins."""
+        """bool [T, N]: the episode was cut short here, so the return bootstraps from observation t + 1.
+        If `terminated` is set too, it takes precedence.
+        """
 
     @_builtins.property
     def reset(self) -> _tensor_pb2.Tensor:
-        """bool [T, N]: observation t + 1 is an episode's first. Only this clears stacks and state."""
+        """bool [T, N]: observation t + 1 is an episode's first. Only this flag clears frame stacks and
+        the core's state.
+        """
 
     @_builtins.property
     def valid(self) -> _tensor_pb2.Tensor:
@@ -242,11 +248,11 @@ class Episodes(_message.Message):
     """
     @_builtins.property
     def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The sum of each one's raw rewards, over all its lives."""
+        """The sum of each episode's raw rewards. An Atari episode includes all its lives."""
 
     @_builtins.property
     def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The number of steps in each."""
+        """The number of steps in each episode."""
 
     @_builtins.property
     def info(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:

@@ -24,7 +24,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Identity(_message.Message):
-    """Tells an actor from all others that the run has ever had. Its seeds follow from this."""
+    """Identifies an actor among all that the run has ever had. Its seeds are derived from this."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -34,9 +34,9 @@ class Identity(_message.Message):
     run: _builtins.str
     """The run's id."""
     incarnation: _builtins.int
-    """The life of the learner that admitted the actor, from 1."""
+    """The incarnation of the learner that registered the actor, from 1."""
     number: _builtins.int
-    """Counts the registrations in that life, from 1."""
+    """Counts the registrations in that incarnation, from 1."""
     def __init__(
         self,
         *,
@@ -64,10 +64,10 @@ class RegisterRequest(_message.Message):
     protocol_version: _builtins.int
     """The version of this contract that the actor speaks. It is 1."""
     slot: _builtins.int
-    """The slot that it had before, if any. It gets that again unless another actor has it."""
+    """The actor's previous slot, if any. It gets the same slot unless another actor has taken it."""
     host: _builtins.str
-    """Its machine's or pod's name. An actor that vanishes before its first chunk, other than while it
-    waits for its first grant, counts as one that has reported a failure.
+    """The name of the actor's machine or pod. An actor that vanishes before its first chunk, other
+    than while it waits for its first grant, counts as one that has reported a failure.
     """
     def __init__(
         self,
@@ -103,8 +103,8 @@ class RegisterResponse(_message.Message):
     """The weight store, as host:port, for grants that name no replica."""
     slot: _builtins.int
     """A small number, from 0, that no other actor has. Once all an actor's calls have closed, a new
-    actor may be given its slot, and its identity is then forgotten. In a run with evaluation,
-    slot 0 is kept for that.
+    actor may be given its slot, and its identity is then forgotten. In a run with evaluation, slot
+    0 is reserved for the evaluation environments.
     """
     rank_address: _builtins.str
     """The rank to stream chunks to, as host:port; empty for this one. Its TLS certificate names the
@@ -112,7 +112,7 @@ class RegisterResponse(_message.Message):
     """
     @_builtins.property
     def identity(self) -> Global___Identity:
-        """Who the actor is."""
+        """The actor's new identity."""
 
     def __init__(
         self,
@@ -146,19 +146,19 @@ class StreamChunksRequest(_message.Message):
     """From a follower: what is wrong with a chunk, starting with the field's name."""
     @_builtins.property
     def join(self) -> Global___Join:
-        """Opens the stream, and asks for credit."""
+        """Opens the stream, and asks for a grant."""
 
     @_builtins.property
     def chunk(self) -> _chunk_pb2.Chunk:
-        """Spends a grant, and asks for the next."""
+        """Uses a grant, and asks for the next."""
 
     @_builtins.property
     def decline(self) -> Global___Decline:
-        """Gives a grant back unspent, and asks for the next."""
+        """Returns a grant unused, and asks for the next."""
 
     @_builtins.property
     def held(self) -> _ranks_pb2.Held:
-        """From a follower: a chunk that it is holding."""
+        """From a follower: the metadata of a chunk that it is holding."""
 
     def __init__(
         self,
@@ -213,7 +213,7 @@ class Join(_message.Message):
 
     @_builtins.property
     def spaces(self) -> _spaces_pb2.Spaces:
-        """Those of its environments. The run's first actor sets them for all."""
+        """The spaces of the actor's environments. The run's first actor sets them for all."""
 
     def __init__(
         self,
@@ -270,13 +270,13 @@ Global___StreamChunksResponse: _TypeAlias = StreamChunksResponse  # noqa: Y015
 
 @_typing.final
 class Move(_message.Message):
-    """Another rank for an actor."""
+    """Tells an actor to send its chunks to another rank."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     RANK_ADDRESS_FIELD_NUMBER: _builtins.int
     rank_address: _builtins.str
-    """As in RegisterResponse."""
+    """The same as `RegisterResponse.rank_address`."""
     def __init__(
         self,
         *,
@@ -292,7 +292,7 @@ Global___Move: _TypeAlias = Move  # noqa: Y015
 
 @_typing.final
 class Grant(_message.Message):
-    """Credit for one chunk. It is a lease on room in the learner's queue.
+    """Permission to make one chunk. It is a lease on room in the learner's queue.
 
     Where `algo.max_lag` is a hard bound, the lease lasts for as long as the stream does. Otherwise a
     slow actor's room may go to a faster one. Its chunk is then still used, unless its lag is beyond
@@ -309,7 +309,7 @@ class Grant(_message.Message):
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
     candidate: _builtins.str
     """The name of a checkpoint that the actor is to evaluate between its chunks, for as long as its
-    grants name it; mostly empty.
+    grants name it. It is usually empty.
     """
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
@@ -344,10 +344,10 @@ class GetCandidateRequest(_message.Message):
     IDENTITY_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
-    """As in the grant."""
+    """The checkpoint's name, from `Grant.candidate`."""
     @_builtins.property
     def identity(self) -> Global___Identity:
-        """Who asks."""
+        """The actor that is asking."""
 
     def __init__(
         self,
@@ -395,14 +395,14 @@ class ReportEvaluationRequest(_message.Message):
     CANDIDATE_FIELD_NUMBER: _builtins.int
     RETURNS_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
-    """As in the grant."""
+    """The checkpoint's name, from `Grant.candidate`."""
     @_builtins.property
     def identity(self) -> Global___Identity:
-        """Who played."""
+        """The actor that ran the evaluation."""
 
     @_builtins.property
     def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Of each episode."""
+        """The return of each episode."""
 
     def __init__(
         self,
@@ -421,7 +421,7 @@ Global___ReportEvaluationRequest: _TypeAlias = ReportEvaluationRequest  # noqa: 
 
 @_typing.final
 class ReportEvaluationResponse(_message.Message):
-    """The learner has it."""
+    """Confirms that the learner has received the evaluation."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -445,7 +445,7 @@ class Replica(_message.Message):
     ADDRESS_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     address: _builtins.str
-    """Where it is, as host:port."""
+    """The replica's address, as host:port."""
     name: _builtins.str
     """The host name that the address was resolved from, which its TLS certificate names."""
     def __init__(
@@ -470,7 +470,7 @@ class Finish(_message.Message):
 
     STOPPED_BY_FIELD_NUMBER: _builtins.int
     stopped_by: _builtins.str
-    """Which: `steps`, `seconds` or `return_mean`."""
+    """The condition: `steps`, `seconds` or `return_mean`."""
     def __init__(
         self,
         *,
@@ -495,9 +495,9 @@ class Failure(_message.Message):
     TRACEBACK_FIELD_NUMBER: _builtins.int
     IS_BAD_INPUT_FIELD_NUMBER: _builtins.int
     host: _builtins.str
-    """Its machine's or pod's name."""
+    """The name of the actor's machine or pod."""
     cause: _builtins.str
-    """In one line. The learner keeps the first 8,000 characters."""
+    """The cause, in one line. The learner keeps the first 8,000 characters."""
     traceback: _builtins.str
     """The Python traceback, if that says more. The learner keeps the last 8,000 characters."""
     is_bad_input: _builtins.bool
@@ -520,7 +520,7 @@ Global___Failure: _TypeAlias = Failure  # noqa: Y015
 
 @_typing.final
 class ReportFailureRequest(_message.Message):
-    """From a dying actor."""
+    """From an actor that is about to exit with an error."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -532,7 +532,7 @@ class ReportFailureRequest(_message.Message):
 
     @_builtins.property
     def identity(self) -> Global___Identity:
-        """To whom."""
+        """The actor that failed."""
 
     def __init__(
         self,
@@ -550,7 +550,7 @@ Global___ReportFailureRequest: _TypeAlias = ReportFailureRequest  # noqa: Y015
 
 @_typing.final
 class ReportFailureResponse(_message.Message):
-    """The learner has heard."""
+    """Confirms that the learner has received the report."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -579,7 +579,7 @@ class FollowRequest(_message.Message):
 
     @_builtins.property
     def leaving(self) -> _ranks_pb2.Leaving:
-        """Asks the leader to save a checkpoint and end it."""
+        """Asks the leader to save a checkpoint and end the call."""
 
     def __init__(
         self,
@@ -612,7 +612,7 @@ class FollowResponse(_message.Message):
 
     @_builtins.property
     def share(self) -> _ranks_pb2.Share:
-        """Train on this."""
+        """Train on this share of a batch."""
 
     @_builtins.property
     def finish(self) -> Global___Finish:
@@ -691,16 +691,16 @@ class GetStatusResponse(_message.Message):
     replicas: _builtins.int
     """How many replicas of the weight store are in use."""
     ranks: _builtins.int
-    """How many of the learner's ranks are there."""
+    """How many of the learner's ranks are present."""
     required_ranks: _builtins.int
-    """How many it needs: `learner.ranks`."""
+    """How many ranks the learner needs: `learner.ranks`."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """The run's id, the learner's incarnation, and the batches trained so far."""
 
     @_builtins.property
     def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """The latest metrics line, less its nulls."""
+        """The latest metrics line, without its null values."""
 
     @_builtins.property
     def advice(self) -> Global___Advice:
@@ -708,7 +708,7 @@ class GetStatusResponse(_message.Message):
 
     @_builtins.property
     def actor_failure(self) -> Global___Failure:
-        """The latest that an actor has reported to this incarnation, if any."""
+        """The latest failure that an actor has reported to this incarnation, if any."""
 
     def __init__(
         self,
@@ -744,7 +744,7 @@ class Advice(_message.Message):
     wanted_actors: _builtins.int
     """How many actors would keep the learner just busy, up to the most that `algo.max_lag` lets work."""
     text: _builtins.str
-    """The same in words, with the setting to change."""
+    """The advice in words, with the setting to change."""
     def __init__(
         self,
         *,

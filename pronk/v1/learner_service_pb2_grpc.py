@@ -26,10 +26,12 @@ if _version_not_supported:
 
 
 class LearnerServiceStub:
-    """The learner: it admits actors, gives them credit and takes their chunks.
+    """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
+    defines these terms.
 
     Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
-    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not for
+    health checks.
     """
 
     def __init__(self, channel):
@@ -76,10 +78,12 @@ class LearnerServiceStub:
 
 
 class LearnerServiceServicer:
-    """The learner: it admits actors, gives them credit and takes their chunks.
+    """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
+    defines these terms.
 
     Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
-    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not for
+    health checks.
     """
 
     def Register(self, request, context):
@@ -87,7 +91,7 @@ class LearnerServiceServicer:
         There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
-        RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
+        RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or has reached its open-file limit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -98,7 +102,7 @@ class LearnerServiceServicer:
         It may wait for a grant without limit, and may leave at any time by closing the stream.
 
         After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-        acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
+        acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
 
         This is the one call that every rank of a learner serves. A follower relays it to the leader,
         with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -106,14 +110,14 @@ class LearnerServiceServicer:
         NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
         FAILED_PRECONDITION: the actor's spaces are not the run's.
         INVALID_ARGUMENT: a message is malformed; the details name the field.
-        UNAVAILABLE: the learner is going down with the run unfinished; join again.
+        UNAVAILABLE: the learner is shutting down before the run has finished; join again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReportFailure(self, request, context):
-        """Takes an actor's last words. If actors keep failing and no chunk comes for
+        """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
         `actors.patience_seconds`, the learner ends the run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -123,16 +127,16 @@ class LearnerServiceServicer:
     def GetCandidate(self, request, context):
         """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
 
-        NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+        NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReportEvaluation(self, request, context):
-        """Takes the episodes that the actor has played with them.
+        """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
 
-        NOT_FOUND: as above.
+        NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
         INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -141,17 +145,17 @@ class LearnerServiceServicer:
 
     def Follow(self, request_iterator, context):
         """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
-        ends the lives of all ranks, and they start again from the checkpoint.
+        ends the incarnation, and all ranks restart from the checkpoint.
 
         FAILED_PRECONDITION: the caller has another release of Pronk.
-        UNAVAILABLE: all the ranks are there; try again, in case one goes.
+        UNAVAILABLE: the learner has all its ranks; try again, in case one leaves.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetStatus(self, request, context):
-        """Says how the run is going.
+        """Returns the run's current state.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,10 +208,12 @@ def add_LearnerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class LearnerService:
-    """The learner: it admits actors, gives them credit and takes their chunks.
+    """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
+    defines these terms.
 
     Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
-    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not for
+    health checks.
     """
 
     @staticmethod

@@ -27,10 +27,12 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class LearnerServiceStub:
-    """The learner: it admits actors, gives them credit and takes their chunks.
+    """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
+    defines these terms.
 
     Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
-    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not for
+    health checks.
     """
 
     @_typing.overload
@@ -42,14 +44,14 @@ class LearnerServiceStub:
     There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
-    RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
+    RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or has reached its open-file limit.
     """
     StreamChunks: _grpc.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
     It may wait for a grant without limit, and may leave at any time by closing the stream.
 
     After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-    acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
+    acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
 
     This is the one call that every rank of a learner serves. A follower relays it to the leader,
     with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -57,39 +59,41 @@ class LearnerServiceStub:
     NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
     FAILED_PRECONDITION: the actor's spaces are not the run's.
     INVALID_ARGUMENT: a message is malformed; the details name the field.
-    UNAVAILABLE: the learner is going down with the run unfinished; join again.
+    UNAVAILABLE: the learner is shutting down before the run has finished; join again.
     """
     ReportFailure: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]
-    """Takes an actor's last words. If actors keep failing and no chunk comes for
+    """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
     """
     GetCandidate: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetCandidateRequest, _learner_service_pb2.GetCandidateResponse]
     """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
 
-    NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+    NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     """
     ReportEvaluation: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportEvaluationRequest, _learner_service_pb2.ReportEvaluationResponse]
-    """Takes the episodes that the actor has played with them.
+    """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
 
-    NOT_FOUND: as above.
+    NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
     """
     Follow: _grpc.StreamStreamMultiCallable[_learner_service_pb2.FollowRequest, _learner_service_pb2.FollowResponse]
     """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
-    ends the lives of all ranks, and they start again from the checkpoint.
+    ends the incarnation, and all ranks restart from the checkpoint.
 
     FAILED_PRECONDITION: the caller has another release of Pronk.
-    UNAVAILABLE: all the ranks are there; try again, in case one goes.
+    UNAVAILABLE: the learner has all its ranks; try again, in case one leaves.
     """
     GetStatus: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]
-    """Says how the run is going."""
+    """Returns the run's current state."""
 
 @_typing.type_check_only
 class LearnerServiceAsyncStub(LearnerServiceStub):
-    """The learner: it admits actors, gives them credit and takes their chunks.
+    """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
+    defines these terms.
 
     Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
-    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not for
+    health checks.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -98,14 +102,14 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     There is one response, and the call then stays open, which keeps the actor's slot for it.
 
     FAILED_PRECONDITION: the actor speaks another protocol version.
-    RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
+    RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or has reached its open-file limit.
     """
     StreamChunks: _aio.StreamStreamMultiCallable[_learner_service_pb2.StreamChunksRequest, _learner_service_pb2.StreamChunksResponse]  # type: ignore[assignment]
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
     It may wait for a grant without limit, and may leave at any time by closing the stream.
 
     After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-    acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
+    acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
 
     This is the one call that every rank of a learner serves. A follower relays it to the leader,
     with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -113,38 +117,40 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
     FAILED_PRECONDITION: the actor's spaces are not the run's.
     INVALID_ARGUMENT: a message is malformed; the details name the field.
-    UNAVAILABLE: the learner is going down with the run unfinished; join again.
+    UNAVAILABLE: the learner is shutting down before the run has finished; join again.
     """
     ReportFailure: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]  # type: ignore[assignment]
-    """Takes an actor's last words. If actors keep failing and no chunk comes for
+    """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
     """
     GetCandidate: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetCandidateRequest, _learner_service_pb2.GetCandidateResponse]  # type: ignore[assignment]
     """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
 
-    NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+    NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     """
     ReportEvaluation: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportEvaluationRequest, _learner_service_pb2.ReportEvaluationResponse]  # type: ignore[assignment]
-    """Takes the episodes that the actor has played with them.
+    """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
 
-    NOT_FOUND: as above.
+    NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
     """
     Follow: _aio.StreamStreamMultiCallable[_learner_service_pb2.FollowRequest, _learner_service_pb2.FollowResponse]  # type: ignore[assignment]
     """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
-    ends the lives of all ranks, and they start again from the checkpoint.
+    ends the incarnation, and all ranks restart from the checkpoint.
 
     FAILED_PRECONDITION: the caller has another release of Pronk.
-    UNAVAILABLE: all the ranks are there; try again, in case one goes.
+    UNAVAILABLE: the learner has all its ranks; try again, in case one leaves.
     """
     GetStatus: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]  # type: ignore[assignment]
-    """Says how the run is going."""
+    """Returns the run's current state."""
 
 class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The learner: it admits actors, gives them credit and takes their chunks.
+    """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
+    defines these terms.
 
     Where the run has a token, every call carries the metadata `authorization: Bearer TOKEN`, or is
-    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not health.
+    refused as UNAUTHENTICATED. That holds for the weight store and reflection too, but not for
+    health checks.
     """
 
     @_abc_1.abstractmethod
@@ -157,7 +163,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         There is one response, and the call then stays open, which keeps the actor's slot for it.
 
         FAILED_PRECONDITION: the actor speaks another protocol version.
-        RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or all that it has files for.
+        RESOURCE_EXHAUSTED: the learner has 16,384 actors already, or has reached its open-file limit.
         """
 
     @_abc_1.abstractmethod
@@ -170,7 +176,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         It may wait for a grant without limit, and may leave at any time by closing the stream.
 
         After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-        acknowledge the actor's last chunk, the actor spends that grant on sending the chunk again.
+        acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
 
         This is the one call that every rank of a learner serves. A follower relays it to the leader,
         with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -178,7 +184,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         NOT_FOUND: the identity is from another incarnation or has been forgotten; register again.
         FAILED_PRECONDITION: the actor's spaces are not the run's.
         INVALID_ARGUMENT: a message is malformed; the details name the field.
-        UNAVAILABLE: the learner is going down with the run unfinished; join again.
+        UNAVAILABLE: the learner is shutting down before the run has finished; join again.
         """
 
     @_abc_1.abstractmethod
@@ -187,7 +193,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _learner_service_pb2.ReportFailureRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_learner_service_pb2.ReportFailureResponse, _abc.Awaitable[_learner_service_pb2.ReportFailureResponse]]:
-        """Takes an actor's last words. If actors keep failing and no chunk comes for
+        """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
         `actors.patience_seconds`, the learner ends the run.
         """
 
@@ -199,7 +205,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_learner_service_pb2.GetCandidateResponse, _abc.Awaitable[_learner_service_pb2.GetCandidateResponse]]:
         """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
 
-        NOT_FOUND: that checkpoint is no longer this actor's to evaluate.
+        NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
         """
 
     @_abc_1.abstractmethod
@@ -208,9 +214,9 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _learner_service_pb2.ReportEvaluationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_learner_service_pb2.ReportEvaluationResponse, _abc.Awaitable[_learner_service_pb2.ReportEvaluationResponse]]:
-        """Takes the episodes that the actor has played with them.
+        """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
 
-        NOT_FOUND: as above.
+        NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
         INVALID_ARGUMENT: there aren't `evaluation.episodes` finite returns.
         """
 
@@ -221,10 +227,10 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_learner_service_pb2.FollowResponse], _abc.AsyncIterator[_learner_service_pb2.FollowResponse]]:
         """Makes the caller one of the learner's ranks. Once `begin` has been sent, the end of this call
-        ends the lives of all ranks, and they start again from the checkpoint.
+        ends the incarnation, and all ranks restart from the checkpoint.
 
         FAILED_PRECONDITION: the caller has another release of Pronk.
-        UNAVAILABLE: all the ranks are there; try again, in case one goes.
+        UNAVAILABLE: the learner has all its ranks; try again, in case one leaves.
         """
 
     @_abc_1.abstractmethod
@@ -233,6 +239,6 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _learner_service_pb2.GetStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_learner_service_pb2.GetStatusResponse, _abc.Awaitable[_learner_service_pb2.GetStatusResponse]]:
-        """Says how the run is going."""
+        """Returns the run's current state."""
 
 def add_LearnerServiceServicer_to_server(servicer: LearnerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

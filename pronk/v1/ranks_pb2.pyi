@@ -23,12 +23,14 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Offer(_message.Message):
-    """What a learner's ranks tell each other, apart from the arithmetic, which is torch.distributed's.
+    """The messages between a learner's ranks. Gradients and weights go through torch.distributed.
 
-    Rank 0 leads: it alone registers actors, gives credit, cuts batches, keeps the books, publishes
-    and checkpoints. The others follow, and keep nothing that outlasts their call to it.
+    Rank 0 is the leader. It alone registers actors, issues grants, forms batches, records the run's
+    progress, publishes weights and saves checkpoints. The other ranks are followers, and keep no
+    state after their call to the leader ends. Every rank receives chunks from its own actors, and an
+    actor is moved when its rank has two more actors than another.
 
-    A process that would be a rank.
+    A process's request to become a rank.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -36,7 +38,7 @@ class Offer(_message.Message):
     RELEASE_FIELD_NUMBER: _builtins.int
     ADDRESS_FIELD_NUMBER: _builtins.int
     release: _builtins.str
-    """Its Pronk's version, which must be the leader's."""
+    """The process's version of Pronk, which must be the leader's."""
     address: _builtins.str
     """Where actors reach it, as host:port."""
     def __init__(
@@ -55,16 +57,16 @@ Global___Offer: _TypeAlias = Offer  # noqa: Y015
 
 @_typing.final
 class Leaving(_message.Message):
-    """A follower can't stay. It does its part until the leader ends the call."""
+    """A follower has to exit. It keeps training until the leader ends the call."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     CAUSE_FIELD_NUMBER: _builtins.int
     IS_BAD_INPUT_FIELD_NUMBER: _builtins.int
     cause: _builtins.str
-    """What it has failed of, which ends the run. Empty if it was only told to stop."""
+    """The follower's error, which ends the run. Empty if the follower was only told to stop."""
     is_bad_input: _builtins.bool
-    """Whether trying again won't help."""
+    """Whether the user's input is at fault, so that trying again won't help."""
     def __init__(
         self,
         *,
@@ -81,7 +83,7 @@ Global___Leaving: _TypeAlias = Leaving  # noqa: Y015
 
 @_typing.final
 class Begin(_message.Message):
-    """All ranks are there, and the run's spaces are known."""
+    """Starts training. It is sent once all ranks are present and the run's spaces are known."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -95,7 +97,9 @@ class Begin(_message.Message):
     config_json: _builtins.str
     """The run's complete config, as a JSON object."""
     rendezvous: _builtins.str
-    """The leader's torch.distributed store, as host:port. The weights come that way."""
+    """The leader's torch.distributed store, as host:port. The initial weights are then broadcast
+    through torch.distributed.
+    """
     device: _builtins.str
     """`cpu` or `cuda`."""
     @_builtins.property
@@ -121,7 +125,7 @@ Global___Begin: _TypeAlias = Begin  # noqa: Y015
 
 @_typing.final
 class Held(_message.Message):
-    """A chunk that a follower has checked and is holding, less its tensors."""
+    """The metadata of a chunk that a follower has validated. The follower keeps the tensors."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -134,22 +138,22 @@ class Held(_message.Message):
     WIRE_BYTES_FIELD_NUMBER: _builtins.int
     DECODE_SECONDS_FIELD_NUMBER: _builtins.int
     ticket: _builtins.int
-    """The follower's number for it. It keeps the chunk until the leader has no more use for it."""
+    """The follower's number for the chunk, which it keeps until the leader no longer needs it."""
     sequence: _builtins.int
-    """As in the chunk."""
+    """Copied from the chunk."""
     fetch_seconds: _builtins.float
-    """As in the chunk."""
+    """Copied from the chunk."""
     wire_bytes: _builtins.int
     """Its size on the wire."""
     decode_seconds: _builtins.float
     """How long it took to check and decode."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
-        """As in the chunk."""
+        """Copied from the chunk."""
 
     @_builtins.property
     def episodes(self) -> _chunk_pb2.Episodes:
-        """As in the chunk."""
+        """Copied from the chunk."""
 
     @_builtins.property
     def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -177,7 +181,7 @@ Global___Held: _TypeAlias = Held  # noqa: Y015
 
 @_typing.final
 class Share(_message.Message):
-    """A follower's part of a batch, which may be nothing. All of the batch has arrived by now, so no
+    """A follower's share of a batch, which may be empty. All of the batch has arrived by now, so no
     rank ever waits for an actor while the others wait for it.
     """
 
@@ -191,12 +195,12 @@ class Share(_message.Message):
     batches: _builtins.int
     """How many batches come before this one."""
     trained_steps: _builtins.int
-    """How many valid steps those have."""
+    """How many valid steps those earlier batches have."""
     first: _builtins.int
     """How many of the batch's environments come before the follower's."""
     @_builtins.property
     def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___Span]:
-        """Its environments, in their order."""
+        """The follower's environments, in the batch's order."""
 
     @_builtins.property
     def queued_tickets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -229,11 +233,11 @@ class Span(_message.Message):
     FIRST_FIELD_NUMBER: _builtins.int
     ENVS_FIELD_NUMBER: _builtins.int
     ticket: _builtins.int
-    """The chunk's."""
+    """The chunk's `Held.ticket`."""
     first: _builtins.int
-    """The first of them, from 0."""
+    """The index in the chunk of the first environment, from 0."""
     envs: _builtins.int
-    """How many."""
+    """The number of environments."""
     def __init__(
         self,
         *,

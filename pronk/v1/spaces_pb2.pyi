@@ -42,7 +42,7 @@ class Spaces(_message.Message):
 
     @_builtins.property
     def action(self) -> Global___Space:
-        """The space of one action, likewise."""
+        """The space of one action, as the environment declares it."""
 
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Entry]:
@@ -185,11 +185,11 @@ class Discrete(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     DTYPE_FIELD_NUMBER: _builtins.int
     count: _builtins.int
-    """How many there are."""
+    """The number of integers."""
     start: _builtins.int
-    """The first."""
+    """The smallest integer."""
     dtype: _tensor_pb2.ElementType.ValueType
-    """Their type."""
+    """The integers' type."""
     def __init__(
         self,
         *,
@@ -254,7 +254,9 @@ class MultiBinary(_message.Message):
     SHAPE_FIELD_NUMBER: _builtins.int
     FROM_COUNT_FIELD_NUMBER: _builtins.int
     from_count: _builtins.bool
-    """It has one axis, and was made from a number. To Gymnasium that differs from a shape of one."""
+    """Whether the space was made as `MultiBinary(n)`, which Gymnasium distinguishes from
+    `MultiBinary([n])`.
+    """
     @_builtins.property
     def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The length of each axis."""

@@ -70,9 +70,9 @@ class Tensor(_message.Message):
     dtype: Global___ElementType.ValueType
     """The type of each element."""
     raw: _builtins.bytes
-    """As they are."""
+    """Uncompressed."""
     zstd: _builtins.bytes
-    """As one Zstandard frame whose header declares its size."""
+    """Compressed as one Zstandard frame whose header declares its size."""
     @_builtins.property
     def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The length of each axis."""

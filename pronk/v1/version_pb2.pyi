@@ -31,7 +31,7 @@ class Version(_message.Message):
     run: _builtins.str
     """The run's id, which stays the same across resumes."""
     incarnation: _builtins.int
-    """Which life of the run's learner made the weights, from 1."""
+    """The incarnation of the learner that made the weights, from 1."""
     batches: _builtins.int
     """How many batches they have been trained on."""
     def __init__(

@@ -102,7 +102,7 @@ class PollRequest(_message.Message):
     """How long to wait for it. The store waits 60 seconds at most."""
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
-        """The oldest version that will do."""
+        """The oldest acceptable version."""
 
     def __init__(
         self,
@@ -168,7 +168,7 @@ class GetVersionResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def version(self) -> _version_pb2.Version:
-        """Absent while it is empty."""
+        """Absent while the store is empty."""
 
     def __init__(
         self,

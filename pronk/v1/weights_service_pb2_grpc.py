@@ -27,8 +27,10 @@ if _version_not_supported:
 
 class WeightsServiceStub:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
-    never looks into. It may be lost at any time; the learner notices and publishes again.
-    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
+    never parses. It may be lost at any time; the learner notices and publishes again. Replicas know
+    nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
+    address of the learner's `--weights` is a replica, and the learner looks the names up again every
+    second.
     """
 
     def __init__(self, channel):
@@ -56,8 +58,10 @@ class WeightsServiceStub:
 
 class WeightsServiceServicer:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
-    never looks into. It may be lost at any time; the learner notices and publishes again.
-    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
+    never parses. It may be lost at any time; the learner notices and publishes again. Replicas know
+    nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
+    address of the learner's `--weights` is a replica, and the learner looks the names up again every
+    second.
     """
 
     def Publish(self, request_iterator, context):
@@ -72,7 +76,8 @@ class WeightsServiceServicer:
 
     def Poll(self, request, context):
         """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
-        of the newest, in order. If the wait runs out first, the stream ends well and empty.
+        of the newest, in order. If the wait runs out first, the stream ends with status OK and no
+        pieces.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -113,8 +118,10 @@ def add_WeightsServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class WeightsService:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
-    never looks into. It may be lost at any time; the learner notices and publishes again.
-    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
+    never parses. It may be lost at any time; the learner notices and publishes again. Replicas know
+    nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
+    address of the learner's `--weights` is a replica, and the learner looks the names up again every
+    second.
     """
 
     @staticmethod

@@ -28,8 +28,10 @@ GRPC_VERSION: str
 
 class WeightsServiceStub:
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
-    never looks into. It may be lost at any time; the learner notices and publishes again.
-    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
+    never parses. It may be lost at any time; the learner notices and publishes again. Replicas know
+    nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
+    address of the learner's `--weights` is a replica, and the learner looks the names up again every
+    second.
     """
 
     @_typing.overload
@@ -44,7 +46,8 @@ class WeightsServiceStub:
     """
     Poll: _grpc.UnaryStreamMultiCallable[_weights_service_pb2.PollRequest, _weights_service_pb2.PollResponse]
     """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
-    of the newest, in order. If the wait runs out first, the stream ends well and empty.
+    of the newest, in order. If the wait runs out first, the stream ends with status OK and no
+    pieces.
     """
     GetVersion: _grpc.UnaryUnaryMultiCallable[_weights_service_pb2.GetVersionRequest, _weights_service_pb2.GetVersionResponse]
     """Says which version the store holds."""
@@ -52,8 +55,10 @@ class WeightsServiceStub:
 @_typing.type_check_only
 class WeightsServiceAsyncStub(WeightsServiceStub):
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
-    never looks into. It may be lost at any time; the learner notices and publishes again.
-    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
+    never parses. It may be lost at any time; the learner notices and publishes again. Replicas know
+    nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
+    address of the learner's `--weights` is a replica, and the learner looks the names up again every
+    second.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -65,15 +70,18 @@ class WeightsServiceAsyncStub(WeightsServiceStub):
     """
     Poll: _aio.UnaryStreamMultiCallable[_weights_service_pb2.PollRequest, _weights_service_pb2.PollResponse]  # type: ignore[assignment]
     """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
-    of the newest, in order. If the wait runs out first, the stream ends well and empty.
+    of the newest, in order. If the wait runs out first, the stream ends with status OK and no
+    pieces.
     """
     GetVersion: _aio.UnaryUnaryMultiCallable[_weights_service_pb2.GetVersionRequest, _weights_service_pb2.GetVersionResponse]  # type: ignore[assignment]
     """Says which version the store holds."""
 
 class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
     """The weight store: it holds the newest weights in memory, as a blob in safetensors format that it
-    never looks into. It may be lost at any time; the learner notices and publishes again.
-    Replicas know nothing of each other: the learner publishes to each, and shares out the actors.
+    never parses. It may be lost at any time; the learner notices and publishes again. Replicas know
+    nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
+    address of the learner's `--weights` is a replica, and the learner looks the names up again every
+    second.
     """
 
     @_abc_1.abstractmethod
@@ -95,7 +103,8 @@ class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_weights_service_pb2.PollResponse], _abc.AsyncIterator[_weights_service_pb2.PollResponse]]:
         """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
-        of the newest, in order. If the wait runs out first, the stream ends well and empty.
+        of the newest, in order. If the wait runs out first, the stream ends with status OK and no
+        pieces.
         """
 
     @_abc_1.abstractmethod

@@ -2,23 +2,25 @@
 # With neither `preset` nor `env.id`, it starts from `cartpole`.
 config: {}
 
-# Of the services' logs: text, or json for an object to a line.
+# The format of the services' logs: text, or json for one object per line.
 logFormat: text
 
 image:
-  # Goes before each repository that has no slash, like registry.example.com/team.
+  # A prefix for each repository that has no slash, such as registry.example.com/team.
   registry: ""
-  # Empty is the chart's appVersion. A learner with GPUs adds -cuda.
+  # Defaults to the chart's appVersion. A learner with GPUs adds -cuda to it.
   tag: ""
   pullPolicy: IfNotPresent
 
 learner:
-  # Pods that share each batch. Each has all the values below.
+  # The number of learner pods that share each batch. The values below apply to each pod. Pods after
+  # the first form the Deployment RELEASE-followers, and need no volume.
   pods: 1
-  # In each pod, and each is a rank. With a GPU, the learner refuses to train on the CPU.
+  # The number of GPUs in each pod. Each GPU gets one rank (see docs/how-to/ranks.md). Above 0, the
+  # learner refuses to fall back to the CPU.
   gpus: 0
   gpuResource: nvidia.com/gpu
-  # Crashes after which the run counts as failed. Evictions and deletions don't count.
+  # How many crashes are retried before the run fails. Evictions and deletions don't count.
   retries: 6
   # Rewinds the run to `best` or a checkpoint's name, once. To do so again, add #2 or any other tag.
   resumeFrom: ""
@@ -27,7 +29,7 @@ learner:
     repository: pronk-learner
     tag: ""
   imagePullSecrets: []
-  # A service computes on as many threads as the cores that it requests.
+  # A service uses one compute thread for each CPU that it requests.
   resources:
     requests: {cpu: 500m, memory: 1Gi}
   env: []
@@ -41,15 +43,15 @@ learner:
   podLabels: {}
   podAnnotations: {}
   serviceAccount:
-    # One that exists already. Empty makes one, with these annotations.
+    # An existing service account. If empty, the chart creates one with these annotations.
     name: ""
     annotations: {}
 
 actors:
-  # Actor pods. They hold nothing, so they suit spot nodes.
+  # The number of actor pods. Actors keep no state, so they can run on spot nodes.
   count: 2
   autoscaler:
-    # Follows pronk_learner_wanted_actors, which an external metrics API must serve.
+    # Scales the actors to pronk_learner_wanted_actors, which an external metrics API must serve.
     enabled: false
     min: 1
     max: 32
@@ -95,32 +97,33 @@ weights:
     name: ""
     annotations: {}
 
-# The run directory. `helm uninstall` leaves it.
+# Where the run directory is kept. `helm uninstall` does not delete it.
 storage:
-  # Object storage, like s3://bucket/run, in place of a volume. Keys go in learner.envFrom.
+  # An object storage URL, such as s3://bucket/run, to use instead of a volume. Put its credentials
+  # in learner.envFrom.
   url: ""
-  # A claim that exists already. The run is in a folder of it with the release's name.
+  # An existing volume claim. The run goes in a folder that is named after the release.
   existingClaim: ""
-  # Or else a new claim. Empty is the cluster's default class.
+  # Without either of those, the chart creates a claim. An empty class means the cluster's default.
   storageClass: ""
   size: 10Gi
 
 auth:
-  # A Secret with the key `token`. Empty makes one, which upgrades keep.
+  # A Secret with the key `token`. If empty, the chart creates one and keeps it across upgrades.
   existingSecret: ""
 
 tls:
-  # A Secret with tls.crt, tls.key and ca.crt, which turns TLS on.
-  # Its certificate names RELEASE-learner and RELEASE-weights.
+  # A Secret with tls.crt, tls.key and ca.crt, which turns TLS on. Its certificate must name
+  # RELEASE-learner and RELEASE-weights. See docs/how-to/security.md.
   existingSecret: ""
-  # Servers ask for client certificates too.
+  # Whether servers also require client certificates.
   mutual: false
-  # The actors' own Secret, in the same form. Empty is the one above.
+  # A separate Secret for the actors, with the same keys. If empty, they use existingSecret.
   existingActorSecret: ""
 
-# Deletes the run's other pods once its learner has finished or failed for good.
-# Without it they sleep. It has a service account and a Role of its own, and the weight store's
-# image, imagePullSecrets and placement.
+# The sweeper is a Job that deletes the run's other pods once the learner has finished or finally
+# failed. Without it, those pods stay idle. It has its own service account and Role, and uses the
+# weight store's image, imagePullSecrets and placement.
 sweeper:
   enabled: true
   podLabels: {}
@@ -135,7 +138,7 @@ networkPolicy:
   clientsFrom: []
 
 monitoring:
-  # These two need the Prometheus Operator. Its Prometheus may select them by label.
+  # podMonitor and prometheusRule need the Prometheus Operator, which may select them by label.
   podMonitor:
     enabled: false
     interval: 15s
