@@ -30,7 +30,7 @@ PROCESSES = 8
 
 
 def steps_to_goal(config: Config, actors: int) -> tuple[float, str]:
-    """Infinite if the run ends without reaching it. Also returns its row's cells."""
+    """Returns the steps to the goal, infinite if it was missed, and the table row's cells."""
     count, acting = min(actors, PROCESSES), []
     with serving(config) as servers, ExitStack() as stack:
         for loops in (len(range(i, actors, count)) for i in range(count)):

@@ -3,7 +3,7 @@ preset: discrete
 env:
   id: benchmarks.cue:Cue
   kwargs: {delay: 4, sleep_seconds: 0.001}
-  # The watchdog's timer is one for a whole process.
+  # The watchdog has one timer for a whole process, so the loops can't share it.
   step_timeout_seconds: null
   reset_timeout_seconds: null
 algo:

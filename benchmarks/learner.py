@@ -1,4 +1,4 @@
-"""A learner's own speed, with no actors: recorded chunks go through its feeder and its updates.
+"""A learner's own speed, with no actors: recorded chunks go through prefetching and updates.
 
 On a GPU it also says how much of the time the device runs kernels, from a second, profiled pass.
 
@@ -32,7 +32,7 @@ WARM_UP_BATCHES = 3
 
 
 def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
-    """In seconds, at the pace after the first batch, for which the feeder sets up its buffers."""
+    """Returns the training time, at the pace after the first batch, which allocates buffers."""
     assignments: SimpleQueue[Shard | None] = SimpleQueue()
     for number in range(batches):
         assignments.put(Shard(number, 0, 0, chunks, Counter()))
@@ -40,8 +40,8 @@ def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batche
     supervisor, ends = Supervisor(), []
     with closing(BatchPrefetcher(assignments, config, trainer, supervisor)) as prefetcher:
         while prefetcher.has_more and not supervisor.interrupted():
-            if fed := prefetcher.next_batch():
-                trainer.train(fed.batch, fed.shard.batches, 0)
+            if ready := prefetcher.next_batch():
+                trainer.train(ready.batch, ready.shard.batches, 0)
                 trainer.weights()
                 ends.append(time.perf_counter())
     return batches * (ends[-1] - ends[0]) / (batches - 1)

@@ -1,4 +1,4 @@
-"""What the cores could do at best: nothing but stepping, inference and training, in plain torch."""
+"""An upper bound on speed: only stepping, inference and training, in plain torch."""
 
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from pronk.host.cpus import usable_cores
 
 
 def bare_costs(work: str) -> dict[str, float]:
-    """Seconds of one core for each step of `pong`, `cartpole` or `cartpole-python`."""
+    """Returns the CPU seconds per step of `pong`, `cartpole` or `cartpole-python`, by phase."""
     torch.set_num_threads(1)
     envs: Any
     if work == "pong":
@@ -41,7 +41,7 @@ def bare_costs(work: str) -> dict[str, float]:
 
 
 def limit(costs: dict[str, float]) -> float:
-    """In steps per second."""
+    """Returns the steps per second that all usable CPUs would reach at these costs."""
     return usable_cores() / sum(costs.values())
 
 

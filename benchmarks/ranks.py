@@ -1,7 +1,7 @@
-"""Steps per second of two ranks on a core each, against one rank on one core.
+"""Steps per second of two ranks on a CPU each, against one rank on one CPU.
 
 Each rank trains the `atari` preset's Nature network on 512 recorded steps of Pong. Two lone
-ranks, side by side, show what the machine's two cores can do when nothing is exchanged.
+ranks, side by side, show what the machine's two CPUs can do when nothing is exchanged.
 
 python -m benchmarks.ranks
 """
@@ -63,12 +63,12 @@ def measure(processes: int, ranks: int, updates: int) -> float:
         Popen([*command, str(rank), str(ranks)], stdin=PIPE, stdout=PIPE, text=True, bufsize=1)
         for rank in range(processes)
     ]
-    hear = [cast(IO[str], worker.stdout).readline for worker in workers]
-    tell = [cast(IO[str], worker.stdin).write for worker in workers]
+    readers = [cast(IO[str], worker.stdout).readline for worker in workers]
+    writers = [cast(IO[str], worker.stdin).write for worker in workers]
     if ranks > 1:
-        tell[1](hear[0]())
-    for say, line in zip(tell, [ready() for ready in hear], strict=True):
-        say(line)
+        writers[1](readers[0]())
+    for write, line in zip(writers, [ready() for ready in readers], strict=True):
+        write(line)
     return sum(float(worker.communicate()[0]) for worker in workers)
 
 

@@ -19,7 +19,7 @@ class Recording(NamedTuple):
 
 
 def record(config: Config, chunks: int = 8) -> Recording:
-    """As one actor makes them, with an untrained network."""
+    """Returns chunks as one actor makes them, with an untrained network."""
     envs = config.actors.envs_per_actor
     with closing(make_envs(config.env, envs)) as games:
         rollout = Rollout(config, games, np.arange(envs), 0, 1)

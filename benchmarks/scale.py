@@ -2,7 +2,7 @@
 
 Each stand-in for an actor has connections of its own on loopback. It answers every grant with a
 recorded chunk of Pong at 84x84, after fetching the Nature network's weights if the grant asks for
-newer ones. Costs are in CPU time, so they don't depend on what the stand-ins take from the cores.
+newer ones. Costs are in CPU time, so they don't depend on what the stand-ins take from the CPUs.
 
 python -m benchmarks.scale --actors 16 128 1024
 """
@@ -43,7 +43,7 @@ from pronk.wire.versions import is_at_least
 
 class NoUpdateConfig(ImpalaConfig):
     seconds: NonNegative = 0
-    """To sleep in place of each batch's update, as if it waited for a GPU."""
+    """How long to sleep in place of each batch's update, as if waiting for a GPU."""
 
 
 class NoUpdate(Algorithm[NoUpdateConfig]):
@@ -105,7 +105,7 @@ def _process(service: Service) -> psutil.Process:
 
 
 async def measure(config: Config, recording: Recording, actors: int, seconds: float) -> str:
-    """A row of the table. It starts once every actor has sent a chunk."""
+    """Returns a row of the table. Measuring starts once every actor has sent a chunk."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, most_files))  # What users' servers get.
     with serving(config) as servers:

@@ -26,7 +26,7 @@ class Servers(NamedTuple):
 
 @contextmanager
 def serving(config: Config) -> Iterator[Servers]:
-    """On loopback."""
+    """Runs a learner and a weight store on loopback during the block."""
     environment = {**os.environ, "PRONK_LOG_LEVEL": "warning"}
     with (
         tempfile.TemporaryDirectory() as run,

@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("what", help="what to train, as for `pronk train`")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--seeds", nargs="+", type=int, required=True)
-    parser.add_argument("--episodes", type=int, default=30, help="to evaluate on")
+    parser.add_argument("--episodes", type=int, default=30, help="episodes to evaluate on")
     parser.add_argument(
         "--out", type=Path, default=Path("runs", time.strftime("solve-%m%d-%H%M%S"))
     )

@@ -28,7 +28,7 @@ __all__ = [
 sys.meta_path.append(MovedModules())
 
 # These load on first use, since most of them need torch, which takes seconds to import.
-_HOMES = {
+_LAZY_IMPORTS = {
     "Policy": "pronk.policy",
     "Security": "pronk.service.security",
     "load_policy": "pronk.policy",
@@ -39,6 +39,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "returns":
         return importlib.import_module("pronk.returns")
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _LAZY_IMPORTS:
+        return getattr(importlib.import_module(_LAZY_IMPORTS[name]), name)
     raise AttributeError(f"module 'pronk' has no attribute {name!r}")

@@ -26,7 +26,7 @@ MOVED = {
 
 
 class MovedModules:
-    """An import hook. An old name gives the very same module as the new one."""
+    """An import hook that resolves a module's old name to the same module as its new name."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         package, _dot, inner = name.partition(".")

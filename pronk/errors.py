@@ -19,7 +19,7 @@ _MOST_FRAMES = 20
 
 
 class PronkError(Exception):
-    """An error whose message says all that the user needs."""
+    """The base of Pronk's errors. The message is complete, so it is shown without a traceback."""
 
     exit_status = 1
 
@@ -35,17 +35,17 @@ class RunError(PronkError):
 
 
 class OutageError(RunError):
-    """Something outside the run has failed in a way that may pass."""
+    """A temporary failure outside the run, such as unreachable storage. Retrying may succeed."""
 
 
 class LostRankError(RunError):
-    """One of the learner's ranks has gone, so the others must start again."""
+    """One of the learner's ranks was lost, so the other ranks must restart."""
 
     exit_status = 75
 
 
 class StopSignal(SystemExit):
-    """Unwinds a program that got a stop signal, unlike a `sys.exit` in the user's code."""
+    """The exit caused by a stop signal, as distinct from a `sys.exit` in the user's code."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
@@ -56,14 +56,14 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """Its message, after its type unless the message says it all."""
+    """Returns the error's message, prefixed with its type unless it is a `PronkError`."""
     if isinstance(error, SystemExit):
         return f"SystemExit: sys.exit({'' if error.code is None else repr(error.code)}) was called"
     return str(error) if isinstance(error, PronkError) else f"{type(error).__name__}: {error}"
 
 
 def is_from_user_code(error: BaseException) -> bool:
-    """Whether it passed through code that is not Pronk's, Python's or one of Pronk's libraries'."""
+    """Whether the traceback has code from outside Pronk, its dependencies and Python itself."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if _module(frame).startswith("pronk.runs."):  # Storage calls only its backend's packages.
             return False

@@ -6,9 +6,10 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def escaped(text: str) -> str:
-    """With every control character but tab and newline written as Python would."""
+    """Escapes every control character except tab and newline, as `repr` does."""
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
+    """Joins the lines of `text` and escapes its control characters."""
     return escaped(" ".join(text.splitlines()))

@@ -22,7 +22,7 @@ WORKS = ("pong", "cartpole", "cartpole-python", "solve")
 
 
 def tuned(trainer: Trainer, python: Path, work: str, seconds: float) -> Settings:
-    """The fastest of its settings in a short trial of each."""
+    """Runs each of the trainer's settings briefly, and returns the fastest."""
     options = [{"work": work, **settings} for settings in trainer.tunings[work]]
     if len(options) == 1 or not seconds:
         return options[0]
@@ -62,13 +62,18 @@ def main() -> None:
     parser.add_argument("--works", nargs="+", choices=WORKS, default=WORKS)
     parser.add_argument("--trainers", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=10, help="to time, after a warm-up")
-    parser.add_argument("--tuning-seconds", type=float, default=8, help="0 takes the first")
+    parser.add_argument("--seconds", type=float, default=10, help="seconds to time, after warm-up")
+    parser.add_argument(
+        "--tuning-seconds",
+        type=float,
+        default=8,
+        help="seconds to try each setting for; 0 uses the first setting",
+    )
     parser.add_argument("--home", type=Path, default=Path.home() / ".cache/pronk/peers")
     parser.add_argument("--figure", type=Path, default=Path("peers.png"))
     args = parser.parse_args()
 
-    reuse_freed_memory()  # Or page faults would lower the limit.
+    reuse_freed_memory()  # Otherwise page faults would lower the measured upper bound.
     pythons = {x.name: x.python(args.home.absolute()) for x in TRAINERS if x.name in args.trainers}
     comparisons = []
     for work in args.works:

@@ -1,4 +1,4 @@
-"""Runs one driver where it can reach nothing but itself, and measures it from outside."""
+"""Runs one trainer's driver script without network access, and measures it from outside."""
 
 import json
 import os
@@ -27,11 +27,11 @@ _PROGRESS = re.compile(r"<trained ([1-9]\d*)>")
 class Throughput(NamedTuple):
     steps_per_second: float
     gigabytes: float
-    """Of all its processes at the end, with shared pages counted once (PSS)."""
+    """The memory of all its processes at the end, with shared pages counted once (PSS)."""
 
 
 def throughput(python: Path, driver: str, settings: Settings, seconds: float) -> Throughput:
-    """From one report of trained steps to another, after a warm-up from the first."""
+    """Measures the speed between two of the driver's progress reports, after a warm-up."""
     start: tuple[float, int] | None = None
     warm_at, last_lines = None, deque[str](maxlen=30)
     with _running(python, driver, settings) as process:
@@ -48,7 +48,7 @@ def throughput(python: Path, driver: str, settings: Settings, seconds: float) ->
 
 
 def seconds_to_solve(python: Path, driver: str, seed: int) -> float:
-    """From launch to exit."""
+    """Returns the seconds from launch to exit."""
     start = time.monotonic()
     with _running(python, driver, {"work": "solve", "seed": seed}) as process:
         output, _ = process.communicate()

@@ -14,7 +14,7 @@ from pronk.analysis import plotting
 
 
 class Comparison(NamedTuple):
-    """One work's results, by trainer and by round."""
+    """The results for one workload, by trainer and by round."""
 
     work: str
     settings: Mapping[str, Settings]

@@ -17,10 +17,10 @@ class Trainer(NamedTuple):
     driver: str
     packages: Sequence[str]
     tunings: Mapping[str, Sequence[Settings]]
-    """For each work, the settings to try. The fastest of them is the one that is measured."""
+    """For each workload, the settings to try. The fastest is the one that is measured."""
 
     def python(self, home: Path) -> Path:
-        """Installs it on first use, beside the torch that Pronk has."""
+        """Returns the trainer's interpreter, installing it on first use with Pronk's torch."""
         if not self.packages:
             return Path(sys.executable)
         folder = home / self.driver
@@ -40,7 +40,7 @@ class Trainer(NamedTuple):
 
 
 def _by_work(*each: Sequence[Settings]) -> dict[str, Sequence[Settings]]:
-    """A trainer that can't use CartPole's vector form has the same for both CartPoles."""
+    """Maps settings to workloads. Given only two lists, both CartPoles share the second."""
     return {"pong": each[0], "cartpole": each[1], "cartpole-python": each[-1]}
 
 

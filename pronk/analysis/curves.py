@@ -1,4 +1,4 @@
-"""Learning curves: one metric of several runs, with those that differ only by seed as one."""
+"""Learning curves: one metric of several runs, with runs that differ only by seed grouped."""
 
 import csv
 import logging
@@ -22,7 +22,7 @@ _POINTS = 400
 
 
 class Curve(NamedTuple):
-    """One run's values of a metric, and where it had them on each of `AXES`."""
+    """One run's values of a metric, with their positions on each of `AXES`."""
 
     run: str
     axes: Mapping[str, Array]
@@ -30,16 +30,16 @@ class Curve(NamedTuple):
 
 
 class Band(NamedTuple):
-    """Several curves on one axis."""
+    """The mean and the range of several curves, at common positions on one axis."""
 
-    places: Array
+    positions: Array
     mean: Array
     low: Array
     high: Array
 
 
 class _Column:
-    """Numbers at eight bytes each. Whole ones stay integers."""
+    """A compact list of numbers, eight bytes each. It holds integers until it is given a float."""
 
     def __init__(self) -> None:
         self._numbers: array[Any] = array("q")
@@ -56,8 +56,9 @@ class _Column:
 
 
 def read_curve(run: str, metric: str) -> Curve:
-    """Streams the log, and keeps only the numbers that the curve needs."""
-    is_evaluation = metric == "eval_return_mean"  # Lines repeat it, and it is of an earlier step.
+    """Reads one metric of a run. The log is streamed, since it may not fit in memory."""
+    # Each line repeats the latest evaluation's result, which belongs to an earlier step.
+    is_evaluation = metric == "eval_return_mean"
     step_key = "eval_env_steps" if is_evaluation else "env_steps"
     columns = {key: _Column() for key in (metric, step_key, "seconds")}
     clock = {key: _Column() for key in AXES if is_evaluation}
@@ -79,29 +80,35 @@ def read_curve(run: str, metric: str) -> Curve:
 
 
 def read_groups(runs: Sequence[str], metric: str) -> dict[str, list[Curve]]:
-    """Each group is named by its one run, or else by the settings that tell it from the others."""
+    """Reads the runs' curves, and groups the runs that differ only by seed.
+
+    A group of one is named after its run, and a larger one after its distinguishing settings.
+    """
     curves = [read_curve(run, metric) for run in runs]
     settings = [_settings_but_seed(run) for run in runs]
     members: dict[object, list[int]] = {}
     for i, own in enumerate(settings):
         members.setdefault(frozenset(own.items()) or i, []).append(i)
-    keys = _telling_keys([own for first, *_ in members.values() if (own := settings[first])])
+    keys = _distinguishing_keys([own for first, *_ in members.values() if (own := settings[first])])
     groups = {}
     for first, *others in members.values():
-        told = ", ".join(f"{key}={settings[first].get(key)}" for key in keys)
-        name = f"{told or Path(runs[first]).parent} ({len(others) + 1} runs)"
+        label = ", ".join(f"{key}={settings[first].get(key)}" for key in keys)
+        name = f"{label or Path(runs[first]).parent} ({len(others) + 1} runs)"
         name = name.encode(errors="replace").decode()  # JSON can hold half a surrogate pair.
         groups[name if others else runs[first]] = [curves[i] for i in (first, *others)]
     return groups
 
 
 def band(curves: Sequence[Curve], axis: str) -> Band:
-    """A run that has ended keeps its last value, so that reaching its goal doesn't count against
-    it. The band starts where all have a value."""
+    """Returns the mean and range of the curves, from the first point where all have a value.
+
+    A run that has ended keeps its last value, so that reaching the goal early doesn't lower the
+    mean.
+    """
     start = max(curve.axes[axis][0] for curve in curves)
-    places = np.linspace(start, max(curve.axes[axis][-1] for curve in curves), _POINTS)
-    values = np.stack([np.interp(places, curve.axes[axis], curve.values) for curve in curves])
-    return Band(places, values.mean(0), values.min(0), values.max(0))
+    positions = np.linspace(start, max(curve.axes[axis][-1] for curve in curves), _POINTS)
+    values = np.stack([np.interp(positions, curve.axes[axis], curve.values) for curve in curves])
+    return Band(positions, values.mean(0), values.min(0), values.max(0))
 
 
 def write_csv(groups: Mapping[str, Iterable[Curve]], metric: str, file: TextIO) -> None:
@@ -113,7 +120,7 @@ def write_csv(groups: Mapping[str, Iterable[Curve]], metric: str, file: TextIO) 
 
 
 def _settings_but_seed(run: str) -> dict[str, str]:
-    """Each as text. There are none if the config can't be read, which leaves the run ungrouped."""
+    """Returns a run's settings as text, or none if its config can't be read."""
     try:
         return {key: str(x) for key, x in read_settings(open_storage(run)).items() if key != "seed"}
     except InputError as error:
@@ -121,8 +128,8 @@ def _settings_but_seed(run: str) -> dict[str, str]:
         return {}
 
 
-def _telling_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
-    """Few keys whose values tell all `settings` apart, the task's and the algorithm's first."""
+def _distinguishing_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
+    """Returns a few keys that tell all `settings` apart, preferring `env.id` and `algo.name`."""
 
     def kinds(keys: list[str]) -> int:
         return len({tuple(own.get(key) for key in keys) for own in settings})

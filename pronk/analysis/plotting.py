@@ -17,7 +17,7 @@ _LONGEST_LABEL = 200
 
 
 def plot(groups: Groups, metric: str, path: Path) -> None:
-    """The metric against steps, and against time."""
+    """Saves a figure with two panels: the metric against steps, and against time."""
     figure = Figure(figsize=(11, 4), layout="constrained")
     for axes, axis in zip(figure.subplots(1, len(AXES), sharey=True), AXES, strict=True):
         draw(axes, groups, axis)
@@ -26,12 +26,12 @@ def plot(groups: Groups, metric: str, path: Path) -> None:
 
 
 def draw(axes: Axes, groups: Groups, axis: str = "env_steps") -> None:
-    """A line for each group's mean, in a band from its lowest run to its highest."""
+    """Draws each group's mean as a line, in a band from its lowest run to its highest."""
     lines = []
     for curves in groups.values():
-        places, mean, low, high = band(curves, axis)
-        lines += axes.plot(places, mean)
-        axes.fill_between(places, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        positions, mean, low, high = band(curves, axis)
+        lines += axes.plot(positions, mean)
+        axes.fill_between(positions, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
     labels = [x if len(x) <= _LONGEST_LABEL else f"...{x[-_LONGEST_LABEL:]}" for x in groups]
     for text in axes.legend(lines, labels, fontsize="small").get_texts():
         text.set_parse_math(False)

@@ -29,7 +29,7 @@ def evaluate(
     first_index: int = 0,
     max_episode_steps: int | None = None,
 ) -> dict[str, Any]:
-    """Returns what `pronk eval --json` prints. The limit is the run's own, unless one is given."""
+    """Returns what `pronk eval --json` prints. `max_episode_steps` defaults to the run's."""
     with evaluating(
         policy, episodes, seed, deterministic, first_index, max_episode_steps, Calls()
     ) as report:
@@ -46,15 +46,22 @@ def evaluating(
     max_episode_steps: int | None,
     calls: Calls,
 ) -> Iterator[dict[str, Any]]:
-    """Yields the report before the environments are closed, so that no `close` can lose it."""
-    config, owed = policy.config.env, episodes_per_env(episodes, policy.config)
+    """Yields the report before closing the environments, so that a hung `close` can't lose it."""
+    config, episode_counts = policy.config.env, episodes_per_env(episodes, policy.config)
     limit = max_episode_steps or policy.config.evaluation.max_episode_steps
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
-        envs = make_envs(config, len(owed), usable_cores(), first_index, calls, is_trained=True)
+        envs = make_envs(
+            config, len(episode_counts), usable_cores(), first_index, calls, is_trained=True
+        )
         with closing(envs):
             evaluation = Evaluation(
-                policy.agent, envs, owed, seed, deterministic=deterministic, max_episode_steps=limit
+                policy.agent,
+                envs,
+                episode_counts,
+                seed,
+                deterministic=deterministic,
+                max_episode_steps=limit,
             )
             while not evaluation.is_over:
                 evaluation.step()
@@ -87,7 +94,7 @@ def _report(
 
 
 def confidence_interval(values: Array) -> list[float] | None:
-    """Student's 95% interval for their mean; None for a single value."""
+    """Returns Student's 95% confidence interval for the mean, or None for a single value."""
     if not (freedom := len(values) - 1):
         return None
     # With t = sqrt(freedom) tan(angle), the density is cos(angle) ** (freedom - 1).

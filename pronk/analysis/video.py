@@ -1,4 +1,4 @@
-"""A policy's episode as an MP4 or a GIF. It needs the `video` extra."""
+"""Records a policy's episode as an MP4 or a GIF. This module needs the `video` extra."""
 
 import math
 from collections.abc import Iterator
@@ -33,16 +33,17 @@ def record(
     index: int = 0,
     calls: Calls | None = None,
 ) -> None:
-    """Plays one episode, or its first `seconds`."""
+    """Records one episode to `path`, stopping after `seconds` of video."""
     if (write := {".mp4": _write_mp4, ".gif": _write_gif}.get(path.suffix.lower())) is None:
         raise InputError(f"a video should be an .mp4 or a .gif, not {path}")
-    path, owed = path.absolute(), np.ones(1, int)  # The environment may change folder.
+    # The environment may change the working directory.
+    path, episode_counts = path.absolute(), np.ones(1, int)
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
         film = Film(policy.config.env, index, calls)
         with closing(film.envs), replacing(path) as draft:
             evaluation = Evaluation(
-                policy.agent, film.envs, owed, seed, deterministic=deterministic
+                policy.agent, film.envs, episode_counts, seed, deterministic=deterministic
             )
             frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))
             write(frames, film.rate, draft)

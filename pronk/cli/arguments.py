@@ -1,4 +1,4 @@
-"""What more than one subcommand takes."""
+"""Arguments that several subcommands share."""
 
 from typing import Annotated
 
@@ -15,7 +15,12 @@ What = Annotated[
 ]
 Overrides = Annotated[
     list[str] | None,
-    Argument(metavar="[KEY=VALUE]...", show_default=False, help="Changes, like algo.lr=3e-4."),
+    Argument(
+        metavar="[KEY=VALUE]...", show_default=False, help="Config overrides, like algo.lr=3e-4."
+    ),
 ]
 Run = Annotated[str, Argument(metavar="RUN", show_default=False, help="A run directory.")]
-Checkpoint = Annotated[str, Option(metavar="NAME", help="newest, best, or a checkpoint's name.")]
+Checkpoint = Annotated[
+    str,
+    Option(metavar="NAME", help="The checkpoint to load: newest, best, or a checkpoint's name."),
+]

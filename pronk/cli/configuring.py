@@ -4,7 +4,7 @@ from pronk.cli.arguments import Overrides, What
 
 
 def config(what: What, overrides: Overrides = None) -> None:
-    """Print the checked, complete config as YAML."""
+    """Validate a config and print it as YAML, with all defaults filled in."""
     from pronk.local.probe import probing
 
     with probing() as probe:

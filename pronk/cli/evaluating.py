@@ -15,14 +15,16 @@ from pronk.service.program import host_environments, reserve_stdout
 
 def evaluate(
     run: Run,
-    episodes: Annotated[int, Option(min=1, help="How many to play.")] = 10,
+    episodes: Annotated[int, Option(min=1, help="The number of episodes to play.")] = 10,
     checkpoint: Checkpoint = "newest",
     deterministic: Annotated[
-        bool, Option("--deterministic", help="Take the likeliest action, and don't sample.")
+        bool, Option("--deterministic", help="Take the most likely action; don't sample.")
     ] = False,
-    seed: Annotated[int, Option(min=0, help="For the environments and the actions.")] = 0,
+    seed: Annotated[
+        int, Option(min=0, help="The seed for the environments and for sampling actions.")
+    ] = 0,
     first_env_index: Annotated[
-        int, Option(min=0, help="The first `env_index`, for a factory that asks for one.")
+        int, Option(min=0, help="The first `env_index` passed to a factory with that parameter.")
     ] = 0,
     max_episode_steps: Annotated[
         int | None,
@@ -36,17 +38,21 @@ def evaluate(
     ] = None,
     video: Annotated[
         Path | None,
-        Option(metavar="FILE", show_default=False, help="Film one more episode, to .mp4 or .gif."),
+        Option(
+            metavar="FILE",
+            show_default=False,
+            help="Record one extra episode as an .mp4 or a .gif.",
+        ),
     ] = None,
     video_seconds: Annotated[
-        float, Option(min=0, max=1e6, help="Where the video is cut off.")
+        float, Option(min=0, max=1e6, help="The maximum length of the video, in seconds.")
     ] = 120,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Play a run's checkpoint on new episodes."""
-    limit_threads(1)  # The batches are small: the cores are better spent on environments.
+    """Evaluate a run's checkpoint on new episodes."""
+    limit_threads(1)  # Inference batches are small, so the CPUs are better spent on environments.
     host_environments()
-    video = video and video.absolute()  # The user's code may change folder.
+    video = video and video.absolute()  # The user's code may change the working directory.
 
     if video:
         with needing_extra("video"):
@@ -74,29 +80,33 @@ def evaluate(
         with evaluating(
             policy, episodes, seed, deterministic, first_env_index, max_episode_steps, calls
         ) as report:
-            print(json.dumps(report) if as_json else _in_words(report), file=output, flush=True)
+            print(
+                json.dumps(report) if as_json else _format_report(report), file=output, flush=True
+            )
             if as_json and report["cut_episodes"]:
-                print(_cuts_in_words(report), file=sys.stderr)
+                print(_format_cuts(report), file=sys.stderr)
 
 
-def _cuts_in_words(report: dict[str, Any]) -> str:
+def _format_cuts(report: dict[str, Any]) -> str:
     from pronk.acting.evaluation import describe_cuts
 
     return describe_cuts(report["cut_episodes"], report["episodes"], report["max_episode_steps"])
 
 
-def _in_words(report: dict[str, Any]) -> str:
+def _format_report(report: dict[str, Any]) -> str:
     from pronk.runs.summary import format_return, summarize_info
 
     env, interval = report["env"], report["return_interval"]
     settings = ", ".join(f"{key}={x}" for key, x in env.get("atari", env.get("kwargs")).items())
     heading = f"{env['id']} ({settings})" if settings else env["id"]
-    sureness = " (95% interval {} to {})".format(*map(format_return, interval)) if interval else ""
+    confidence = (
+        " (95% interval {} to {})".format(*map(format_return, interval)) if interval else ""
+    )
     returns = (
         f"Checkpoint {report['checkpoint']}, {report['episodes']} episodes: "
-        f"return {format_return(report['return_mean'])}{sureness} "
+        f"return {format_return(report['return_mean'])}{confidence} "
         f"with deviation {format_return(report['return_std'])}, "
         f"from {report['return_min']:g} to {report['return_max']:g}"
     )
-    cuts = [_cuts_in_words(report)] if report["cut_episodes"] else []
+    cuts = [_format_cuts(report)] if report["cut_episodes"] else []
     return "\n".join([heading, "; ".join([returns, *summarize_info(report)]), *cuts])

@@ -12,12 +12,12 @@ from pronk.service.program import host_environments, reserve_stdout
 
 def export(
     run: Run,
-    output: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("policy.onnx"),
+    output: Annotated[Path, Option(metavar="FILE", help="The output file.")] = Path("policy.onnx"),
     checkpoint: Checkpoint = "newest",
 ) -> None:
-    """Write a run's policy as ONNX, with its connectors and its memory."""
+    """Export a run's policy to ONNX, including its connectors and recurrent state."""
     host_environments()
-    path = output.absolute()  # The user's code may change folder.
+    path = output.absolute()  # The user's code may change the working directory.
     with needing_extra("export"):
         from pronk.export import writing
     from pronk.envs.watchdog import watching

@@ -14,20 +14,24 @@ def plot(
         list[str], Argument(metavar="RUN...", show_default=False, help="Run directories.")
     ],
     output: Annotated[
-        Path, Option(metavar="FILE", help="Where to draw: a .png, .svg or .pdf.")
+        Path, Option(metavar="FILE", help="The figure to write: a .png, .svg or .pdf.")
     ] = Path("curves.png"),
-    metric: Annotated[str, Option(metavar="KEY", help="Any key of metrics.jsonl.")] = "return_mean",
-    as_csv: Annotated[bool, Option("--csv", help="Print the numbers, and draw nothing.")] = False,
+    metric: Annotated[
+        str, Option(metavar="KEY", help="The metric to plot: any key of metrics.jsonl.")
+    ] = "return_mean",
+    as_csv: Annotated[
+        bool, Option("--csv", help="Print the values as CSV instead of plotting.")
+    ] = False,
     tensorboard: Annotated[
         Path | None,
         Option(
             metavar="DIR",
             show_default=False,
-            help="Write all metrics there as TensorBoard's event files, and draw nothing.",
+            help="Write all metrics to DIR as TensorBoard event files instead of plotting.",
         ),
     ] = None,
 ) -> None:
-    """Draw learning curves. Runs that differ only by seed make one band."""
+    """Plot learning curves. Runs that differ only by seed are drawn as one band."""
     if tensorboard:
         with needing_extra("tensorboard"):
             from pronk.runs.tensorboard import convert

@@ -19,11 +19,11 @@ def status(
         str, Argument(envvar="PRONK_LEARNER", metavar="ADDRESS", help="The learner's [HOST:]PORT.")
     ] = "50051",
     wait_seconds: Annotated[
-        float, Option(min=0, help="How long to wait for a learner that isn't there yet.")
+        float, Option(min=0, help="How many seconds to wait for the learner to answer.")
     ] = 0,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show how a live run is going, and what limits its speed."""
+    """Show the progress of a live run, and what limits its speed."""
     from pronk.analysis.status import fetch_status, format_status
 
     learner = Address.parse(address)

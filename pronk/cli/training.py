@@ -20,7 +20,8 @@ def train(
         Option(
             metavar="DIR",
             show_default="a new one under runs/",
-            help="A folder, or a URL like s3://bucket/run. One that holds a run resumes it.",
+            help="Where to keep the run: a folder, or a URL like s3://bucket/run. "
+            "If it already holds a run, that run is resumed.",
         ),
     ] = None,
     resume_from: Annotated[
@@ -28,7 +29,7 @@ def train(
         Option(
             metavar="CHECKPOINT",
             show_default="the newest",
-            help="Rewind the run to best, or to a checkpoint by name.",
+            help="Rewind the run to this checkpoint: best, or a checkpoint's name.",
         ),
     ] = None,
     listen: Annotated[
@@ -36,21 +37,26 @@ def train(
         Option(
             metavar="HOST:PORT",
             show_default=False,
-            help="Take actors from other machines there; the weight store has the next port. "
-            "The TLS flags are for this.",
+            help="Accept actors from other machines at this address. The weight store uses the "
+            "next port. The TLS flags apply only with this option.",
         ),
     ] = None,
     advertise: Annotated[
         str | None,
-        Option(metavar="HOST", show_default=False, help="How they reach this machine."),
+        Option(
+            metavar="HOST",
+            show_default=False,
+            help="With --listen, the host name or IP address by which actors reach this machine.",
+        ),
     ] = None,
     metrics_port: Annotated[
         int | None,
         Option(
             min=1,
             max=65535,
-            show_default="any that are free",
-            help="The learner's port for Prometheus; the weight store and actors take the next.",
+            show_default="free ports",
+            help="The port for the learner's Prometheus metrics. "
+            "The weight store and the actors use the ports that follow it.",
         ),
     ] = None,
 ) -> None:

@@ -16,7 +16,7 @@ from pronk.envs.native import NativeEnvs
 
 
 class AtariEnvs(NativeEnvs):
-    """Gives raw rewards and whole games, with a lost life as a termination that resets nothing."""
+    """Atari games with raw rewards. A lost life can end the return without resetting the game."""
 
     may_use_torch = False
 
@@ -38,7 +38,7 @@ class AtariEnvs(NativeEnvs):
 def vector_games(
     game: str, config: AtariConfig, count: int, threads: int, *, as_on_screen: bool = False
 ) -> AtariVectorEnv:
-    """`as_on_screen` gives frames in colour and at full size, and changes nothing in the game."""
+    """Makes ALE's vector environment. `as_on_screen` gives full-size colour frames, for videos."""
     ALEInterface.setLoggerMode(LoggerMode.Error)
     height, width = (210, 160) if as_on_screen else (config.frame_size, config.frame_size)
     return AtariVectorEnv(

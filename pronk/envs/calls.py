@@ -1,4 +1,4 @@
-"""Shows another thread which call of an environment is under way, so that it can time that."""
+"""Records which environment call is in progress, so that the watchdog thread can time it."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -7,14 +7,14 @@ Kind = Literal["reset", "step", "close"]
 
 
 class Calls:
-    """Costs less than a lock would, since it is touched on every step of every environment."""
+    """The environment call in progress. There is no lock, since every step updates this."""
 
     def __init__(self) -> None:
         self.serial = 0
         self.kind: Kind | None = None
-        """Making an environment counts as a reset."""
+        """The kind of call, or None between calls. Making an environment counts as a reset."""
         self.on_close: Callable[[], None] = lambda: None
-        """Called just after a close has been noted, since its limit is far shorter."""
+        """Called when a close begins, so that the watchdog can apply its much shorter timeout."""
 
     def begin(self, kind: Kind) -> None:
         self.serial += 1

@@ -17,13 +17,13 @@ _LEAST_SECONDS = 0.02
 
 
 class _TooSlow(BaseException):
-    """Not an `Exception`, so that an environment's own handlers let it through."""
+    """Interrupts a slow `close`. As a `BaseException`, it passes the environment's handlers."""
 
 
 def close_all(closers: Sequence[Callable[[], object]], calls: Calls) -> None:
-    """Calls each, last first, and turns their failures into warnings.
+    """Calls the closers in reverse order, and logs their failures as warnings.
 
-    Once one has blocked, the others probably will too, so they share a shorter time.
+    Once one has blocked, the rest probably will too, so they share a shorter timeout.
     """
     seconds, problems = SECONDS_TO_CLOSE, dict[str, None]()
     stop: BaseException | None = None
@@ -49,8 +49,12 @@ def close_all(closers: Sequence[Callable[[], object]], calls: Calls) -> None:
 
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
-    """Uses a signal, because a simulator may have to be closed by the thread that made it."""
-    if threading.current_thread() is not threading.main_thread():  # Only it can handle signals.
+    """Raises `_TooSlow` in the block after `seconds`.
+
+    It uses a signal, because a simulator may have to be closed by the thread that made it.
+    """
+    # Only the main thread can handle signals.
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
     done, main = threading.Event(), threading.get_ident()
@@ -59,13 +63,14 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
         if not done.is_set():
             raise _TooSlow
 
-    def remind() -> None:
+    def send_timeouts() -> None:
         while not done.wait(seconds):
-            signal.pthread_kill(main, signal.SIGURG)  # It is ignored by default, so never fatal.
+            # SIGURG is ignored by default, so it is never fatal.
+            signal.pthread_kill(main, signal.SIGURG)
 
     previous = signal.signal(signal.SIGURG, interrupt)
     try:
-        threading.Thread(target=remind, name="close timer", daemon=True).start()
+        threading.Thread(target=send_timeouts, name="close timer", daemon=True).start()
         yield
     finally:
         done.set()

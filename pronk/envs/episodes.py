@@ -24,11 +24,11 @@ class EpisodeStats:
         self._latest_returns = np.full(envs, np.nan)
 
     def add(self, rewards: Array, valid: Array, finished: Array, info: Array) -> Finished:
-        """Takes the next steps, each column [T, N, ...], and returns the episodes that they end."""
+        """Adds steps, as arrays of shape [T, N, ...], and returns the episodes that they end."""
         gains = np.stack([np.where(valid, rewards, 0.0), valid], axis=-1)
         totals = self._running + gains.cumsum(axis=0)
 
-        # An episode's share is its environment's total at its end, less that at the end before.
+        # An episode's sum is the cumulative total at its end, minus that at the previous end.
         envs, times = np.nonzero(finished.T)
         at_ends = totals[times, envs]
         follows = np.flatnonzero(envs[1:] == envs[:-1]) + 1
@@ -45,6 +45,6 @@ class EpisodeStats:
 
     @property
     def latest_return_mean(self) -> float | None:
-        """The mean of each environment's latest return, once all have one."""
+        """The mean of each environment's latest return, or None until all have one."""
         mean = float(self._latest_returns.mean())
         return None if np.isnan(mean) else mean

@@ -6,7 +6,7 @@ from pronk.errors import PronkError, StopSignal, describe
 
 
 def raise_as_error(exiting: SystemExit, kind: type[PronkError], context: str) -> NoReturn:
-    """The exit that a stop signal causes goes on as it is."""
+    """Raises `exiting` as an error of type `kind`, unless a stop signal caused it."""
     if isinstance(exiting, StopSignal):
         raise exiting
     raise kind(f"{context}: {describe(exiting)}") from exiting

@@ -1,4 +1,4 @@
-"""One environment, and the pictures of its first episode."""
+"""Captures the rendered frames of one environment's first episode."""
 
 from typing import Any
 
@@ -18,24 +18,24 @@ from pronk.host.extras import install_command
 
 
 class Film:
-    """`frames` [H, W, 3] pile up as `envs` is stepped, until the caller takes them."""
+    """An environment, `envs`, that appends an image [H, W, 3] to `frames` as it is stepped."""
 
     def __init__(self, config: EnvConfig, index: int, calls: Calls | None = None) -> None:
         self.frames: list[Array] = []
         self.rate = 30.0
-        """Frames a second."""
+        """The frame rate, in frames per second."""
         self.envs: Envs
         if game := atari_game(find_env(config.id)):
-            self.envs, self.rate = _Twins(game, config, self), 60 / config.atari.frame_skip
+            self.envs, self.rate = _AtariRecorder(game, config, self), 60 / config.atari.frame_skip
         else:
             kwargs = {**config.kwargs, "render_mode": "rgb_array"}
             config = config.model_copy(update={"kwargs": kwargs})
             self.envs = make_envs(
-                config, 1, 1, index, calls, lambda x: _Camera(x, self), is_trained=True
+                config, 1, 1, index, calls, lambda x: _FrameRecorder(x, self), is_trained=True
             )
 
 
-class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _FrameRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gymnasium.Env[Any, Any], film: Film) -> None:
         super().__init__(env)
         self._film, self._resets = film, 0
@@ -43,12 +43,12 @@ class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **kwargs: Any) -> Any:
         self._resets += 1
-        return self._shot(self.env.reset(**kwargs))
+        return self._capture(self.env.reset(**kwargs))
 
     def step(self, action: Any) -> Any:
-        return self._shot(self.env.step(action))
+        return self._capture(self.env.step(action))
 
-    def _shot(self, result: Any) -> Any:
+    def _capture(self, result: Any) -> Any:
         if self._resets > 1:
             return result
         try:
@@ -64,8 +64,11 @@ class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
         return result
 
 
-class _Twins:
-    """ALE's vector form can't render, so a second game in colour gets the same seed and actions."""
+class _AtariRecorder:
+    """An Atari game, and a colour copy that gets the same seed and actions and supplies frames.
+
+    The copy is needed because ALE's vector environment can't render.
+    """
 
     may_use_torch = False
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _moves: dict[str, tuple[Path, Path]] = {}
-"""By `env.id`, the folder that its first copy was made in, and the one that it changed to."""
+"""For each `env.id`, the working directory before and after its first copy was made."""
 
 
 def make_in_first_folder(env_id: str, make: Callable[[], T]) -> T:
@@ -27,7 +27,8 @@ def make_in_first_folder(env_id: str, make: Callable[[], T]) -> T:
     try:
         made = make()
     except Exception:
-        if Path.cwd() == start:  # It may change folder only once, as when it imports a simulator.
+        # It may change directory only once, such as when it imports a simulator.
+        if Path.cwd() == start:
             os.chdir(end)
             with suppress(Exception):
                 return make()

@@ -1,4 +1,4 @@
-"""Follows the `info` keys that `env.metrics` names through each episode."""
+"""Aggregates the `info` keys listed in `env.metrics` over each episode."""
 
 import logging
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _EPISODES_BEFORE_WARNING = 100
 
 
 class InfoStats:
-    """Steps that lack a key don't count for it."""
+    """Each environment's aggregates for its current episode. Steps that lack a key are skipped."""
 
     def __init__(self, metrics: Mapping[str, str], envs: int) -> None:
         self._metrics = metrics
@@ -31,13 +31,13 @@ class InfoStats:
         self._given[:], self._values[:], self._counts[:] = np.nan, np.nan, 0
 
     def note(self, env: int, info: Mapping[str, Any]) -> None:
-        """Takes one environment's `info` for this step."""
+        """Records one environment's `info` for this step."""
         for column, key in enumerate(self._metrics):
             self._given[env, column] = _numbers(key, info.get(key), ())
         self._remember_keys(info)
 
     def note_all(self, info: Mapping[str, Any]) -> None:
-        """Takes a vector environment's, in which `_key` says which of them gave `key`."""
+        """Records a vector environment's `info`, where `_key` marks the copies that gave `key`."""
         for column, key in enumerate(self._metrics):
             if key in info:
                 values = _numbers(key, info[key], self._given.shape[:1])
@@ -45,7 +45,7 @@ class InfoStats:
         self._remember_keys(info)
 
     def end_step(self, valid: Array, finished: Array) -> Array:
-        """Returns `Step.info`."""
+        """Adds the recorded values to the aggregates, and returns them as `Step.info`."""
         if not self._metrics:
             return self._values
         present = np.isfinite(self._given) & valid[:, None]

@@ -1,4 +1,4 @@
-"""What actors and evaluation ask of a batch of environments."""
+"""The interface through which actors and evaluation use a batch of environments."""
 
 from typing import NamedTuple, Protocol
 
@@ -19,7 +19,7 @@ class Step(NamedTuple):
     reset: Array
     valid: Array
     finished: Array
-    """A whole episode ended, which a lost life doesn't mean."""
+    """Whether a whole episode ended. Losing a life in an Atari game doesn't count."""
     info: Array
     """[N, K]: the episode's value so far of each of `env.metrics`, or NaN for none."""
 
@@ -28,12 +28,12 @@ class Envs(Protocol):
     """N environments that reset themselves."""
 
     spaces: EnvSpaces
-    """Only after `reset` is it known whether `info` has an action mask."""
+    """The spaces. Whether `info` has an action mask is known only after `reset`."""
     may_use_torch: bool
     """False only for the environments of Gymnasium, ALE and Pronk, with no wrappers added."""
 
     def reset(self, seeds: Array) -> Parts:
-        """Starts all of them, with a seed each, and returns their observations."""
+        """Resets every environment with its own seed, and returns the observations."""
 
     def step(self, actions: Parts) -> Step: ...
 

@@ -14,7 +14,7 @@ from pronk.errors import InputError, suggest
 
 
 def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:
-    """The registered environment `Id-v0` or `module:Id-v0`, or the function `module:callable`."""
+    """Returns the spec for `Id-v0` or `module:Id-v0`, or the function for `module:callable`."""
     module_name, _, name = env_id.rpartition(":")
     near = list(also_suggest)
     if module_name:
@@ -36,14 +36,14 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
 
 
 def atari_game(found: EnvSpec | Factory) -> str | None:
-    """The name of the game's ROM, if what `find_env` found is an Atari game."""
+    """Returns the ROM's name if `found` is an Atari game, and otherwise None."""
     if isinstance(found, EnvSpec) and found.entry_point == "ale_py.env:AtariEnv":
         return str(found.kwargs["game"])
     return None
 
 
 def _checked(env_id: str, factory: Factory) -> Factory:
-    """Of the libraries' functions, only those that make a registered environment may be named."""
+    """Returns `factory` if it is allowed. A library's function must make a registered env."""
     if unwrapped(factory) in (gymnasium.make, gymnasium.make_vec, EnvSpec.make):
         return _with_checked_id(factory)
     if not any(spec.entry_point == env_id for spec in gymnasium.registry.values()):
@@ -52,7 +52,7 @@ def _checked(env_id: str, factory: Factory) -> Factory:
 
 
 def _with_checked_id(make: Factory) -> Factory:
-    """`gymnasium.make` imports the module in an id of the form `module:Id-v0`."""
+    """Wraps `gymnasium.make` to check the module that it would import for `module:Id-v0`."""
 
     @functools.wraps(make)
     def checked(**kwargs: Any) -> Any:
@@ -64,7 +64,7 @@ def _with_checked_id(make: Factory) -> Factory:
 
 
 def _registered(name: str) -> EnvSpec | None:
-    """As in `gymnasium.make`, a name without a version means the highest."""
+    """Looks up a spec. As in `gymnasium.make`, a name without a version means the highest."""
     if name in gymnasium.registry:
         return gymnasium.registry[name]
     try:

@@ -21,9 +21,10 @@ _PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, 
 
 
 class LoopedEnvs:
-    """Resets at once after a termination, and on a dummy step after a truncation.
+    """A batch of single environments, stepped in a loop.
 
-    So a final observation takes a row of the chunk only where a loss will bootstrap from it.
+    An environment resets immediately after a termination, and on a dummy step after a truncation. A
+    final observation therefore takes a row of the chunk only where a loss will bootstrap from it.
     """
 
     may_use_torch = True

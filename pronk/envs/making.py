@@ -1,4 +1,4 @@
-"""Makes the fastest batch of environments that is exact at the end of an episode."""
+"""Makes a batch of environments, in the fastest form that handles episode ends exactly."""
 
 import inspect
 from collections.abc import Callable
@@ -38,11 +38,11 @@ def make_envs(
     *,
     is_trained: bool = False,
 ) -> Envs:
-    """`count` copies of the environment, on at most `threads` threads.
+    """Makes `count` copies of the environment, which run on at most `threads` threads.
 
-    A factory with the parameter `env_index` gets numbers from `first_index` on. `each` is a last
-    wrapper for each copy, unless they are Atari games. `is_trained` says that they are for a saved
-    policy, so a wrapper that training would refuse gets only a warning.
+    A factory with the parameter `env_index` gets consecutive numbers from `first_index`. `each` is
+    the outermost wrapper for each copy, except for Atari games. `is_trained` means that the copies
+    are for a saved policy, so a wrapper that training would refuse only causes a warning.
     """
     calls = calls or Calls()
     calls.begin("reset")
@@ -59,7 +59,7 @@ def make_envs(
 
         return AtariEnvs(game, config, count, threads, calls)
     if config.atari != AtariConfig():
-        raise InputError(f"env.atari is for Atari games, and {config.id} is not one")
+        raise InputError(f"env.atari is for Atari games, but {config.id} is not one")
 
     def checked(env: E, i: int = 0) -> E:
         try:  # One warning is enough for a run, so it comes from the run's first environment.
@@ -96,7 +96,8 @@ def make_envs(
         raise_as_error(exiting, InputError, f"can't make {config.id}")
     except Exception as error:
         cause: BaseException = error
-        if " was raised from the environment creator" in str(error):  # Gymnasium raises it anew.
+        # Gymnasium re-raised the original error.
+        if " was raised from the environment creator" in str(error):
             cause = error.__cause__ or error
         words = describe(cause)
         if "MuJoCo is not installed" in words:
@@ -137,7 +138,7 @@ def _vector(
         return env
     close_all([env.close], calls)
     if found.entry_point is None:
-        raise InputError(f"{found.id} has only a vector form, and that lacks next-step autoreset")
+        raise InputError(f"{found.id} is vector-only, and lacks next-step autoreset")
     return None
 
 

@@ -1,4 +1,4 @@
-"""An environment's own vector form."""
+"""Runs a native Gymnasium vector environment."""
 
 from collections.abc import Mapping
 from typing import Any

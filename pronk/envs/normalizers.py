@@ -1,4 +1,4 @@
-"""Finds Gymnasium's wrappers that keep running statistics, which no checkpoint holds."""
+"""Detects Gymnasium's normalising wrappers, whose running statistics no checkpoint saves."""
 
 import logging
 from collections.abc import Iterator
@@ -16,9 +16,9 @@ _REWARDS = wrappers.NormalizeReward, wrappers.vector.NormalizeReward
 
 
 def check_normalizers(env: object, *, is_trained: bool, warn: bool) -> None:
-    """Refuses to train on observations that a wrapper normalises, and warns of such rewards.
+    """Raises if a wrapper normalises observations, and warns if one normalises rewards.
 
-    A policy that `is_trained` already is played all the same, with a warning.
+    With `is_trained`, the policy already exists, so both are only warnings.
     """
     layers = list(_layers(env, set()))
     if name := _running(layers, _OBSERVATIONS, "obs_rms"):
@@ -41,7 +41,7 @@ def check_normalizers(env: object, *, is_trained: bool, warn: bool) -> None:
 
 
 def _running(layers: list[Any], kinds: tuple[type[Any], ...], statistics: str) -> str | None:
-    """The name of a wrapper of these kinds whose statistics are not frozen."""
+    """Returns the name of a wrapper of these kinds whose statistics are not frozen, if any."""
     for layer in layers:
         if isinstance(layer, kinds) and layer.update_running_mean:
             return type(layer).__name__
@@ -56,7 +56,7 @@ def _running(layers: list[Any], kinds: tuple[type[Any], ...], statistics: str) -
 
 
 def _layers(env: object, seen: set[int]) -> Iterator[Any]:
-    """The environment and all that it wraps or holds."""
+    """Yields the environment and every environment that it wraps or holds."""
     if id(env) in seen or not isinstance(env, Env | VectorEnv):
         return
     seen.add(id(env))

@@ -1,8 +1,8 @@
-"""A program that ends its parent if native code there keeps Python's lock for too long.
+"""A program that ends its parent if native code in the parent holds the GIL for too long.
 
-No thread of the parent can notice that. The parent's watchdog writes a line to this program's
-standard input several times a second, with the seconds that it may take to write the next. Time in
-which the parent is paused doesn't count.
+No thread of the parent can notice such a hang. The parent's watchdog writes a heartbeat line to
+this program's standard input several times a second, giving the seconds allowed until the next one.
+Time in which the parent is paused doesn't count.
 
 The arguments are the parent's program name and process id.
 """
@@ -62,5 +62,6 @@ def _end(program: str, pid: int, limit: float) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if not os.fork():  # It detaches, since an environment may wait for all children, or kill them.
+    # Detach, since an environment may wait for all child processes, or kill them.
+    if not os.fork():
         watch(sys.argv[1], int(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""CartPole without its two velocities, which only a policy with memory can make up for."""
+"""CartPole with its two velocities hidden, so that only a policy with memory can solve it."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def make(**kwargs: Any) -> gymnasium.Env[Any, Any]:
 
 
 class StatelessCartPoles(VectorObservationWrapper):
-    """The vector form."""
+    """The vector environment of `StatelessCartPole-v0`."""
 
     def __init__(self, num_envs: int, **kwargs: Any) -> None:
         super().__init__(CartPoleVectorEnv(num_envs, **kwargs))

@@ -27,7 +27,7 @@ _SECONDS_TO_UNWIND = 8.0
 def watching(
     program: str, config: EnvConfig, report: Callable[[Exception], None] = lambda _: None
 ) -> Iterator[Calls]:
-    """Times the calls that environments note in what it yields.
+    """Yields a `Calls` to pass to environments, and ends the program if a call times out.
 
     The program must have called `host_environments`.
     """
@@ -35,16 +35,16 @@ def watching(
     limits = {
         "step": config.step_timeout_seconds or math.inf,
         "reset": config.reset_timeout_seconds or math.inf,
-        "close": 2 * SECONDS_TO_CLOSE,  # For one that can't be interrupted.
+        "close": 2 * SECONDS_TO_CLOSE,  # This catches a close that can't be interrupted.
     }
 
-    def beat() -> None:
-        # By the time that native code hangs, a step may have given way to a reset.
+    def heartbeat() -> None:
+        # A reset may follow a step before the next heartbeat, so allow the longer timeout.
         kinds = ["close"] if calls.kind == "close" else ["step", "reset"]
         allow(max(limits[kind] for kind in kinds) + _SPARE_SECONDS)
 
     def watch() -> None:
-        if error := _wait_for_hang(limits, calls, done, beat):
+        if error := _wait_for_hang(limits, calls, done, heartbeat):
             faulthandler.dump_traceback()
             report(error)
             # The signal's handler unwinds the main thread, which closes the environments.
@@ -54,8 +54,8 @@ def watching(
             exit_now(error.exit_status)
 
     with _native_deadline(program) as allow:
-        calls.on_close = beat
-        beat()
+        calls.on_close = heartbeat
+        heartbeat()
         thread = threading.Thread(target=watch, name="watchdog", daemon=True)
         thread.start()
         try:
@@ -67,12 +67,15 @@ def watching(
 
 
 def _wait_for_hang(
-    limits: dict[str, float], calls: Calls, done: threading.Event, beat: Callable[[], None]
+    limits: dict[str, float], calls: Calls, done: threading.Event, heartbeat: Callable[[], None]
 ) -> RunError | None:
-    """Counts ticks and not the clock, so that a process that was paused isn't taken for hung."""
+    """Returns an error when a call times out, or None once `done` is set.
+
+    It counts ticks instead of reading the clock, so that a pause isn't mistaken for a hang.
+    """
     serial, ticks = 0, 0
     while not done.wait(_TICK_SECONDS):
-        beat()
+        heartbeat()
         kind = calls.kind
         serial, ticks = calls.serial, ticks + 1 if calls.serial == serial else 0
         if kind and ticks * _TICK_SECONDS > limits[kind]:
@@ -87,7 +90,7 @@ def _wait_for_hang(
 def _native_deadline(program: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that must be called again within the seconds that it is given.
 
-    Otherwise the process is ended, even if native code holds Python's lock.
+    Otherwise the process is ended, even if native code holds the GIL.
     """
     if os.getpid() == 1:  # A container's first process is immune to its children's signals.
         try:
@@ -113,7 +116,7 @@ def _native_deadline(program: str) -> Iterator[Callable[[float], None]]:
 
 
 def _set_faulthandler(seconds: float) -> None:
-    """Unlike the sentry, its timer also counts the time in which the process is paused."""
+    """Sets faulthandler's exit timer, which unlike the sentry also counts time spent paused."""
     if seconds < math.inf:
         faulthandler.dump_traceback_later(seconds, exit=True)
     else:

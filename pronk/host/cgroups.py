@@ -1,4 +1,4 @@
-"""What Linux's control groups say of this process."""
+"""Reads this process's Linux control groups (cgroups)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from pathlib import Path
 def cgroup_settings(
     controller: str, v1_files: list[str], v2_files: list[str], root: Path
 ) -> Iterator[list[str]]:
-    """The words in those files, for each of this process's control groups and their ancestors."""
+    """Yields the words in the given files, for each of this process's cgroups and its ancestors."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and controller not in controllers.split(","):

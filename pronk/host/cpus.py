@@ -1,4 +1,4 @@
-"""How many cores this process may use."""
+"""How many CPUs this process may use."""
 
 import os
 import sys
@@ -8,13 +8,13 @@ from pronk.host.cgroups import cgroup_settings
 
 
 def usable_cores() -> int:
-    """The cores in this process's affinity mask, or its container's CPU limit if that is lower."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(min([cores or 1, *cgroup_limits()])))
+    """Counts the CPUs in this process's affinity mask, capped by its container's CPU limit."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min([cpus or 1, *cgroup_limits()])))
 
 
 def cgroup_limits(root: Path = Path("/")) -> list[float]:
-    """The CPU limits, in cores, on this process's control groups and on their ancestors."""
+    """Returns the limits, in CPUs, on this process's control groups and on their ancestors."""
     settings = cgroup_settings("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"], root)
     return [int(x[0]) / int(x[1]) for x in settings if len(x) == 2 and x[0].isdigit()]
 

@@ -9,7 +9,7 @@ from pronk.errors import InputError
 
 
 def install_command(extra: str) -> str:
-    """It names the packages and not Pronk, so it is right wherever Pronk came from."""
+    """Returns the pip command for an extra's packages, valid however Pronk was installed."""
     from importlib.metadata import requires
 
     requirements = (line.partition(";") for line in requires("pronk") or ())
@@ -23,7 +23,7 @@ def install_command(extra: str) -> str:
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """For importing what only that extra installs."""
+    """Turns a failed import in the block into an error that says how to install the extra."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Files that a user has asked for."""
+"""Writes output files atomically."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ from pronk.errors import InputError, is_from_user_code
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields where to write. A file that is at `path` stays as it is unless all goes well."""
-    target = path.absolute()  # The user's code may change folder meanwhile.
+    """Yields a temporary path to write to, which replaces `path` only if the block succeeds."""
+    target = path.absolute()  # The user's code may change the working directory.
     try:
         with TemporaryDirectory(prefix=".pronk-", dir=target.parent) as folder:
             yield (draft := Path(folder, path.name))

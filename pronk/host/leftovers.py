@@ -21,7 +21,7 @@ def adopt_descendants() -> None:
 
 
 def end_descendants() -> None:
-    """Sends SIGTERM and then SIGKILL. It does nothing unless this process has adopted them."""
+    """Sends descendants SIGTERM, then SIGKILL. It does nothing before `adopt_descendants`."""
     if _owner is None or _owner[0] != os.getpid():
         return
     import psutil
@@ -35,7 +35,7 @@ def end_descendants() -> None:
     terminated = []
     for process in descendants:
         with suppress(psutil.Error):
-            # The tracker frees shared memory once this process has gone, and then exits.
+            # Spare multiprocessing's resource tracker, which frees shared memory after we exit.
             if "multiprocessing.resource_tracker" not in " ".join(process.cmdline()):
                 process.terminate()
                 terminated.append(process)

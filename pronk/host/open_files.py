@@ -7,9 +7,9 @@ _KEPT_FOR_FILES = 128
 
 
 def most_connections() -> int:
-    """Raises this process's soft limit as far as it may, and returns how many peers then fit.
+    """Raises the soft limit on open files, and returns how many connections then fit.
 
-    The usual soft limit is 1,024. The rest of the limit is kept for logs and checkpoints.
+    The usual soft limit is 1,024. Some descriptors are reserved for logs and checkpoints.
     """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY:

@@ -11,7 +11,7 @@ _ALWAYS_FITS = 2**26
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """In bytes: the machine's, or its container's limit if that is lower."""
+    """Returns the machine's RAM in bytes, or its container's limit if that is lower."""
     settings = cgroup_settings("memory", ["memory.limit_in_bytes"], ["memory.max"], root)
     limits = [int(words[0]) for words in settings if words and words[0].isdigit()]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
@@ -24,7 +24,7 @@ def process_memory() -> int:
 
 
 def check_memory(needed: int, what: str, advice: str) -> None:
-    """Refuses `what` if the bytes that it needs are more than this process may use."""
+    """Raises `InputError` if `what` needs more bytes than this process may use."""
     if needed > _ALWAYS_FITS and needed > (most := process_memory()):
         raise InputError(
             f"{what} would need {gibibytes(needed)} of memory, and there is {gibibytes(most)}; "

@@ -1,1 +1,1 @@
-"""What only a run on Kubernetes needs."""
+"""Programs that are needed only on Kubernetes."""

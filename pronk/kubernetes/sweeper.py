@@ -3,7 +3,7 @@
     python -m pronk.kubernetes.sweeper JOB_SELECTOR DEPLOYMENT...
 
 It deletes the Deployments, and doesn't scale them to zero: the next `helm upgrade` or
-`kubectl apply` then makes them again, with no quarrel over who owns `replicas`. Its three calls of
+`kubectl apply` then makes them again, with no conflict over who owns `replicas`. Its three calls of
 the API are too few to put a client library in the weight store's image for.
 """
 
@@ -34,14 +34,14 @@ _MOST_SECONDS_TO_START = 300.0
 def sweep(
     selector: str, deployments: list[str], log_format: flags.Form = flags.LogFormat.TEXT
 ) -> None:
-    """Waits until the Jobs with these labels have all ended for good, then deletes Deployments."""
+    """Wait until all Jobs with these labels have finished, then delete the Deployments."""
     start_logging("pronk-sweeper", "info", log_format)
     on_stop_signal(exit_for_signal)
     log.info("waiting for the Jobs with %s", selector)
     deadline, was_over = time.monotonic() + _MOST_SECONDS_TO_START, False
     while True:
         outcomes = _outcomes(selector)
-        # `helm --wait` would fail on a Deployment that went before it had been seen ready.
+        # `helm --wait` would fail on a Deployment that was deleted before it became ready.
         is_over = bool(outcomes and all(outcomes)) and (
             "Failed" in outcomes or time.monotonic() > deadline or all(map(_is_ready, deployments))
         )
@@ -55,7 +55,7 @@ def sweep(
 
 
 def _outcomes(selector: str) -> list[str | None]:
-    """For each Job: Complete, Failed, or None while it goes on."""
+    """Returns each Job's outcome: Complete, Failed, or None while it is running."""
     outcomes = []
     for job in _call("GET", "batch", f"jobs?labelSelector={quote(selector)}")["items"]:
         conditions = job["status"].get("conditions", [])
@@ -70,7 +70,7 @@ def _is_ready(name: str) -> bool:
 
 
 def _call(method: str, group: str, resource: str) -> dict[str, Any]:
-    """Waits out an API server that is away. A resource that isn't there gives nothing."""
+    """Calls the Kubernetes API, retrying until it answers. A missing resource gives `{}`."""
     host, port = (os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT"))
     namespace = (_ACCOUNT / "namespace").read_text()
     url = f"https://{Address(host, int(port))}/apis/{group}/v1/namespaces/{namespace}/{resource}"

@@ -21,7 +21,7 @@ def most_processes() -> int:
 
 
 def check_processes(setting: str, count: int, others: int = 0) -> None:
-    """Refuses `count` processes that can't fit beside `others`. One is always allowed."""
+    """Raises if `count` processes don't fit beside `others`. A single one is always allowed."""
     total = count + others
     if count > 1 and total > (most := _most_in_memory()):
         raise InputError(

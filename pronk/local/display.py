@@ -10,11 +10,11 @@ from pronk.runs.summary import format_duration, summarize
 
 
 class Display:
-    """Writes to standard error."""
+    """The progress display, which writes to standard error."""
 
     def __init__(self, stop: StopConfig, quiet: bool) -> None:
         self.heading = ""
-        """Shown once training is under way, so that a refusal before then stands alone."""
+        """Shown once training has begun, so that an error during start-up is the only output."""
         self._stop = stop
         self._quiet = quiet
         self._console = Console(
@@ -33,7 +33,7 @@ class Display:
         self._shown = ""
         if self._live:
             self._bar.start()
-            self._console.show_cursor()  # Or the shell would have none after Ctrl-Z.
+            self._console.show_cursor()  # Otherwise the shell would have no cursor after Ctrl-Z.
 
     def warn(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
@@ -43,7 +43,7 @@ class Display:
             self.warn(text)
 
     def show(self, line: Mapping[str, float]) -> None:
-        """Takes the latest metrics line, which may be the same as last time."""
+        """Shows the latest metrics line, which may be the same as last time."""
         if "steps_per_second" not in line:
             return
         if not self._shown:
@@ -65,7 +65,7 @@ class Display:
 
 
 def seconds_left(stop: StopConfig, line: Mapping[str, float]) -> float | None:
-    """Until the first limit on steps or time, at the present speed."""
+    """Estimates the time until `stop.steps` or `stop.seconds`, at the current speed."""
     estimates = []
     if stop.seconds:
         estimates.append(stop.seconds - line["seconds"])

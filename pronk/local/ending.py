@@ -9,10 +9,12 @@ from pronk.runs.summary import summarize
 
 Result = dict[str, Any]
 
-_FIGURES = {"steps": "env_steps", "seconds": "seconds", "return_mean": "return_mean"}
+_METRIC_OF_CONDITION = {"steps": "env_steps", "seconds": "seconds", "return_mean": "return_mean"}
 
 
 class Ending(NamedTuple):
+    """The outcome of a run that reached a stop condition."""
+
     result: Result
     """What result.json holds, with `run_dir` added."""
     stop: StopConfig
@@ -44,8 +46,8 @@ class Ending(NamedTuple):
 def ending_of(
     run_dir: str, stop: StopConfig, earlier: Result | None, result: Result | None
 ) -> Ending:
-    """Takes the run's result from before the learner started, and from after it exited with 0."""
-    is_old = bool(result and earlier) and _figures(result) == _figures(earlier)
+    """Builds the outcome from the results before the learner started and after it exited."""
+    is_old = bool(result and earlier) and _metrics(result) == _metrics(earlier)
     if result is None or (is_old and not _meets(result, stop)):
         raise RunError(
             f"the learner exited before the run had finished, with no result in {run_dir}"
@@ -53,14 +55,14 @@ def ending_of(
     return Ending({**result, "run_dir": run_dir}, stop, is_old)
 
 
-def _figures(result: Result | None) -> Result:
+def _metrics(result: Result | None) -> Result:
     return {key: value for key, value in (result or {}).items() if key != "stopped_by"}
 
 
 def _meets(result: Result, stop: StopConfig) -> bool:
-    """Whether the condition that it names is reached under the present settings too."""
+    """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
-    limit, value = getattr(stop, condition), result.get(_FIGURES[condition])
+    limit, value = getattr(stop, condition), result.get(_METRIC_OF_CONDITION[condition])
     if limit is None or value is None:
         return False
     return bool(value >= limit)

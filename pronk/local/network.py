@@ -1,4 +1,4 @@
-"""Where a local run's servers listen, and how actors reach them and prove themselves."""
+"""Where a local run's servers listen, and how actors reach them and authenticate."""
 
 import secrets
 import shlex
@@ -23,12 +23,16 @@ class Network(NamedTuple):
 
     @classmethod
     def private(cls, ports: Ports, token: str | None) -> Self:
+        """Returns a network on free loopback ports, with a new token if none is given."""
         both = ports.take(), ports.take()
         return cls(both, *both, Security(token or _new_token()))
 
     @classmethod
     def open(cls, listen: str, advertise: str | None, given: Security) -> Self:
-        """The weight store takes the next port. Unless told otherwise, it makes a token."""
+        """Returns a network for `--listen`, with the weight store on the next port.
+
+        A token is generated unless the user gave one, or chose mutual TLS or `--insecure`.
+        """
         learner = Address.parse(listen)
         if not listen.rpartition(":")[0]:
             raise InputError(f"--listen needs a host too, like 0.0.0.0:{learner.port}")
@@ -45,7 +49,7 @@ class Network(NamedTuple):
         security = given if is_settled else replace(given, token=_new_token())
 
         words = ["pronk-actor", "--learner", shlex.quote(str(learner)), "--threads", "1"]
-        if security.token:  # The user's own stays out of logs.
+        if security.token:  # A token that the user supplied is kept out of logs.
             words.insert(0, f"{TOKEN_VARIABLE}={'YOUR_TOKEN' if given.token else security.token}")
         words += ["--tls-ca", "FILE"] * security.uses_tls
         words += ["--tls-cert", "FILE", "--tls-key", "FILE"] * security.mutual

@@ -19,7 +19,7 @@ _OWN_FOLDERS = ("incarnations", "tensorboard", "")
 
 
 class NewRun:
-    """Chooses the name. It is the learner that makes the folder."""
+    """The path of a new run's folder. The learner creates the folder itself."""
 
     def __init__(self, what: str) -> None:
         name = re.sub(r"[^\w-]+", "-", re.sub(r"\.(ya?ml|json)$", "", Path(what).name))
@@ -28,7 +28,7 @@ class NewRun:
         self._existing = [x for x in (self._folder, self._folder.parent) if x.exists()]
 
     def discard(self) -> None:
-        """Removes what Pronk has made, unless there is a checkpoint, and leaves anything else."""
+        """Removes Pronk's own files, unless there is a checkpoint. Other files are left alone."""
         if self._folder in self._existing or any(self._folder.glob("checkpoints/*")):
             return
         for path in [path for pattern in _OWN_FILES for path in self._folder.glob(pattern)]:

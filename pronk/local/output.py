@@ -23,7 +23,7 @@ _THREAD = re.compile(r"[Tt]hread 0x.*\(most recent call first\):$")
 _STACK_DUMP = re.compile(rf'Fatal Python error: [^"]*$|Timeout \([\d:.]+\)!$|{_THREAD.pattern}')
 _START_UP = re.compile(r"/typer/|<frozen runpy>")
 _FRAME = re.compile(r'File ".*", line \d+')
-_LAST_WORDS = re.compile(r"pronk-\w+: error: .*")
+_FINAL_ERROR = re.compile(r"pronk-\w+: error: .*")
 
 
 class Screen:
@@ -41,14 +41,14 @@ class Screen:
             self._echo("\n".join(pass_on(name, line) for line in lines))
 
     def show_progress(self, name: str, line: str) -> None:
-        """For a line that its writer meant to overwrite, as a progress bar does."""
+        """Shows a line that ends in a carriage return, like a progress bar's, at a limited rate."""
         now = time.monotonic()
         if line and now - self._progress_at >= SECONDS_BETWEEN_PROGRESS_LINES:
             self._progress_at = now
             self.show(name, [line])
 
     def show_crash(self, name: str, lines: list[str]) -> None:
-        """Skips a stack that was shown before, or that closely follows one from a like process."""
+        """Shows a stack trace, unless it is a repeat or a similar process crashed recently."""
         kind, now = name.rstrip("0123456789"), time.monotonic()
         site = tuple(_FRAME.findall("\n".join(lines)))
         with self._lock:
@@ -61,13 +61,13 @@ class Screen:
 
 
 class Relay:
-    """Reads one process's output on a thread, and keeps back the line that it dies with.
+    """Relays one process's output on a thread, and stores its final error in `final_error`.
 
-    A stack trace is held for a moment, until it is clear whether the process has died of it.
+    A stack trace is held back briefly, until it is clear whether the process has died of it.
     """
 
     def __init__(self, name: str, pipe: IO[bytes], screen: Screen) -> None:
-        self.last_words = ""
+        self.final_error = ""
         self._name, self._screen = name, screen
         self._lock = threading.RLock()
         self._held: list[str] = []
@@ -86,7 +86,7 @@ class Relay:
             if self._timer:
                 self._timer.cancel()
             if held and _STACK_DUMP.search(held[0]):
-                self._screen.show_crash(self._name, _guilty_thread(held))
+                self._screen.show_crash(self._name, _failing_thread(held))
             elif held and has_died:
                 self._screen.show_crash(self._name, held)
             else:
@@ -102,11 +102,11 @@ class Relay:
         self.release(has_died=True)
 
     def _take(self, line: str) -> None:
-        # A line that the process had left unfinished may come before its last words.
-        found = _LAST_WORDS.search(line)
+        # The final error may follow a line that the process left unfinished.
+        found = _FINAL_ERROR.search(line)
         with self._lock:
             if words := final_error_in(line) or (found and final_error_in(found[0])):
-                self.last_words = words
+                self.final_error = words
                 self.release(has_died=True)
             elif self._held:
                 self._held.append(line)
@@ -122,19 +122,19 @@ class Relay:
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
-    """Cuts off a line that is too long, and drops the rest of it unless a crash ends it."""
+    """Yields lines, truncating long ones. A crash message at the end of a long line is kept."""
     is_cut = False
     while piece := text.readline(MOST_LINE_CHARACTERS):
         was_cut, is_cut = is_cut, len(piece) == MOST_LINE_CHARACTERS and piece[-1] not in "\r\n"
         if not was_cut:
             yield f"{piece} [the rest of this line is left out]" if is_cut else piece
         elif found := (
-            _TRACEBACK.search(piece) or _STACK_DUMP.search(piece) or _LAST_WORDS.search(piece)
+            _TRACEBACK.search(piece) or _STACK_DUMP.search(piece) or _FINAL_ERROR.search(piece)
         ):
             yield found[0]
 
 
-def _guilty_thread(dump: list[str]) -> list[str]:
+def _failing_thread(dump: list[str]) -> list[str]:
     """Shortens a dump of all threads to the one that crashed, or to the main one after a hang."""
     threads: list[list[str]] = []
     others = []

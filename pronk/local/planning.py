@@ -1,4 +1,4 @@
-"""Decides and checks everything about a local run before any service starts."""
+"""Plans and validates a local run before any service starts."""
 
 from contextlib import chdir
 from pathlib import Path
@@ -13,12 +13,14 @@ from pronk.local.new_runs import NewRun
 from pronk.local.probe import Probe
 from pronk.local.request import Request
 from pronk.local.resuming import changed_settings, check_resume
-from pronk.local.sizing import Sizing, fit_to_cores
+from pronk.local.sizing import Sizing, fit_to_cpus
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import resolve_config
 
 
 class Plan(NamedTuple):
+    """A validated config, with the run's directory and its numbers of processes and threads."""
+
     config: Config
     sizing: Sizing
     directory: RunDirectory
@@ -29,7 +31,7 @@ class Plan(NamedTuple):
 
 
 def plan_run(request: Request, probe: Probe) -> Plan:
-    with chdir(Path.cwd()):  # The module of a user's algorithm is imported here, and may move.
+    with chdir(Path.cwd()):  # Importing the user's algorithm may change the working directory.
         config, source = resolve_config(request.what, request.overrides, probe, request.run_dir)
     if not request.listen and (request.advertise or config.actors.count == 0):
         culprit = "--advertise" if request.advertise else "actors.count=0"
@@ -40,7 +42,7 @@ def plan_run(request: Request, probe: Probe) -> Plan:
 
     spaces = probe.spaces(config.env).parts()
     check_sizes(config, spaces)
-    sizing = fit_to_cores(config, spaces, usable_cores())
+    sizing = fit_to_cpus(config, spaces, usable_cores())
     if config.actors.count is None:
         sizing = sizing._replace(actors=max(1, min(sizing.actors, most_processes() - ranks)))
     if request.metrics_port is not None:

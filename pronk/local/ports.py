@@ -7,13 +7,13 @@ from pronk.service.address import LOOPBACK, Address
 
 
 class Ports:
-    """On Linux, each stays ours until `close`, also while its service starts or restarts."""
+    """Reserves free ports. On Linux each is held until `close`, even while a service restarts."""
 
     def __init__(self) -> None:
         self._holders: list[socket.socket] = []
 
     def take(self) -> Address:
-        # Bound like this and not listening, it lets a server bind, but is never handed out as free.
+        # A socket that is bound but not listening reserves the port, yet lets a server bind it.
         holder = socket.socket()
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind((LOOPBACK, 0))

@@ -34,7 +34,7 @@ class Registration(NamedTuple):
 
 
 class Probe:
-    """Asks questions of the program in probe_child.py. It makes the environment only once."""
+    """The client of the program in probe_child.py. The environment is made only once."""
 
     def __init__(self, child: Service, connection: Connection) -> None:
         self._child, self._connection = child, connection
@@ -45,20 +45,20 @@ class Probe:
         return bool(json.loads(self._ask(f"importing {env_id}", request, _LEAST_SECONDS_TO_IMPORT)))
 
     def find(self, config: "EnvConfig", also_suggest: list[str]) -> Registration:
-        """Imports its module. An unknown id is an error that suggests the nearest names."""
+        """Looks up `env.id`, importing its module. An unknown id raises, with suggestions."""
         request = {"ask": "find", "id": config.id, "also_suggest": also_suggest}
         seconds = max(_limit(config), _LEAST_SECONDS_TO_IMPORT)
         return Registration(*json.loads(self._ask(f"importing {config.id}", request, seconds)))
 
     def spaces(self, config: "EnvConfig") -> "EnvSpaces":
-        """They lack any action mask that comes in `info`."""
+        """Returns the environment's spaces, without any action mask that comes in `info`."""
         if self._made is None or self._made[0] != config:
             request = {"ask": "make", "config": config.model_dump(mode="json")}
             self._made = config, _decode(self._ask(f"making {config.id}", request, _limit(config)))
         return self._made[1]
 
     def spaces_after_reset(self, config: "EnvConfig") -> "EnvSpaces":
-        """They are the spaces that an actor sees."""
+        """Returns the spaces as an actor sees them, including any action mask in `info`."""
         self.spaces(config)
         return _decode(self._ask(f"resetting {config.id}", {"ask": "reset"}, _limit(config)))
 
@@ -90,7 +90,7 @@ class Probe:
 
 @contextmanager
 def probing() -> Iterator[Probe]:
-    """After the block, nothing that the environment has started is left running."""
+    """Yields a `Probe`, and afterwards ends every process that the environment has started."""
     ours, theirs = Pipe()
     group = ProcessGroup(child_variables(Path.cwd()), _echo)
     with pausing_together(group), closing(group), ours:

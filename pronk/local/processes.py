@@ -23,7 +23,7 @@ _SECONDS_TO_DRAIN = 1.0
 
 
 class Service:
-    """One running service. Its output goes to `screen`, except for the line that it dies with."""
+    """A running service process. Its output goes to `screen`, except for its final error."""
 
     def __init__(self, name: str, process: "subprocess.Popen[bytes]", screen: Screen) -> None:
         assert process.stdout
@@ -32,11 +32,11 @@ class Service:
         self._relay = Relay(name, process.stdout, screen)
 
     def wait(self, seconds: float) -> bool:
-        """Returns whether it has ended. Time spent paused doesn't count."""
+        """Waits up to `seconds`, not counting pauses, and returns whether the process ended."""
         return wait_until(lambda: self.process.poll() is not None, seconds)
 
     def drain(self) -> None:
-        """Shows the last of its output, once it has ended. Its children may keep the pipe open."""
+        """Shows an ended process's remaining output. Its children may keep the pipe open."""
         wait_until(lambda: self._relay.is_done, _SECONDS_TO_DRAIN)
         self._relay.release(has_died=True)
 
@@ -48,16 +48,16 @@ class Service:
             how = f"was killed by signal {-status}"
             with suppress(ValueError):
                 how += f" ({signal.Signals(-status).name})"
-        return self._relay.last_words or f"the {self.name} {how}"
+        return self._relay.final_error or f"the {self.name} {how}"
 
     def error(self) -> PronkError:
-        """Of the kind that its exit status stands for."""
+        """Returns the cause of death as the type of error that the exit status stands for."""
         cause = self.cause_of_death()
         return (InputError if self.process.wait() == InputError.exit_status else RunError)(cause)
 
 
 class ProcessGroup:
-    """Services in a process group of their own, with a reaper that ends it when we go."""
+    """Services in their own process group, which a reaper process ends when this one exits."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class ProcessGroup:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Stops the services and all that they have started. The reaper stays awake."""
+        """Pauses the services and their descendants during the block. The reaper keeps running."""
         stopped: set[psutil.Process] = set()
         try:
             while new := reaper.members(self._reaper.pid, self._mark) - stopped:
@@ -122,7 +122,7 @@ class ProcessGroup:
             reaper.signal_all(stopped, signal.SIGCONT)
 
     def close(self) -> None:
-        """Returns once all have gone. Each gets SIGTERM, and SIGKILL if that isn't enough."""
+        """Ends all services with SIGTERM, then SIGKILL if needed, and waits for them."""
         assert self._reaper.stdin
         os.close(self._held)
         with suppress(BrokenPipeError), self._reaper.stdin as orders:

@@ -21,9 +21,9 @@ _SECONDS_FOR_LEFTOVERS = 2.0
 
 
 def members(reaper: int, mark: str) -> set[psutil.Process]:
-    """The live processes of a reaper's group, apart from the reaper.
+    """Returns the live processes of a reaper's group, apart from the reaper.
 
-    One that has left the group, as with setsid, is found by the variable `mark` or by its parent.
+    A process that left the group, as with setsid, is found by the variable `mark` or by its parent.
     """
     found, children = [], defaultdict(list)
     for pid in psutil.pids():

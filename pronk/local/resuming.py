@@ -14,7 +14,7 @@ from pronk.runs.directory import RunDirectory
 
 
 def check_resume(directory: RunDirectory, config: Config, probe: Probe) -> None:
-    """Refuses settings or spaces that the run's weights don't fit. A new run passes."""
+    """Raises if the settings or spaces don't fit the run's checkpoint. A new run passes."""
     if (checkpoint := _newest_whole_checkpoint(directory)) is None:
         return
     check_resumable(checkpoint.config, config)

@@ -48,7 +48,7 @@ def _run(request: Request, plan: Plan) -> Ending:
     security = request.security or Security(read_token())
 
     def is_finished() -> bool:
-        """The learner writes its result before it dismisses the actors."""
+        """Whether the run has a result. The learner writes it before it stops the actors."""
         result = directory.result()
         # An old result is either about to be removed, or that of a run with nothing left to do.
         return bool(result) and (
@@ -108,5 +108,5 @@ def _watch(run: LocalServices, display: Display, is_finished: Callable[[], bool]
             with suppress(grpc.RpcError):  # It may be starting or stopping.
                 line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
             display.show(line)
-            run.replace_the_dead(line, is_finished)
+            run.restart_dead_services(line, is_finished)
             run.learner.wait(_WATCH_SECONDS)

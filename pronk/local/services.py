@@ -22,14 +22,14 @@ from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
 
 _MOST_STARTS_WITHOUT_PROGRESS = 3
-_SHORT_LIFE_SECONDS = 60
+_EARLY_FAILURE_SECONDS = 60
 _MOST_NOTICES_A_MINUTE = 5
 _ACTOR_NICENESS = 5
 
 
 @dataclass
-class _Replaceable:
-    """The place of one service."""
+class _Slot:
+    """A slot for one service, whose process is replaced when it dies."""
 
     start: Callable[[], Service]
     service: Service
@@ -42,16 +42,19 @@ class _Replaceable:
         return self.service.process.returncode in (-signal.SIGKILL, 128 + signal.SIGTERM)
 
     def made_no_progress(self, line: Mapping[str, float]) -> bool:
-        """No step came in this life, or it failed soon and before any episode had ended."""
+        """Whether no step arrived during this process, or it failed before any episode ended.
+
+        The second case counts only for a process that failed soon and was not killed.
+        """
         no_steps, no_episodes = (
             line.get(key, 0) <= self.line_at_start.get(key, 0) for key in ("env_steps", "episodes")
         )
-        is_short = self.age.seconds() < _SHORT_LIFE_SECONDS
+        is_short = self.age.seconds() < _EARLY_FAILURE_SECONDS
         return no_steps or (no_episodes and is_short and not self.was_killed)
 
 
 class LocalServices:
-    """Starts all three at once: each waits for the others by itself."""
+    """The learner, weight store and actors. They start together and wait for one another."""
 
     def __init__(
         self,
@@ -80,62 +83,65 @@ class LocalServices:
         flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={network.listening[0]}"]
         flags += [f"--advertise={network.learner.host}", f"--weights={network.store}"]
         flags += [f"--threads={sizing.learner_threads}"]
-        if resume_from:  # The tag makes it rewind this time, and not when it is replaced.
+        if resume_from:  # The random tag makes the learner rewind once, and not on every restart.
             flags.append(f"--resume-from={resume_from}#{secrets.token_hex(4)}")
         starters = [self._starter("learner", flags, format_config(config).encode())]
         flags = [f"--learner={network.learner}", f"--threads={sizing.actor_threads}"]
         starters += [self._starter("weights", [f"--listen={network.listening[1]}"])]
         starters += [self._starter(f"actor {i + 1}", flags) for i in range(sizing.actors)]
-        self._places = [_Replaceable(start, start()) for start in starters]
+        self._slots = [_Slot(start, start()) for start in starters]
 
     @property
     def learner(self) -> Service:
-        return self._places[0].service
+        return self._slots[0].service
 
-    def replace_the_dead(self, line: Mapping[str, float], is_finished: Callable[[], bool]) -> None:
-        """Raises if one has bad input, or keeps dying while the run makes no headway.
+    def restart_dead_services(
+        self, line: Mapping[str, float], is_finished: Callable[[], bool]
+    ) -> None:
+        """Restarts the services that have died.
 
-        A learner is replaced only if it was killed. Otherwise it has said why the run can't go on.
+        Raises if a service had bad input, or keeps dying while the run makes no progress. The
+        learner is restarted only if it was killed, since otherwise it has reported a fatal error.
         Another service may exit with status 0 only once the run has finished.
         """
-        for place in self._places:
-            place.age.seconds()
-        ended = [place for place in self._places if place.service.process.poll() is not None]
+        for slot in self._slots:
+            slot.age.seconds()
+        ended = [slot for slot in self._slots if slot.service.process.poll() is not None]
         if self.learner.process.returncode == 0:
             return
-        if any(place.service.process.returncode == 0 for place in ended) and is_finished():
+        if any(slot.service.process.returncode == 0 for slot in ended) and is_finished():
             return
-        for place in ended:
-            status = place.service.process.returncode
-            name, cause = place.service.name, place.service.cause_of_death()
-            if status == InputError.exit_status or (status > 0 and place.service is self.learner):
-                raise place.service.error()
+        for slot in ended:
+            status = slot.service.process.returncode
+            name, cause = slot.service.name, slot.service.cause_of_death()
+            if status == InputError.exit_status or (status > 0 and slot.service is self.learner):
+                raise slot.service.error()
             if status == 0:
                 cause += " before the run had finished"
-            place.starts_without_progress = (
-                place.starts_without_progress + 1 if place.made_no_progress(line) else 0
+            slot.starts_without_progress = (
+                slot.starts_without_progress + 1 if slot.made_no_progress(line) else 0
             )
-            if place.starts_without_progress >= _MOST_STARTS_WITHOUT_PROGRESS:
+            if slot.starts_without_progress >= _MOST_STARTS_WITHOUT_PROGRESS:
                 raise RunError(
                     f"{name} failed {_MOST_STARTS_WITHOUT_PROGRESS} times in a row: {cause}"
                 )
-            self._announce(f"replacing {name}: {cause}", is_always_shown=place.was_killed)
-            place.service, place.line_at_start = place.start(), dict(line)
-            place.age = Stopwatch()
+            self._announce(f"replacing {name}: {cause}", is_always_shown=slot.was_killed)
+            slot.service, slot.line_at_start = slot.start(), dict(line)
+            slot.age = Stopwatch()
 
     def stop_learner(self) -> None:
-        """Gives it time to save a checkpoint while the other services are still there."""
+        """Stops the learner first, so that it can checkpoint while the other services run."""
         try:
             self.learner.process.terminate()
             if not self.learner.wait(SECONDS_TO_CHECKPOINT):
                 self._warn(
-                    "the learner doesn't stop; the work since its last checkpoint will be lost"
+                    "the learner did not stop; the work since its last checkpoint will be lost"
                 )
         finally:
             forget_token(self.network.learner)
 
     def _announce(self, notice: str, is_always_shown: bool) -> None:
-        """Many actors that fail alike would otherwise push the cause off the screen."""
+        """Shows a notice, at a limited rate so that many failing actors don't hide the cause."""
         if not is_always_shown:
             now = time.monotonic()
             if len(self._notices) == _MOST_NOTICES_A_MINUTE and now - self._notices[0] < 60:
@@ -154,7 +160,8 @@ class LocalServices:
 
         def start() -> Service:
             service = self._group.start(name, f"pronk_{kind}", flags, stdin)
-            if kind == "actor":  # When cores are short, the learner goes first: all wait on it.
+            # When CPUs are scarce the learner gets priority, since all actors wait on it.
+            if kind == "actor":
                 with suppress(OSError):
                     niceness = os.getpriority(os.PRIO_PROCESS, 0) + _ACTOR_NICENESS
                     os.setpriority(os.PRIO_PROCESS, service.process.pid, niceness)

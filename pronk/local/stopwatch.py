@@ -7,7 +7,7 @@ _LONGEST_GAP_SECONDS = 2.0
 
 
 class Stopwatch:
-    """It must be read often, because a long gap between two readings is taken for a pause."""
+    """Measures time without pauses. Read it often, since a long gap is treated as a pause."""
 
     def __init__(self) -> None:
         self._seconds = 0.0

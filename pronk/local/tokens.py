@@ -1,4 +1,4 @@
-"""Keeps a local run's token where its user's `pronk status` finds it, and no one else does."""
+"""Stores a local run's token in a file private to the user, for `pronk status` to find."""
 
 import os
 from contextlib import suppress
@@ -9,7 +9,7 @@ from pronk.service.address import Address
 
 
 def remember_token(learner: Address, token: str) -> None:
-    with suppress(OSError):  # The run doesn't need it.
+    with suppress(OSError):  # The run works without this file.
         path = _path(learner)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)

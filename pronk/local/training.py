@@ -31,10 +31,10 @@ def train(
     Args:
         what: a preset, a YAML file, an environment id, or a run directory to resume.
         overrides: changes to the config, by dotted key or as nested mappings.
-        run_dir: a folder or a URL; one that holds a run resumes it. By default, under runs/.
+        run_dir: a folder or a URL; a run that is already there is resumed. By default, in runs/.
         resume_from: `best` or a checkpoint's name, to rewind the run to.
         listen: `HOST:PORT` for actors on other machines; the weight store takes the next port.
-        advertise: the host by which they reach this one, if that can't be told from `listen`.
+        advertise: the host by which those actors reach this machine, if `listen` doesn't say.
         security: the token and TLS files for `listen`; by default `PRONK_TOKEN` or a new token.
         metrics_port: the first of consecutive ports for Prometheus metrics; by default, any.
         quiet: show only warnings, and no progress.

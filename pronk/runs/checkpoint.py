@@ -1,4 +1,4 @@
-"""One checkpoint, and the files that it is kept as: safetensors, and a manifest in JSON."""
+"""A checkpoint and its files: two safetensors files and a JSON manifest."""
 
 import hashlib
 import json
@@ -41,12 +41,14 @@ class Checkpoint:
     progress: Progress
     network: Mapping[str, Array]
     training: Mapping[str, Array]
-    """What only the learner needs: the optimizer's, algorithm's and batch connectors' state."""
+    """State that only training needs: the optimizer's, algorithm's and batch connectors'."""
     name: str = ""
-    """Given when it is saved: INCARNATION-SERIAL."""
+    """The name that it gets when it is saved: INCARNATION-SERIAL."""
 
 
 class Manifest(BaseModel):
+    """The contents of a checkpoint's manifest.json."""
+
     format_version: int
     saved_at: FiniteFloat
     """In seconds since 1970."""
@@ -54,7 +56,7 @@ class Manifest(BaseModel):
     spaces: dict[str, JsonValue]
     progress: Progress
     sha256: dict[str, str]
-    """Of each part's file."""
+    """The checksums of the `network` and `training` files."""
 
     @property
     def task(self) -> str:
@@ -67,7 +69,7 @@ class Manifest(BaseModel):
 
 
 def task_of(config: Config) -> str:
-    """The settings that decide what a return means. Returns compare only where these are equal."""
+    """Returns the environment settings that must be equal for two returns to be comparable."""
     return _task(config.env.model_dump(mode="json"))
 
 
@@ -77,12 +79,12 @@ def _task(env: JsonValue) -> str:
 
 
 def incarnation_of(name: str) -> int:
-    """The life of the learner that saved the checkpoint of that name."""
+    """Returns the incarnation that saved the checkpoint with this name."""
     return int(name.partition("-")[0])
 
 
 def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
-    """By name, with the manifest last."""
+    """Returns the checkpoint's files by name, with the manifest last."""
     blobs = {part: safetensors.numpy.save(dict(getattr(checkpoint, part))) for part in _PARTS}
     manifest = Manifest(
         format_version=FORMAT_VERSION,
@@ -97,7 +99,7 @@ def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
 
 
 def sealed(document: Mapping[str, Any]) -> bytes:
-    """A manifest's text, with a checksum of all the rest of it."""
+    """Serializes a manifest, adding a checksum of its contents."""
     return json.dumps({**document, "checksum": _checksum(document)}, indent=2).encode()
 
 
@@ -105,7 +107,7 @@ def read_manifest(text: bytes) -> Manifest:
     try:
         document = json.loads(text)
         version, checksum = document["format_version"], document.pop("checksum", None)
-        # A later format may have no checksum. One that fails may have had its version changed.
+        # A later format may have no checksum. A wrong checksum may mean a corrupted version.
         if checksum != _checksum(document) and (checksum or version <= FORMAT_VERSION):
             raise ValueError
         if version <= FORMAT_VERSION:
@@ -118,7 +120,7 @@ def read_manifest(text: bytes) -> Manifest:
 
 
 def from_files(read: Callable[[str], bytes], name: str) -> Checkpoint:
-    """An error's text is to follow the checkpoint's name."""
+    """Reads a checkpoint. Error messages are worded to follow the checkpoint's name."""
     manifest = read_manifest(read(MANIFEST))
     parts = {part: _read_part(read, part, manifest.sha256.get(part)) for part in _PARTS}
     try:

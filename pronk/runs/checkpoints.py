@@ -25,38 +25,38 @@ log = logging.getLogger(__name__)
 
 _FOLDER = "checkpoints"
 _HAS_SAVED = "incarnations/has-saved"
-_SET_ASIDE = "damaged.txt"
+_DAMAGED = "damaged.txt"
 _EVALUATION = "evaluation.json"
 
 
 class Checkpoints:
-    """Those of one run directory. Their names sort by age."""
+    """The checkpoints of one run directory. Their names sort by age."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._saved = 0
-        self._passed_over: dict[str, str] = {}
-        # A long run keeps hundreds, and object storage is slow to ask.
+        self._skipped: dict[str, str] = {}
+        # These are caches: a long run keeps hundreds of checkpoints, and object storage is slow.
         self._committed: set[str] = set()
         self._manifests: dict[str, Manifest] = {}
         self._evaluated: dict[str, float | None] = {}
         self._unwritten: dict[str, EvaluationResult] = {}
 
     def names(self) -> list[str]:
-        """Of those that were committed and have not been set aside, oldest first."""
+        """Returns the committed checkpoints that are not marked as damaged, oldest first."""
         folders = self.folders()
         self._committed &= set(folders)
         for name in set(folders) - self._committed:
-            if MANIFEST in (files := self._files(name)) and _SET_ASIDE not in files:
+            if MANIFEST in (files := self._files(name)) and _DAMAGED not in files:
                 self._committed.add(name)
         return sorted(self._committed)
 
     def folders(self) -> list[str]:
-        """Whole or not. Leaves out any that the user has put here, such as a copy to keep."""
+        """Returns all checkpoint folders, complete or not, except any that the user added."""
         return [name for name in self._storage.names(_FOLDER) if re.fullmatch(r"\d{6}-\d{8}", name)]
 
     def save(self, checkpoint: Checkpoint, incarnation: int) -> str:
-        """Returns its name. If it fails, it leaves nothing to take up a full disk."""
+        """Saves a checkpoint and returns its name. A failed save leaves no files behind."""
         self._saved += 1
         name = f"{incarnation:06}-{self._saved:08}"
         try:
@@ -73,17 +73,20 @@ class Checkpoints:
         return name
 
     def save_evaluation(self, name: str, evaluation: EvaluationResult) -> None:
-        """If it can't be written, it counts all the same, and the next `prune` tries again."""
+        """Records an evaluation. If the write fails, it still counts and `prune` retries it."""
         self._evaluated[name], self._unwritten[name] = evaluation.return_mean, evaluation
         self._write_evaluations()
 
     def has_had_any(self) -> bool:
-        """Only a life's first save can have been cut short with no whole one before it."""
+        """Whether the run has ever saved a checkpoint.
+
+        Any folder but an incarnation's first is proof, since a complete save came before it.
+        """
         has_later = any(not name.endswith("-00000001") for name in self.folders())
         return has_later or self._storage.read(_HAS_SAVED) is not None
 
     def load(self, which: str = "newest") -> Checkpoint:
-        """Takes `newest`, `best` or a name. The first two pass over damaged checkpoints."""
+        """Loads `newest`, `best` or a name. The first two skip damaged checkpoints."""
         names = self.names()
         if which in names:
             return self._load(which)
@@ -98,19 +101,19 @@ class Checkpoints:
                 return self._load(name)
             except DamagedError as error:
                 log.warning("%s; trying the next", error)
-                self._passed_over[name] = str(error)
+                self._skipped[name] = str(error)
         return self._load(last)
 
     def set_aside_the_damaged(self) -> None:
-        """Those that `load` has passed over stay as they are, and no longer count as any kept."""
-        for name, reason in self._passed_over.items():
-            self._storage.write(f"{_FOLDER}/{name}/{_SET_ASIDE}", f"{reason}\n".encode())
+        """Marks the checkpoints that `load` skipped as damaged, so they are kept but ignored."""
+        for name, reason in self._skipped.items():
+            self._storage.write(f"{_FOLDER}/{name}/{_DAMAGED}", f"{reason}\n".encode())
             self._committed.discard(name)
 
     def prune(self, keep: int, period_seconds: float | None = None, pinned: str = "") -> None:
-        """Keeps the `keep` newest, each period's first, and the best of each task in the run.
+        """Deletes old and half-written checkpoints.
 
-        Half-written checkpoints go too.
+        It keeps the `keep` newest, `pinned`, the first of each period, and the best of each task.
         """
         self._write_evaluations()
         names = self.names()
@@ -121,9 +124,9 @@ class Checkpoints:
             manifests = self._readable(names[::-1]).items()
             kept |= set({m.saved_at // period_seconds: name for name, m in manifests}.values())
         for name in self.folders():
-            # One after the newest may be a successor's, still being written.
+            # A folder after the newest checkpoint may be one that a newer learner is still writing.
             is_older = name < max(names, default="")
-            if name not in kept and is_older and _SET_ASIDE not in self._files(name):
+            if name not in kept and is_older and _DAMAGED not in self._files(name):
                 self._delete(name)
 
     def _write_evaluations(self) -> None:
@@ -143,10 +146,10 @@ class Checkpoints:
         self._storage.delete(f"{_FOLDER}/{name}")
 
     def _by_score(self, names: list[str]) -> list[str]:
-        """Best first: by evaluation while the run has that on, and else by the training's score.
+        """Sorts best first: by evaluation return if the run evaluates, else by training score.
 
-        Those without a score come last, and the newer wins a tie. A score from before a change of
-        the environment's settings is not comparable, and counts as none.
+        Checkpoints without a score come last, and the newer wins a tie. A score from before a
+        change of the environment's settings is not comparable, and counts as none.
         """
         manifests = self._readable(names)
         task = manifests[max(manifests)].task if manifests else None

@@ -1,4 +1,4 @@
-"""What is where in a run directory."""
+"""The layout of a run directory, and how a learner claims one."""
 
 import json
 import logging
@@ -34,7 +34,7 @@ _SECONDS_BETWEEN_CHECKS = 20
 
 
 class Incarnation(NamedTuple):
-    """One life of a run's learner."""
+    """One start of a run's learner, with the checkpoint that it resumes from."""
 
     run: str
     number: int
@@ -44,7 +44,7 @@ class Incarnation(NamedTuple):
 
 
 class RunDirectory:
-    """Anyone may read one. Only the learner that has claimed it writes."""
+    """A run's files. Any process may read them, but only the learner with the claim writes."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._storage = open_storage(location)
@@ -62,23 +62,23 @@ class RunDirectory:
         return parse_config(self._storage.read(_CONFIG) or b"", f"{self}/{_CONFIG}", overrides)
 
     def result(self) -> dict[str, Any] | None:
-        """What a finished run ended with."""
+        """Returns the contents of result.json, or None if the run has not finished."""
         text = self._storage.read(_RESULT)
         return None if text is None else read_record(text)
 
     def read_lines(self, log_name: LogName) -> list[dict[str, Any]]:
-        """A log's records, oldest first, less any that a power cut has garbled."""
+        """Returns a log's records, oldest first, skipping any that are corrupt."""
         return list(filter(None, map(read_record, self._storage.read_lines(log_name))))
 
     def lasting_metrics(self) -> list[dict[str, Any]]:
-        """The lines whose work no restart or rewind has abandoned. There is at least one."""
+        """Returns the metrics lines that no restart or rewind abandoned, or raises if none."""
         if not (lines := [x for x in self.read_lines("metrics") if not x.get("abandoned")]):
             raise InputError(f"there are no metrics in {self}")
         return lines
 
     @property
     def folder(self) -> Path | None:
-        """Where it is on a file system, if it is."""
+        """The directory's path, or None if it is on object storage."""
         return self._storage.root if isinstance(self._storage, DiskStorage) else None
 
     @contextmanager
@@ -89,42 +89,43 @@ class RunDirectory:
         resume_from: str = "",
         provenance: Mapping[str, Any] | None = None,
     ) -> Iterator[Incarnation]:
-        """Starts a run here, or the next incarnation of the one that is here.
+        """Starts a new run here, or the next incarnation of the existing run.
 
-        `resume_from` rewinds to `best` or a name, unless it has been done for that text.
-        What follows a # in it serves only to make it differ. `provenance` is kept with the claim.
-
-        Nothing else of a run that has a checkpoint changes until `begin` is called.
+        `resume_from` rewinds to `best` or a checkpoint's name, once for each distinct text. A
+        suffix after # is ignored except to make the text distinct. `provenance` is saved with the
+        claim. Nothing else in a run that has a checkpoint changes until `begin` is called.
         """
-        self.check_not_foreign()  # Before the lock, which is a file too.
+        self.check_not_foreign()  # Check first, since taking the lock creates a file.
         with self._storage.exclusive(wait_seconds):
             names = self.checkpoints.names()
             resumed, is_rewind = self._starting_point(config, resume_from)
             # Checkpoints count too, since they may have been copied here without the rest.
             last = max(self.checkpoints.folders(), default="0")
             run, number = claim_incarnation(self._storage, incarnation_of(last), provenance or {})
-            if self.checkpoints.names() != names:  # With no lock, the last learner was still at it.
+            # Without a lock, the previous learner may have saved meanwhile.
+            if self.checkpoints.names() != names:
                 resumed, is_rewind = self._starting_point(config, resume_from)
-            life = Incarnation(run, number, resumed, config, is_rewind)
+            incarnation = Incarnation(run, number, resumed, config, is_rewind)
             if not resumed:
                 self._storage.write(_CONFIG, format_config(config).encode())
-            yield life
+            yield incarnation
 
-    def begin(self, life: Incarnation) -> None:
-        """Makes the claim's config and starting point the run's own."""
+    def begin(self, incarnation: Incarnation) -> None:
+        """Commits the incarnation's config and starting checkpoint to the run directory."""
         self.checkpoints.set_aside_the_damaged()
-        if resumed := life.resumed:
-            self._storage.write(_CONFIG, format_config(life.config).encode())
-        if resumed and life.is_rewind:  # A copy that is the newest makes it last.
+        if resumed := incarnation.resumed:
+            self._storage.write(_CONFIG, format_config(incarnation.config).encode())
+        # Saving a copy as the newest checkpoint makes the rewind survive a restart.
+        if resumed and incarnation.is_rewind:
             log.warning("rewinding to checkpoint %s", resumed.name)
-            self.checkpoints.save(resumed, life.number)
+            self.checkpoints.save(resumed, incarnation.number)
             self.clear_result()
         mark = partial(marked, resumed.progress.lineage if resumed else {})
         for log_name in get_args(LogName):
             self._storage.edit_last_lines(log_name, mark)
 
     def check_not_foreign(self) -> None:
-        """Refuses a folder that is not a run's, if it has a file that a run would write to."""
+        """Raises if the folder holds no run but has a file that a run would overwrite."""
         taken = (_WRITTEN if self.folder else _WRITTEN | _LOG_FOLDERS) & {*self._storage.names()}
         if taken and not (self.holds_run() or self.checkpoints.folders()):
             raise InputError(f"{self} has a {min(taken)} that is not a run's; use another folder")
@@ -148,7 +149,7 @@ class RunDirectory:
         self._storage.delete(_RESULT)
 
     def _starting_point(self, config: Config, resume_from: str) -> tuple[Checkpoint | None, bool]:
-        """The checkpoint, and whether that is a rewind."""
+        """Returns the checkpoint to start from, and whether starting from it is a rewind."""
         if not (resume_from or self.checkpoints.names()):
             if self.checkpoints.has_had_any():
                 raise InputError(
@@ -166,7 +167,7 @@ class RunDirectory:
         elif resume_from:
             log.info("the run has been rewound to %s already", resume_from)
         elif (last := self.checkpoints.folders()[-1]) > self.checkpoints.names()[-1]:
-            log.warning("checkpoint %s in %s is not whole; using %s", last, self, checkpoint.name)
+            log.warning("checkpoint %s in %s is incomplete; using %s", last, self, checkpoint.name)
         check_resumable(checkpoint.config, config)
         checkpoint.progress.lineage = lineage_of(checkpoint)
         return checkpoint, is_rewind

@@ -20,8 +20,8 @@ from pronk.runs.log_buffer import LogBuffer
 log = logging.getLogger(__name__)
 
 _FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
-# These need someone to change something. Any other error, such as ESTALE or EIO, may pass.
-_LASTING = {
+# These errors need someone to fix them. Any other, such as ESTALE or EIO, may be temporary.
+_PERMANENT = {
     *(errno.EACCES, errno.EPERM, errno.EROFS),
     *(errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG),
     *(errno.EINVAL, errno.EILSEQ, errno.ENXIO, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP),
@@ -33,13 +33,13 @@ _BLOCK_BYTES = 2**12
 
 
 def file_error(doing: str, error: OSError, lasting: type[PronkError]) -> PronkError:
-    """An `OutageError` if it may pass, and otherwise one of the kind `lasting`."""
-    kind = lasting if error.errno in _LASTING else OutageError
+    """Returns an `OutageError` if `error` may be temporary, and otherwise a `lasting` one."""
+    kind = lasting if error.errno in _PERMANENT else OutageError
     return kind(f"can't {doing}: {error.strerror or error}")
 
 
 class DiskStorage:
-    """What has been written survives a crash or a power cut, whole."""
+    """A `Storage` on a file system. Writes are atomic and survive a crash or a power cut."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._shown = Path(location).expanduser()
@@ -100,7 +100,7 @@ class DiskStorage:
         self._logs.append(log_name, lines, incarnation)
 
     def read_lines(self, log_name: str) -> Iterator[bytes]:
-        """Leaves out any line of more than a MiB, which is not one that Pronk wrote."""
+        """Yields a log's lines, skipping any over 1 MiB, which Pronk can't have written."""
         name = f"{log_name}.jsonl"
         with self._reading(name), self._regular_file(name).open("rb") as file:
             at_start = True
@@ -110,7 +110,7 @@ class DiskStorage:
                 at_start = piece.endswith(b"\n")
 
     def edit_last_lines(self, log_name: str, edit: Callable[[bytes], bytes | None]) -> None:
-        """In place, since a log may be gigabytes long. A crash can harm only those lines."""
+        """Edits in place, since a log may be gigabytes. A crash can harm only the edited lines."""
         name, edited = f"{log_name}.jsonl", deque[bytes]()
         with self._writing(name):
             if not (self.root / name).is_file():
@@ -137,7 +137,7 @@ class DiskStorage:
 
     @contextmanager
     def exclusive(self, wait_seconds: float) -> Iterator[None]:
-        """Also makes the folder, if need be. The lock file's contents are never touched."""
+        """Locks the folder, creating it if needed. The lock file's contents are never touched."""
         with ExitStack() as stack:
             try:
                 self.root.mkdir(parents=True, exist_ok=True)
@@ -156,7 +156,7 @@ class DiskStorage:
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 if time.monotonic() >= deadline:
-                    # Whoever waits expects the other to leave, so it is worth trying again.
+                    # A caller that waits expects the other learner to exit, so a retry may succeed.
                     kind = RunError if wait_seconds else InputError
                     raise kind(f"another learner is training in {self}") from None
                 time.sleep(0.1)
@@ -171,7 +171,7 @@ class DiskStorage:
                 )
 
     def _append(self, log_name: str, lines: bytes, incarnation: int) -> None:
-        """The lines replace any half line that a crash left at the log's end."""
+        """Appends lines to a log, replacing any partial line that a crash left at its end."""
         name = f"{log_name}.jsonl"
         with self._writing(name), (self.root / name).open("a+b") as file:
             size = file.tell()
@@ -185,7 +185,7 @@ class DiskStorage:
         del self._failed_append_starts[name]
 
     def _regular_file(self, name: str) -> Path:
-        """Reading a pipe or a device might never end."""
+        """Returns the file's path. A pipe or device is refused, since reading it might block."""
         mode = (path := self.root / name).stat().st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             raise InputError(f"can't read {path}: it is not a regular file")
@@ -193,7 +193,7 @@ class DiskStorage:
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[None]:
-        """Only what isn't there is passed over: what can't be read must not look absent."""
+        """Ignores a missing file, and raises for an unreadable one, which must not look absent."""
         try:
             with suppress(FileNotFoundError, NotADirectoryError):
                 yield
@@ -219,7 +219,7 @@ def _line_start(file: BinaryIO, end: int) -> int:
 
 
 def _sync_folder(path: Path) -> None:
-    """Some network and FUSE file systems can't. The file is in place all the same."""
+    """Syncs a folder where possible. Some network and FUSE file systems don't support it."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -1,4 +1,4 @@
-"""Each life of a run's learner claims the next number, and the highest has the right to write."""
+"""Numbers each start of a run's learner. Only the highest incarnation may write."""
 
 import json
 import uuid
@@ -13,7 +13,7 @@ _FOLDER = "incarnations"
 
 
 def newest_incarnation(storage: Storage) -> int:
-    """0 if none has been claimed."""
+    """Returns the highest incarnation claimed, or 0 if there is none."""
     return max(_claimed(storage), default=0)
 
 
@@ -30,13 +30,13 @@ def claim_incarnation(storage: Storage, after: int, record: Mapping[str, Any]) -
 
 
 def check_newest(storage: Storage, number: int) -> None:
-    """Call before a commit: without locks, this is how a learner finds that it was replaced."""
+    """Raises if a newer learner has taken over. Call it before a commit, as locks may be absent."""
     if (newest := newest_incarnation(storage)) > number:
         raise RunError(f"a newer learner, incarnation {newest}, has taken over {storage}")
 
 
 def _run_id(storage: Storage, claimed: list[int]) -> str:
-    """A new one, if no claim can be read."""
+    """Returns the run's id from the newest readable claim, or a new id if there is none."""
     for number in reversed(claimed):
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             return str(json.loads(storage.read(_name(number)) or b"")["run"])

@@ -1,4 +1,4 @@
-"""Which lines of a run's logs tell of work that its weights still have."""
+"""Marks the log lines whose training was discarded by a restart or a rewind."""
 
 import json
 from collections.abc import Mapping
@@ -10,13 +10,16 @@ Lineage = Mapping[int, tuple[int, int]]
 
 
 def lineage_of(checkpoint: Checkpoint) -> dict[int, tuple[int, int]]:
-    """For each life that it descends from, the last steps and updates that count."""
+    """Returns the last (steps, updates) that the checkpoint keeps from each incarnation."""
     progress, incarnation = checkpoint.progress, incarnation_of(checkpoint.name)
     return {**progress.lineage, incarnation: (progress.env_steps, progress.updates)}
 
 
 def marked(lineage: Lineage, line: bytes) -> bytes | None:
-    """The line, `abandoned` or not. None if it counts and says so, as all before it then do."""
+    """Returns the line with `abandoned` set or cleared, according to `lineage`.
+
+    Returns None if the line is kept and already unmarked, since all earlier lines are then correct.
+    """
     if not (record := read_record(line)):
         return line
     step = record.get("env_steps", record.get("step", 0))
@@ -33,7 +36,7 @@ def marked(lineage: Lineage, line: bytes) -> bytes | None:
 
 
 def read_record(text: bytes) -> dict[str, Any] | None:
-    """None if it is garbled."""
+    """Parses a JSON object, or returns None if the text is not one."""
     try:
         record = json.loads(text)
     except (ValueError, RecursionError):

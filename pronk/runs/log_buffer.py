@@ -25,7 +25,7 @@ class _Pending:
 
 
 class LogBuffer:
-    """Safe to use from several threads. `store` takes a log's name, lines and an incarnation."""
+    """A thread-safe buffer of log lines. `store` takes a log's name, lines and an incarnation."""
 
     def __init__(self, store: Callable[[str, bytes, int], None]) -> None:
         self.period_seconds = 0.0
@@ -35,7 +35,7 @@ class LogBuffer:
         self._lock = threading.Lock()
 
     def append(self, log_name: str, lines: bytes, incarnation: int) -> None:
-        """Raises only a lasting error. In a long outage, the oldest lines are dropped."""
+        """Adds lines. An outage doesn't raise, but a long one drops the oldest lines."""
         with self._lock:
             fresh = _Pending(time.monotonic() + self.period_seconds)
             pending = self._pending.setdefault((log_name, incarnation), fresh)
@@ -50,7 +50,7 @@ class LogBuffer:
                 pending.has_overflowed = True
 
     def flush(self) -> None:
-        """Only warns of a failure, so that a log never costs the run a checkpoint."""
+        """Stores all lines. A failure is only a warning, so that it can't prevent a checkpoint."""
         with self._lock:
             for log_name, incarnation in list(self._pending):
                 try:
@@ -59,7 +59,7 @@ class LogBuffer:
                     log.warning("%s", error)
 
     def flush_before(self, name: str) -> None:
-        """Stores the lines that lead up to a checkpoint or a result, if that file is one."""
+        """Flushes if the file `name` commits a checkpoint or a result."""
         if name.rpartition("/")[2] in _COMMIT_FILES:
             self.flush()
 

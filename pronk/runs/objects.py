@@ -25,7 +25,7 @@ _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 class ObjectStorage:
-    """Gets its endpoint and keys as the fsspec driver does: from the environment, not the URL."""
+    """A `Storage` on fsspec. The endpoint and keys come from the environment, not the URL."""
 
     def __init__(self, url: str) -> None:
         if re.search(r"://[^/]*:.*@|\?", url):
@@ -120,7 +120,7 @@ class ObjectStorage:
 
     @contextmanager
     def exclusive(self, wait_seconds: float) -> Iterator[None]:
-        """The newest incarnation wins instead. Log lines are buffered until the learner leaves."""
+        """Buffers log lines during the block. There is no lock: the newest incarnation wins."""
         self._logs.period_seconds = _SEGMENT_SECONDS
         try:
             yield
@@ -129,15 +129,15 @@ class ObjectStorage:
             self._logs.flush()
 
     def _write_segment(self, log_name: str, lines: bytes, incarnation: int) -> None:
-        """A retry has the same name, so a write that only seemed to fail repeats no line."""
+        """Writes a log segment. A retry reuses the name, so no line is ever stored twice."""
         if newest_incarnation(self) > incarnation:
-            return  # The lines are of abandoned work, and the successor is past marking them so.
+            return  # These lines are abandoned, and the newer learner has finished marking the log.
         serial = self._segments_written[log_name, incarnation] + 1
         self.write(f"{log_name}/{incarnation:06}-{serial:08}.jsonl", lines)
         self._segments_written[log_name, incarnation] = serial
 
     def _put(self, name: str, data: bytes, **options: str) -> None:
-        """Makes the file's folders where they are real, but never a bucket."""
+        """Writes a file, creating its folders if the storage has them, but never a bucket."""
         path = self._path(name)
         try:
             self._files.pipe_file(path, data, **options)
@@ -152,7 +152,10 @@ class ObjectStorage:
 
     @contextmanager
     def _doing(self, verb: str, name: str) -> Iterator[None]:
-        """Each driver has exceptions of its own. Later on, even a refusal may be a key's expiry."""
+        """Translates a driver's exceptions into `InputError` or `OutageError`.
+
+        After a successful write, even a refusal counts as an outage, since a key may have expired.
+        """
         try:
             yield
         except Exception as error:
@@ -162,7 +165,7 @@ class ObjectStorage:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """adlfs passes on the Azure SDK's exceptions, which have the HTTP status."""
+    """Whether the storage denied the request. Azure's exceptions carry an HTTP status."""
     is_lasting = isinstance(error, (PermissionError, IsADirectoryError, *_ABSENT))
     return is_lasting or getattr(error, "status_code", None) in (401, 403, 404)
 

@@ -21,11 +21,11 @@ class Progress(BaseModel):
     recent_lengths: list[int] = Field(default_factory=list)
     recent_info: dict[str, list[FiniteFloat | None]] = Field(default_factory=dict)
     score: FiniteFloat | None = None
-    """The mean return that decides stopping and the best checkpoint, if there is a fair one yet."""
+    """The mean return used for stopping and for the best checkpoint, once it is reliable."""
     rewinds: list[str] = Field(default_factory=list)
     """Each `--resume-from` that has been carried out."""
     lineage: dict[int, tuple[int, int]] = Field(default_factory=dict)
-    """For each earlier life whose work this has, its last steps and updates that count."""
+    """For each earlier incarnation, the last (steps, updates) that this checkpoint includes."""
 
     def without_returns(self) -> "Progress":
         return self.model_copy(

@@ -29,7 +29,7 @@ def is_step(value: object) -> TypeGuard[float]:
 
 
 def stream_metrics(storage: Storage) -> Iterator[dict[str, Any]]:
-    """The lines with valid `env_steps` and `seconds` that are not abandoned: at least one."""
+    """Yields the valid metrics lines that are not abandoned, and raises if there are none."""
     is_empty = True
     for line in filter(None, map(read_record, storage.read_lines("metrics"))):
         has_axes = is_step(line.get("env_steps")) and is_number(line.get("seconds"))
@@ -41,7 +41,7 @@ def stream_metrics(storage: Storage) -> Iterator[dict[str, Any]]:
 
 
 def read_settings(storage: Storage) -> dict[str, Any]:
-    """By dotted key, unchecked. Those that are newer than the run have their defaults."""
+    """Returns a run's settings by dotted key, unvalidated, with defaults for missing ones."""
     source = f"{storage}/{_CONFIG}"
     document = parse_yaml(storage.read(_CONFIG) or b"", source)
     if not isinstance(document, dict):

@@ -31,7 +31,10 @@ def resolve_config(
     inspector: EnvInspector | None,
     run_dir: str | None = None,
 ) -> tuple[Config, Source]:
-    """Without an `inspector`, as on a learner with no simulator, an environment's id is refused."""
+    """Returns the config that `what` names, with `overrides` applied, and its source.
+
+    Without an `inspector`, as on a learner with no simulator, an environment id is refused.
+    """
     source = _identify(what, inspector, run_dir)
     if source.kind == "run":
         config = RunDirectory(source.name).config(overrides)
@@ -52,7 +55,10 @@ def resolve_config(
 def _identify(
     what: str | os.PathLike[str], inspector: EnvInspector | None, run_dir: str | None
 ) -> Source:
-    """Refuses a name that has two meanings, unless `run_dir` is the folder of that name."""
+    """Decides what kind of source `what` is.
+
+    A name with two meanings is refused, unless `run_dir` is the folder of that name.
+    """
     name = os.fspath(what)
     if not isinstance(what, str) and Path(name).exists():
         name = as_path(name)  # A Path object drops the ./ that it was written with.
@@ -74,7 +80,7 @@ def _identify(
 
 
 def as_path(location: str) -> str:
-    """With ./ in front, if it could otherwise be taken for a preset or an environment."""
+    """Prefixes ./ to a location that could be mistaken for a preset or an environment."""
     return f"./{location}" if location in presets() or _may_be_env_id(location) else location
 
 

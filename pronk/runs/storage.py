@@ -1,4 +1,4 @@
-"""What a run directory needs of the place where it is kept."""
+"""The interface to the storage that holds a run directory."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -9,13 +9,13 @@ from pronk.runs.disk import DiskStorage
 
 
 class Storage(Protocol):
-    """Files, by names relative to the run directory. What has been written is there whole.
+    """Files named relative to the run directory. Every write is atomic.
 
-    A failure that may pass is an `OutageError`.
+    A failure that may be temporary is an `OutageError`.
     """
 
     def names(self, folder: str = "") -> list[str]:
-        """What is in `folder` and not hidden, sorted; nothing if there is no such folder."""
+        """Lists the visible entries of `folder`, sorted. A missing folder gives an empty list."""
 
     def read(self, name: str) -> bytes | None: ...
 
@@ -42,11 +42,11 @@ class Storage(Protocol):
         """Replaces a log's lines, from its last backwards, until `edit` gives None for one."""
 
     def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
-        """Keeps other learners out, where there are locks, after waiting for one to leave."""
+        """Locks out other learners, if the storage has locks, waiting up to `wait_seconds`."""
 
 
 def open_storage(location: str | os.PathLike[str]) -> Storage:
-    """A folder on a file system, or what an fsspec URL like `s3://bucket/run` names."""
+    """Opens a folder on a file system, or an fsspec URL like `s3://bucket/run`."""
     text = os.fspath(location).removeprefix("file://")
     if "://" not in text:
         return DiskStorage(text)

@@ -1,4 +1,4 @@
-"""A metrics line in a few words."""
+"""Formats a metrics line as a short summary."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -8,11 +8,11 @@ from typing import Any
 from pronk.text import one_line
 
 INFO = "info_"
-"""Goes before each of `env.metrics` in the logs."""
+"""The prefix of each `env.metrics` key in the logs."""
 
 
 def format_return(value: float) -> str:
-    """With two decimals, or with three significant digits if it is tiny or huge."""
+    """Formats with two decimals, or with three significant digits if tiny or huge."""
     return f"{value:,.2f}" if value == 0 or 0.1 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
@@ -26,7 +26,7 @@ _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
 
 
 def summarize(line: Mapping[str, float | None]) -> str:
-    """Leaves out the values that the line doesn't have yet."""
+    """Returns a one-line summary, leaving out the values that the line doesn't have yet."""
     parts = [form(value) for name, form in _PARTS if (value := line.get(name)) is not None]
     return "  ".join([format_duration(line.get("seconds") or 0), *parts, *summarize_info(line)])
 

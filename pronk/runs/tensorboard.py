@@ -25,7 +25,7 @@ _SOURCE = "source.txt"
 
 
 class EventFile:
-    """A new file in `folder`. TensorBoard forgets what older ones have from `first_step` on."""
+    """A new event file in `folder`. It supersedes older files from `first_step` on."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
         now = time.time()
@@ -36,7 +36,7 @@ class EventFile:
             self._append([Event(wall_time=now, file_version="brain.Event:2"), start])
 
     def write(self, lines: Iterable[Mapping[str, Any]], started_at: float) -> None:
-        """Each line's time is its `seconds` after `started_at`."""
+        """Writes an event for each line, timed at its `seconds` after `started_at`."""
         with _writing_in(self._path.parent, RunError):
             self._append(_event(line, started_at) for line in lines)
 
@@ -55,7 +55,7 @@ class EventFile:
 
 
 def convert(runs: Iterable[str], home: Path) -> Iterator[Path]:
-    """Yields the folder that each run's lines have gone to. Their wall time starts now."""
+    """Writes each run's metrics as events under `home`, timed from now, and yields its folder."""
     for run in runs:
         lines = stream_metrics(open_storage(run))
         first = next(lines)
@@ -66,7 +66,7 @@ def convert(runs: Iterable[str], home: Path) -> Iterator[Path]:
 
 
 def _folder_for(run: str, home: Path) -> Path:
-    """Runs like `a/b` and `a-b` have the same short name, so each folder records whose it is."""
+    """Returns a run's own folder. Each records its source, as `a/b` and `a-b` shorten alike."""
     name = re.sub(r"[^\w-]+", "-", run).strip("-") or "run"
     source = os.fsencode(run.rstrip("/") if "://" in run else Path(run).resolve()) + b"\n"
     folder, numbers = home / name, count(2)

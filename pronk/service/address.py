@@ -24,7 +24,7 @@ class Address(NamedTuple):
         return cls(host.strip("[]") or LOOPBACK, int(port))
 
     def resolve(self) -> list["Address"]:
-        """Each IP address of the host, in one family so that no server comes twice. It blocks."""
+        """Returns the host's IP addresses, in one family so that no server repeats. It blocks."""
         try:
             found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
@@ -42,13 +42,13 @@ class Address(NamedTuple):
         return self.host in ("0.0.0.0", "::")
 
     def reachable_host(self) -> str:
-        """By which other machines reach a server that listens here."""
+        """Returns the host by which other machines reach a server that listens here."""
         if not self.is_wildcard:
             return self.host
         for address in Address(socket.gethostname(), 0).resolve():
             if not address.is_loopback():
                 return address.host
-        raise InputError("can't tell by which address others reach this machine; give --advertise")
+        raise InputError("can't tell which address other machines should use; give --advertise")
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -22,7 +22,7 @@ Listen = Annotated[
     Option(
         envvar="PRONK_LISTEN",
         metavar="[HOST:]PORT",
-        help="Where to serve gRPC. A port alone is on loopback; port 0 takes any that is free.",
+        help="The address to serve gRPC on. A port alone is on loopback; 0 picks a free port.",
     ),
 ]
 Probes = Annotated[
@@ -31,7 +31,7 @@ Probes = Annotated[
         envvar="PRONK_PROBES",
         metavar="[HOST:]PORT",
         show_default=False,
-        help="Where to serve gRPC health checks alone and in plaintext too, if anywhere.",
+        help="An extra address that serves only gRPC health checks, without TLS. Off by default.",
     ),
 ]
 Metrics = Annotated[
@@ -40,7 +40,7 @@ Metrics = Annotated[
         envvar="PRONK_METRICS",
         metavar="[HOST:]PORT",
         show_default=False,
-        help="Where to serve Prometheus metrics, if anywhere.",
+        help="The address to serve Prometheus metrics on. Off by default.",
     ),
 ]
 Threads = Annotated[
@@ -48,15 +48,15 @@ Threads = Annotated[
     Option(
         envvar="PRONK_THREADS",
         min=1,
-        show_default="the cores that it may use",
-        help="Threads for computing.",
+        show_default="all usable CPUs",
+        help="The number of compute threads.",
     ),
 ]
 Verbosity = Annotated[
     LogLevel,
-    Option(envvar="PRONK_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
+    Option(envvar="PRONK_LOG_LEVEL", case_sensitive=False, help="The lowest level to log."),
 ]
 Form = Annotated[
     LogFormat,
-    Option(envvar="PRONK_LOG_FORMAT", case_sensitive=False, help="json has an object to a line."),
+    Option(envvar="PRONK_LOG_FORMAT", case_sensitive=False, help="Log as text or JSON lines."),
 ]

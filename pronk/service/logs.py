@@ -56,7 +56,7 @@ def print_final_error(program: str, error: BaseException) -> None:
 
 
 def final_error_in(line: str) -> str | None:
-    """What a service has said with `say_last_words`, if this is that line."""
+    """Returns the cause if `print_final_error` wrote this line, and otherwise None."""
     if line.startswith("pronk-") and _ERROR_MARK in line:
         return line.partition(_ERROR_MARK)[2]
     entry = _entry_in(line)
@@ -64,7 +64,7 @@ def final_error_in(line: str) -> str | None:
 
 
 def pass_on(name: str, line: str) -> str:
-    """A child's line as its parent is to write it."""
+    """Formats a child process's line for its parent's output."""
     return line if _is_json() and _entry_in(line) else f"[{name}] {line}"
 
 

@@ -37,7 +37,7 @@ def run_program(name: str, app: typer.Typer) -> NoReturn:
 
 @contextmanager
 def ending_at_once(name: str) -> Iterator[None]:
-    """Ends the process with the block, and skips a teardown that might wait for lost peers."""
+    """Exits the process when the block ends, skipping a teardown that might wait for lost peers."""
     status = 0
     try:
         yield
@@ -64,7 +64,7 @@ def host_environments() -> None:
 
     def stop(number: int) -> None:
         if os.getpid() == host:  # A process that an environment forks inherits this handler.
-            # An environment may swallow the exit, or hang. The alarm needs no interpreter lock.
+            # An environment may swallow the exit, or hang. The alarm works without the GIL.
             _exit_after(_SECONDS_TO_STOP, 128 + number)
             signal.alarm(_SECONDS_TO_STOP + _SECONDS_TO_EXIT)
         exit_for_signal(number)
@@ -93,7 +93,7 @@ def run_service(name: str, command: Callable[..., None]) -> NoReturn:
 
 
 def stop_signals() -> list[int]:
-    """Those that ask a program to stop. Under nohup, a hang-up is not one of them."""
+    """Returns the signals that ask a program to stop. Under nohup, SIGHUP is left out."""
     ignores_hangup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([] if ignores_hangup else [signal.SIGHUP])]
 
@@ -109,21 +109,21 @@ def exit_for_signal(number: int) -> NoReturn:
 
 
 def _report(name: str, error: BaseException) -> int:
-    """Says why the program ends, unless it was meant to, and returns its exit status."""
+    """Prints why the program ends, unless the exit was intended, and returns its exit status."""
     if isinstance(error.__cause__, StopSignal):
         error = error.__cause__
     if isinstance(error, SystemExit) and not isinstance(error, StopSignal):
         error = _hidden_by_typer(error) or error
     if isinstance(error, SystemExit):
-        is_meant = isinstance(error, StopSignal) or not is_from_user_code(error)
-        if is_meant and isinstance(status := error.code or 0, int):
+        is_intended = isinstance(error, StopSignal) or not is_from_user_code(error)
+        if is_intended and isinstance(status := error.code or 0, int):
             return status
     print_final_error(name, error)
     return error.exit_status if isinstance(error, PronkError) else 1
 
 
 def _hidden_by_typer(exiting: SystemExit) -> BaseException | None:
-    """Typer takes these errors for a closed terminal, but a simulator's pipe raises them too."""
+    """Returns the user's EOFError or BrokenPipeError that Typer mistook for a closed terminal."""
     error = exiting.__context__
     if isinstance(error, typer.Abort):
         error = error.__cause__

@@ -1,4 +1,4 @@
-"""Tells a call that failed over credentials from one whose server isn't there."""
+"""Distinguishes a call that failed on credentials from one whose server is unreachable."""
 
 import socket
 import ssl
@@ -9,7 +9,7 @@ from pronk.service.address import Address
 from pronk.service.security import Security
 
 _PROBE_SECONDS = 2.0
-_NOT_THERE = ("connection refused", "no route", "unreachable", "timed out", "dns", "resol")
+_UNREACHABLE = ("connection refused", "no route", "unreachable", "timed out", "dns", "resol")
 
 
 def explain_refusal(
@@ -23,7 +23,9 @@ def explain_refusal(
     details = error.details() or ""
     if error.code() == grpc.StatusCode.UNAUTHENTICATED:
         return details
-    if error.code() != grpc.StatusCode.UNAVAILABLE or any(w in details.lower() for w in _NOT_THERE):
+    if error.code() != grpc.StatusCode.UNAVAILABLE or any(
+        w in details.lower() for w in _UNREACHABLE
+    ):
         return None
     name = security.server_name or name or address.host
     # A server that is going down can look like a refusal, but not twice.
@@ -42,7 +44,7 @@ def _probe(address: Address, security: Security, name: str) -> str | None:
         ):
             if not security.uses_tls:
                 return "it speaks TLS; give --tls-ca the authority that signed its certificate"
-            if _is_welcome(secured):
+            if _is_accepted(secured):
                 return None
     except ssl.SSLCertVerificationError as error:
         return f"its certificate is not trusted: {error.verify_message}"
@@ -54,8 +56,8 @@ def _probe(address: Address, security: Security, name: str) -> str | None:
     return "it needs a client certificate; give --tls-cert and --tls-key"
 
 
-def _is_welcome(secured: ssl.SSLSocket) -> bool:
-    """In TLS 1.3 a server judges the client's certificate after the handshake seems done."""
+def _is_accepted(secured: ssl.SSLSocket) -> bool:
+    """Whether the server accepted us. TLS 1.3 checks client certificates after the handshake."""
     try:
         return bool(secured.recv(1))
     except OSError as error:

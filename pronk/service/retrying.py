@@ -12,7 +12,7 @@ from pronk.service.security import Security
 
 log = logging.getLogger(__name__)
 
-_PASSING = {
+_RETRYABLE = {
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.DEADLINE_EXCEEDED,
@@ -23,7 +23,7 @@ _FIRST_WARNING_SECONDS = 15.0
 
 
 class Outage:
-    """Paces the tries at one service, and speaks up, ever less often, if they go on failing."""
+    """Paces the retries of calls to one service, and warns at growing intervals."""
 
     def __init__(
         self, service: str, address: Address, security: Security, name: str | None = None
@@ -37,7 +37,7 @@ class Outage:
         """Pauses before the next try, or raises if trying again can't help."""
         if refusal := explain_refusal(error, *self._peer):
             raise InputError(f"can't use {self._service}: {refusal}") from None
-        if error.code() not in _PASSING:
+        if error.code() not in _RETRYABLE:
             raise RunError(f"{self._service} refused this process: {error.details()}") from None
         if self._since is None:
             log.info("waiting for %s", self._service)

@@ -30,7 +30,7 @@ _BOTH_ENDS = (
 )
 _SERVER = (
     *_BOTH_ENDS,
-    ("grpc.so_reuseport", 0),  # Or two servers would share a port without a word.
+    ("grpc.so_reuseport", 0),  # Otherwise two servers could silently share a port.
     ("grpc.http2.max_ping_strikes", 0),
 )
 _CHANNEL = (
@@ -46,7 +46,7 @@ _CHANNEL = (
 
 
 def open_channel(address: Address, security: Security, name: str | None = None) -> grpc.Channel:
-    """`name` is the host that `address` was resolved from, which is what a certificate names."""
+    """Opens a channel. `name` is the host that `address` was resolved from, for TLS to verify."""
     if security.uses_tls:
         return grpc.secure_channel(str(address), *_client_tls(security, name))
     return grpc.insecure_channel(str(address), _CHANNEL)
@@ -66,7 +66,7 @@ class Listener(NamedTuple):
     address: Address
     security: Security
     probes: Address | None
-    """Where health checks alone are served too, in plaintext, as Kubernetes' probes need."""
+    """An extra address for health checks only, without TLS, as Kubernetes' probes need."""
 
     @classmethod
     def parse(cls, listen: str, security: Security, probes: str) -> "Listener":
@@ -79,7 +79,7 @@ class Listener(NamedTuple):
 async def serving(
     listener: Listener, service_name: str, add_service: Callable[[grpc.aio.Server], None]
 ) -> AsyncIterator[Address]:
-    """Serves one service, with health and reflection, and yields where."""
+    """Serves one service, with health checks and reflection, and yields the bound address."""
     address, security, probes = listener
     logging.getLogger("grpc._cython.cygrpc").addFilter(_is_about_the_server)
     checks = health.aio.HealthServicer()
@@ -108,13 +108,13 @@ async def serving(
 
 
 def _is_about_the_server(record: logging.LogRecord) -> bool:
-    """gRPC logs a traceback for a client that leaves in the middle of a reply, as actors may."""
+    """Filters out the traceback that gRPC logs when a client disconnects during a reply."""
     error = record.exc_info[1] if record.exc_info else None
     return type(error).__name__ != "ExecuteBatchError"
 
 
 def _bind(server: grpc.aio.Server, address: Address, tls: grpc.ServerCredentials | None) -> Address:
-    """Returns where, since port 0 takes any."""
+    """Binds the server and returns the actual address, since port 0 picks a free port."""
     try:
         if tls:
             return address._replace(port=server.add_secure_port(str(address), tls))

@@ -1,4 +1,4 @@
-"""What a program proves itself with, and whom it trusts."""
+"""A program's credentials: its token and its TLS files."""
 
 import os
 import ssl
@@ -20,7 +20,7 @@ class Security:
     certificate: Path | None = None
     key: Path | None = None
     authority: Path | None = None
-    """The certificates that peers' must be signed by; None is the system's."""
+    """The CA certificates that must have signed a peer's. None means the system's."""
     server_name: str | None = None
     """What a server's certificate must name, if not the host that it is reached by."""
     mutual: bool = False
@@ -43,22 +43,22 @@ class Security:
         return bool(self.certificate or self.authority)
 
     def check_server(self, address: Address) -> None:
-        """Refuses to serve at `address` if any stranger could then call."""
+        """Raises if serving at `address` would let other machines call unauthenticated."""
         if self.authority and not self.certificate:
             raise InputError("a server with --tls-ca needs --tls-cert and --tls-key too")
         if not (self.token or self.mutual or self.insecure or address.is_loopback()):
             raise InputError(
-                f"won't listen on {address}, beyond loopback, with no way to tell who calls: "
+                f"won't listen on {address}, beyond loopback, without authentication: "
                 f"set {TOKEN_VARIABLE}, --token-file or --tls-mutual, or else pass --insecure"
             )
 
     def client_context(self) -> ssl.SSLContext:
-        """The TLS files as Python's own library reads them, which has better errors than gRPC."""
+        """Loads the TLS files with Python's `ssl`, which gives better errors than gRPC."""
         try:
             context = ssl.create_default_context(cafile=self.authority)
         except OSError as error:
             raise InputError(f"can't use --tls-ca {self.authority}: {_why(error)}") from None
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # gRPC isn't.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # gRPC doesn't verify strictly either.
         try:
             if self.certificate:
                 context.load_cert_chain(self.certificate, self.key, password=b"")
@@ -70,7 +70,7 @@ class Security:
 
 
 def read_token(file: Path | None = None) -> str | None:
-    """The token in `file` or else in the environment. It is never an argument, which `ps` shows."""
+    """Returns the token in `file` or else in PRONK_TOKEN. `ps` would reveal it as an argument."""
     try:
         text = file.read_text("utf-8-sig", "replace") if file else os.environ.get(TOKEN_VARIABLE)
     except OSError as error:

@@ -19,7 +19,10 @@ _file = partial(_flag, metavar="FILE", readable=False)
 def _security(
     token_file: Annotated[
         Path | None,
-        _file(envvar="PRONK_TOKEN_FILE", help="Holds the run's token; else PRONK_TOKEN does."),
+        _file(
+            envvar="PRONK_TOKEN_FILE",
+            help="A file with the run's token. By default, the token is read from PRONK_TOKEN.",
+        ),
     ] = None,
     tls_cert: Annotated[
         Path | None, _file(envvar="PRONK_TLS_CERT", help="This program's certificate, in PEM.")
@@ -28,23 +31,31 @@ def _security(
         Path | None, _file(envvar="PRONK_TLS_KEY", help="The certificate's private key.")
     ] = None,
     tls_ca: Annotated[
-        Path | None, _file(envvar="PRONK_TLS_CA", help="The authority that signs peers'.")
+        Path | None,
+        _file(
+            envvar="PRONK_TLS_CA",
+            help="The CA certificate that peers' certificates must be signed by, in PEM.",
+        ),
     ] = None,
     tls_server_name: Annotated[
         str | None,
         _flag(
             envvar="PRONK_TLS_SERVER_NAME",
             metavar="NAME",
-            help="What a server's certificate names, if not the host that it is reached by.",
+            help="The name to expect in a server's certificate, if it differs from the host.",
         ),
     ] = None,
     tls_mutual: Annotated[
         bool,
-        _flag("--tls-mutual", envvar="PRONK_TLS_MUTUAL", help="Ask clients for certificates."),
+        _flag("--tls-mutual", envvar="PRONK_TLS_MUTUAL", help="Require client certificates."),
     ] = False,
     insecure: Annotated[
         bool,
-        _flag("--insecure", envvar="PRONK_INSECURE", help="Serve anyone, even beyond loopback."),
+        _flag(
+            "--insecure",
+            envvar="PRONK_INSECURE",
+            help="Allow listening beyond loopback with no token or client certificates.",
+        ),
     ] = False,
 ) -> Security:
     token = read_token(token_file)
@@ -60,7 +71,7 @@ def _security(
 
 
 def as_variables(security: Security) -> dict[str, str]:
-    """The environment in which a service's flags make the same."""
+    """Returns the environment variables that give a child service the same credentials."""
     given = {
         TOKEN_VARIABLE: security.token,
         "PRONK_TLS_CERT": security.certificate,

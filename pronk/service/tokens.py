@@ -24,7 +24,7 @@ def with_token(stub: Stub, token: str | None) -> Stub:
 
 
 class TokenCheck(grpc.aio.ServerInterceptor):
-    """Refuses every call but a health check that lacks the token, before it reads any message."""
+    """Refuses calls without the token, except health checks, before reading any message."""
 
     def __init__(self, token: str) -> None:
         self._expected = f"Bearer {token}".encode()
@@ -42,7 +42,7 @@ class TokenCheck(grpc.aio.ServerInterceptor):
         problem = "the token is wrong" if given else "it needs a token, and none was given"
 
         async def refuse(_: object, context: grpc.aio.ServicerContext[Any, Any]) -> NoReturn:
-            details = f"{problem}; set PRONK_TOKEN or --token-file to the run's"
+            details = f"{problem}; set PRONK_TOKEN or --token-file to the run's token"
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, details)
 
         return grpc.stream_stream_rpc_method_handler(refuse)

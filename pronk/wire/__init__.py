@@ -1,4 +1,4 @@
-"""Between Pronk's own types and the messages of protos/."""
+"""Converts between Pronk's own types and the protobuf messages in protos/."""
 
 PROTOCOL_VERSION = 1
 MAX_MESSAGE_BYTES = 2**30

@@ -19,7 +19,7 @@ _LEAST_COMPRESSED_BYTES = 2**12
 
 
 def encode_chunk(chunk: Chunk, episodes: Episodes) -> pb.Chunk:
-    """The message, for the sender to give a sequence number and a version."""
+    """Returns the chunk's message. The sender still has to set its sequence and version."""
     message = pb.Chunk(episodes=pb.Episodes(**episodes._asdict()))
     for field, value in chunk._asdict().items():
         if isinstance(value, Mapping):
@@ -37,7 +37,7 @@ def _write(message: Tensor, column: Array) -> None:
 
 
 class ChunkDecoder:
-    """Reads the chunks of one run, and refuses any that a loss couldn't safely take."""
+    """Decodes one run's chunks, and raises `MalformedError` for any that is unsafe to train on."""
 
     def __init__(self, config: Config, spaces: Spaces, network: Shaped) -> None:
         check_training(config, spaces, network)

@@ -125,7 +125,7 @@ def _decode_box(box: pb.Box) -> Box:
 
 
 def _elements(message: pb.Space) -> int:
-    """Counted before any memory is taken for them."""
+    """Counts a space's elements without allocating memory for them."""
     inner = [*message.tuple.spaces, *(entry.space for entry in message.dict.entries)]
     shape = [*message.box.shape, *message.multi_discrete.shape, *message.multi_binary.shape]
     return sum(map(_elements, inner)) if inner else math.prod(shape[:_MOST_AXES])
@@ -138,16 +138,18 @@ def _shape(lengths: Sequence[int]) -> tuple[int, ...]:
 
 
 def _brief(values: Array) -> list[Any]:
+    """Flattens `values` to a list, which has one element if they are all equal."""
     flat = values.ravel()
     return list((flat[:1] if (flat == flat[0]).all() else flat).tolist())
 
 
 def _full(shape: tuple[int, ...], brief: Sequence[float] | Array) -> Array:
+    """Expands a list from `_brief` to an array of `shape`."""
     return np.full(shape, brief[0]) if len(brief) == 1 else np.reshape(brief, shape)
 
 
 def _fitted(bounds: Array, dtype: np.dtype[Any]) -> Array:
-    """For integers, an infinity becomes the type's own limit, which a double may not hold."""
+    """Casts bounds to `dtype`. An infinity becomes an integer type's exact limit."""
     if dtype.kind not in "iu":
         return bounds.astype(dtype)
     limits = np.iinfo(dtype)

@@ -22,11 +22,11 @@ _NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
 
 
 class MalformedError(PronkError):
-    """A message breaks the contract. The text starts with the name of the field."""
+    """A message violates the protocol. The error's text starts with the name of the field."""
 
 
 class _Zstandard(threading.local):
-    """Contexts are costly to make, and can't be shared between threads."""
+    """One zstd context per thread, since contexts are expensive and not thread-safe."""
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
@@ -57,7 +57,7 @@ def write_tensor(message: pb.Tensor, array: Array, *, compress: bool) -> None:
 
 
 def read_tensor(message: pb.Tensor, expected: Column, field: str) -> Array:
-    """A read-only array of exactly the `expected` form, with only finite numbers in it."""
+    """Returns a read-only array, after checking its shape, its dtype and that it is finite."""
     dtype, shape = decode_dtype(message.dtype, field), tuple(message.shape)
     if (shape, dtype) != expected:
         raise MalformedError(
@@ -77,7 +77,7 @@ def read_tensor(message: pb.Tensor, expected: Column, field: str) -> Array:
 
 
 def check_finite(array: Array, field: str) -> None:
-    """A network works in float32, where a larger float64 would be an infinity."""
+    """Raises unless every value is finite in float32, which is what networks compute in."""
     if not (np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)).all():
         raise MalformedError(f"{field}: holds a NaN or an infinity, or is too large for float32")
 

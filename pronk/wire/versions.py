@@ -1,4 +1,4 @@
-"""The order of weights' versions, and their blobs as pieces."""
+"""Orders versions of the weights, and splits serialized weights into pieces for sending."""
 
 from collections.abc import Sequence
 

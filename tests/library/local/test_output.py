@@ -10,14 +10,14 @@ CRASH = (
 
 
 def relay(*outputs):
-    """The lines that are shown of these actors' outputs, and the last words of each."""
-    shown, last_words = [], []
+    """The lines that are shown of these actors' outputs, and the final error of each."""
+    shown, final_errors = [], []
     screen = Screen(shown.append)
     for i, output in enumerate(outputs):
         reader = Relay(f"actor {i}", io.BytesIO(output.encode()), screen)
         wait_for(lambda reader=reader: reader.is_done)
-        last_words.append(reader.last_words)
-    return "\n".join(shown).splitlines(), last_words
+        final_errors.append(reader.final_error)
+    return "\n".join(shown).splitlines(), final_errors
 
 
 def test_a_progress_bar_is_thinned_and_its_last_state_is_shown():
@@ -28,16 +28,16 @@ def test_a_progress_bar_is_thinned_and_its_last_state_is_shown():
 
 
 def test_an_endless_line_is_cut_and_does_not_hide_the_crash_that_ends_it():
-    lines, last_words = relay("." * 10**7 + CRASH.format(1))
+    lines, final_errors = relay("." * 10**7 + CRASH.format(1))
     assert lines[0].count(".") == MOST_LINE_CHARACTERS
-    assert (len(lines), last_words) == (4, ["KeyError: 1"])
+    assert (len(lines), final_errors) == (4, ["KeyError: 1"])
 
 
 def test_a_crash_is_shown_once_and_each_actor_keeps_its_own_cause():
-    lines, last_words = relay(*(f"hello\n{CRASH.format(i)}" for i in range(3)))
+    lines, final_errors = relay(*(f"hello\n{CRASH.format(i)}" for i in range(3)))
     assert sum("Traceback" in line for line in lines) == 1
     assert sum("hello" in line for line in lines) == 3
-    assert last_words == ["KeyError: 0", "KeyError: 1", "KeyError: 2"]
+    assert final_errors == ["KeyError: 0", "KeyError: 1", "KeyError: 2"]
 
 
 def test_a_dump_is_shown_once_with_only_the_thread_that_crashed():

@@ -3,7 +3,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from pronk.data.spaces import EnvSpaces
-from pronk.local.sizing import fit_to_cores
+from pronk.local.sizing import fit_to_cpus
 from tests.support.pipeline import make_config
 
 VECTORS = EnvSpaces(Box(0, 1, (4,)), Discrete(2)).parts()
@@ -11,7 +11,7 @@ IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
 
 
 @pytest.mark.parametrize(
-    ("spaces", "cores", "settings", "expected"),
+    ("spaces", "cpus", "settings", "expected"),
     [
         (IMAGES, 1, {}, (1, 1, 1)),
         (IMAGES, 2, {}, (2, 1, 1)),
@@ -22,5 +22,5 @@ IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
         (IMAGES, 8, {"actors": {"count": 3}, "learner": {"threads": 2}}, (3, 2, 2)),
     ],
 )
-def test_actors_and_threads_fit_the_cores_and_the_lag(spaces, cores, settings, expected):
-    assert fit_to_cores(make_config(**settings), spaces, cores) == expected
+def test_actors_and_threads_fit_the_cores_and_the_lag(spaces, cpus, settings, expected):
+    assert fit_to_cpus(make_config(**settings), spaces, cpus) == expected

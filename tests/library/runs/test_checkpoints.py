@@ -74,7 +74,7 @@ def test_a_save_that_fails_at_any_point_leaves_a_whole_checkpoint(
 
 
 @pytest.mark.parametrize("file", ["network.safetensors", "training.safetensors", "manifest.json"])
-def test_a_damaged_checkpoint_is_passed_over_aloud(tmp_path, checkpoints, save, caplog, file):
+def test_a_damaged_checkpoint_is_skipped_with_a_warning(tmp_path, checkpoints, save, caplog, file):
     (_, older), (_, newer) = save(), save()
     path = tmp_path / "checkpoints" / newer / file
     path.write_bytes(path.read_bytes()[:-3] + b"???")

@@ -19,19 +19,23 @@ def trainer():
 @pytest.fixture
 def live(trainer):
     def live(location, steps, resume_from="", unsaved=()):
-        """One life that logs and saves at each of `steps`. Returns the steps that it began at."""
-        with (directory := RunDirectory(location)).claim(CONFIG, 0, resume_from) as life:
-            directory.begin(life)
-            kept = life.resumed.progress.model_dump() if life.resumed else {}
+        """Runs an incarnation that logs and saves at each of `steps`. Returns its first step."""
+        with (directory := RunDirectory(location)).claim(CONFIG, 0, resume_from) as incarnation:
+            directory.begin(incarnation)
+            kept = incarnation.resumed.progress.model_dump() if incarnation.resumed else {}
             for step in (*steps, *unsaved):
-                line = {"env_steps": step, "incarnation": life.number, "filler": "x" * 60_000}
-                directory.append_lines("metrics", [line], life.number)
+                line = {
+                    "env_steps": step,
+                    "incarnation": incarnation.number,
+                    "filler": "x" * 60_000,
+                }
+                directory.append_lines("metrics", [line], incarnation.number)
                 if step in steps:
                     progress = {**kept, "env_steps": step, "score": -abs(step - 20)}
                     directory.checkpoints.save(
-                        checkpoint_of(trainer, CONFIG, **progress), life.number
+                        checkpoint_of(trainer, CONFIG, **progress), incarnation.number
                     )
-            return life.resumed and life.resumed.progress.env_steps
+            return incarnation.resumed and incarnation.resumed.progress.env_steps
 
     return live
 

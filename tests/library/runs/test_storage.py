@@ -41,7 +41,7 @@ class TestAnyStorage:
         assert [open_storage(location).create("a", x) for x in (b"1", b"2")] == [True, False]
         assert open_storage(location).read("a") == b"1"
 
-    def test_a_log_keeps_every_line_of_every_life_in_order(self, location):
+    def test_a_log_keeps_every_line_of_every_incarnation_in_order(self, location):
         records = [{"line": i, "filler": "x" * 50_000, "abandoned": True} for i in range(12)]
         for incarnation, part in enumerate((records[:7], records[7:]), 1):
             with (directory := RunDirectory(location)).claim(make_config()):
@@ -54,8 +54,8 @@ class TestAnyStorage:
         old, new = RunDirectory(location), RunDirectory(location)
         with old.claim(pipeline.config):
             old.checkpoints.save(checkpoint_of(pipeline.trainer, pipeline.config, batches=1), 1)
-        with new.claim(pipeline.config) as life:
-            assert (life.number, life.resumed.progress.batches) == (2, 1)
+        with new.claim(pipeline.config) as incarnation:
+            assert (incarnation.number, incarnation.resumed.progress.batches) == (2, 1)
             with pytest.raises(RunError, match="incarnation 2, has taken over"):
                 old.checkpoints.save(checkpoint_of(pipeline.trainer, pipeline.config), 1)
             with pytest.raises(RunError, match="has taken over"):
@@ -63,7 +63,7 @@ class TestAnyStorage:
             with pytest.raises(RunError, match="has taken over"):
                 old.append_lines("metrics", [{}], 1)
             assert new.checkpoints.names() == ["000001-00000001"]
-            name = new.checkpoints.save(life.resumed, 2)
+            name = new.checkpoints.save(incarnation.resumed, 2)
             new.checkpoints.prune(keep=1)
         assert open_storage(location).names("checkpoints") == [name]
 
