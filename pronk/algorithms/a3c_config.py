@@ -5,7 +5,7 @@ from pronk.config.section import Whole
 
 
 class A3CConfig(ActorCriticConfig):
-    """A3C: the same, with no correction, so that it needs a low lag."""
+    """A3C: an actor-critic with no off-policy correction, which therefore needs a low lag."""
 
     name: str = "a3c"
     max_lag: Whole = 1

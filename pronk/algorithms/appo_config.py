@@ -20,15 +20,15 @@ class AppoConfig(ImpalaConfig):
     name: str = "appo"
     max_lag: Whole = 2
     epochs: Epochs = 2
-    """Times that each batch is used: once when it comes, and once with each of the next."""
+    """Uses of each batch: on arrival, then alongside later batches."""
     ratio_clip: Scale = 0.3
-    """How far from 1 the ratio to the target's policy is still rewarded for moving."""
+    """Clip range of the probability ratio to the target policy."""
     target_every_updates: Annotated[Count, Field(lt=2**63)] = 4
-    """Updates between copies to the target network."""
+    """Updates between target-network copies."""
     target_ratio_limit: Scale = 2.0
-    """Ceiling of the actor's probability over the target's, in that ratio."""
+    """Limit on the actor's probability over the target's."""
     kl_weight: Weight = 0.0
-    """Weight of the KL divergence from the target's policy."""
+    """Weight of the KL divergence from the target policy."""
 
     @property
     def batches_in_use(self) -> int:

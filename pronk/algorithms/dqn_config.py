@@ -24,34 +24,34 @@ class DqnConfig(OffPolicyConfig):
     name: str = "dqn"
     unroll_steps: Count = 32
     minibatch_steps: Count | None = 128
-    """Steps in an update, drawn from the replay."""
+    """Steps sampled per update."""
     epochs: Annotated[Literal[1], Numeric] = 1
-    """`replay_ratio` takes its place."""
+    """Fixed; use `replay_ratio`."""
     max_grad_norm: Limit = 10.0
     replay_steps: Count = 200_000
-    """How many steps the replay holds."""
+    """Replay buffer capacity."""
     replay_start_steps: Count = 5000
-    """Updates wait until it holds this many, also after a resume."""
+    """Steps buffered before updates start, also after a resume."""
     replay_ratio: Annotated[Positive, Field(le=10**6)] = 4.0
-    """Steps drawn for each that comes. Actors and learner each wait for the other to keep it so."""
+    """Steps sampled per step received. Actors and learner wait to keep this ratio."""
     n_step: Count = 3
-    """Rewards in a target before it bootstraps; fewer at the end of an episode or a chunk."""
+    """Rewards per target, or fewer at a chunk's end."""
     double: bool = True
-    """The trained network picks the next action, and the target network values it."""
+    """Use double Q-learning."""
     dueling: bool = True
-    """An action's value is the observation's, from the value head, plus an advantage."""
+    """Use a dueling head."""
     target_every_updates: Annotated[Count, Field(lt=2**63)] = 200
-    """Updates between copies to the target network."""
+    """Updates between target-network copies."""
     priority_exponent: Annotated[NonNegative, Field(le=10)] = 0.6
-    """A step is drawn in proportion to its error to this power; 0 is uniform."""
+    """Prioritised replay's alpha; 0 is uniform."""
     importance_exponent: FractionSchedule = 0.4
-    """How much of the bias from that is undone: 1 is all of it."""
+    """Prioritised replay's beta, or its schedule."""
     actor_priorities: bool = True
-    """A new step's error is by its actor's own values, and not taken as the highest so far."""
+    """Prioritise new steps by their actor's TD error, rather than the highest so far."""
     epsilon: FractionSchedule = ((0, 1.0), (100_000, 0.1))
-    """The chance of a random action, in the environments that explore most."""
+    """The highest chance of a random action."""
     epsilon_spread: Weight = 2.0
-    """Each environment's is epsilon ** (1 + spread * u), with u from 0 to 1. Ape-X has 7."""
+    """Each environment uses `epsilon**(1+spread*u)`, with u from 0 to 1. Ape-X uses 7."""
 
     def _multiples(self) -> list[tuple[str, str]]:
         return [("batch_steps", "unroll_steps")]

@@ -7,11 +7,11 @@ from pronk.config.section import (
 
 
 class ImpalaConfig(OffPolicyConfig, ActorCriticConfig):
-    """IMPALA: an actor-critic whose lagging data V-trace corrects."""
+    """IMPALA: an actor-critic that corrects for policy lag with V-trace."""
 
     clip_rho: Scale = 1.0
-    """Ceiling of the importance weights in the value targets."""
+    """Importance-weight clip in value targets."""
     clip_pg_rho: Scale = 1.0
-    """Ceiling of the importance weights in the policy gradient."""
+    """Importance-weight clip in the policy gradient."""
     clip_c: Scale = 1.0
-    """Ceiling of the importance weights in the trace."""
+    """Importance-weight clip in the trace."""

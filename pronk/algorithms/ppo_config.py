@@ -14,7 +14,7 @@ from pronk.config.section import (
 
 
 class PpoConfig(ActorCriticConfig):
-    """PPO: rounds of fresh steps, each trained on for several epochs."""
+    """PPO: collects each batch with the current weights, then trains on it for several epochs."""
 
     is_synchronous = True
 
@@ -24,13 +24,14 @@ class PpoConfig(ActorCriticConfig):
     minibatch_steps: Count | None = 256
     epochs: Epochs = 8
     max_lag: Annotated[Literal[0], Numeric] = 0
-    """Every step of a round is made with the current weights."""
+    """Fixed, since PPO is on-policy."""
     entropy_weight: Schedule = 0.0
     ratio_clip: Annotated[Limit, InFloat32] = 0.2
-    """How far from 1 the ratio to the round's first policy is still rewarded for moving."""
+    """Clip range of the probability ratio."""
     value_clip: Annotated[Limit, InFloat32] = None
-    """The same for the value's distance from what it was at the round's start."""
+    """Clip range of the value's change, not of its loss."""
     kl_weight: Weight = 0.0
-    """Weight, at first, of the KL divergence from the round's first policy."""
+    """Initial weight of the KL penalty."""
     kl_target: Limit = 0.01
-    """That weight doubles after a round 1.5 times over this, and halves after one as far under."""
+    """`kl_weight` doubles when a batch's KL is 1.5 times above this, and halves when 1.5 times
+    below."""

@@ -1,1 +1,1 @@
-"""A run's typed settings: their schema, the presets, and how both are read."""
+"""The typed settings of a run, the presets, and the code that loads them."""

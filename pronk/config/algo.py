@@ -1,4 +1,4 @@
-"""The `algo` section, as far as all algorithms share it."""
+"""The settings in the `algo` section that several algorithms share."""
 
 import math
 from typing import Annotated, ClassVar, Literal, Self
@@ -23,61 +23,63 @@ Epochs = Annotated[Count, Field(le=10**7)]
 
 
 class AdamConfig(Section):
-    """Adam, which also trains the parameters that Muon leaves."""
+    """Adam's settings. With Muon, Adam trains the parameters that Muon does not."""
 
     beta1: Decay = 0.9
-    """Decay of the gradient's running mean."""
+    """First-moment decay."""
     beta2: Decay = 0.999
-    """Decay of its running mean square."""
+    """Second-moment decay."""
     eps: Scale = 1e-5
-    """Added to the root mean square."""
+    """Added to the denominator."""
 
 
 class RMSPropConfig(Section):
-    """RMSProp."""
+    """RMSProp's settings."""
 
     decay: Decay = 0.99
-    """Decay of the gradient's running mean square."""
+    """Second-moment decay."""
     momentum: Decay = 0.0
-    """Decay of the step's momentum."""
+    """Momentum factor."""
     eps: Scale = 1e-5
-    """Added to the root mean square. TensorFlow adds its epsilon under the root."""
+    """Added outside the square root, unlike TensorFlow's."""
 
 
 class MuonConfig(Section):
-    """Muon, which trains the hidden layers' weights."""
+    """The settings of Muon, which trains the hidden layers' weights."""
 
     momentum: Decay = 0.95
-    """Decay of the gradient's running mean."""
+    """First-moment decay."""
     lr_scale: Scale = 3.0
-    """Muon's learning rate, as a multiple of `algo.lr`."""
+    """Multiplies `algo.lr` for Muon."""
 
 
 class AlgoConfig(Section):
-    """What every algorithm has: how its data is batched, and how its gradients are applied."""
+    """The settings of every algorithm: how data is batched and how gradients are applied."""
 
     name: str = "impala"
-    """`impala`, `appo`, `ppo`, `a3c`, `dqn` or `module:name`. Changing it brings its defaults."""
+    """`impala`, `appo`, `ppo`, `a3c`, `dqn` or `module:name`."""
     gamma: Fraction = 0.99
-    """The discount."""
+    """Discount factor."""
     unroll_steps: Count = 16
-    """Steps of each environment in a chunk."""
+    """Steps per environment in a chunk."""
     batch_steps: Count = 512
-    """Steps in a batch: a multiple of `unroll_steps`."""
+    """Steps per batch, a multiple of `unroll_steps`."""
     minibatch_steps: Count | None = None
-    """Steps in an update: a multiple of `unroll_steps` that divides a batch. null is all of it."""
+    """Steps per update, a multiple of `unroll_steps` that divides the batch. null is the whole
+    batch."""
     epochs: Epochs = 1
     """Passes over each batch."""
     max_lag: Whole = 4
     """How many batches actors may work ahead of the learner. PPO and A3C never exceed this lag."""
     lr: Schedule = 5e-4
-    """The learning rate: a number, or a list of [trained steps, number]."""
+    """Learning rate, or its schedule."""
     value_lr_scale: Scale = 1.0
-    """Multiplies it for the layers that only the value uses. A policy exploits a slow critic."""
+    """Multiplies `algo.lr` for layers that only the value uses, since a policy exploits a slow
+    critic."""
     max_grad_norm: Limit = 1.0
-    """Gradients are scaled down to this norm, taken over all parameters together."""
+    """Limit on the global gradient norm."""
     optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"
-    """Each has its own settings below."""
+    """The optimizer."""
     adam: AdamConfig = AdamConfig()
     rmsprop: RMSPropConfig = RMSPropConfig()
     muon: MuonConfig = MuonConfig()
@@ -94,7 +96,8 @@ class AlgoConfig(Section):
 
     @property
     def lag_limit(self) -> float:
-        """The lag beyond which a chunk is dropped. Unless it exceeds `max_lag`, batches wait."""
+        """The lag beyond which a chunk is dropped. If it is at most `max_lag`, the learner waits
+        for slow actors instead."""
         return self.max_lag
 
     @property
@@ -104,16 +107,16 @@ class AlgoConfig(Section):
 
     @property
     def batch_envs(self) -> int:
-        """Environments' unrolls in a batch."""
+        """The number of unrolls in a batch."""
         return self.batch_steps // self.unroll_steps
 
     @property
     def minibatch_envs(self) -> int:
-        """Environments' unrolls in an update."""
+        """The number of unrolls in one update."""
         return (self.minibatch_steps or self.batch_steps) // self.unroll_steps
 
     def _multiples(self) -> list[tuple[str, str]]:
-        """The sizes that must be whole multiples of others."""
+        """Pairs of settings in which the first must be a multiple of the second."""
         return [
             ("batch_steps", "unroll_steps"),
             ("minibatch_steps", "unroll_steps"),
@@ -133,25 +136,25 @@ class AlgoConfig(Section):
 
 
 class ActorCriticConfig(AlgoConfig):
-    """What the algorithms with a policy and a value function share."""
+    """The settings of algorithms that learn a policy and a value function."""
 
     trace_lambda: Fraction = 0.95
-    """The lambda of V-trace or GAE: lower has less variance and more bias, and 1 is n-step."""
+    """Lambda of V-trace or GAE. Lower values trade variance for bias."""
     normalize_advantages: bool = True
     """Standardise the advantages."""
     value_weight: Weight = 0.5
-    """Weight of the value's mean squared error in the loss."""
+    """Weight of the value's mean squared error."""
     entropy_weight: Schedule = 0.01
-    """Weight of the entropy bonus: a number, or a list of [trained steps, number]."""
+    """Weight of the entropy bonus, or its schedule."""
     bounds_weight: Weight = 0.01
-    """Weight of a Box action's squared mean beyond its bounds, where clipping hides all signal."""
+    """Penalty on a Box action's mean outside its bounds, where clipping hides the gradient."""
 
 
 class OffPolicyConfig(AlgoConfig):
-    """What the algorithms share that can train on a late chunk, and so never wait for one."""
+    """The settings of algorithms that can train on late chunks, and so need not wait for them."""
 
     drop_lag: Annotated[Whole | None, MayBeOff] = 100_000
-    """A chunk with more lag is dropped. Set it to `max_lag` to wait for slow actors instead."""
+    """Chunks with more lag are dropped. Set it to `max_lag` to wait for slow actors instead."""
 
     @property
     def lag_limit(self) -> float:

@@ -1,4 +1,4 @@
-"""Finds the class of the `algo` section, which depends on the algorithm that the section names."""
+"""Finds the config class of the algorithm that `algo.name` names."""
 
 import importlib
 import pkgutil
@@ -15,7 +15,7 @@ DEFAULT = "impala"
 
 
 def _built_in() -> dict[str, type[AlgoConfig]]:
-    """Takes from each pronk/algorithms/NAME_config.py the class whose default `name` is NAME."""
+    """Returns the class in each pronk/algorithms/NAME_config.py whose default `name` is NAME."""
     files = [module.name for module in pkgutil.iter_modules(pronk.algorithms.__path__)]
     names = [file.removesuffix("_config") for file in files if file.endswith("_config")]
     found = {}
@@ -31,7 +31,7 @@ BUILT_IN = _built_in()
 
 
 def __getattr__(name: str) -> type[AlgoConfig]:
-    """The first release had `ImpalaConfig` and the others in this module."""
+    """Keeps `ImpalaConfig` and the others importable from here, as in the first release."""
     for config in BUILT_IN.values():
         if config.__name__ == name:
             return config
@@ -39,13 +39,13 @@ def __getattr__(name: str) -> type[AlgoConfig]:
 
 
 def algorithm_name(section: object) -> str:
-    """Of an `algo` section that hasn't been checked yet."""
+    """Returns the algorithm's name from an `algo` section that has not been validated yet."""
     name = str(section.get("name", DEFAULT)) if isinstance(section, Mapping) else DEFAULT
     return name if ":" in name else name.lower()
 
 
 def config_class(name: str) -> type[AlgoConfig]:
-    """A user's algorithm, `module:name`, has its own as the attribute `Config`."""
+    """Returns an algorithm's config class. For `module:name`, that is its `Config` attribute."""
     if name in BUILT_IN:
         return BUILT_IN[name]
     if ":" not in name:
@@ -60,7 +60,7 @@ def config_class(name: str) -> type[AlgoConfig]:
 
 
 def by_name(section: Any) -> Any:
-    """Checks an `algo` section as the one of the algorithm that it names."""
+    """Validates an `algo` section with the config class of the algorithm that it names."""
     if isinstance(section, AlgoConfig) or not isinstance(section, Mapping | None):
         return section
     name = algorithm_name(section)

@@ -1,41 +1,41 @@
-"""Bounds on the size of a config, which aliases could otherwise multiply without end."""
+"""Limits on the size of a config, which YAML aliases could otherwise expand enormously."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from pronk.errors import InputError
 
-MOST_BYTES = 2**22
-MOST_VALUES = 100_000
-MOST_DEPTH = 100
-MOST_KEY_LENGTH = 2000
-"""Of a value's whole dotted key."""
-MOST_DIGITS = 1000
+MAX_BYTES = 2**22
+MAX_VALUES = 100_000
+MAX_DEPTH = 100
+MAX_KEY_LENGTH = 2000
+"""The limit on the length of a whole dotted key."""
+MAX_DIGITS = 1000
 
-_TOO_LARGE = 10**MOST_DIGITS
+_TOO_LARGE = 10**MAX_DIGITS
 
 
 def check_bounds(document: Any, source: str) -> None:
-    """Walks plain data, visiting a shared value each time that it occurs, up to the limits."""
+    """Refuses data that exceeds a limit. A shared value is counted each time that it occurs."""
     values = characters = 0
 
     def visit(value: Any, key_length: int, parents: tuple[int, ...]) -> None:
         nonlocal values, characters
         values += 1
         characters += len(value) if isinstance(value, str | bytes) else 0
-        if values > MOST_VALUES:
+        if values > MAX_VALUES:
             raise too_many_values(source)
-        if characters > MOST_BYTES:
+        if characters > MAX_BYTES:
             raise too_long(source)
-        if key_length > MOST_KEY_LENGTH:
-            raise InputError(f"{source} has a key of more than {MOST_KEY_LENGTH:,} characters")
+        if key_length > MAX_KEY_LENGTH:
+            raise InputError(f"{source} has a key of more than {MAX_KEY_LENGTH:,} characters")
         if isinstance(value, int) and abs(value) >= _TOO_LARGE:
-            raise InputError(f"{source} has an integer of more than {MOST_DIGITS:,} digits")
+            raise InputError(f"{source} has an integer of more than {MAX_DIGITS:,} digits")
         if not isinstance(value, Mapping | list | tuple | set | frozenset):
             return
         if id(value) in parents:
             raise contains_itself(source)
-        if len(parents) >= MOST_DEPTH:
+        if len(parents) >= MAX_DEPTH:
             raise too_deep(source)
         parents = (*parents, id(value))
         for item in value:
@@ -48,17 +48,17 @@ def check_bounds(document: Any, source: str) -> None:
 
 def too_many_values(source: str) -> InputError:
     return InputError(
-        f"{source} has more than {MOST_VALUES:,} keys and values, counting each use of an alias; "
+        f"{source} has more than {MAX_VALUES:,} keys and values, counting each use of an alias; "
         "put large data in a file of its own, and give its path"
     )
 
 
 def too_long(source: str) -> InputError:
-    return InputError(f"{source} has more than {MOST_BYTES // 2**20} MiB of text")
+    return InputError(f"{source} has more than {MAX_BYTES // 2**20} MiB of text")
 
 
 def too_deep(source: str) -> InputError:
-    return InputError(f"{source} is nested too deeply: the limit is {MOST_DEPTH} levels")
+    return InputError(f"{source} is nested too deeply: the limit is {MAX_DEPTH} levels")
 
 
 def contains_itself(source: str) -> InputError:

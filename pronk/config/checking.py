@@ -1,4 +1,4 @@
-"""Turns plain data into a `Config`, or into one line that says what is wrong with it."""
+"""Validates plain data as a `Config`, and explains any error in one line."""
 
 import reprlib
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ from pronk.errors import InputError, suggest
 
 
 def check_config(data: Mapping[str, Any]) -> Config:
-    """The config that a checkpoint holds as plain data."""
+    """Validates the config that a checkpoint holds, clamping values that are out of range."""
     check_bounds(data, "the config")
     return validate_config(within_ranges(data))
 
@@ -38,7 +38,7 @@ def validate_config(data: Mapping[str, Any]) -> Config:
 def config_fields(
     algo: type[AlgoConfig] = BUILT_IN[DEFAULT], section: type[Section] = Config, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:
-    """Every setting, by its dotted key."""
+    """Yields the dotted key and the pydantic field of every setting."""
     for name, field in section.model_fields.items():
         kind = algo if prefix + name == "algo" else field.annotation
         if isinstance(kind, type) and issubclass(kind, Section):
@@ -48,7 +48,7 @@ def config_fields(
 
 
 def settings_by_key(config: Config) -> dict[str, Any]:
-    """Every setting's value as JSON would have it, by its dotted key."""
+    """Returns every setting's JSON value, by its dotted key."""
     data = config.model_dump(mode="json")
     keys = (key for key, _ in config_fields(type(config.algo)))
     return {key: reduce(lambda inner, name: inner[name], key.split("."), data) for key in keys}

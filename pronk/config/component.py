@@ -1,4 +1,4 @@
-"""A setting that names a piece of code, with that piece's own settings."""
+"""A config value that names a class or function, together with its arguments."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ from pronk.errors import suggest
 
 
 class Component(BaseModel):
-    """Written as `NAME`, or as `{name: NAME, SETTING: VALUE, ...}`."""
+    """A name with settings, written as `NAME` or as `{name: NAME, SETTING: VALUE, ...}`."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
     __pydantic_extra__: dict[str, JsonValue] = Field(init=False)
@@ -39,7 +39,7 @@ class Component(BaseModel):
 
 
 def one_of(*built_in: str) -> BeforeValidator:
-    """Lets a component be one of these, in capitals too, or a user's `module:name`."""
+    """Returns a validator that accepts these names, in any case, or a user's `module:name`."""
 
     def check(given: Any) -> Any:
         if isinstance(given, Component):

@@ -15,23 +15,23 @@ BatchConnector = Annotated[Component, one_of("scale_rewards", "clip_rewards")]
 
 
 class ConnectorsConfig(Section):
-    """Three pipelines, each run in its order. Setting one replaces all of it."""
+    """Three ordered pipelines of connectors. Setting a pipeline replaces all of it."""
 
     observations: tuple[ObservationConnector, ...] = ()
-    """From the environment to the model."""
+    """Connectors between the environment and the model."""
     actions: tuple[ActionConnector, ...] = (
         Component(name="scale_actions"),
         Component(name="clip_actions"),
     )
-    """From the model to the environment."""
+    """Connectors between the model and the environment."""
     batch: tuple[BatchConnector, ...] = ()
-    """From chunks to the loss, on the learner. Reported returns are untouched by it."""
+    """Connectors that the learner applies before the loss."""
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if "scale_rewards" in [connector.name for connector in self.batch[1:]]:
             raise ValueError(
-                "scale_rewards goes by the returns of raw rewards, so it should come first in "
+                "scale_rewards uses the returns of raw rewards, so it should come first in "
                 "connectors.batch"
             )
         return self

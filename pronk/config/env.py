@@ -9,26 +9,26 @@ from pronk.config.section import Count, Fraction, Section, Timeout, Whole
 
 
 class AtariConfig(Section):
-    """Preprocessing for Atari games. These keys decide it, whatever the id's own defaults are."""
+    """Preprocessing for Atari games. These keys override the defaults of the game's id."""
 
     frame_size: Annotated[Count, Field(ge=8, le=210)] = 84
-    """Height and width of the greyed frames, in pixels."""
+    """Side of the greyscale frames, in pixels."""
     frame_skip: Annotated[Count, Field(le=1000)] = 4
-    """Emulator frames in a step. The step shows the maximum of its last two."""
+    """Emulator frames per step. The last two are max-pooled."""
     frame_stack: Annotated[Count, Field(le=256)] = 4
-    """Steps' frames in an observation."""
+    """Frames per observation."""
     sticky_actions: Fraction = 0.0
-    """The chance, on each frame, that the previous action is repeated in place of the new one."""
+    """Chance per frame of repeating the previous action."""
     noop_max: Annotated[Whole, Field(le=100_000)] = 30
-    """The most idle frames at the start of a game; their number is random."""
+    """Maximum random no-op frames at a game's start."""
     fire_on_reset: bool = True
-    """Press FIRE at the start of a game, where the game has that action."""
+    """Press FIRE at the start of a game that has that action."""
     full_action_space: bool = False
-    """All 18 actions, and not only those that the game uses."""
+    """Use all 18 actions, not only those that the game uses."""
     terminal_on_life_loss: bool = True
-    """A lost life ends the return that is trained on. Reported returns are whole games' anyway."""
+    """A lost life ends the training episode. Reported returns still cover whole games."""
     max_frames: Annotated[Count, Field(lt=2**31)] = 108_000
-    """Emulator frames after which a game is truncated."""
+    """Frames before a game is truncated."""
 
 
 def _by_key(given: Any) -> Any:
@@ -41,18 +41,19 @@ InfoKeys = Annotated[dict[str, Literal["last", "mean", "sum", "max"]], BeforeVal
 
 
 class EnvConfig(Section):
-    """The environment."""
+    """The environment's settings."""
 
     id: Annotated[str, Field(min_length=1)]
     """A Gymnasium id, `module:Id-v0`, or `module:callable`. The working directory is importable."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for the environment."""
+    """The environment's keyword arguments."""
     wrappers: tuple[Annotated[Component, one_of()], ...] = ()
-    """Gymnasium wrappers as `module:name`, innermost first. A loaded policy doesn't have them."""
+    """Wrappers as `module:name`, innermost first. Loaded policies don't apply them."""
     metrics: InfoKeys = Field(default_factory=dict)
-    """Keys of `info` to log: a list, or each with its episode's `last`, `mean`, `sum` or `max`."""
+    """Keys of `info` to log: a list, or a mapping to each episode's `last`, `mean`, `sum` or
+    `max`."""
     step_timeout_seconds: Timeout = 60.0
-    """An actor whose environment takes longer over a step exits, to be replaced. null is never."""
+    """If a step takes longer than this, the actor exits and is replaced."""
     reset_timeout_seconds: Timeout = 600.0
-    """The same for making or resetting one."""
+    """The time limit for making or resetting an environment."""
     atari: AtariConfig = AtariConfig()

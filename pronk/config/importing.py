@@ -1,4 +1,4 @@
-"""Finds and builds what a config names: one of Pronk's own by name, or a user's `module:name`."""
+"""Imports and builds what a config names: a built-in component or a user's `module:name`."""
 
 import importlib
 import inspect
@@ -21,7 +21,7 @@ Factory = Callable[..., Any]
 
 
 def build(key: str, component: Component, built_in: Mapping[str, Factory], *given: Any) -> Any:
-    """Calls it with `given` and then its settings. Errors say that it is the config's `key`."""
+    """Builds a component from `given` and its settings. Errors name the config's `key`."""
     factory = built_in.get(component.name) or find(key, component.name)
     settings = dict(component.settings)
     try:
@@ -36,7 +36,7 @@ def build(key: str, component: Component, built_in: Mapping[str, Factory], *give
 
 
 def import_module(key: str, name: str) -> ModuleType:
-    """Looks in the working directory too."""
+    """Imports a module that the config's `key` names, also searching the working directory."""
     if name == "__main__":
         raise InputError(
             f"{key}: the services are other processes, which can't import from a script or a "
@@ -58,12 +58,12 @@ def import_module(key: str, name: str) -> ModuleType:
 
 
 def callables(module: ModuleType) -> list[str]:
-    """What could be named in `module`, as `module:name`."""
+    """Lists the callables in `module`, each as `module:name`."""
     return [f"{module.__name__}:{name}" for name in dir(module) if callable(vars(module).get(name))]
 
 
 def find(key: str, name: str) -> Factory:
-    """What `module:name` names, if that is something which the config's `key` may call."""
+    """Imports the callable `module:name`, if the config's `key` is allowed to call it."""
     module_name, _, attribute = name.rpartition(":")
     module = import_module(key, module_name)
     factory: Factory | None = getattr(module, attribute, None)
@@ -74,7 +74,7 @@ def find(key: str, name: str) -> Factory:
 
 
 def _checked(settings: dict[str, Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
-    """By the types in the signature, which are those of the config's own keys."""
+    """Validates a built-in component's settings against the types in its signature."""
     types = {parameter.name: parameter.annotation for parameter in parameters}
     for name, value in settings.items():
         if name not in types:
@@ -88,7 +88,7 @@ def _checked(settings: dict[str, Any], parameters: list[inspect.Parameter]) -> d
 
 
 def _with_tuples(settings: dict[str, Any], factory: Factory) -> dict[str, Any]:
-    """YAML has only lists, and some of Gymnasium's wrappers insist on the tuples they declare."""
+    """Converts YAML's lists to tuples where `factory` declares them, as some wrappers need."""
     with suppress(ValueError):  # A built-in may have no signature.
         for name, parameter in inspect.signature(factory).parameters.items():
             if (

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pronk.config.algorithms import algorithm_name
-from pronk.config.bounds import MOST_BYTES, MOST_DEPTH, check_bounds, too_deep
+from pronk.config.bounds import MAX_BYTES, MAX_DEPTH, check_bounds, too_deep
 from pronk.config.checking import config_fields, validate_config
 from pronk.config.run import Config
 from pronk.config.saved import within_ranges
@@ -17,7 +17,7 @@ _PRESETS = Path(__file__).parent / "presets"
 
 
 def presets() -> dict[str, str]:
-    """Each preset's name, and the comment at the top of its file."""
+    """Returns each preset's description, which is the first line of its file, by name."""
     return {
         path.stem: path.read_text().partition("\n")[0].removeprefix("# ")
         for path in sorted(_PRESETS.glob("*.yaml"))
@@ -31,26 +31,26 @@ def is_config_source(what: str) -> bool:
 
 
 def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The config of the preset or file `what`, changed by `overrides`, whose keys may be dotted."""
+    """Loads the preset or file `what` and applies `overrides`, whose keys may be dotted."""
     if what in presets():
-        return _config_of({"preset": what}, what, overrides)
+        return _build_config({"preset": what}, what, overrides)
     path = Path(what)
     try:
         with path.open("rb") as file:
-            text = file.read(MOST_BYTES + 1)
+            text = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         near = [*presets(), *map(str, path.parent.glob("*.y*ml"))]
         raise InputError(f"there is no preset or file {what!r}{suggest(what, near)}") from None
     except OSError as error:
         raise InputError(f"can't read {what}: {error.strerror}") from None
-    return _config_of(_document(text, what), what, overrides)
+    return _build_config(_document(text, what), what, overrides)
 
 
 def parse_config(
     text: str | bytes, source: str, overrides: Mapping[str, Any] | None = None
 ) -> Config:
-    """Like `load_config`, from the text that a run has saved or sent. Errors call it `source`."""
-    return _config_of(within_ranges(_document(text, source)), source, overrides)
+    """Parses config text that a run has saved or sent. `source` names the text in errors."""
+    return _build_config(within_ranges(_document(text, source)), source, overrides)
 
 
 def _document(text: str | bytes, source: str) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def _document(text: str | bytes, source: str) -> dict[str, Any]:
     return document
 
 
-def _config_of(
+def _build_config(
     document: dict[str, Any], source: str, overrides: Mapping[str, Any] | None
 ) -> Config:
     check_bounds(overrides, "an override")
@@ -79,7 +79,7 @@ def _config_of(
     data = _preset_data(preset, source)
     for change, section in zip(changes, sections, strict=True):
         if isinstance(section, dict) and "name" in section:
-            _forget_other_algorithm(data, algorithm_name(section))
+            _drop_other_algorithm(data, algorithm_name(section))
         _merge(data, change, dotted=False)
     check_bounds(data, source)
     return validate_config(data)
@@ -103,20 +103,20 @@ def format_config(config: Config) -> str:
 
 
 def _preset_data(name: object, source: str) -> dict[str, Any]:
-    """What a file starts from when it says `preset: NAME`."""
+    """Returns a preset's settings, merged over those of the preset that it extends."""
     if name is None:
         return {}
     if str(name) not in presets():
         raise InputError(f"{source}: unknown preset {name!r}{suggest(str(name), presets())}")
     own = parse_yaml((_PRESETS / f"{name}.yaml").read_bytes(), str(name))
     data = _preset_data(own.pop("preset", None), source)
-    _forget_other_algorithm(data, algorithm_name(own.get("algo")))
+    _drop_other_algorithm(data, algorithm_name(own.get("algo")))
     _merge(data, own)
     return data
 
 
-def _forget_other_algorithm(data: dict[str, Any], name: str) -> None:
-    """Settings that suited one algorithm mislead another. The discount is the task's, and stays."""
+def _drop_other_algorithm(data: dict[str, Any], name: str) -> None:
+    """Drops another algorithm's settings, except the discount, which belongs to the task."""
     if isinstance(section := data.get("algo"), dict) and algorithm_name(section) != name:
         data["algo"] = {key: value for key, value in section.items() if key == "gamma"}
 
@@ -130,10 +130,11 @@ def _leaf_keys(data: Mapping[Any, Any]) -> Iterator[str]:
 
 
 def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = True) -> None:
-    """Only the outermost keys are paths: further in, `env.kwargs` has keys of the user's own."""
+    """Merges `changes` into `data`. Only top-level keys are split at dots, because nested keys,
+    such as those in `env.kwargs`, may contain dots of their own."""
     for key, value in changes.items():
         name, *inner = str(key).split(".") if dotted else [key]
-        if len(inner) >= MOST_DEPTH:
+        if len(inner) >= MAX_DEPTH:
             raise too_deep(f"the key {name}")
         for part in reversed(inner):
             value = {part: value}

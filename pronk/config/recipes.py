@@ -1,4 +1,4 @@
-"""The settings that an environment gets when it is given by its id alone."""
+"""Recipes: the presets that `pronk train ENV_ID` chooses by the environment's spaces."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,7 +18,7 @@ RECIPES = ("discrete", "continuous", "pixels", "atari")
 
 
 class EnvInspector(Protocol):
-    """Answers questions about environments. Only a machine that has the simulator can."""
+    """Looks up environments and their spaces, on a machine that has the simulator."""
 
     def exists(self, env_id: str) -> bool: ...
 
@@ -28,7 +28,7 @@ class EnvInspector(Protocol):
 
 
 def recipe_config(env_id: str, overrides: Mapping[str, Any], inspector: EnvInspector) -> Config:
-    """The preset for its kind of spaces, with the goal that it is registered with, if any."""
+    """Returns the environment's recipe, with its `reward_threshold` as goal unless it is Atari."""
     own: dict[str, Any] = {"env.id": env_id}
     section = {key: x for key, x in overrides.items() if key.partition(".")[0] == "env"}
     env = parse_config("", env_id, {**own, **section}).env

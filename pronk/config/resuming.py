@@ -1,4 +1,4 @@
-"""Which changes of config a run's checkpoints can follow."""
+"""Checks which settings may change when a run is resumed."""
 
 from pronk.config.checking import settings_by_key
 from pronk.config.run import Config
@@ -18,7 +18,7 @@ _FIXED = (
 
 
 def check_resumable(saved: Config, wanted: Config) -> None:
-    """Refuses, by name, a change that the saved weights and optimizer state wouldn't fit."""
+    """Refuses a change that the saved weights or optimizer state would not fit, naming its key."""
     old, new = settings_by_key(saved), settings_by_key(wanted)
     prefixes = (*_FIXED, *(f"algo.{name}" for name in saved.algo.fixed_on_resume))
     for key in (key for fixed in prefixes for key in old if key.startswith(fixed)):

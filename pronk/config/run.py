@@ -11,7 +11,7 @@ from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
 from pronk.config.section import (
-    MOST_SECONDS,
+    MAX_SECONDS,
     AnyCase,
     Count,
     Limit,
@@ -24,101 +24,101 @@ from pronk.config.section import (
     Whole,
 )
 
-LEAST_LOG_SECONDS = 0.001
+MIN_LOG_SECONDS = 0.001
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
 class ActorsConfig(Section):
-    """The actors."""
+    """The actors' settings."""
 
     count: Annotated[Whole, Field(le=2**14)] | None = None
-    """Processes that `pronk train` starts here; null fits the cores and `algo.max_lag`."""
+    """Actors that `pronk train` starts. null fits the CPUs and `algo.max_lag`."""
     envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
-    """Environments in each, whose inference is one batch."""
+    """Environments in each actor's inference batch."""
     precision: Precision = "auto"
-    """Of the encoders' arithmetic, as for the learner."""
+    """The encoders' precision in actors."""
     patience_seconds: Timeout = 600.0
     """The run fails once actors have kept failing, and sent nothing, for this long."""
 
 
 class LearnerConfig(Section):
-    """The learner."""
+    """The learner's settings."""
 
     ranks: Annotated[Count, Field(le=1024)] = 1
-    """Processes that share each batch, each with a GPU of its own if it uses one."""
+    """Learner processes that share each batch. On GPUs, each needs its own."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
-    """`auto` is `cuda` where there is one."""
+    """Where updates run. `auto` uses a GPU if there is one."""
     threads: Annotated[Count, Field(le=1024)] | None = None
-    """Threads for updates on the CPU, which a machine's ranks share; null fits the cores."""
+    """CPU threads, shared by a machine's ranks. null fits the CPUs."""
     precision: Precision = "auto"
-    """Of the encoders and Muon; `auto` is `bfloat16` for uint8 images, if the hardware has it."""
+    """Precision of encoders and Muon. `auto` is `bfloat16` for uint8 images, where supported."""
     compile: bool = False
-    """Run the encoders through `torch.compile`, which makes the first updates slow."""
+    """Use `torch.compile` on the encoders."""
     publish_every_seconds: NonNegative = 0.1
-    """The least time between published weights, unless the learner would run out of data."""
+    """Minimum time between publishing weights, unless the learner would run out of data."""
     publish_precision: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
-    """Of the matrices and kernels that actors fetch. Checkpoints are always exact."""
+    """Precision of the matrices that actors fetch, not of checkpoints."""
 
 
 class StopConfig(Section):
-    """The first of these that is reached ends the run. null or `off` turns one off."""
+    """Stop conditions. The first one reached ends the run; null or `off` disables one."""
 
     steps: Annotated[Count | None, MayBeOff] = None
-    """Environment steps received."""
+    """Stop after this many environment steps."""
     seconds: Limit = None
-    """Time spent training, summed over resumes."""
+    """Stop after this much training time, summed over resumes."""
     return_mean: Annotated[Number | None, MayBeOff] = None
-    """Mean return over a full `metrics.return_window`."""
+    """Stop at this mean return over a full `metrics.return_window`."""
 
 
 class MetricsConfig(Section):
-    """The log."""
+    """The settings of the metrics log."""
 
     return_window: Annotated[Count, Field(le=10**7)] = 100
-    """Episodes in `return_mean`."""
-    every_seconds: Annotated[Number, Field(ge=LEAST_LOG_SECONDS, le=int(MOST_SECONDS))] = 2.0
-    """Time between lines of metrics.jsonl."""
+    """Episodes averaged in `return_mean`."""
+    every_seconds: Annotated[Number, Field(ge=MIN_LOG_SECONDS, le=int(MAX_SECONDS))] = 2.0
+    """Time between metrics lines."""
     tensorboard: bool = False
-    """Write TensorBoard's event files too, in the run directory, which must be a folder."""
+    """Also write TensorBoard files, except on object storage."""
 
 
 class EvaluationConfig(Section):
-    """Evaluation during training, which then decides the best checkpoint."""
+    """Evaluation during training. When it is on, it decides which checkpoint is the best."""
 
     every_seconds: Limit = None
-    """Time between the starts of two, unless one takes longer. null or `off` has none."""
+    """Time between evaluations. null disables them."""
     episodes: Annotated[Count, Field(le=100_000)] = 10
-    """How many each plays."""
+    """Episodes per evaluation."""
     max_episode_steps: Count = 100_000
-    """An evaluation episode that has not ended after this many steps is cut off, with a warning."""
+    """An evaluation episode with more steps is cut off, with a warning."""
     deterministic: bool = False
-    """Take the likeliest action, and don't sample."""
+    """Evaluate with the likeliest action instead of sampling."""
     timeout_seconds: Timeout = 3600.0
-    """One that takes longer is dropped, with a warning."""
+    """An evaluation that takes longer is dropped, with a warning."""
 
 
 class InitConfig(Section):
-    """The weights that a new run starts with. A run that resumes has its own."""
+    """Where a new run's initial weights come from. A resumed run ignores this section."""
 
     run_dir: str | None = None
-    """Another run's directory; null starts from random weights."""
+    """Another run to take the initial weights from. null starts from random weights."""
     checkpoint: str = "newest"
-    """`newest`, `best` or a name."""
+    """Which of that run's checkpoints to use: `newest`, `best` or a name."""
 
 
 class CheckpointConfig(Section):
     """Checkpoints, which are also written on a signal and at the end."""
 
     every_seconds: Positive = 60.0
-    """Time between them."""
+    """Time between checkpoints."""
     keep: Annotated[Count, Field(lt=2**63)] = 3
-    """How many of the newest are kept, besides the best."""
+    """Recent checkpoints to keep, besides the best."""
     keep_every_seconds: Limit = 3600.0
-    """The first of each such period is kept too, for good. null or `off` keeps none."""
+    """The first checkpoint of each such period is also kept, permanently."""
 
 
 class Config(Section):
-    """All that defines a run."""
+    """The complete config of a run."""
 
     env: EnvConfig
     connectors: ConnectorsConfig = ConnectorsConfig()
@@ -143,12 +143,12 @@ class Config(Section):
     def _check_credit(self) -> Self:
         # Credit must cover one more chunk even when the queue is just short of a batch.
         batch, chunk = self.algo.batch_envs, self.actors.envs_per_actor
-        least_lag = math.ceil((chunk - math.gcd(batch, chunk)) / batch)
-        if self.algo.max_lag < least_lag:
+        min_lag = math.ceil((chunk - math.gcd(batch, chunk)) / batch)
+        if self.algo.max_lag < min_lag:
             raise ValueError(
                 f"chunks of {chunk * self.algo.unroll_steps} steps (actors.envs_per_actor times "
                 f"algo.unroll_steps) can't fill batches of {self.algo.batch_steps} within "
-                f"algo.max_lag={self.algo.max_lag}; raise that to {least_lag}, or make "
+                f"algo.max_lag={self.algo.max_lag}; raise that to {min_lag}, or make "
                 "algo.batch_steps a multiple of the chunk"
             )
         return self

@@ -1,26 +1,26 @@
-"""Reads the configs of saved runs whose values are out of range, but did no harm in training."""
+"""Clamps out-of-range values in saved configs, so that runs saved before a limit still open."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from pronk.config.algorithms import BUILT_IN, algorithm_name
-from pronk.config.model import MOST_LOG_STD
-from pronk.config.run import LEAST_LOG_SECONDS
-from pronk.config.section import LARGEST_FLOAT32, MOST_SECONDS, SMALLEST_FLOAT32
+from pronk.config.model import MAX_LOG_STD
+from pronk.config.run import MIN_LOG_SECONDS
+from pronk.config.section import LARGEST_FLOAT32, MAX_SECONDS, SMALLEST_FLOAT32
 
 Ranges = Mapping[str, tuple[float, float]]
 
 _FLOAT32 = SMALLEST_FLOAT32, LARGEST_FLOAT32
 _RANGES: Ranges = {
-    "env.step_timeout_seconds": (0, MOST_SECONDS),
-    "env.reset_timeout_seconds": (0, MOST_SECONDS),
-    "actors.patience_seconds": (0, MOST_SECONDS),
-    "evaluation.timeout_seconds": (0, MOST_SECONDS),
-    "metrics.every_seconds": (LEAST_LOG_SECONDS, MOST_SECONDS),
+    "env.step_timeout_seconds": (0, MAX_SECONDS),
+    "env.reset_timeout_seconds": (0, MAX_SECONDS),
+    "actors.patience_seconds": (0, MAX_SECONDS),
+    "evaluation.timeout_seconds": (0, MAX_SECONDS),
+    "metrics.every_seconds": (MIN_LOG_SECONDS, MAX_SECONDS),
     "metrics.return_window": (1, 10**7),
     "checkpoint.keep": (1, 2**63 - 1),
     "model.observation_clip": _FLOAT32,
-    "model.initial_log_std": (-MOST_LOG_STD, MOST_LOG_STD),
+    "model.initial_log_std": (-MAX_LOG_STD, MAX_LOG_STD),
     **dict.fromkeys(["algo.adam.eps", "algo.rmsprop.eps", "algo.muon.lr_scale"], _FLOAT32),
     "algo.value_lr_scale": _FLOAT32,
 }
@@ -36,25 +36,25 @@ _BUILT_IN_RANGES: Ranges = {  # A user's algorithm may give these names other me
 
 
 def within_ranges(data: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy in which each such value is the nearest one that is allowed."""
+    """Returns a copy with each of the settings listed above clamped to its allowed range."""
     is_built_in = algorithm_name(data.get("algo")) in BUILT_IN
     result = dict(data)
-    for key, (least, most) in {**_RANGES, **(_BUILT_IN_RANGES if is_built_in else {})}.items():
-        result = _clamped(result, key.split("."), least, most)
+    for key, (low, high) in {**_RANGES, **(_BUILT_IN_RANGES if is_built_in else {})}.items():
+        result = _clamped(result, key.split("."), low, high)
     return result
 
 
-def _clamped(value: Any, path: list[str], least: float, most: float) -> Any:
+def _clamped(value: Any, path: list[str], low: float, high: float) -> Any:
     if path:
         if not (isinstance(value, Mapping) and path[0] in value):
             return value
-        return {**value, path[0]: _clamped(value[path[0]], path[1:], least, most)}
+        return {**value, path[0]: _clamped(value[path[0]], path[1:], low, high)}
     if isinstance(value, list):  # A schedule's points.
         return [
-            [x[0], _clamped(x[1], [], least, most)] if isinstance(x, list) and len(x) == 2 else x
+            [x[0], _clamped(x[1], [], low, high)] if isinstance(x, list) and len(x) == 2 else x
             for x in value
         ]
     # Zero, and a value of the wrong sign or type, are left for the config's own checks.
-    if type(value) in (int, float) and (value > 0 or (value < 0 and least < 0)):
-        return min(max(value, least), most)
+    if type(value) in (int, float) and (value > 0 or (value < 0 and low < 0)):
+        return min(max(value, low), high)
     return value

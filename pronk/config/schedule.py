@@ -1,4 +1,4 @@
-"""A number that may change as training goes on."""
+"""Schedules: settings whose value changes as training goes on."""
 
 from itertools import pairwise
 from typing import Annotated, Any
@@ -23,11 +23,11 @@ def _checked(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
     return schedule
 
 
-def _at_most(most: float) -> AfterValidator:
+def _at_most(limit: float) -> AfterValidator:
     def check(schedule: Any) -> Any:
         values = [value for _, value in schedule] if isinstance(schedule, tuple) else [schedule]
-        if max(values) > most:
-            raise ValueError(f"should be from 0 to {most:g}")
+        if max(values) > limit:
+            raise ValueError(f"should be from 0 to {limit:g}")
         return schedule
 
     return AfterValidator(check)
@@ -36,7 +36,7 @@ def _at_most(most: float) -> AfterValidator:
 _Points = Annotated[NonNegative | tuple[tuple[Whole, NonNegative], ...], WrapValidator(_checked)]
 FractionSchedule = Annotated[_Points, _at_most(1)]
 Schedule = Annotated[_Points, _at_most(LARGEST_FLOAT32)]
-"""A constant, or (trained steps, value) points joined by straight lines and level beyond them."""
+"""A constant, or (trained steps, value) points: linear between them and constant outside."""
 
 
 def is_schedule(field: FieldInfo) -> bool:

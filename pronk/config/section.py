@@ -1,17 +1,17 @@
-"""What all the config's sections have in common."""
+"""The base class of the config's sections, and the validated types of their values."""
 
 from contextlib import suppress
 from typing import Annotated, Any, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-MOST_SECONDS = 1e9
+MAX_SECONDS = 1e9
 """About 32 years. The system's timers overflow at nine times this."""
 SMALLEST_FLOAT32, LARGEST_FLOAT32 = 1.2e-38, 3.4e38
 
 
 def _numeric(value: Any) -> Any:
-    """Refuses a flag. Takes text like "1e6", which is what `helm --set` makes of that number."""
+    """Refuses booleans, and parses text such as "1e6", which `helm --set` passes as a string."""
     if isinstance(value, bool):
         raise ValueError("should be a number")
     if isinstance(value, str):
@@ -20,13 +20,13 @@ def _numeric(value: Any) -> Any:
     return value
 
 
-def _folded(value: Any) -> Any:
+def _lowercase(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
 def _timeout(seconds: float | None) -> float | None:
-    if seconds and seconds > MOST_SECONDS:
-        raise ValueError(f"should be at most {MOST_SECONDS:.0e} seconds, or `off` for never")
+    if seconds and seconds > MAX_SECONDS:
+        raise ValueError(f"should be at most {MAX_SECONDS:.0e} seconds, or `off` for never")
     return seconds
 
 
@@ -45,26 +45,26 @@ NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Decay = Annotated[Number, Field(ge=0, lt=1)]
 MayBeOff = BeforeValidator(lambda given: None if given is False or given == "off" else given)
-"""To Helm, null means "forget this value". It also reads a bare `off` as false."""
+"""Reads `off` and false as null, since Helm deletes null values and reads `off` as false."""
 Limit = Annotated[Positive | None, MayBeOff]
 Timeout = Annotated[Limit, AfterValidator(_timeout)]
 InFloat32 = AfterValidator(_float32)
-"""For a setting that is applied to tensors, where it must not overflow or round to zero."""
+"""Checks that a value applied to tensors neither overflows float32 nor rounds to zero."""
 Scale = Annotated[Positive, InFloat32]
 Weight = Annotated[NonNegative, InFloat32]
-AnyCase = BeforeValidator(_folded)
-"""Lets a choice among names be written in capitals too."""
+AnyCase = BeforeValidator(_lowercase)
+"""Makes a choice among names case-insensitive."""
 
 
 class Section(BaseModel):
-    """Settings that are checked once and never change. An unknown key is an error."""
+    """A group of immutable, validated settings. An unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
     def _allow_empty(cls, given: Any) -> Any:
-        """A section, a list or a mapping with nothing under its key has nothing in it."""
+        """Treats a section, list or mapping with nothing under its YAML key as empty."""
         if not isinstance(given, dict):
             return {} if given is None else given
         given = dict(given)

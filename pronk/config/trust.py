@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from pronk.errors import InputError
 
 PATH_VARIABLE = "PRONK_IMPORT_PATH"
-"""Folders to look in last, so that no file there stands in for a library."""
+"""Names extra import folders. They are searched last, so that they can't shadow a library."""
 
 _PRONK = frozenset(["pronk", "pronk_actor", "pronk_learner", "pronk_weights"])
 _FRAMEWORKS = _PRONK | frozenset(
@@ -42,10 +42,12 @@ _TOOLS = frozenset(
     websockets werkzeug wheel wrapt xdist yaml zmq zstandard
     """.split()  # noqa: SIM905
 )
-"""General-purpose packages with nothing that a config could need, which are not even imported."""
+"""General-purpose packages that no config needs. A config may not even import them."""
 
 
 class _Kind(NamedTuple):
+    """The kind of object that a config key must name."""
+
     expected: str
     base: tuple[str, str]
     """The module and the name of the class that one of this kind derives from."""
@@ -75,7 +77,7 @@ _KINDS = {
 
 
 def check_import(key: str, module: str) -> None:
-    """Refuses a module before it is imported, since importing runs it."""
+    """Refuses a disallowed module before it is imported, since importing runs its code."""
     package = module.partition(".")[0]
     if module.endswith(".__main__") or ".__main__." in module:
         raise InputError(f"{key}: {module} is a program, which a config may not import")
@@ -86,21 +88,25 @@ def check_import(key: str, module: str) -> None:
 
 
 def check_callable(key: str, name: str, found: Callable[..., Any]) -> None:
-    """Refuses it by its kind and by where it is defined, whichever module it was found in."""
+    """Refuses a callable of the wrong kind, or one that a general-purpose library defines."""
     kind, target = _KINDS[key], unwrapped(found)
     is_class = isinstance(target, type)
     # A class can't derive from a base whose module has not been imported.
     base = getattr(sys.modules.get(kind.base[0]), kind.base[1], ())
     if is_class and issubclass(target, base):
         return
-    if is_class and key.startswith("connectors.") and _home(target).startswith("pronk.connectors."):
+    if (
+        is_class
+        and key.startswith("connectors.")
+        and _defining_module(target).startswith("pronk.connectors.")
+    ):
         return
     if library := _library_of(target):
         raise InputError(
             f"{key}: {name} is from {library}, which a config may not call; {kind.expected}, so "
             "name a class of that kind, or a function in a module of your own"
         )
-    if key == "algo.name" or (is_class and not _may_give(target, kind)):
+    if key == "algo.name" or (is_class and not _may_produce(target, kind)):
         raise InputError(f"{key}: {name} is {_description(key, target)}; {kind.expected}")
 
 
@@ -111,8 +117,8 @@ def unwrapped(found: Callable[..., Any]) -> Any:
     return getattr(found, "__func__", found)
 
 
-def _may_give(cls: type, kind: _Kind) -> bool:
-    """Whether it has the kind's methods, or is a factory that returns some other class."""
+def _may_produce(cls: type, kind: _Kind) -> bool:
+    """Whether `cls` has the kind's methods, or is a factory that returns another class."""
     if any(method in vars(parent) for parent in cls.__mro__ for method in kind.methods):
         return True
     return not (_library_of(cls.__new__) and _library_of(type(cls).__call__))
@@ -121,7 +127,9 @@ def _may_give(cls: type, kind: _Kind) -> bool:
 def _description(key: str, target: Any) -> str:
     if not isinstance(target, type):
         return "not a class"
-    packages = {parent.__name__: _home(parent).partition(".")[0] for parent in target.__mro__}
+    packages = {
+        parent.__name__: _defining_module(parent).partition(".")[0] for parent in target.__mro__
+    }
     if key == "env.id":
         if packages.keys() & {"VectorEnv", "VecEnv"}:
             return "a vector environment, and Pronk makes the copies itself"
@@ -135,14 +143,14 @@ def _description(key: str, target: Any) -> str:
     return "a class of another kind"
 
 
-def _home(target: Any) -> str:
-    """The module that defines it, or that defines its type."""
+def _defining_module(target: Any) -> str:
+    """Returns the name of the module that defines `target`, or else its type."""
     module = getattr(target, "__module__", None)
     return module if isinstance(module, str) else type(target).__module__
 
 
 def _library_of(target: Any) -> str | None:
-    return _library(_home(target).partition(".")[0])
+    return _library(_defining_module(target).partition(".")[0])
 
 
 def _library(package: str) -> str | None:

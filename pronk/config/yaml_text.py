@@ -1,4 +1,4 @@
-"""YAML 1.2 in and out. Unlike 1.1, it reads `3e-4` as a number and `no` as a word."""
+"""Reads and writes YAML 1.2, in which `3e-4` is a number and `no` is a string, unlike 1.1."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from pronk.errors import InputError
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Reads one document. Bytes may be UTF-8, or UTF-16 with a byte-order mark."""
-    if len(text) > bounds.MOST_BYTES:
+    if len(text) > bounds.MAX_BYTES:
         raise bounds.too_long(source)
     document = _load(text, source)
     bounds.check_bounds(document, source)
@@ -27,7 +27,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 
 
 def _load(text: str | bytes, source: str) -> Any:
-    # JSON is YAML but for tabs and pairs of escapes. The YAML reader has the better errors.
+    # Try JSON first: the YAML parser mishandles its tabs and surrogate pairs. If that fails, the
+    # YAML parser reports the error, since its messages are better.
     with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=str)
     yaml = YAML(typ="safe", pure=True)
@@ -47,7 +48,7 @@ def _load(text: str | bytes, source: str) -> Any:
 
 
 class _CountingComposer(Composer):
-    """Counts what aliases stand for while it reads, since merge keys copy that before it ends."""
+    """Counts expanded aliases during parsing, since merge keys are copied before parsing ends."""
 
     def __init__(self, source: str, loader: YAML) -> None:
         super().__init__(loader)
@@ -56,7 +57,7 @@ class _CountingComposer(Composer):
         self._sizes: dict[int, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self._levels > bounds.MOST_DEPTH:
+        if self._levels > bounds.MAX_DEPTH:
             raise bounds.too_deep(self._source)
         is_alias, before = self.parser.check_event(AliasEvent), self._values
         self._levels += 1
@@ -69,7 +70,7 @@ class _CountingComposer(Composer):
             self._values += self._sizes[id(node)]
         else:
             raise bounds.contains_itself(self._source)
-        if self._values > bounds.MOST_VALUES:
+        if self._values > bounds.MAX_VALUES:
             raise bounds.too_many_values(self._source)
         return node
 
@@ -81,7 +82,7 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def format_yaml(document: dict[str, Any]) -> str:
-    """Writes keys in their order and lists on one line, with numbers that 1.1 reads too."""
+    """Returns YAML with keys in order, lists on one line, and floats that YAML 1.1 can read."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Representer = _Representer
     yaml.default_flow_style = False

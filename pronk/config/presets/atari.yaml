@@ -1,4 +1,4 @@
-# Any Atari game (set env.id) at 84x84 with the Nature network, each step trained once
+# The recipe for Atari games (set env.id): 84x84 frames and the Nature network
 env:
   id: ALE/Pong-v5
 connectors:

@@ -9,7 +9,7 @@ algo:
   lr: [[0, 1e-2], [1_000_000, 2e-3]]
   entropy_weight: 0.005
 model:
-  # A linear policy is enough, and bears the high learning rate that the value needs to keep up.
+  # A linear policy is enough, and it tolerates the high learning rate that the critic needs.
   layers: []
   value_layers: [64, 64]
   normalize_observations: true

@@ -1,4 +1,4 @@
-# A start for any environment (set env.id) with no images, that has Box actions
+# The recipe for environments with Box actions and no images (set env.id)
 connectors:
   batch: [scale_rewards]
 algo:

@@ -1,4 +1,4 @@
-# A start for any environment (set env.id) with no images, whose actions are choices
+# The recipe for environments with discrete actions and no images (set env.id)
 connectors:
   batch: [scale_rewards]
 algo:

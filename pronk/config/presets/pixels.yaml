@@ -1,4 +1,4 @@
-# A start for any environment (set env.id) with images
+# The recipe for environments with image observations (set env.id)
 algo:
   unroll_steps: 16
   batch_steps: 256

@@ -1,4 +1,4 @@
-# Pong from 42x42 pixels to a mean score of 18, in minutes on two cores
+# Pong from 42x42 pixels to a mean score of 18, in minutes on two CPUs
 env:
   id: ALE/Pong-v5
   atari:
@@ -16,11 +16,11 @@ algo:
   lr: [[0, 5e-4], [1_500_000, 1e-4]]
   trace_lambda: 0.9
   value_weight: 2
-  # High at first: a policy that settles early parks the paddle, and then sees no reward change.
+  # Entropy starts high, or the policy stops moving the paddle before it has learnt to score.
   entropy_weight: [[0, 0.04], [800_000, 0.003]]
 model:
   encoder: small
-  # A last stride of 1 and a wide clip keep a small object's exact place.
+  # A last stride of 1 and a wide clip preserve the ball's exact position.
   # For another encoder's own sizes, set `convolutions` and `layers` to null.
   convolutions: [[16, 4, 2], [32, 4, 2], [32, 3, 1]]
   layers: [128]
