@@ -32,7 +32,7 @@ def reports(folder, key):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_they_make_the_same_updates_whatever_their_shares_and_stay_identical(folder, case):
+def test_two_ranks_make_the_same_updates_whatever_their_shares_and_stay_identical(folder, case):
     trainer, batches = started(case, None)
     start, updates = trainer.weights(), train(trainer, batches)
     for logged in reports(folder, case):
@@ -46,13 +46,13 @@ def test_they_make_the_same_updates_whatever_their_shares_and_stay_identical(fol
     assert_close(first, second, rtol=0, atol=0)
 
 
-def test_a_nan_on_one_skips_the_update_on_both_and_spoils_no_filter(folder):
+def test_a_nan_on_one_rank_skips_the_update_on_both_and_spoils_no_filter(folder):
     for skipped, moved, made_next in reports(folder, "nan"):
         assert (skipped, made_next) == (1, 1)
         assert all(name.startswith(("inputs.", "reward_unit")) for name in moved)
 
 
-def test_both_cut_a_batch_short_when_one_must(folder):
+def test_both_ranks_cut_a_batch_short_when_one_must(folder):
     assert reports(folder, "stopped") == [16, 16]
 
 

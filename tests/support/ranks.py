@@ -38,11 +38,11 @@ CASES = {
     "dqn": ({"name": "dqn", "target_every_updates": 5, **REPLAY}, "none"),
 }
 LEADERS_ENVS = (3, 5, 0, 6, 1)
-"""Of the 6 in each batch."""
+"""How many of each batch's 6 unrolls the leader gets."""
 
 
 def started(case, rank):
-    """A trainer, and a batch of each of `LEADERS_ENVS`. Rank None has all of each."""
+    """Returns a trainer and a batch for each of `LEADERS_ENVS`. Rank None gets whole batches."""
     algo, core = CASES[case]
     model = {"normalize_observations": True, "normalize_values": True, "layers": [8]}
     pipeline, _ = pipeline_on(
@@ -59,12 +59,12 @@ def started(case, rank):
     config = pipeline.config.model_copy(update={"seed": rank or 0})
     trainer = Trainer(config, pipeline.spaces, CPU, None)
     trainer.copy_leader()
-    trainer._config, assignments = pipeline.config, SimpleQueue()
+    trainer._config, shards = pipeline.config, SimpleQueue()
     for envs in LEADERS_ENVS:
         whole = Chunk.joined([pipeline.decode(pipeline.next_message())[0] for _ in range(2)])
         own = whole if rank is None else whole.split(envs)[rank]
-        assignments.put(Shard(0, 0, envs * (rank or 0), [own][: own.envs], None))
-    with closing(BatchPrefetcher(assignments, config, trainer, Supervisor())) as prefetcher:
+        shards.put(Shard(0, 0, envs * (rank or 0), [own][: own.envs], None))
+    with closing(BatchPrefetcher(shards, config, trainer, Supervisor())) as prefetcher:
         return trainer, [wait_for(prefetcher.next_batch).batch for _ in LEADERS_ENVS]
 
 
@@ -96,9 +96,9 @@ def work(folder, rank, updates):
     report["stopped"] = len(trainer.train(batch, 0, 0, should_stop=lambda: rank == 0).updates)
     trainer, (batch, *_) = started("a3c", rank)
     before = trainer.weights()
-    outcome = trainer.train(batch._replace(rewards=batch.rewards * [1, np.nan][rank]), 0, 0)
+    stats = trainer.train(batch._replace(rewards=batch.rewards * [1, np.nan][rank]), 0, 0)
     moved = [name for name, x in trainer.weights().items() if not torch.equal(x, before[name])]
-    report["nan"] = outcome.skipped, moved, len(trainer.train(batch, 1, 0).updates)
+    report["nan"] = stats.skipped, moved, len(trainer.train(batch, 1, 0).updates)
     (folder / f"{rank}.json").write_text(json.dumps(report))
 
 

@@ -56,10 +56,10 @@ def test_waiting_polls_all_get_a_large_blob_as_soon_as_it_is_new_enough(store):
 
 
 def test_versions_go_by_incarnation_first_and_never_back(store):
-    store.publish(version(1, 100), b"old life")
-    store.publish(version(2, 5), b"new life")
+    store.publish(version(1, 100), b"old incarnation")
+    store.publish(version(2, 5), b"new incarnation")
     assert refusal(lambda: store.publish(version(1, 101)))[0] == grpc.StatusCode.FAILED_PRECONDITION
-    assert store.poll(version(1, 100)) == b"new life"
+    assert store.poll(version(1, 100)) == b"new incarnation"
     assert store.poll(version(2, 6), seconds=0.05) == b""
 
 

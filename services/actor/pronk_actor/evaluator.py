@@ -1,4 +1,4 @@
-"""Evaluates a checkpoint a little at a time, so that the actor's chunks keep coming."""
+"""Evaluates a checkpoint a few steps at a time, so that the actor keeps sending chunks."""
 
 import logging
 
@@ -19,9 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class Evaluator:
-    """Plays as `pronk eval` does, but other episodes, on environments that it keeps for the next.
+    """Evaluates the checkpoints that grants name, as `pronk eval` does but with other seeds.
 
-    They draw from their own state of the global generators, and leave that of training alone.
+    It has its own environments, which it reuses for the next checkpoint. It also has its own state
+    of the global random generators, so evaluation doesn't change what training draws.
     """
 
     def __init__(
@@ -32,30 +33,34 @@ class Evaluator:
         self._candidate = ""
         self._evaluation: Evaluation | None = None
         self._envs: Envs | None = None
-        self._streams = GlobalStreams()
+        self._random_state = GlobalStreams()
         self._has_given_notice = False
 
     def advance(self, candidate: str) -> None:
-        """Takes each grant's. It makes no more steps than a chunk has."""
+        """Runs up to `algo.unroll_steps` steps of evaluation. Call it once for each grant.
+
+        `candidate` is the checkpoint that the grant names, or "" if there is nothing to evaluate.
+        """
         if candidate != self._candidate:
             self._candidate, self._evaluation = candidate, None
         if not candidate:
             return
-        with self._streams.active():
+        with self._random_state.active():
             if not (evaluation := self._evaluation or self._begin()):
                 return
-            self._play(evaluation)
-        if evaluation.is_over:  # Until a grant no longer names it, in case the report is lost.
+            self._step(evaluation)
+        # A report may be lost, so we repeat it until the grants stop naming the checkpoint.
+        if evaluation.is_over:
             self._learner.report_evaluation(candidate, evaluation.episodes().returns.tolist())
 
     def close(self) -> None:
         if self._envs:
             self._envs.close()
 
-    def _play(self, evaluation: Evaluation) -> None:
+    def _step(self, evaluation: Evaluation) -> None:
         if evaluation.is_over:
             return
-        evaluation.has_given_notice = self._has_given_notice  # Once is enough for a run.
+        evaluation.has_given_notice = self._has_given_notice  # Warn only once in a run.
         for _ in range(self._config.algo.unroll_steps):
             if not evaluation.is_over:
                 evaluation.step()
@@ -68,17 +73,23 @@ class Evaluator:
             )
 
     def _begin(self) -> Evaluation | None:
+        """Fetches the checkpoint and starts evaluating it. Returns None if the fetch failed."""
         if (weights := self._learner.candidate_weights(self._candidate)) is None:
             return None
         config, rules = self._config, self._config.evaluation
-        agent, owed = Agent(config, self._spaces), episodes_per_env(rules.episodes, config)
+        agent, episode_counts = (
+            Agent(config, self._spaces),
+            episodes_per_env(rules.episodes, config),
+        )
         assign(agent.network.state_dict(), safetensors.numpy.load(weights))
         seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
-        self._envs = self._envs or make_envs(config.env, len(owed), self._threads, 0, self._calls)
+        self._envs = self._envs or make_envs(
+            config.env, len(episode_counts), self._threads, 0, self._calls
+        )
         self._evaluation = Evaluation(
             agent,
             self._envs,
-            owed,
+            episode_counts,
             config.seed,
             deterministic=rules.deterministic,
             max_episode_steps=rules.max_episode_steps,

@@ -32,14 +32,16 @@ from pronk_actor import metrics
 
 log = logging.getLogger(__name__)
 
-_SECONDS_TO_SHUN = 60
+_SECONDS_TO_AVOID_RANK = 60
 
 
-class ForgottenError(Exception):
-    """The learner doesn't know this actor's identity."""
+class UnknownActorError(Exception):
+    """The learner doesn't know this actor, usually because it has restarted. Register again."""
 
 
 class Registration(NamedTuple):
+    """What the learner tells an actor when it registers."""
+
     config: Config
     identity: pb.Identity
     slot: int
@@ -53,28 +55,33 @@ class _Connection(NamedTuple):
 
 
 class LearnerLink:
-    """One identity's connection. It outlasts broken streams, and loses no chunk to them."""
+    """The actor's connection to the learner, for the length of one registration.
+
+    If the stream breaks, it reconnects and sends again any chunk that wasn't acknowledged. Chunks
+    go to the rank that the learner assigns, and all other calls go to the leader.
+    """
 
     def __init__(self, address: Address, security: Security) -> None:
         self._security, self._name = security, address.host
         self._leader = self._rank = self._connect("the learner", address)
-        self._untried, self._shunned_until = "", dict[str, float]()
+        self._unconfirmed_rank, self._avoided_until = "", dict[str, float]()
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
         self._last_sent = pb.StreamChunksRequest()
 
     def register(self, slot: int | None) -> Registration:
-        """Waits for the learner for as long as it takes."""
+        """Registers with the learner, retrying until it answers. `slot` is the one to ask for."""
         request = pb.RegisterRequest(
             protocol_version=PROTOCOL_VERSION, slot=slot, host=socket.gethostname()
         )
         while True:
             try:
-                self._registering = self._leader.stub.Register(request)  # Open while it is kept.
+                # The call stays open while we hold it, which tells the learner that we are alive.
+                self._registering = self._leader.stub.Register(request)
                 response = next(self._registering)
             except grpc.RpcError as error:
                 self._leader.outage.wait_out(error)
                 continue
-            self._move(response.rank_address)
+            self._switch_rank(response.rank_address)
             identity = self._identity = response.identity
             log.info("registered as actor %d.%d", identity.incarnation, identity.number)
             config = parse_config(response.config_json, "the learner's config")
@@ -82,7 +89,7 @@ class LearnerLink:
             return Registration(config, identity, response.slot, weights)
 
     def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant]:
-        """Yields each grant, which `send` or `decline` answers, until the run has finished."""
+        """Yields grants until the run finishes. Answer each one with `send` or `decline`."""
         join = pb.Join(identity=identity, spaces=encode_spaces(spaces))
         while True:
             self._requests = SimpleQueue()
@@ -91,7 +98,7 @@ class LearnerLink:
             try:
                 while (response := _next_response(responses)).HasField("grant"):
                     self._rank.outage.end()
-                    self._untried = ""
+                    self._unconfirmed_rank = ""
                     if response.grant.acknowledged < self._last_sent.chunk.sequence:
                         self._requests.put(self._last_sent)
                     else:
@@ -100,20 +107,25 @@ class LearnerLink:
                     log.info("the run has reached stop.%s", response.finish.stopped_by)
                     return
                 if response.HasField("move"):
-                    self._move(response.move.rank_address)
+                    self._switch_rank(response.move.rank_address)
             except grpc.RpcError as error:
                 if error.code() == grpc.StatusCode.NOT_FOUND:
-                    raise ForgottenError from None
+                    raise UnknownActorError from None
                 metrics.RECONNECTS.inc(self._rank.outage.is_over)
                 self._rank.outage.wait_out(error)
-                if self._untried:
-                    log.warning("can't reach the rank at %s, so using rank 0", self._untried)
-                    self._shunned_until[self._untried] = time.monotonic() + _SECONDS_TO_SHUN
-                self._move("")
+                if self._unconfirmed_rank:
+                    log.warning(
+                        "can't reach the rank at %s, so using rank 0", self._unconfirmed_rank
+                    )
+                    self._avoided_until[self._unconfirmed_rank] = (
+                        time.monotonic() + _SECONDS_TO_AVOID_RANK
+                    )
+                self._switch_rank("")
             finally:
                 self._requests.put(None)
 
     def send(self, chunk: Chunk, version: Version, fetch_seconds: float) -> None:
+        """Answers the current grant with a chunk that was collected with weights of `version`."""
         chunk.sequence = self._last_sent.chunk.sequence + 1
         chunk.version.CopyFrom(version)
         chunk.fetch_seconds = fetch_seconds
@@ -122,17 +134,18 @@ class LearnerLink:
         metrics.SENT_BYTES.inc(self._last_sent.ByteSize())
 
     def decline(self) -> None:
+        """Gives the current grant back unused."""
         self._requests.put(pb.StreamChunksRequest(decline=pb.Decline()))
 
     def candidate_weights(self, candidate: str) -> bytes | None:
-        """None if this try has failed."""
+        """Fetches the weights of the checkpoint to evaluate. Returns None if the call fails."""
         request = pb.GetCandidateRequest(identity=self._identity, candidate=candidate)
         with suppress(grpc.RpcError):
             return self._leader.stub.GetCandidate(request).weights
         return None
 
     def report_evaluation(self, candidate: str, returns: list[float]) -> None:
-        """It may fail, which the next grants show."""
+        """Sends an evaluation's returns. If the call fails, later grants ask for them again."""
         if not all(map(math.isfinite, returns)):
             raise RunError("in evaluation, the environment gave a reward that is not finite")
         request = pb.ReportEvaluationRequest(
@@ -156,15 +169,16 @@ class LearnerLink:
 
     def close(self) -> None:
         self._requests.put(None)
-        self._move("")
+        self._switch_rank("")
         self._leader.channel.close()
 
-    def _move(self, rank_address: str) -> None:
+    def _switch_rank(self, rank_address: str) -> None:
+        """Streams to that rank from now on, or to the leader if the address is empty or avoided."""
         if self._rank is not self._leader:
             self._rank.channel.close()
-        self._rank, self._untried = self._leader, ""
-        if rank_address and time.monotonic() > self._shunned_until.get(rank_address, 0):
-            self._untried = rank_address
+        self._rank, self._unconfirmed_rank = self._leader, ""
+        if rank_address and time.monotonic() > self._avoided_until.get(rank_address, 0):
+            self._unconfirmed_rank = rank_address
             self._rank = self._connect("the learner's rank", Address.parse(rank_address))
 
     def _connect(self, service: str, address: Address) -> _Connection:

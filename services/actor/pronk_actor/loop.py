@@ -1,4 +1,11 @@
-"""The actor's loop."""
+"""The actor's loop: wait for a grant, fetch weights, collect a chunk and send it.
+
+A chunk is `algo.unroll_steps` steps of each of the actor's environments. A grant is the learner's
+permission to collect one chunk, and it names the oldest weights that may be used. The actor idles
+between grants, which is how the learner bounds the policy lag (see pronk_learner/ingest/credit.py).
+
+`act` keeps the actor registered, and `_collect_chunks` is the loop itself.
+"""
 
 import logging
 import time
@@ -22,26 +29,30 @@ from pronk.service.security import Security
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator
-from pronk_actor.learner_link import ForgottenError, LearnerLink, Registration
+from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
 from pronk_actor.rollout import Rollout
 from pronk_actor.weights_link import WeightsLink
 
 log = logging.getLogger(__name__)
 
-_NAP_SECONDS = 5.0
+_SLEEP_SECONDS_AFTER_FINISH = 5.0
 
 
 def act(address: Address, security: Security, threads: int, *, stay: bool) -> None:
-    """Works for the learner, through all its restarts, until it says that the run has finished."""
+    """Collects chunks for the learner at `address` until the run finishes.
+
+    When the learner restarts, the actor registers again and makes new environments. With `stay`, it
+    also does so after the run has finished, in case the run is extended.
+    """
     torch.set_flush_denormal(True)
-    slot = None
+    slot = None  # The slot sets the environments' indexes, so we ask for the same one each time.
     while True:
         with closing(LearnerLink(address, security)) as learner:
             registration = learner.register(slot)
             slot = registration.slot
             try:
-                _act_as_registered(learner, registration, security, threads)
-            except ForgottenError:
+                _collect_chunks(learner, registration, security, threads)
+            except UnknownActorError:
                 log.info("the learner no longer knows this actor; registering again")
                 continue
             except StopSignal:
@@ -52,23 +63,24 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
         if not stay:
             return
         log.info("sleeping until the run goes on")
-        time.sleep(_NAP_SECONDS)
+        time.sleep(_SLEEP_SECONDS_AFTER_FINISH)
 
 
-def _act_as_registered(
+def _collect_chunks(
     learner: LearnerLink, registration: Registration, security: Security, threads: int
 ) -> None:
+    """Makes the environments, then answers each grant with a chunk until the run finishes."""
     config, identity, slot, weights_address = registration
-    count, owner = config.actors.envs_per_actor, (identity.incarnation, identity.number)
+    num_envs, seed_key = config.actors.envs_per_actor, (identity.incarnation, identity.number)
     with (
         watching("pronk-actor", config.env, learner.report) as calls,
-        closing(_seeded_envs(config, owner, threads, slot * count, calls)) as envs,
+        closing(_make_seeded_envs(config, seed_key, threads, slot * num_envs, calls)) as envs,
     ):
         rollout = Rollout(
             config,
             envs,
-            env_seeds=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *owner, count=count),
-            action_seed=derive_seeds(config.seed, Purpose.ACTIONS, *owner).item(),
+            env_seeds=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *seed_key, count=num_envs),
+            action_seed=derive_seeds(config.seed, Purpose.ACTIONS, *seed_key).item(),
             number=identity.number,
         )
         release_freed_memory()
@@ -79,24 +91,25 @@ def _act_as_registered(
         ):
             for grant in learner.grants(identity, rollout.agent.spaces):
                 if (fetched := weights.fetch(grant)) is None:
-                    learner.decline()
+                    learner.decline()  # The weights haven't arrived; we retry at the next grant.
                     continue
                 chunk, episodes = rollout.next_chunk()
                 with timed(metrics.ENCODING):
                     learner.send(encode_chunk(chunk, episodes), *fetched)
+                # A grant may also name a checkpoint for this actor to evaluate between chunks.
                 with timed(metrics.EVALUATING):
                     evaluator.advance(grant.candidate)
 
 
-def _seeded_envs(
-    config: Config, owner: tuple[int, int], threads: int, first_index: int, calls: Calls
+def _make_seeded_envs(
+    config: Config, seed_key: tuple[int, int], threads: int, first_index: int, calls: Calls
 ) -> Envs:
     """Seeds the global generators for this actor, and makes its environments."""
-    seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *owner, 0)
+    seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
     calls.begin("reset")
     find_env(config.env.id)
-    # Again, since a module that seeds them when it is imported would make all actors alike.
-    seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *owner, 1)
+    # Seed again: if the environment's module set a seed on import, all actors would be alike.
+    seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 1)
     envs = make_envs(config.env, config.actors.envs_per_actor, threads, first_index, calls)
     calls.end()
     return envs

@@ -26,7 +26,7 @@ def actor(
         Option(
             "--stay",
             envvar="PRONK_STAY",
-            help="When the run finishes, sleep until it goes on, and don't exit.",
+            help="When the run finishes, wait for it to be resumed instead of exiting.",
         ),
     ] = False,
     threads: flags.Threads = None,
@@ -34,7 +34,7 @@ def actor(
     log_level: flags.Verbosity = flags.LogLevel.INFO,
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
-    """Steps environments for a learner, from which it gets all its settings, until the run ends."""
+    """Steps environments for a learner until the run ends. All settings come from the learner."""
     address, threads = Address.parse(learner), threads or usable_cores()
     start_logging("pronk-actor", log_level, log_format)
     host_environments()
@@ -50,7 +50,10 @@ def actor(
 
 
 def _with_absolute_paths(security: Security) -> Security:
-    """The TLS files are read for each new connection, and an environment may change folder."""
+    """Makes the TLS paths absolute, since an environment may change the working directory.
+
+    The files are read again for each new connection.
+    """
     return replace(
         security,
         certificate=security.certificate and security.certificate.absolute(),

@@ -1,4 +1,4 @@
-"""Steps environments with an agent, a chunk at a time."""
+"""Collects experience: steps the environments with the policy and records chunks."""
 
 from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
@@ -22,14 +22,15 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Rollout:
-    """Each chunk starts on the observation, and with the state, that the one before ended on."""
+    """Collects consecutive chunks. Episodes and recurrent state carry over from one to the next."""
 
     def __init__(
         self, config: Config, envs: Envs, env_seeds: Array, action_seed: int, number: int
     ) -> None:
-        """`number` is that of the actor's identity."""
+        """Resets the environments and builds the agent. `number` is the actor's unique number."""
         observations, count = envs.reset(env_seeds), len(env_seeds)
-        with GlobalStreams().active():  # A user's network may seed the environments' generators.
+        # A user's network may reseed the global generators, which the environments draw from.
+        with GlobalStreams().active():
             self.agent = agent = Agent(config, envs.spaces)
         if wants_bfloat16(config.actors.precision, agent.spaces, cpu := torch.device("cpu")):
             encode_in_bfloat16(agent.network, cpu)
@@ -43,7 +44,8 @@ class Rollout:
         self._finished = np.zeros_like(self._chunk.valid)
         self._info = np.zeros((*self._finished.shape, len(config.env.metrics)))
         self._return_so_far = np.zeros(count)
-        # Any run of multiples of the golden ratio is spread evenly, whichever actors are alive.
+        # Each environment gets a place in [0, 1), which sets its exploration rate in DQN.
+        # Consecutive multiples of the golden ratio are spread evenly, whichever actors are running.
         places = (number * count + np.arange(count)) * _GOLDEN_RATIO % 1
         self._places = torch.tensor(places).float().expand(self._finished.shape)
         self._final = np.zeros(count, bool)
@@ -51,14 +53,21 @@ class Rollout:
             self._inputs, self._state = agent.see(observations, ~self._final, None, {})
 
     def next_chunk(self) -> tuple[Chunk, Episodes]:
-        """The next call overwrites the chunk's arrays."""
-        if self._envs.may_use_torch:  # It may need autograd, so it steps outside inference mode.
+        """Returns the next chunk and the episodes that ended in it.
+
+        The chunk's arrays are reused, so the next call overwrites them.
+        """
+        # The environment may need autograd, so it steps outside inference mode.
+        if self._envs.may_use_torch:
             return self._roll_out(torch.inference_mode())
         with torch.inference_mode():  # Entering it at each step would cost CartPole about 4%.
             return self._roll_out(nullcontext())
 
     def _roll_out(self, inference_mode: AbstractContextManager[None]) -> tuple[Chunk, Episodes]:
-        """To enter the mode once a step, one block records a step and chooses the next action."""
+        """Fills the chunk, with everything but `envs.step` inside `inference_mode`.
+
+        One block records a step and chooses the next action, to enter the mode only once a step.
+        """
         chunk, agent, start = self._chunk, self.agent, perf_counter()
         policies: list[Tensor] = []
         self._inference_seconds = 0.0
@@ -107,6 +116,7 @@ class Rollout:
         self._rewards[t], self._finished[t], self._info[t] = step.rewards, step.finished, step.info
 
     def _write_start(self) -> None:
+        """Records the observation, state and running return that the chunk starts with."""
         chunk = self._chunk
         for name, frames in chunk.observations.items():
             first = self._inputs[name].numpy()
@@ -117,19 +127,21 @@ class Rollout:
         chunk.return_so_far[0] = self._return_so_far
 
     def _write_observations(self, t: int) -> None:
-        """Those that step `t` led to: of a stack, only the newest frame."""
+        """Records the observations after step `t`. A frame stack adds only its newest frame."""
         for name, frames in self._chunk.observations.items():
             newest = self._inputs[name].numpy()
             is_stack = name in self.agent.spaces.stacked
             frames[t - len(self._finished)] = newest[:, -1] if is_stack else newest
 
     def _finished_episodes(self) -> Episodes:
+        """Updates the running discounted returns, and returns the episodes that have ended."""
         chunk = self._chunk
-        # What is left of each step's reward in the discounted return after the last step.
-        kept = ~(chunk.terminated | chunk.truncated)[::-1]
-        left = (self._gamma ** np.arange(len(kept)))[:, None] * kept.cumprod(axis=0)
-        gained = (np.where(chunk.valid, self._rewards, 0.0)[::-1] * left).sum(axis=0)
-        self._return_so_far = self._gamma * left[-1] * self._return_so_far + gained
+        # Each reward's weight in the running discounted return at the end of the chunk. It is zero
+        # if the episode has ended since.
+        continues = ~(chunk.terminated | chunk.truncated)[::-1]
+        weights = (self._gamma ** np.arange(len(continues)))[:, None] * continues.cumprod(axis=0)
+        gained = (np.where(chunk.valid, self._rewards, 0.0)[::-1] * weights).sum(axis=0)
+        self._return_so_far = self._gamma * weights[-1] * self._return_so_far + gained
 
         ended = self._episode_stats.add(self._rewards, chunk.valid, self._finished, self._info)
         metrics.STEPS.inc(chunk.steps)

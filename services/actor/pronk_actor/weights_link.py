@@ -20,13 +20,13 @@ from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk.wire.versions import is_at_least, join_blob
 from pronk_actor import metrics
-from pronk_actor.learner_link import ForgottenError
+from pronk_actor.learner_link import UnknownActorError
 
 _POLL_SECONDS = 1.0
 
 
 class WeightsLink:
-    """Keeps a network's tensors as new as the grants demand, and fetches no more than that."""
+    """Loads weights from the weight store into the network, when a grant needs newer ones."""
 
     def __init__(
         self, address: Address, security: Security, read_state: Callable[[], Mapping[str, Tensor]]
@@ -38,7 +38,10 @@ class WeightsLink:
         self._connect(self._default)
 
     def fetch(self, grant: Grant) -> tuple[Version, float] | None:
-        """The tensors' version and the seconds that it took, or None if this try has failed."""
+        """Makes sure that the network's weights are at least as new as `grant.oldest`.
+
+        Returns their version and the seconds spent, or None if new enough weights didn't arrive.
+        """
         start = time.perf_counter()
         if not is_at_least(self._version, grant.oldest):
             replica = grant.replica if grant.HasField("replica") else self._default
@@ -69,8 +72,8 @@ class WeightsLink:
         self._outage.end()
         if pieces:
             if pieces[0].version.incarnation != oldest.incarnation:
-                raise ForgottenError
-            # A buffer that a module replaced while it acted can be written only in this mode.
+                raise UnknownActorError
+            # If a module replaced a buffer in inference mode, only that mode can write to it.
             with torch.inference_mode():
                 assign(self._read_state(), safetensors.numpy.load(join_blob(pieces)))
             self._version.CopyFrom(pieces[0].version)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 _flag = partial(Option, show_default=False)
-_of_ranks = partial(_flag, rich_help_panel="Several ranks")
+_rank_flag = partial(_flag, rich_help_panel="Several ranks")
 
 Source = Annotated[
     str,
@@ -34,8 +34,8 @@ ResumeFrom = Annotated[
     _flag(
         envvar="PRONK_RESUME_FROM",
         metavar="CHECKPOINT",
-        help="Rewinds the run to best, or to a checkpoint by name. The same text never "
-        "rewinds twice; to do that, add #2 or any other tag.",
+        help="Rewinds the run to its best checkpoint (best) or to a named one. Each value rewinds "
+        "only once; to rewind again, append #2 or any other tag.",
     ),
 ]
 Weights = Annotated[
@@ -43,7 +43,7 @@ Weights = Annotated[
     Option(
         envvar="PRONK_WEIGHTS",
         metavar="[HOST:]PORT,...",
-        help="The weight store, as the actors reach it too. Each IP address is a replica.",
+        help="The weight store's address, which actors use too. Each IP address is a replica.",
     ),
 ]
 LockWaitSeconds = Annotated[
@@ -56,15 +56,15 @@ LockWaitSeconds = Annotated[
 ]
 Join = Annotated[
     str,
-    _of_ranks(
+    _rank_flag(
         envvar="PRONK_JOIN",
         metavar="[HOST:]PORT",
-        help="Add ranks to the learner there, which gives them the config and the weights.",
+        help="Add ranks to the learner at this address, which sends the config and weights.",
     ),
 ]
 LocalRanks = Annotated[
     int | None,
-    _of_ranks(
+    _rank_flag(
         envvar="PRONK_LOCAL_RANKS",
         min=1,
         show_default="all of them, or 1 with --join",
@@ -73,10 +73,10 @@ LocalRanks = Annotated[
 ]
 Advertise = Annotated[
     str,
-    _of_ranks(
+    _rank_flag(
         envvar="PRONK_ADVERTISE",
         metavar="HOST",
-        show_default="that of --listen, or else the host name's",
+        show_default="the host of --listen, or else this host's address",
         help="This machine's address, as actors and the other ranks reach it.",
     ),
 ]

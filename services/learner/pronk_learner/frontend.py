@@ -1,4 +1,4 @@
-"""All of the learner's networking, on a thread of its own, as the update loop sees it."""
+"""The learner's networking. It runs on its own thread, behind an interface for the update loop."""
 
 import asyncio
 import threading
@@ -32,11 +32,14 @@ from pronk_learner.state.events import Event, MetricsMeasured, RunLoaded
 from pronk_learner.state.shared import SharedState
 
 _CONNECTIONS_FOR_OTHERS = 16
-"""For `pronk status`, and for telling an actor that there is no room for it."""
+"""Connections kept free for `pronk status`, and for telling an actor that the learner is full."""
 
 
 class Frontend:
-    """The only way from other threads to what runs on the event loop."""
+    """Runs the gRPC service, the intake and the publisher on an asyncio event loop.
+
+    Those objects aren't thread-safe, so other threads reach them only through this class.
+    """
 
     def __init__(
         self,
@@ -69,13 +72,16 @@ class Frontend:
             registration, self._registry, self._intake, self._status, self._actor_failed
         )
         self._loop = asyncio.new_event_loop()
-        # To pack weights, look up names and probe a store. The default grows at odd moments.
+        # These threads pack weights, resolve names and probe stores. We start them all now, because
+        # the default executor would add threads at unpredictable times.
         self._loop.set_default_executor(_started_threads(4))
         self._closing = asyncio.Event()
-        self.shards = self._intake.sharder.own
+        self.shards = self._intake.sharder.leader_shards
 
     @contextmanager
     def serving(self) -> Iterator[None]:
+        """Runs the event loop on a thread for the length of the `with` block."""
+
         def run() -> None:
             self._loop.run_until_complete(self._serve())
 
@@ -87,7 +93,7 @@ class Frontend:
             thread.join()
 
     def wait_until_ready(self) -> Spaces | None:
-        """Waits for all ranks and for the run's spaces. None if a signal comes first."""
+        """Waits for all ranks to connect, and returns the run's spaces, or None if interrupted."""
         while not self._supervisor.interrupted():
             if self._intake.spaces and len(self._rank_group) == self._rank_group.size:
                 return self._intake.spaces
@@ -95,6 +101,7 @@ class Frontend:
         return None
 
     def invite(self, spaces: Spaces, device: str, rendezvous: Address) -> None:
+        """Sends the followers the config, the spaces and where to join torch.distributed."""
         begin = Begin(
             config_json=self._config.model_dump_json(),
             spaces=encode_spaces(spaces),
@@ -105,21 +112,25 @@ class Frontend:
 
     @property
     def actor_failure(self) -> Failure | None:
-        """The latest that an actor has reported."""
+        """The latest failure that an actor has reported."""
         return self._failures.latest
 
     def expect(self, decoder: ChunkDecoder, may_be_infinite: Collection[str]) -> None:
-        """Takes what the run's network says of chunks and of weights, before there are any."""
+        """Sets how to decode chunks and which weights may be infinite. Call before `publish`."""
         self._publisher.may_be_infinite = may_be_infinite
         self._loop.call_soon_threadsafe(self._intake.expect, decoder)
 
     def publish(self, batches: int, weights: Callable[[], Mapping[str, Tensor]]) -> None:
-        """While half of all credit waits here as batches, the actors can wait for the pace."""
-        is_ample = self._run_progress.released_batches > max(
+        """Publishes the weights, as trained on `batches` batches.
+
+        While over half of the credit is already waiting as full batches, new grants aren't urgent,
+        so this publishes at most once every `learner.publish_every_seconds`.
+        """
+        has_backlog = self._run_progress.released_batches > max(
             2, (self._config.algo.max_lag + 1) // 2
         )
         now = time.monotonic()
-        if not is_ample or now >= self._offered_at + self._config.learner.publish_every_seconds:
+        if not has_backlog or now >= self._offered_at + self._config.learner.publish_every_seconds:
             self._offered_at, version = now, self._version(batches=batches)
             self._loop.call_soon_threadsafe(self._publisher.offer, version, weights())
 
@@ -167,6 +178,7 @@ class Frontend:
 
 
 def _started_threads(count: int) -> ThreadPoolExecutor:
+    """Returns a thread pool whose threads have all been started."""
     pool, barrier = ThreadPoolExecutor(count, "frontend"), threading.Barrier(count)
     for _ in range(count):
         pool.submit(barrier.wait)

@@ -1,4 +1,7 @@
-"""One incarnation of the learner, or of its rank 0: how its parts are made, joined and stopped."""
+"""Sets up, runs and shuts down one incarnation of the learner, or of its leader.
+
+An incarnation lasts from one start of the learner to its exit. Each resume begins a new one.
+"""
 
 import logging
 import sys
@@ -41,7 +44,7 @@ log = logging.getLogger(__name__)
 
 
 class Options(NamedTuple):
-    """What the learner's flags say, as opposed to the run's config."""
+    """The settings that come from the learner's flags rather than from the run's config."""
 
     directory: RunDirectory
     lock_wait_seconds: float
@@ -53,7 +56,10 @@ class Options(NamedTuple):
 
 
 def run_learner(config: Config, options: Options) -> int | None:
-    """Returns None once the run has finished, or the number of the signal that interrupted it."""
+    """Claims the run directory and trains.
+
+    Returns None once the run has finished, or the number of the signal that interrupted it.
+    """
     device = choose_device(config.learner.device)
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
@@ -64,6 +70,8 @@ def run_learner(config: Config, options: Options) -> int | None:
 
 
 class _Learner:
+    """Builds the objects that the loop in loop.py needs, and cleans up after it."""
+
     def __init__(self, incarnation: Incarnation, options: Options, device: torch.device) -> None:
         self._incarnation, self._options, self._device = incarnation, options, device
         self._config = config = incarnation.config
@@ -97,7 +105,8 @@ class _Learner:
             elif spaces := self._frontend.wait_until_ready():
                 try:
                     self._train(self._make_trainer(spaces))
-                except LostRankError as error:  # A rank's own report says more than a broken link.
+                # A rank's own error report says more than the broken connection does.
+                except LostRankError as error:
                     raise supervisor.ending_error or error from None
 
             if progress.stopped_by:
@@ -148,7 +157,7 @@ class _Learner:
             checkpointer.save_last()
 
     def _check_work_was_done(self) -> None:
-        """A run whose time ran out while its actors only failed has not finished."""
+        """Raises if the actors only failed until time ran out, and warns if no update was made."""
         progress, failure = self._state.progress, self._frontend.actor_failure
         if failure and progress.env_steps == self._start.env_steps:
             kind = InputError if failure.is_bad_input else RunError
@@ -163,15 +172,15 @@ class _Learner:
     def _saving_through_failures(self, checkpointer: Checkpointer) -> Iterator[None]:
         """Saves the work so far when another thread, or the user's code, fails.
 
-        The loop's own `RunError`s mean diverged weights, a lost rank or a failed save. After those
-        there is nothing to save.
+        Nothing is saved after one of the loop's own `RunError`s, which mean diverged weights, a
+        lost rank or a failed save.
         """
         progress, _, supervisor = self._state
         try:
             yield
         except BaseException as error:
-            is_sound = error is supervisor.failure or not isinstance(error, RunError)
-            if is_sound and progress.batches > self._start.batches:
+            can_save = error is supervisor.failure or not isinstance(error, RunError)
+            if can_save and progress.batches > self._start.batches:
                 progress.close()
                 with suppress(PronkError):
                     checkpointer.save_last()
@@ -180,6 +189,7 @@ class _Learner:
 
 
 def _initial_checkpoint(config: InitConfig) -> Checkpoint | None:
+    """Loads the checkpoint that `init.run_dir` names, if it is set."""
     if not config.run_dir:
         return None
     try:

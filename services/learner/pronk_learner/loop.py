@@ -1,4 +1,14 @@
-"""The learner's loop: take a batch, train on it, publish the weights, and sometimes save them."""
+"""The learner's loop: take a batch, train on it, publish the weights, and sometimes save them.
+
+The rest of the learner runs on other threads, so that it doesn't hold up this loop:
+
+- The frontend receives the actors' chunks and groups them into batches (ingest/).
+- The prefetcher puts the next batch on the device (training/prefetcher.py).
+- The publisher sends weights to the weight store, where actors fetch them (outputs/publisher.py).
+- The checkpointer and the reporter write checkpoints and metrics (outputs/).
+
+incarnation.py builds these objects and calls `learn`. The losses are in pronk/algorithms/.
+"""
 
 import logging
 
@@ -20,22 +30,23 @@ def learn(
     checkpointer: Checkpointer,
     state: SharedState,
 ) -> None:
-    """Trains until a stop condition or a signal. Networking and writing are on other threads."""
+    """Trains until the run reaches a stop condition, or a signal or a failure interrupts it."""
     progress, supervisor = state.progress, state.supervisor
     progress.start_clock()
+    # Actors get no grants until there are weights to act with.
     frontend.publish(progress.batches, trainer.weights)
     while not supervisor.interrupted() and progress.should_train() and prefetcher.has_more:
         with timed(metrics.WAITING_FOR_DATA):
-            ready = prefetcher.next_batch()
+            ready = prefetcher.next_batch()  # None after a short wait, so the checks still run.
         if ready is not None:
             batch, shard = ready
             with timed(metrics.UPDATING):
                 stats = trainer.train(
                     batch, shard.batches, shard.trained_steps, supervisor.is_overdue
                 )
-                progress.trained(shard.lags, stats)
+                progress.record_batch(shard.lags, stats)
                 frontend.publish(progress.batches, trainer.weights)
-            checkpointer.begin_writing()
+            checkpointer.begin_writing()  # A resumed run writes nothing before its first batch.
             for warning in stats.warnings:
                 log.warning("%s", warning)
         checkpointer.save_if_due()

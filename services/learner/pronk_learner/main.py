@@ -23,7 +23,7 @@ from pronk.service.program import (
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
 from pronk_learner import PROGRAM
-from pronk_learner import flags as own
+from pronk_learner import flags as learner_flags
 from pronk_learner.ranks.address import RankAddress
 
 if TYPE_CHECKING:
@@ -33,21 +33,21 @@ if TYPE_CHECKING:
 @server_flags
 def learner(
     security: Security,
-    source: own.Source = "",
-    run_dir: own.RunDir = "",
-    overrides: own.Overrides = None,
-    resume_from: own.ResumeFrom = "",
-    weights: own.Weights = "50052",
-    lock_wait_seconds: own.LockWaitSeconds = 0,
+    source: learner_flags.Source = "",
+    run_dir: learner_flags.RunDir = "",
+    overrides: learner_flags.Overrides = None,
+    resume_from: learner_flags.ResumeFrom = "",
+    weights: learner_flags.Weights = "50052",
+    lock_wait_seconds: learner_flags.LockWaitSeconds = 0,
     listen: flags.Listen = "50051",
     probes: flags.Probes = "",
     threads: flags.Threads = None,
     metrics: flags.Metrics = "",
     log_level: flags.Verbosity = flags.LogLevel.INFO,
     log_format: flags.Form = flags.LogFormat.TEXT,
-    join: own.Join = "",
-    local_ranks: own.LocalRanks = None,
-    advertise: own.Advertise = "",
+    join: learner_flags.Join = "",
+    local_ranks: learner_flags.LocalRanks = None,
+    advertise: learner_flags.Advertise = "",
     local_rank: Annotated[int | None, Option(hidden=True)] = None,
 ) -> None:
     """Trains on the chunks that actors send, until the run reaches a stop condition."""
@@ -58,20 +58,21 @@ def learner(
     listener = Listener.parse(listen, security, probes)
     stores = [Address.parse(store.strip()) for store in weights.split(",")]
     limit_threads(threads or usable_cores())
-    with chdir(Path.cwd()):  # This imports the module of a user's algorithm, which may move.
+    # This imports a user's algorithm, which may change the working directory.
+    with chdir(Path.cwd()):
         config = None if join else _read_config(source, run_dir, overrides or [])
     threads = threads or (config and config.learner.threads) or usable_cores()
-    is_alone = config is not None and config.learner.ranks == 1
-    host = advertise or ("" if is_alone else listener.address.reachable_host())
+    is_single_rank = config is not None and config.learner.ranks == 1
+    host = advertise or ("" if is_single_rank else listener.address.reachable_host())
 
-    if local_rank is None and not is_alone:
+    if local_rank is None and not is_single_rank:
         from pronk_learner.ranks.launcher import Launch
 
         leader = Address.parse(join) if join else listener.address._replace(host=host)
         if listener.address.is_loopback() and leader.resolve() and not leader.is_loopback():
             raise InputError(f"no other machine can reach {listener.address}; give --listen")
         launch = Launch(leader, listener.address.host, local_ranks, threads)
-        _end(launch.lead(config, run_dir) if config else launch.follow())
+        _exit(launch.lead(config, run_dir) if config else launch.follow())
 
     limit_threads(threads)
     reuse_freed_memory()
@@ -80,22 +81,22 @@ def learner(
         from pronk.service.metrics import serve_metrics
         from pronk_learner.incarnation import Options, run_learner
 
-    with nullcontext() if is_alone else ending_at_once(PROGRAM):
+    with nullcontext() if is_single_rank else ending_at_once(PROGRAM):
         if config is None:
             from pronk_learner.ranks.follower import FollowerRank
 
             follower = FollowerRank(
                 Address.parse(join), listener, RankAddress(host, local_rank or 0)
             )
-            _end(asyncio.new_event_loop().run_until_complete(follower.run()))
+            _exit(asyncio.new_event_loop().run_until_complete(follower.run()))
         serve_metrics(metrics)
         options = Options(
             RunDirectory(run_dir), lock_wait_seconds, resume_from, listener, stores, host
         )
-        _end(run_learner(config, options))
+        _exit(run_learner(config, options))
 
 
-def _end(signal_number: int | None) -> NoReturn:
+def _exit(signal_number: int | None) -> NoReturn:
     if signal_number:
         exit_for_signal(signal_number)
     sys.exit(0)
@@ -106,7 +107,7 @@ def _read_config(source: str, run_dir: str, overrides: list[str]) -> "Config":
     from pronk.runs.resolving import resolve_config
 
     if not (source and run_dir):
-        raise InputError("give --config and --run-dir, or --join the learner that has them")
+        raise InputError("give --config and --run-dir, or --join a learner that has them")
     changes = parse_overrides(overrides)
     if source == "-":
         return parse_config(sys.stdin.buffer.read(), "standard input", changes)

@@ -9,6 +9,6 @@ PUBLISHES = Counter("pronk_weights_publishes", "Versions stored.")
 FETCHES = Counter("pronk_weights_fetches", "Copies of the weights sent.")
 SENT_BYTES = Counter("pronk_weights_sent_bytes", "Bytes of weights sent.")
 
-_SECONDS = Counter("pronk_weights_seconds", "Time in calls, summed over them.", ["phase"])
+_SECONDS = Counter("pronk_weights_seconds", "Total time spent in calls.", ["phase"])
 RECEIVING = _SECONDS.labels("receiving")
 SENDING = _SECONDS.labels("sending")

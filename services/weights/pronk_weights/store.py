@@ -20,7 +20,7 @@ _LONGEST_WAIT_SECONDS = 60.0
 
 
 class WeightStore(WeightsServiceServicer):
-    """Keeps one blob, as the responses that will carry it."""
+    """Keeps the newest serialised weights in memory, already split into `Poll` responses."""
 
     def __init__(self) -> None:
         self._version: Version | None = None
@@ -66,7 +66,7 @@ class WeightStore(WeightsServiceServicer):
                 async with asyncio.timeout(wait), self._changed:
                     await self._changed.wait_for(lambda: self._holds(request.oldest))
         if self._holds(request.oldest):
-            responses = self._responses  # A publish in the meantime makes a new list.
+            responses = self._responses  # A later publish replaces this list and never alters it.
             with timed(metrics.SENDING):
                 for response in responses:
                     yield response
@@ -79,4 +79,5 @@ class WeightStore(WeightsServiceServicer):
         return pb.GetVersionResponse(version=self._version)
 
     def _holds(self, oldest: Version) -> bool:
+        """Whether the stored weights are at least as new as `oldest`."""
         return self._version is not None and is_at_least(self._version, oldest)

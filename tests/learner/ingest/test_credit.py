@@ -18,13 +18,13 @@ def part(version, envs=4, first_id=0):
     return Part(version, Chunk(*[np.arange(first_id, first_id + envs)[None]] * 11))
 
 
-def started(max_lag, actors, kind=StrictPool):
+def started(max_lag, num_actors, kind=StrictPool):
     pool = kind(batch_envs=4, chunk_envs=4, max_lag=max_lag, next_batch=0)
     pool.published = 0
-    accounts = [ActorCredit() for _ in range(actors)]
-    for account in accounts:
-        pool.ask(account)
-    return pool, accounts
+    actors = [ActorCredit() for _ in range(num_actors)]
+    for actor in actors:
+        pool.ask(actor)
+    return pool, actors
 
 
 def simulate(kind, batch_envs, chunk_envs, max_lag, paces, update_seconds, seconds=30):
@@ -32,24 +32,24 @@ def simulate(kind, batch_envs, chunk_envs, max_lag, paces, update_seconds, secon
     pool = kind(batch_envs, chunk_envs, max_lag, next_batch=0)
     pool.published = 0
     pace = {ActorCredit(): seconds for seconds in paces}
-    for account in pace:
-        pool.ask(account)
+    for actor in pace:
+        pool.ask(actor)
     working, unsent, released, busy_until, made = {}, {}, [], None, 0
     chunks, lags = Counter(), {}
     for now in np.arange(0, seconds, 0.01):
-        for account, version in pool.grants(now):
-            fresh = version, now + pace[account] * random.uniform(0.5, 1.5)
-            working[account] = unsent.pop(account, fresh)
-        for account in [account for account, (_, due) in working.items() if due <= now]:
-            sent = working.pop(account)
-            verdict = pool.deliver(account, part(sent[0], chunk_envs, made), now)
+        for actor, version in pool.grants(now):
+            fresh = version, now + pace[actor] * random.uniform(0.5, 1.5)
+            working[actor] = unsent.pop(actor, fresh)
+        for actor in [actor for actor, (_, due) in working.items() if due <= now]:
+            sent = working.pop(actor)
+            verdict = pool.deliver(actor, part(sent[0], chunk_envs, made), now)
             assert verdict is not Verdict.STALE
             if verdict is Verdict.NO_ROOM:
-                unsent[account] = sent
+                unsent[actor] = sent
             else:
                 made += chunk_envs
-                chunks[account] += 1
-            pool.ask(account)
+                chunks[actor] += 1
+            pool.ask(actor)
         released += pool.batches()
         assert made - len(lags) <= (1 if kind is StrictPool else 2) * (max_lag + 1) * batch_envs
         if released and busy_until is None:
@@ -61,7 +61,7 @@ def simulate(kind, batch_envs, chunk_envs, max_lag, paces, update_seconds, secon
             assert not ids.keys() & lags.keys()
             lags |= ids
             pool.published, busy_until = number + 1, None
-    return [chunks[account] for account in pace], list(lags.values())
+    return [chunks[actor] for actor in pace], list(lags.values())
 
 
 @pytest.mark.parametrize("kind", [StrictPool, Paced], ids=["strict", "paced"])
@@ -119,10 +119,10 @@ def test_where_batches_wait_a_slow_actor_gets_few_turns(batch_envs, max_lag):
 
 
 def test_late_chunks_beyond_twice_the_room_wait_with_their_actors():
-    pool, accounts = started(max_lag=0, actors=4, kind=Paced)
-    granted = [account for now in (0, 6, 12, 18) for account, _ in pool.grants(now)]
-    assert (granted, pool.expired_leases) == (accounts, 3)
-    verdicts = [pool.deliver(account, part(0), 20).name for account in accounts]
+    pool, actors = started(max_lag=0, num_actors=4, kind=Paced)
+    granted = [actor for now in (0, 6, 12, 18) for actor, _ in pool.grants(now)]
+    assert (granted, pool.expired_leases) == (actors, 3)
+    verdicts = [pool.deliver(actor, part(0), 20).name for actor in actors]
     assert verdicts == ["QUEUED", "NO_ROOM", "NO_ROOM", "QUEUED"]
 
 
@@ -134,13 +134,13 @@ def test_a_slow_learner_serves_many_actors_in_turn_and_within_the_lag(kind):
 
 
 def test_nothing_is_granted_before_there_are_weights():
-    pool, _ = started(max_lag=1, actors=1)
+    pool, _ = started(max_lag=1, num_actors=1)
     pool.published = None
     assert not list(pool.grants(0))
 
 
 def test_a_strict_lease_lasts_until_its_stream_closes_and_its_chunk_may_then_be_stale():
-    pool, (slow, other) = started(max_lag=0, actors=2)
+    pool, (slow, other) = started(max_lag=0, num_actors=2)
     assert list(pool.grants(0)) == [(slow, 0)]
     assert list(pool.grants(10_000)) == []
     pool.withdraw(slow)
@@ -151,7 +151,7 @@ def test_a_strict_lease_lasts_until_its_stream_closes_and_its_chunk_may_then_be_
 
 
 def test_an_actor_that_leaves_frees_its_credit():
-    pool, (first, second, third) = started(max_lag=0, actors=3)
+    pool, (first, second, third) = started(max_lag=0, num_actors=3)
     list(pool.grants(0))
     pool.withdraw(second)
     pool.withdraw(first)
@@ -161,10 +161,10 @@ def test_an_actor_that_leaves_frees_its_credit():
 def two_ranks(max_lag, actors_ranks):
     pool = StrictPool(batch_envs=8, chunk_envs=4, max_lag=max_lag, next_batch=0)
     pool.published = 0
-    accounts = [ActorCredit(rank) for rank in actors_ranks]
-    for account in accounts:
-        pool.ask(account)
-    return pool, accounts
+    actors = [ActorCredit(rank) for rank in actors_ranks]
+    for actor in actors:
+        pool.ask(actor)
+    return pool, actors
 
 
 def shares(batches):
@@ -173,15 +173,15 @@ def shares(batches):
 
 def test_credit_goes_to_the_ranks_evenly():
     pool, _ = two_ranks(1, [0, 0, 0, 0, 1, 1])
-    assert [account.rank for account, _ in pool.grants(0)] == [0, 1, 0, 1]
+    assert [actor.rank for actor, _ in pool.grants(0)] == [0, 1, 0, 1]
 
 
 def test_a_batch_waits_for_even_shares_only_while_the_learner_has_another():
-    pool, accounts = two_ranks(2, [0, 0, 0, 0, 1, 1])
+    pool, actors = two_ranks(2, [0, 0, 0, 0, 1, 1])
     list(pool.grants(0))
     released = []
-    for account in accounts:
-        pool.deliver(account, part(0)._replace(rank=account.rank), 1)
+    for actor in actors:
+        pool.deliver(actor, part(0)._replace(rank=actor.rank), 1)
         released.append(shares(pool.batches()))
     even = [[0] * 4 + [1] * 4]
     assert released == [[], [[0] * 8], [], [], even, even]

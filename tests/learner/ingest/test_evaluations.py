@@ -36,19 +36,19 @@ def test_one_actor_has_the_candidate_until_it_goes(evaluations):
 
 @pytest.mark.parametrize("returns", [[], [1, 2, 3], [1, float("nan")]])
 def test_bad_returns_are_refused(evaluations, returns):
-    evaluations.task_for(member := RegisteredActor(1, 1, streams=1))
+    evaluations.task_for(actor := RegisteredActor(1, 1, streams=1))
     with pytest.raises(MalformedError, match="returns: should be 2 finite"):
-        evaluations.report(member, "a", returns)
-    assert evaluations.task_for(member) == "a"
+        evaluations.report(actor, "a", returns)
+    assert evaluations.task_for(actor) == "a"
 
 
-def test_one_that_keeps_costing_actors_is_dropped(evaluations, caplog):
+def test_an_evaluation_that_keeps_losing_actors_is_dropped(evaluations, caplog):
     tasks = [evaluations.task_for(RegisteredActor(n, n, is_registering=False)) for n in range(4)]
     assert (tasks, evaluations.is_due()) == (["a", "a", "a", ""], True)
     assert "3 actors have gone" in caplog.text
 
 
-def test_one_that_never_ends_is_dropped(caplog):
+def test_an_evaluation_that_never_ends_is_dropped(caplog):
     evaluations = Evaluations(EvaluationConfig(every_seconds=1e-9, timeout_seconds=1e-9))
     evaluations.offer("a", 100, b"weights")
     assert (evaluations.task_for(RegisteredActor(1, 1)), evaluations.is_due()) == ("", True)

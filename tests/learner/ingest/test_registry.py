@@ -3,13 +3,13 @@ from pronk_learner.ingest.registry import ActorRegistry
 
 def test_a_slot_is_reused_only_once_its_actor_has_left_and_that_one_is_then_forgotten():
     registry = ActorRegistry("run", 1)
-    (first, member), (second, _) = registry.register(), registry.register()
-    assert registry.join(first) is member
-    member.is_registering = False
+    (first, actor), (second, _) = registry.register(), registry.register()
+    assert registry.join(first) is actor
+    actor.is_registering = False
     assert [registry.register(wanted_slot=slot)[1].slot for slot in (0, 7)] == [2, 7]
-    registry.leave(member)
-    assert registry.join(first) is member
-    registry.leave(member)
+    registry.leave(actor)
+    assert registry.join(first) is actor
+    registry.leave(actor)
     assert registry.register()[1].slot == 0
     assert registry.join(first) is None
     assert registry.join(second).slot == 1

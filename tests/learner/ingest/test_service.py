@@ -185,7 +185,7 @@ def test_hundreds_of_silent_calls_and_a_frozen_actor_hold_up_no_live_one_nor_hea
     assert [live.exchange(chunk=live.chunk(n)).acknowledged for n in (1, 2, 3)] == [1, 2, 3]
 
 
-def test_an_actors_words_cannot_move_a_cursor_or_forge_a_line(run, stub):
+def test_an_actors_error_text_cannot_move_a_cursor_or_forge_a_line(run, stub):
     failure = pb.Failure(host="a\nb", cause="[red]\x1b[2J%s\r\nERROR x", traceback="1\n\x072")
     stub.ReportFailure(pb.ReportFailureRequest(failure=failure))
     shown = run.status().actor_failure

@@ -1,4 +1,4 @@
-"""A chunk as the books and the credit pool see it, whichever rank it came to."""
+"""A received chunk, whether this rank decoded it or a follower did."""
 
 import time
 from collections.abc import AsyncIterator
@@ -17,7 +17,10 @@ Requests = AsyncIterator[StreamChunksRequest]
 
 
 async def readable(requests: Requests) -> Requests:
-    """Ends with a refusal in place of bytes that are no message, which gRPC would call a crash."""
+    """Yields the requests, and ends with a refusal if one isn't valid protobuf.
+
+    Otherwise gRPC would report the decoding error as a crash of the server.
+    """
     try:
         async for request in requests:
             yield request
@@ -26,6 +29,8 @@ async def readable(requests: Requests) -> Requests:
 
 
 class Arrival(NamedTuple):
+    """A received chunk and its metadata. Its tensors may be on another rank."""
+
     sequence: int
     version: Version
     unrolls: Chunk | RemoteUnrolls
@@ -36,6 +41,7 @@ class Arrival(NamedTuple):
 
     @classmethod
     def decoded(cls, message: chunk_pb2.Chunk, decode: ChunkDecoder) -> Self:
+        """Decodes a chunk that an actor sent to this rank."""
         start = time.perf_counter()
         chunk, episodes = decode(message)
         seconds = message.fetch_seconds, time.perf_counter() - start
@@ -43,6 +49,7 @@ class Arrival(NamedTuple):
 
     @classmethod
     def held(cls, message: ranks_pb2.Held, decode: ChunkDecoder) -> Self:
+        """Reads a follower's summary of a chunk that it holds."""
         unrolls = RemoteUnrolls(message.ticket, 0, decode.steps(message.steps))
         episodes = decode.episodes(message.episodes, unrolls.steps)
         seconds = message.fetch_seconds, max(0.0, message.decode_seconds)
@@ -51,7 +58,7 @@ class Arrival(NamedTuple):
         )
 
     def summary(self, ticket: int) -> ranks_pb2.Held:
-        """What the rank that has decoded it tells the leader."""
+        """Returns what a follower tells the leader about a chunk that it has decoded."""
         assert isinstance(self.unrolls, Chunk)
         return ranks_pb2.Held(
             ticket=ticket,

@@ -1,12 +1,25 @@
-"""Flow control: which actor may make a chunk, and which chunks make the next batch.
+"""Flow control: which actor may collect a chunk, and which chunks make up the next batch.
 
-Batch number b is trained on weights that have seen b batches. A step that was made with version v
-and is trained on in batch b has a lag of b - v. An actor makes a chunk only when it has a grant,
-and each grant reserves room for its chunk. There is room for `max_lag + 1` batches, so memory and
-the usual lag are bounded however many actors there are.
+Actors that ran freely would outpace the learner, and their data would grow ever more off-policy. So
+an actor collects a chunk only when it has a grant, and each grant reserves room for that chunk in a
+coming batch. That room is called credit, and a grant that has not been answered yet is a lease.
+There is room for `max_lag + 1` batches, which bounds memory and the usual lag however many actors
+there are.
 
-The two pools differ in what they do about a slow actor: `StrictPool` waits for it, and `PacedPool`
-goes on without it and trains on its chunk when it comes.
+The version of some weights is the number of batches that they have been trained on. A step that was
+collected with version v and is trained on in batch b (counting from 0) has a lag of b - v. Sizes
+are counted in unrolls. An unroll is one environment's steps in one chunk.
+
+intake.py drives a pool through this cycle:
+
+- `ask`: an actor starts waiting for a grant.
+- `grants`: waiting actors get leases, as far as there is room.
+- `deliver`: an actor's chunk arrives and is queued.
+- `batches`: full batches leave the queue. Training on one yields a new version, and so more room.
+
+The two pools differ in how they treat a slow actor. `StrictPool` waits for it, and is the default
+for PPO and A3C. `PacedPool` goes on without it and trains on its chunk when it arrives, and is the
+default for IMPALA, APPO and DQN.
 """
 
 import bisect
@@ -23,46 +36,52 @@ from typing import NamedTuple, Protocol
 from pronk.config.run import Config
 
 _FIRST_LEASE_SECONDS = 5.0
-_SHORTEST_LEASE_SECONDS = 2.0
+_MIN_LEASE_SECONDS = 2.0
 _LEASE_IN_CHUNK_TIMES = 4.0
 _JITTER_SECONDS = 0.002
-_LEAST_SLOWNESS = 10.0
+_MIN_SLOWNESS_RATIO = 10.0
 _SHARE_OF_TIME_FOR_SLOW_ACTORS = 0.05
 
 
 @dataclass(eq=False)
 class ActorCredit:
-    """What the pool knows about one actor."""
+    """One actor as the pool sees it: its rank, its latest grant and how fast it collects."""
 
     rank: int = 0
     granted_at: float = 0.0
     chunk_seconds: float = math.inf
-    """The usual time from a grant to its chunk. It is infinite until the first chunk has come."""
-    _recent: deque[float] = field(default_factory=lambda: deque(maxlen=3))
+    """The median recent time from a grant to its chunk. Infinite until the first chunk arrives."""
+    _recent_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=3))
 
     @property
     def lease_seconds(self) -> float:
-        """A chunk that takes longer than this is far later than usual."""
-        if not self._recent:
+        """How long after its grant this actor's chunk counts as overdue."""
+        if not self._recent_seconds:
             return _FIRST_LEASE_SECONDS
-        return max(_SHORTEST_LEASE_SECONDS, _LEASE_IN_CHUNK_TIMES * max(self._recent))
+        return max(_MIN_LEASE_SECONDS, _LEASE_IN_CHUNK_TIMES * max(self._recent_seconds))
 
     def is_slower_than(self, seconds: float) -> bool:
-        """One slow chunk doesn't count, since it may have been a start-up or a reset."""
-        return len(self._recent) > 1 and self.chunk_seconds > seconds
+        """Whether its chunks usually take longer than `seconds`.
+
+        A single slow chunk doesn't count, since it may have included a start-up or a reset.
+        """
+        return len(self._recent_seconds) > 1 and self.chunk_seconds > seconds
 
     def record_chunk(self, now: float) -> None:
-        self._recent.append(now - self.granted_at)
-        self.chunk_seconds = median_low(self._recent)
+        self._recent_seconds.append(now - self.granted_at)
+        self.chunk_seconds = median_low(self._recent_seconds)
 
     def seconds_to_chunk(self, now: float) -> float:
-        """An estimate. An overdue chunk is expected to take as long again as it is overdue."""
-        usual = self.chunk_seconds if self._recent else 0.0
+        """Estimates the time until its chunk arrives.
+
+        A chunk that is already t seconds late is expected in another t seconds.
+        """
+        usual = self.chunk_seconds if self._recent_seconds else 0.0
         return abs(self.granted_at + usual - now)
 
 
 class Unrolls(Protocol):
-    """Environments of one chunk, wherever their tensors are."""
+    """Some or all of one chunk's unrolls. Their tensors may be on another rank."""
 
     @property
     def envs(self) -> int: ...
@@ -74,7 +93,7 @@ class Unrolls(Protocol):
 
 
 class Part(NamedTuple):
-    """All or some of the environments of a chunk, the version that made it, and who has it."""
+    """Unrolls of one chunk, with the version that collected them and the rank that holds them."""
 
     version: int
     unrolls: Unrolls
@@ -82,212 +101,233 @@ class Part(NamedTuple):
 
 
 class ReadyBatch(NamedTuple):
-    """The parts of a batch, and its number."""
+    """A full batch that has left the queue. `number` is how many batches came before it."""
 
     number: int
     parts: list[Part]
 
 
 class Verdict(Enum):
-    """What became of a chunk that was delivered."""
+    """What the pool did with a delivered chunk."""
 
     QUEUED = auto()
     STALE = auto()
-    """It is dropped."""
+    """The chunk's lag would be too large, so it is dropped."""
     NO_ROOM = auto()
-    """Its actor keeps it, and sends it again with its next grant."""
+    """The queue is full. The actor keeps the chunk, and sends it again with its next grant."""
 
 
 class CreditPool:
-    """What both pools share. Sizes are in unrolls: one environment's steps of one chunk."""
+    """Hands out grants, queues the chunks that come back, and cuts the queue into batches.
+
+    A batch has `batch_envs` unrolls and a chunk has `chunk_envs`. Subclasses decide when there is
+    room for a grant, what happens to a late chunk, and whether a batch must wait for one.
+    """
 
     def __init__(self, batch_envs: int, chunk_envs: int, max_lag: int, next_batch: int) -> None:
         self.published: int | None = None
         """The newest version that actors can fetch. Grants name it."""
         self.expired_leases = 0
         self.queue: list[Part] = []
-        """Sorted by version."""
+        """The unrolls that have arrived and are in no batch yet, oldest version first."""
         self._batch_envs = batch_envs
         self._chunk_envs = chunk_envs
         self._max_lag = max_lag
         self._next_batch = next_batch
-        self._turns = count()
-        self._lines: defaultdict[int, dict[ActorCredit, int]] = defaultdict(dict)  # By rank.
-        self._leases: dict[ActorCredit, int] = {}
-        self._owed: Counter[int] = Counter()  # Unrolls queued or leased, by version.
-        self._loads: Counter[int] = Counter()  # The same, by rank.
+        self._request_numbers = count()
+        # Each rank's waiting actors, with the number of each one's request.
+        self._waiting_by_rank: defaultdict[int, dict[ActorCredit, int]] = defaultdict(dict)
+        self._leases: dict[ActorCredit, int] = {}  # The version that each lease was granted for.
+        # Unrolls that are queued or leased, counted in two ways.
+        self._reserved_by_version: Counter[int] = Counter()
+        self._reserved_by_rank: Counter[int] = Counter()
 
     @property
     def waiting(self) -> int:
-        """Actors that have asked for credit and have none."""
-        return sum(map(len, self._lines.values()))
+        """The number of actors that are waiting for a grant."""
+        return sum(map(len, self._waiting_by_rank.values()))
 
     @property
     def queued_steps(self) -> int:
         return sum(part.unrolls.steps for part in self.queue)
 
-    def ask(self, credit: ActorCredit) -> None:
-        self._lines[credit.rank][credit] = next(self._turns)
+    def ask(self, actor: ActorCredit) -> None:
+        """Adds an actor to those waiting for a grant."""
+        self._waiting_by_rank[actor.rank][actor] = next(self._request_numbers)
 
     def grants(self, now: float) -> Iterator[tuple[ActorCredit, int]]:
-        """Leases out what room there is, with the version to use.
+        """Grants leases while there is room, and yields each actor with the version to use.
 
-        The rank that has least coming goes first, and otherwise the actor that asked first.
+        The rank with the fewest reserved unrolls goes first, then the actor that asked first.
         """
         while self.waiting and self.published is not None and self._has_room(self.published):
-            if (credit := self._next_in_line(now)) is None:
+            if (actor := self._next_to_grant(now)) is None:
                 return
-            yield self._lease(credit, self.published, now)
+            yield self._lease(actor, self.published, now)
 
-    def deliver(self, credit: ActorCredit, part: Part, now: float) -> Verdict:
-        """Ends the actor's lease, and queues its chunk if it can."""
-        credit.record_chunk(now)
-        had_lease = credit in self._leases
-        self.withdraw(credit)
-        if (verdict := self._judge(part.version, had_lease)) is Verdict.QUEUED:
+    def deliver(self, actor: ActorCredit, part: Part, now: float) -> Verdict:
+        """Ends the actor's lease, and queues its chunk unless it is stale or there is no room."""
+        actor.record_chunk(now)
+        had_lease = actor in self._leases
+        self.withdraw(actor)
+        if (verdict := self._verdict_for(part.version, had_lease)) is Verdict.QUEUED:
             self._reserve(part.version, part.rank)
             bisect.insort(self.queue, part, key=attrgetter("version"))
         return verdict
 
-    def withdraw(self, credit: ActorCredit) -> None:
-        """Takes back an actor's lease, or its place in the line."""
-        if credit in self._leases:
-            self._owed -= Counter({self._leases.pop(credit): self._chunk_envs})
-            self._loads -= Counter({credit.rank: self._chunk_envs})
-        self._lines[credit.rank].pop(credit, None)
+    def withdraw(self, actor: ActorCredit) -> None:
+        """Cancels an actor's lease, or its request for one."""
+        if actor in self._leases:
+            self._reserved_by_version -= Counter({self._leases.pop(actor): self._chunk_envs})
+            self._reserved_by_rank -= Counter({actor.rank: self._chunk_envs})
+        self._waiting_by_rank[actor.rank].pop(actor, None)
 
     def batches(self, *, allow_uneven: bool = False) -> Iterator[ReadyBatch]:
-        """Releases the batches that are full, oldest steps first.
+        """Removes the full batches from the queue and yields them, oldest steps first.
 
-        An update takes as long as its largest share does. So a batch waits until the ranks' shares
-        can be even, unless the learner has nothing else to do or the caller is `hasty`.
+        With several ranks, an update takes as long as the largest shard does. So a batch waits
+        until it can be split evenly, unless the learner is idle or `allow_uneven` is set.
         """
         while self.queue:
-            even = math.ceil(self._batch_envs / len(self._loads))
-            parts = self._take(even)
+            even_shard = math.ceil(self._batch_envs / len(self._reserved_by_rank))
+            parts = self._take_batch(even_shard)
             if (
                 not parts
-                and even < self._batch_envs
+                and even_shard < self._batch_envs
                 and (allow_uneven or self.published == self._next_batch)
             ):
-                parts = self._take(self._batch_envs)
+                parts = self._take_batch(self._batch_envs)
             if not parts:
                 return
             yield ReadyBatch(self._next_batch - 1, parts)
 
-    def _next_in_line(
+    def _next_to_grant(
         self, now: float, is_eligible: Callable[[ActorCredit], bool] = bool
     ) -> ActorCredit | None:
-        heads = [next(filter(is_eligible, line), None) for line in self._lines.values()]
+        """Picks the waiting actor that gets the next grant."""
+        first_of_each_rank = [
+            next(filter(is_eligible, actors), None) for actors in self._waiting_by_rank.values()
+        ]
         return min(
-            filter(None, heads),
-            key=lambda credit: (self._loads[credit.rank], self._lines[credit.rank][credit]),
+            filter(None, first_of_each_rank),
+            key=lambda actor: (
+                self._reserved_by_rank[actor.rank],
+                self._waiting_by_rank[actor.rank][actor],
+            ),
             default=None,
         )
 
     def _has_room(self, version: int) -> bool:
-        """Whether one more chunk can be made with `version`."""
+        """Whether there is room for one more chunk collected with `version`."""
         raise NotImplementedError
 
-    def _judge(self, version: int, had_lease: bool) -> Verdict:
+    def _verdict_for(self, version: int, had_lease: bool) -> Verdict:
+        """Decides what to do with a delivered chunk that was collected with `version`."""
         raise NotImplementedError
 
-    def _may_release(self, left: Counter[int]) -> bool:
-        """Whether the next batch can go without the unrolls that it would leave, by version."""
+    def _may_release(self, remaining: Counter[int]) -> bool:
+        """Whether the next batch may go, given the reserved unrolls that remain, by version."""
         raise NotImplementedError
 
     def _room_until(self, version: int, next_batch: int) -> int:
-        """The unrolls in the batches from `next_batch` on in which `version` is within the lag."""
+        """Counts the unrolls in the batches from `next_batch` to `version + max_lag`."""
         return (version + self._max_lag - next_batch + 1) * self._batch_envs
 
-    def _lease(self, credit: ActorCredit, version: int, now: float) -> tuple[ActorCredit, int]:
-        del self._lines[credit.rank][credit]
-        self._reserve(version, credit.rank)
-        credit.granted_at, self._leases[credit] = now, version
-        return credit, version
+    def _lease(self, actor: ActorCredit, version: int, now: float) -> tuple[ActorCredit, int]:
+        del self._waiting_by_rank[actor.rank][actor]
+        self._reserve(version, actor.rank)
+        actor.granted_at, self._leases[actor] = now, version
+        return actor, version
 
     def _reserve(self, version: int, rank: int) -> None:
-        self._owed[version] += self._chunk_envs
-        self._loads[rank] += self._chunk_envs
+        self._reserved_by_version[version] += self._chunk_envs
+        self._reserved_by_rank[rank] += self._chunk_envs
 
-    def _take(self, most_of_a_rank: int) -> list[Part]:
-        """The next batch, or nothing if it can't be filled or must wait."""
+    def _take_batch(self, max_per_rank: int) -> list[Part]:
+        """Removes the next batch from the queue. Returns [] if it isn't full or must wait."""
         taken: list[Part] = []
-        left: list[Part] = []
-        shares: Counter[int] = Counter()
-        owed = self._owed.copy()
+        remaining: list[Part] = []
+        taken_by_rank: Counter[int] = Counter()
+        reserved = self._reserved_by_version.copy()
         for part in self.queue:
             version, unrolls, rank = part
             envs = min(
-                unrolls.envs, most_of_a_rank - shares[rank], self._batch_envs - shares.total()
+                unrolls.envs,
+                max_per_rank - taken_by_rank[rank],
+                self._batch_envs - taken_by_rank.total(),
             )
             if 0 < envs < unrolls.envs:
                 head, tail = unrolls.split(envs)
                 taken.append(Part(version, head, rank))
-                left.append(Part(version, tail, rank))
+                remaining.append(Part(version, tail, rank))
             else:
-                (taken if envs else left).append(part)
-            shares[rank] += envs
-            owed[version] -= envs
-        if shares.total() < self._batch_envs or not self._may_release(+owed):
+                (taken if envs else remaining).append(part)
+            taken_by_rank[rank] += envs
+            reserved[version] -= envs
+        if taken_by_rank.total() < self._batch_envs or not self._may_release(+reserved):
             return []
-        self.queue, self._owed, self._loads = left, +owed, self._loads - shares
+        self.queue = remaining
+        self._reserved_by_version = +reserved  # Unary plus drops a Counter's zero counts.
+        self._reserved_by_rank -= taken_by_rank
         self._next_batch += 1
         return taken
 
 
 class StrictPool(CreditPool):
-    """No step is trained on with more than `max_lag`, and batches wait to keep it so.
+    """A pool that never lets the lag exceed `max_lag`, even if batches must wait for an actor.
 
-    An actor keeps its lease for as long as its stream is open, so no work of a live actor is
-    dropped. gRPC's keep-alive closes the stream of one that is frozen or cut off.
+    An actor keeps its lease for as long as its stream is open, so a connected actor's work is never
+    dropped. gRPC's keep-alive closes the stream of an actor that is frozen or cut off.
     """
 
-    _slow_turn_at = -math.inf
+    _next_slow_grant_at = -math.inf
 
-    def _next_in_line(
+    def _next_to_grant(
         self, now: float, is_eligible: Callable[[ActorCredit], bool] = bool
     ) -> ActorCredit | None:
-        """Batches wait for a slow actor, so it gets only a twentieth of the run's time.
+        """Picks the next actor, but gives slow actors at most 5% of the run's time.
 
-        An actor is slow if the fastest could make all the chunks of the queue in less than half the
-        time that it takes for one.
+        Batches wait for a slow actor, so its grants hold up everyone. An actor is slow if one of
+        its chunks takes over twice as long as the fastest actor would need to fill the whole queue,
+        and over ten times as long as one of the fastest actor's chunks.
         """
-        waiting = (credit for line in self._lines.values() for credit in line)
-        fastest = min(credit.chunk_seconds for credit in chain(waiting, self._leases))
+        waiting = (actor for actors in self._waiting_by_rank.values() for actor in actors)
+        fastest = min(actor.chunk_seconds for actor in chain(waiting, self._leases))
         chunks = (self._max_lag + 1) * self._batch_envs / self._chunk_envs
-        slow = max(_LEAST_SLOWNESS, 2 * chunks) * (fastest + _JITTER_SECONDS)
-        if now < self._slow_turn_at:
-            return super()._next_in_line(now, lambda credit: not credit.is_slower_than(slow))
-        credit = super()._next_in_line(now)
-        if credit and credit.is_slower_than(slow):
-            self._slow_turn_at = now + credit.chunk_seconds / _SHARE_OF_TIME_FOR_SLOW_ACTORS
-        return credit
+        slow_seconds = max(_MIN_SLOWNESS_RATIO, 2 * chunks) * (fastest + _JITTER_SECONDS)
+        if now < self._next_slow_grant_at:
+            return super()._next_to_grant(now, lambda actor: not actor.is_slower_than(slow_seconds))
+        actor = super()._next_to_grant(now)
+        if actor and actor.is_slower_than(slow_seconds):
+            self._next_slow_grant_at = now + actor.chunk_seconds / _SHARE_OF_TIME_FOR_SLOW_ACTORS
+        return actor
 
     def _has_room(self, version: int) -> bool:
-        return self._is_on_time(self._owed + Counter({version: self._chunk_envs}), self._next_batch)
+        reserved = self._reserved_by_version + Counter({version: self._chunk_envs})
+        return self._fits_max_lag(reserved, self._next_batch)
 
-    def _judge(self, version: int, had_lease: bool) -> Verdict:
+    def _verdict_for(self, version: int, had_lease: bool) -> Verdict:
         return Verdict.QUEUED if self._has_room(version) else Verdict.STALE
 
-    def _may_release(self, left: Counter[int]) -> bool:
-        return self._is_on_time(left, self._next_batch + 1)
+    def _may_release(self, remaining: Counter[int]) -> bool:
+        return self._fits_max_lag(remaining, self._next_batch + 1)
 
-    def _is_on_time(self, owed: Counter[int], next_batch: int) -> bool:
-        """Whether, taken oldest first from `next_batch` on, all would be within the lag."""
+    def _fits_max_lag(self, reserved: Counter[int], next_batch: int) -> bool:
+        """Whether no lag would exceed `max_lag` if these unrolls were batched oldest first."""
         ahead = 0
-        for version in sorted(owed):
-            ahead += owed[version]
+        for version in sorted(reserved):
+            ahead += reserved[version]
             if ahead > self._room_until(version, next_batch):
                 return False
         return True
 
 
 class PacedPool(CreditPool):
-    """`max_lag` paces the grants, and no batch waits for a slow actor.
+    """A pool that paces the grants by `max_lag`, but never makes a batch wait for a slow actor.
 
-    A slow actor loses its lease but not its chunk. Late chunks have as much room again as the
-    leases have, and beyond that they wait with their actors.
+    A slow actor can lose its lease, but its chunk is still used unless its lag exceeds `drop_lag`.
+    Late chunks get extra room for another `max_lag + 1` batches. When that is full too, their
+    actors keep them and send them again later.
     """
 
     def __init__(
@@ -297,11 +337,14 @@ class PacedPool(CreditPool):
         self._drop_lag = drop_lag
 
     def grants(self, now: float) -> Iterator[tuple[ActorCredit, int]]:
-        """While the learner is short of data, a much faster actor also takes a slow one's room."""
+        """Grants as usual, then reassigns slow actors' leases while the learner is short of data.
+
+        A lease is reassigned if it is overdue, or if a waiting actor would deliver much sooner.
+        """
         yield from super().grants(now)
         while self.waiting and self._leases and self._is_short_of_data():
-            slow = max(self._leases, key=lambda credit: credit.seconds_to_chunk(now))
-            waiting = (credit for line in self._lines.values() for credit in line)
+            slow = max(self._leases, key=lambda actor: actor.seconds_to_chunk(now))
+            waiting = (actor for actors in self._waiting_by_rank.values() for actor in actors)
             fast = min(waiting, key=attrgetter("chunk_seconds"))
             is_overdue = now > slow.granted_at + slow.lease_seconds
             is_slower = slow.seconds_to_chunk(now) > 2 * fast.chunk_seconds + _JITTER_SECONDS
@@ -320,20 +363,23 @@ class PacedPool(CreditPool):
         return self.published is not None and self._next_batch <= self.published + 1
 
     def _has_room(self, version: int) -> bool:
-        return self._owed.total() + self._chunk_envs <= self._room_until(version, self._next_batch)
+        needed = self._reserved_by_version.total() + self._chunk_envs
+        return needed <= self._room_until(version, self._next_batch)
 
-    def _judge(self, version: int, had_lease: bool) -> Verdict:
+    def _verdict_for(self, version: int, had_lease: bool) -> Verdict:
         if self._next_batch - version > self._drop_lag:
             return Verdict.STALE
         assert self.published is not None
+        # A chunk that lost its lease may use the extra room of `max_lag + 1` batches.
         has_room = had_lease or self._has_room(self.published + self._max_lag + 1)
         return Verdict.QUEUED if has_room else Verdict.NO_ROOM
 
-    def _may_release(self, left: Counter[int]) -> bool:
+    def _may_release(self, remaining: Counter[int]) -> bool:
         return True
 
 
 def make_pool(config: Config, next_batch: int) -> CreditPool:
+    """Returns a `PacedPool` if the algorithm accepts lag beyond `max_lag`, else a `StrictPool`."""
     algo = config.algo
     sizes = algo.batch_envs, config.actors.envs_per_actor, algo.max_lag, next_batch
     if algo.lag_limit > algo.max_lag:

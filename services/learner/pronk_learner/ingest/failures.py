@@ -1,4 +1,4 @@
-"""Actors' reports of their own deaths, and when those end the run."""
+"""Collects actors' failures, and decides when they end the run."""
 
 import logging
 
@@ -13,12 +13,12 @@ VANISHED = (
     "it vanished before its first chunk: a crash, a hang in native code, or too little memory"
 )
 
-_LEAST_FAILURES = 3
-_MOST_CHARACTERS = 8000
+_MIN_FAILURES = 3
+_MAX_CHARACTERS = 8000
 
 
 class Failures:
-    """Without this, a learner whose actors can never start would hold its GPU for ever."""
+    """Ends a run whose actors keep failing, so that the learner doesn't hold its GPU forever."""
 
     def __init__(self, patience_seconds: float | None) -> None:
         self.latest: Failure | None = None
@@ -28,11 +28,14 @@ class Failures:
         self._steps = -1
 
     def add(self, failure: Failure, env_steps: int) -> PronkError | None:
-        """Returns the error to end the run with, if `env_steps` has stood still for too long."""
+        """Records a failure, and returns the error that should end the run, if any.
+
+        The run ends once failures have gone on for `actors.patience_seconds` with no new steps.
+        """
         failure = Failure(
             host=one_line(failure.host[:255]),
-            cause=one_line(failure.cause[:_MOST_CHARACTERS]),
-            traceback=escaped(failure.traceback[-_MOST_CHARACTERS:]),
+            cause=one_line(failure.cause[:_MAX_CHARACTERS]),
+            traceback=escaped(failure.traceback[-_MAX_CHARACTERS:]),
             is_bad_input=failure.is_bad_input,
         )
         if failure.cause != VANISHED or not self.latest or self.latest.cause == VANISHED:
@@ -43,7 +46,7 @@ class Failures:
             self._steps, self._in_a_row, self._since = env_steps, 0, clock.now()
         self._in_a_row += 1
         lasted, patience = clock.now() - self._since, self._patience_seconds
-        if patience is None or lasted < patience or self._in_a_row < _LEAST_FAILURES:
+        if patience is None or lasted < patience or self._in_a_row < _MIN_FAILURES:
             return None
         return (InputError if failure.is_bad_input else RunError)(
             f"actors have failed {self._in_a_row} times, with no chunk in actors.patience_seconds "

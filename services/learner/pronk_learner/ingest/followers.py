@@ -1,4 +1,4 @@
-"""The ranks as their leader knows them. Runs on the event loop."""
+"""The leader's record of the other ranks. Runs on the event loop."""
 
 import asyncio
 import logging
@@ -15,11 +15,14 @@ from pronk_learner.state.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_MOVES = 0.1  # Long enough for the last actor that was moved to have arrived.
+_SECONDS_BETWEEN_MOVES = 0.1  # Long enough for the last actor that was moved to reconnect.
 
 
 class RemoteUnrolls(NamedTuple):
-    """Stands in the credit pool for environments of a chunk that a follower holds."""
+    """A placeholder in the credit pool for unrolls whose tensors a follower holds.
+
+    `ticket` is the follower's number for the chunk, and `first` is the first environment's index.
+    """
 
     ticket: int
     first: int
@@ -42,44 +45,48 @@ class RemoteUnrolls(NamedTuple):
 
 @dataclass(eq=False)
 class Follower:
-    """One rank's open call."""
+    """A connected follower."""
 
     rank: int
     address: str
     outbox: asyncio.Queue[FollowResponse | None] = field(default_factory=asyncio.Queue)
-    """What is to be sent to it; None ends the call."""
+    """Messages to send to the follower. None ends the call."""
 
 
 class RankGroup:
-    """Followers come and go freely until it begins. After that, to lose one ends this life."""
+    """The learner's ranks, and how many actors stream to each.
+
+    Followers may come and go until training begins. After that, losing one ends this incarnation.
+    """
 
     def __init__(self, size: int, supervisor: Supervisor) -> None:
         self.size = size
         self._supervisor = supervisor
         self._followers: dict[int, Follower] = {}
         self._actors = [0] * size
-        self._is_working = False
+        self._is_training = False
         self._moved_at = 0.0
         for rank in range(size):
             self.count_actors(rank, 0)
             metrics.RANK_STEPS.labels(rank)
 
     def __len__(self) -> int:
-        """The ranks that are there."""
+        """The number of connected ranks, including the leader."""
         return 1 + len(self._followers)
 
     def admit(self, address: str) -> Follower | None:
-        """None if there is no place for it."""
-        if self._is_working or len(self) == self.size:
+        """Gives a new follower the lowest free rank. Returns None if no more are needed."""
+        if self._is_training or len(self) == self.size:
             return None
         rank = min(set(range(1, self.size)) - self._followers.keys())
         self._followers[rank] = Follower(rank, address)
         log.info("rank %d is at %s; %d of %d are here", rank, address, len(self), self.size)
         return self._followers[rank]
 
-    def warned(self, follower: Follower, notice: pb.Leaving) -> None:
+    def note_leaving(self, follower: Follower, notice: pb.Leaving) -> None:
+        """Stops training, because a follower says that it has failed or was told to stop."""
         who = f"rank {follower.rank}, at {follower.address},"
-        if not self._is_working:
+        if not self._is_training:
             return
         if notice.cause:
             kind = InputError if notice.is_bad_input else RunError
@@ -89,33 +96,35 @@ class RankGroup:
 
     def leave(self, follower: Follower) -> None:
         del self._followers[follower.rank]
-        if self._is_working:
+        if self._is_training:
             self._supervisor.abandon(
                 LostRankError(f"rank {follower.rank}, at {follower.address}, has gone")
             )
 
     def begin(self, begin: pb.Begin) -> None:
-        self._is_working = True
+        """Tells every follower to start training."""
+        self._is_training = True
         if len(self) < self.size:
-            self._supervisor.abandon(LostRankError("a rank went as the others began"))
+            self._supervisor.abandon(LostRankError("a rank left just as training began"))
         for rank, follower in self._followers.items():
             begin.rank = rank
             follower.outbox.put_nowait(FollowResponse(begin=begin))
 
-    def send_shards(self, rank: int, share: pb.Share, parts: Sequence[RemoteUnrolls]) -> None:
+    def send_share(self, rank: int, share: pb.Share, parts: Sequence[RemoteUnrolls]) -> None:
+        """Tells a follower which of its unrolls are in the next batch."""
         share.spans.extend(pb.Span(ticket=x.ticket, first=x.first, envs=x.envs) for x in parts)
         if follower := self._followers.get(rank):
             follower.outbox.put_nowait(FollowResponse(share=share))
 
     def dismiss(self, stopped_by: str | None) -> None:
-        """Without a stop condition, they will wait for the leader's next life."""
-        self._is_working = False
+        """Ends the followers' calls. Without `stopped_by`, they wait for the next incarnation."""
+        self._is_training = False
         last = FollowResponse(finish=Finish(stopped_by=stopped_by)) if stopped_by else None
         for follower in self._followers.values():
             follower.outbox.put_nowait(last)
 
     def address_of(self, rank: int) -> str:
-        """Empty for the leader, and for a rank that isn't there."""
+        """Returns a follower's address, or "" for the leader or a rank that isn't connected."""
         return self._followers[rank].address if rank in self._followers else ""
 
     def rank_at(self, address: str) -> int | None:
@@ -127,7 +136,7 @@ class RankGroup:
         metrics.RANK_ACTORS.labels(rank).set(self._actors[rank])
 
     def better_rank(self, rank: int) -> int | None:
-        """Where an actor of `rank` should move to, if another has two actors fewer."""
+        """Returns a rank that has at least two fewer actors than `rank`, to move an actor to."""
         emptiest, now = self._actors.index(min(self._actors)), time.monotonic()
         is_uneven = self._actors[rank] >= self._actors[emptiest] + 2
         if not is_uneven or now < self._moved_at + _SECONDS_BETWEEN_MOVES:

@@ -1,4 +1,7 @@
-"""From actors' chunks to batches, and from room in the pool to grants. Runs on the event loop."""
+"""Passes actors' chunks to the credit pool, and sends out the batches and grants that result.
+
+Everything here runs on the event loop.
+"""
 
 import asyncio
 import logging
@@ -33,26 +36,26 @@ class Stream:
     """One actor's open stream."""
 
     actor: RegisteredActor
-    credit: ActorCredit
-    grants: int = 0
-    """Those that it has not spent: 0 or 1."""
+    actor_credit: ActorCredit
+    unanswered_grants: int = 0
+    """An actor has at most one grant at a time, so this is 0 or 1."""
     replica: Replica | None = None
     outbox: asyncio.Queue[pb.StreamChunksResponse | None] = field(default_factory=asyncio.Queue)
-    """What is to be sent to the actor; None ends the stream."""
+    """Messages to send to the actor. None ends the stream."""
 
 
 class Intake:
-    """Drives the credit pool from what happens on the streams."""
+    """Connects the actors' streams to the credit pool."""
 
     def __init__(self, config: Config, start: Version, state: SharedState) -> None:
         self.run_progress = state.progress
         self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
         self.evaluations = Evaluations(config.evaluation)
         self.spaces: Spaces | None = None
-        """The checkpoint's, or else the first actor's."""
+        """The run's spaces, from the checkpoint or else from the first actor to join."""
         self.sharder = BatchSharder(self.rank_group, state.progress.trained_steps)
         self.weights_wanted = asyncio.Event()
-        """Set while an actor is without credit, which newer weights would give it."""
+        """Set while an actor is waiting for a grant, since newer weights would make room for it."""
         self.replicas = Replicas()
         self._start = start
         self._pool = make_pool(config, start.batches)
@@ -60,105 +63,118 @@ class Intake:
         self._finish: pb.StreamChunksResponse | None = None
 
     def expect(self, decoder: ChunkDecoder) -> None:
-        """Comes before the first weights, and so before any chunk."""
+        """Sets the chunk decoder. Call it before publishing weights, so before any chunk comes."""
         self._decode = decoder
 
     def open(self, actor: RegisteredActor, rank: int) -> Stream:
+        """Adds an actor's stream, and asks for its first grant."""
         stream = Stream(actor, ActorCredit(rank))
-        actor.is_excused = True
+        actor.may_leave_silently = True
         self.rank_group.count_actors(rank, +1)
-        self._streams[stream.credit] = stream
+        self._streams[stream.actor_credit] = stream
         if self._finish:
             stream.outbox.put_nowait(self._finish)
-        self._pool.ask(stream.credit)
-        self._settle()
+        self._pool.ask(stream.actor_credit)
+        self._dispatch()
         return stream
 
     def close(self, stream: Stream) -> None:
-        del self._streams[stream.credit]
-        self.rank_group.count_actors(stream.credit.rank, -1)
+        """Removes a stream, and frees any credit that it held."""
+        del self._streams[stream.actor_credit]
+        self.rank_group.count_actors(stream.actor_credit.rank, -1)
         self.replicas.release(stream.replica)
-        self._pool.withdraw(stream.credit)
-        self._settle()
+        self._pool.withdraw(stream.actor_credit)
+        self._dispatch()
 
     def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
-        """Takes a grant's chunk, or None for declining it, and puts the actor back in the line."""
-        if not stream.grants:
+        """Handles the answer to a grant, and asks for the actor's next grant.
+
+        `message` is a chunk, a follower's summary of a chunk, or None if the actor declined.
+        """
+        if not stream.unanswered_grants:
             raise MalformedError("chunk: sent without a grant")
-        stream.grants -= 1
+        stream.unanswered_grants -= 1
         if message and message.sequence > stream.actor.last_sequence:
             if self._admit(stream, message):
                 stream.actor.last_sequence = message.sequence
         elif message:
             metrics.DUPLICATE_CHUNKS.inc()
-        self._pool.withdraw(stream.credit)
-        if message and (rank := self.rank_group.better_rank(stream.credit.rank)) is not None:
+        self._pool.withdraw(stream.actor_credit)
+        current_rank = stream.actor_credit.rank
+        if message and (rank := self.rank_group.better_rank(current_rank)) is not None:
             move = pb.Move(rank_address=self.rank_group.address_of(rank))
             stream.outbox.put_nowait(pb.StreamChunksResponse(move=move))
         else:
-            self._pool.ask(stream.credit)
-        self._settle()
+            self._pool.ask(stream.actor_credit)
+        self._dispatch()
 
     def published(self, batches: int) -> None:
+        """Notes that a newer version of the weights is available, which makes room for grants."""
         self._pool.published = batches
-        self._settle()
+        self._dispatch()
 
     def finish(self, stopped_by: str) -> None:
+        """Tells every actor, including any that join later, that the run has finished."""
         self._finish = pb.StreamChunksResponse(finish=pb.Finish(stopped_by=stopped_by))
         for stream in self._streams.values():
             stream.outbox.put_nowait(self._finish)
 
     async def watch_leases(self) -> None:
-        """A lease can become overdue while nothing happens on any stream."""
+        """Checks the pool regularly, since a lease can become overdue with no message arriving."""
         while True:
             await asyncio.sleep(_LEASE_CHECK_SECONDS)
             if self._pool.waiting and self.run_progress.is_open:
-                self._settle()
+                self._dispatch()
 
     def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
-        """Returns False if the actor is to send the chunk again, since there is no room yet."""
-        version, credit, now = message.version, stream.credit, clock.now()
+        """Decodes a chunk and gives it to the pool. Returns False if it must be sent again."""
+        version, actor_credit, now = message.version, stream.actor_credit, clock.now()
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
         if isinstance(message, Held):
             arrival = Arrival.held(message, self._decode)
         else:
             arrival = Arrival.decoded(message, self._decode)
-        acting = now - credit.granted_at
-        if credit.chunk_seconds == math.inf or acting > credit.lease_seconds:
-            acting = 0.0  # A start-up or a freeze says nothing of what limits the run.
+        acting = now - actor_credit.granted_at
+        if actor_credit.chunk_seconds == math.inf or acting > actor_credit.lease_seconds:
+            acting = 0.0  # A start-up or a freeze would distort the advice on what limits the run.
         fetching = min(max(0.0, arrival.fetch_seconds), acting)
-        self.run_progress.worked(decoding=arrival.decode_seconds, acting=acting, fetching=fetching)
+        self.run_progress.record_effort(
+            decoding=arrival.decode_seconds, acting=acting, fetching=fetching
+        )
 
-        actor, steps = stream.actor.number, arrival.unrolls.steps
+        actor_number, steps = stream.actor.number, arrival.unrolls.steps
         with self.run_progress.transaction:
             if not self.run_progress.is_open:
                 return True
-            part = Part(version.batches, arrival.unrolls, credit.rank)
-            if (verdict := self._pool.deliver(credit, part, now)) is Verdict.NO_ROOM:
+            part = Part(version.batches, arrival.unrolls, actor_credit.rank)
+            if (verdict := self._pool.deliver(actor_credit, part, now)) is Verdict.NO_ROOM:
                 return False
-            self.run_progress.received(actor, steps, arrival.episodes, arrival.wire_bytes)
-            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
+            self.run_progress.record_chunk(
+                actor_number, steps, arrival.episodes, arrival.wire_bytes
+            )
+            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor_number, steps)
             if verdict is Verdict.STALE:
-                self.run_progress.dropped_as_stale(steps)
-            self.run_progress.queued(self._pool.queued_steps, [])
+                self.run_progress.record_stale(steps)
+            self.run_progress.record_queued(self._pool.queued_steps, [])
         return True
 
-    def _settle(self) -> None:
+    def _dispatch(self) -> None:
+        """Sends full batches to the ranks, and then sends grants for whatever room there is."""
         with self.run_progress.transaction:
             released = self._pool.batches(allow_uneven=not self.run_progress.is_open)
             steps_by_batch = [
-                self.sharder.send_shards(batch, self._pool.queue) for batch in released
+                self.sharder.distribute(batch, self._pool.queue) for batch in released
             ]
-            self.run_progress.queued(self._pool.queued_steps, steps_by_batch)
+            self.run_progress.record_queued(self._pool.queued_steps, steps_by_batch)
         if not self.run_progress.is_open:
-            self.sharder.own.put(None)
+            self.sharder.leader_shards.put(None)
             return
         expired = self._pool.expired_leases
-        for credit, batches in self._pool.grants(clock.now()):
-            stream = self._streams[credit]
-            stream.grants += 1
-            stream.actor.is_excused = False
+        for actor_credit, batches in self._pool.grants(clock.now()):
+            stream = self._streams[actor_credit]
+            stream.unanswered_grants += 1
+            stream.actor.may_leave_silently = False
             grant = pb.Grant(
                 oldest=self._version(batches),
                 acknowledged=stream.actor.last_sequence,

@@ -1,4 +1,4 @@
-"""The identities that this incarnation has given out."""
+"""The actors that have registered with this incarnation of the learner."""
 
 from dataclasses import dataclass
 
@@ -13,17 +13,21 @@ class RegisteredActor:
 
     number: int
     slot: int
-    """No other member has it, and it is small: environments' indexes follow from it."""
+    """A small number that no other connected actor has. It sets the environments' indexes."""
     is_registering: bool = True
-    """Its first call is still open, which shows that it is alive while it has no stream."""
+    """Whether its Register call is still open, which shows it is alive even with no stream."""
     last_sequence: int = 0
+    """The sequence number of its last accepted chunk, used to ignore duplicates."""
     streams: int = 0
-    is_excused: bool = False
-    """Going now would be no silent failure: it awaits its first grant, or has said why."""
+    may_leave_silently: bool = False
+    """Whether leaving isn't a crash: it has had no grant yet, or has reported its own failure."""
 
 
 class ActorRegistry:
-    """An absent member is forgotten when a new one takes its slot, so churn leaves nothing."""
+    """Assigns each actor an identity and a slot.
+
+    An actor that has left is forgotten when another takes its slot, so the registry stays bounded.
+    """
 
     def __init__(
         self, run: str, incarnation: int, first_slot: int = 0, capacity: int = MOST_ACTORS
@@ -39,7 +43,7 @@ class ActorRegistry:
     def register(self, wanted_slot: int | None = None) -> tuple[Identity, RegisteredActor] | None:
         """Returns a new identity, with the slot that was asked for or else the lowest free one.
 
-        None if there is no free one.
+        Returns None if every slot is taken.
         """
 
         def is_free(slot: int) -> bool:
@@ -59,7 +63,7 @@ class ActorRegistry:
         return Identity(run=self.run, incarnation=self._incarnation, number=actor.number), actor
 
     def join(self, identity: Identity) -> RegisteredActor | None:
-        """Notes a new stream. None if the identity is not one of those remembered."""
+        """Counts a new stream of this actor and returns the actor, or None if it is unknown."""
         if actor := self.find(identity):
             actor.streams += 1
         return actor

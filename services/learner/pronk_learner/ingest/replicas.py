@@ -15,20 +15,23 @@ class Replica(NamedTuple):
 
 
 class Replicas:
-    """An actor stays with its replica until that fails, or has two more actors than another."""
+    """Assigns each actor a replica to fetch weights from.
+
+    An actor keeps its replica until that fails, or has two more actors than another replica.
+    """
 
     def __init__(self) -> None:
         self.current: set[Replica] = set()
-        """Those that the learner is keeping current."""
+        """The replicas that the learner is successfully publishing to."""
         self._actors: Counter[Replica | None] = Counter()
 
-    def assign(self, held: Replica | None) -> Replica | None:
-        """The replica for an actor that has had `held` until now."""
-        self.release(held)
-        chosen = min(self.current, key=lambda r: (self._actors[r], r != held, r), default=None)
+    def assign(self, previous: Replica | None) -> Replica | None:
+        """Returns the replica for an actor that has used `previous` until now."""
+        self.release(previous)
+        chosen = min(self.current, key=lambda r: (self._actors[r], r != previous, r), default=None)
         if chosen:
             self._actors[chosen] += 1
         return chosen
 
-    def release(self, held: Replica | None) -> None:
-        self._actors -= Counter([held])
+    def release(self, previous: Replica | None) -> None:
+        self._actors -= Counter([previous])

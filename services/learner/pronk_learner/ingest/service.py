@@ -35,33 +35,33 @@ _FIELDS = {
     "release",
     "returns",
 }
-"""Nothing else becomes a label, so callers can't make series without end."""
+"""The allowed labels of the refusals metric, so that callers can't create unlimited series."""
 
-_NOT_THEIRS = "candidate: not one that this actor is to evaluate"
+_NOT_ASSIGNED = "candidate: not one that this actor is to evaluate"
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 
 class LearnerService(LearnerServiceServicer):
-    """Checks what actors and ranks say, and hands it to the intake and the team."""
+    """Validates calls from actors and followers, and passes them to the intake or rank group."""
 
     def __init__(
         self,
         registration: pb.RegisterResponse,
         registry: ActorRegistry,
         intake: Intake,
-        status: Callable[[], pb.GetStatusResponse],
-        failed: Callable[[pb.Failure], None],
+        get_status: Callable[[], pb.GetStatusResponse],
+        on_actor_failure: Callable[[pb.Failure], None],
     ) -> None:
-        """`registration` has the fields of a response that are the same for all actors."""
+        """`registration` holds the response fields that are the same for all actors."""
         self._registration = registration
         self._registry = registry
         self._intake = intake
         self._rank_group = intake.rank_group
         self._run_progress = intake.run_progress
         self._evaluations = intake.evaluations
-        self._status = status
-        self._failed = failed
+        self._get_status = get_status
+        self._on_actor_failure = on_actor_failure
 
     async def Register(
         self, request: pb.RegisterRequest, context: Context
@@ -88,11 +88,12 @@ class LearnerService(LearnerServiceServicer):
                 weights_address=self._registration.weights_address,
                 rank_address=self._rank_group.address_of(actor.slot % self._rank_group.size),
             )
-            await asyncio.Future()  # Until the actor goes, which cancels this.
+            await asyncio.Future()  # Waits until the actor disconnects, which cancels the call.
         finally:
             actor.is_registering = False
-            if self._run_progress.is_open and not (actor.last_sequence or actor.is_excused):
-                self._failed(pb.Failure(host=request.host, cause=VANISHED))
+            has_vanished = not (actor.last_sequence or actor.may_leave_silently)
+            if self._run_progress.is_open and has_vanished:
+                self._on_actor_failure(pb.Failure(host=request.host, cause=VANISHED))
 
     async def StreamChunks(
         self, request_iterator: Requests, context: Context
@@ -108,7 +109,7 @@ class LearnerService(LearnerServiceServicer):
             await context.abort(grpc.StatusCode.NOT_FOUND, "identity: unknown; register again")
         try:
             await self._agree_on_spaces(first.join, context)
-            self._run_progress.joined(actor.number)
+            self._run_progress.record_join(actor.number)
             log.info("actor %d joined", actor.number)
             stream = self._intake.open(actor, rank)
             reader = asyncio.create_task(self._read(requests, stream))
@@ -126,7 +127,7 @@ class LearnerService(LearnerServiceServicer):
         finally:
             self._registry.leave(actor)
             if not actor.streams:
-                self._run_progress.left(actor.number)
+                self._run_progress.record_leave(actor.number)
                 log.info("actor %d left", actor.number)
 
     async def Follow(
@@ -137,12 +138,12 @@ class LearnerService(LearnerServiceServicer):
             details = f"release: the leader has Pronk {pronk.__version__}, not {offer.release!r}"
             await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
         if (follower := self._rank_group.admit(one_line(offer.address))) is None:
-            details = f"it has all of its learner.ranks ({self._rank_group.size})"
+            details = f"it already has all of its learner.ranks ({self._rank_group.size})"
             await context.abort(grpc.StatusCode.UNAVAILABLE, details)
 
         async def read() -> None:
             async for request in request_iterator:
-                self._rank_group.warned(follower, request.leaving)
+                self._rank_group.note_leaving(follower, request.leaving)
 
         reader = asyncio.create_task(read())
         try:
@@ -156,8 +157,8 @@ class LearnerService(LearnerServiceServicer):
         self, request: pb.ReportFailureRequest, context: Context
     ) -> pb.ReportFailureResponse:
         if actor := self._registry.find(request.identity):
-            actor.is_excused = True
-        self._failed(request.failure)
+            actor.may_leave_silently = True
+        self._on_actor_failure(request.failure)
         return pb.ReportFailureResponse()
 
     async def GetCandidate(
@@ -165,7 +166,7 @@ class LearnerService(LearnerServiceServicer):
     ) -> pb.GetCandidateResponse:
         actor = self._registry.find(request.identity)
         if (weights := self._evaluations.weights_for(actor, request.candidate)) is None:
-            await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
+            await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
         return pb.GetCandidateResponse(weights=weights)
 
     async def ReportEvaluation(
@@ -174,7 +175,7 @@ class LearnerService(LearnerServiceServicer):
         actor = self._registry.find(request.identity)
         try:
             if not self._evaluations.report(actor, request.candidate, request.returns):
-                await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_THEIRS)
+                await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
         return pb.ReportEvaluationResponse()
@@ -182,9 +183,10 @@ class LearnerService(LearnerServiceServicer):
     async def GetStatus(
         self, request: pb.GetStatusRequest, context: Context
     ) -> pb.GetStatusResponse:
-        return self._status()
+        return self._get_status()
 
     async def _agree_on_spaces(self, join: pb.Join, context: Context) -> None:
+        """Adopts the first actor's spaces, and refuses a later actor whose spaces differ."""
         theirs, ours = decode_spaces(join.spaces), self._intake.spaces
         if ours is None:
             self._intake.spaces = theirs
@@ -193,14 +195,15 @@ class LearnerService(LearnerServiceServicer):
             details = (
                 f"spaces: this actor's environment is not the run's: {difference}"
                 if difference
-                else "spaces: this actor's connectors give other parts than the run's"
+                else "spaces: this actor's connectors produce different parts from the run's"
             )
             await _refuse(context, grpc.StatusCode.FAILED_PRECONDITION, details)
 
     async def _read(self, requests: Requests, stream: Stream) -> None:
+        """Passes an actor's answers to the intake until its stream ends."""
         try:
             async for request in requests:
-                match request.WhichOneof("kind"), stream.credit.rank > 0:
+                match request.WhichOneof("kind"), stream.actor_credit.rank > 0:
                     case "chunk", False:
                         self._intake.receive(stream, request.chunk)
                     case "held", True:
@@ -216,7 +219,7 @@ class LearnerService(LearnerServiceServicer):
 
 
 async def _refuse(context: Context, code: grpc.StatusCode, details: str) -> NoReturn:
-    """`details` starts with the name of the field at fault."""
+    """Logs, counts and aborts a call. `details` starts with the name of the field at fault."""
     details = one_line(details[:2000])
     field = details.partition(":")[0]
     metrics.REFUSALS.labels(field if field in _FIELDS else "chunk").inc()

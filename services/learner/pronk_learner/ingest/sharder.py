@@ -1,4 +1,4 @@
-"""Hands each rank its part of the batches that the credit pool releases."""
+"""Splits each batch that the credit pool releases into one shard for each rank."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,32 +13,39 @@ from pronk_learner.training.prefetcher import Shard
 
 
 class BatchSharder:
-    """In the whole batch, the ranks' parts follow one another in the ranks' order."""
+    """Sends each rank its shard. In the whole batch, the shards are in order of rank."""
 
     def __init__(self, rank_group: RankGroup, trained_steps: int) -> None:
-        self.own: SimpleQueue[Shard | None] = SimpleQueue()
-        """The leader's parts, in their order. None follows the last."""
+        self.leader_shards: SimpleQueue[Shard | None] = SimpleQueue()
+        """The leader's shards, in order. None marks the end."""
         self._rank_group = rank_group
         self._trained_steps = trained_steps
 
-    def send_shards(self, batch: ReadyBatch, queue: Sequence[Part]) -> int:
-        """Returns how many real steps it has. `queue` is what is left for later batches."""
+    def distribute(self, batch: ReadyBatch, queue: Sequence[Part]) -> int:
+        """Sends out a batch's shards, and returns its number of valid steps.
+
+        `queue` is what remains for later batches, which the followers must keep.
+        """
         lags: Counter[int] = Counter()
         for version, unrolls, rank in batch.parts:
             lags[batch.number - version] += (steps := unrolls.steps)
             metrics.RANK_STEPS.labels(rank).inc(steps)
         chunks = [part.unrolls for part in batch.parts if isinstance(part.unrolls, Chunk)]
-        self.own.put(Shard(batch.number, self._trained_steps, 0, chunks, lags))
+        self.leader_shards.put(Shard(batch.number, self._trained_steps, 0, chunks, lags))
         first = sum(chunk.envs for chunk in chunks)
         for rank in range(1, self._rank_group.size):
             held = _held_by(rank, batch.parts)
             share = Share(batches=batch.number, trained_steps=self._trained_steps, first=first)
             share.queued_tickets.extend(remote.ticket for remote in _held_by(rank, queue))
-            self._rank_group.send_shards(rank, share, held)
+            self._rank_group.send_share(rank, share, held)
             first += sum(remote.envs for remote in held)
         self._trained_steps += lags.total()
         return lags.total()
 
 
 def _held_by(rank: int, parts: Sequence[Part]) -> list[RemoteUnrolls]:
-    return [x for _, x, at in parts if at == rank and isinstance(x, RemoteUnrolls)]
+    return [
+        part.unrolls
+        for part in parts
+        if part.rank == rank and isinstance(part.unrolls, RemoteUnrolls)
+    ]

@@ -9,13 +9,16 @@ from pronk_learner.state.progress import Effort
 
 LIMITS = ("no_actors", "actors", "weights", "max_lag", "learner")
 
-_MEMORY_SECONDS = 15.0
+_DECAY_SECONDS = 15.0
 _BUSY = 0.85
 _SLOW_FETCHING = 0.4
 
 
 class Adviser:
-    """Weighs recent intervals most, so that an autoscaler gets a steady signal."""
+    """Names the bottleneck, and estimates how many actors the learner needs.
+
+    It uses exponential moving averages, so that an autoscaler gets a steady signal.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -24,16 +27,16 @@ class Adviser:
         self._actor_seconds = 0.0
 
     def add(self, effort: Effort, seconds: float, actors: int) -> None:
-        """Takes an interval, and how many actors there were. One without any teaches nothing."""
+        """Adds an interval's measurements. An interval with no actors is ignored."""
         if actors:
-            kept = math.exp(-seconds / _MEMORY_SECONDS)
+            decay = math.exp(-seconds / _DECAY_SECONDS)
             pairs = zip(astuple(self._effort), astuple(effort), strict=True)
-            self._effort = Effort(*(kept * old + new for old, new in pairs))
-            self._seconds = kept * self._seconds + seconds
-            self._actor_seconds = kept * self._actor_seconds + seconds * actors
+            self._effort = Effort(*(decay * old + new for old, new in pairs))
+            self._seconds = decay * self._seconds + seconds
+            self._actor_seconds = decay * self._actor_seconds + seconds * actors
 
     def advice(self, actors: int) -> Advice | None:
-        """None while there are actors, but nothing has been measured to judge them by."""
+        """Returns the current advice, or None if there are actors but no measurements yet."""
         effort, most = self._effort, self._config.most_busy_actors
         # Updating and decoding are on threads of their own, and either can be the limit.
         learning = max(effort.updating, effort.decoding / self._config.learner.ranks)
@@ -47,14 +50,15 @@ class Adviser:
         return Advice(limited_by=limit, wanted_actors=min(needed, most), text=text)
 
     def _limit(self, actors: int, needed: int, busy: float) -> tuple[str, str]:
+        """Returns the bottleneck's name, and a message that says what to change."""
         config, effort = self._config, self._effort
-        enough = f"{needed} actor{'s' * (needed > 1)} would keep it just busy"
+        enough = f"{needed} actor{'s' * (needed > 1)} would be enough to keep it busy"
         if busy >= _BUSY:
             spare = f"lower actors.count to {needed}; " if actors > needed + 1 else ""
             return "learner", (
                 f"The learner is the limit: it is busy {min(busy, 1):.0%} of the time, and "
-                f"{enough}. To go faster, {spare}give it a GPU (learner.device), more of them "
-                "(learner.ranks) or more cores (learner.threads), or raise algo.batch_steps."
+                f"{enough}. To go faster, {spare}give it a GPU (learner.device), more GPUs "
+                "(learner.ranks) or more CPUs (learner.threads), or raise algo.batch_steps."
             )
         waits = f"the learner waits for data {1 - busy:.0%} of the time"
         if effort.fetching > _SLOW_FETCHING * effort.acting:
@@ -68,11 +72,11 @@ class Adviser:
         lag = max(math.ceil(needed / chunks_in_batch), config.algo.max_lag + 1)
         working = effort.acting / self._actor_seconds
         if config.algo.is_synchronous:
-            return self._in_turns(actors, busy)
+            return self._synchronous_limit(actors, busy)
         if actors >= config.most_busy_actors or (working < _BUSY and actors >= needed):
             return "max_lag", (
                 f"The bound on lag is the limit: {waits}, and actors wait for credit "
-                f"{max(0, 1 - working):.0%} of theirs. Raise algo.max_lag to {lag}, or raise "
+                f"{max(0, 1 - working):.0%} of the time. Raise algo.max_lag to {lag}, or raise "
                 f"algo.batch_steps; then {enough}."
             )
         also = f", and algo.max_lag to {lag}" if needed > config.most_busy_actors else ""
@@ -81,12 +85,12 @@ class Adviser:
             f"Raise actors.count to {max(needed, actors + 1)}{also}."
         )
 
-    def _in_turns(self, actors: int, busy: float) -> tuple[str, str]:
-        """The actors and the learner wait for each other by design, so the slower is the limit."""
-        turns = f"They take turns, and the learner's is {busy:.0%} of the time."
+    def _synchronous_limit(self, actors: int, busy: float) -> tuple[str, str]:
+        """As `_limit`, when actors and learner take turns. The slower side is the bottleneck."""
+        turns = f"Actors and learner take turns, and the learner works {busy:.0%} of the time."
         if busy >= 0.5:
             return "learner", (
-                f"The learner is the limit. {turns} Give it a GPU (learner.device) or more cores "
+                f"The learner is the limit. {turns} Give it a GPU (learner.device) or more CPUs "
                 "(learner.threads), or lower algo.epochs."
             )
         room = actors < self._config.most_busy_actors

@@ -20,7 +20,7 @@ from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_SECONDS_FOR_THE_LAST = 10
+_FINAL_RETRY_SECONDS = 10
 
 
 class Checkpointer:
@@ -48,20 +48,27 @@ class Checkpointer:
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
 
     def begin_writing(self) -> None:
-        """A resumed run is left as it was until its first batch shows that its new config works."""
+        """Allows writes to the run directory from now on.
+
+        A resumed run is left untouched until its first batch shows that the new config works.
+        """
         if not self._has_begun:
             self._directory.begin(self._incarnation)
             self._events.emit(TrainingBegan())
             self._has_begun = True
 
     def save_last(self) -> None:
+        """Saves the final checkpoint, retrying for a while if the storage is unreachable."""
         if self._has_begun:
             self._save(is_last=True)
 
     def save_if_due(self) -> None:
-        """Also raises whatever kept the last one from being written, unless that may pass."""
+        """Starts saving a checkpoint if one is due.
+
+        Also raises the previous write's error, unless that was a temporary storage outage.
+        """
         if self._writing and self._writing.done():
-            self._settle()
+            self._wait_for_write()
         if not self._writing:
             self._save_evaluation()
         due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
@@ -70,10 +77,10 @@ class Checkpointer:
             self._save(is_last=False)
 
     def _save(self, *, is_last: bool) -> None:
-        self._settle()
+        self._wait_for_write()
         if is_last:
             self._save_evaluation()
-            self._settle()
+            self._wait_for_write()
         is_candidate = not is_last and self._evaluations.begin()
         progress, spaces = self._run_progress.snapshot(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
@@ -93,7 +100,7 @@ class Checkpointer:
             self._events.emit(CheckpointSaved(name))
 
         def write_through_outages() -> None:
-            deadline = time.monotonic() + _SECONDS_FOR_THE_LAST
+            deadline = time.monotonic() + _FINAL_RETRY_SECONDS
             while time.monotonic() < deadline:
                 with suppress(OutageError):
                     return write()
@@ -103,7 +110,7 @@ class Checkpointer:
         self._writing = self._writer.submit(write_through_outages if is_last else write)
 
     def close(self) -> None:
-        """Waits until the last one is written, and raises if it can't be."""
+        """Waits for the write in progress, and raises if it fails."""
         self._writer.shutdown()
         writing, self._writing = self._writing, None
         if writing:
@@ -117,7 +124,7 @@ class Checkpointer:
         if done := self._evaluations.collect():
             self._writing = self._writer.submit(write, done)
 
-    def _settle(self) -> None:
+    def _wait_for_write(self) -> None:
         writing, self._writing = self._writing, None
         try:
             if writing:

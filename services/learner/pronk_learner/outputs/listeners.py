@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 def make_listeners(
     config: MetricsConfig, directory: RunDirectory, incarnation: int
 ) -> list[EventListener]:
+    """Returns the listeners that a run's events go to. Add a new one here."""
     listeners: list[EventListener] = [RunLogs(directory, incarnation)]
     if config.tensorboard:
         listeners.append(TensorBoardLog(directory))

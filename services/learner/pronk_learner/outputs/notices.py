@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_ended_schedules(config: Config, before: Config, saved: Progress) -> None:
-    """For a resume that starts past a schedule's last point, or that extends the run beyond it."""
+    """Warns if a resumed run starts past a schedule's last point, or is extended beyond it."""
     for key, schedule in config.algo.schedules().items():
         if not isinstance(schedule, tuple) or len(schedule) == 1:
             continue
@@ -27,7 +27,7 @@ def warn_of_ended_schedules(config: Config, before: Config, saved: Progress) -> 
 
 
 def warn_if_no_update(algo: AlgoConfig, start: Progress, end: Progress, skipped: int) -> None:
-    """Compares the counts at the start of this incarnation with those at its end."""
+    """Warns, with the likely reason, if this incarnation made no gradient update."""
     if end.updates > start.updates:
         return
     steps = end.env_steps - start.env_steps

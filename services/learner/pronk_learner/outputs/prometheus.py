@@ -34,7 +34,7 @@ def show_in_prometheus(event: Event) -> None:
 
 
 def _show_line(line: Line) -> None:
-    """Each value that no counter gives gets a gauge, once it isn't null."""
+    """Sets a gauge for each value of a metrics line that isn't null and has no counter."""
     for name, value in line.items():
         if value is None or name in _HAVE_COUNTERS or name.startswith("dropped_"):
             continue
@@ -53,7 +53,7 @@ def _show_advice(advice: Advice) -> None:
 
 
 def _new_gauge(key: str) -> Gauge:
-    """A user's algorithm can log any key, so a name that is taken gets a suffix."""
+    """Creates a gauge. A user's algorithm can log any key, so a name in use gets a suffix."""
     name, about = re.sub(r"[^0-9A-Za-z]", "_", key), f"`{key}` in the latest metrics line."
     while True:
         with suppress(ValueError):

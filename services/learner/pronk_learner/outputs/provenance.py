@@ -1,4 +1,4 @@
-"""What a life of the learner records of its software and its machine."""
+"""The software versions and hardware that each incarnation records in the run directory."""
 
 import platform
 import re

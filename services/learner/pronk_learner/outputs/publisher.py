@@ -1,4 +1,4 @@
-"""Keeps every replica of the weight store current. Runs on the event loop."""
+"""Sends the newest weights to every replica of the weight store. Runs on the event loop."""
 
 import asyncio
 import logging
@@ -38,7 +38,7 @@ _CALL_SECONDS = 60.0
 
 
 class Publisher:
-    """Packs the newest weights on offer once, and sends them to each replica at its own pace."""
+    """Serialises the newest weights once, and sends them to each replica independently."""
 
     def __init__(
         self, stores: Sequence[Address], security: Security, intake: Intake, config: LearnerConfig
@@ -51,14 +51,18 @@ class Publisher:
         self._offer: tuple[Version, Mapping[str, Tensor]] = Version(), {}
         self._offered = asyncio.Event()
         self._pieces: list[pb.Piece] = []
-        self._packed = asyncio.Event()  # Set once and replaced, so that every sender sees it.
+        self._packed = asyncio.Event()  # Replaced each time it is set, so every sender sees it.
 
     def offer(self, version: Version, weights: Mapping[str, Tensor]) -> None:
+        """Queues weights for publishing, in place of any that haven't been serialised yet."""
         self._offer = version, weights
         self._offered.set()
 
     async def pack_offers(self) -> None:
-        """Serialises offers, no more often than the pace allows unless a grant is waiting."""
+        """Serialises offered weights, at most once every `learner.publish_every_seconds`.
+
+        It doesn't wait for that interval while an actor is waiting for a grant.
+        """
         while True:
             await self._offered.wait()
             self._offered.clear()
@@ -71,14 +75,17 @@ class Publisher:
             await _wait(self._intake.weights_wanted, self._config.publish_every_seconds)
 
     async def follow_replicas(self) -> None:
-        """Runs a sender for each address that the stores' names have. gRPC wouldn't look again."""
+        """Runs a sender for each IP address that the stores' names resolve to.
+
+        It resolves the names regularly, because gRPC would not notice a new replica.
+        """
         senders: dict[Replica, asyncio.Task[None]] = {}
         try:
             while True:
                 found = await asyncio.to_thread(_find_replicas, self._stores)
                 for replica in found - senders.keys():
                     senders[replica] = asyncio.create_task(self._keep_current(replica))
-                # One that still answers stays, so that a fault in DNS stops nothing.
+                # A replica that still answers is kept, so that a DNS fault doesn't stop the run.
                 for replica in senders.keys() - found - self._intake.replicas.current:
                     senders.pop(replica).cancel()
                 await asyncio.sleep(_RESOLVE_SECONDS)
@@ -97,6 +104,7 @@ class Publisher:
             return split_blob(version, safetensors.numpy.save(arrays))
 
     async def _keep_current(self, replica: Replica) -> None:
+        """Sends each new version to one replica, and retries after failures."""
         current, failures = self._intake.replicas.current, 0
         async with open_async_channel(replica.address, self._security, replica.name) as channel:
             stub = with_token(WeightsServiceStub(channel), self._security.token)
@@ -131,7 +139,10 @@ class Publisher:
     async def _note_failure(
         self, replica: Replica, error: grpc.aio.AioRpcError, failures: int
     ) -> None:
-        """Even a refusal is tried again: a replica may be about to get the same new token."""
+        """Counts a failed call and sometimes logs it. Raises if a newer learner has taken over.
+
+        Even a refusal is retried, since the replica may be about to get the same new token.
+        """
         store = f"the weight store at {replica.address}"
         if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
             raise RunError(f"{store} has weights from a newer learner of this run") from None
@@ -143,7 +154,10 @@ class Publisher:
 
 
 def _find_replicas(stores: Sequence[Address]) -> set[Replica]:
-    """A name that is loopback here may not be for the actors, so it is passed on as it is."""
+    """Resolves the stores' names to replicas.
+
+    A name that resolves to loopback here may not do so for the actors, so it is kept unresolved.
+    """
     return {
         Replica(store if address.is_loopback() else address, store.host)
         for store in stores

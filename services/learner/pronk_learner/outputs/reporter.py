@@ -15,11 +15,11 @@ from pronk_learner.state.events import CheckpointEvaluated, Event, Line, Metrics
 from pronk_learner.state.progress import Interval
 from pronk_learner.state.shared import SharedState
 
-_MOST_EPISODES_PER_LINE = 200
+_MAX_EPISODES_PER_LINE = 200
 
 
 class Reporter:
-    """It has a thread of its own, so the lines go on while the loop waits, and a stall shows."""
+    """Emits metrics from its own thread, so that a stalled update loop shows in them."""
 
     def __init__(self, config: Config, incarnation: int, state: SharedState) -> None:
         """Emits `RunLoaded`, so the listeners must have subscribed by now."""
@@ -28,7 +28,8 @@ class Reporter:
         self._incarnation = incarnation
         self._run_progress, self._events, self._supervisor = state
         self._before = self._run_progress.snapshot()
-        self._learning: Line = {"policy_lag_mean": None}  # Each value stands until it is replaced.
+        # The training statistics. Each keeps its last value until there is a new one.
+        self._learning: Line = {"policy_lag_mean": None}
         self._evaluation: Line = {}
         self._adviser = Adviser(config)
         self._events.subscribe(self._note_evaluation)
@@ -65,10 +66,10 @@ class Reporter:
         self._events.emit(MetricsMeasured(line, episodes, self._adviser.advice(actors)))
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
-        """An even sample of them, if there are very many."""
+        """Returns the lines for episodes.jsonl, evenly subsampled if there are very many."""
         each = [(step, x, i) for step, x in interval.episodes for i in range(len(x.returns))]
         lines = []
-        for step, episodes, i in each[:: math.ceil(len(each) / _MOST_EPISODES_PER_LINE) or 1]:
+        for step, episodes, i in each[:: math.ceil(len(each) / _MAX_EPISODES_PER_LINE) or 1]:
             line: Line = {
                 "step": step,
                 "return": episodes.returns[i],

@@ -1,1 +1,1 @@
-"""A learner of several ranks. protos/pronk/v1/ranks.proto says who does what."""
+"""Data-parallel training on several ranks. protos/pronk/v1/ranks.proto describes their roles."""

@@ -1,10 +1,10 @@
-"""Where one rank is."""
+"""The location of one rank."""
 
 from typing import NamedTuple
 
 
 class RankAddress(NamedTuple):
     host: str
-    """By which actors and the other ranks reach it."""
+    """The address at which actors and the other ranks reach this rank."""
     local_rank: int = 0
-    """Its number among its machine's ranks, which is also its GPU's."""
+    """Its index among this machine's ranks, which is also the index of its GPU."""

@@ -1,4 +1,4 @@
-"""One life of a rank other than 0: it trains on the shares that the leader deals it."""
+"""A follower, which is any rank but 0. It trains on the shards that the leader assigns it."""
 
 import asyncio
 import logging
@@ -41,11 +41,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SECONDS_FOR_LAST_WORDS = 1.0
+_SECONDS_FOR_ERROR_REPORTS = 1.0
 
 
 class FollowerRank:
-    """It has nothing to save, so it ends with its process, even in the middle of an update."""
+    """One follower process. It connects to the leader, relays for its actors, and trains.
+
+    Only the leader saves checkpoints, so a follower can exit even in the middle of an update.
+    """
 
     def __init__(self, leader: Address, listener: Listener, rank_address: RankAddress) -> None:
         self._leader = leader
@@ -77,12 +80,12 @@ class FollowerRank:
         outage = Outage("the leading rank", self._leader, self._listener.security)
         while not self._has_begun:
             try:
-                async for response in stub.Follow(self._said()):
+                async for response in stub.Follow(self._outgoing_requests()):
                     if response.HasField("finish"):
                         return
                     if response.HasField("begin"):
                         self._has_begun = True
-                        work = partial(self._work, response.begin)
+                        work = partial(self._train_and_report_errors, response.begin)
                         threading.Thread(target=work, name="trainer", daemon=True).start()
                     else:
                         share, parts = response.share, self._relay.take(response.share)
@@ -93,21 +96,21 @@ class FollowerRank:
                     await asyncio.to_thread(outage.wait_out, error)
         raise LostRankError("the leading rank has gone")
 
-    async def _said(self) -> AsyncIterator[FollowRequest]:
-        self._requests = asyncio.Queue()  # A call that has failed may still wait on the last.
+    async def _outgoing_requests(self) -> AsyncIterator[FollowRequest]:
+        self._requests = asyncio.Queue()  # A failed call may still be reading the old queue.
         requests = self._requests
         yield FollowRequest(offer=Offer(release=pronk.__version__, address=self._relay.address))
         while True:
             yield await requests.get()
 
     def _stop(self, signal_number: int) -> None:
-        """Once it has begun, it stays for the leader's last batch and checkpoint."""
+        """Handles a signal. If training has begun, we stay until the leader has checkpointed."""
         self._signal = signal_number
         self._requests.put_nowait(FollowRequest(leaving=Leaving()))
         if not (self._has_begun or self._ended.done()):
             self._ended.set_result(None)
 
-    def _work(self, begin: Begin) -> None:
+    def _train_and_report_errors(self, begin: Begin) -> None:
         try:
             self._train(begin)
         except Exception as error:
@@ -118,8 +121,9 @@ class FollowerRank:
                 leaving = Leaving(cause=str(error), is_bad_input=isinstance(error, InputError))
                 notice = FollowRequest(leaving=leaving)
                 self._loop.call_soon_threadsafe(self._requests.put_nowait, notice)
-            time.sleep(_SECONDS_FOR_LAST_WORDS)  # Its own, or the leader's.
-            with suppress(RuntimeError):  # The loop has closed, if the leader's came.
+            # Give our error time to reach the leader, or the leader's message time to reach us.
+            time.sleep(_SECONDS_FOR_ERROR_REPORTS)
+            with suppress(RuntimeError):  # The event loop is closed if the leader ended first.
                 self._loop.call_soon_threadsafe(self._ended.set_exception, error)
 
     def _train(self, begin: Begin) -> None:
@@ -133,7 +137,7 @@ class FollowerRank:
         trainer, supervisor = Trainer(config, spaces, device, None), Supervisor()
         network = trainer.algorithm.network
         self._relay.expect(ChunkDecoder(config, spaces, network), config.algo.max_lag)
-        trainer.copy_leader()  # It publishes after this, so no chunk comes before.
+        trainer.copy_leader()  # The leader publishes only after this, so no chunk comes earlier.
         prefetcher = BatchPrefetcher(self._shards, config, trainer, supervisor)
         while not supervisor.interrupted():
             if ready := prefetcher.next_batch():

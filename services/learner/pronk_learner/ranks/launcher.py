@@ -20,12 +20,12 @@ from pronk.service.program import on_stop_signal
 
 log = logging.getLogger(__name__)
 
-_SECONDS_TO_AGREE = 10
-_MOST_STARTS_WITHOUT_PROGRESS = 5
+_SECONDS_TO_EXIT = 10
+_MAX_STARTS_WITHOUT_PROGRESS = 5
 
 
 class Launch(NamedTuple):
-    """This machine's part of a learner."""
+    """The ranks to run on this machine."""
 
     leader: Address
     listen_host: str
@@ -33,10 +33,12 @@ class Launch(NamedTuple):
     threads: int
 
     def lead(self, config: Config, run_dir: str) -> int | None:
-        """Returns as `run_learner` does."""
+        """Runs the leader and local followers. Returns None, or the signal that stopped them."""
         count = self.ranks or config.learner.ranks
         if count > config.learner.ranks:
-            raise InputError(f"--local-ranks is {count}, and learner.ranks {config.learner.ranks}")
+            raise InputError(
+                f"--local-ranks is {count}, but learner.ranks is {config.learner.ranks}"
+            )
         check_processes("--local-ranks" if self.ranks else "learner.ranks", count)
         if not self.leader.port:
             raise InputError("the other ranks need to know the leader's port, so it can't be 0")
@@ -47,7 +49,7 @@ class Launch(NamedTuple):
             nonlocal newest, starts_without_progress
             before, newest = newest, directory.checkpoints.names()[-1:]
             starts_without_progress = starts_without_progress + 1 if newest == before else 0
-            if starts_without_progress >= _MOST_STARTS_WITHOUT_PROGRESS:
+            if starts_without_progress >= _MAX_STARTS_WITHOUT_PROGRESS:
                 raise RunError(
                     f"the ranks were lost {starts_without_progress} times with no checkpoint: "
                     f"{cause}"
@@ -62,12 +64,12 @@ class Launch(NamedTuple):
         return signal_number
 
     def follow(self) -> int | None:
-        """It is for the leader to give up."""
+        """Runs followers only. They restart without limit, since the leader decides to give up."""
         check_processes("--local-ranks", self.ranks or 1)
         return _keep_running(self._flags(self.ranks or 1, first=[]), b"", lambda _: None)
 
     def _flags(self, count: int, first: list[str]) -> list[list[str]]:
-        """Later flags win. Only the first rank has the ports that were asked for."""
+        """Returns each rank's flags. Later flags win, and only the first rank keeps the ports."""
         other = [f"--join={self.leader}", f"--listen={Address(self.listen_host, 0)}", "--probes="]
         threads = f"--threads={max(1, self.threads // count)}"
         return [
@@ -79,6 +81,7 @@ class Launch(NamedTuple):
 def _keep_running(
     flags: Sequence[Sequence[str]], stdin: bytes, restarting: Callable[[str], None]
 ) -> int | None:
+    """Runs the ranks, and restarts them all if one is lost. Returns the stop signal, if any."""
     signals: list[int] = []
     on_stop_signal(signals.append)
     environment = {**os.environ, "LOCAL_WORLD_SIZE": str(len(flags))}
@@ -103,17 +106,20 @@ def _keep_running(
 
 
 def _echo(line: str) -> None:
-    """In one write, or two ranks' lines could run together."""
+    """Prints a line in a single write, so that two ranks' lines can't interleave."""
     sys.stderr.write(f"{line}\n")
 
 
 def _watch(ranks: Sequence[Service], signals: Sequence[int]) -> list[Service]:
-    """Gives the first time to checkpoint, and kills those that are left. Returns the others."""
+    """Waits for a signal or for a rank to exit, and returns the ranks that exited unkilled.
+
+    The first rank gets time to save a checkpoint, and then any that remain are killed.
+    """
     while not signals and all(rank.process.poll() is None for rank in ranks):
         time.sleep(0.05)
     if signals:
         ranks[0].process.terminate()
-    ranks[0].wait(SECONDS_TO_CHECKPOINT if signals else _SECONDS_TO_AGREE)
+    ranks[0].wait(SECONDS_TO_CHECKPOINT if signals else _SECONDS_TO_EXIT)
     ended = [rank for rank in ranks if rank.process.poll() is not None]
     for rank in ranks:
         rank.process.kill()

@@ -1,4 +1,4 @@
-"""A follower's service: it keeps its actors' tensors, and passes all the rest on to the leader."""
+"""A follower's gRPC service. It keeps its actors' tensors and forwards the rest to the leader."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class _HeldChunk:
     chunk: Chunk
     shares_left: int | None = None
-    """It is forgotten after this many shares that don't name it. None until the leader has it."""
+    """How many more shares may omit it before it is deleted. None until the leader knows of it."""
 
 
 class Relay:
@@ -31,10 +31,10 @@ class Relay:
 
     def __init__(self, leader: "LearnerServiceAsyncStub") -> None:
         self.address = ""
-        """As it was offered to the leader."""
+        """This follower's address, as given to the leader."""
         self._leader = leader
         self._decode: ChunkDecoder | None = None
-        self._grace = 0
+        self._grace_shares = 0
         self._tickets = count(1)
         self._held: dict[int, _HeldChunk] = {}
 
@@ -49,13 +49,18 @@ class Relay:
         server.add_generic_rpc_handlers([calls])
 
     def expect(self, decoder: ChunkDecoder, max_lag: int) -> None:
+        """Sets the chunk decoder, and how long to keep a chunk that the leader doesn't mention."""
         self._decode = decoder
-        # Shares may be on their way that were cut before the leader heard of a chunk. There are no
-        # more of those than the leader's queue holds, late chunks included.
-        self._grace = 2 * (max_lag + 1) + 1
+        # A share is the leader's message that names our unrolls in one batch. Shares made before
+        # the leader heard of a chunk may still be in transit. There can't be more of them than the
+        # leader's queue holds batches, late chunks included.
+        self._grace_shares = 2 * (max_lag + 1) + 1
 
     def take(self, share: ranks_pb2.Share) -> list[Chunk]:
-        """Also forgets the chunks that are used up, and those that the leader has not queued."""
+        """Returns the unrolls that a share names.
+
+        Also deletes the chunks that are used up, and those that the leader has not queued.
+        """
         parts, queued = [], set(share.queued_tickets)
         for span in share.spans:
             chunk = self._held[span.ticket].chunk
@@ -73,7 +78,7 @@ class Relay:
         self, request_iterator: Requests, context: grpc.aio.ServicerContext[Any, Any]
     ) -> AsyncIterator[pb.StreamChunksResponse]:
         unanswered: list[int] = []
-        call = self._leader.StreamChunks(self._passed_on(request_iterator, unanswered))
+        call = self._leader.StreamChunks(self._forwarded(request_iterator, unanswered))
         try:
             async for response in call:
                 self._start_countdown(unanswered)
@@ -86,10 +91,11 @@ class Relay:
 
     def _start_countdown(self, tickets: list[int]) -> None:
         for ticket in self._held.keys() & tickets:
-            self._held[ticket].shares_left = self._grace
+            self._held[ticket].shares_left = self._grace_shares
         tickets.clear()
 
-    async def _passed_on(self, requests: Requests, tickets: list[int]) -> Requests:
+    async def _forwarded(self, requests: Requests, tickets: list[int]) -> Requests:
+        """Yields an actor's requests for the leader, with each chunk replaced by its summary."""
         async for request in readable(requests):
             if request.HasField("join"):
                 request.join.relay = self.address

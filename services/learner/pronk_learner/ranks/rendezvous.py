@@ -1,4 +1,4 @@
-"""How the ranks find each other's torch.distributed, on the addresses that they advertise."""
+"""Connects the ranks in a torch.distributed process group, on the addresses they advertise."""
 
 import os
 import socket
@@ -15,26 +15,30 @@ from torch.distributed import Store, TCPStore  # type: ignore[attr-defined]
 from pronk.errors import LostRankError, RunError
 from pronk.service.address import Address
 
-_TO_CONNECT = timedelta(seconds=120)
-_TO_KEEP_UP = timedelta(minutes=10)  # For a rank that is stuck, and yet answers gRPC's pings.
+_CONNECT_TIMEOUT = timedelta(seconds=120)
+# This catches a rank that is stuck but still answers gRPC's pings.
+_COLLECTIVE_TIMEOUT = timedelta(minutes=10)
 
 
 def lead(host: str, size: int, device: torch.device, invite: Callable[[Address], None]) -> None:
-    """Returns once all have joined. `invite` tells them where."""
-    # On a socket of its own, the store would listen on every interface.
+    """Starts the group as rank 0, and waits for the rest. `invite` sends them the address."""
+    # We pass in a socket, because TCPStore's own would listen on every interface.
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, 0), family=family)
     except OSError as error:
         raise RunError(f"can't listen on {host}, for the other ranks: {error.strerror}") from None
     address = Address(*listener.getsockname()[:2])
-    store = TCPStore(*address, size, True, _TO_CONNECT, False, master_listen_fd=listener.detach())
+    store = TCPStore(
+        *address, size, True, _CONNECT_TIMEOUT, False, master_listen_fd=listener.detach()
+    )
     invite(address)
     _join(lambda: store, host, 0, size, device)
 
 
 def follow(leader: Address, host: str, rank: int, size: int, device: torch.device) -> None:
-    _join(lambda: TCPStore(*leader, size, False, _TO_CONNECT), host, rank, size, device)
+    """Joins the leader's process group."""
+    _join(lambda: TCPStore(*leader, size, False, _CONNECT_TIMEOUT), host, rank, size, device)
 
 
 def _join(
@@ -49,26 +53,26 @@ def _join(
     if on_gpu:
         torch.cuda.set_device(device)
     try:
-        with nullcontext() if on_gpu else _starting_patient_threads():
+        with nullcontext() if on_gpu else _batch_scheduling():
             distributed.init_process_group(
                 "nccl" if on_gpu else "gloo",
                 store=store(),
                 rank=rank,
                 world_size=size,
-                timeout=_TO_KEEP_UP,
+                timeout=_COLLECTIVE_TIMEOUT,
                 device_id=device if on_gpu else None,
             )
     except RuntimeError as error:
         raise LostRankError(
-            f"the ranks can't reach each other, which they must on any port: {error}"
+            f"the ranks can't reach each other; allow all ports between them: {error}"
         ) from None
 
 
 @contextmanager
-def _starting_patient_threads() -> Iterator[None]:
-    """Threads that start in here don't take the core from another when they wake.
+def _batch_scheduling() -> Iterator[None]:
+    """Gives threads started in the block SCHED_BATCH, so they don't preempt others on waking.
 
-    Where gloo's threads share a core, that makes a small exchange three times as fast.
+    Where gloo's threads share a CPU, that makes a small all-reduce three times as fast.
     """
     if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
         yield

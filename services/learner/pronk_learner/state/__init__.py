@@ -1,1 +1,1 @@
-"""What the learner's parts share: the run's progress, its events, the clock and the counters."""
+"""State that the whole learner shares: the run's progress, its events, the clock and metrics."""

@@ -8,7 +8,10 @@ _PAUSE_SECONDS = 1.0
 
 
 class Clock:
-    """A thread reads it ten times a second, so a long gap between two readings is a pause."""
+    """A monotonic clock that leaves out pauses.
+
+    A thread reads it ten times a second, so a long gap between two readings means a pause.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

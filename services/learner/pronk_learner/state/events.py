@@ -23,7 +23,7 @@ class RunLoaded:
 
 @dataclass(frozen=True)
 class TrainingBegan:
-    """From now on the run directory may change. A resumed run must first train on a batch."""
+    """The run directory may be written from now on. A resumed run first trains on one batch."""
 
 
 @dataclass(frozen=True)

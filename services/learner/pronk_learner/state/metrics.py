@@ -10,11 +10,13 @@ RECEIVED_BYTES = Counter("pronk_learner_received_bytes", "Bytes of chunks receiv
 DUPLICATE_CHUNKS = Counter("pronk_learner_duplicate_chunks", "Chunks that came a second time.")
 REFUSALS = Counter("pronk_learner_refusals", "Messages refused, by the field at fault.", ["field"])
 ACTOR_FAILURES = Counter("pronk_learner_actor_failures", "Failures that actors have reported.")
-CHECKPOINT_FAILURES = Counter("pronk_learner_checkpoint_failures", "Those that met an outage.")
-EXPIRED_LEASES = Counter("pronk_learner_expired_leases", "Grants that ran out unspent.")
+CHECKPOINT_FAILURES = Counter(
+    "pronk_learner_checkpoint_failures", "Saves that failed in a storage outage."
+)
+EXPIRED_LEASES = Counter("pronk_learner_expired_leases", "Grants taken back from slow actors.")
 BATCHES = Counter("pronk_learner_batches", "Batches trained on.")
 UPDATES = Counter("pronk_learner_updates", "Gradient updates made.")
-SKIPPED_UPDATES = Counter("pronk_learner_skipped_updates", "Updates left out as not finite.")
+SKIPPED_UPDATES = Counter("pronk_learner_skipped_updates", "Updates skipped as not finite.")
 PUBLISHES = Counter("pronk_learner_publishes", "Weights sent to a store.")
 PUBLISH_FAILURES = Counter("pronk_learner_publish_failures", "Failed calls to a store.")
 WAITING_ACTORS = Gauge("pronk_learner_waiting_actors", "Actors that wait for credit.")

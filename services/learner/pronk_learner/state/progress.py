@@ -1,4 +1,4 @@
-"""The run's books, kept for all the learner's threads."""
+"""The run's counts of steps, episodes and updates, shared by all the learner's threads."""
 
 import math
 import threading
@@ -28,14 +28,14 @@ class BatchStats(NamedTuple):
 
 @dataclass
 class Effort:
-    """Seconds of work in some stretch of time. The actors' are summed over them."""
+    """Seconds spent on each kind of work in an interval. Actors' times are summed over actors."""
 
     updating: float = 0.0
     decoding: float = 0.0
     acting: float = 0.0
-    """From grants to their chunks."""
+    """The time from each grant to the arrival of its chunk."""
     fetching: float = 0.0
-    """The part of `acting` that went on getting weights."""
+    """The part of `acting` that was spent fetching weights."""
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Interval:
     lags: Counter[int] = field(default_factory=Counter)
     updates: list[dict[str, float]] = field(default_factory=list)
     episodes: list[tuple[int, Episodes]] = field(default_factory=list)
-    """Each chunk's, with the step at which they arrived."""
+    """For each chunk, the run's step count when it arrived and the episodes that ended in it."""
 
 
 class RunProgress:
@@ -56,7 +56,7 @@ class RunProgress:
 
     def __init__(self, config: Config, saved: Progress) -> None:
         self._lock = self.transaction = threading.RLock()
-        """Hold it over several calls, and no reader sees the books between them."""
+        """Hold this lock across several calls so that readers never see them half applied."""
         self._stop = config.stop
         self._counts = saved.model_copy()
         self._window = ReturnsWindow(config.metrics.return_window, config.env.metrics, saved)
@@ -64,7 +64,7 @@ class RunProgress:
         self._actors: set[int] = set()
         self._started_at: float | None = None
         self._closed = False
-        # What was queued when the last life's checkpoint was saved has gone with that life.
+        # Steps that were still queued when the checkpoint was saved were lost in the restart.
         self._counts.dropped_restart_steps += saved.queued_steps
         metrics.DROPPED_STEPS.labels("restart").inc(saved.queued_steps)
         self._pooled_steps = 0
@@ -88,7 +88,7 @@ class RunProgress:
 
     @property
     def released_batches(self) -> int:
-        """Those that wait to be trained on, and the one that is being."""
+        """The number of full batches that are waiting or being trained on."""
         return len(self._released_steps)
 
     @property
@@ -97,32 +97,36 @@ class RunProgress:
 
     @property
     def is_open(self) -> bool:
-        """Whether chunks still count. The books close at once on a stop, to show what caused it."""
+        """Whether new chunks still count.
+
+        Counting ends as soon as a stop condition is met, so the final figures show what met it.
+        """
         return not (self._closed or self.stopped_by)
 
     def start_clock(self) -> None:
         self._started_at = clock.now()
 
     def close(self) -> None:
+        """Stops the run's clock and the counting of chunks."""
         with self._lock:
             self._counts.seconds, self._started_at = self._seconds(), None
             self._closed = True
 
     def should_train(self) -> bool:
-        """After `stop.steps`, the batches that those steps filled are still trained on."""
+        """Whether to go on. Batches filled before `stop.steps` was reached are still trained on."""
         with self._lock:
             self._check_stop()
             return self.stopped_by in (None, "steps")
 
-    def joined(self, actor: int) -> None:
+    def record_join(self, actor: int) -> None:
         self._actors.add(actor)
 
-    def left(self, actor: int) -> None:
+    def record_leave(self, actor: int) -> None:
         with self._lock:
             self._actors.discard(actor)
             self._window.forget(actor)
 
-    def received(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> None:
+    def record_chunk(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> None:
         with self._lock:
             counts, interval = self._counts, self._interval
             counts.env_steps += steps
@@ -136,26 +140,27 @@ class RunProgress:
         metrics.EPISODES.inc(len(episodes.returns))
         metrics.RECEIVED_BYTES.inc(wire_bytes)
 
-    def worked(self, *, decoding: float, acting: float, fetching: float) -> None:
-        """Notes the seconds that went into a chunk."""
+    def record_effort(self, *, decoding: float, acting: float, fetching: float) -> None:
+        """Adds the seconds that were spent on one chunk."""
         with self._lock:
             self._interval.effort.decoding += decoding
             self._interval.effort.acting += acting
             self._interval.effort.fetching += fetching
         metrics.DECODING.inc(decoding)
 
-    def dropped_as_stale(self, steps: int) -> None:
+    def record_stale(self, steps: int) -> None:
         with self._lock:
             self._counts.dropped_stale_steps += steps
         metrics.DROPPED_STEPS.labels("stale").inc(steps)
 
-    def queued(self, pooled_steps: int, released_steps: Iterable[int]) -> None:
-        """Takes the steps that the pool now holds, and those of each batch that has left it."""
+    def record_queued(self, pooled_steps: int, released_steps: Iterable[int]) -> None:
+        """Records the steps now in the credit pool, and those of each batch it just released."""
         with self._lock:
             self._pooled_steps = pooled_steps
             self._released_steps.extend(released_steps)
 
-    def trained(self, lags: Counter[int], stats: BatchStats) -> None:
+    def record_batch(self, lags: Counter[int], stats: BatchStats) -> None:
+        """Counts a batch that has been trained on. `lags` has its number of steps at each lag."""
         with self._lock:
             self._released_steps.popleft()
             self._counts.batches += 1
@@ -187,6 +192,7 @@ class RunProgress:
             )
 
     def end_interval(self) -> tuple[Progress, Interval]:
+        """Returns the totals and what happened since the last call, and starts a new interval."""
         with self._lock:
             interval, self._interval = self._interval, Interval()
             return self.snapshot(), interval

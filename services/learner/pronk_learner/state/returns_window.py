@@ -10,11 +10,11 @@ from pronk.data.chunk import Episodes
 from pronk.models.guard import OUTLIER_RATIO
 from pronk.runs.progress import Progress
 
-_MOST_OUTLIERS = 3
+_MAX_OUTLIERS = 3
 
 
 class ReturnsWindow:
-    """The last episodes to end, checked against each environment's latest.
+    """The most recent episodes, and the score that `stop.return_mean` is compared with.
 
     Environments that start together finish their shortest episodes first, and a thousand of them
     can fill the window with nothing else. One episode from each environment has no such bias.
@@ -25,7 +25,10 @@ class ReturnsWindow:
         self.lengths = deque(saved.recent_lengths, maxlen=size)
         self.info = {key: deque(saved.recent_info.get(key, ()), maxlen=size) for key in info_keys}
         self.score = saved.score if len(saved.recent_returns) == size else None
-        """The lower of the two means; None until the window is full and an actor has the other."""
+        """The lower of the window's mean and the mean of each environment's latest return.
+
+        It is None until the window is full and some actor has reported the second mean.
+        """
         self._latest_by_actor: dict[int, float] = {}
 
     def add(self, actor: int, episodes: Episodes) -> None:
@@ -38,7 +41,9 @@ class ReturnsWindow:
         if episodes.latest_return_mean is not None:
             self._latest_by_actor[actor] = episodes.latest_return_mean
         if len(self.returns) == self.returns.maxlen and self._latest_by_actor:
-            self.score = min(_cautious_mean(self.returns), fmean(self._latest_by_actor.values()))
+            self.score = min(
+                _mean_without_outliers(self.returns), fmean(self._latest_by_actor.values())
+            )
         else:
             self.score = None
 
@@ -46,9 +51,9 @@ class ReturnsWindow:
         self._latest_by_actor.pop(actor, None)
 
 
-def _cautious_mean(returns: Collection[float]) -> float:
-    """Leaves out up to three enormous returns, so that a glitch can't pass for success."""
-    if len(returns) < 4 * _MOST_OUTLIERS:
+def _mean_without_outliers(returns: Collection[float]) -> float:
+    """Returns the mean without up to three huge returns, so a glitch can't pass for success."""
+    if len(returns) < 4 * _MAX_OUTLIERS:
         return fmean(returns)
-    limit = OUTLIER_RATIO * heapq.nlargest(_MOST_OUTLIERS + 1, map(abs, returns))[-1]
+    limit = OUTLIER_RATIO * heapq.nlargest(_MAX_OUTLIERS + 1, map(abs, returns))[-1]
     return fmean([x for x in returns if x <= limit] if max(returns) > limit else returns)

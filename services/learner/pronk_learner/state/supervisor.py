@@ -1,4 +1,4 @@
-"""Brings signals and other threads' failures to the update loop."""
+"""Passes signals and other threads' failures to the update loop."""
 
 import os
 import threading
@@ -11,44 +11,47 @@ from pronk_learner import PROGRAM
 from pronk_learner.state import clock
 
 _SECONDS_TO_FINISH_A_BATCH = 5.0
-_SECONDS_AFTER_A_LOSS = 5.0
+_SECONDS_AFTER_LOST_RANK = 5.0
 
 
 class Supervisor:
-    """So that no part of the learner can die while the rest wait for it."""
+    """Tells the update loop when to stop, so that it never waits for a thread that has died."""
 
     def __init__(self) -> None:
         self.signal: int | None = None
         self.ending_error: PronkError | None = None
-        """What this life is to end with, after a checkpoint: the actors' or a rank's failure."""
+        """An actor's or a rank's failure, to be raised once a checkpoint has been saved."""
         self.failure: BaseException | None = None
         self._interrupted_at: float | None = None
 
     def interrupt(self, signal: int) -> None:
+        """Asks the loop to stop because of a signal."""
         self.signal = self.signal or signal
         self._interrupted_at = self._interrupted_at or clock.now()
 
     def wind_down(self, error: PronkError) -> None:
+        """Asks the loop to stop, save a checkpoint and then raise `error`."""
         self.ending_error = self.ending_error or error
         self._interrupted_at = self._interrupted_at or clock.now()
 
     def abandon(self, error: LostRankError) -> None:
-        """Also ends the process soon, since the loop may be waiting for the rank that has gone."""
+        """As `wind_down`, but exits the process soon: the loop may be blocked on the lost rank."""
         self.wind_down(error)
 
         def end() -> None:
-            time.sleep(_SECONDS_AFTER_A_LOSS)
+            time.sleep(_SECONDS_AFTER_LOST_RANK)
             print_final_error(PROGRAM, ending_error := self.ending_error or error)
             os._exit(ending_error.exit_status)
 
         self.start("deadline", end)
 
     def fail(self, error: BaseException) -> None:
+        """Records a thread's exception, which `interrupted` then raises."""
         self.failure = self.failure or error
         self._interrupted_at = self._interrupted_at or clock.now()
 
     def start(self, name: str, work: Callable[[], object]) -> threading.Thread:
-        """Runs `work` on a thread of its own."""
+        """Runs `work` on a new thread, and passes any exception to `fail`."""
 
         def run() -> None:
             try:
@@ -61,12 +64,12 @@ class Supervisor:
         return thread
 
     def interrupted(self) -> bool:
-        """Whether it is time to stop. Raises whatever a thread has died of."""
+        """Whether the loop should stop. Raises the exception of any thread that has failed."""
         if self.failure:
             raise self.failure
         return self._interrupted_at is not None
 
     def is_overdue(self) -> bool:
-        """Whether it has been so for too long to make the rest of a batch's updates."""
+        """Whether a stop has been pending so long that the batch's other updates should be cut."""
         since = self._interrupted_at
         return since is not None and clock.now() > since + _SECONDS_TO_FINISH_A_BATCH

@@ -1,4 +1,4 @@
-"""Which device a rank trains on, and how its encoders run there."""
+"""Chooses the device that a rank trains on, and speeds up its encoders there."""
 
 import torch
 from torch import nn
@@ -25,7 +25,7 @@ def choose_device(setting: str, local_rank: int = 0) -> torch.device:
 def accelerate(
     algorithm: nn.Module, device: torch.device, *, bfloat16: bool, compiled: bool
 ) -> None:
-    """Changes only how inputs are encoded."""
+    """Applies bfloat16 and `torch.compile`, if asked, to the observation encoders only."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True

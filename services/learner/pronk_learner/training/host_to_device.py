@@ -1,4 +1,4 @@
-"""From chunks in the CPU's memory to one batch on the device."""
+"""Joins chunks in host memory into one batch on the device."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from pronk.data.spaces import Array, Spaces
 
 
 class HostToDevice:
-    """To a GPU, frames go as single bytes, on a stream that overlaps the updates."""
+    """Builds batches. On a GPU, frames are copied as bytes on a stream that overlaps updates."""
 
     def __init__(self, spaces: Spaces, device: torch.device) -> None:
         self._spaces, self._device = spaces, device
@@ -23,23 +23,23 @@ class HostToDevice:
         self._staging = Staging(pinned=True)
 
     def batch_of(self, chunks: Sequence[Chunk]) -> Batch:
-        """Waits until it is whole, which holds up only the calling thread."""
+        """Returns the batch once the copy is complete. Only the calling thread waits for it."""
         if self._stream is None:
             return Batch.from_chunk(Chunk.joined(chunks), self._spaces, self._device)
         with torch.cuda.stream(self._stream):
             batch = Batch.from_chunk(self._staging.joined(chunks), self._spaces, self._device)
         self._stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
-        map_columns(self._lend, batch[:-1])
+        map_columns(self._record_stream, batch[:-1])
         return batch
 
-    def _lend(self, column: Tensor) -> None:
-        """Or its memory could go to the next batch while an update still reads it."""
+    def _record_stream(self, column: Tensor) -> None:
+        """Keeps CUDA from reusing a column's memory while an update is still reading it."""
         if column.is_cuda:
             column.record_stream(torch.cuda.default_stream(self._device))
 
 
 class Staging:
-    """A buffer for each column, kept because pinning memory takes longer than filling it."""
+    """A reusable buffer for each column, because pinning memory takes longer than filling it."""
 
     def __init__(self, *, pinned: bool) -> None:
         self._pinned = pinned
@@ -47,13 +47,13 @@ class Staging:
 
     def joined(self, chunks: Sequence[Chunk]) -> Chunk:
         """As `Chunk.joined`, but the next call overwrites it."""
-        places = count()
-        return Chunk(*map_columns(lambda *columns: self._join(next(places), columns), *chunks))
+        indexes = count()
+        return Chunk(*map_columns(lambda *columns: self._join(next(indexes), columns), *chunks))
 
-    def _join(self, place: int, columns: Sequence[Array]) -> Array:
+    def _join(self, index: int, columns: Sequence[Array]) -> Array:
         size, first = sum(column.nbytes for column in columns), columns[0]
-        if len(self._buffers[place]) < size:
+        if len(self._buffers[index]) < size:
             buffer = torch.empty(size, dtype=torch.uint8, pin_memory=self._pinned)
-            self._buffers[place] = buffer.numpy()
-        room = self._buffers[place][:size].view(first.dtype)
-        return np.concatenate(columns, axis=1, out=room.reshape(len(first), -1, *first.shape[2:]))
+            self._buffers[index] = buffer.numpy()
+        out = self._buffers[index][:size].view(first.dtype)
+        return np.concatenate(columns, axis=1, out=out.reshape(len(first), -1, *first.shape[2:]))

@@ -1,4 +1,4 @@
-"""Tells the user what the guards of the running statistics have seen."""
+"""Warns of the outliers and changes of scale that the running statistics have detected."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Puts the next batch together, and on the device, while the one before is trained on."""
+"""Assembles the next batch and copies it to the device while the current one is trained on."""
 
 from collections import Counter
 from contextlib import suppress
@@ -16,29 +16,31 @@ from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.host_to_device import HostToDevice
 from pronk_learner.training.trainer import Trainer
 
-_PATIENCE_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 _SMALL_BYTES = 2**18
 
 
 class Shard(NamedTuple):
-    """One rank's part of a batch. The counts are of what comes before it."""
+    """One rank's part of a batch. `batches` and `trained_steps` are the totals before it."""
 
     batches: int
     trained_steps: int
     first: int
-    """Environments of the batch that earlier ranks have."""
+    """The index of this shard's first unroll in the whole batch."""
     chunks: list[Chunk]
     lags: Counter[int]
-    """For the leader: how many of the whole batch's real steps are at each lag."""
+    """The number of the whole batch's valid steps at each lag. Only the leader has this."""
 
 
 class DeviceBatch(NamedTuple):
+    """A batch that is ready to train on, and the shard that it was built from."""
+
     batch: Batch
     shard: Shard
 
 
 class BatchPrefetcher:
-    """Works ahead on a thread, unless batches are so small that to hand them over costs more."""
+    """Prepares batches on a thread, unless they are so small that doing it inline is faster."""
 
     def __init__(
         self,
@@ -57,24 +59,24 @@ class BatchPrefetcher:
         self._is_finished = False
         size = config.algo.batch_envs * sum(x.nbytes for x in self._blank.observations.values())
         is_small = trainer.device.type == "cpu" and size < _SMALL_BYTES
-        self._thread = None if is_small else supervisor.start("feeder", self._prefetch)
+        self._thread = None if is_small else supervisor.start("prefetcher", self._prefetch)
 
     @property
     def has_more(self) -> bool:
         return not (self._is_finished and self._ready.empty())
 
     def next_batch(self) -> DeviceBatch | None:
-        """None after a short wait, so that the caller can see to other things."""
+        """Returns the next batch, or None after a short wait so the caller can do other work."""
         with suppress(Empty):
             if self._thread:
-                return self._ready.get(timeout=_PATIENCE_SECONDS)
-            if shard := self._shards.get(timeout=_PATIENCE_SECONDS):
+                return self._ready.get(timeout=_POLL_SECONDS)
+            if shard := self._shards.get(timeout=_POLL_SECONDS):
                 return self._assemble(shard)
             self._is_finished = True
         return None
 
     def close(self) -> None:
-        """A thread that is inside torch when Python exits would abort the process."""
+        """Waits for the thread to end. If it were inside torch at exit, the process would abort."""
         self._shards.put(None)
         while self._thread and self._thread.is_alive():
             self.next_batch()

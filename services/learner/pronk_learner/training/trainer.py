@@ -29,7 +29,7 @@ from pronk_learner.state.progress import BatchStats
 from pronk_learner.training.device import accelerate
 from pronk_learner.training.outliers import OutlierWatch
 
-_MOST_SKIPS_IN_A_ROW = 10
+_MAX_SKIPS_IN_A_ROW = 10
 _UPDATES_BETWEEN_STOP_CHECKS = 16
 _GUARDS = "guards."
 
@@ -50,7 +50,7 @@ class UpdateStats(NamedTuple):
 
 
 class Trainer:
-    """Runs an algorithm's updates, and handles what is the same for all: NaNs, stopping, saving.
+    """Runs an algorithm's updates, and handles NaNs, stopping and checkpoint state for it.
 
     Its randomness follows from the seed and the number of the batch, so a resume repeats it.
     """
@@ -85,7 +85,7 @@ class Trainer:
             _load_training(self._training_tensors(), resumed.training, resumed.name)
 
     def start_from(self, other: Checkpoint) -> None:
-        """Takes another run's network, and the scale of rewards that its values are in."""
+        """Loads another run's network, and the reward scale that its values were learned in."""
         name = f"{other.name} of init.run_dir"
         assign_saved(self._read_weights(), other.network, name)
         if other.config.connectors.batch == self._config.connectors.batch:
@@ -96,15 +96,15 @@ class Trainer:
                 module.catch_up(self._network)
 
     def copy_leader(self) -> None:
-        """Every rank calls this once, and then has rank 0's state."""
+        """Copies the leader's state to this rank. Every rank must call it once."""
         ranks.copy_from_leader(self._state().values(), self.device)
 
     def train(
         self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool] = bool
     ) -> BatchStats:
-        """Makes a batch's updates. The counts are of what has been trained on before it.
+        """Makes the updates for one batch. `batches` and `trained_steps` are the totals so far.
 
-        Once `should_stop()` is true on any rank, all soon leave out the rest of the updates.
+        Once `should_stop()` is true on any rank, all ranks soon skip the remaining updates.
         """
         start, lr = time.perf_counter(), value_at(self._config.algo.lr, trained_steps)
         rollback, all_stats = self.launch_updates(batch, batches, trained_steps, should_stop)
@@ -113,9 +113,9 @@ class Trainer:
             self._restore(rollback)
             updates = [next(x for x in updates if not _is_finite(x))]
         self._count_skips(updates)
-        made = [{**x, "lr": lr} for x in updates if _is_finite(x)]
-        skipped, seconds = len(all_stats) - len(made), time.perf_counter() - start
-        return BatchStats(made, skipped, seconds, *self._outliers.collect())
+        applied = [{**x, "lr": lr} for x in updates if _is_finite(x)]
+        skipped, seconds = len(all_stats) - len(applied), time.perf_counter() - start
+        return BatchStats(applied, skipped, seconds, *self._outliers.collect())
 
     def launch_updates(
         self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool]
@@ -141,7 +141,7 @@ class Trainer:
             if is_check_due and ranks.any_of(should_stop(), self.device):
                 break
 
-        # The filters change only now, so that the updates standardise as the actors did.
+        # Update the observation filters last, so the updates normalise as the actors did.
         ends = batch.terminated | batch.truncated
         self._network.inputs.observe(batch.observations, batch.valid, ends)
         return rollback, all_stats
@@ -151,7 +151,7 @@ class Trainer:
         return snapshot(self._read_weights())
 
     def training_state(self) -> dict[str, Tensor]:
-        """A copy of all the rest that a checkpoint needs."""
+        """A copy of the rest of a checkpoint: optimizers, algorithm and connector state."""
         return snapshot(self._training_tensors())
 
     def _training_tensors(self) -> dict[str, Tensor]:
@@ -174,13 +174,13 @@ class Trainer:
             tensor.copy_(before[name])
 
     def _count_skips(self, updates: list[dict[str, float]]) -> None:
-        """Raises once too many in a row have not been finite."""
+        """Counts consecutive non-finite updates, and raises once there are too many."""
         for diagnostics in updates:
             self._skips_in_a_row = 0 if _is_finite(diagnostics) else self._skips_in_a_row + 1
-            if self._skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            if self._skips_in_a_row >= _MAX_SKIPS_IN_A_ROW:
                 culprits = [name for name, x in diagnostics.items() if not math.isfinite(x)]
                 raise RunError(
-                    f"{_MOST_SKIPS_IN_A_ROW} updates in a row were not finite, in "
+                    f"{_MAX_SKIPS_IN_A_ROW} updates in a row were not finite, in "
                     f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
                 )
 
@@ -194,7 +194,7 @@ def _make_optimizers(algorithm: Algorithm[Any], muon_dtype: torch.dtype) -> dict
 
 
 def _load_training(tensors: Mapping[str, Tensor], saved: Mapping[str, Array], name: str) -> None:
-    """A checkpoint of format 1 has no guards, which then start afresh."""
+    """Loads the training state. Format 1 checkpoints have no outlier guards, so those reset."""
     wanted = {key: x for key, x in tensors.items() if key in saved or not key.startswith(_GUARDS)}
     assign_saved(wanted, saved, name)
 
