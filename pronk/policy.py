@@ -19,7 +19,7 @@ from pronk.runs.directory import RunDirectory
 
 
 def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> "Policy":
-    """The policy in a run's `newest`, `best` or named checkpoint. It needs no service.
+    """Loads the policy from a run's `newest`, `best` or named checkpoint. No service is needed.
 
     It imports any module that the run's config names for an algorithm, connector or network.
     """
@@ -27,14 +27,14 @@ def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> 
 
 
 class Policy:
-    """Acts on the CPU as the run's actors did, by Stable-Baselines3's convention.
+    """A trained policy that runs on the CPU, with a `predict` like Stable-Baselines3's.
 
-    Both methods take these:
-        observation: one or a batch, as the environment gives them, before any connector (for
-            Atari, ALE's preprocessed stack).
+    `predict` and `value` take these arguments:
+        observation: one observation or a batch, as the environment gives it, before any connector
+            (for Atari, ALE's preprocessed stack).
         state: what `predict` last returned; None starts afresh.
         episode_start: true where the observation is an episode's first, which clears its state.
-        reward: the previous step's, for a policy that reads it.
+        reward: the previous step's reward, for a policy that reads it.
         action_mask: `info["action_mask"]`, for an environment that has it there.
     """
 
@@ -51,7 +51,7 @@ class Policy:
         self._generator: torch.Generator | None = None
 
     def seed(self, seed: int) -> None:
-        """Samples actions from a stream of their own from now on, and not from torch's."""
+        """Samples actions from a private generator with this seed, not from torch's global one."""
         self._generator = torch.Generator().manual_seed(seed)
 
     @torch.inference_mode()
@@ -66,7 +66,7 @@ class Policy:
         action_mask: Any = None,
     ) -> tuple[Any, State | None]:
         """Returns actions that are ready for `step`, and the state for the next call."""
-        inputs, state = self._see(observation, state, episode_start, reward, action_mask)
+        inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
         places = torch.ones(len(next(iter(inputs.values()))))
         noise = None if deterministic else self.agent.network.noise(places, self._generator)
         choice = self.agent.choose(inputs, state, noise)
@@ -85,15 +85,15 @@ class Policy:
         reward: ArrayLike | None = None,
         action_mask: Any = None,
     ) -> Array:
-        """The expected discounted sum of rewards, in their own units but after any clipping."""
-        inputs, state = self._see(observation, state, episode_start, reward, action_mask)
+        """Returns the expected discounted return, in raw reward units but after any clipping."""
+        inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
         network = self.agent.network
         if (scaled := network.value(inputs, state.get("core", {}))) is None:
             raise InputError(f"the policy of {self.config.algo.name} has no value function")
         values: Array = (scaled * network.reward_unit).numpy()
         return values[0] if self._reader.is_single(observation) else values
 
-    def _see(
+    def _prepare_inputs(
         self,
         observation: Any,
         state: State | None,
@@ -111,18 +111,18 @@ class Policy:
         else:  # Copies, since torch won't share an array that is read-only.
             parts = {name: x.copy() for name, x in reader.read_batch(observation, info).items()}
         count = len(next(iter(parts.values())))
-        if state and (held := len(next(iter(state["action"].values())))) != count:
+        if state and (state_count := len(next(iter(state["action"].values())))) != count:
             raise InputError(
-                f"the state is of {held} environments, and the observations of {count}"
+                f"the state is of {state_count} environments, and the observations of {count}"
             )
-        starts = _each(episode_start, count, "episode_start", not state)
+        starts = _per_observation(episode_start, count, "episode_start", not state)
         if self.agent.remembers and not state and not starts.all():
             raise InputError("in mid-episode this policy needs the state that `predict` last gave")
-        rewards = None if reward is None else _each(reward, count, "reward", 0.0)
+        rewards = None if reward is None else _per_observation(reward, count, "reward", 0.0)
         return self.agent.see(parts, starts, rewards, state or {})
 
 
-def _each(given: ArrayLike | None, count: int, name: str, default: float) -> Array:
+def _per_observation(given: ArrayLike | None, count: int, name: str, default: float) -> Array:
     values = as_numbers(name, default if given is None else given).ravel().astype(type(default))
     if len(values) not in (1, count):
         raise InputError(f"{name} has {len(values)} values, for {count} observations")

@@ -7,18 +7,23 @@ from torch import Tensor
 
 
 class VTrace(NamedTuple):
-    """What V-trace gives the two losses, each [T, B] and free of gradients."""
+    """Value targets and advantages, without gradients."""
 
     targets: Tensor
+    """[T, B]: the regression target of the value function at each step."""
     advantages: Tensor
+    """[T, B]: the advantage of each action, already multiplied by its importance weight."""
 
 
 class NStep(NamedTuple):
-    """For each step [T, B], its target is `rewards + discounts * value(observation[rows])`."""
+    """The terms of n-step targets, which are `rewards + discounts * value(observations[rows])`."""
 
     rewards: Tensor
+    """[T, B]: the discounted sum of up to n rewards from each step on."""
     discounts: Tensor
+    """[T, B]: the discount of the bootstrap value, which is 0 after a termination."""
     rows: Tensor
+    """[T, B]: the time index of the observation to bootstrap from."""
 
 
 @torch.no_grad()
@@ -44,7 +49,7 @@ def vtrace(
         log_rhos: [T, B] log of the target policy's probability over the behaviour policy's.
         rewards: [T, B] reward for each step.
         values: [T, B] value of the observation that each step started from.
-        next_values: [T, B] value of the one it led to: the final one, at a truncation.
+        next_values: [T, B] value of the next observation, which is the final one at a truncation.
         discounts: [T, B] gamma, or 0 where the step terminated.
         episode_ends: [T, B] true where the step terminated or was truncated; cuts the trace.
         lambda_: scales the trace; lower has less variance and more bias.
@@ -66,24 +71,27 @@ def vtrace(
 
     rhos = log_rhos.exp()
     errors = torch.addcmul(rewards - values, discounts, next_values)
-    carried = (lambda_ * discounts).masked_fill(episode_ends.bool(), 0.0)
+    trace_decay = (lambda_ * discounts).masked_fill(episode_ends.bool(), 0.0)
     corrections = discounted_sums(
-        terms=rhos.clamp(max=clip_rho) * errors, factors=carried * rhos.clamp(max=clip_c)
+        terms=rhos.clamp(max=clip_rho) * errors, factors=trace_decay * rhos.clamp(max=clip_c)
     )
-    errors[:-1].addcmul_(carried[:-1], corrections[1:])
+    errors[:-1].addcmul_(trace_decay[:-1], corrections[1:])
     return VTrace(targets=values + corrections, advantages=rhos.clamp(max=clip_pg_rho) * errors)
 
 
 def n_step(rewards: Tensor, discounts: Tensor, episode_ends: Tensor, steps: int) -> NStep:
-    """Looks `steps` ahead, or less where an episode or the rows end. The rest is as in `vtrace`."""
+    """Computes n-step returns over `steps` steps, or fewer where an episode or the unroll ends.
+
+    The other arguments are [T, B] and mean the same as in `vtrace`.
+    """
     rows = torch.arange(1, len(rewards) + 1, device=rewards.device)[:, None].expand_as(rewards)
-    ahead, goes_on = NStep(rewards.clone(), discounts.clone(), rows.clone()), ~episode_ends
+    ahead, continues = NStep(rewards.clone(), discounts.clone(), rows.clone()), ~episode_ends
     for k in range(1, min(steps, len(rewards))):
-        goes_on = goes_on[:-1]
-        ahead.rewards[:-k] += (ahead.discounts[:-k] * rewards[k:]).where(goes_on, 0.0)
-        ahead.discounts[:-k] *= discounts[k:].where(goes_on, 1.0)
-        ahead.rows[:-k] += goes_on
-        goes_on = goes_on & ~episode_ends[k:]
+        continues = continues[:-1]
+        ahead.rewards[:-k] += (ahead.discounts[:-k] * rewards[k:]).where(continues, 0.0)
+        ahead.discounts[:-k] *= discounts[k:].where(continues, 1.0)
+        ahead.rows[:-k] += continues
+        continues = continues & ~episode_ends[k:]
     return ahead
 
 

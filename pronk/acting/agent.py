@@ -1,4 +1,4 @@
-"""A network between its connectors. Actors and loaded policies both act through this."""
+"""A network together with its connectors. Actors and loaded policies both act through it."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,10 @@ from pronk.data.tensors import Tensors, cleared
 from pronk.errors import PronkError
 
 State = dict[str, Tensors]
-"""What is remembered of N environments, by who remembers it. At first it is empty."""
+"""The state of N environments, by owner: "core", "action" (the previous one) or a connector.
+
+Pass an empty dict on the first step.
+"""
 
 
 class NoLegalActionError(PronkError, ValueError):
@@ -24,16 +27,21 @@ class NoLegalActionError(PronkError, ValueError):
 
 
 class Choice(NamedTuple):
-    """What N environments are to do."""
+    """The actions chosen for N environments."""
 
     parameters: Tensor
-    """Of the distribution that it was drawn from."""
+    """[N, P]: the parameters of the action distribution."""
     sampled: Tensors
+    """[N, ...] for each part of the action, before the action connectors."""
     state: State
+    """The state to pass to the next call of `Agent.see`."""
 
 
 class Agent:
-    """Holds no state of any episode: its callers do."""
+    """Turns observations into actions: call `see`, then `choose`, then `to_env`.
+
+    It holds no episode state. Callers keep the `State` and pass it back in.
+    """
 
     def __init__(self, config: Config, spaces: EnvSpaces) -> None:
         self.to_env = ActionPipeline(config.connectors, spaces.parts())
@@ -42,13 +50,17 @@ class Agent:
         self.network = algorithm_class(config).make_network(config, self.spaces).eval()
         self._distribution = self.network.distribution.forward
         self.remembers = bool(self.to_model or self.network.state_shapes)
+        """Whether the policy has state, which is so with a core or any observation connector."""
         choices = self.spaces.choices
         self._first_choices = choices.cumsum() - choices
 
     def see(
         self, observations: Parts, starts: Array, rewards: Array | None, state: State
     ) -> tuple[Tensors, State]:
-        """The model's inputs, and the state that goes with them, cleared where `starts` is true."""
+        """Applies the observation connectors, and returns the model's inputs and the new state.
+
+        The state is first cleared where `starts` [N] marks an episode's first observation.
+        """
         inputs = {name: torch.from_numpy(array) for name, array in observations.items()}
         if not self.remembers:
             return inputs, state
@@ -68,7 +80,7 @@ class Agent:
     def choose(
         self, inputs: Tensors, state: State, noise: Tensor | None, final: Array | None = None
     ) -> Choice:
-        """Samples by `noise` from `network.noise`, or without it takes the likeliest.
+        """Samples actions using `noise` from `network.noise`, or takes the mode if it is None.
 
         `final` marks the observations that ended episodes, whose actions will be ignored.
         """

@@ -16,26 +16,27 @@ from pronk.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_MOST_ENVS = 16
-_STEPS_BEFORE_NOTICE = 10_000
+_MAX_ENVS = 16
+_STEPS_BEFORE_WARNING = 10_000
 
 
 class Evaluation:
-    """Episodes under way. Each environment's number of them is fixed beforehand.
+    """An evaluation in progress. Call `step` until `is_over`, and then read `episodes`.
 
-    Taking the first that end, from whichever environment, would favour the short ones.
+    Environment i plays exactly `episode_counts[i]` episodes. Taking the first episodes to end, from
+    any environment, would favour short ones.
 
-    An episode is cut off after `max_episode_steps`. A batch can only be reset as a whole, so that
-    environment's next episode waits until the others have played theirs or been cut off too.
+    An episode is cut off after `max_episode_steps`. The environments can only be reset together, so
+    that environment then waits until the others have finished their episodes or been cut off too.
 
-    It seeds the global generators, so a caller that has its own use for them needs `GlobalStreams`.
+    It seeds the global generators. A caller that also uses them should wrap it in `GlobalStreams`.
     """
 
     def __init__(
         self,
         agent: Agent,
         envs: Envs,
-        owed: Array,
+        episode_counts: Array,
         seed: int,
         *,
         deterministic: bool,
@@ -44,12 +45,12 @@ class Evaluation:
     ) -> None:
         self.cut_episodes = 0
         self.has_given_notice = max_episode_steps is None
-        """Whether there is no more need to say that an episode is long, and what the limit is."""
-        self._agent, self._envs, self._owed = agent, envs, owed.copy()
+        """Whether the warning about a very long episode has been logged, or is not needed."""
+        self._agent, self._envs, self._remaining = agent, envs, episode_counts.copy()
         self._seed, self._purpose, self._restarts = seed, purpose, 0
         self._limit = max_episode_steps or np.iinfo(np.int64).max
         self._ended = list[Finished]()
-        *env_seeds, action_seed = derive_seeds(seed, purpose, count=len(owed) + 1)
+        *env_seeds, action_seed = derive_seeds(seed, purpose, count=len(episode_counts) + 1)
         self._generator = None if deterministic else torch.Generator().manual_seed(int(action_seed))
         seed_global_generators(seed, purpose, 0, on_gpus=False)
         self._start(np.array(env_seeds))
@@ -61,15 +62,15 @@ class Evaluation:
             self._inputs, self._state = self._agent.see(
                 observations, np.ones(count, bool), None, {}
             )
-        self._final, self._playing = np.zeros(count, bool), self._owed > 0
+        self._final, self._playing = np.zeros(count, bool), self._remaining > 0
         self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
 
     @property
     def is_over(self) -> bool:
-        return not self._owed.any()
+        return not self._remaining.any()
 
     def step(self) -> None:
-        agent, count = self._agent, len(self._owed)
+        agent, count = self._agent, len(self._remaining)
         if not self._playing.any():
             self._restarts += 1
             self._start(derive_seeds(self._seed, self._purpose, self._restarts, count=count))
@@ -89,31 +90,33 @@ class Evaluation:
         self._lengths += counted
         if (ended := self._playing & (step.finished | (self._lengths >= self._limit))).any():
             self._end_episodes(ended, ended & ~step.finished, step.info)
-        if not self.has_given_notice and self._lengths.max() >= _STEPS_BEFORE_NOTICE:
-            self._give_notice()
+        if not self.has_given_notice and self._lengths.max() >= _STEPS_BEFORE_WARNING:
+            self._warn_of_long_episode()
 
     def episodes(self) -> Finished:
+        """Returns the episodes that have ended so far."""
         return Finished(*map(np.concatenate, zip(*self._ended, strict=True)))
 
     def _end_episodes(self, ended: Array, cut: Array, info: Array) -> None:
         envs = np.flatnonzero(ended)
         self._ended.append(Finished(envs, self._returns[envs], self._lengths[envs], info[envs]))
         self._returns[envs], self._lengths[envs] = 0, 0
-        self._owed -= ended
-        self._playing &= (self._owed > 0) & ~cut
+        self._remaining -= ended
+        self._playing &= (self._remaining > 0) & ~cut
         self.cut_episodes += int(cut.sum())
 
-    def _give_notice(self) -> None:
+    def _warn_of_long_episode(self) -> None:
         self.has_given_notice = True
         log.warning(
             "an evaluation episode has not ended after %s steps; it will be cut off at the limit "
             "of %s steps (evaluation.max_episode_steps, or pronk eval --max-episode-steps)",
-            f"{_STEPS_BEFORE_NOTICE:,}",
+            f"{_STEPS_BEFORE_WARNING:,}",
             f"{self._limit:,}",
         )
 
 
 def require_same_spaces(trained: EnvSpaces, found: EnvSpaces) -> None:
+    """Raises InputError if the environment's spaces differ from those used in training."""
     if difference := spaces_difference(trained, found):
         raise InputError(
             f"the environment's spaces are not those that the policy was trained on: {difference}"
@@ -121,6 +124,7 @@ def require_same_spaces(trained: EnvSpaces, found: EnvSpaces) -> None:
 
 
 def describe_cuts(cut: int, episodes: int, limit: int) -> str:
+    """Returns the warning that `cut` of the episodes reached the step limit."""
     return (
         f"{cut} of {episodes} episodes did not end, and were cut off at the limit of {limit:,} "
         "steps; their returns are those up to the cut"
@@ -128,6 +132,6 @@ def describe_cuts(cut: int, episodes: int, limit: int) -> str:
 
 
 def episodes_per_env(episodes: int, config: Config) -> Array:
-    """How many episodes each of a trial's environments is to play."""
-    count = min(episodes, _MOST_ENVS, config.actors.envs_per_actor)
+    """Divides an evaluation's episodes among its environments, and returns each one's count."""
+    count = min(episodes, _MAX_ENVS, config.actors.envs_per_actor)
     return episodes // count + (np.arange(count) < episodes % count)

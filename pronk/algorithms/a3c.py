@@ -8,7 +8,7 @@ from pronk.models.actor_critic import ActorCritic
 
 
 class A3C(Algorithm[A3CConfig]):
-    """IMPALA with V-trace off: it trains on lagging data as if that were its own."""
+    """A policy gradient with GAE. Unlike IMPALA, it makes no correction for policy lag."""
 
     Config = A3CConfig
     network: ActorCritic

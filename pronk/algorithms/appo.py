@@ -1,4 +1,4 @@
-"""APPO, or IMPACT (Luo et al. 2020): PPO's surrogate for lagging, reused data."""
+"""APPO, or IMPACT (Luo et al. 2020): PPO's clipped objective on off-policy, reused data."""
 
 import math
 from collections import deque
@@ -24,7 +24,11 @@ from pronk.models.actor_critic import ActorCritic
 
 
 class Appo(Algorithm[AppoConfig]):
-    """V-trace corrects from the actors' policy to the target's, and the surrogate from there on."""
+    """Asynchronous PPO with a target network.
+
+    V-trace corrects from the actors' policy to the target network's policy, and the clipped
+    objective keeps the trained policy near the target's.
+    """
 
     Config = AppoConfig
     network: ActorCritic
@@ -37,6 +41,7 @@ class Appo(Algorithm[AppoConfig]):
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
+        """Yields one pass over each of the last `algo.epochs` batches, including the new one."""
         self._recent.append(batch)
         for recent in self._recent:
             yield from self.one_pass(recent, random)
@@ -48,7 +53,7 @@ class Appo(Algorithm[AppoConfig]):
             target_log_rhos = target.log_prob(batch.actions) - batch.log_probs
         targets, advantages = vtrace_targets(config, batch, unroll, target_log_rhos)
 
-        # The ratio is to the target's probability, unless that is far below the actor's.
+        # Divide by the target's probability, floored at the actor's over `target_ratio_limit`.
         log_rhos = unroll.policy.log_prob(batch.actions) - batch.log_probs
         ratios = (log_rhos - target_log_rhos.clamp(min=-math.log(config.target_ratio_limit))).exp()
         gains = clipped_surrogate(ratios, advantages, config.ratio_clip)

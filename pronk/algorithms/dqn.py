@@ -20,7 +20,7 @@ from pronk.returns import NStep, n_step
 
 
 class Dqn(Algorithm[DqnConfig]):
-    """Each batch goes into the replay, and pays for `replay_ratio` times its steps from there."""
+    """Stores each batch in a replay buffer, then trains on `replay_ratio` times as many steps."""
 
     Config = DqnConfig
     network: QNetwork
@@ -30,9 +30,9 @@ class Dqn(Algorithm[DqnConfig]):
         self.target = Target(self.network, self.config.target_every_updates)
         self.replay = Replay(self.config, spaces)
         self.network.epsilon.fill_(value_at(self.config.epsilon, 0))
-        self._owed_steps = 0.0
+        self._steps_to_replay = 0.0
         self._errors = torch.zeros(())
-        self._unread: list[tuple[Tensor, Tensor]] = []
+        self._pending_errors: list[tuple[Tensor, Tensor]] = []
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> QNetwork:
@@ -43,19 +43,19 @@ class Dqn(Algorithm[DqnConfig]):
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
         config, unit = self.config, self.network.reward_unit
-        self._read_errors()  # Before new steps take any of their places.
+        self._update_priorities()  # Do this before new steps overwrite the sampled ones.
         self.network.epsilon.fill_(value_at(config.epsilon, trained_steps))
         ends = batch.terminated | batch.truncated
         ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
-        errors = _actors_errors(batch, ahead)
+        errors = _actor_td_errors(batch, ahead)
         errors = None if errors is None else self.network.value_scale.bounded(errors)
-        # Kept in raw units, since the unit of scaled rewards moves on while they wait.
+        # Store raw rewards, because the reward scale changes while they are in the buffer.
         self.replay.add(batch, ahead._replace(rewards=ahead.rewards * unit), errors)
         if not self.replay.is_ready:
             return
         size = config.minibatch_steps or config.batch_steps
-        updates, self._owed_steps = divmod(
-            self._owed_steps + config.replay_ratio * batch.steps(), size
+        updates, self._steps_to_replay = divmod(
+            self._steps_to_replay + config.replay_ratio * batch.steps(), size
         )
         for _ in range(int(updates)):
             drawn = self.replay.draw(
@@ -64,16 +64,16 @@ class Dqn(Algorithm[DqnConfig]):
             yield drawn._replace(rewards=drawn.rewards / unit)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
-        """On what `Replay.draw` gives."""
+        """Returns the Huber loss of the TD errors on transitions from `Replay.draw`."""
         now, later = ({name: x[t] for name, x in batch.observations.items()} for t in (0, 1))
         with torch.no_grad():
-            by_target, _ = self.target.network.policy(later, {})
-            by_picker = self.network.policy(later, {})[0] if self.config.double else by_target
-            targets = batch.rewards + batch.extras["discounts"] * _of(
-                by_target, by_picker.argmax(-1)
+            target_q, _ = self.target.network.policy(later, {})
+            selection_q = self.network.policy(later, {})[0] if self.config.double else target_q
+            targets = batch.rewards + batch.extras["discounts"] * _action_values(
+                target_q, selection_q.argmax(-1)
             )
         (actions,) = batch.actions.values()
-        values = _of(self.network.policy(now, {})[0], actions[0]).unsqueeze(0)
+        values = _action_values(self.network.policy(now, {})[0], actions[0]).unsqueeze(0)
         errors = (values - targets) / self.network.value_scale.deviation
         huber = functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
         total = batch.mean(batch.extras["weights"] * huber)
@@ -90,24 +90,29 @@ class Dqn(Algorithm[DqnConfig]):
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         super().after_update(batch, loss)
-        self._unread.append((batch.joined(batch.extras["places"]), batch.joined(self._errors)))
-        # To ask a GPU would stall it, so there they wait for the next batch.
+        self._pending_errors.append(
+            (batch.joined(batch.extras["places"]), batch.joined(self._errors))
+        )
+        # Reading the errors forces a GPU sync, so on a GPU priorities are updated once per batch.
         if self._errors.is_cpu:
-            self._read_errors()
+            self._update_priorities()
         self.target.follow(self.network)
 
-    def _read_errors(self) -> None:
-        for places, errors in self._unread:
+    def _update_priorities(self) -> None:
+        for places, errors in self._pending_errors:
             self.replay.set_errors(places, errors)
-        self._unread.clear()
+        self._pending_errors.clear()
 
 
-def _of(values: Tensor, actions: Tensor) -> Tensor:
+def _action_values(values: Tensor, actions: Tensor) -> Tensor:
     return values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
 
 
-def _actors_errors(batch: Batch, ahead: NStep) -> Tensor | None:
-    """An actor never values a chunk's last observation, so the one before stands in for it."""
+def _actor_td_errors(batch: Batch, ahead: NStep) -> Tensor | None:
+    """Returns TD errors [T, B] from the actors' Q-values, or None if they recorded none.
+
+    Actors don't evaluate a chunk's last observation, so the previous one's value is used for it.
+    """
     if not batch.extras:
         return None
     later = batch.extras["best_value"].gather(0, ahead.rows.clamp(max=len(ahead.rows) - 1))

@@ -1,4 +1,4 @@
-"""A network of action values, and the epsilon-greedy policy on it."""
+"""DQN's Q-network and its epsilon-greedy policy."""
 
 from typing import cast
 
@@ -14,15 +14,15 @@ from pronk.errors import InputError
 from pronk.models.actions import ILLEGAL
 from pronk.models.actor_critic import ActorCritic
 
-# Far above any action's value, and far below what would make an illegal action the best.
+# This is far above any Q-value, but too small to make an illegal action the best one.
 _EXPLORING_BONUS = -ILLEGAL / 100
 
 
 class QNetwork(ActorCritic):
-    """Its parameters are the actions' values: from the policy head, or if dueling from both."""
+    """A network whose policy parameters are Q-values. If dueling, it also uses the value head."""
 
     epsilon: Tensor
-    """The learner sets it by the schedule, and it reaches the actors with the weights."""
+    """The exploration rate. The learner sets it, and it is published with the weights."""
 
     def __init__(self, config: DqnConfig, model: ModelConfig, spaces: Spaces) -> None:
         if [type(leaf) for leaf in spaces.actions.values()] != [Discrete]:
@@ -32,7 +32,7 @@ class QNetwork(ActorCritic):
             )
         if model.core.name != "none":
             raise InputError(
-                "dqn replays single steps, which a core couldn't remember across; set "
+                "dqn replays single steps, so it can't train a recurrent core; set "
                 "model.core=none, and try the frame_stack connector"
             )
         super().__init__(model, spaces)
@@ -49,7 +49,7 @@ class QNetwork(ActorCritic):
             features = self.value_trunk.step(inputs, {})[0] if self.value_trunk else features
             outputs = self.value_head.forward(features) + outputs - outputs.mean(-1, keepdim=True)
         values = self.value_scale.forward(outputs)
-        if MASK in observations:  # A final observation may allow nothing, and still has a value.
+        if MASK in observations:  # A final observation needs a value even with no legal action.
             mask = observations[MASK]
             values = self.distribution.masked(values, mask | ~mask.any(-1, keepdim=True))
         return values, {}
@@ -58,6 +58,7 @@ class QNetwork(ActorCritic):
         return self.policy(observations, state)[0].amax(-1)
 
     def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
+        """Returns noise that makes a random legal action the best one, with probability epsilon."""
         explores = torch.rand(places.shape, generator=generator) < self._epsilons(places)
         bonuses = torch.rand(*places.shape, self.distribution.width, generator=generator)
         return _EXPLORING_BONUS * bonuses * explores.unsqueeze(-1)
@@ -77,5 +78,5 @@ class QNetwork(ActorCritic):
         return (*super()._value_outputs(), by_action) if self._config.dueling else (by_action,)
 
     def _epsilons(self, places: Tensor) -> Tensor:
-        """Ape-X's (Horgan et al. 2018), by a place in place of an actor's rank among all."""
+        """Returns each environment's epsilon, spread out as in Ape-X (Horgan et al. 2018)."""
         return self.epsilon ** (1 + self._config.epsilon_spread * places)

@@ -1,4 +1,4 @@
-"""IMPALA (Espeholt et al. 2018): an actor-critic whose lagging data V-trace corrects."""
+"""IMPALA (Espeholt et al. 2018): an actor-critic that corrects for policy lag with V-trace."""
 
 from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.algorithms.interface import Algorithm, Loss

@@ -1,4 +1,4 @@
-"""`Algorithm`, which is all that the services know about any algorithm."""
+"""`Algorithm`, the base class of all algorithms and the only one that the services depend on."""
 
 from collections.abc import Iterator, Mapping
 from typing import ClassVar, Generic, TypeVar, cast
@@ -22,7 +22,7 @@ Settings = TypeVar("Settings", bound=AlgoConfig)
 
 
 class Algorithm(nn.Module, Generic[Settings]):
-    """A subclass needs only a `Config` and a `loss`. The other methods have defaults.
+    """The base class of algorithms. A subclass needs only a `Config` class and a `loss` method.
 
     The learner does this with each new batch:
 
@@ -49,13 +49,17 @@ class Algorithm(nn.Module, Generic[Settings]):
         return ActorCritic(config.model, spaces)
 
     def trained_modules(self) -> dict[str, nn.Module]:
-        """Names the modules that are trained. Each gets an optimizer of its own."""
+        """Returns the modules to train, by name. Each gets its own optimizer."""
         return {"network": self.network}
 
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
-        """Takes each new batch once, and yields the data for each update that should follow."""
+        """Yields one minibatch for each update to make. It is called once for each new batch.
+
+        The default makes `algo.epochs` shuffled passes over the batch. An off-policy algorithm can
+        store the batch here and yield samples from a replay buffer instead.
+        """
         for _ in range(self.config.epochs):
             yield from self.one_pass(batch, random)
 
@@ -65,19 +69,24 @@ class Algorithm(nn.Module, Generic[Settings]):
         """Makes one update. `optimizers` has one optimizer for each of `trained_modules`.
 
         It should run the same tensor operations on every call, and never read a tensor's value in
-        Python. That keeps a GPU busy. Work that depends on values belongs in `after_update`.
+        Python. Reading one forces a GPU sync. Work that depends on values goes in `after_update`.
         """
         return optimizers["network"].minimize(self.loss(batch, trained_steps))
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
-        """Returns the loss on one minibatch. `trained_steps` counts the steps before its batch."""
+        """Returns the loss on one minibatch.
+
+        `trained_steps` is the number of environment steps trained on before the current batch; pass
+        it to `scheduled`. Average per-step terms with `batch.mean`, which ignores dummy steps.
+        """
         raise NotImplementedError
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         """Does the bookkeeping that follows an update, such as moving a target network.
 
-        On a CPU it is not called for an update that was skipped as not finite. On a GPU it is, and
-        the learner later rolls back all modules and buffers, but no other attributes.
+        On a CPU, an update with a NaN or infinite loss or gradient is skipped, and so is this call.
+        On a GPU both run, and the learner later rolls back all parameters and buffers, but no other
+        attributes.
         """
         if loss.value_targets is not None:
             self.network.observe_targets(loss.value_targets, batch)
@@ -87,7 +96,7 @@ class Algorithm(nn.Module, Generic[Settings]):
         return self.schedule_tensors.at(trained_steps)[name]
 
     def one_pass(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
-        """Splits a batch into minibatches of whole unrolls, which recurrent cores and traces need.
+        """Yields one epoch of minibatches. Unrolls stay whole, as recurrence and traces need.
 
         The shuffle is stratified: each minibatch takes equally from every actor and rank.
         """

@@ -1,4 +1,4 @@
-"""The terms that the actor-critics' losses have in common."""
+"""Building blocks for actor-critic losses: advantages, PPO's surrogate and the combined loss."""
 
 import torch
 from torch import Tensor
@@ -18,20 +18,27 @@ def gae(
     next_values: Tensor,
     value_deviation: Tensor | float = 1.0,
 ) -> VTrace:
-    """GAE (Schulman et al. 2016), with targets of advantage plus value: V-trace on-policy.
+    """Returns value targets and advantages [T, B] by GAE (Schulman et al. 2016).
 
-    Advantages that are not standardised are given in units of `value_deviation`.
+    GAE is V-trace with all importance ratios equal to 1. The advantages are standardised if
+    `algo.normalize_advantages` is set, and are otherwise divided by `value_deviation`.
     """
-    targets, advantages = _trace(config, batch, values, next_values, torch.zeros_like(values))
+    targets, advantages = _vtrace_on_batch(
+        config, batch, values, next_values, torch.zeros_like(values)
+    )
     if config.normalize_advantages:
         return VTrace(targets, _standardized(advantages, torch.ones_like(advantages), batch))
     return VTrace(targets, advantages / value_deviation)
 
 
 def vtrace_targets(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos: Tensor) -> VTrace:
-    """V-trace, for the policy whose probabilities are `exp(log_rhos)` times the actors'."""
+    """Returns value targets and advantages [T, B] by V-trace, which corrects for policy lag.
+
+    `log_rhos` [T, B] are the log importance ratios: each action's log-probability under the policy
+    being evaluated, minus `batch.log_probs`. The advantages are scaled as in `gae`.
+    """
     clips = {key: getattr(config, key) for key in ("clip_rho", "clip_pg_rho", "clip_c")}
-    targets, advantages = _trace(
+    targets, advantages = _vtrace_on_batch(
         config, batch, unroll.values, unroll.next_values, log_rhos, **clips
     )
     if config.normalize_advantages:
@@ -41,17 +48,21 @@ def vtrace_targets(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos:
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float | None) -> Tensor:
-    """Equation 7 of the PPO paper, for each step."""
+    """Returns PPO's clipped objective (the paper's equation 7) for each step, to be maximised."""
     gains = ratios * advantages
     return gains if clip is None else gains.minimum(ratios.clamp(1 - clip, 1 + clip) * advantages)
 
 
 def fraction(batch: Batch, flags: Tensor) -> Tensor:
+    """Returns the fraction of valid steps at which `flags` [T, B] is true."""
     return batch.mean(flags.float())
 
 
 def clipped_rhos(config: ImpalaConfig, batch: Batch, log_rhos: Tensor) -> Tensor:
-    """Their share. The margin keeps rounding error on fresh data from counting."""
+    """Returns the fraction of steps whose importance ratio V-trace clips.
+
+    The small margin keeps rounding error on on-policy data from being counted.
+    """
     return fraction(batch, log_rhos.exp() > config.clip_rho + 1e-4)
 
 
@@ -67,16 +78,27 @@ def actor_critic_loss(
     squared_errors: Tensor | None = None,
     **diagnostics: Tensor,
 ) -> Loss:
-    """Adds the value's, the entropy's and the bounds' terms to the policy's `gains` [T, B].
+    """Combines a policy objective with the value loss and the entropy bonus.
 
-    `log_rhos` are from the actors' policy to this one, for the log. `squared_errors` are the
-    value's, if they are not the plain ones from `targets`.
+    The total is `-mean(gains) + value_weight * value_loss - entropy_weight * entropy`. With Box
+    actions, it also penalises action means that lie outside the bounds.
+
+    Args:
+        config: the `algo` section, which has the value and bounds weights.
+        batch: the minibatch.
+        unroll: the network's outputs on that minibatch.
+        entropy_weight: the current weight of the entropy bonus.
+        gains: [T, B] policy objective to maximise, such as `log_probs * advantages`.
+        targets: [T, B] targets of the value function.
+        log_rhos: [T, B] log of this policy's probability over the actor's, for the `kl` metric.
+        squared_errors: [T, B] replacement for `(values - targets) ** 2`, as for value clipping.
+        **diagnostics: more scalars to log, by name.
     """
     policy, values = unroll.policy, unroll.values
     if squared_errors is None:
         squared_errors = (values - targets).square()
     with torch.no_grad():
-        divergences = log_rhos.expm1() - log_rhos  # Unbiased, and never negative.
+        divergences = log_rhos.expm1() - log_rhos  # An unbiased, non-negative KL estimate.
     gain, squared_error, entropy, kl = batch.means(
         gains, squared_errors, policy.entropy(), divergences
     )
@@ -96,7 +118,7 @@ def actor_critic_loss(
     return Loss(total, targets, diagnostics)
 
 
-def _trace(
+def _vtrace_on_batch(
     config: ActorCriticConfig,
     batch: Batch,
     values: Tensor,
@@ -117,10 +139,10 @@ def _trace(
 
 
 def _standardized(advantages: Tensor, weights: Tensor, batch: Batch) -> Tensor:
-    """Centres and scales advantages that already carry the importance `weights`.
+    """Centres and scales advantages that are already multiplied by the importance `weights`.
 
-    The baseline must carry them too. A plain mean, taken from weighted advantages, punishes each
-    action for having grown less likely, and that feeds on itself until the policy collapses.
+    The baseline must be weighted too. Subtracting a plain mean would penalise each action for
+    having become less likely, and that feedback can collapse the policy.
     """
     advantage, weight = batch.means(advantages, weights)
     baseline = advantage / (weight + 1e-8)

@@ -17,7 +17,7 @@ from pronk.models.guard import known_false
 from pronk.models.layers import hidden_weights
 from pronk.models.policy_network import PolicyNetwork
 
-_ROUNDS = 5
+_NEWTON_SCHULZ_STEPS = 5
 
 
 class Loss(NamedTuple):
@@ -26,7 +26,7 @@ class Loss(NamedTuple):
     total: Tensor
     """The scalar to minimise."""
     value_targets: Tensor | None
-    """[T, B]: the targets of the network's value function, which `model.normalize_values` needs."""
+    """[T, B]: the value function's targets, which `model.normalize_values` needs, or None."""
     diagnostics: dict[str, Tensor]
     """Scalars for the log, by name."""
 
@@ -43,7 +43,11 @@ class Optimizer:
         value_only: Collection[str] = (),
         muon_dtype: torch.dtype = torch.float32,
     ) -> None:
-        """`lr` is read at each step. Muon takes the `hidden` weights, and leaves Adam the rest."""
+        """`lr` is read at each step, so a schedule can change it in place.
+
+        With Muon, only the parameters named in `hidden` use it, and the rest use Adam. Those named
+        in `value_only` have their learning rate multiplied by `algo.value_lr_scale`.
+        """
         self.norm_name = "grad_norm"
         """The name of the gradient's norm in the diagnostics."""
         self._config = config
@@ -51,13 +55,13 @@ class Optimizer:
         self._lr = lr
         self._muon_dtype = muon_dtype
         self._scales = {n: config.value_lr_scale if n in value_only else 1.0 for n in parameters}
-        self._by_muon = [n for n in parameters if config.optimizer == "muon" and n in hidden]
-        self._others: dict[float, list[str]] = {}
+        self._muon_names = [n for n in parameters if config.optimizer == "muon" and n in hidden]
+        self._names_by_lr_scale: dict[float, list[str]] = {}
         self.state: dict[str, Tensor] = {}
         for name, parameter in parameters.items():
             self.state[f"{name}.momentum"] = torch.zeros_like(parameter)
-            if name not in self._by_muon:
-                self._others.setdefault(self._scales[name], []).append(name)
+            if name not in self._muon_names:
+                self._names_by_lr_scale.setdefault(self._scales[name], []).append(name)
                 self.state[f"{name}.square"] = torch.zeros_like(parameter)
                 self.state[f"{name}.step"] = parameter.new_zeros(())
 
@@ -65,6 +69,7 @@ class Optimizer:
     def for_module(
         cls, config: AlgoConfig, module: nn.Module, lr: Tensor, muon_dtype: torch.dtype
     ) -> Self:
+        """Makes an optimizer for all the trainable parameters of `module`."""
         parameters = {name: x for name, x in module.named_parameters() if x.requires_grad}
         if isinstance(module, PolicyNetwork):
             hidden, value_only = module.hidden_weights(), module.value_only_parameters()
@@ -73,10 +78,10 @@ class Optimizer:
         return cls(config, parameters, lr, hidden, value_only, muon_dtype)
 
     def minimize(self, loss: Loss) -> Loss:
-        """Takes one step down `loss.total`, with one all-reduce if there are several ranks.
+        """Takes one gradient step on `loss.total`, with one all-reduce if there are several ranks.
 
-        Returns the loss without gradients, as its mean over the ranks, and with the gradient's norm
-        among its diagnostics. On a CPU, a step that is not finite is left out.
+        Returns the detached loss, averaged over the ranks, with the gradient norm added to its
+        diagnostics. On a CPU, the step is skipped if the loss or the gradient is not finite.
         """
         gradients = self._differentiate(loss.total)
         scalars = torch.stack([*loss.diagnostics.values(), loss.total]).detach()
@@ -90,15 +95,15 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self) -> None:
-        """Applies each parameter's `grad`, which autograd lays out in memory as the parameter."""
+        """Updates each parameter from its `grad`, which has the parameter's memory layout."""
         gradients = {name: cast(Tensor, x.grad) for name, x in self._parameters.items()}
-        for scale, names in self._others.items():
+        for scale, names in self._names_by_lr_scale.items():
             self._elementwise_step(names, [gradients[name] for name in names], self._lr * scale)
-        for name in self._by_muon:
+        for name in self._muon_names:
             self._muon_step(name, gradients[name])
 
     def _differentiate(self, loss: Tensor) -> list[Tensor]:
-        """Sets each parameter's `grad`, to zeros for one that the loss didn't use."""
+        """Sets and returns each parameter's `grad`. Unused parameters get zeros."""
         parameters = list(self._parameters.values())
         for parameter in parameters:
             parameter.grad = None
@@ -109,7 +114,10 @@ class Optimizer:
         return [cast(Tensor, parameter.grad) for parameter in parameters]
 
     def _clip(self, gradients: list[Tensor]) -> Tensor:
-        """Returns the norm before clipping. torch's own takes twice as long on a small network."""
+        """Clips the gradients in place, and returns their norm before clipping.
+
+        torch's `clip_grad_norm_` takes twice as long on a small network.
+        """
         norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
         if limit := self._config.max_grad_norm:
             torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
@@ -146,8 +154,8 @@ class Optimizer:
         """
         muon = self._config.muon
         momentum = self.state[f"{name}.momentum"].lerp_(gradient, 1 - muon.momentum)
-        ahead = gradient.lerp(momentum, muon.momentum).flatten(1)
-        direction = orthogonalize(ahead.to(self._muon_dtype))
+        nesterov = gradient.lerp(momentum, muon.momentum).flatten(1)
+        direction = orthogonalize(nesterov.to(self._muon_dtype))
         # At this scale the elements have a root mean square of 0.2, about as Adam's steps do.
         scale = 0.2 * max(direction.shape) ** 0.5 * muon.lr_scale * self._scales[name]
         self._parameters[name].addcmul_(direction.view_as(gradient), self._lr, value=-scale)
@@ -162,18 +170,18 @@ def orthogonalize(matrix: Tensor) -> Tensor:
         return orthogonalize(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)
     if matrix.shape[1] > 2 * len(matrix) and matrix.dtype == torch.float32:
-        # Rounds on the small square cost a fraction as much, but need more bits than bfloat16 has.
+        # Iterating on the small Gram matrix is much cheaper, but bfloat16 is too coarse for it.
         gram, product = matrix @ matrix.T, torch.eye(len(matrix), device=matrix.device)
-        for _ in range(_ROUNDS):
-            apply = _round(gram)
+        for _ in range(_NEWTON_SCHULZ_STEPS):
+            apply = _newton_schulz_step(gram)
             gram, product = apply(apply(gram).T), apply(product)
         return product @ matrix
-    for _ in range(_ROUNDS):
-        matrix = _round(matrix @ matrix.T)(matrix)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        matrix = _newton_schulz_step(matrix @ matrix.T)(matrix)
     return matrix
 
 
-def _round(gram: Tensor) -> Callable[[Tensor], Tensor]:
-    """The linear map that one round applies to a matrix, from that matrix times its transpose."""
+def _newton_schulz_step(gram: Tensor) -> Callable[[Tensor], Tensor]:
+    """Returns the linear map that one iteration applies to a matrix M, given `gram` = M @ M.T."""
     polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
     return lambda x: torch.addmm(x, polynomial, x, beta=3.4445)

@@ -1,4 +1,4 @@
-"""PPO (Schulman et al. 2017). A batch is a round: `max_lag` is 0, so all of it is on-policy."""
+"""PPO (Schulman et al. 2017). Its `max_lag` is 0, so every batch is on-policy."""
 
 import copy
 import math
@@ -16,27 +16,28 @@ from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
 from pronk.models.actor_critic import ActorCritic
 
-_MOST_KL_SCALE = 2.0**12
+_MAX_KL_SCALE = 2.0**12
 
 
 class Ppo(Algorithm[PpoConfig]):
-    """The paper's clipped objective and its adaptive KL penalty, either or both."""
+    """PPO with the clipped objective, the adaptive KL penalty, or both."""
 
     Config = PpoConfig
     network: ActorCritic
     kl_scale: Tensor
-    """What `kl_weight` has been multiplied by so far."""
+    """The adaptive factor on `algo.kl_weight`. It doubles or halves to approach `kl_target`."""
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         self.register_buffer("kl_scale", torch.ones(()))
-        # A Box's deviations are the layout's own parameters, so the old policy needs its own.
+        # A Gaussian's log_std is a parameter of this module, so the old policy needs a copy.
         self.old_distribution = copy.deepcopy(self.network.distribution).requires_grad_(False)
         self._divergences: list[Tensor] = []
 
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
+        """Computes advantages once, yields `algo.epochs` passes, and then adapts `kl_scale`."""
         batch = self._with_advantages(batch)
         for _ in range(self.config.epochs):
             self._divergences.clear()
@@ -44,7 +45,7 @@ class Ppo(Algorithm[PpoConfig]):
         if self._divergences and (target := self.config.kl_target):
             kl = torch.stack(self._divergences).mean()
             self.kl_scale *= 2.0 ** ((kl > 1.5 * target).float() - (kl < target / 1.5).float())
-            self.kl_scale.clamp_(1 / _MOST_KL_SCALE, _MOST_KL_SCALE)
+            self.kl_scale.clamp_(1 / _MAX_KL_SCALE, _MAX_KL_SCALE)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         config, unroll, old = self.config, self.network.unroll(batch), batch.extras
@@ -58,9 +59,11 @@ class Ppo(Algorithm[PpoConfig]):
 
         squared_errors = (unroll.values - old["targets"]).square()
         if config.value_clip:
-            reach = config.value_clip * unroll.value_deviation
-            near = unroll.values.clamp(old["values"] - reach, old["values"] + reach)
-            squared_errors = squared_errors.maximum((near - old["targets"]).square())
+            clip_range = config.value_clip * unroll.value_deviation
+            clipped_values = unroll.values.clamp(
+                old["values"] - clip_range, old["values"] + clip_range
+            )
+            squared_errors = squared_errors.maximum((clipped_values - old["targets"]).square())
         return actor_critic_loss(
             config,
             batch,
@@ -76,7 +79,10 @@ class Ppo(Algorithm[PpoConfig]):
 
     @torch.no_grad()
     def _with_advantages(self, batch: Batch) -> Batch:
-        """Goes a minibatch at a time, since a round's activations may not fit in memory."""
+        """Adds the old policy's outputs, the targets and the advantages to the batch's extras.
+
+        The network runs one minibatch at a time, since a whole batch may not fit in memory.
+        """
         self.old_distribution.load_state_dict(self.network.distribution.state_dict())
         unrolls = [self.network.unroll(x) for x in batch.pieces(self.config.minibatch_envs)]
         parameters, values, next_values = (

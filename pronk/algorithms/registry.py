@@ -10,7 +10,10 @@ from pronk.config.run import Config
 
 
 def algorithm_class(config: Config) -> type[Algorithm[Any]]:
-    """A built-in algorithm is the class in NAME.py whose `Config` is that of NAME_config.py."""
+    """Returns the class that `algo.name` names: a user's `module:Class`, or a built-in one.
+
+    A built-in algorithm is the class in NAME.py whose `Config` is the one in NAME_config.py.
+    """
     name = config.algo.name
     if name not in BUILT_IN:
         return cast(type[Algorithm[Any]], find("algo.name", name))

@@ -9,9 +9,10 @@ from pronk.data.tensors import Tensors
 
 
 class ScheduleTensors(nn.Module):
-    """Each schedule has one tensor that is changed in place, so an update has no changing constant.
+    """Holds each schedule's current value in a scalar tensor.
 
-    They follow from the step count, so checkpoints don't hold them.
+    The tensors change in place, so an update runs the same operations every time. They depend only
+    on the step count, so checkpoints don't store them.
     """
 
     def __init__(self, config: AlgoConfig) -> None:

@@ -16,7 +16,7 @@ from pronk.models.sizes import NetworkSize, input_shapes, policy_width
 
 _FLOAT_BYTES = 4
 _PROCESS_BYTES = 160 * 2**20  # Python and torch themselves.
-_BATCHES_IN_HAND = 3  # One being joined, one that is ready, and the one in training.
+_BATCHES_IN_FLIGHT = 3  # One being joined, one that is ready, and the one in training.
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and ROCm.
 _WITHOUT_STATE = SimpleNamespace(state_shapes={}, extra_shapes={})
 
@@ -45,13 +45,13 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
         size.check()
     check_chunk_size(spaces, network, algo.unroll_steps, config.actors.envs_per_actor)
 
-    # Each need has its bytes, what it is for, and what would lower it.
+    # Each entry is (bytes, what they are for, how to lower them).
     batch = chunk_bytes(spaces, network, algo.unroll_steps, algo.batch_envs) // ranks
     queued = algo.max_lag + 1
     smaller = ", or add the connector resize" if spaces.has_images else ""
     needs = [
         (
-            (queued + _BATCHES_IN_HAND) * batch,
+            (queued + _BATCHES_IN_FLIGHT) * batch,
             f"{queued:,} queued batches of {algo.batch_steps:,} steps",
             f"lower algo.batch_steps or algo.max_lag{smaller}",
         )
@@ -72,6 +72,7 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
 
 
 def _update_need(config: Config, size: NetworkSize) -> tuple[int, str, str]:
+    """Returns the bytes of one update's activations, a description, and how to lower them."""
     algo, model = config.algo, config.model
     steps, floats = algo.minibatch_steps or algo.batch_steps, size.activations.total()
     key = "algo.minibatch_steps" if algo.minibatch_steps else "algo.batch_steps"

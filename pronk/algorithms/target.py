@@ -10,14 +10,14 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class Target(nn.Module, Generic[Network]):
-    """A frozen copy of a network, filters included, that catches up every `period` updates."""
+    """A frozen copy of a network, with its running statistics, synced every `period` updates."""
 
     def __init__(self, network: Network, period: int) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self._period = period
         self.age = torch.zeros((), dtype=torch.int64)
-        """It is saved, but is no buffer: on a GPU, each look at it would be a wait."""
+        """The updates since the last sync. It is not a buffer, so reading it needs no GPU sync."""
 
     def get_extra_state(self) -> Tensor:
         return self.age
@@ -26,11 +26,12 @@ class Target(nn.Module, Generic[Network]):
         self.age.copy_(state)
 
     def follow(self, network: Network) -> None:
-        """Call after each update."""
+        """Counts one update, and copies `network` if the period is over. Call it after each one."""
         self.age += 1
         if self.age >= self._period:
             self.catch_up(network)
 
     def catch_up(self, network: Network) -> None:
+        """Copies the weights of `network` now."""
         self.network.load_state_dict(network.state_dict())
         self.age.zero_()

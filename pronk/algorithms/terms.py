@@ -1,4 +1,4 @@
-"""The names under which the first release had losses.py. New code should import that module."""
+"""Older names of the functions in losses.py, kept for compatibility. New code should use those."""
 
 from torch import Tensor
 

@@ -1,1 +1,1 @@
-"""Connectors: the steps between an environment, the model and the loss. See docs/connectors.md."""
+"""Connectors transform observations, actions and batches. See docs/reference/connectors.md."""

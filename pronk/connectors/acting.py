@@ -1,4 +1,4 @@
-"""The two pipelines that travel with a policy."""
+"""The observation and action pipelines, which run wherever the policy runs."""
 
 import math
 from collections.abc import Mapping
@@ -33,14 +33,14 @@ _FOR_ACTIONS: dict[str, Factory] = {
 
 
 class ActionPipeline:
-    """From sampled actions to the environment's. `spaces` has those that the model must give."""
+    """Converts sampled actions to the environment's. `spaces` has the model's action spaces."""
 
     def __init__(self, config: ConnectorsConfig, spaces: Spaces) -> None:
         self._env = spaces.actions
         self._dtypes = {name: np.dtype(leaf.dtype) for name, leaf in spaces.actions.items()}
-        self._has_users = any(component.name not in _FOR_ACTIONS for component in config.actions)
+        self._has_custom = any(component.name not in _FOR_ACTIONS for component in config.actions)
         self._connectors: list[ActionConnector] = []
-        for component in reversed(config.actions):  # Each must give what the next takes.
+        for component in reversed(config.actions):  # Work backwards from the env's spaces.
             connector = build("connectors.actions", component, _FOR_ACTIONS, spaces)
             spaces = spaces.changed("actions", getattr(connector, "inputs", {}))
             self._connectors.insert(0, connector)
@@ -51,26 +51,26 @@ class ActionPipeline:
         self._starts = {name: torch.tensor(x) for name, x in choices.items() if x.any()}
 
     def __call__(self, sampled: Tensors) -> Parts:
-        """The arrays are new, so an environment may change them."""
+        """Returns the environment's actions as new arrays, which it is free to modify."""
         parts = self.connect(sampled)
         return {name: parts[name].numpy().astype(dtype) for name, dtype in self._dtypes.items()}
 
     def connect(self, sampled: Tensors) -> Tensors:
-        """The environment's actions in all but their types."""
+        """Applies the connectors, without the final cast to the environment's dtypes."""
         parts = sampled | {name: sampled[name] + start for name, start in self._starts.items()}
-        if self._has_users:  # What was sampled is still to be recorded, whatever they do to it.
+        if self._has_custom:  # A user's connector must not modify the actions that get recorded.
             parts = {name: x.clone() for name, x in parts.items()}
         for connector in self._connectors:
             parts |= connector(parts)
-        if self._has_users:
+        if self._has_custom:
             count = next(iter(sampled.values())).shape[0]
             for name, leaf in self._env.items():
                 parts[name] = _checked(parts.get(name), leaf, count, f"connectors.actions: {name}")
-        return {name: _fitting(parts[name], dtype) for name, dtype in self._dtypes.items()}
+        return {name: _rounded_for(parts[name], dtype) for name, dtype in self._dtypes.items()}
 
 
 class ObservationPipeline:
-    """From the environment's observations to the model's inputs, which `spaces` has."""
+    """Converts the environment's observations to the model's inputs, described by `spaces`."""
 
     def __init__(self, config: ConnectorsConfig, spaces: Spaces) -> None:
         self._connectors: dict[str, ObservationConnector] = {}
@@ -93,13 +93,15 @@ class ObservationPipeline:
         return bool(self._connectors)
 
     def __call__(self, parts: Tensors, context: Context, memories: dict[str, Tensors]) -> Tensors:
-        """Keeps each connector's memory in `memories`."""
+        """Applies the connectors in order, and keeps each one's state in `memories`."""
         for key, connector in self._connectors.items():
-            made = connector(parts, replace(context, memory=memories.setdefault(key, {})))
+            produced = connector(parts, replace(context, memory=memories.setdefault(key, {})))
             for name, leaf in connector.outputs.items():
                 if leaf is not None:
-                    part = _checked(made.get(name), leaf, context.start.shape[0], f"{key}: {name}")
-                    # In its declared type, so that the model sees just what the chunk will carry.
+                    part = _checked(
+                        produced.get(name), leaf, context.start.shape[0], f"{key}: {name}"
+                    )
+                    # Cast to the declared dtype, so the actor and the learner see the same values.
                     parts[name] = part.to(torch_dtype(leaf.dtype))
         if MASK in parts:
             parts[MASK] = parts[MASK].flatten(1).bool()
@@ -114,5 +116,5 @@ def _checked(given: Tensor | None, leaf: Leaf, count: int, what: str) -> Tensor:
     return torch.as_tensor(given)
 
 
-def _fitting(actions: Tensor, dtype: np.dtype[Any]) -> Tensor:
+def _rounded_for(actions: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return actions.round() if dtype.kind != "f" and actions.is_floating_point() else actions

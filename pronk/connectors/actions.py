@@ -1,4 +1,4 @@
-"""The built-in connectors from the model to the environment. Both leave all but Boxes alone."""
+"""The built-in action connectors. They change only Box actions."""
 
 from typing import ClassVar
 
@@ -10,21 +10,21 @@ from pronk.data.spaces import Leaf, Spaces
 from pronk.data.tensors import Tensors
 
 # Some environments spell "unbounded" as the largest float32.
-_AS_GOOD_AS_INFINITE = 1e30
+_EFFECTIVELY_INFINITE = 1e30
 
 
 class ScaleActions:
-    """Takes -1 and 1 to the bounds of each element that has both. The others keep their scale."""
+    """Maps [-1, 1] to each element's bounds. Elements without two finite bounds are unchanged."""
 
     def __init__(self, spaces: Spaces) -> None:
         self.inputs = {}
-        self._lines = {}
+        self._affine_maps = {}
         for name, box in _boxes(spaces).items():
             low, high = box.low.astype(np.float64), box.high.astype(np.float64)
-            bounded = np.maximum(np.abs(low), np.abs(high)) < _AS_GOOD_AS_INFINITE
+            bounded = np.maximum(np.abs(low), np.abs(high)) < _EFFECTIVELY_INFINITE
             bounded &= box.bounded_below & box.bounded_above
             floor, ceiling = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-            self._lines[name] = (
+            self._affine_maps[name] = (
                 torch.tensor((ceiling + floor) / 2),
                 torch.tensor((ceiling - floor) / 2),
             )
@@ -34,7 +34,7 @@ class ScaleActions:
     def __call__(self, actions: Tensors) -> Tensors:
         return {
             n: torch.addcmul(centre, radius, actions[n])
-            for n, (centre, radius) in self._lines.items()
+            for n, (centre, radius) in self._affine_maps.items()
         }
 
 

@@ -1,4 +1,4 @@
-"""The pipeline from chunks to the loss, and its built-in connectors."""
+"""The batch pipeline, which runs on the learner before the loss, and its built-in connectors."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -16,8 +16,8 @@ from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.returns import discounted_sums
 
-_LEAST_DEVIATION = 1e-6
-"""As a share of the rewards' size. Returns that vary less are constant but for rounding."""
+_MIN_DEVIATION = 1e-6
+"""A fraction of the usual reward size. Returns that vary less than this count as constant."""
 _ORDINARY_SIZES = 5e-3, 1e4
 _KEPT_SIZES = 0.1, 100.0
 
@@ -34,7 +34,7 @@ class ClipRewards(nn.Module):
 
 
 class ScaleRewards(nn.Module):
-    """Divides rewards by the running deviation of the discounted return since the last end."""
+    """Divides rewards by the running standard deviation of the episode's discounted return."""
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class ScaleRewards(nn.Module):
     @property
     def reward_unit(self) -> Tensor:
         deviation, size = self.returns.variance.sqrt().float(), self.size.usual
-        return deviation.where(deviation > _LEAST_DEVIATION * size, size.where(size > 0, 1.0))
+        return deviation.where(deviation > _MIN_DEVIATION * size, size.where(size > 0, 1.0))
 
     def observe(self, batch: Batch) -> None:
         self.size.observe(batch)
@@ -61,7 +61,7 @@ class ScaleRewards(nn.Module):
 
 
 class RescaleExtremeRewards(Guard):
-    """Ends a pipeline that has no `scale_rewards`, and leaves rewards of an ordinary size alone.
+    """Rescales tiny or huge rewards. It is added to any pipeline without `scale_rewards`.
 
     A new network's values are around 0.1, which would drown tiny rewards. So tiny and huge rewards
     are divided by a power of ten, which is kept for as long as it roughly fits.
@@ -92,10 +92,11 @@ _BUILT_IN: dict[str, Factory] = {"clip_rewards": ClipRewards, "scale_rewards": S
 
 
 class BatchPipeline(nn.Module):
-    """Each connector is made as `Connector(config, spaces, **settings)`, and maps Batch to Batch.
+    """Applies the batch connectors in order. Each one maps a `Batch` to a `Batch`.
 
-    One that keeps statistics updates them in `observe(batch)`, which sees each step once. If it is
-    a module, checkpoints keep its buffers. If it divides rewards, `reward_unit` says by what.
+    A connector is constructed as `Connector(config, spaces, **settings)`. If it keeps statistics,
+    it updates them in `observe(batch)`, which sees each step once. If it is a module, checkpoints
+    store its buffers. If it divides rewards, its `reward_unit` attribute holds the divisor.
     """
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
@@ -104,7 +105,7 @@ class BatchPipeline(nn.Module):
             build("connectors.batch", component, _BUILT_IN, config, spaces)
             for component in config.connectors.batch
         ]
-        self._connectors = list(_unchained(given))
+        self._connectors = list(_flatten_sequentials(given))
         if not any(isinstance(connector, ScaleRewards) for connector in self._connectors):
             self._connectors.append(last := RescaleExtremeRewards())
             given.append(last)
@@ -126,17 +127,17 @@ class BatchPipeline(nn.Module):
         return self._scalers[0].size.usual / self._scalers[0].reward_unit
 
     def write_reward_unit(self, unit: Tensor) -> None:
-        """Sets `unit` to the raw reward that 1 in the loss's rewards stands for."""
+        """Sets `unit` to the raw reward that corresponds to a reward of 1 in the loss."""
         unit.fill_(1)
         for connector in self._connectors:
             unit *= getattr(connector, "reward_unit", 1)
 
 
-def _unchained(connectors: Iterable[Any]) -> Iterator[Any]:
+def _flatten_sequentials(connectors: Iterable[Any]) -> Iterator[Any]:
     """Replaces an `nn.Sequential` by its members, which need their own `observe` and unit."""
     for connector in connectors:
         is_chain = getattr(type(connector), "forward", None) is nn.Sequential.forward
         if is_chain and not (hasattr(connector, "observe") or hasattr(connector, "reward_unit")):
-            yield from _unchained(connector)
+            yield from _flatten_sequentials(connector)
         else:
             yield connector

@@ -1,4 +1,4 @@
-"""What each of the three pipelines asks of a connector."""
+"""The protocols of observation and action connectors. `BatchPipeline` describes batch ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,10 @@ from pronk.errors import InputError
 
 @dataclass(frozen=True)
 class Context:
-    """What came before N environments' observations. At an episode's start it is all zeros."""
+    """What an observation connector knows about the previous step of N environments.
+
+    The action, reward and memory are zeros at the start of an episode.
+    """
 
     start: Tensor
     """[N]: true where the observation is an episode's first."""
@@ -22,6 +25,7 @@ class Context:
     memory: Tensors
     """The connector's own tensors [N, ...], which it may replace. It is empty on the first call."""
     known_reward: Tensor | None
+    """[N]: the previous step's raw reward, or None if the caller gave none. Use `reward`."""
 
     @property
     def reward(self) -> Tensor:
@@ -32,20 +36,26 @@ class Context:
 
 
 class ObservationConnector(Protocol):
-    """Made as `Connector(spaces, **settings)`, with the `Spaces` that come to it."""
+    """Transforms observations on their way to the model.
+
+    It is constructed as `Connector(spaces, **settings)`, where `spaces` describes its inputs.
+    """
 
     outputs: Mapping[str, Leaf | None]
     """The spaces of the parts that it adds or changes, and None for those that it drops."""
 
     def __call__(self, observations: Tensors, context: Context) -> Tensors:
-        """Returns those parts alone, and changes no tensor in place. The others pass by."""
+        """Returns only the parts in `outputs`. It must not modify any tensor in place."""
 
 
 class ActionConnector(Protocol):
-    """Made as `Connector(spaces, **settings)`, with the `Spaces` whose actions it must give."""
+    """Transforms actions on their way to the environment.
+
+    It is constructed as `Connector(spaces, **settings)`, where `spaces` describes its outputs.
+    """
 
     inputs: Mapping[str, Leaf | None]
-    """The spaces of the parts that it takes where they differ, and None for those it doesn't."""
+    """The spaces of the input parts that differ from the outputs. None marks a part it creates."""
 
     def __call__(self, actions: Tensors) -> Tensors:
-        """Returns the parts that it makes or changes. The others pass by."""
+        """Returns the parts that it creates or changes. Other parts pass through unchanged."""

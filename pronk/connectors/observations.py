@@ -1,4 +1,4 @@
-"""The built-in connectors from the environment to the model."""
+"""The built-in observation connectors."""
 
 import math
 
@@ -17,10 +17,10 @@ _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 class FrameStack:
-    """Puts a new first axis of recent frames on each part, oldest first; choices as one-hots."""
+    """Stacks recent frames on a new first axis, oldest first. Discrete parts become one-hots."""
 
     stacks = True
-    """Chunks then carry each frame once."""
+    """Marks the outputs as frame stacks, so that chunks store each frame only once."""
 
     def __init__(self, spaces: Spaces, frames: Count = 4, parts: list[str] | None = None) -> None:
         self._frames = frames
@@ -42,7 +42,7 @@ class FrameStack:
 
 
 class Resize:
-    """Makes each image `size` pixels square, or [height, width], by the mean over each area."""
+    """Resizes each image to `size` pixels square, or to [height, width], by area averaging."""
 
     def __init__(
         self, spaces: Spaces, size: Count | tuple[Count, Count] = 84, parts: list[str] | None = None
@@ -56,7 +56,7 @@ class Resize:
         for name, axes in self._axes.items():
             images = observations[name].movedim(3, 1) if axes == "HWC" else observations[name]
             means = functional.adaptive_avg_pool2d(images.float(), self._size)
-            resized[name] = _like(means.movedim(1, 3) if axes == "HWC" else means, images)
+            resized[name] = _cast_like(means.movedim(1, 3) if axes == "HWC" else means, images)
         return resized
 
 
@@ -72,12 +72,12 @@ class Grayscale:
         for name, axis in self._axes.items():
             images = observations[name]
             brightness = images.movedim(axis, -1).float() @ torch.tensor(_LUMA)
-            grey[name] = _like(brightness.unsqueeze(axis), images)
+            grey[name] = _cast_like(brightness.unsqueeze(axis), images)
         return grey
 
 
 class PreviousAction:
-    """Adds the part `previous_action`: choices as one-hots, and the rest as they were sampled."""
+    """Adds the part `previous_action`, as it was sampled, with discrete actions as one-hots."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._one_hots = {
@@ -106,5 +106,5 @@ class PreviousReward:
         return {"previous_reward": context.reward.clamp(-self._limit, self._limit)}
 
 
-def _like(values: Tensor, original: Tensor) -> Tensor:
+def _cast_like(values: Tensor, original: Tensor) -> Tensor:
     return (values if original.is_floating_point() else values.round()).to(original.dtype)

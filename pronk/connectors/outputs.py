@@ -1,4 +1,4 @@
-"""The spaces that the built-in observation connectors give. It needs no torch."""
+"""The output spaces of the built-in observation connectors, computed without importing torch."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -63,7 +63,7 @@ _BUILT_IN: dict[str, Factory] = {
 
 
 def spaces_after(connectors: Sequence[Component], spaces: Spaces) -> Spaces | None:
-    """What these connectors would give, or None if that depends on one of the user's."""
+    """Returns the spaces after `connectors`, or None if one of them is not built in."""
     for connector in connectors:
         if connector.name not in _BUILT_IN:
             return None
@@ -75,14 +75,14 @@ def spaces_after(connectors: Sequence[Component], spaces: Spaces) -> Spaces | No
 
 
 def channel_axis(spaces: Spaces, name: str) -> int:
-    """Of an observation's frames, or -1 if they have none."""
+    """Returns the channel axis of an observation part's frames, or -1 if they have none."""
     return (spaces.image_axes(name) or "").find("C")
 
 
 def _chosen(
     spaces: Spaces, parts: Sequence[str] | None, what: str, fits: Callable[[str], object]
 ) -> Sequence[str]:
-    """The parts that were asked for, or else all that fit."""
+    """Returns the requested `parts` after checking that each `fits`, or else all parts that do."""
     fitting = [n for n in spaces.observations if n not in (MASK, *spaces.stacked) and fits(n)]
     for name in parts or ():
         if name not in fitting:
@@ -99,7 +99,7 @@ def _new(spaces: Spaces, name: str, shape: tuple[int, ...]) -> dict[str, Box]:
 
 
 def _stack_of(leaf: Leaf, frames: int) -> Box:
-    """Its bounds include zero, which stands for the frames before an episode's start."""
+    """Returns a frame stack's space. Its bounds include the zeros that pad an episode's start."""
     shape = (width_of(leaf),) if is_choice(leaf) else shape_of(leaf)
     dtype = np.dtype(np.float32 if is_choice(leaf) else leaf.dtype)
     low, high = (leaf.low, leaf.high) if isinstance(leaf, Box) else (0, 1)

@@ -1,4 +1,4 @@
-"""The usual size of a run's rewards, by which a rare huge one is told from a real one."""
+"""Estimates the usual size of a run's rewards, so that outliers can be recognised."""
 
 import torch
 from torch import Tensor
@@ -7,12 +7,12 @@ from pronk.data.batch import Batch
 from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 
 _REMEMBERED_BATCHES = 128
-_LEAST_REPEATS = 4
-_MOST_RATIO = 1e6
+_MIN_REPEATS = 4
+_MAX_RATIO = 1e6
 
 
 class RewardSize(Guard):
-    """The usual size is the largest that rewards have reached in 4 of the last 128 batches.
+    """Tracks the usual reward size: the largest one reached in 4 of the last 128 batches.
 
     So a large reward that recurs, such as a goal's, soon counts as usual. Batches with no reward
     are not counted, which keeps sparse rewards from being forgotten.
@@ -21,7 +21,7 @@ class RewardSize(Guard):
     peaks: Tensor
     """The largest reward of each of those batches, newest first."""
     usual: Tensor
-    """It is 0 until there has been a reward."""
+    """The usual size, or 0 until there has been a nonzero reward."""
 
     def __init__(self) -> None:
         super().__init__("rewards", peaks=torch.zeros(_REMEMBERED_BATCHES), usual=torch.zeros(()))
@@ -30,7 +30,7 @@ class RewardSize(Guard):
         sizes = batch.joined(batch.rewards.abs().where(batch.valid, 0.0)).nan_to_num().view(-1)
         peak = sizes.amax(0, keepdim=True)
         self.peaks.copy_(torch.cat([peak, self.peaks[:-1]]).where(peak > 0, self.peaks))
-        usual = self.peaks.topk(_LEAST_REPEATS).values[-1]
+        usual = self.peaks.topk(_MIN_REPEATS).values[-1]
         if not known_false(usual == 0):
             usual = usual.where(usual > 0, self._first_estimate(sizes))
         self.usual.copy_(usual)
@@ -39,11 +39,14 @@ class RewardSize(Guard):
 
     def bounded(self, rewards: Tensor) -> Tensor:
         """Cuts an outlier off at a million times the usual size, so that no loss overflows."""
-        limit = _MOST_RATIO * self.usual
+        limit = _MAX_RATIO * self.usual
         return rewards.clamp(-limit, limit)
 
     def _first_estimate(self, sizes: Tensor) -> Tensor:
-        """Until enough batches have had rewards: the least of their 87th percentiles."""
+        """Returns the lowest 87th percentile of any batch's nonzero reward sizes so far.
+
+        This stands in for the usual size until enough batches have had rewards.
+        """
         place = ((sizes > 0).sum(0, keepdim=True) + 6) // 8
         estimate = sizes.sort(descending=True).values.gather(0, place).squeeze(0)
         is_better = (self.usual == 0) | ((estimate > 0) & (estimate < self.usual))

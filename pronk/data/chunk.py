@@ -1,4 +1,4 @@
-"""A chunk: T steps of N environments. protos/pronk/v1/chunk.proto says what each column means."""
+"""The chunk that an actor sends to the learner, and the shapes and sizes of its arrays."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,23 +17,42 @@ StateShapes = Mapping[str, tuple[int, ...]]
 """The shape of each tensor in one environment's recurrent state, or in a step's extras."""
 
 MOST_CHUNK_BYTES = int(0.99 * 2**30)
-"""A chunk travels as one message of at most 1 GiB."""
+"""The size limit of a chunk, which is sent as one message of at most 1 GiB."""
 
 
 class Chunk(NamedTuple):
-    """Time-major columns, whose second axis is the environment."""
+    """T consecutive steps from each of an actor's N environments, as time-major NumPy arrays.
+
+    All steps were taken with the same weights. The learner joins chunks into a `Batch`, whose
+    docstring explains dummy steps. protos/pronk/v1/chunk.proto defines the wire format.
+    """
 
     observations: Parts
+    """[T + 1, N, ...] for each part of the observation, after the observation connectors.
+
+    A stack of K frames is stored as [T + K, N, ...]: the K frames of the first observation, and
+    then the newest frame of each later one.
+    """
     actions: Parts
+    """[T, N, ...] for each part of the action, as sampled: float32 for a Box, otherwise int64."""
     log_probs: Array
+    """float32 [T, N]: each action's log-probability under the actor's policy."""
     rewards: Array
+    """float32 [T, N]: each step's reward, as the environment gave it."""
     terminated: Array
+    """bool [T, N]: the return ends here, with no bootstrapping. A lost Atari life can set it."""
     truncated: Array
+    """bool [T, N]: the episode was cut short at this step. `terminated` wins if both are set."""
     reset: Array
+    """bool [T, N]: observation t + 1 starts an episode, which clears frame stacks and state."""
     valid: Array
+    """bool [T, N]: false on dummy steps, which must not be trained on or counted."""
     state: Parts
+    """float32 [1, N, ...] by name: the recurrent state at observation 0. Empty without a core."""
     return_so_far: Array
+    """float32 [1, N]: the episode's raw rewards before step 0, each discounted by its age."""
     extras: Parts
+    """float32 [T, N, ...] by name: any other values that `PolicyNetwork.record` returned."""
 
     @property
     def envs(self) -> int:
@@ -41,33 +60,33 @@ class Chunk(NamedTuple):
 
     @property
     def steps(self) -> int:
-        """How many of its steps are real."""
+        """The number of valid steps."""
         return int(np.count_nonzero(self.valid))
 
     def split(self, envs: int) -> tuple["Chunk", "Chunk"]:
-        """Views of the first `envs` environments and of the rest."""
+        """Returns views of the first `envs` environments and of the rest."""
         head = map_columns(lambda column: column[:, :envs], self)
         return Chunk(*head), Chunk(*map_columns(lambda column: column[:, envs:], self))
 
     @classmethod
     def joined(cls, chunks: Sequence[Self]) -> Self:
-        """A copy with the environments of all `chunks` side by side."""
+        """Concatenates `chunks` along the environment axis."""
         return cls(*map_columns(lambda *columns: np.concatenate(columns, axis=1), *chunks))
 
 
 class Episodes(NamedTuple):
-    """The whole episodes that ended in a chunk."""
+    """Statistics of the episodes that ended during a chunk."""
 
     returns: Sequence[float] = ()
     lengths: Sequence[int] = ()
     latest_return_mean: float | None = None
-    """The mean of each environment's latest return, once all of the actor's have one."""
+    """The mean of each environment's latest return, or None until each has ended an episode."""
     info: Sequence[float] = ()
-    """For each episode in turn, its value of each of `env.metrics`, or NaN for none."""
+    """The values of `env.metrics`, flattened episode by episode. A missing value is NaN."""
 
 
 class Column(NamedTuple):
-    """The form of one of a chunk's arrays."""
+    """The shape and dtype of one of a chunk's arrays."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -78,7 +97,7 @@ class Column(NamedTuple):
 
 
 def observation_layout(spaces: Spaces, steps: int, envs: int) -> dict[str, Column]:
-    """A stack has the first observation's frames, and then the newest of each later one."""
+    """Returns the shape and dtype of each observation part. Stacks store each frame only once."""
     layout = {}
     for name, leaf in spaces.observations.items():
         first = shape_of(leaf)[0] if name in spaces.stacked else 1
@@ -89,7 +108,7 @@ def observation_layout(spaces: Spaces, steps: int, envs: int) -> dict[str, Colum
 
 
 class Shaped(Protocol):
-    """What a network adds to a chunk."""
+    """Any network that declares the shapes of its recurrent state and its extras."""
 
     @property
     def state_shapes(self) -> StateShapes: ...
@@ -101,7 +120,7 @@ class Shaped(Protocol):
 def chunk_layout(
     spaces: Spaces, network: Shaped, steps: int, envs: int
 ) -> dict[str, Column | dict[str, Column]]:
-    """The form of every column in a run's chunks, by field."""
+    """Returns the shape and dtype of every array in a chunk, by field name."""
 
     def column(rows: int, dtype: Any, shape: tuple[int, ...] = ()) -> Column:
         return Column((rows, envs, *shape), np.dtype(dtype))
@@ -127,7 +146,7 @@ def chunk_bytes(spaces: Spaces, network: Shaped, steps: int, envs: int) -> int:
 
 
 def check_chunk_size(spaces: Spaces, network: Shaped, steps: int, envs: int) -> None:
-    """Refuses a chunk that no message could hold."""
+    """Raises InputError if a chunk would not fit in one message."""
     sizes = _bytes_by_field(spaces, network, steps, envs)
     if (size := sum(sizes.values())) <= MOST_CHUNK_BYTES:
         return
@@ -149,9 +168,9 @@ def _bytes_by_field(spaces: Spaces, network: Shaped, steps: int, envs: int) -> d
 
 
 def blank_chunk(spaces: Spaces, network: Shaped, steps: int, envs: int = 1) -> Chunk:
-    """No step of it is valid, and yet a network can take it."""
+    """Allocates a chunk with no valid steps, whose observations are still legal network inputs."""
     check_chunk_size(spaces, network, steps, envs)
-    # Whoever fills it also holds each step's noise and policy outputs, and one step's inputs.
+    # The actor also holds each step's noise and policy outputs, and one step's network inputs.
     outputs, inputs = (
         sum(map(width_of, x.values())) for x in (spaces.actions, spaces.observations)
     )

@@ -1,11 +1,14 @@
-"""Records of columns, such as a chunk or a batch, whose fields are arrays or dicts of arrays."""
+"""Applies a function to all the arrays of a chunk or a batch."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
 
 def map_columns(function: Callable[..., Any], *records: Iterable[Any]) -> list[Any]:
-    """The fields of a new record: `function` of each column, from all `records` side by side."""
+    """Calls `function` on the corresponding arrays of all `records`, and returns the new fields.
+
+    A record is a `Chunk` or a `Batch`, whose fields are arrays or dicts of arrays.
+    """
     return [
         {name: function(*(field[name] for field in fields)) for name in fields[0]}
         if isinstance(fields[0], dict)

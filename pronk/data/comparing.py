@@ -56,7 +56,7 @@ def _leaf_differences(saved: Leaf, found: Leaf) -> Iterator[str]:
 
 
 def _limits(leaf: Leaf) -> dict[str, Array]:
-    """Each element's limits, by the phrase for them, as precisely as a checkpoint stores them."""
+    """Returns each element's limits, keyed by message phrase, at a checkpoint's precision."""
     if not isinstance(leaf, Box):
         starts, counts = value_range(leaf)
         return {"has {!s} choices": counts, "starts at {!s}": starts}
@@ -73,5 +73,5 @@ def _outline(space: Space[Any], side: str) -> str:
 
 
 def _kind(space: Space[Any]) -> str:
-    """The name of its Gymnasium class. A checkpoint doesn't record a user's subclass."""
+    """Returns the name of a space's Gymnasium class. Checkpoints don't record users' subclasses."""
     return next(x.__name__ for x in type(space).__mro__ if x.__module__.startswith("gymnasium."))

@@ -1,4 +1,4 @@
-"""Between an environment's nested values and flat sets of parts."""
+"""Converts between an environment's nested values and flat dicts of arrays, one for each part."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -12,11 +12,11 @@ from pronk.data.values import as_array, as_dtype, as_numbers
 from pronk.errors import InputError
 
 Parts = dict[str, Array]
-"""Arrays [N, ...] by part."""
+"""One array [N, ...] for each part of a space, by the part's name."""
 
 
 class ObservationReader:
-    """Takes parts by key, so their order is nothing to it, and gives them their declared types."""
+    """Flattens observations into parts, casts them to their declared dtypes and checks them."""
 
     def __init__(self, spaces: EnvSpaces) -> None:
         self._spaces = spaces.parts().observations
@@ -32,43 +32,46 @@ class ObservationReader:
         return {n: np.zeros((count, *shape), dtype) for n, (shape, dtype) in self._forms.items()}
 
     def is_single(self, observation: Any) -> bool:
-        """Whether it is one observation, and not a batch."""
+        """Returns whether `observation` is a single observation rather than a batch."""
         name, path = next(iter(self._paths.items()), (MASK, (MASK,)))
-        return as_array(name, _at(observation, path)).ndim == len(shape_of(self._spaces[name]))
+        return as_array(name, _lookup(observation, path)).ndim == len(shape_of(self._spaces[name]))
 
     def read_batch(self, observations: Any, info: Mapping[str, Any]) -> Parts:
-        """From the form that vector environments give: one array [N, ...] for each part."""
-        parts = {name: as_array(name, _at(observations, p)) for name, p in self._paths.items()}
+        """Reads a vector environment's observations, which have one array [N, ...] per part."""
+        parts = {name: as_array(name, _lookup(observations, p)) for name, p in self._paths.items()}
         if MASK in self._spaces:
             parts[MASK] = flat_masks(self._mask(observations, info))
         elif info.get(MASK) is not None:
-            raise _late_mask()
+            raise _late_mask_error()
         for name, array in parts.items():
             shape, dtype = self._forms[name]
             if array.dtype is not dtype:
                 array = as_dtype(name, array, dtype)
             if array.shape[1:] != shape:
-                raise _misshapen(name, shape, array.shape[1:])
+                raise _shape_error(name, shape, array.shape[1:])
             parts[name] = np.asarray(array, order="C")
         return self.check(parts)
 
     def write(self, parts: Parts, row: int, observation: Any, info: Mapping[str, Any]) -> None:
-        """Copies one observation into a row of `parts`. It leaves the ranges to `check`."""
+        """Copies one observation into a row of `parts`. Call `check` afterwards for the ranges."""
         for name, (shape, dtype) in self._forms.items():
             if name == MASK:
                 value = flat_mask(self._mask(observation, info))
-            elif type(value := _at(observation, self._paths[name])) is not np.ndarray:
+            elif type(value := _lookup(observation, self._paths[name])) is not np.ndarray:
                 value = as_array(name, value)
             if value.dtype is not dtype:
                 value = as_dtype(name, value, dtype)
             if value.shape != shape:
-                raise _misshapen(name, shape, value.shape)
+                raise _shape_error(name, shape, value.shape)
             parts[name][row] = value
         if MASK not in parts and info.get(MASK) is not None:
-            raise _late_mask()
+            raise _late_mask_error()
 
     def check(self, parts: Parts) -> Parts:
-        """A Box's bounds are often only a hint, but any other space's are needed to encode it."""
+        """Raises InputError if a discrete part is out of range, and otherwise returns `parts`.
+
+        A Box is not checked, because its bounds are often only a hint.
+        """
         for name, (start, counts) in self._ranges.items():
             outside = (parts[name] < start) | (parts[name] >= start + counts)
             if outside.any():
@@ -79,16 +82,16 @@ class ObservationReader:
     def _mask(self, observation: Any, info: Mapping[str, Any]) -> Any:
         if self._mask_in_info and info.get(MASK) is None:
             raise InputError(f"there is no {MASK}; where `info` has it once, it is always needed")
-        return info[MASK] if self._mask_in_info else _at(observation, (MASK,))
+        return info[MASK] if self._mask_in_info else _lookup(observation, (MASK,))
 
 
 def with_info_mask(spaces: EnvSpaces, size: int) -> EnvSpaces:
-    """A mask in the observation comes before one in `info`."""
+    """Adds an action mask of `size` elements in `info`, unless the observation already has one."""
     return spaces if MASK in spaces.parts().observations else replace(spaces, info_mask=size)
 
 
 def flat_mask(mask: Any) -> Array:
-    """One environment's mask, from an array or any nest of arrays with None for a Box."""
+    """Flattens one environment's action mask: an array, or nested arrays with None for a Box."""
     if isinstance(mask, Mapping):
         mask = [mask[key] for key in sorted(mask)]
     if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
@@ -97,7 +100,7 @@ def flat_mask(mask: Any) -> Array:
 
 
 def flat_masks(masks: Any) -> Array:
-    """The same for a batch."""
+    """Flattens a batch of action masks into one array [N, choices]."""
     if isinstance(masks, Mapping):  # A vector environment's `info` has a `_key` for each key.
         masks = tuple(masks[key] for key in sorted(masks) if key[1:] not in masks or key[0] != "_")
     if isinstance(masks, tuple):
@@ -109,7 +112,7 @@ def flat_masks(masks: Any) -> Array:
 
 def nest(space: Space[Any], values: Iterator[Any]) -> Any:
     """Puts the parts' `values`, in their order, into the form of `space`."""
-    if not hasattr(space, "spaces"):  # Quicker than asking the abstract classes below.
+    if not hasattr(space, "spaces"):  # Faster than `isinstance` on an abstract class.
         return next(values)
     if isinstance(space, Dict):
         made = {key: nest(space[key], values) for key in sorted(space.spaces)}
@@ -118,7 +121,10 @@ def nest(space: Space[Any], values: Iterator[Any]) -> Any:
 
 
 def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
-    """Gives each environment's action: a number for a Discrete, an array for the other leaves."""
+    """Returns a function that splits batched actions into a list with one for each environment.
+
+    A Discrete's action becomes a Python number, and any other part's becomes an array.
+    """
     splitters: list[Callable[[Array], list[Any]]] = [
         _numbers if isinstance(leaf, Discrete) else _rows
         for _, leaf in leaves(space, "action").values()
@@ -134,7 +140,7 @@ def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
 
 
 def _legal(mask: Any) -> Array:
-    """Any number but zero marks a legal choice."""
+    """Converts a mask to booleans. Any nonzero number marks a legal choice."""
     numbers = as_numbers(MASK, mask)
     if numbers.dtype.kind == "f" and np.isnan(numbers).any():
         raise InputError(f"{MASK} holds nan, and should be nonzero for legal and zero for illegal")
@@ -146,21 +152,21 @@ def _numbers(array: Array) -> list[Any]:
 
 
 def _rows(array: Array) -> list[Array]:
-    """The ellipsis keeps an action of shape () an array, as a Box wants it."""
+    """Splits an array into rows. The ellipsis keeps a row of shape () an array, as a Box needs."""
     return [array[row, ...] for row in range(len(array))]
 
 
-def _misshapen(name: str, declared: tuple[int, ...], given: tuple[int, ...]) -> InputError:
+def _shape_error(name: str, declared: tuple[int, ...], given: tuple[int, ...]) -> InputError:
     return InputError(f"{name} is declared with shape {declared}, and has {given}")
 
 
-def _late_mask() -> InputError:
+def _late_mask_error() -> InputError:
     return InputError(
         f"`info` has an {MASK} now, and had none at the first reset; give it there too"
     )
 
 
-def _at(value: Any, path: Path) -> Any:
+def _lookup(value: Any, path: Path) -> Any:
     try:
         for key in path:
             value = value[key]

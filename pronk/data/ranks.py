@@ -1,4 +1,4 @@
-"""Arithmetic over all the learner's ranks. With one rank, each of these does nothing.
+"""Collective operations over the learner's ranks. With one rank, they communicate nothing.
 
 Every rank must make the same calls in the same order.
 """
@@ -14,27 +14,28 @@ from pronk.errors import LostRankError
 
 
 def count() -> int:
+    """Returns the number of ranks."""
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
 def count_here() -> int:
-    """How many share this machine."""
+    """Returns the number of ranks on this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if count() > 1 else 1
 
 
 def total(tensor: Tensor) -> Tensor:
-    """The sum of every rank's `tensor`. Gradients flow back to all of them."""
+    """Returns the sum of `tensor` over all ranks. Gradients flow back to every rank."""
     return tensor if count() == 1 else _Total.apply(tensor)  # type: ignore[no-untyped-call]
 
 
 def any_of(flag: bool, device: torch.device) -> bool:
-    """Whether `flag` is true on any rank. With several ranks on GPUs, it waits for the GPU."""
+    """Returns whether `flag` is true on any rank. With several ranks, this forces a GPU sync."""
     return flag if count() == 1 else bool(total(torch.tensor(int(flag), device=device)))
 
 
 @torch.no_grad()
 def average(tensors: Sequence[Tensor]) -> None:
-    """Replaces each by its mean over the ranks, all in one exchange."""
+    """Replaces each tensor in place by its mean over the ranks, using one all-reduce."""
     if count() > 1:
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         _exchange(distributed.all_reduce, flat)
@@ -45,14 +46,14 @@ def average(tensors: Sequence[Tensor]) -> None:
 
 @torch.no_grad()
 def copy_from_leader(tensors: Iterable[Tensor], device: torch.device) -> None:
-    """Overwrites each with rank 0's, by way of the device that the ranks exchange on."""
+    """Overwrites each tensor with rank 0's copy, which is broadcast on `device`."""
     for tensor in tensors if count() > 1 else ():
         _exchange(distributed.broadcast, dense := tensor.to(device).contiguous(), 0)
         tensor.copy_(dense)
 
 
 class _Total(torch.autograd.Function):
-    """Each rank's loss depends on every rank's term, so a term's gradient is a sum too."""
+    """A differentiable all-reduce. Every rank's loss uses the sum, so gradients are summed too."""
 
     @staticmethod
     def forward(_: Any, tensor: Tensor) -> Tensor:

@@ -19,14 +19,15 @@ class Purpose(IntEnum):
     EVALUATION = 3
     SHUFFLING = 4
     VALIDATION = 5
-    """Evaluation during training, which must not pick `best` on the episodes of `pronk eval`."""
+    """Evaluation during training. It must not choose `best` on the episodes of `pronk eval`."""
     GLOBAL_GENERATORS = 6
 
 
 def derive_seeds(root: int, purpose: Purpose, *owner: int, count: int = 1) -> NDArray[np.int64]:
-    """Hashes its arguments to `count` seeds of 31 bits, the most that ALE takes.
+    """Hashes its arguments to `count` seeds of 31 bits, the largest that ALE accepts.
 
-    Unlike `root + owner`, this leaves no overlap between neighbouring owners or roots.
+    `owner` holds the numbers that identify the user of the seeds, such as an actor. Unlike
+    `root + owner`, hashing leaves no overlap between neighbouring owners or roots.
     """
     sequence = np.random.SeedSequence(root, spawn_key=(purpose, *owner))
     return sequence.generate_state(count).astype(np.int64) >> 1
@@ -43,14 +44,14 @@ def seed_global_generators(root: int, *owner: int, on_gpus: bool = True) -> None
 
 
 class GlobalStreams:
-    """A separate state of the global generators on the CPU, which starts as a copy of theirs."""
+    """A private copy of the CPU state of the global generators of `random`, NumPy and torch."""
 
     def __init__(self) -> None:
         self._states = _global_states()
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Draws and seeding in the block affect only these streams. The next block resumes them."""
+        """Swaps this state in for the `with` block. The next block continues where it ended."""
         outer = _global_states()
         _set_global_states(self._states)
         try:

@@ -1,4 +1,4 @@
-"""The spaces that Pronk trains on. Past the environment, each is a flat set of named parts."""
+"""The spaces that Pronk trains on. Nested spaces are flattened into named parts."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,22 +19,22 @@ MASK = "action_mask"
 """The part that says which choices of the Discrete and MultiDiscrete actions are legal."""
 MOST_DEPTH = 16
 MOST_ELEMENTS = 2**26
-"""In all the parts of a space. A choice counts as its one-hot."""
+"""The limit on a space's elements, over all its parts. Discrete values count as one-hots."""
 
-_MOST_CHANNELS = 16
-_LEAST_GREY_SIDE = 22
+_MAX_CHANNELS = 16
+_MIN_GREY_SIDE = 22
 
 
 @dataclass(frozen=True)
 class EnvSpaces:
-    """What one environment observes and accepts. Any space that Pronk can't train on is refused."""
+    """One environment's own spaces. Creating it raises InputError if they are unsupported."""
 
     observation: Space[Any]
     action: Space[Any]
     stacked: bool = False
     """Whether an observation's first axis is a stack of recent frames, zeroed at a reset."""
     info_mask: int = 0
-    """The size of the action mask, if that comes in `info`."""
+    """The size of the action mask in `info`, or 0 if `info` has none."""
 
     def __post_init__(self) -> None:
         leaves(self.observation, "observation"), leaves(self.action, "action")
@@ -42,7 +42,7 @@ class EnvSpaces:
             raise InputError(f"{MASK} has more than {MOST_ELEMENTS:,} elements")
 
     def parts(self) -> "Spaces":
-        """The spaces before any connector. A mask of any form has become one flat part."""
+        """Returns the flattened spaces before any connector, with any mask as one flat part."""
         observations: dict[str, Leaf] = {}
         mask = self.info_mask
         for name, (path, leaf) in leaves(self.observation, "observation").items():
@@ -61,10 +61,10 @@ class EnvSpaces:
 
 @dataclass(frozen=True)
 class Spaces:
-    """What the model takes and gives, by part.
+    """The spaces of the model's observations and actions, by part.
 
-    A space that is not a Dict or a Tuple is one part, `observation` or `action`. The others' parts
-    are named by their keys and positions, with slashes between: `arm/joints`, `cameras/0`.
+    A space that is not a Dict or a Tuple is one part, `observation` or `action`. The parts of
+    nested spaces are named by their keys and indexes, joined by slashes: `arm/joints`, `cameras/0`.
     """
 
     env: EnvSpaces
@@ -74,7 +74,10 @@ class Spaces:
     """The observations whose first axis is a stack of recent frames, zeroed at a reset."""
 
     def changed(self, side: str, changes: Mapping[str, Leaf | None]) -> "Spaces":
-        """With those parts of `observations` or `actions` replaced, added, or dropped by None."""
+        """Returns a copy with `changes` applied to `side`, which is "observations" or "actions".
+
+        Each change adds or replaces a part, or drops it if the change is None.
+        """
         merged = {**getattr(self, side), **changes}
         parts = {name: leaf for name, leaf in merged.items() if leaf is not None}
         leaves(Dict(parts), side.removesuffix("s"))
@@ -82,7 +85,7 @@ class Spaces:
         return replace(self, stacked=stacked, **{side: parts})  # type: ignore[arg-type]
 
     def frame_shape(self, name: str) -> tuple[int, ...]:
-        """An observation's shape, less the axis of its stack."""
+        """Returns an observation part's shape, without the frame axis if it is stacked."""
         return shape_of(self.observations[name])[name in self.stacked :]
 
     def image_axes(self, name: str) -> str | None:
@@ -91,10 +94,10 @@ class Spaces:
         match self.frame_shape(name) if isinstance(leaf, Box) else None:
             case (first, middle, last) if (first == middle) != (middle == last):
                 return "HWC" if first == middle else "CHW"  # Square, like a game's board.
-            case (first, _, last) if min(first, last) <= _MOST_CHANNELS:
+            case (first, _, last) if min(first, last) <= _MAX_CHANNELS:
                 return "CHW" if first < last else "HWC"
             case (height, width) if leaf.dtype == np.uint8:
-                is_image = name in self.stacked or min(height, width) >= _LEAST_GREY_SIDE
+                is_image = name in self.stacked or min(height, width) >= _MIN_GREY_SIDE
                 return "HW" if is_image else None
         return None
 
@@ -110,7 +113,10 @@ class Spaces:
 
 
 def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
-    """Each part of a space by name, and the way to it, with a Dict's keys sorted."""
+    """Returns the path and the space of each part, by name, with a Dict's keys sorted.
+
+    `whole` is the name that the part gets if the space is not nested.
+    """
     found = list(_walk(space, whole, ()))
     named = {"/".join(map(str, path)) or whole: (path, leaf) for path, leaf in found}
     if not found or len(named) < len(found):
@@ -122,6 +128,7 @@ def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
 
 
 def check_elements(count: int, what: str, advice: str = "") -> None:
+    """Raises InputError if `count` is over `MOST_ELEMENTS`."""
     if count > MOST_ELEMENTS:
         raise InputError(
             f"{what} has {count:,} elements or choices, and the limit is {MOST_ELEMENTS:,}"
@@ -138,18 +145,19 @@ def shape_of(leaf: Leaf) -> tuple[int, ...]:
 
 
 def is_choice(leaf: Leaf) -> bool:
+    """Returns whether a part is a Discrete or a MultiDiscrete."""
     return isinstance(leaf, Discrete | MultiDiscrete)
 
 
 def value_range(leaf: Leaf) -> tuple[Array, Array]:
-    """For any leaf but a Box: the lowest value of each element, and how many values it can have."""
+    """Returns each element's lowest value and number of values, for any part but a Box."""
     start = np.asarray(getattr(leaf, "start", 0), np.int64)
     counts = 2 if isinstance(leaf, MultiBinary) else getattr(leaf, "nvec", getattr(leaf, "n", 0))
     return np.full(shape_of(leaf), start), np.full(shape_of(leaf), counts, np.int64)
 
 
 def width_of(leaf: Leaf) -> int:
-    """Its number of elements, with a choice counted as its one-hot."""
+    """Returns a part's number of elements, with discrete values counted as one-hots."""
     if is_choice(leaf):
         return int(np.sum(leaf.n if isinstance(leaf, Discrete) else leaf.nvec, dtype=float))  # type: ignore[union-attr]
     return math.prod(shape_of(leaf))

@@ -15,7 +15,7 @@ def torch_dtype(dtype: DTypeLike | None) -> torch.dtype:
 
 
 def cleared(tensors: Mapping[str, Tensor], rows: Tensor) -> Tensors:
-    """Copies of `tensors` [B, ...], with zeros where `rows` [B] is true."""
+    """Returns copies of `tensors` [B, ...], with zeros where `rows` [B] is true."""
     return {
         name: torch.where(rows.view(-1, *[1] * (x.ndim - 1)), x.new_zeros(()), x)
         for name, x in tensors.items()

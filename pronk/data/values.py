@@ -46,13 +46,13 @@ def as_dtype(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def as_numbers(name: str, given: Any) -> Array:
-    """An array of booleans, integers or floats."""
+    """Converts to an array of booleans, integers or floats, or raises InputError."""
     array = as_array(name, given)
     return array if array.dtype.kind in _REAL_KINDS else _real(name, array, "is not a real number")
 
 
 def as_rewards(given: Any, count: int) -> Array:
-    """One number for each of `count` environments."""
+    """Converts to an array [count] with one reward for each environment, or raises InputError."""
     rewards = as_numbers("the reward", given)
     if rewards.size != count:
         raise InputError(
@@ -62,7 +62,7 @@ def as_rewards(given: Any, count: int) -> Array:
 
 
 def _real(name: str, array: Array, problem: str) -> Array:
-    """An array of Python objects may hold nothing but numbers. One of any other kind doesn't."""
+    """Converts an object array of real numbers to a numeric one, and refuses any other array."""
     values = array.ravel().tolist()
     for value in values:
         is_number = hasattr(value, "__float__") and not np.iterable(value)

@@ -1,1 +1,1 @@
-"""A policy as ONNX. It needs the `export` extra."""
+"""Exports a policy to ONNX. This needs the `export` extra."""

@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def compare_with_environment(policy: Policy, calls: Calls) -> None:
-    """Refuses an environment whose spaces have changed. An export needs no simulator, though."""
+    """Raises InputError if the environment's spaces have changed since training.
+
+    If the environment can't be created, this only warns, since exporting doesn't need it.
+    """
     trained = policy.agent.spaces.env
     try:
         envs = make_envs(policy.config.env, 1, calls=calls, is_trained=True)

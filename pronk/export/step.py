@@ -14,7 +14,7 @@ START, REWARD, STATE, NEXT = "episode_start", "reward", "state.", "next_"
 
 
 class PolicyStep(nn.Module):
-    """Takes the likeliest action. docs/policies.md lists its inputs and outputs."""
+    """One deterministic step of a policy. docs/how-to/policies.md lists its inputs and outputs."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
@@ -22,14 +22,14 @@ class PolicyStep(nn.Module):
         self._env = env = agent.spaces.env.parts()
         self._parts = {_named("observation", name): name for name in env.observations}
         self._state, self._reads_reward = self._probe()
-        self._places = {
+        self._state_keys = {
             f"{STATE}{owner.split(' (')[0].replace(' ', '_')}.{name}": (owner, name)
             for owner, tensors in self._state.items()
             for name in tensors
         }
 
     def example(self, count: int, random: np.random.Generator) -> Tensors:
-        """Inputs from the observations' spaces, with the initial state."""
+        """Returns `count` random inputs from the observation spaces, with the initial state."""
         inputs = {}
         for key, name in self._parts.items():
             (leaf := self._env.observations[name]).seed(int(random.integers(2**31)))
@@ -42,7 +42,7 @@ class PolicyStep(nn.Module):
             inputs[START] = torch.tensor(random.random(count) < 0.2)
         if self._reads_reward:
             inputs[REWARD] = torch.tensor(random.normal(size=count), dtype=torch.float32)
-        for key, (owner, name) in self._places.items():
+        for key, (owner, name) in self._state_keys.items():
             one = self._state[owner][name]
             inputs[key] = torch.zeros(count, *one.shape[1:], dtype=one.dtype)
         return inputs
@@ -50,7 +50,7 @@ class PolicyStep(nn.Module):
     def forward(self, given: Tensors) -> Tensors:
         agent, inputs = self._agent, {name: given[key] for key, name in self._parts.items()}
         state: State = {"core": {}, "action": {}}
-        for key, (owner, name) in self._places.items():
+        for key, (owner, name) in self._state_keys.items():
             state.setdefault(owner, {}).update(cleared({name: given[key]}, given[START]))
         if agent.to_model:
             reward = given[REWARD].masked_fill(given[START], 0) if self._reads_reward else None
@@ -65,12 +65,12 @@ class PolicyStep(nn.Module):
             _named("action", name): x.to(torch_dtype(self._env.actions[name].dtype))
             for name, x in agent.to_env.connect(state["action"]).items()
         }
-        after = {NEXT + key: state[owner][name] for key, (owner, name) in self._places.items()}
+        after = {NEXT + key: state[owner][name] for key, (owner, name) in self._state_keys.items()}
         return {**actions, "distribution": parameters, **values, **after}
 
     @torch.no_grad()
     def _probe(self) -> tuple[State, bool]:
-        """One environment's state, and whether the connectors ask for the reward."""
+        """Returns one environment's initial state, and whether any connector reads the reward."""
         observations = {
             name: np.array([leaf.sample()], leaf.dtype)
             for name, leaf in self._env.observations.items()

@@ -24,7 +24,10 @@ _OPSET = 18
 
 
 def export(policy: Policy, path: Path) -> onnxruntime.InferenceSession:
-    """Returns the model as ONNX Runtime has it. Nothing is written unless the two agree."""
+    """Writes the policy to `path` as ONNX, and returns an ONNX Runtime session for it.
+
+    Nothing is written unless the exported model's outputs match the policy's.
+    """
     with replacing(path) as draft:
         try:
             with _quietly(), torch.no_grad():
@@ -34,7 +37,9 @@ def export(policy: Policy, path: Path) -> onnxruntime.InferenceSession:
                 blob = onnxscript.ir.to_proto(model).SerializeToString()
                 _check(step, session := onnxruntime.InferenceSession(blob))
         except Exception as error:
-            raise InputError(f"can't export {_suspects(policy.config)}: {_cause(error)}") from None
+            raise InputError(
+                f"can't export {_custom_components(policy.config)}: {_cause(error)}"
+            ) from None
         draft.write_bytes(blob)
     return session
 
@@ -56,12 +61,12 @@ def _traced(step: PolicyStep) -> onnxscript.ir.Model:
     for value in (*graph.inputs, *graph.outputs):
         value.shape = onnxscript.ir.Shape(["batch", *(value.shape or ())[1:]])
     for node in graph.all_nodes():
-        node.metadata_props.clear()  # Tracebacks, with the paths of this machine.
+        node.metadata_props.clear()  # It holds tracebacks with local file paths.
     return program.model
 
 
 def _check(step: PolicyStep, session: onnxruntime.InferenceSession) -> None:
-    """Tracing takes whatever it can't follow for a constant, and says nothing."""
+    """Compares ONNX Runtime with torch, since tracing silently freezes code it can't follow."""
     random = np.random.default_rng(1)
     for count in (1, 3):
         state: Tensors = {}
@@ -75,8 +80,8 @@ def _check(step: PolicyStep, session: onnxruntime.InferenceSession) -> None:
             state = {name: wanted[NEXT + name] for name in inputs if name.startswith(STATE)}
 
 
-def _suspects(config: Config) -> str:
-    """The user's own code in the policy, or else the policy."""
+def _custom_components(config: Config) -> str:
+    """Names the user's own classes in the policy, for an error message, or else "this policy"."""
     named = [
         *(("connectors.observations", x.name) for x in config.connectors.observations),
         *(("connectors.actions", x.name) for x in config.connectors.actions),

@@ -1,1 +1,1 @@
-"""The networks."""
+"""The networks: inputs, encoders, recurrent cores, heads and action distributions."""

@@ -17,11 +17,15 @@ from pronk.models.sizes import policy_width
 ILLEGAL = -1e9
 """The logit of a masked choice. Being finite, it keeps entropies and their gradients finite."""
 
-_MOST_PADDING = 1024
+_MAX_PADDING = 1024
 
 
 class ActionLayout(nn.Module):
-    """Parameters [..., P] are the logits that a mask covers, then the other parts', in order."""
+    """Builds the action distribution from a policy head's outputs [..., P].
+
+    The logits of the Discrete and MultiDiscrete parts come first, in the order of the action mask.
+    The parameters of the other parts follow.
+    """
 
     def __init__(self, spaces: Spaces, initial_log_std: float) -> None:
         super().__init__()
@@ -41,38 +45,39 @@ class ActionLayout(nn.Module):
         self._widths = [part.width for part in self._parts.values()]
 
     def masked(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        """Sets the logits of the choices that `mask` rules out to `ILLEGAL`."""
         return outputs.where(
             functional.pad(mask, (0, self.width - self._mask_size), value=1), ILLEGAL
         )
 
     def noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
-        """[*shape, P]: added to parameters, it makes their mode a sample.
+        """Returns noise [*shape, P]. Once it is added to the parameters, their mode is a sample.
 
-        So an actor draws a whole chunk's at once, and each step then costs it one sum.
+        An actor draws a whole chunk's noise at once, so sampling costs only one addition per step.
         """
         return torch.cat([part.noise(shape, generator) for part in self._parts.values()], dim=-1)
 
     def forward(self, parameters: Tensor) -> Joint:
-        shares = parameters.split(self._widths, -1) if len(self._widths) > 1 else [parameters]
-        made = {
-            n: part.forward(x) for (n, part), x in zip(self._parts.items(), shares, strict=True)
+        slices = parameters.split(self._widths, -1) if len(self._widths) > 1 else [parameters]
+        distributions = {
+            n: part.forward(x) for (n, part), x in zip(self._parts.items(), slices, strict=True)
         }
-        return Joint({name: made[name] for name in self._names}, parameters.ndim - 1)
+        return Joint({name: distributions[name] for name in self._names}, parameters.ndim - 1)
 
 
 def _choices(leaf: Leaf) -> "_Choices | _RaggedChoices":
     counts = value_range(leaf)[1]
-    is_ragged = counts.size * counts.max() > 2 * counts.sum() + _MOST_PADDING
+    is_ragged = counts.size * counts.max() > 2 * counts.sum() + _MAX_PADDING
     return _RaggedChoices(counts) if is_ragged else _Choices(counts)
 
 
 def _gumbel(shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
-    """A draw of 0 would rule a choice out, even the only legal one."""
+    """Returns Gumbel noise. Without the clamp, a draw of 0 could rule out the only legal choice."""
     return torch.rand(shape, generator=generator).clamp_(min=1e-30).log_().neg_().log_().neg_()
 
 
 class _Choices(nn.Module):
-    """A Discrete, a MultiDiscrete, or a MultiBinary as choices of two."""
+    """The categorical head of a Discrete, a MultiDiscrete, or a MultiBinary (two choices each)."""
 
     places: Tensor | None
     padding: Tensor
@@ -81,7 +86,7 @@ class _Choices(nn.Module):
         super().__init__()
         self.width = int(counts.sum())
         self._shape = (*counts.shape, int(counts.max()))
-        # Elements with fewer choices than the most are padded with illegal ones.
+        # Pad every element to the largest number of choices, using illegal logits.
         padding = np.arange(counts.max()) >= counts[..., None]
         places = torch.tensor((~padding).cumsum() - 1) if padding.any() else None
         self.register_buffer("places", places, persistent=False)
@@ -125,17 +130,17 @@ class _RaggedChoices(nn.Module):
         return _gumbel((*shape, self.width), generator)
 
     def forward(self, logits: Tensor) -> Distribution:
-        shares = logits.index_select(-1, self.logit_order).split(
+        slices = logits.index_select(-1, self.logit_order).split(
             [x.width for x in self._groups], -1
         )
-        groups = [group.forward(x) for group, x in zip(self._groups, shares, strict=True)]
+        groups = [group.forward(x) for group, x in zip(self._groups, slices, strict=True)]
         return GroupedCategorical(
             groups, self._sizes, self.element_order, self.element_places, self._shape
         )
 
 
 class _Normal(nn.Module):
-    """A Box, with learned deviations that are the same for all observations."""
+    """The Gaussian head of a Box. Its learned standard deviations don't depend on the state."""
 
     bounds: Tensor
 

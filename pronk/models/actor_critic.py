@@ -1,4 +1,4 @@
-"""A policy and a value function, on one trunk or on one each."""
+"""A policy and a value function, on a shared trunk or on separate ones."""
 
 from typing import NamedTuple, cast
 
@@ -16,16 +16,21 @@ from pronk.models.value_scale import ValueScale
 
 
 class Unroll(NamedTuple):
-    """What the network makes of T steps of B environments."""
+    """The network's outputs for a batch of T steps of B environments."""
 
     policy: Joint
+    """The action distribution at each step. Its `log_prob`, `entropy` and `kl` return [T, B]."""
     values: Tensor
+    """[T, B]: the value of observation t, in the units of the batch's rewards."""
     next_values: Tensor
-    """Of observation t + 1, without gradients."""
+    """[T, B]: the value of observation t + 1, without gradients."""
     parameters: Tensor
-    """Of `policy`."""
+    """[T, B, P]: the logits and Gaussian means from which `policy` was built."""
     value_deviation: Tensor
-    """The unit in which the value's errors count."""
+    """A scalar: the running standard deviation of the value targets, which scales value errors.
+
+    It is 1 unless `model.normalize_values` is set.
+    """
 
 
 class ActorCritic(PolicyNetwork):
@@ -40,26 +45,34 @@ class ActorCritic(PolicyNetwork):
         self._normalize_values = config.normalize_values
 
     def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
-        """The parameters [B, P] of each observation's `distribution`, and the next state."""
+        """Returns the parameters [B, P] of `distribution` for one step, and the next state."""
         inputs = self.inputs.forward(observations)
         features, after = self.trunk.step(inputs, state)
-        if state and self.value_trunk:  # The learner will need the value's state too.
+        if state and self.value_trunk:  # The learner needs the value trunk's state too.
             after |= self.value_trunk.step(inputs, state)[1]
         return self._parameters_of(features, observations.get(MASK)), after
 
     def value(self, observations: Tensors, state: Tensors) -> Tensor:
-        """The value [B] of each observation."""
+        """Returns the value [B] of each observation."""
         features, _ = (self.value_trunk or self.trunk).step(self.inputs(observations), state)
         return self._values(features)
 
     def unroll(self, batch: Batch) -> Unroll:
-        """A truncation's final observation comes before the reset, so it is valued with memory."""
-        given = self._trunk_inputs(batch)
-        features, beyond = self.trunk.unroll(*given)
-        valued, beyond = self.value_trunk.unroll(*given) if self.value_trunk else (features, beyond)
-        values = self._values(valued)
+        """Runs the network over a batch, starting from the recurrent state that the actors had.
+
+        A truncated episode's final observation comes before the reset, so its value is computed
+        with that episode's recurrent state.
+        """
+        trunk_inputs = self._trunk_inputs(batch)
+        features, last_features = self.trunk.unroll(*trunk_inputs)
+        value_features, last_features = (
+            self.value_trunk.unroll(*trunk_inputs)
+            if self.value_trunk
+            else (features, last_features)
+        )
+        values = self._values(value_features)
         with torch.no_grad():
-            next_values = torch.cat([values[1:], self._values(beyond)])
+            next_values = torch.cat([values[1:], self._values(last_features)])
         parameters = self._masked_parameters(features, batch)
         policy, deviation = self.distribution(parameters), self.value_scale.deviation
         return Unroll(policy, values, next_values, parameters, deviation)
@@ -68,7 +81,7 @@ class ActorCritic(PolicyNetwork):
         self.value_scale.reward_size.copy_(size)
 
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
-        """Lets the value's scale follow an update's targets, if the config asks for that."""
+        """Updates the value normalisation from `targets`, if `model.normalize_values` is set."""
         if self._normalize_values:
             scale = self.value_scale
             targets = scale.mean + scale.bounded(targets - scale.mean)

@@ -15,7 +15,7 @@ _FLOATS_IN_CACHE = 2**21
 def plain_stack(
     shape: tuple[int, ...], layers: Sequence[tuple[int, int, int]], activation: Activation
 ) -> Chain:
-    """Each of `layers` is (channels, kernel, stride)."""
+    """Builds a CNN for images of `shape`. Each of `layers` is (channels, kernel, stride)."""
     modules: list[nn.Module] = []
     inputs = shape[0]
     for channels, kernel, stride in layers:
@@ -48,7 +48,7 @@ def _convolution(
 
 
 class InPieces(Chain):
-    """On a CPU, takes a few images at a time through all its layers, so that they stay in cache."""
+    """A `Chain` that splits a large training batch on a CPU, so that activations stay in cache."""
 
     def forward(self, given: Tensor) -> Tensor:
         if not (torch.is_grad_enabled() and given.is_cpu) or given.numel() <= _FLOATS_IN_CACHE:
@@ -58,7 +58,7 @@ class InPieces(Chain):
 
 
 class FlattenImage(nn.Module):
-    """In the order that the elements have in memory, channels last, so that it copies nothing."""
+    """Flattens images in channels-last order, which is their memory order, to avoid a copy."""
 
     def forward(self, images: Tensor) -> Tensor:
         return images.movedim(1, 3).flatten(1)
@@ -71,7 +71,7 @@ class _Residual(nn.Module):
             nn.ReLU() if activation == "relu" else ACTIVATIONS[activation](),  # Not in place.
             _convolution(channels, channels, 3, padding=1),
             ACTIVATIONS[activation](),
-            # A quiet branch keeps the sum of six blocks near the scale of their input.
+            # A small gain keeps the sum of six blocks near the scale of their input.
             _convolution(channels, channels, 3, padding=1, gain=0.25),
         )
 

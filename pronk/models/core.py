@@ -1,4 +1,4 @@
-"""The core: a policy's memory, between its encoder and its heads."""
+"""The core: the recurrent module or transformer between a network's encoder and its heads."""
 
 from typing import Protocol
 
@@ -17,24 +17,29 @@ from pronk.models.sizes import check_parameters
 
 
 class Core(Protocol):
-    """A module. A user's is made as `Core(inputs, **settings)`, with the width of its inputs."""
+    """The protocol of a core, which must also be a `torch.nn.Module`.
+
+    A user's core is constructed as `Core(inputs, **settings)`, where `inputs` is the input width.
+    """
 
     width: int
-    """Of its outputs."""
+    """The number of output features."""
 
     @property
     def state_shapes(self) -> StateShapes:
-        """The state is float32, and all zeros at an episode's start."""
+        """The shapes of one environment's state. It is float32, and zero at an episode's start."""
 
     def __call__(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        """Takes [T, B, inputs] to [T, B, width], and the state [B, ...] to that after step T.
+        """Maps `inputs` [T, B, inputs] and `state` [B, ...] to outputs [T, B, width] and new state.
 
-        Where `starts` [T, B] is true, the step is an episode's first, and nothing before it may
-        count. Actors call this with one step and the learner with a chunk's: both must agree.
+        Where `starts` [T, B] is true, the step begins an episode and must not depend on earlier
+        steps. Actors call this one step at a time and the learner with a whole unroll, and both
+        must get the same outputs.
         """
 
 
 def build_core(config: ModelConfig, inputs: int) -> Core | None:
+    """Builds the core that `model.core` names, or returns None for "none"."""
     if matrices := {"lstm": 4, "gru": 3, "gtrxl": 1}.get(config.core.name):
         # The width of a user's encoder is known only now.
         advice = f"lower model.core_size, or the encoder's {inputs:,} features"
@@ -62,7 +67,10 @@ def build_core(config: ModelConfig, inputs: int) -> Core | None:
 
 
 def _check_contract(core: Core, name: str, width: int) -> None:
-    """A core that breaks it would train, on probabilities that its actors never had."""
+    """Checks that a user's core gives the same outputs step by step as on a whole sequence.
+
+    Otherwise the learner would silently train on probabilities that differ from the actors'.
+    """
     inputs = torch.randn(4, 2, width, generator=torch.Generator().manual_seed(0))
     starts = torch.tensor([[False, False], [False, False], [True, False], [False, False]])
     shapes = {key: (2, *shape) for key, shape in core.state_shapes.items()}

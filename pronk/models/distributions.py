@@ -29,7 +29,7 @@ class Distribution(Protocol):
     def entropy(self) -> Tensor: ...
 
     def kl(self, other: Any) -> Tensor:
-        """The divergence from this to another of its kind."""
+        """Returns KL(self || other), where `other` is of the same class."""
 
 
 class Categorical:
@@ -53,14 +53,14 @@ class Categorical:
 
     @property
     def _log_probs(self) -> Tensor:
-        # One that was first wanted without gradients won't do for a loss.
+        # Cache by grad mode, because a result computed under no_grad can't be used in a loss.
         if (wants_gradients := torch.is_grad_enabled()) not in self._normalized:
             self._normalized[wants_gradients] = self._logits.log_softmax(-1)
         return self._normalized[wants_gradients]
 
 
 class Gaussian:
-    """Normals, from their means and log deviations. `bounds` are the lowest and highest action."""
+    """Independent normal distributions. `bounds` holds the lowest and the highest action."""
 
     def __init__(self, mean: Tensor, log_std: Tensor, bounds: Tensor) -> None:
         self._mean, self._log_std, self._bounds = mean, log_std, bounds
@@ -115,7 +115,10 @@ class Joint:
 
 
 def collapsed_entropy(spaces: Spaces) -> float:
-    """The entropy of a policy that hardly explores: 99.9% on each choice, deviations of 0.01."""
+    """Returns the entropy of a nearly deterministic policy.
+
+    That is one with 99.9% on one choice of each discrete action, and standard deviations of 0.01.
+    """
     per_number, per_choice = 0.5 + math.log(0.01) + _LOG_SQRT_2PI, 0.008
     return sum(
         math.prod(shape_of(leaf)) * (per_number if isinstance(leaf, Box) else per_choice)

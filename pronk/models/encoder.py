@@ -14,10 +14,11 @@ from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
 
 
 class Encoder(nn.Module):
-    """From inputs [B, ...] by part to features [B, `width`].
+    """Maps inputs [B, ...], one for each part of the observation, to features [B, `width`].
 
-    A user's encoder is made as `Encoder(shapes, **settings)` and does the same, for all the parts
-    (`model.encoder`) or for one (`model.parts`). No dense layers follow it unless asked for.
+    A user's encoder is constructed as `Encoder(shapes, **settings)` and does the same, for all
+    parts (`model.encoder`) or for one (`model.parts`). Dense layers follow it only if the config
+    asks for them.
     """
 
     def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
@@ -29,7 +30,7 @@ class Encoder(nn.Module):
         convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet"})
         self.activation: Activation = config.activation or ("relu" if convolves else "tanh")
 
-        # The parts that aren't named go to a user's encoder together, or else each to its own.
+        # Parts not in `model.parts` share one user's encoder, or get a built-in branch each.
         rest = {name: shape for name, shape in inputs.shapes.items() if name not in config.parts}
         groups = [rest] if rest and ":" in config.encoder.name else [{n: rest[n]} for n in rest]
         groups += [{name: inputs.shapes[name]} for name in sorted(config.parts)]
@@ -64,9 +65,9 @@ class _Branch(nn.Module):
         activation: Activation,
     ) -> None:
         super().__init__()
-        self._names, self._is_users = list(shapes), ":" in kind
+        self._names, self._is_custom = list(shapes), ":" in kind
         shape = shapes[self._names[0]]
-        if self._is_users:
+        if self._is_custom:
             modules = [build("model.encoder", config.encoder, {}, dict(shapes))]
             if not isinstance(modules[0], nn.Module):
                 raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
@@ -76,8 +77,8 @@ class _Branch(nn.Module):
             modules = [plain_stack(shape, config.convolutions or CONVOLUTIONS[kind], activation)]
         else:
             modules = [FlattenImage() if is_image else nn.Flatten()] if len(shape) > 1 else []
-        # A user's module is always called in full, since it may be compiled or define `__call__`.
-        self.layers = nn.Sequential(*modules) if self._is_users else Chain(*modules)
+        # `Chain` skips `__call__`, which a user's module may need, for example if it is compiled.
+        self.layers = nn.Sequential(*modules) if self._is_custom else Chain(*modules)
 
         with trying_out(self):
             example = self({name: torch.zeros(2, *size) for name, size in shapes.items()})
@@ -92,7 +93,7 @@ class _Branch(nn.Module):
         return self
 
     def forward(self, inputs: Tensors) -> Tensor:
-        if self._is_users:  # Code that calls `view` couldn't take images with their channels last.
+        if self._is_custom:  # A user's code may call `view`, which fails on channels-last images.
             features: Tensor = self.layers({n: inputs[n].contiguous() for n in self._names})
         else:
             features = self.layers.forward(inputs[self._names[0]])

@@ -10,7 +10,7 @@ from pronk.models.distributions import Categorical
 
 
 class GroupedCategorical(NamedTuple):
-    """A `Distribution`. Its actions and results are in the space's own order and shape."""
+    """A `Distribution` whose actions and results are in the action space's own order and shape."""
 
     groups: Sequence[Categorical]
     sizes: list[int]
@@ -25,10 +25,10 @@ class GroupedCategorical(NamedTuple):
         return self._joined(group.mode() for group in self.groups)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        shares = (
+        slices = (
             actions.flatten(-len(self.shape)).index_select(-1, self.order).split(self.sizes, -1)
         )
-        return self._joined(group.log_prob(x) for group, x in zip(self.groups, shares, strict=True))
+        return self._joined(group.log_prob(x) for group, x in zip(self.groups, slices, strict=True))
 
     def entropy(self) -> Tensor:
         return self._joined(group.entropy() for group in self.groups)

@@ -17,7 +17,7 @@ _GATE_BIAS = 2.0
 
 
 class GTrXL(nn.Module):
-    """A `Core`."""
+    """A `Core` that attends to the last `model.gtrxl.memory_steps` steps of the episode."""
 
     def __init__(self, inputs: int, width: int, config: GTrXLConfig) -> None:
         super().__init__()
@@ -33,16 +33,16 @@ class GTrXL(nn.Module):
         steps, window = len(inputs), self._window
         keys = torch.arange(-window, steps, device=inputs.device)
         ages = keys[window:, None] - keys  # [T, M + T]
-        # Episodes count from 0, the one that the memory is of. Its empty rows are in none.
+        # Number each key's episode. The memory's episode is 0, and its empty rows get -1.
         episodes = torch.cat([state["filled"].long() - 1, starts.T.cumsum(1)], dim=1)
         same_episode = episodes[:, window:, None] == episodes[:, None]
-        hidden = ~(same_episode & (ages >= 0) & (ages <= window)).unsqueeze(1)
+        masked = ~(same_episode & (ages >= 0) & (ages <= window)).unsqueeze(1)
 
         features, memories = self.embedding(inputs).transpose(0, 1), []
         for block, memory in zip(self.blocks, state["memory"].unbind(1), strict=True):
             seen = torch.cat([memory, _normalized(features)], dim=1)
             memories.append(seen[:, steps:].detach())
-            features = block(features, seen, ages.clamp(0, window), hidden)
+            features = block(features, seen, ages.clamp(0, window), masked)
         filled = same_episode[:, -1, steps:].float()
         return features.transpose(0, 1), {"memory": torch.stack(memories, dim=1), "filled": filled}
 
@@ -57,7 +57,7 @@ class _Block(nn.Module):
         self.key_value = orthogonal(nn.Linear(width, 2 * width, bias=False), 1)
         self.mix = orthogonal(nn.Linear(width, width))
         # Transformer-XL's two terms for relative position, as learned tables. The heads start
-        # out with a liking for recent steps that ranges from strong to none.
+        # out with a bias towards recent steps that ranges from strong to none.
         self.age_keys = nn.Parameter(torch.zeros(config.heads, width // config.heads, ages))
         slopes = torch.linspace(1, 0, config.heads).pow(3)
         self.age_bias = nn.Parameter(-slopes[:, None, None] * torch.arange(ages))
@@ -69,14 +69,14 @@ class _Block(nn.Module):
         )
         self.attention_gate, self.feed_forward_gate = _Gate(width), _Gate(width)
 
-    def forward(self, features: Tensor, seen: Tensor, ages: Tensor, hidden: Tensor) -> Tensor:
-        """Takes [B, T, D], and `seen` [B, M + T, D]: the memory, then `features`, normalised."""
+    def forward(self, features: Tensor, seen: Tensor, ages: Tensor, masked: Tensor) -> Tensor:
+        """Takes `features` [B, T, D], and `seen` [B, M + T, D]: normalised memory and features."""
         queries = self._by_head(self.query(seen[:, -features.shape[1] :]))
         queries = queries * queries.shape[-1] ** -0.5
         keys, values = map(self._by_head, self.key_value(seen).chunk(2, dim=-1))
         by_age = queries @ self.age_keys + self.age_bias
         scores = queries @ keys.mT + by_age.gather(-1, ages.expand(*by_age.shape[:2], -1, -1))
-        attended = scores.masked_fill(hidden, -torch.inf).softmax(-1) @ values
+        attended = scores.masked_fill(masked, -torch.inf).softmax(-1) @ values
         features = self.attention_gate(
             features, self.mix(attended.transpose(1, 2).flatten(2)).relu()
         )
@@ -105,5 +105,5 @@ class _Gate(nn.Module):
 
 
 def _normalized(features: Tensor) -> Tensor:
-    """With no gain or bias of its own, since a linear layer follows."""
+    """Applies layer normalisation with no gain or bias, since a linear layer follows."""
     return functional.layer_norm(features, features.shape[-1:])

@@ -10,10 +10,10 @@ OUTLIER_RATIO = 100.0
 
 
 class Guard(nn.Module):
-    """Only the learner needs a guard's state, so it is saved but is not part of the weights."""
+    """The base class of outlier filters. Their state is checkpointed but not sent to the actors."""
 
     events: Tensor
-    """Since the learner last read it: the number of outliers, and of changes of scale."""
+    """[2]: the numbers of outliers and of scale changes since the learner last read them."""
 
     def __init__(self, subject: str, **state: Tensor) -> None:
         """`subject` names the guarded values in warnings."""
@@ -35,5 +35,8 @@ def guard_state(module: nn.Module, prefix: str) -> Tensors:
 
 
 def known_false(flags: Tensor) -> bool:
-    """Lets a CPU skip work that would change nothing. On a GPU, the check would cost a sync."""
+    """Returns True only if `flags` is on the CPU and all false, so that work can be skipped.
+
+    On a GPU or while compiling it returns False, because reading the flags would force a sync.
+    """
     return flags.is_cpu and not torch.compiler.is_compiling() and not flags.any()

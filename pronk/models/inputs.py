@@ -1,4 +1,4 @@
-"""From each part of an observation to the floats that an encoder takes."""
+"""Converts each part of an observation to the floats that an encoder takes."""
 
 import math
 
@@ -13,15 +13,15 @@ from pronk.data.tensors import Tensors
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.models.one_hot import OneHot
 
-# Added to a variance, so that a constant feature stays finite. A pixel's is (2% of white) squared,
-# or the faintest flicker in a still background would be as loud as anything on the screen.
+# Added to a variance, so that a constant feature stays finite. The floor for pixels is larger,
+# (2% of white) squared, so that faint flicker in a static background is not amplified.
 _FEATURE_VARIANCE_FLOOR = 1e-8
 _PIXEL_VARIANCE_FLOOR = (5 / 255) ** 2
 _FLAG_SPAN = 2.0
 
 
 class Inputs(nn.Module):
-    """Makes float32 of every part but the action mask. Only `observe` changes the statistics."""
+    """Converts every part but the action mask to floats. Only `observe` changes the statistics."""
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
@@ -29,17 +29,17 @@ class Inputs(nn.Module):
         self._parts = {name: _Part(config, spaces, name) for name in names}
         self.parts = nn.ModuleList(self._parts.values())  # A part's name may not suit a module.
         self.shapes = {name: part.shape for name, part in self._parts.items()}
-        """Of one input of each part. An image's is (channels, height, width)."""
+        """The shape of each part's input, without the batch axis. Images are (C, H, W)."""
         self.images = [name for name in names if spaces.image_axes(name)]
 
     def forward(self, observations: Tensors) -> Tensors:
-        """Takes [B, ...], and leaves it unchanged."""
+        """Converts `observations` [B, ...] without modifying them."""
         return {name: part.forward(observations[name]) for name, part in self._parts.items()}
 
     def give_pixels_as(self, dtype: torch.dtype) -> None:
-        """Those that are only scaled, which then never take the memory of float32."""
+        """Outputs pixels that are not standardised in `dtype`, which avoids a float32 copy."""
         for part in self._parts.values():
-            if part._white and part._clip is None:
+            if part._max_pixel and part._clip is None:
                 part.dtype = dtype
 
     def observe(self, observations: Tensors, valid: Tensor, ends: Tensor | None = None) -> None:
@@ -53,7 +53,7 @@ class Inputs(nn.Module):
 
 
 class _Part(nn.Module):
-    """Makes one-hots of choices, and scales pixels to 0..1; or standardises all of them.
+    """Preprocesses one part: one-hot encoding, pixel scaling to 0..1, and any standardisation.
 
     The frames of a stack share their statistics.
     """
@@ -67,20 +67,20 @@ class _Part(nn.Module):
         self._axes, self._stacked = spaces.image_axes(name), name in spaces.stacked
         one_hot = OneHot(leaf) if is_choice(leaf) else None
         self.one_hot, self._encode = one_hot, one_hot.forward if one_hot else None
-        self._given = (one_hot.width,) if one_hot else shape_of(leaf)
-        self._rearranges = bool(self._axes) or len(self._given) != 1
-        self._white, self.dtype = None, torch.float32
+        self._input_shape = (one_hot.width,) if one_hot else shape_of(leaf)
+        self._rearranges = bool(self._axes) or len(self._input_shape) != 1
+        self._max_pixel, self.dtype = None, torch.float32
         if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8:
-            self._white = max(1.0, float(leaf.high.max()))
+            self._max_pixel = max(1.0, float(leaf.high.max()))
         self._clip = config.observation_clip if config.normalize_observations else None
 
-        shape = tuple(self._arranged(torch.empty(1, *self._given)).shape[1:])
+        shape = tuple(self._arranged(torch.empty(1, *self._input_shape)).shape[1:])
         self.shape = (shape[2], *shape[:2]) if self._axes else shape
         if self._clip is not None:
-            self.moments = RunningMoments(self._given[self._stacked :])
-            self.guard = None if self._white else _guard(spaces, name)
+            self.moments = RunningMoments(self._input_shape[self._stacked :])
+            self.guard = None if self._max_pixel else _guard(spaces, name)
             self.register_buffer("offset", torch.zeros(shape))
-            self.register_buffer("gain", torch.full(shape, 1 / (self._white or 1)))
+            self.register_buffer("gain", torch.full(shape, 1 / (self._max_pixel or 1)))
 
     def forward(self, observations: Tensor) -> Tensor:
         if self._encode:
@@ -91,7 +91,7 @@ class _Part(nn.Module):
             inputs = floats - self.offset if floats is inputs else floats.sub_(self.offset)
             inputs.mul_(self.gain).clamp_(-self._clip, self._clip)
         else:
-            inputs = floats.mul_(1 / self._white) if self._white else floats
+            inputs = floats.mul_(1 / self._max_pixel) if self._max_pixel else floats
         # This only relabels the axes: torch's convolutions then run channels-last.
         return inputs.movedim(3, 1) if self._axes else inputs
 
@@ -105,17 +105,21 @@ class _Part(nn.Module):
         if self.guard:
             self.guard.add(self.moments, frames.double(), valid, ends)
         else:  # Pixels are small whole numbers, for which float32 is exact and twice as fast.
-            dtype = torch.float32 if self._white else torch.float64
+            dtype = torch.float32 if self._max_pixel else torch.float64
             self.moments.add(frames.to(dtype, copy=True), valid)
-        floor = _PIXEL_VARIANCE_FLOOR * self._white**2 if self._white else _FEATURE_VARIANCE_FLOOR
+        floor = (
+            _PIXEL_VARIANCE_FLOOR * self._max_pixel**2
+            if self._max_pixel
+            else _FEATURE_VARIANCE_FLOOR
+        )
         gain = (self.moments.variance + floor).rsqrt()
         for buffer, values in ((self.offset, self.moments.mean), (self.gain, gain)):
-            buffer.copy_(self._arranged(values.expand(1, *self._given))[0])
+            buffer.copy_(self._arranged(values.expand(1, *self._input_shape))[0])
 
     def _arranged(self, observations: Tensor) -> Tensor:
         """An image as [B, H, W, channels], with a stack's frames among the channels."""
         if not self._axes:
-            return observations if self._given else observations.unsqueeze(1)
+            return observations if self._input_shape else observations.unsqueeze(1)
         axes = "B" + "K" * self._stacked + self._axes
         order = [axes.index(axis) for axis in "BHWKC" if axis in axes]
         images = observations.permute(order)
@@ -123,7 +127,7 @@ class _Part(nn.Module):
 
 
 def _guard(spaces: Spaces, name: str) -> MomentsGuard | None:
-    """Only a Box can hold an outlier. A rare value between narrow bounds, like a flag, is none."""
+    """Returns an outlier filter for a Box. Features with narrow bounds, like flags, are exempt."""
     leaf = spaces.observations[name]
     if not isinstance(leaf, Box):
         return None

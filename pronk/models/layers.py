@@ -14,16 +14,20 @@ from pronk.models.sizes import check_parameters
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
-_LEAST_FOR_SIGMOID = 2**14
-_MOST_QR_OPERATIONS = 2**34  # About a second on one core.
+_MIN_SIZE_FOR_SIGMOID = 2**14
+_MAX_QR_OPERATIONS = 2**34  # About a second on one CPU.
 
 
 class Tanh(nn.Module):
-    """On a large batch it goes by the sigmoid, for which a CPU takes less than half as long."""
+    """A tanh that uses the sigmoid on large CPU batches, which takes less than half as long."""
 
     def forward(self, given: Tensor) -> Tensor:
         is_plain = given.is_cpu and given.dtype == torch.float32
-        if is_plain and not torch.compiler.is_compiling() and given.numel() >= _LEAST_FOR_SIGMOID:
+        if (
+            is_plain
+            and not torch.compiler.is_compiling()
+            and given.numel() >= _MIN_SIZE_FOR_SIGMOID
+        ):
             return _TanhBySigmoid.apply(given)  # type: ignore[no-untyped-call,no-any-return]
         return given.tanh()
 
@@ -49,7 +53,7 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 
 
 class Chain(nn.Sequential):
-    """Calls `forward` on layers without hooks, since `__call__` costs more than a small layer."""
+    """A faster `nn.Sequential`. It skips the overhead of `__call__` for layers without hooks."""
 
     def forward(self, given: Any) -> Tensor:
         for layer in self._modules.values():
@@ -65,7 +69,7 @@ class Chain(nn.Sequential):
 
 @contextmanager
 def trying_out(module: nn.Module) -> Iterator[None]:
-    """For calls on made-up inputs, which must leave no mark on a module's statistics or modes."""
+    """Puts a module in eval mode without gradients, so that dummy inputs leave it unchanged."""
     modes = {inner: inner.training for inner in module.modules()}
     module.eval()
     with torch.no_grad():
@@ -75,7 +79,7 @@ def trying_out(module: nn.Module) -> Iterator[None]:
 
 
 def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
-    """Gives `layer` orthogonal weights and no bias to start from."""
+    """Initialises `layer` with orthogonal weights and a zero bias, and returns it."""
     fill_orthogonal(layer.weight, gain)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
@@ -83,9 +87,9 @@ def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
 
 
 def fill_orthogonal(weight: Tensor, gain: float = 1.0) -> None:
-    """A matrix whose QR decomposition would take long gets normal weights of the same scale."""
+    """Fills `weight` orthogonally, or with normal values of that scale if QR would be slow."""
     short, long = sorted((len(weight), weight[0].numel()))
-    if long * short**2 > _MOST_QR_OPERATIONS:
+    if long * short**2 > _MAX_QR_OPERATIONS:
         nn.init.normal_(weight, std=gain / math.sqrt(long))
     else:
         nn.init.orthogonal_(weight, gain)
@@ -101,7 +105,7 @@ def hidden_weights(module: nn.Module) -> list[str]:
 
 
 def dense(widths: Sequence[int], activation: Activation) -> list[nn.Module]:
-    """Activated linear layers from each of `widths` to the next."""
+    """Returns linear layers from each of `widths` to the next, each followed by an activation."""
     check_dense(widths)
     return [
         module
@@ -111,7 +115,7 @@ def dense(widths: Sequence[int], activation: Activation) -> list[nn.Module]:
 
 
 def check_dense(widths: Sequence[int]) -> None:
-    """Covers widths that `NetworkSize` can't know, such as that of a user's encoder."""
+    """Refuses oversized layers that `NetworkSize` can't foresee, as after a user's encoder."""
     check_parameters(
         sum(inputs * outputs for inputs, outputs in pairwise(widths)),
         f"use narrower layers between {widths[0]:,} features and {widths[-1]:,} outputs",

@@ -6,18 +6,18 @@ from torch import Tensor, nn
 from pronk.data import ranks
 from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
 
-_RARE = 1 / 8
+_MAX_OUTLIER_FRACTION = 1 / 8
 """Values that make up more of a batch than this are not outliers."""
 _TRIMMING_ROUNDS, _TRIMMING_DEVIATIONS = 3, 3.0
 
 # The scale has changed once the deviation has been this much wider or narrower than before, for
 # long enough to rule out a phase of an episode. A better policy often narrows a feature a little.
 _WIDER, _NARROWER = 5.0, 100.0
-_LEAST_BATCHES, _LEAST_EPISODES, _MOST_BATCHES = 16, 100, 1000
+_MIN_BATCHES, _MIN_EPISODES, _MAX_BATCHES = 16, 100, 1000
 
 
 class RunningMoments(nn.Module):
-    """Of all the samples so far. They are buffers, so they go wherever the weights go."""
+    """The mean and variance of all samples so far, as buffers that travel with the weights."""
 
     count: Tensor
     mean: Tensor
@@ -31,7 +31,7 @@ class RunningMoments(nn.Module):
 
     @torch.no_grad()
     def add(self, samples: Tensor, valid: Tensor) -> None:
-        """Adds the `valid` [B] ones of all ranks' float `samples` [B, ...], and overwrites them."""
+        """Adds all ranks' float `samples` [B, ...] where `valid` [B]. It overwrites `samples`."""
         self.merge(*batch_moments(samples.reshape(len(samples), -1), valid))
 
     def merge(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
@@ -44,7 +44,7 @@ class MomentsGuard(Guard):
     """Adds samples to running moments without their outliers, and notices a change of scale.
 
     Each feature is judged on its own. When its scale has changed, its moments start again from
-    the batches since the change. That also repairs them after a burst that was taken for real.
+    the batches since the change. That also repairs them after a burst of undetected outliers.
     """
 
     batches: Tensor
@@ -52,8 +52,9 @@ class MomentsGuard(Guard):
     episodes: Tensor
     """How many episodes have ended in those batches."""
     mean: Tensor
+    """For each feature, the mean of those batches."""
     variance: Tensor
-    """Of those batches."""
+    """For each feature, the variance of those batches."""
     plain_range: Tensor
 
     def __init__(self, subject: str, features: int, plain_range: Tensor | None = None) -> None:
@@ -116,8 +117,8 @@ class MomentsGuard(Guard):
         # A variance this far below its mean is a constant's rounding error.
         varies = self.variance > 1e-24 * self.mean.square()
         differs = varies & (is_wide | (self.variance < running_variance / _NARROWER**2))
-        has_lasted = (self.batches >= _LEAST_BATCHES) & (self.episodes >= _LEAST_EPISODES)
-        changed = differs & (has_lasted | (self.batches >= _MOST_BATCHES))
+        has_lasted = (self.batches >= _MIN_BATCHES) & (self.episodes >= _MIN_EPISODES)
+        changed = differs & (has_lasted | (self.batches >= _MAX_BATCHES))
 
         running_mean.copy_(self.mean.where(changed, running_mean))
         running_variance.copy_(self.variance.where(changed, running_variance))
@@ -150,7 +151,7 @@ def _merge(
 
 
 def _masked_moments(values: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each column of `values` [B, F], over the rows that `kept` [B, F] has for it."""
+    """Returns the mean and variance of each column of `values` [B, F], where `kept` is true."""
     count = ranks.total(kept.sum(0)).clamp(min=1)
     mean = ranks.total(values.where(kept, 0.0).sum(0)) / count
     return mean, ranks.total((values - mean).square().where(kept, 0.0).sum(0)) / count
@@ -159,13 +160,13 @@ def _masked_moments(values: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
 def _outliers(
     values: Tensor, valid: Tensor, old_mean: Tensor, old_variance: Tensor, least_range: Tensor
 ) -> Tensor:
-    """The values that are rare in their batch, and far from both its other values and earlier ones.
+    """Marks values that are rare in their batch, and far from both the batch and earlier values.
 
     The bulk of the batch is found by sigma clipping, which works in a run's first batch too.
     """
     count = ranks.total(valid.sum())
     is_new = valid & ((values - old_mean).square() > OUTLIER_RATIO**2 * old_variance)
-    bulk = valid & ~(is_new & (ranks.total(is_new.sum(0)) <= _RARE * count))
+    bulk = valid & ~(is_new & (ranks.total(is_new.sum(0)) <= _MAX_OUTLIER_FRACTION * count))
     for _ in range(_TRIMMING_ROUNDS):
         mean, variance = _masked_moments(values, bulk)
         bulk = bulk & ((values - mean).square() <= _TRIMMING_DEVIATIONS**2 * variance)
@@ -174,6 +175,6 @@ def _outliers(
     # A feature that has been constant gives no scale to judge by.
     variance = variance.maximum(old_variance)
     has_scale = variance > 1e-24 * mean.square()
-    reach = (OUTLIER_RATIO * variance.sqrt()).maximum(least_range)
-    far = valid & has_scale & ((values - mean).abs() > reach)
-    return far & (ranks.total(far.sum(0)) <= _RARE * count)
+    threshold = (OUTLIER_RATIO * variance.sqrt()).maximum(least_range)
+    far = valid & has_scale & ((values - mean).abs() > threshold)
+    return far & (ranks.total(far.sum(0)) <= _MAX_OUTLIER_FRACTION * count)

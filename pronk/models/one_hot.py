@@ -1,4 +1,4 @@
-"""Choices as vectors."""
+"""One-hot encoding of Discrete and MultiDiscrete values."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from pronk.data.spaces import Leaf, value_range
 
 
 class OneHot(nn.Module):
-    """Takes [B, ...] in a Discrete or a MultiDiscrete to each element's one-hot, side by side."""
+    """Encodes values [B, ...] as the concatenated one-hots [B, `width`] of their elements."""
 
     offsets: Tensor
 

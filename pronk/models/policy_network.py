@@ -61,10 +61,10 @@ class PolicyNetwork(nn.Module):
         return self.distribution(parameters).log_prob(actions), {}
 
     def observe_reward_size(self, size: Tensor) -> None:
-        """Takes the usual size of the loss's rewards, before each batch's updates."""
+        """A hook that receives the usual size of the loss's rewards before each batch's updates."""
 
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
-        """Takes the value targets [T, B] of each update, after it."""
+        """A hook that receives the value targets [T, B] after each update."""
 
     def hidden_weights(self) -> list[str]:
         """The names of the parameters that Muon trains."""

@@ -14,7 +14,11 @@ from pronk.models.inputs import Inputs
 
 
 def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:
-    """Pixels have no more bits than it does. Other observations may need theirs."""
+    """Returns whether encoders should run in bfloat16 under the precision `setting`.
+
+    "auto" needs hardware support, images, and no Box with elements wider than a byte. Bytes lose
+    nothing in bfloat16, but other observations might.
+    """
     boxes = [leaf for leaf in spaces.observations.values() if isinstance(leaf, Box)]
     if setting != "auto" or not spaces.has_images or any(x.low.itemsize > 1 for x in boxes):
         return setting == "bfloat16"
@@ -24,7 +28,7 @@ def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:
 
 
 def encode_in_bfloat16(network: nn.Module, device: torch.device) -> None:
-    """Weights, cores, heads and losses stay in float32."""
+    """Runs the encoders under autocast. Weights, recurrent cores, heads and losses stay float32."""
     for module in network.modules():
         if isinstance(module, Encoder):
             vars(module)["forward"] = partial(_autocast, module.forward, device.type)
@@ -33,7 +37,7 @@ def encode_in_bfloat16(network: nn.Module, device: torch.device) -> None:
 
 
 def keep_in_bfloat16(network: nn.Module) -> None:
-    """For one that is never trained: its encoders' weights are rounded once, and not each step."""
+    """Converts built-in encoders' weights to bfloat16 once, for a network that is never trained."""
     for encoder in (x for x in network.modules() if isinstance(x, Encoder) and x.is_built_in):
         encoder.bfloat16()
 

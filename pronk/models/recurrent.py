@@ -17,7 +17,7 @@ from pronk.models.layers import fill_orthogonal
 
 
 class LSTM(nn.Module):
-    """A `Core`."""
+    """An LSTM `Core`, whose state is reset at the start of each episode."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class LSTM(nn.Module):
         if len(inputs) == 1:  # The sequence kernels take longer to set up than one step takes.
             hidden, cell = torch.lstm_cell(inputs[0], (hidden, cell), *self.rnn.parameters())
             return hidden.unsqueeze(0), {"hidden": hidden, "cell": cell}
-        pieces = _cut(starts, inputs.device)
+        pieces = _split_at_episodes(starts, inputs.device)
         outputs, (hidden, cell) = self.rnn(
             pieces.pack(inputs), (pieces.first(hidden), pieces.first(cell))
         )
@@ -39,7 +39,7 @@ class LSTM(nn.Module):
 
 
 class GRU(nn.Module):
-    """A `Core`."""
+    """A GRU `Core`, whose state is reset at the start of each episode."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -52,16 +52,16 @@ class GRU(nn.Module):
         if len(inputs) == 1:
             hidden = torch.gru_cell(inputs[0], hidden, *self.rnn.parameters())
             return hidden.unsqueeze(0), {"hidden": hidden}
-        pieces = _cut(starts, inputs.device)
+        pieces = _split_at_episodes(starts, inputs.device)
         outputs, hidden = self.rnn(pieces.pack(inputs), pieces.first(hidden))
         return pieces.unpack(outputs), {"hidden": pieces.last(hidden)}
 
 
 def _initialized(rnn: nn.RNNBase) -> nn.RNNBase:
-    """Orthogonal for each gate, with units that at first hold on for 2 steps to over 60.
+    """Initialises each gate orthogonally, with memory time scales from 2 to over 60 steps.
 
-    That spread is after Tallec and Ollivier (2018). Without it, too little of a step is left a
-    dozen steps later for a reward to teach keeping it.
+    The time scales follow Tallec and Ollivier (2018). Without them, information decays within a
+    dozen steps, too fast for a delayed reward to teach the network to keep it.
     """
     input_weights, hidden_weights, input_bias, hidden_bias = rnn.parameters()
     for weights in (input_weights, hidden_weights):
@@ -80,8 +80,8 @@ class _Pieces(NamedTuple):
 
     places: Tensor
     """[T, B]: where each step is in the packed sequence."""
-    ranks: Tensor
-    """[T, B]: which piece it is in."""
+    piece_indexes: Tensor
+    """[T, B]: the index of the piece that each step belongs to."""
     batch_sizes: Tensor
 
     def pack(self, inputs: Tensor) -> PackedSequence:
@@ -93,23 +93,25 @@ class _Pieces(NamedTuple):
         return outputs.data.index_select(0, self.places.flatten()).view(*self.places.shape, -1)
 
     def first(self, state: Tensor) -> Tensor:
-        """Each piece's state at its start: the column's for its first piece, and else zeros."""
+        """Returns each piece's initial state: `state` for a column's first piece, else zeros."""
         zeros = state.new_zeros(int(self.batch_sizes[0]), state.shape[1])
-        return zeros.index_copy(0, self.ranks[0], state).unsqueeze(0)
+        return zeros.index_copy(0, self.piece_indexes[0], state).unsqueeze(0)
 
     def last(self, states: Tensor) -> Tensor:
-        """Each column's state at its end, from each piece's."""
-        return states[0, self.ranks[-1]]
+        """Returns each column's final state, which is that of its last piece."""
+        return states[0, self.piece_indexes[-1]]
 
 
-def _cut(starts: Tensor, device: torch.device) -> _Pieces:
+def _split_at_episodes(starts: Tensor, device: torch.device) -> _Pieces:
     steps, columns = starts.shape
-    opens = starts.T.clone(memory_format=torch.contiguous_format)
-    opens[:, 0] = True
-    piece = opens.flatten().cumsum(0) - 1
-    position = torch.arange(steps * columns) - opens.flatten().nonzero()[piece, 0]
-    ranks = piece.bincount().argsort(descending=True, stable=True).argsort()[piece]
+    is_start = starts.T.clone(memory_format=torch.contiguous_format)
+    is_start[:, 0] = True
+    piece = is_start.flatten().cumsum(0) - 1
+    position = torch.arange(steps * columns) - is_start.flatten().nonzero()[piece, 0]
+    piece_indexes = piece.bincount().argsort(descending=True, stable=True).argsort()[piece]
     batch_sizes = position.bincount()
-    places = (batch_sizes.cumsum(0) - batch_sizes)[position] + ranks
-    by_step = (x.view(columns, steps).T.to(device, non_blocking=True) for x in (places, ranks))
+    places = (batch_sizes.cumsum(0) - batch_sizes)[position] + piece_indexes
+    by_step = (
+        x.view(columns, steps).T.to(device, non_blocking=True) for x in (places, piece_indexes)
+    )
     return _Pieces(next(by_step), next(by_step), batch_sizes)

@@ -24,7 +24,7 @@ _SMALLER_IMAGES = "use smaller images, as with connectors.observations=[resize]"
 
 
 def encoder_kinds(model: ModelConfig, shapes: Shapes, images: Collection[str]) -> dict[str, str]:
-    """The encoder of each part. A convolutional `model.encoder` is for the images among them."""
+    """Returns the encoder name for each part. A convolutional one applies only to images."""
     return {name: _kind(model, name, shape, images) for name, shape in shapes.items()}
 
 
@@ -77,14 +77,14 @@ class NetworkSize:
         self._add("use a smaller action space, or a narrower layer", width * outputs, 4 * outputs)
 
     def check(self) -> None:
-        """Refuses a network that this process could not even hold."""
+        """Raises InputError if the network is too large for this process to load."""
         advice = max(self.parameters, key=self.parameters.__getitem__)
         check_parameters(self.parameters.total(), advice)
 
     def _encoder(
         self, model: ModelConfig, shapes: Shapes, images: Collection[str]
     ) -> tuple[int, str]:
-        """Returns its width, and what would lower that."""
+        """Counts the encoder, and returns its output width and advice on how to lower that."""
         kinds, joined = encoder_kinds(model, shapes, images), Counter[str]()
         for name, kind in kinds.items():
             own = model.parts.get(name)
@@ -157,7 +157,7 @@ class NetworkSize:
 
 
 def check_parameters(count: int, advice: str) -> None:
-    """Refuses that many parameters if they are over the limit, or could not be loaded here."""
+    """Raises InputError if `count` parameters are over the limit or would not fit in memory."""
     if count > MOST_PARAMETERS:
         raise InputError(
             f"the network would have {count:,} parameters, and the limit is "

@@ -17,7 +17,7 @@ from pronk.models.sizes import NetworkSize
 
 
 class Trunk(nn.Module):
-    """Its share of a network's state has names that start with `prefix`."""
+    """An encoder followed by an optional core. Its state tensors' names start with `prefix`."""
 
     def __init__(self, config: ModelConfig, inputs: Inputs, prefix: str) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class Trunk(nn.Module):
         self.state_shapes: StateShapes = {prefix + n: tuple(shape) for n, shape in shapes.items()}
 
     def head(self, layers: Sequence[int], outputs: int, gain: float) -> Chain:
-        """New layers to put on this trunk. The last is named `output`."""
+        """Builds a head on this trunk's features. Its last layer is named `output`."""
         widths = [self.core.width if self.core else self.encoder.width, *layers]
         check_dense([*widths, outputs])
         head = Chain(*dense(widths, self.encoder.activation))
@@ -37,31 +37,33 @@ class Trunk(nn.Module):
         return head
 
     def step(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
-        """One step's features [B, F], and this trunk's state after it."""
+        """Returns one step's features [B, F], and this trunk's next state."""
         features = self.encoder.forward(inputs)
         if not self.core:
             return features, {}
         starts = features.new_zeros(1, features.shape[0], dtype=torch.bool)
-        features, after = self.core(features.unsqueeze(0), starts, self._own(state))
+        features, after = self.core(features.unsqueeze(0), starts, self._own_state(state))
         return features[0], {self._names[name]: x for name, x in after.items()}
 
     def unroll(
         self, inputs: Tensors, last: Tensors, reset: Tensor, state: Tensors
     ) -> tuple[Tensor, Tensor]:
-        """Features [T, B, F] of `inputs` [T * B, ...], and [1, B, F] of `last` [B, ...].
+        """Returns features [T, B, F] for `inputs` [T * B, ...], and [1, B, F] for `last` [B, ...].
 
-        The last step is only ever bootstrapped from, so its encoding is spared the backward pass.
+        The last observation is only used for bootstrapping, so it is encoded without gradients.
         """
         with torch.no_grad():
-            beyond = self.encoder(last).unsqueeze(0)
+            last_features = self.encoder(last).unsqueeze(0)
         features = self.encoder(inputs).unflatten(0, reset.shape)
         if not self.core:
-            return features, beyond
+            return features, last_features
         starts = torch.cat([torch.zeros_like(reset[:1]), reset])
         if not isinstance(self.core, LSTM | GRU):
             starts = starts.to(features.device, non_blocking=True)
-        features, _ = self.core(torch.cat([features, beyond]), starts, self._own(state))
+        features, _ = self.core(
+            torch.cat([features, last_features]), starts, self._own_state(state)
+        )
         return features[:-1], features[-1:]
 
-    def _own(self, state: Tensors) -> Tensors:
+    def _own_state(self, state: Tensors) -> Tensors:
         return {name: state[prefixed] for name, prefixed in self._names.items()}

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-_SLOWEST_RATE = 0.01
-_LEAST_DEVIATION = 1e-2
-_MOST_DEVIATIONS, _MOST_REWARDS = 10.0, 30.0
+_MIN_RATE = 0.01
+_MIN_DEVIATION = 1e-2
+_MAX_DEVIATIONS, _MAX_REWARDS = 10.0, 30.0
 
 
 class ValueScale(nn.Module):
-    """Takes a value head's outputs, which stay near unit scale, to the units of the rewards."""
+    """Converts a value head's outputs, which stay near unit scale, to the units of the rewards."""
 
     count: Tensor
     mean: Tensor
@@ -28,21 +28,23 @@ class ValueScale(nn.Module):
         return torch.addcmul(self.mean, outputs, self.deviation)
 
     def bounded(self, errors: Tensor) -> Tensor:
-        """Cuts off differences between values that only an outlier among the rewards explains."""
-        limit = (_MOST_DEVIATIONS * self.deviation).maximum(_MOST_REWARDS * self.reward_size)
+        """Clamps value errors that are so large that only an outlier reward could cause them."""
+        limit = (_MAX_DEVIATIONS * self.deviation).maximum(_MAX_REWARDS * self.reward_size)
         return errors.clamp(-limit, limit)
 
     @torch.no_grad()
     def follow(self, mean: Tensor, variance: Tensor, *layers: nn.Linear) -> None:
-        """Moves towards one update's targets, and changes `layers` so that no value does.
+        """Moves the statistics towards the `mean` and `variance` of one update's targets.
 
-        They are the output layers whose sum this scales.
+        It rescales `layers`, the output layers that feed this module, so that no value changes.
         """
         self.count += 1
-        rate = self.count.reciprocal().clamp(min=_SLOWEST_RATE)
+        rate = self.count.reciprocal().clamp(min=_MIN_RATE)
         shift = mean - self.mean
-        spread = (1 - rate) * (self.deviation.square() + rate * shift.square()) + rate * variance
-        deviation = spread.sqrt().clamp(min=_LEAST_DEVIATION)
+        new_variance = (1 - rate) * (
+            self.deviation.square() + rate * shift.square()
+        ) + rate * variance
+        deviation = new_variance.sqrt().clamp(min=_MIN_DEVIATION)
 
         for layer in layers:
             layer.weight.mul_(self.deviation / deviation)

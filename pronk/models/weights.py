@@ -16,14 +16,14 @@ def state_reader(module: nn.Module) -> Callable[[], dict[str, Tensor]]:
     A user's module may replace a buffer with a new tensor, so its state must be collected afresh
     each time. Pronk's own modules never do, which saves that work on every batch.
     """
-    if any(map(_is_users, module.modules())):
+    if any(map(_is_custom, module.modules())):
         return module.state_dict
     tensors = module.state_dict()
     return lambda: tensors
 
 
 def users_buffers(module: nn.Module, prefix: str = "") -> set[str]:
-    """The names of the buffers in users' modules. These may hold infinities, as masks do."""
+    """Returns the names of the buffers in users' modules. These may hold infinities."""
     return {
         f"{prefix}{path}.{name}" if path else prefix + name
         for path, inner in module.named_modules(remove_duplicate=False)
@@ -32,12 +32,12 @@ def users_buffers(module: nn.Module, prefix: str = "") -> set[str]:
     }
 
 
-def _is_users(module: nn.Module) -> bool:
+def _is_custom(module: nn.Module) -> bool:
     return not type(module).__module__.startswith(("pronk.", "torch.nn."))
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copies, on the same device, that training can't change."""
+    """Returns copies of `tensors`, on the same device, that further training won't change."""
     layout = torch.contiguous_format
     return {name: t.detach().clone(memory_format=layout) for name, t in tensors.items()}
 
@@ -45,7 +45,10 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def to_arrays(
     tensors: Mapping[str, Tensor], may_be_infinite: Collection[str] = ()
 ) -> dict[str, Array]:
-    """Everything that is published or saved passes here, so this is where a NaN is stopped."""
+    """Converts tensors to NumPy arrays, and raises RunError if one is not finite.
+
+    Everything that is published or saved goes through here, so no NaN can leave the learner.
+    """
     arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
     for name, array in arrays.items():
         if np.isnan(array).any() if name in may_be_infinite else not np.isfinite(array).all():
@@ -54,7 +57,7 @@ def to_arrays(
 
 
 def halved(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """With the layers' matrices and kernels in float16, where they fit. Statistics stay exact."""
+    """Converts weight matrices and kernels to float16 where they fit. Statistics stay exact."""
     return {
         name: torch.from_numpy(x).half().numpy() if _can_halve(name, x) else x
         for name, x in arrays.items()
@@ -78,7 +81,7 @@ def assign(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array]) -> None:
 
 
 def assign_saved(tensors: Mapping[str, Tensor], arrays: Mapping[str, Array], name: str) -> None:
-    """The same from the checkpoint `name`, since which a user's module may have changed."""
+    """Like `assign`, but raises InputError if the checkpoint `name` doesn't fit the model."""
     try:
         assign(tensors, arrays)
     except ValueError as error:

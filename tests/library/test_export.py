@@ -1,4 +1,4 @@
-"""Exported policies in ONNX Runtime, used as docs/policies.md says, against `load_policy`."""
+"""Exported policies, run as docs/how-to/policies.md says, are compared with `load_policy`."""
 
 import numpy as np
 import onnxruntime

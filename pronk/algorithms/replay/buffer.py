@@ -1,4 +1,4 @@
-"""A prioritised replay of whole unrolls, which keeps each frame once."""
+"""A prioritised replay buffer that stores whole unrolls, and each stacked frame only once."""
 
 import math
 
@@ -16,14 +16,14 @@ from pronk.errors import InputError
 from pronk.host.ram import usable_memory
 from pronk.returns import NStep
 
-_MOST_OF_MEMORY = 0.8
+_MAX_MEMORY_FRACTION = 0.8
 
 
 class Replay:
-    """A ring of unrolls in the CPU's memory, each of T steps and the T + 1 observations of them.
+    """A ring buffer of unrolls in CPU memory. Each has T steps and T + 1 observations.
 
-    Every rank has all the priorities, and so makes the same draws. An unroll's contents are only in
-    a slot of the rank that it came to, which forgets them early if it gets more than its share.
+    Every rank has all the priorities, so all ranks draw the same samples. An unroll's data is
+    stored only on the rank that received it, which evicts early if it gets more than its share.
     """
 
     def __init__(self, config: DqnConfig, spaces: Spaces) -> None:
@@ -31,8 +31,8 @@ class Replay:
         self._spaces = spaces
         steps, batch = config.unroll_steps, config.batch_envs
         self._capacity = max(batch, math.ceil(config.replay_steps / steps))
-        self._room = min(self._capacity, self._capacity // ranks.count() + batch)
-        slots = self._room + 1  # The last takes the blank of a rank that has no share.
+        self._local_capacity = min(self._capacity, self._capacity // ranks.count() + batch)
+        slots = self._local_capacity + 1  # The extra slot holds an idle rank's placeholder column.
         frames = {
             name: Column((slots, column.shape[0], *column.shape[2:]), column.dtype)
             for name, column in observation_layout(spaces, steps, 1).items()
@@ -44,26 +44,34 @@ class Replay:
         self._rewards, self._discounts = np.empty((2, slots, steps), np.float32)
         self._first_rows = np.empty((slots, steps + 1), np.int32)
         self._priorities = Priorities(self._capacity, steps, config.priority_exponent)
-        self._slots = np.full(self._capacity, -1)  # Of each unroll, if it is on this rank.
-        self._serials = np.zeros(slots, np.int64)  # Of the unroll in each slot, counted from 1.
+        self._slots = np.full(self._capacity, -1)  # Each unroll's slot, or -1 if not on this rank.
+        self._serials = np.zeros(slots, np.int64)  # Each slot's unroll number, counted from 1.
         self._added = self._stored = self._newest_slot = 0
 
     @property
     def is_ready(self) -> bool:
+        """Whether the buffer holds enough steps for training to start."""
         held = self._added * self._config.unroll_steps
         return held >= self._config.replay_start_steps and self._priorities.any()
 
     def add(self, batch: Batch, ahead: NStep, errors: Tensor | None) -> None:
-        """Without `errors` [T, B], new steps get the highest so far. A dummy is never drawn."""
+        """Stores a batch with its n-step returns `ahead`. Dummy steps are never sampled.
+
+        The TD `errors` [T, B] set the priorities. Without them, new steps get the highest so far.
+        """
         own = batch.places.numpy()
-        slots = (self._stored + np.arange(len(own))) % self._room if len(own) else np.array([-1])
+        slots = (
+            (self._stored + np.arange(len(own))) % self._local_capacity
+            if len(own)
+            else np.array([-1])
+        )
         serials = self._added + 1 + np.arange(batch.envs)
         self._added, self._stored = self._added + batch.envs, self._stored + len(own)
         self._store(slots, batch, ahead)
 
         replaced = _by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
-        early = replaced[replaced > max(0, self._added - self._capacity)]
-        self._priorities.fill((early - 1) % self._capacity, valid=False)
+        evicted_early = replaced[replaced > max(0, self._added - self._capacity)]
+        self._priorities.fill((evicted_early - 1) % self._capacity, valid=False)
         unrolls = (serials - 1) % self._capacity
         self._slots[unrolls] = -1
         if len(own):
@@ -74,10 +82,11 @@ class Replay:
     def draw(
         self, count: int, importance: float, random: np.random.Generator, device: torch.device
     ) -> Batch:
-        """A batch of one step, which leads to the observation n steps on for their summed reward.
+        """Samples `count` n-step transitions, as a `Batch` with T = 1.
 
-        Its extras are `discounts` for that observation's value, importance `weights` of at most 1,
-        and the `places` for `set_errors`.
+        The second observation is the one n steps later, and the reward is the n-step sum. The
+        extras are the `discounts` for that observation's value, the importance `weights` (at most
+        1), and the `places` in the buffer to pass to `set_errors`.
         """
         drawn = self._priorities.draw(count, importance, random)
         own = np.flatnonzero(self._slots[drawn.unrolls] >= 0)
@@ -87,7 +96,7 @@ class Replay:
 
         def column(values: Array) -> Tensor:
             tensor = torch.from_numpy(values[None])
-            if device.type == "cuda":  # A copy from pageable memory would hold up the host.
+            if device.type == "cuda":  # A copy from pageable memory would block the CPU.
                 tensor = tensor.pin_memory()
             return tensor.to(device, non_blocking=True)
 
@@ -113,7 +122,7 @@ class Replay:
         )
 
     def set_errors(self, places: Tensor, errors: Tensor) -> None:
-        """Takes those of all ranks."""
+        """Sets the priorities at `places` from TD `errors`, both gathered from all ranks."""
         unrolls, rows = np.divmod(places.cpu().numpy().ravel(), self._config.unroll_steps)
         self._priorities.set_errors(unrolls, rows, errors.cpu().numpy().ravel())
 
@@ -128,7 +137,8 @@ class Replay:
         self._actions[slots], self._later_rows[slots] = map(_by_unroll, (actions, ahead.rows))
         self._rewards[slots] = _by_unroll(ahead.rewards)
         self._discounts[slots] = _by_unroll(ahead.discounts)
-        # The row where each observation's episode starts. The first's stack is whole as kept.
+        # Find the row where each observation's episode starts, so that older frames can be zeroed
+        # in its stack. The unroll's first episode needs no zeroing.
         rows, before = np.arange(1, len(batch.reset) + 1), np.iinfo(np.int32).min
         starts = np.pad(
             np.where(_by_unroll(batch.reset), rows, before),
@@ -149,7 +159,7 @@ class Replay:
 
 
 def _check_memory(needed: int, config: DqnConfig) -> None:
-    if needed > (most := _MOST_OF_MEMORY * usable_memory()):
+    if needed > (most := _MAX_MEMORY_FRACTION * usable_memory()):
         raise InputError(
             f"a replay of {config.replay_steps:,} steps needs {needed / 1e9:.1f} GB, and "
             f"the learner can spare {most / 1e9:.1f} GB; lower algo.replay_steps to "

@@ -1,4 +1,4 @@
-"""Which steps a replay draws (Schaul et al. 2016)."""
+"""Proportional priorities for experience replay (Schaul et al. 2016)."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from pronk.data.spaces import Array
 
-_LEAST_ERROR = 1e-4
+_MIN_ERROR = 1e-4
 
 
 class Draw(NamedTuple):
-    """Steps by their unroll and row, and their importance weights, which are at most 1."""
+    """Sampled steps: each one's unroll, its row in that unroll, and its importance weight."""
 
     unrolls: Array
     rows: Array
@@ -18,7 +18,7 @@ class Draw(NamedTuple):
 
 
 class Priorities:
-    """A table of unrolls by rows, with each unroll's sum, so that a draw needn't read it all."""
+    """A table [unrolls, rows] of priorities. Each unroll's sum is cached to make sampling fast."""
 
     def __init__(self, unrolls: int, rows: int, exponent: float) -> None:
         self._table, self._sums = np.zeros((unrolls, rows)), np.zeros(unrolls)
@@ -29,27 +29,32 @@ class Priorities:
         return bool(self._sums.any())
 
     def fill(self, unrolls: Array, valid: Array | bool, errors: Array | None = None) -> None:
-        """Without `errors`, steps get the highest so far. One that isn't `valid` is never drawn."""
-        self._table[unrolls] = valid * self._of(self._highest_error if errors is None else errors)
+        """Sets whole unrolls' priorities from `errors`, or else from the highest error so far.
+
+        Steps that are not `valid` get priority 0, so they are never sampled.
+        """
+        self._table[unrolls] = valid * self._priority(
+            self._highest_error if errors is None else errors
+        )
         self._sums[unrolls] = self._table[unrolls].sum(axis=1)
 
     def set_errors(self, unrolls: Array, rows: Array, errors: Array) -> None:
         if not np.isfinite(errors).all():
             return
         self._highest_error = max(self._highest_error, float(np.abs(errors).max()))
-        self._table[unrolls, rows] = self._of(errors)
+        self._table[unrolls, rows] = self._priority(errors)
         self._sums[unrolls] = self._table[unrolls].sum(axis=1)
 
     def draw(self, count: int, importance: float, random: np.random.Generator) -> Draw:
-        """One from each of `count` equal parts of the total."""
+        """Samples one step from each of `count` equal slices of the total priority."""
         totals = self._sums.cumsum()
-        spots = (np.arange(count) + random.random(count)) * (totals[-1] / count)
-        unrolls = totals.searchsorted(spots.clip(max=np.nextafter(totals[-1], 0)), side="right")
+        points = (np.arange(count) + random.random(count)) * (totals[-1] / count)
+        unrolls = totals.searchsorted(points.clip(max=np.nextafter(totals[-1], 0)), side="right")
         within = self._table[unrolls].cumsum(axis=1)
         rows = (within <= random.random((count, 1)) * within[:, -1:]).sum(axis=1)
         drawn = self._table[unrolls, rows]
         return Draw(unrolls, rows, ((drawn / drawn.min()) ** -importance).astype(np.float32))
 
-    def _of(self, errors: Array | float) -> Array:
-        """In float64, where a last bit that differs between ranks' CPUs changes no draw."""
-        return np.asarray((np.abs(errors, dtype=np.float64) + _LEAST_ERROR) ** self._exponent)
+    def _priority(self, errors: Array | float) -> Array:
+        """Converts TD errors to priorities, in float64 so that all ranks draw the same samples."""
+        return np.asarray((np.abs(errors, dtype=np.float64) + _MIN_ERROR) ** self._exponent)

@@ -82,7 +82,7 @@ def test_appo_uses_each_batch_a_set_number_of_times_and_its_target_lags():
     ("name", "algo"), [("ppo", {"kl_weight": 1, "epochs": 2}), ("appo", {"epochs": 1}), ("dqn", {})]
 )
 def test_a_resume_keeps_the_algorithms_own_state(tmp_path, name, algo):
-    """Old data is not state: APPO's recent batches, here none, go as DQN's replay does."""
+    """Checkpoints hold neither APPO's recent batches nor DQN's replay buffer."""
     pipeline, _ = started(name, **algo)
     straight, checkpoints = pipeline.train(3).trainer, RunDirectory(tmp_path).checkpoints
     checkpoints.save(checkpoint_of(straight, pipeline.config), 1)

@@ -7,7 +7,7 @@ from tests.support.pipeline import Pipeline, make_config
 
 
 def lagging(**algo):
-    """An algorithm, and a batch of its with dummy steps, large rewards and old probabilities."""
+    """Returns an algorithm and a batch with dummy steps, large rewards and old probabilities."""
     pipeline = Pipeline(make_config(steps=40, algo=algo))
     batch = pipeline.next_batch()
     assert not batch.valid.all()

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pronk.host import cpus as cores
+from pronk.host import cpus
 from pronk.host.ram import usable_memory
 
 
@@ -26,14 +26,14 @@ def test_cpu_limits_are_read_from_both_versions_of_cgroups(tmp_path, membership,
     for name, text in {**files, "proc/self/cgroup": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert cores.cgroup_limits(tmp_path) == limits
+    assert cpus.cgroup_limits(tmp_path) == limits
 
 
 @pytest.mark.parametrize(("limits", "usable"), [([], 64), ([1.0], 1), ([0.2], 1), ([8, 2.5], 2)])
 def test_the_tightest_limit_wins_on_a_big_node(monkeypatch, limits, usable):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(cores, "cgroup_limits", lambda: limits)
-    assert cores.usable_cores() == usable
+    monkeypatch.setattr(cpus, "cgroup_limits", lambda: limits)
+    assert cpus.usable_cores() == usable
 
 
 def test_torch_follows_the_thread_limit_before_and_after_it_is_loaded():

@@ -22,5 +22,5 @@ IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
         (IMAGES, 8, {"actors": {"count": 3}, "learner": {"threads": 2}}, (3, 2, 2)),
     ],
 )
-def test_actors_and_threads_fit_the_cores_and_the_lag(spaces, cpus, settings, expected):
+def test_actors_and_threads_fit_the_cpus_and_the_lag(spaces, cpus, settings, expected):
     assert fit_to_cpus(make_config(**settings), spaces, cpus) == expected
