@@ -1,4 +1,4 @@
-"""The examples, run as their comments say."""
+"""Trains each example from its run.yaml, and evaluates the result."""
 
 import json
 from pathlib import Path
