@@ -1,4 +1,4 @@
-"""An algorithm in one file: advantage-weighted regression (Peng et al. 2019), on fresh data."""
+"""An algorithm in one file: advantage-weighted regression (Peng et al. 2019), with no replay."""
 
 from pronk.algorithms.interface import Algorithm
 from pronk.algorithms.losses import actor_critic_loss, gae
@@ -7,13 +7,13 @@ from pronk.config.section import Positive
 
 
 class Awr(Algorithm):
-    """Imitates its own actions, each weighted by how well it turned out."""
+    """Imitates the actors' actions, each weighted by the exponential of its advantage."""
 
     class Config(ActorCriticConfig):
         temperature: Positive = 1.0
-        """Lower puts more of the weight on the best actions."""
+        """A lower temperature puts more of the weight on the best actions."""
         most_weight: Positive = 20.0
-        """Ceiling of any one action's weight."""
+        """The largest weight that one action can have."""
 
     def loss(self, batch, trained_steps):
         unroll = self.network.unroll(batch)

@@ -1,4 +1,4 @@
-"""A connector of your own for each of the three pipelines."""
+"""Three connectors of your own: for observations, for actions and for batches."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Discrete
 
 
 class Velocities:
-    """From the environment to the model: adds how fast the observation is changing."""
+    """An observation connector that adds the observation's rate of change."""
 
     def __init__(self, spaces, seconds_per_step=0.05):
         self.seconds_per_step = seconds_per_step
@@ -20,7 +20,7 @@ class Velocities:
 
 
 class Levels:
-    """From the model to the environment: a choice among a few torques, in place of any torque."""
+    """An action connector that lets the policy choose among a few evenly spaced torques."""
 
     def __init__(self, spaces, count=5):
         box = spaces.actions["action"]
@@ -32,7 +32,7 @@ class Levels:
 
 
 class ShiftRewards:
-    """From chunks to the loss. Logged returns stay the environment's own."""
+    """A batch connector that shifts the loss's rewards. Logged returns are not affected."""
 
     def __init__(self, config, spaces, by=8.0):
         self.by = by

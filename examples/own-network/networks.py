@@ -5,7 +5,7 @@ from torch import nn
 
 
 class ResidualEncoder(nn.Module):
-    """Gets each part's shape by name. `forward` gets the parts as floats [batch, ...]."""
+    """An encoder with one residual block. `shapes` and `inputs` are dicts by observation part."""
 
     def __init__(self, shapes, width=32):
         super().__init__()
@@ -27,7 +27,7 @@ class Differences(nn.Module):
         self.state_shapes = {"previous": (inputs,), "has_previous": ()}
 
     def forward(self, inputs, starts, state):
-        """Takes [steps, batch, inputs]. Nothing from before a step in `starts` may count."""
+        """Takes [steps, batch, inputs], and forgets the past wherever `starts` is true."""
         previous = torch.cat([state["previous"][None], inputs[:-1]])
         known = torch.cat([state["has_previous"][None], torch.ones_like(inputs[1:, :, 0])])
         change = self.gain * (inputs - previous) * (known * ~starts)[..., None]
