@@ -10,7 +10,7 @@ import torch
 from ale_py.vector_env import AtariVectorEnv
 from torch import Tensor, nn
 
-from pronk.host.cpus import usable_cores
+from pronk.host.cpus import usable_cpus
 
 
 def bare_costs(work: str) -> dict[str, float]:
@@ -42,7 +42,7 @@ def bare_costs(work: str) -> dict[str, float]:
 
 def limit(costs: dict[str, float]) -> float:
     """Returns the steps per second that all usable CPUs would reach at these costs."""
-    return usable_cores() / sum(costs.values())
+    return usable_cpus() / sum(costs.values())
 
 
 def _nature() -> nn.Module:

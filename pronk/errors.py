@@ -15,7 +15,7 @@ _LIBRARIES = {
     *("rich", "ruamel", "safetensors", "torch"),
 }
 _NOT_THE_USERS = _PRONK | _PLUMBING | _LIBRARIES | sys.stdlib_module_names
-_MOST_FRAMES = 20
+_MAX_FRAMES = 20
 
 
 class PronkError(Exception):
@@ -92,7 +92,7 @@ def format_traceback(error: BaseException) -> str:
         if _package(frame) not in _PLUMBING
         and _module(frame) not in ("pronk.service.program", "torch.nn.modules.module")
     ] or frames
-    stack = "".join(traceback.StackSummary.extract(frames[-_MOST_FRAMES:]).format())
+    stack = "".join(traceback.StackSummary.extract(frames[-_MAX_FRAMES:]).format())
     last, *causes = (one_line(describe(x)) for x in _with_causes(shown or error))
     notes = "".join(f"  Caused by {cause}\n" for cause in causes)
     return f"Traceback (most recent call last):\n{stack}{notes}{last}"

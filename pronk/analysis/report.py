@@ -15,7 +15,7 @@ from pronk.envs.calls import Calls
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
 from pronk.errors import RunError
-from pronk.host.cpus import usable_cores
+from pronk.host.cpus import usable_cpus
 from pronk.policy import Policy
 from pronk.runs.summary import mean_info
 
@@ -52,7 +52,7 @@ def evaluating(
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
         envs = make_envs(
-            config, len(episode_counts), usable_cores(), first_index, calls, is_trained=True
+            config, len(episode_counts), usable_cpus(), first_index, calls, is_trained=True
         )
         with closing(envs):
             evaluation = Evaluation(

@@ -16,7 +16,7 @@ from pronk.host.ram import check_memory, gibibytes
 StateShapes = Mapping[str, tuple[int, ...]]
 """The shape of each tensor in one environment's recurrent state, or in a step's extras."""
 
-MOST_CHUNK_BYTES = int(0.99 * 2**30)
+MAX_CHUNK_BYTES = int(0.99 * 2**30)
 """The size limit of a chunk, which is sent as one message of at most 1 GiB."""
 
 
@@ -148,7 +148,7 @@ def chunk_bytes(spaces: Spaces, network: Shaped, steps: int, envs: int) -> int:
 def check_chunk_size(spaces: Spaces, network: Shaped, steps: int, envs: int) -> None:
     """Raises InputError if a chunk would not fit in one message."""
     sizes = _bytes_by_field(spaces, network, steps, envs)
-    if (size := sum(sizes.values())) <= MOST_CHUNK_BYTES:
+    if (size := sum(sizes.values())) <= MAX_CHUNK_BYTES:
         return
     if 2 * sizes["state"] > size:
         advice = "model.core_size or model.gtrxl.memory_steps"

@@ -17,8 +17,8 @@ Path = tuple[str | int, ...]
 
 MASK = "action_mask"
 """The part that says which choices of the Discrete and MultiDiscrete actions are legal."""
-MOST_DEPTH = 16
-MOST_ELEMENTS = 2**26
+MAX_DEPTH = 16
+MAX_ELEMENTS = 2**26
 """The limit on a space's elements, over all its parts. Discrete values count as one-hots."""
 
 _MAX_CHANNELS = 16
@@ -38,8 +38,8 @@ class EnvSpaces:
 
     def __post_init__(self) -> None:
         leaves(self.observation, "observation"), leaves(self.action, "action")
-        if self.info_mask > MOST_ELEMENTS:
-            raise InputError(f"{MASK} has more than {MOST_ELEMENTS:,} elements")
+        if self.info_mask > MAX_ELEMENTS:
+            raise InputError(f"{MASK} has more than {MAX_ELEMENTS:,} elements")
 
     def parts(self) -> "Spaces":
         """Returns the flattened spaces before any connector, with any mask as one flat part."""
@@ -128,10 +128,10 @@ def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
 
 
 def check_elements(count: int, what: str, advice: str = "") -> None:
-    """Raises InputError if `count` is over `MOST_ELEMENTS`."""
-    if count > MOST_ELEMENTS:
+    """Raises InputError if `count` is over `MAX_ELEMENTS`."""
+    if count > MAX_ELEMENTS:
         raise InputError(
-            f"{what} has {count:,} elements or choices, and the limit is {MOST_ELEMENTS:,}"
+            f"{what} has {count:,} elements or choices, and the limit is {MAX_ELEMENTS:,}"
             + (f"; {advice}" if advice else "")
         )
 
@@ -167,8 +167,8 @@ def _walk(space: Space[Any], whole: str, path: Path) -> Iterator[tuple[Path, Lea
     where = (
         f"part {'/'.join(map(str, path))!r} of the {whole} space" if path else f"the {whole} space"
     )
-    if len(path) > MOST_DEPTH:
-        raise InputError(f"{where} is nested more than {MOST_DEPTH} deep")
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"{where} is nested more than {MAX_DEPTH} deep")
     if isinstance(space, Dict):
         if not all(isinstance(key, str) for key in space.spaces):
             raise InputError(f"{where} is a Dict with keys that are not strings")

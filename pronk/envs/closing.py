@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 SECONDS_TO_CLOSE = 5.0
 _SECONDS_FOR_THE_REST = 2.0
-_LEAST_SECONDS = 0.02
+_MIN_SECONDS = 0.02
 
 
 class _TooSlow(BaseException):
@@ -35,7 +35,7 @@ def close_all(closers: Sequence[Callable[[], object]], calls: Calls) -> None:
                 close()
         except _TooSlow:
             problems[f"took over {SECONDS_TO_CLOSE:g} s, and was interrupted"] = None
-            seconds = max(_SECONDS_FOR_THE_REST / len(closers), _LEAST_SECONDS)
+            seconds = max(_SECONDS_FOR_THE_REST / len(closers), _MIN_SECONDS)
         except (StopSignal, KeyboardInterrupt) as error:
             stop = error
         except (Exception, SystemExit) as error:

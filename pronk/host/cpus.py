@@ -7,7 +7,7 @@ from pathlib import Path
 from pronk.host.cgroups import cgroup_settings
 
 
-def usable_cores() -> int:
+def usable_cpus() -> int:
     """Counts the CPUs in this process's affinity mask, capped by its container's CPU limit."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, int(min([cpus or 1, *cgroup_limits()])))

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _POLL_SECONDS = 2.0
-_MOST_SECONDS_TO_START = 300.0
+_MAX_SECONDS_TO_START = 300.0
 
 
 def sweep(
@@ -38,7 +38,7 @@ def sweep(
     start_logging("pronk-sweeper", "info", log_format)
     on_stop_signal(exit_for_signal)
     log.info("waiting for the Jobs with %s", selector)
-    deadline, was_over = time.monotonic() + _MOST_SECONDS_TO_START, False
+    deadline, was_over = time.monotonic() + _MAX_SECONDS_TO_START, False
     while True:
         outcomes = _outcomes(selector)
         # `helm --wait` would fail on a Deployment that was deleted before it became ready.

@@ -11,12 +11,12 @@ from typing import IO
 
 from pronk.service.logs import final_error_in, pass_on
 
-MOST_LINE_CHARACTERS = 16_384
+MAX_LINE_CHARACTERS = 16_384
 SECONDS_BETWEEN_PROGRESS_LINES = 10.0
 
 _SECONDS_BETWEEN_CRASHES = 60.0
 _SECONDS_TO_HOLD = 2.0
-_MOST_HELD_LINES = 500
+_MAX_HELD_LINES = 500
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):$")
 _THREAD = re.compile(r"[Tt]hread 0x.*\(most recent call first\):$")
@@ -110,7 +110,7 @@ class Relay:
                 self.release(has_died=True)
             elif self._held:
                 self._held.append(line)
-                if len(self._held) >= _MOST_HELD_LINES:
+                if len(self._held) >= _MAX_HELD_LINES:
                     self.release(has_died=False)
             elif _TRACEBACK.search(line) or _STACK_DUMP.search(line):
                 self._held = [line]
@@ -124,8 +124,8 @@ class Relay:
 def _lines(text: IO[str]) -> Iterator[str]:
     """Yields lines, truncating long ones. A crash message at the end of a long line is kept."""
     is_cut = False
-    while piece := text.readline(MOST_LINE_CHARACTERS):
-        was_cut, is_cut = is_cut, len(piece) == MOST_LINE_CHARACTERS and piece[-1] not in "\r\n"
+    while piece := text.readline(MAX_LINE_CHARACTERS):
+        was_cut, is_cut = is_cut, len(piece) == MAX_LINE_CHARACTERS and piece[-1] not in "\r\n"
         if not was_cut:
             yield f"{piece} [the rest of this line is left out]" if is_cut else piece
         elif found := (

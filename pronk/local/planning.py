@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pronk.algorithms.size_limits import check_sizes
 from pronk.config.run import Config
 from pronk.errors import InputError
-from pronk.host.cpus import usable_cores
+from pronk.host.cpus import usable_cpus
 from pronk.local.capacity import check_metrics_ports, check_processes, most_processes
 from pronk.local.new_runs import NewRun
 from pronk.local.probe import Probe
@@ -42,7 +42,7 @@ def plan_run(request: Request, probe: Probe) -> Plan:
 
     spaces = probe.spaces(config.env).parts()
     check_sizes(config, spaces)
-    sizing = fit_to_cpus(config, spaces, usable_cores())
+    sizing = fit_to_cpus(config, spaces, usable_cpus())
     if config.actors.count is None:
         sizing = sizing._replace(actors=max(1, min(sizing.actors, most_processes() - ranks)))
     if request.metrics_port is not None:

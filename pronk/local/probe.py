@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pronk.config.env import EnvConfig
     from pronk.data.spaces import EnvSpaces
 
-_LEAST_SECONDS_TO_IMPORT = 30.0
+_MIN_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0
 
 
@@ -42,12 +42,12 @@ class Probe:
 
     def exists(self, env_id: str) -> bool:
         request = {"ask": "exists", "id": env_id}
-        return bool(json.loads(self._ask(f"importing {env_id}", request, _LEAST_SECONDS_TO_IMPORT)))
+        return bool(json.loads(self._ask(f"importing {env_id}", request, _MIN_SECONDS_TO_IMPORT)))
 
     def find(self, config: "EnvConfig", also_suggest: list[str]) -> Registration:
         """Looks up `env.id`, importing its module. An unknown id raises, with suggestions."""
         request = {"ask": "find", "id": config.id, "also_suggest": also_suggest}
-        seconds = max(_limit(config), _LEAST_SECONDS_TO_IMPORT)
+        seconds = max(_limit(config), _MIN_SECONDS_TO_IMPORT)
         return Registration(*json.loads(self._ask(f"importing {config.id}", request, seconds)))
 
     def spaces(self, config: "EnvConfig") -> "EnvSpaces":

@@ -21,9 +21,9 @@ from pronk.local.stopwatch import Stopwatch
 from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
 
-_MOST_STARTS_WITHOUT_PROGRESS = 3
+_MAX_STARTS_WITHOUT_PROGRESS = 3
 _EARLY_FAILURE_SECONDS = 60
-_MOST_NOTICES_A_MINUTE = 5
+_MAX_NOTICES_A_MINUTE = 5
 _ACTOR_NICENESS = 5
 
 
@@ -72,7 +72,7 @@ class LocalServices:
         self._ports = ports
         self.network = network
         self._group = group
-        self._notices: deque[float] = deque(maxlen=_MOST_NOTICES_A_MINUTE)
+        self._notices: deque[float] = deque(maxlen=_MAX_NOTICES_A_MINUTE)
         self._unannounced = 0
         self._metrics_ports = None if metrics_port is None else count(metrics_port)
         self.metrics: dict[str, Address] = {}
@@ -121,9 +121,9 @@ class LocalServices:
             slot.starts_without_progress = (
                 slot.starts_without_progress + 1 if slot.made_no_progress(line) else 0
             )
-            if slot.starts_without_progress >= _MOST_STARTS_WITHOUT_PROGRESS:
+            if slot.starts_without_progress >= _MAX_STARTS_WITHOUT_PROGRESS:
                 raise RunError(
-                    f"{name} failed {_MOST_STARTS_WITHOUT_PROGRESS} times in a row: {cause}"
+                    f"{name} failed {_MAX_STARTS_WITHOUT_PROGRESS} times in a row: {cause}"
                 )
             self._announce(f"replacing {name}: {cause}", is_always_shown=slot.was_killed)
             slot.service, slot.line_at_start = slot.start(), dict(line)
@@ -144,7 +144,7 @@ class LocalServices:
         """Shows a notice, at a limited rate so that many failing actors don't hide the cause."""
         if not is_always_shown:
             now = time.monotonic()
-            if len(self._notices) == _MOST_NOTICES_A_MINUTE and now - self._notices[0] < 60:
+            if len(self._notices) == _MAX_NOTICES_A_MINUTE and now - self._notices[0] < 60:
                 self._unannounced += 1
                 return
             self._notices.append(now)

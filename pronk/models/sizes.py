@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from gymnasium.spaces import MultiBinary
 
 from pronk.config.model import EncoderConfig, ModelConfig
-from pronk.data.spaces import MASK, MOST_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
+from pronk.data.spaces import MASK, MAX_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
 from pronk.errors import InputError
 from pronk.host.ram import check_memory
 
 Shapes = Mapping[str, tuple[int, ...]]
 
-MOST_PARAMETERS = 2**29
+MAX_PARAMETERS = 2**29
 CONVOLUTIONS = {
     "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
@@ -158,10 +158,10 @@ class NetworkSize:
 
 def check_parameters(count: int, advice: str) -> None:
     """Raises InputError if `count` parameters are over the limit or would not fit in memory."""
-    if count > MOST_PARAMETERS:
+    if count > MAX_PARAMETERS:
         raise InputError(
             f"the network would have {count:,} parameters, and the limit is "
-            f"{MOST_PARAMETERS:,}; {advice}"
+            f"{MAX_PARAMETERS:,}; {advice}"
         )
     check_memory(2 * 4 * count, f"loading a network of {count:,} parameters", advice)
 
@@ -171,11 +171,11 @@ def policy_width(actions: Mapping[str, Leaf]) -> int:
     for name, leaf in actions.items():
         if is_choice(leaf):
             counts = value_range(leaf)[1]
-            if (padded := counts.size * int(counts.max())) > MOST_ELEMENTS:
+            if (padded := counts.size * int(counts.max())) > MAX_ELEMENTS:
                 raise InputError(
                     f"{name} is a MultiDiscrete of {counts.size:,} elements with up to "
                     f"{counts.max():,} choices, which makes {padded:,}, and the limit is "
-                    f"{MOST_ELEMENTS:,}; make its largest elements separate parts of a Dict"
+                    f"{MAX_ELEMENTS:,}; make its largest elements separate parts of a Dict"
                 )
     return sum(width_of(x) * (2 if isinstance(x, MultiBinary) else 1) for x in actions.values())
 

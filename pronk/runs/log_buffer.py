@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 # Writing one of these commits a checkpoint, or finishes the run.
 _COMMIT_FILES = ("manifest.json", "result.json")
 _FULL_BYTES = 2**21
-_MOST_BYTES = 2**24
+_MAX_BYTES = 2**24
 
 
 @dataclass
@@ -43,7 +43,7 @@ class LogBuffer:
             is_full = len(pending.lines) >= _FULL_BYTES and not pending.has_failed
             if is_full or time.monotonic() >= pending.due_at:
                 self._send(log_name, incarnation)
-            if pending.has_failed and (excess := len(pending.lines) - _MOST_BYTES) > 0:
+            if pending.has_failed and (excess := len(pending.lines) - _MAX_BYTES) > 0:
                 del pending.lines[: pending.lines.find(b"\n", excess - 1) + 1]
                 if not pending.has_overflowed:
                     log.warning("the oldest unwritten lines of the %s log are being lost", log_name)

@@ -15,7 +15,7 @@ from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
 from pronk.wire.tensors import MalformedError, check_finite, read_tensor, write_tensor
 
-_LEAST_COMPRESSED_BYTES = 2**12
+_MIN_COMPRESSED_BYTES = 2**12
 
 
 def encode_chunk(chunk: Chunk, episodes: Episodes) -> pb.Chunk:
@@ -32,7 +32,7 @@ def encode_chunk(chunk: Chunk, episodes: Episodes) -> pb.Chunk:
 
 def _write(message: Tensor, column: Array) -> None:
     # Frames and masks shrink a hundredfold; floats hardly at all.
-    compress = column.itemsize == 1 and column.nbytes >= _LEAST_COMPRESSED_BYTES
+    compress = column.itemsize == 1 and column.nbytes >= _MIN_COMPRESSED_BYTES
     write_tensor(message, column, compress=compress)
 
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 
 from pronk.data.spaces import (
     MASK,
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     Array,
     EnvSpaces,
     Leaf,
@@ -22,7 +22,7 @@ from pronk.errors import InputError
 from pronk.v1 import spaces_pb2 as pb
 from pronk.wire.tensors import MalformedError, decode_dtype, encode_dtype
 
-_MOST_AXES = 64  # NumPy refuses more.
+_MAX_AXES = 64  # NumPy refuses more.
 
 
 def encode_spaces(spaces: Spaces) -> pb.Spaces:
@@ -44,8 +44,8 @@ def decode_spaces(message: pb.Spaces) -> Spaces:
             [message.action],
             *([x.space for x in side] for side in (message.inputs, message.outputs)),
         )
-        if any(sum(map(_elements, side)) > MOST_ELEMENTS for side in sides):
-            raise ValueError(f"a space should have at most {MOST_ELEMENTS:,} elements")
+        if any(sum(map(_elements, side)) > MAX_ELEMENTS for side in sides):
+            raise ValueError(f"a space should have at most {MAX_ELEMENTS:,} elements")
         nested = _decode(message.observation), _decode(message.action)
         env = EnvSpaces(*nested, message.stacked, message.info_mask)
         inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
@@ -128,7 +128,7 @@ def _elements(message: pb.Space) -> int:
     """Counts a space's elements without allocating memory for them."""
     inner = [*message.tuple.spaces, *(entry.space for entry in message.dict.entries)]
     shape = [*message.box.shape, *message.multi_discrete.shape, *message.multi_binary.shape]
-    return sum(map(_elements, inner)) if inner else math.prod(shape[:_MOST_AXES])
+    return sum(map(_elements, inner)) if inner else math.prod(shape[:_MAX_AXES])
 
 
 def _shape(lengths: Sequence[int]) -> tuple[int, ...]:

@@ -78,7 +78,7 @@ def test_each_recorded_run_acts_as_it_did_and_trains_on_from_all_its_state(run, 
     assert len(saved.training) > 10
     for name, array in saved.training.items():
         np.testing.assert_array_equal(state[name], array)
-    assert pipeline.train(2).outcome.updates
+    assert pipeline.train(2).stats.updates
 
 
 @pytest.mark.slow

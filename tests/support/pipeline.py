@@ -68,7 +68,7 @@ class Pipeline:
     def train(self, batches):
         for number in range(self.batches, self.batches + batches):
             steps = number * self.config.algo.batch_steps
-            self.outcome = self.trainer.train(self.next_batch(), number, steps)
+            self.stats = self.trainer.train(self.next_batch(), number, steps)
             self.network.load_state_dict(self.trainer.weights())
         self.batches += batches
         return self

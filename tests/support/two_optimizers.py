@@ -13,7 +13,7 @@ class FollowsCritic(Algorithm):
     """The critic learns each action's reward, and the policy prefers what the critic expects."""
 
     class Config(OffPolicyConfig):
-        temperature: Schedule = ((0, 0.1), (1000, 0.01))
+        temperature: Schedule = ((0, 2.0), (20_000, 0.1))
 
     def __init__(self, config, spaces):
         super().__init__(config, spaces)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from pronk.host.allocator import lasting_objects, reuse_freed_memory
-from pronk.host.cpus import limit_threads, usable_cores
+from pronk.host.cpus import limit_threads, usable_cpus
 from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.logs import start_logging
@@ -35,7 +35,7 @@ def actor(
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
     """Steps environments for a learner until the run ends. All settings come from the learner."""
-    address, threads = Address.parse(learner), threads or usable_cores()
+    address, threads = Address.parse(learner), threads or usable_cpus()
     start_logging("pronk-actor", log_level, log_format)
     host_environments()
     limit_threads(threads)

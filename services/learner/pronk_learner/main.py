@@ -10,7 +10,7 @@ from typer import Option
 
 from pronk.errors import InputError
 from pronk.host.allocator import lasting_objects, reuse_freed_memory
-from pronk.host.cpus import limit_threads, usable_cores
+from pronk.host.cpus import limit_threads, usable_cpus
 from pronk.service import flags
 from pronk.service.address import Address
 from pronk.service.logs import start_logging
@@ -57,11 +57,11 @@ def learner(
     on_stop_signal(exit_for_signal)
     listener = Listener.parse(listen, security, probes)
     stores = [Address.parse(store.strip()) for store in weights.split(",")]
-    limit_threads(threads or usable_cores())
+    limit_threads(threads or usable_cpus())
     # This imports a user's algorithm, which may change the working directory.
     with chdir(Path.cwd()):
         config = None if join else _read_config(source, run_dir, overrides or [])
-    threads = threads or (config and config.learner.threads) or usable_cores()
+    threads = threads or (config and config.learner.threads) or usable_cpus()
     is_single_rank = config is not None and config.learner.ranks == 1
     host = advertise or ("" if is_single_rank else listener.address.reachable_host())
 

@@ -8,14 +8,21 @@ import pytest
 
 from pronk.data.chunk import Chunk
 from pronk.errors import InputError
-from pronk_learner.ingest.credit import ActorCredit, PacedPool, Part, StrictPool, Verdict, make_pool
+from pronk_learner.ingest.credit import (
+    ActorCredit,
+    ChunkSlice,
+    PacedPool,
+    StrictPool,
+    Verdict,
+    make_pool,
+)
 from tests.support.pipeline import make_config
 
 Paced = partial(PacedPool, drop_lag=math.inf)
 
 
 def part(version, envs=4, first_id=0):
-    return Part(version, Chunk(*[np.arange(first_id, first_id + envs)[None]] * 11))
+    return ChunkSlice(version, Chunk(*[np.arange(first_id, first_id + envs)[None]] * 11))
 
 
 def started(max_lag, num_actors, kind=StrictPool):

@@ -16,7 +16,7 @@ def test_a_slot_is_reused_only_once_its_actor_has_left_and_that_one_is_then_forg
 
 
 def test_there_is_a_limit_to_the_actors(monkeypatch):
-    monkeypatch.setattr("pronk_learner.ingest.registry.MOST_ACTORS", 2)
+    monkeypatch.setattr("pronk_learner.ingest.registry.MAX_ACTORS", 2)
     registry = ActorRegistry("run", 1)
     assert [registry.register(slot)[1].slot for slot in (99, None)] == [0, 1]
     assert registry.register() is None

@@ -29,7 +29,7 @@ def trained(recipe, batches, **kwargs):
     algo = {**algo, "unroll_steps": 16, "batch_steps": 256}
     overrides = {"env": {"id": COIN, "kwargs": kwargs}, "algo": algo, "actors.envs_per_actor": 16}
     pipeline = Pipeline(parse_config(f"preset: {preset or 'null'}", "test", overrides))
-    warnings = [text for _ in range(batches) for text in pipeline.train(1).outcome.warnings]
+    warnings = [text for _ in range(batches) for text in pipeline.train(1).stats.warnings]
     return np.mean(pipeline.returns[-100:]) / 8 / kwargs.get("prize", 1), warnings
 
 

@@ -58,7 +58,7 @@ def test_ppos_ratio_is_one_at_each_rounds_first_minibatch_with_filters_on(core):
 @pytest.mark.parametrize(("target", "factor"), [(1e-9, 2), (1e3, 0.5), (None, 1)])
 def test_ppos_kl_weight_follows_its_target(target, factor):
     pipeline, _ = started("ppo", epochs=2, kl_weight=0.25, kl_target=target)
-    outcomes = [pipeline.train(1).outcome for _ in range(3)]
+    outcomes = [pipeline.train(1).stats for _ in range(3)]
     assert [x.updates[0]["kl_weight"] for x in outcomes] == [0.25 * factor**i for i in range(3)]
 
 
@@ -98,7 +98,7 @@ def test_a_resume_keeps_the_algorithms_own_state(tmp_path, name, algo):
 def test_dqn_waits_for_its_replay_and_then_keeps_to_its_ratio():
     algo = {"name": "dqn", "replay_start_steps": 96, "replay_ratio": 2.5, "minibatch_steps": 64}
     pipeline = Pipeline(make_config(toy("Counter"), env={"kwargs": {"length": 999}}, algo=algo))
-    assert [len(pipeline.train(1).outcome.updates) for _ in range(7)] == [0, 0, 1, 1, 1, 2, 1]
+    assert [len(pipeline.train(1).stats.updates) for _ in range(7)] == [0, 0, 1, 1, 1, 2, 1]
 
 
 def test_dqns_environments_explore_by_their_own_epsilons_and_only_legally():

@@ -33,7 +33,7 @@ def test_cpu_limits_are_read_from_both_versions_of_cgroups(tmp_path, membership,
 def test_the_tightest_limit_wins_on_a_big_node(monkeypatch, limits, usable):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(cpus, "cgroup_limits", lambda: limits)
-    assert cpus.usable_cores() == usable
+    assert cpus.usable_cpus() == usable
 
 
 def test_torch_follows_the_thread_limit_before_and_after_it_is_loaded():

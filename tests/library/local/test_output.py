@@ -1,6 +1,6 @@
 import io
 
-from pronk.local.output import MOST_LINE_CHARACTERS, Relay, Screen
+from pronk.local.output import MAX_LINE_CHARACTERS, Relay, Screen
 from tests.support.processes import wait_for
 
 CRASH = (
@@ -29,7 +29,7 @@ def test_a_progress_bar_is_thinned_and_its_last_state_is_shown():
 
 def test_an_endless_line_is_cut_and_does_not_hide_the_crash_that_ends_it():
     lines, final_errors = relay("." * 10**7 + CRASH.format(1))
-    assert lines[0].count(".") == MOST_LINE_CHARACTERS
+    assert lines[0].count(".") == MAX_LINE_CHARACTERS
     assert (len(lines), final_errors) == (4, ["KeyError: 1"])
 
 

@@ -92,7 +92,7 @@ class Unrolls(Protocol):
     def split(self, envs: int) -> tuple["Unrolls", "Unrolls"]: ...
 
 
-class Part(NamedTuple):
+class ChunkSlice(NamedTuple):
     """Unrolls of one chunk, with the version that collected them and the rank that holds them."""
 
     version: int
@@ -104,7 +104,7 @@ class ReadyBatch(NamedTuple):
     """A full batch that has left the queue. `number` is how many batches came before it."""
 
     number: int
-    parts: list[Part]
+    parts: list[ChunkSlice]
 
 
 class Verdict(Enum):
@@ -128,7 +128,7 @@ class CreditPool:
         self.published: int | None = None
         """The newest version that actors can fetch. Grants name it."""
         self.expired_leases = 0
-        self.queue: list[Part] = []
+        self.queue: list[ChunkSlice] = []
         """The unrolls that have arrived and are in no batch yet, oldest version first."""
         self._batch_envs = batch_envs
         self._chunk_envs = chunk_envs
@@ -165,7 +165,7 @@ class CreditPool:
                 return
             yield self._lease(actor, self.published, now)
 
-    def deliver(self, actor: ActorCredit, part: Part, now: float) -> Verdict:
+    def deliver(self, actor: ActorCredit, part: ChunkSlice, now: float) -> Verdict:
         """Ends the actor's lease, and queues its chunk unless it is stale or there is no room."""
         actor.record_chunk(now)
         had_lease = actor in self._leases
@@ -243,10 +243,10 @@ class CreditPool:
         self._reserved_by_version[version] += self._chunk_envs
         self._reserved_by_rank[rank] += self._chunk_envs
 
-    def _take_batch(self, max_per_rank: int) -> list[Part]:
+    def _take_batch(self, max_per_rank: int) -> list[ChunkSlice]:
         """Removes the next batch from the queue. Returns [] if it isn't full or must wait."""
-        taken: list[Part] = []
-        remaining: list[Part] = []
+        taken: list[ChunkSlice] = []
+        remaining: list[ChunkSlice] = []
         taken_by_rank: Counter[int] = Counter()
         reserved = self._reserved_by_version.copy()
         for part in self.queue:
@@ -258,8 +258,8 @@ class CreditPool:
             )
             if 0 < envs < unrolls.envs:
                 head, tail = unrolls.split(envs)
-                taken.append(Part(version, head, rank))
-                remaining.append(Part(version, tail, rank))
+                taken.append(ChunkSlice(version, head, rank))
+                remaining.append(ChunkSlice(version, tail, rank))
             else:
                 (taken if envs else remaining).append(part)
             taken_by_rank[rank] += envs

@@ -17,7 +17,7 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Arrival
-from pronk_learner.ingest.credit import ActorCredit, Part, Verdict, make_pool
+from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, Verdict, make_pool
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.followers import RankGroup
 from pronk_learner.ingest.registry import RegisteredActor
@@ -147,7 +147,7 @@ class Intake:
         with self.run_progress.transaction:
             if not self.run_progress.is_open:
                 return True
-            part = Part(version.batches, arrival.unrolls, actor_credit.rank)
+            part = ChunkSlice(version.batches, arrival.unrolls, actor_credit.rank)
             if (verdict := self._pool.deliver(actor_credit, part, now)) is Verdict.NO_ROOM:
                 return False
             self.run_progress.record_chunk(

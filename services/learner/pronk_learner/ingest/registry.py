@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pronk.v1.learner_service_pb2 import Identity
 
-MOST_ACTORS = 2**14
+MAX_ACTORS = 2**14
 
 
 @dataclass(eq=False)
@@ -30,9 +30,9 @@ class ActorRegistry:
     """
 
     def __init__(
-        self, run: str, incarnation: int, first_slot: int = 0, capacity: int = MOST_ACTORS
+        self, run: str, incarnation: int, first_slot: int = 0, capacity: int = MAX_ACTORS
     ) -> None:
-        self.capacity = min(capacity, MOST_ACTORS)
+        self.capacity = min(capacity, MAX_ACTORS)
         self.run = run
         self._incarnation = incarnation
         self._slots = range(first_slot, first_slot + self.capacity)

@@ -19,7 +19,7 @@ from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Requests, readable
 from pronk_learner.ingest.failures import VANISHED
 from pronk_learner.ingest.intake import Intake, Stream
-from pronk_learner.ingest.registry import MOST_ACTORS, ActorRegistry
+from pronk_learner.ingest.registry import MAX_ACTORS, ActorRegistry
 from pronk_learner.state import metrics
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class LearnerService(LearnerServiceServicer):
         wanted_slot = request.slot if request.HasField("slot") else None
         if not (registered := self._registry.register(wanted_slot)):
             details = f"actors: this learner takes {self._registry.capacity:,} at most"
-            if self._registry.capacity < MOST_ACTORS:
+            if self._registry.capacity < MAX_ACTORS:
                 details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, actor = registered

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 
 from pronk.data.chunk import Chunk
 from pronk.v1.ranks_pb2 import Share
-from pronk_learner.ingest.credit import Part, ReadyBatch
+from pronk_learner.ingest.credit import ChunkSlice, ReadyBatch
 from pronk_learner.ingest.followers import RankGroup, RemoteUnrolls
 from pronk_learner.state import metrics
 from pronk_learner.training.prefetcher import Shard
@@ -21,7 +21,7 @@ class BatchSharder:
         self._rank_group = rank_group
         self._trained_steps = trained_steps
 
-    def distribute(self, batch: ReadyBatch, queue: Sequence[Part]) -> int:
+    def distribute(self, batch: ReadyBatch, queue: Sequence[ChunkSlice]) -> int:
         """Sends out a batch's shards, and returns its number of valid steps.
 
         `queue` is what remains for later batches, which the followers must keep.
@@ -43,7 +43,7 @@ class BatchSharder:
         return lags.total()
 
 
-def _held_by(rank: int, parts: Sequence[Part]) -> list[RemoteUnrolls]:
+def _held_by(rank: int, parts: Sequence[ChunkSlice]) -> list[RemoteUnrolls]:
     return [
         part.unrolls
         for part in parts

@@ -13,7 +13,7 @@ import torch
 
 import pronk
 from pronk.config.run import Config
-from pronk.host.cpus import usable_cores
+from pronk.host.cpus import usable_cpus
 
 _PACKAGES = ("numpy", "gymnasium", "ale-py", "mujoco", "grpcio")
 
@@ -32,7 +32,7 @@ def provenance(config: Config, device: torch.device) -> dict[str, Any]:
             "host": platform.node(),
             "system": f"{platform.system()} {platform.release()} {platform.machine()}",
             "processor": _processor(),
-            "cores": usable_cores(),
+            "cores": usable_cpus(),
             "memory_bytes": psutil.virtual_memory().total,
             "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         },
