@@ -16,6 +16,7 @@ from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
+from pronk.models.guard import GLITCH_RATIO
 from pronk.returns import NStep, n_step
 
 
@@ -76,7 +77,9 @@ class Dqn(Algorithm[DqnConfig]):
         values = _action_values(self.network.policy(now, {})[0], actions[0]).unsqueeze(0)
         errors = (values - targets) / self.network.value_scale.deviation
         huber = functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
-        total = batch.mean(batch.extras["weights"] * huber)
+        # The replay would bring a glitch back again and again, so such a step has no weight.
+        is_glitch = batch.rewards.abs() > GLITCH_RATIO * self.network.value_scale.reward_size
+        total = batch.mean(batch.extras["weights"].masked_fill(is_glitch, 0) * huber)
 
         self._errors = self.network.value_scale.bounded((values - targets).detach())
         with torch.no_grad():

@@ -43,7 +43,11 @@ def check_normalizers(env: object, *, is_trained: bool, warn: bool) -> None:
 def _running(layers: list[Any], kinds: tuple[type[Any], ...], statistics: str) -> str | None:
     """Returns the name of a wrapper of these kinds whose statistics are not frozen, if any."""
     for layer in layers:
-        if isinstance(layer, kinds) and layer.update_running_mean:
+        # A hand-written wrapper usually copies Gymnasium's name for its statistics.
+        is_normalizer = isinstance(layer, kinds) or statistics in vars(layer)
+        if is_normalizer and getattr(
+            layer, "update_running_mean", vars(layer).get("training", True)
+        ):
             return type(layer).__name__
         if (  # Its environments are in other processes.
             isinstance(layer, AsyncVectorEnv)

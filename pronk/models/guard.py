@@ -8,6 +8,11 @@ from pronk.data.tensors import Tensors
 OUTLIER_RATIO = 100.0
 """An outlier is at least this many times as far out as the usual values are."""
 
+ABSURD_RATIO = 1e4
+"""Outliers this far out are reported. Healthy tasks, as with contacts, have milder ones."""
+GLITCH_RATIO = 1e5
+"""A reward this many times the usual size is taken for a glitch, unless it is common."""
+
 
 class Guard(nn.Module):
     """The base class of outlier filters. Their state is checkpointed but not sent to the actors."""

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from pronk.data import ranks
-from pronk.models.guard import OUTLIER_RATIO, Guard, known_false
+from pronk.models.guard import ABSURD_RATIO, OUTLIER_RATIO, Guard, known_false
 
 _MAX_OUTLIER_FRACTION = 1 / 8
 """Values that make up more of a batch than this are not outliers."""
+_MIN_SCALE = 0.01
+"""A feature that has hardly varied yet may begin to, so "absurd" is judged by at least this."""
 _TRIMMING_ROUNDS, _TRIMMING_DEVIATIONS = 3, 3.0
 
 # The scale has changed once the deviation has been this much wider or narrower than before, for
@@ -81,43 +83,50 @@ class MomentsGuard(Guard):
         values = samples.reshape(len(samples), -1)
         count, mean, variance = batch_moments(values.clone(), valid)
         old_mean, old_variance = moments.mean.view(-1), moments.variance.view(-1)
-        is_wide = variance > _WIDER**2 * old_variance
+        is_wide = variance + (mean - old_mean).square() > _WIDER**2 * old_variance
         is_narrow = variance < old_variance / _NARROWER**2
         if known_false(is_wide | is_narrow | (self.batches > 0)):
             moments.merge(count, mean, variance)
             return
 
+        least = self.plain_range if usual_range is None else self.plain_range + usual_range
         if not known_false(is_wide):
             at = is_wide.nonzero()[:, 0] if is_wide.is_cpu else slice(None)
-            least = self.plain_range if usual_range is None else self.plain_range + usual_range
             known = old_mean[at], old_variance[at], least[at]
-            outliers = _outliers(values[:, at], valid[:, None], *known) & is_wide[at]
-            has_any = (found := ranks.total(outliers.sum(0))) > 0
+            outliers, absurd = _outliers(values[:, at], valid[:, None], *known)
+            has_any = (ranks.total(outliers.sum(0)) > 0) & is_wide[at]
             clean_mean, clean_variance = _masked_moments(values[:, at], valid[:, None] & ~outliers)
             mean[at] = clean_mean.where(has_any, mean[at])
             variance[at] = clean_variance.where(has_any, variance[at])
             if usual_range is None:
-                self.events[0] += found.sum()
-        moments.merge(count, mean, variance)
-        self._follow_scale(old_mean, old_variance, count > 0, mean, variance, ends)
+                self.events[0] += ranks.total((absurd & has_any).sum())
+
+        # A burst fills too much of a batch to be told from a change of scale, until it lasts.
+        distance = (variance + (mean - old_mean).square()).sqrt()
+        scale = old_variance.sqrt().clamp(min=_MIN_SCALE)
+        is_burst = (distance > (ABSURD_RATIO * scale).maximum(least)) & (moments.count * count > 0)
+        if usual_range is None:
+            self.events[0] += is_burst.sum()
+        moments.merge(count, old_mean.where(is_burst, mean), old_variance.where(is_burst, variance))
+
+        self.batches += count > 0
+        self.episodes += ranks.total(ends.sum())
+        _merge(self.mean, self.variance, (count > 0) / self.batches.clamp(min=1), mean, variance)
+        self._follow_scale(old_mean, old_variance, distance, is_burst)
 
     def _follow_scale(
-        self,
-        running_mean: Tensor,
-        running_variance: Tensor,
-        has_samples: Tensor,
-        mean: Tensor,
-        variance: Tensor,
-        ends: Tensor,
+        self, running_mean: Tensor, running_variance: Tensor, distance: Tensor, is_burst: Tensor
     ) -> None:
-        self.batches += has_samples
-        self.episodes += ranks.total(ends.sum())
-        _merge(self.mean, self.variance, has_samples / self.batches.clamp(min=1), mean, variance)
-        is_wide = self.variance > (_WIDER**2 * running_variance).maximum(self.plain_range.square())
+        """Ends each feature's streak of batches on another scale, or restarts its moments from it.
+
+        `distance` is the latest batch's root mean square distance from the running mean.
+        """
+        is_wide = distance > (_WIDER * running_variance.sqrt()).maximum(self.plain_range)
         # A variance this far below its mean is a constant's rounding error.
         varies = self.variance > 1e-24 * self.mean.square()
-        differs = varies & (is_wide | (self.variance < running_variance / _NARROWER**2))
-        has_lasted = (self.batches >= _MIN_BATCHES) & (self.episodes >= _MIN_EPISODES)
+        is_narrow = self.variance < running_variance / _NARROWER**2
+        differs = is_burst | (varies & (is_wide | is_narrow))
+        has_lasted = (self.batches >= _MIN_BATCHES) & (is_burst | (self.episodes >= _MIN_EPISODES))
         changed = differs & (has_lasted | (self.batches >= _MAX_BATCHES))
 
         running_mean.copy_(self.mean.where(changed, running_mean))
@@ -159,10 +168,11 @@ def _masked_moments(values: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
 
 def _outliers(
     values: Tensor, valid: Tensor, old_mean: Tensor, old_variance: Tensor, least_range: Tensor
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
     """Marks values that are rare in their batch, and far from both the batch and earlier values.
 
-    The bulk of the batch is found by sigma clipping, which works in a run's first batch too.
+    The bulk of the batch is found by sigma clipping, which works in a run's first batch too. The
+    second result marks those of them that are absurdly far.
     """
     count = ranks.total(valid.sum())
     is_new = valid & ((values - old_mean).square() > OUTLIER_RATIO**2 * old_variance)
@@ -172,9 +182,11 @@ def _outliers(
         bulk = bulk & ((values - mean).square() <= _TRIMMING_DEVIATIONS**2 * variance)
     mean, variance = _masked_moments(values, bulk)
 
-    # A feature that has been constant gives no scale to judge by.
+    # A feature that has been constant has no deviation to judge by, so only its size is left.
     variance = variance.maximum(old_variance)
-    has_scale = variance > 1e-24 * mean.square()
-    threshold = (OUTLIER_RATIO * variance.sqrt()).maximum(least_range)
-    far = valid & has_scale & ((values - mean).abs() > threshold)
-    return far & (ranks.total(far.sum(0)) <= _MAX_OUTLIER_FRACTION * count)
+    has_scale, distances = variance > 1e-24 * mean.square(), (values - mean).abs()
+    absurd = ABSURD_RATIO * variance.sqrt().where(has_scale, mean.abs().clamp(min=1))
+    threshold = (OUTLIER_RATIO * variance.sqrt()).where(has_scale, absurd).maximum(least_range)
+    far = valid & (distances > threshold)
+    far &= ranks.total(far.sum(0)) <= _MAX_OUTLIER_FRACTION * count
+    return far, far & (distances > absurd.clamp(min=ABSURD_RATIO * _MIN_SCALE))

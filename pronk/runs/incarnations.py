@@ -45,7 +45,7 @@ def _run_id(storage: Storage, claimed: list[int]) -> str:
 
 def _claimed(storage: Storage) -> list[int]:
     stems = (name.removesuffix(".json") for name in storage.names(_FOLDER))
-    return [int(stem) for stem in stems if stem.isdecimal()]
+    return [int(stem) for stem in stems if stem.isdecimal() and len(stem) >= 6]
 
 
 def _name(number: int) -> str:

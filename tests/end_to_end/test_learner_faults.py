@@ -112,6 +112,11 @@ def test_a_resume_changes_nothing_until_it_trains_and_then_forgets_an_old_tasks_
     with pytest.raises(PronkError):
         pronk.train(tmp_path, {"env.kwargs.prize": "gold", "stop.steps": 1e6}, resume_from="best")
     assert files() == before
+    assert (
+        "keeps its earlier settings"
+        in commands.pronk("train", tmp_path, "env.kwargs.prize=gold").stderr
+    )
+    assert files() == before
 
     changes = "env.kwargs.prize=0.1", "stop.return_mean=7", "stop.steps=40000", "checkpoint.keep=1"
     resumed = commands.pronk("train", tmp_path, *changes)

@@ -15,7 +15,7 @@ from pronk.algorithms.impala import Impala
 class Coin(gymnasium.Env):
     """Pays `prize` for calling the side that shows, 8 times. Chance gets half of them.
 
-    Environment 0 adds `reading` and `reward` on its step number `at`.
+    Environment 0 adds `reading` and `reward` on its step number `at`, or on each in a list.
     """
 
     observation_space = Box(-np.inf, np.inf, (2,))
@@ -23,7 +23,7 @@ class Coin(gymnasium.Env):
 
     def __init__(self, env_index, prize=1.0, flipped=False, at=None, reading=0.0, reward=0.0):
         self.prize, self.flipped, self.steps = prize, flipped, 0
-        self.glitches = {at: (reading, reward)} if env_index == 0 else {}
+        self.glitches = dict.fromkeys(np.ravel(at), (reading, reward)) if env_index == 0 else {}
 
     def toss(self):
         self.side = int(self.np_random.integers(2))

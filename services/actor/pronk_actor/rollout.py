@@ -1,5 +1,6 @@
 """Collects experience: steps the environments with the policy and records chunks."""
 
+import logging
 from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
 
@@ -17,6 +18,8 @@ from pronk.envs.episodes import EpisodeStats
 from pronk.envs.interface import Envs, Step
 from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
 from pronk_actor import metrics
+
+log = logging.getLogger(__name__)
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -40,6 +43,7 @@ class Rollout:
         self._generator = torch.Generator().manual_seed(action_seed)
         self._episode_stats = EpisodeStats(count)
         self._chunk = blank_chunk(agent.spaces, agent.network, config.algo.unroll_steps, count)
+        self._has_seen_reward = False
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
         self._info = np.zeros((*self._finished.shape, len(config.env.metrics)))
@@ -91,6 +95,7 @@ class Rollout:
             for name, column in chunk.extras.items():
                 column[:] = extras[name]
         chunk.rewards[:] = self._rewards
+        self._warn_if_rewards_vanish()
         episodes = self._finished_episodes()
         metrics.INFERENCE.inc(self._inference_seconds)
         metrics.STEPPING.inc(perf_counter() - start - self._inference_seconds)
@@ -132,6 +137,16 @@ class Rollout:
             newest = self._inputs[name].numpy()
             is_stack = name in self.agent.spaces.stacked
             frames[t - len(self._finished)] = newest[:, -1] if is_stack else newest
+
+    def _warn_if_rewards_vanish(self) -> None:
+        """Warns if the first rewards are too small for float32, in which the learner works."""
+        if not self._has_seen_reward and (largest := np.abs(self._rewards).max()):
+            self._has_seen_reward = True
+            if largest < np.finfo(np.float32).tiny:
+                log.warning(
+                    "a reward of %g is zero in float32, so it teaches nothing; scale rewards up",
+                    largest,
+                )
 
     def _finished_episodes(self) -> Episodes:
         """Updates the running discounted returns, and returns the episodes that have ended."""

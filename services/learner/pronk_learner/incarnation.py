@@ -99,9 +99,7 @@ class _Learner:
         progress, events, supervisor = self._state
         with self._frontend.serving():
             if progress.stopped_by:
-                self._options.directory.begin(self._incarnation)
-                if self._task_changed:
-                    self._options.directory.clear_result()
+                self._finish_without_training(progress.stopped_by)
             elif spaces := self._frontend.wait_until_ready():
                 try:
                     self._train(self._make_trainer(spaces))
@@ -116,6 +114,23 @@ class _Learner:
             if supervisor.ending_error and not supervisor.signal:
                 raise supervisor.ending_error
             return supervisor.signal
+
+    def _finish_without_training(self, stopped_by: str) -> None:
+        """A run that is already at a stop condition keeps its config, since no batch tests it."""
+        directory, incarnation = self._options.directory, self._incarnation
+        resumed = incarnation.resumed
+        if incarnation.is_rewind or not resumed:
+            directory.begin(incarnation)
+            return
+        kept = resumed.config.model_copy(update={"stop": self._config.stop})
+        if not directory.result():
+            directory.begin(incarnation._replace(config=kept))
+        if kept != self._config:
+            log.warning(
+                "the run has already reached stop.%s, so it made no update and keeps its earlier "
+                "settings; raise that to train with the new ones",
+                stopped_by,
+            )
 
     def _make_trainer(self, spaces: Spaces) -> Trainer:
         """Joins the other ranks, and gives them all the same starting state."""

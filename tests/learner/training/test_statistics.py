@@ -48,6 +48,29 @@ def test_one_absurd_reward_is_named_and_does_no_harm(recipe, at, reward):
     assert warning.startswith("outliers in the rewards: 1 so far")
 
 
+@pytest.mark.parametrize("recipe", ["discrete", "dqn"])
+def test_an_absurd_reward_that_recurs_now_and_then_does_no_harm(recipe):
+    share, (warning,) = trained(recipe, 100, at=list(range(20, 1600, 200)), reward=-1e9)
+    assert (share > 0.85, warning[:23]) == (True, "outliers in the rewards")
+
+
+def test_an_outlier_that_is_the_first_reward_is_named_and_never_replayed():
+    pipeline = Pipeline(make_config(COIN, algo={**DQN, "replay_start_steps": 1}))
+    trainer, batch = pipeline.trainer, pipeline.next_batch()
+    first = batch._replace(
+        rewards=torch.zeros_like(batch.rewards).index_fill(1, torch.tensor(0), -1e9)
+    )
+    assert trainer.train(first, 0, 0).outliers == 0
+    later = [trainer.train(batch, n, 0) for n in range(1, 9)]
+    assert sum(stats.outliers for stats in later) == 1
+    assert max(update["loss"] for stats in later for update in stats.updates) < 10
+
+
+def test_rewards_too_small_for_float32_are_named(caplog):
+    Pipeline(make_config(COIN, env={"kwargs": {"prize": 1e-50}})).train(2)
+    assert [text[:36] for text in caplog.messages] == ["a reward of 1e-50 is zero in float32"]
+
+
 @pytest.mark.parametrize("at", [3, 100])
 def test_one_absurd_reading_is_named_and_does_no_harm(at):
     share, (warning,) = trained("discrete", 80, at=at, reading=1e7)

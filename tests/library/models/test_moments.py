@@ -29,7 +29,7 @@ def test_outliers_are_left_out_and_counted_at_any_point(batch, values):
     moments, events = observed(batches)
     assert_close(moments.mean, torch.full((2,), 5.0).double(), atol=0.05, rtol=0)
     assert_close(moments.variance, torch.ones(2).double(), atol=0.07, rtol=0)
-    assert events == [len(values), 0]
+    assert events == [sum(abs(x) > 1e4 for x in values), 0]
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1e3, 0), (1e-3, 0), (1, 1e6), (1e9, 0)])
@@ -39,13 +39,22 @@ def test_a_lasting_change_is_followed_in_its_own_feature(factor, offset):
     moments, events = observed(batches)
     assert moments.variance.sqrt().tolist() == pytest.approx([factor, 1], rel=0.05)
     assert moments.mean[0].item() == pytest.approx(offset, abs=0.1 * factor)
-    assert events == [0, 1]
+    assert events == [16 * (factor + offset > 1e4), 1]
 
 
-def test_a_whole_batch_of_nonsense_is_forgotten():
+@pytest.mark.parametrize(("burst", "factor", "ends"), [(slice(5, 8), 1e7, ~ALL), (5, 3e3, ALL)])
+def test_whole_batches_of_nonsense_are_left_out_or_forgotten(burst, factor, ends):
     batches = noise(30)
-    batches[5] *= 1e7
-    assert observed(batches)[0].variance.tolist() == pytest.approx([1, 1], rel=0.1)
+    batches[burst] *= factor
+    assert observed(batches, ends)[0].variance.tolist() == pytest.approx([1, 1], rel=0.1)
+
+
+def test_an_outlier_in_a_feature_that_has_been_constant_is_left_out():
+    batches = noise(20)
+    batches[:10] = 0
+    batches[3, 0, 0] = 1e7
+    moments, events = observed(batches, ends=~ALL)
+    assert (moments.variance.tolist(), events) == (pytest.approx([0.5, 0.5], rel=0.1), [1, 0])
 
 
 def test_a_quiet_phase_of_long_episodes_is_no_change_of_scale():

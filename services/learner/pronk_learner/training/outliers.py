@@ -5,10 +5,10 @@ from collections import Counter
 import torch
 from torch import nn
 
-from pronk.models.guard import OUTLIER_RATIO, Guard
+from pronk.models.guard import ABSURD_RATIO, Guard
 
 _OUTLIER = (
-    "outliers in the {subject}: {total:,} so far, each over {ratio:g} times as far out as the "
+    "outliers in the {subject}: {total:,} so far, each over {ratio:,.0f} times as far out as the "
     "usual values. They are left out of the running statistics unless they become common"
 )
 _CHANGE = "the scale of the {subject} has changed, so their running statistics have started again"
@@ -34,6 +34,6 @@ class OutlierWatch:
                 before = self._totals[guard.subject, text]
                 self._totals[guard.subject, text] = total = before + count
                 if count and (not before or len(str(total)) > len(str(before))):
-                    names = {"subject": guard.subject, "total": total, "ratio": OUTLIER_RATIO}
+                    names = {"subject": guard.subject, "total": total, "ratio": ABSURD_RATIO}
                     warnings.append(text.format(**names))
         return outliers, warnings
