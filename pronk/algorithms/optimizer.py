@@ -30,6 +30,13 @@ class Loss(NamedTuple):
     diagnostics: dict[str, Tensor]
     """Scalars for the log, by name."""
 
+    def scalars(self) -> Tensor:
+        """Returns the diagnostics and then the total as one tensor. Plain numbers are allowed."""
+        given = [*self.diagnostics.values(), self.total]
+        return torch.stack(
+            [x if torch.is_tensor(x) else self.total.new_full((), x) for x in given]
+        ).detach()
+
 
 class Optimizer:
     """Trains one module's parameters by the rule that `algo.optimizer` names."""
@@ -84,7 +91,7 @@ class Optimizer:
         diagnostics. On a CPU, the step is skipped if the loss or the gradient is not finite.
         """
         gradients = self._differentiate(loss.total)
-        scalars = torch.stack([*loss.diagnostics.values(), loss.total]).detach()
+        scalars = loss.scalars()
         ranks.average([*gradients, scalars])
         *values, total = scalars.unbind()
         norm = self._clip(gradients)

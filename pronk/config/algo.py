@@ -57,7 +57,7 @@ class AlgoConfig(Section):
     """The settings of every algorithm: how data is batched and how gradients are applied."""
 
     name: str = "impala"
-    """`impala`, `appo`, `ppo`, `a3c`, `dqn` or `module:name`."""
+    """A built-in algorithm, such as `ppo`, or `module:name`."""
     gamma: Fraction = 0.99
     """Discount factor."""
     unroll_steps: Count = 16
@@ -74,8 +74,7 @@ class AlgoConfig(Section):
     lr: Schedule = 5e-4
     """Learning rate, or its schedule."""
     value_lr_scale: Scale = 1.0
-    """Multiplies `algo.lr` for layers that only the value uses, since a policy exploits a slow
-    critic."""
+    """Multiplies `algo.lr` for layers that only the value uses. Raise it if the critic lags."""
     max_grad_norm: Limit = 1.0
     """Limit on the global gradient norm."""
     optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"

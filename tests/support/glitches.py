@@ -81,7 +81,7 @@ class SometimesLogs(Impala):
         if self.fails and self.updates > 40:
             raise ZeroDivisionError("in the loss")
         if self.updates % 2 == 0:
-            loss.diagnostics["even"] = torch.tensor(2.0)
+            loss.diagnostics["even"] = 2.0
         return loss
 
 

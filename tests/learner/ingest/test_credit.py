@@ -62,8 +62,8 @@ def simulate(kind, batch_envs, chunk_envs, max_lag, paces, update_seconds, secon
         if released and busy_until is None:
             busy_until = now + update_seconds
         elif released and now >= busy_until:
-            number, parts = released.pop(0)
-            ids = {i: number - p.version for p in parts for i in p.unrolls.valid[0]}
+            number, slices = released.pop(0)
+            ids = {i: number - p.version for p in slices for i in p.unrolls.valid[0]}
             assert len(ids) == batch_envs
             assert not ids.keys() & lags.keys()
             lags |= ids
@@ -175,7 +175,7 @@ def two_ranks(max_lag, actors_ranks):
 
 
 def shares(batches):
-    return [[p.rank for p in batch.parts for _ in range(p.unrolls.envs)] for batch in batches]
+    return [[p.rank for p in batch.slices for _ in range(p.unrolls.envs)] for batch in batches]
 
 
 def test_credit_goes_to_the_ranks_evenly():

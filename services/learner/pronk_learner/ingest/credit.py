@@ -104,7 +104,7 @@ class ReadyBatch(NamedTuple):
     """A full batch that has left the queue. `number` is how many batches came before it."""
 
     number: int
-    parts: list[ChunkSlice]
+    slices: list[ChunkSlice]
 
 
 class Verdict(Enum):
@@ -190,16 +190,16 @@ class CreditPool:
         """
         while self.queue:
             even_shard = math.ceil(self._batch_envs / len(self._reserved_by_rank))
-            parts = self._take_batch(even_shard)
+            slices = self._take_batch(even_shard)
             if (
-                not parts
+                not slices
                 and even_shard < self._batch_envs
                 and (allow_uneven or self.published == self._next_batch)
             ):
-                parts = self._take_batch(self._batch_envs)
-            if not parts:
+                slices = self._take_batch(self._batch_envs)
+            if not slices:
                 return
-            yield ReadyBatch(self._next_batch - 1, parts)
+            yield ReadyBatch(self._next_batch - 1, slices)
 
     def _next_to_grant(
         self, now: float, is_eligible: Callable[[ActorCredit], bool] = bool

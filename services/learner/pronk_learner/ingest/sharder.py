@@ -27,14 +27,14 @@ class BatchSharder:
         `queue` is what remains for later batches, which the followers must keep.
         """
         lags: Counter[int] = Counter()
-        for version, unrolls, rank in batch.parts:
+        for version, unrolls, rank in batch.slices:
             lags[batch.number - version] += (steps := unrolls.steps)
             metrics.RANK_STEPS.labels(rank).inc(steps)
-        chunks = [part.unrolls for part in batch.parts if isinstance(part.unrolls, Chunk)]
+        chunks = [part.unrolls for part in batch.slices if isinstance(part.unrolls, Chunk)]
         self.leader_shards.put(Shard(batch.number, self._trained_steps, 0, chunks, lags))
         first = sum(chunk.envs for chunk in chunks)
         for rank in range(1, self._rank_group.size):
-            held = _held_by(rank, batch.parts)
+            held = _held_by(rank, batch.slices)
             share = Share(batches=batch.number, trained_steps=self._trained_steps, first=first)
             share.queued_tickets.extend(remote.ticket for remote in _held_by(rank, queue))
             self._rank_group.send_share(rank, share, held)
@@ -43,9 +43,9 @@ class BatchSharder:
         return lags.total()
 
 
-def _held_by(rank: int, parts: Sequence[ChunkSlice]) -> list[RemoteUnrolls]:
+def _held_by(rank: int, slices: Sequence[ChunkSlice]) -> list[RemoteUnrolls]:
     return [
         part.unrolls
-        for part in parts
+        for part in slices
         if part.rank == rank and isinstance(part.unrolls, RemoteUnrolls)
     ]

@@ -42,8 +42,7 @@ class UpdateStats(NamedTuple):
 
     @classmethod
     def of(cls, loss: Loss) -> Self:
-        values = torch.stack([*loss.diagnostics.values(), loss.total]).detach()
-        return cls((*loss.diagnostics, "loss"), values)
+        return cls((*loss.diagnostics, "loss"), loss.scalars())
 
     def read(self) -> dict[str, float]:
         return dict(zip(self.names, self.values.tolist(), strict=True))
