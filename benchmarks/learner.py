@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from itertools import cycle, islice
-from queue import SimpleQueue
+from queue import Queue
 
 import torch
 from torch.profiler import ProfilerActivity, profile
@@ -33,7 +33,7 @@ WARM_UP_BATCHES = 3
 
 def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
     """Returns the training time, at the pace after the first batch, which allocates buffers."""
-    assignments: SimpleQueue[Shard | None] = SimpleQueue()
+    assignments: Queue[Shard | None] = Queue()
     for number in range(batches):
         assignments.put(Shard(number, 0, 0, chunks, Counter()))
     assignments.put(None)

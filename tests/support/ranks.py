@@ -8,7 +8,7 @@ import sys
 from contextlib import closing
 from itertools import count, cycle
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Queue
 
 import numpy as np
 import safetensors.torch
@@ -59,7 +59,7 @@ def started(case, rank):
     config = pipeline.config.model_copy(update={"seed": rank or 0})
     trainer = Trainer(config, pipeline.spaces, CPU, None)
     trainer.copy_leader()
-    trainer._config, shards = pipeline.config, SimpleQueue()
+    trainer._config, shards = pipeline.config, Queue()
     for envs in LEADERS_ENVS:
         whole = Chunk.joined([pipeline.decode(pipeline.next_message())[0] for _ in range(2)])
         own = whole if rank is None else whole.split(envs)[rank]

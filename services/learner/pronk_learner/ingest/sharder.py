@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from queue import SimpleQueue
+from queue import Queue
 
 from pronk.data.chunk import Chunk
 from pronk.v1.ranks_pb2 import Share
@@ -16,7 +16,8 @@ class BatchSharder:
     """Sends each rank its shard. In the whole batch, the shards are in order of rank."""
 
     def __init__(self, rank_group: RankGroup, trained_steps: int) -> None:
-        self.leader_shards: SimpleQueue[Shard | None] = SimpleQueue()
+        # Not a SimpleQueue, whose timed `get` can block for good if a signal interrupts it.
+        self.leader_shards: Queue[Shard | None] = Queue()
         """The leader's shards, in order. None marks the end."""
         self._rank_group = rank_group
         self._trained_steps = trained_steps

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Queue
 from typing import TYPE_CHECKING
 
 import grpc
@@ -55,7 +55,7 @@ class FollowerRank:
         self._listener = listener
         self._rank_address = rank_address
         self._requests: asyncio.Queue[FollowRequest] = asyncio.Queue()
-        self._shards: SimpleQueue[Shard | None] = SimpleQueue()
+        self._shards: Queue[Shard | None] = Queue()
         self._has_begun = False
         self._signal: int | None = None
 

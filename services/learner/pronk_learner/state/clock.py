@@ -14,7 +14,7 @@ class Clock:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # Signal handlers read the clock too.
         self._read_at = time.monotonic()
         self._paused_seconds = 0.0
         self._is_ticking = False

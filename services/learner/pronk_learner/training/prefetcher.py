@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from queue import Empty, Queue, SimpleQueue
+from queue import Empty, Queue
 from typing import NamedTuple
 
 import torch
@@ -44,7 +44,7 @@ class BatchPrefetcher:
 
     def __init__(
         self,
-        shards: SimpleQueue[Shard | None],
+        shards: Queue[Shard | None],
         config: Config,
         trainer: Trainer,
         supervisor: Supervisor,
