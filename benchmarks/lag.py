@@ -1,4 +1,4 @@
-"""V-trace on against off, with every step exactly 0, 4 or 8 updates behind.
+"""V-trace on against off, with every step exactly 0, 8 or 32 updates behind.
 
 Actors use the newest weights, and the learner holds each batch back for that many updates. The two
 algorithms have the same settings, and differ only in the correction.
@@ -27,7 +27,7 @@ from pronk.config.section import Whole
 from pronk.data.batch import Batch
 
 PRESET = "pendulum"
-LAGS = (0, 4, 8)
+LAGS = (0, 8, 32)
 
 
 class OnConfig(ImpalaConfig):
