@@ -65,7 +65,7 @@ def describe(error: BaseException) -> str:
 def is_from_user_code(error: BaseException) -> bool:
     """Whether the traceback has code from outside Pronk, its dependencies and Python itself."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if _module(frame).startswith("pronk.runs."):  # Storage calls only its backend's packages.
+        if _is_storage(frame):
             return False
         if _package(frame) not in _NOT_THE_USERS:
             return True
@@ -78,8 +78,7 @@ def format_traceback(error: BaseException) -> str:
     A `PronkError` has one only if the user's code raised its cause. The block's only unindented
     lines are its first and its last, and it has no final newline.
     """
-    foreign = [x for x in _with_causes(error) if not isinstance(x, PronkError)]
-    shown = next(filter(is_from_user_code, foreign), None)
+    shown = _raised_by_user_code(error)
     if shown is None and isinstance(error, PronkError):
         return ""
     frames = list(traceback.walk_tb((shown or error).__traceback__))
@@ -96,6 +95,23 @@ def format_traceback(error: BaseException) -> str:
     last, *causes = (one_line(describe(x)) for x in _with_causes(shown or error))
     notes = "".join(f"  Caused by {cause}\n" for cause in causes)
     return f"Traceback (most recent call last):\n{stack}{notes}{last}"
+
+
+def _raised_by_user_code(error: BaseException) -> BaseException | None:
+    """Returns the first error in the chain of causes that came from the user's code."""
+    for link in _with_causes(error):
+        if isinstance(link, PronkError):
+            continue
+        if is_from_user_code(link):
+            return link
+        if any(_is_storage(frame) for frame, _ in traceback.walk_tb(link.__traceback__)):
+            return None  # Any deeper causes are the driver's own.
+    return None
+
+
+def _is_storage(frame: FrameType) -> bool:
+    """Whether the frame is in the storage code, which calls drivers but never the user's code."""
+    return _module(frame).startswith("pronk.runs.")
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
