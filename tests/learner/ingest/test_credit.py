@@ -83,7 +83,8 @@ def test_any_valid_sizes_flow_with_bounded_memory_and_starve_no_actor(kind, seed
         except InputError:
             pass
     paces = [random.choice([0.02, 0.1, 0.5]) for _ in range(random.randint(1, 6))]
-    chunks, lags = simulate(kind, batch, chunk, max_lag, paces, random.choice([0.01, 0.05]))
+    sizes = batch, chunk, max_lag
+    chunks, lags = simulate(kind, *sizes, paces, random.choice([0.01, 0.05]), seconds=45)
     assert min(chunks) >= (5 if kind is Paced else 3)  # Slow actors get few strict turns.
     assert min(lags) >= 0
     assert max(lags) <= max_lag or kind is Paced
@@ -123,6 +124,12 @@ def test_where_batches_wait_a_slow_actor_gets_few_turns(batch_envs, max_lag):
     mixed, lags = simulate(StrictPool, batch_envs, 4, max_lag, [1, *[0.01] * 3], 0.02, seconds=100)
     assert sum(mixed) > 0.9 * sum(alone)
     assert (mixed[0] >= 5, max(lags)) == (True, max_lag)
+
+
+def test_a_slow_actor_waits_from_the_chunk_that_shows_it_to_be_slow():
+    random.seed(0)
+    mixed, _ = simulate(StrictPool, 8, 4, 0, [2, *[0.01] * 3], 0.02, seconds=15)
+    assert mixed[0] == 2
 
 
 def test_late_chunks_beyond_twice_the_room_wait_with_their_actors():

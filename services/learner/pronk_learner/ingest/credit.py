@@ -282,25 +282,43 @@ class StrictPool(CreditPool):
 
     _next_slow_grant_at = -math.inf
 
+    def deliver(self, actor: ActorCredit, part: ChunkSlice, now: float) -> Verdict:
+        verdict = super().deliver(actor, part, now)
+        self._delay_slow_actors_after(actor)  # This chunk may be the one that shows it to be slow.
+        return verdict
+
     def _next_to_grant(
         self, now: float, is_eligible: Callable[[ActorCredit], bool] = bool
     ) -> ActorCredit | None:
         """Picks the next actor, but gives slow actors at most 5% of the run's time.
 
-        Batches wait for a slow actor, so its grants hold up everyone. An actor is slow if one of
-        its chunks takes over twice as long as the fastest actor would need to fill the whole queue,
-        and over ten times as long as one of the fastest actor's chunks.
+        Batches wait for a slow actor, so its grants hold up everyone.
+        """
+        if now < self._next_slow_grant_at:
+            slow_seconds = self._slow_seconds()
+            return super()._next_to_grant(now, lambda actor: not actor.is_slower_than(slow_seconds))
+        return super()._next_to_grant(now)
+
+    def _lease(self, actor: ActorCredit, version: int, now: float) -> tuple[ActorCredit, int]:
+        lease = super()._lease(actor, version, now)
+        self._delay_slow_actors_after(actor)
+        return lease
+
+    def _delay_slow_actors_after(self, actor: ActorCredit) -> None:
+        if actor.is_slower_than(self._slow_seconds()):
+            until = actor.granted_at + actor.chunk_seconds / _SHARE_OF_TIME_FOR_SLOW_ACTORS
+            self._next_slow_grant_at = max(self._next_slow_grant_at, until)
+
+    def _slow_seconds(self) -> float:
+        """The time for a chunk beyond which an actor is slow.
+
+        It is twice what the fastest actor would need to fill the whole queue, and at least ten
+        times one of the fastest actor's chunks.
         """
         waiting = (actor for actors in self._waiting_by_rank.values() for actor in actors)
-        fastest = min(actor.chunk_seconds for actor in chain(waiting, self._leases))
+        fastest = min((x.chunk_seconds for x in chain(waiting, self._leases)), default=math.inf)
         chunks = (self._max_lag + 1) * self._batch_envs / self._chunk_envs
-        slow_seconds = max(_MIN_SLOWNESS_RATIO, 2 * chunks) * (fastest + _JITTER_SECONDS)
-        if now < self._next_slow_grant_at:
-            return super()._next_to_grant(now, lambda actor: not actor.is_slower_than(slow_seconds))
-        actor = super()._next_to_grant(now)
-        if actor and actor.is_slower_than(slow_seconds):
-            self._next_slow_grant_at = now + actor.chunk_seconds / _SHARE_OF_TIME_FOR_SLOW_ACTORS
-        return actor
+        return max(_MIN_SLOWNESS_RATIO, 2 * chunks) * (fastest + _JITTER_SECONDS)
 
     def _has_room(self, version: int) -> bool:
         reserved = self._reserved_by_version + Counter({version: self._chunk_envs})
