@@ -9,6 +9,7 @@ from pronk.errors import InputError, PronkError, RunError
 
 if TYPE_CHECKING:
     from pronk import returns
+    from pronk.analysis.evaluating import evaluate
     from pronk.local.training import train
     from pronk.policy import Policy, load_policy
     from pronk.service.security import Security
@@ -20,6 +21,7 @@ __all__ = [
     "PronkError",
     "RunError",
     "Security",
+    "evaluate",
     "load_policy",
     "returns",
     "train",
@@ -31,6 +33,7 @@ sys.meta_path.append(MovedModules())
 _LAZY_IMPORTS = {
     "Policy": "pronk.policy",
     "Security": "pronk.service.security",
+    "evaluate": "pronk.analysis.evaluating",
     "load_policy": "pronk.policy",
     "train": "pronk.local.training",
 }

@@ -1,6 +1,8 @@
 """A trained policy, for use outside training."""
 
 import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,22 +10,34 @@ import torch
 from numpy.typing import ArrayLike
 
 from pronk.acting.agent import Agent, State
+from pronk.config.bounds import check_bounds
+from pronk.config.objects import callers_objects
 from pronk.data.nesting import ObservationReader, nest, unbatcher
 from pronk.data.spaces import MASK, Array
 from pronk.data.tensors import Tensors
 from pronk.data.values import as_numbers
 from pronk.errors import InputError
+from pronk.host.extras import needing_extra
 from pronk.models.weights import assign_saved
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 
 
-def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "newest") -> "Policy":
+def load_policy(
+    run_dir: str | os.PathLike[str],
+    checkpoint: str = "newest",
+    overrides: Mapping[str, Any] | None = None,
+) -> "Policy":
     """Loads the policy from a run's `newest`, `best` or named checkpoint. No service is needed.
 
-    It imports any module that the run's config names for an algorithm, connector or network.
+    It imports any module that the run's config names for an algorithm, connector or network, and
+    looks for a script's or a notebook's classes in the caller's. `overrides` can give such classes
+    again, by dotted key, and change the `env` section.
     """
-    return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint))
+    check_bounds(overrides, "an override")
+    with callers_objects() as objects:
+        changes = objects.named(overrides or {})
+        return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint, changes))
 
 
 class Policy:
@@ -35,13 +49,14 @@ class Policy:
         state: what `predict` last returned; None starts afresh.
         episode_start: true where the observation is an episode's first, which clears its state.
         reward: the previous step's reward, for a policy that reads it.
-        action_mask: `info["action_mask"]`, for an environment that has it there.
+        action_mask: `info["action_mask"]` or `env.action_masks()`, for an environment that has
+            one. `predict` also takes it as `action_masks`, like MaskablePPO's.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.config = checkpoint.config
         self.checkpoint = checkpoint.name
-        self._spaces = spaces = checkpoint.spaces.env
+        self._spaces = spaces = checkpoint.spaces.padded_to(self.config.env.max_entities).env
         self.observation_space, self.action_space = spaces.observation, spaces.action
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.
             self.agent = Agent(checkpoint.config, spaces)
@@ -64,8 +79,10 @@ class Policy:
         *,
         reward: ArrayLike | None = None,
         action_mask: Any = None,
+        action_masks: Any = None,
     ) -> tuple[Any, State | None]:
         """Returns actions that are ready for `step`, and the state for the next call."""
+        action_mask = action_masks if action_mask is None else action_mask
         inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
         places = torch.ones(len(next(iter(inputs.values()))))
         noise = None if deterministic else self.agent.network.noise(places, self._generator)
@@ -85,13 +102,21 @@ class Policy:
         reward: ArrayLike | None = None,
         action_mask: Any = None,
     ) -> Array:
-        """Returns the expected discounted return, in raw reward units but after any clipping."""
+        """Returns the expected discounted return, in raw reward units but after any clipping.
+
+        With several tasks, a last axis has the value in each, in the order of their sorted names.
+        """
         inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
-        network = self.agent.network
-        if (scaled := network.value(inputs, state.get("core", {}))) is None:
+        if (raw := self.agent.network.raw_value(inputs, state.get("core", {}))) is None:
             raise InputError(f"the policy of {self.config.algo.name} has no value function")
-        values: Array = (scaled * network.reward_unit).numpy()
+        values: Array = raw.numpy()
         return values[0] if self._reader.is_single(observation) else values
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes the policy as an ONNX model, as `pronk export` does."""
+        with needing_extra("export"):
+            from pronk.export import writing
+        writing.export(self, Path(path))
 
     def _prepare_inputs(
         self,
@@ -103,7 +128,7 @@ class Policy:
     ) -> tuple[Tensors, State]:
         if (action_mask is not None) != bool(self._spaces.info_mask):
             need = "needs" if action_mask is None else "wasn't trained with"
-            raise InputError(f"this policy {need} `action_mask=info[{MASK!r}]`")
+            raise InputError(f"this policy {need} `action_mask=`, from `info` or `action_masks()`")
         reader, info = self._reader, {MASK: action_mask}
         if reader.is_single(observation):
             reader.write(parts := reader.zeros(1), 0, observation, info)

@@ -43,7 +43,7 @@ class Evaluation:
         max_episode_steps: int | None = None,
         purpose: Purpose = Purpose.EVALUATION,
     ) -> None:
-        self.cut_episodes = 0
+        self.envs, self.cut_episodes = len(episode_counts), 0
         self.has_given_notice = max_episode_steps is None
         """Whether the warning about a very long episode has been logged, or is not needed."""
         self._agent, self._envs, self._remaining = agent, envs, episode_counts.copy()
@@ -98,7 +98,8 @@ class Evaluation:
         return Finished(*map(np.concatenate, zip(*self._ended, strict=True)))
 
     def _end_episodes(self, ended: Array, cut: Array, info: Array) -> None:
-        envs = np.flatnonzero(ended)
+        envs, info = np.flatnonzero(ended), info.copy()
+        info[cut, -1] = np.nan  # An episode that was cut off has no `is_success`.
         self._ended.append(Finished(envs, self._returns[envs], self._lengths[envs], info[envs]))
         self._returns[envs], self._lengths[envs] = 0, 0
         self._remaining -= ended
@@ -132,6 +133,11 @@ def describe_cuts(cut: int, episodes: int, limit: int) -> str:
 
 
 def episodes_per_env(episodes: int, config: Config) -> Array:
-    """Divides an evaluation's episodes among its environments, and returns each one's count."""
-    count = min(episodes, _MAX_ENVS, config.actors.envs_per_actor)
-    return episodes // count + (np.arange(count) < episodes % count)
+    """Divides an evaluation's episodes among its environments, and returns each one's count.
+
+    Every task gets the same numbers of environments and of episodes.
+    """
+    tasks = len(config.env.each_task())
+    each = config.env.whole_rounds(episodes) // tasks
+    count = min(each, max(1, min(_MAX_ENVS, config.actors.envs_per_actor) // tasks))
+    return np.tile(each // count + (np.arange(count) < each % count), tasks)

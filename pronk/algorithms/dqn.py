@@ -116,7 +116,7 @@ def _actor_td_errors(batch: Batch, ahead: NStep) -> Tensor | None:
 
     Actors don't evaluate a chunk's last observation, so the previous one's value is used for it.
     """
-    if not batch.extras:
+    if "best_value" not in batch.extras:
         return None
     later = batch.extras["best_value"].gather(0, ahead.rows.clamp(max=len(ahead.rows) - 1))
     return ahead.rewards + ahead.discounts * later - batch.extras["action_value"]

@@ -21,6 +21,7 @@ _EXPLORING_BONUS = -ILLEGAL / 100
 class QNetwork(ActorCritic):
     """A network whose policy parameters are Q-values. If dueling, it also uses the value head."""
 
+    has_values_by_task = False  # The values choose the actions, and a policy isn't told its task.
     epsilon: Tensor
     """The exploration rate. The learner sets it, and it is published with the weights."""
 

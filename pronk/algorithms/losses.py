@@ -20,15 +20,16 @@ def gae(
 ) -> VTrace:
     """Returns value targets and advantages [T, B] by GAE (Schulman et al. 2016).
 
-    GAE is V-trace with all importance ratios equal to 1. The advantages are standardised if
-    `algo.normalize_advantages` is set, and are otherwise divided by `value_deviation`.
+    GAE is V-trace with all importance ratios equal to 1. The advantages are divided by
+    `value_deviation`, and then standardised if `algo.normalize_advantages` is set.
     """
     targets, advantages = _vtrace_on_batch(
         config, batch, values, next_values, torch.zeros_like(values)
     )
+    advantages = advantages / value_deviation
     if config.normalize_advantages:
-        return VTrace(targets, _standardized(advantages, torch.ones_like(advantages), batch))
-    return VTrace(targets, advantages / value_deviation)
+        advantages = _standardized(advantages, torch.ones_like(advantages), batch)
+    return VTrace(targets, advantages)
 
 
 def vtrace_targets(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos: Tensor) -> VTrace:
@@ -41,10 +42,10 @@ def vtrace_targets(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos:
     targets, advantages = _vtrace_on_batch(
         config, batch, unroll.values, unroll.next_values, log_rhos, **clips
     )
+    advantages = advantages / unroll.value_deviation
     if config.normalize_advantages:
-        weights = log_rhos.exp().clamp(max=config.clip_pg_rho)
-        return VTrace(targets, _standardized(advantages, weights, batch))
-    return VTrace(targets, advantages / unroll.value_deviation)
+        advantages = _standardized(advantages, log_rhos.exp().clamp(max=config.clip_pg_rho), batch)
+    return VTrace(targets, advantages)
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float | None) -> Tensor:
@@ -99,10 +100,10 @@ def actor_critic_loss(
         squared_errors = (values - targets).square()
     with torch.no_grad():
         divergences = log_rhos.expm1() - log_rhos  # An unbiased, non-negative KL estimate.
-    gain, squared_error, entropy, kl = batch.means(
-        gains, squared_errors, policy.entropy(), divergences
+    gain, value_loss, entropy, kl = batch.means(
+        gains, squared_errors / unroll.value_deviation.square(), policy.entropy(), divergences
     )
-    policy_loss, value_loss = -gain, squared_error / unroll.value_deviation.square()
+    policy_loss = -gain
     total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
     if (overshoot := policy.overshoot()) is not None:
         total = total + config.bounds_weight * batch.mean(overshoot)

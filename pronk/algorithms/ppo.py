@@ -89,7 +89,7 @@ class Ppo(Algorithm[PpoConfig]):
             torch.cat([getattr(unroll, name) for unroll in unrolls], dim=1)
             for name in ("parameters", "values", "next_values")
         )
-        deviation = unrolls[0].value_deviation
+        deviation = torch.cat([x.value_deviation.expand(x.values.shape[1]) for x in unrolls])
         targets, advantages = gae(self.config, batch, values, next_values, deviation)
         extras = {"values": values, "targets": targets, "advantages": advantages}
         return batch._replace(extras={**batch.extras, **extras, "parameters": parameters})

@@ -12,7 +12,7 @@ from pronk.connectors.outputs import spaces_after
 from pronk.data.chunk import Shaped, check_chunk_size, chunk_bytes, observation_layout
 from pronk.data.spaces import Spaces
 from pronk.host.ram import check_memory
-from pronk.models.sizes import NetworkSize, input_shapes, policy_width
+from pronk.models.sizes import NetworkSize, input_layouts, policy_width
 
 _FLOAT_BYTES = 4
 _PROCESS_BYTES = 160 * 2**20  # Python and torch themselves.
@@ -40,7 +40,9 @@ def check_sizes(config: Config, spaces: Spaces) -> None:
 def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
     """Checks the chunks and the learner's memory, for the `spaces` that connectors give."""
     algo, ranks = config.algo, config.learner.ranks
-    size = NetworkSize(config.model, *input_shapes(spaces), policy_width(spaces.actions))
+    size = NetworkSize(
+        config.model, input_layouts(config.model, spaces), policy_width(spaces.actions)
+    )
     if algo.name in BUILT_IN:
         size.check()
     check_chunk_size(spaces, network, algo.unroll_steps, config.actors.envs_per_actor)

@@ -11,13 +11,15 @@ from pronk.acting.evaluation import Evaluation, episodes_per_env
 from pronk.config.env import EnvConfig
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
+from pronk.envs.atari_variants import atari_settings, game_variant
 from pronk.envs.calls import Calls
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
+from pronk.envs.tasks import task_of_each
 from pronk.errors import RunError
 from pronk.host.cpus import usable_cpus
 from pronk.policy import Policy
-from pronk.runs.summary import mean_info
+from pronk.runs.summary import SUCCESS_RATE, mean_info, of_task
 
 
 def evaluate(
@@ -71,9 +73,10 @@ def evaluating(
 def _report(
     policy: Policy, evaluation: Evaluation, seed: int, deterministic: bool, limit: int
 ) -> dict[str, Any]:
-    config, (_, returns, lengths, info) = policy.config.env, evaluation.episodes()
+    config, (envs, returns, lengths, info) = policy.config.env, evaluation.episodes()
     if not np.isfinite(returns).all():
         raise RunError("the environment gave a reward that is not finite")
+    tasks = task_of_each(len(config.each_task()), evaluation.envs)[envs]
     return {
         "episodes": len(returns),
         "return_mean": float(returns.mean()),
@@ -84,12 +87,28 @@ def _report(
         "episode_length_mean": float(lengths.mean()),
         "cut_episodes": evaluation.cut_episodes,
         "max_episode_steps": limit,
-        **mean_info(dict(zip(config.metrics, info.T.tolist(), strict=True))),
+        **mean_info(dict(zip(config.metrics, info.T[:-1].tolist(), strict=True))),
+        **_successes_and_tasks(config.task_names, tasks, returns, info[:, -1]),
         "returns": returns.tolist(),
         "checkpoint": policy.checkpoint,
         "deterministic": deterministic,
         "seed": seed,
         "env": _settings(config),
+    }
+
+
+def _successes_and_tasks(
+    names: list[str], tasks: Array, returns: Array, successes: Array
+) -> dict[str, float]:
+    """Returns the success rate if any episode gave `is_success`, and the means of each task."""
+    values = {"return_mean": returns}
+    if not np.isnan(successes).all():
+        values[SUCCESS_RATE] = successes > 0
+    overall = {key: float(x.mean()) for key, x in values.items()}
+    return overall | {
+        of_task(key, name): float(x[tasks == task].mean())
+        for key, x in values.items()
+        for task, name in enumerate(names)
     }
 
 
@@ -105,5 +124,10 @@ def confidence_interval(values: Array) -> list[float] | None:
 
 
 def _settings(config: EnvConfig) -> dict[str, Any]:
-    unused = {"kwargs", "wrappers"} if atari_game(find_env(config.id)) else {"atari"}
-    return config.model_dump(include={"id", "kwargs", "wrappers", "atari"} - unused)
+    settings = config.model_dump(include={"id", "kwargs", "wrappers"})
+    if config.tasks:
+        return settings | config.model_dump(include={"tasks"})
+    if game := atari_game(find_env(config.id), config.kwargs):
+        atari = atari_settings(game, config).model_dump() | game_variant(game, config)
+        return {"id": config.id, "atari": atari}
+    return settings

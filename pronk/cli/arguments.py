@@ -19,6 +19,14 @@ Overrides = Annotated[
         metavar="[KEY=VALUE]...", show_default=False, help="Config overrides, like algo.lr=3e-4."
     ),
 ]
+PolicyOverrides = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[KEY=VALUE]...",
+        show_default=False,
+        help="Changes to the environment, like env.kwargs.level=2, or new names for your classes.",
+    ),
+]
 Run = Annotated[str, Argument(metavar="RUN", show_default=False, help="A run directory.")]
 Checkpoint = Annotated[
     str,

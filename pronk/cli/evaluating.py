@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from pronk.cli.arguments import Checkpoint, Run
+from pronk.cli.arguments import Checkpoint, PolicyOverrides, Run
 from pronk.host.cpus import limit_threads
 from pronk.host.extras import needing_extra
 from pronk.service.program import host_environments, reserve_stdout
@@ -15,6 +15,7 @@ from pronk.service.program import host_environments, reserve_stdout
 
 def evaluate(
     run: Run,
+    overrides: PolicyOverrides = None,
     episodes: Annotated[int, Option(min=1, help="The number of episodes to play.")] = 10,
     checkpoint: Checkpoint = "newest",
     deterministic: Annotated[
@@ -58,13 +59,14 @@ def evaluate(
         with needing_extra("video"):
             from pronk.analysis.video import record
     from pronk.analysis.report import evaluating
+    from pronk.config.loading import parse_overrides
     from pronk.data.seeds import Purpose, seed_global_generators
     from pronk.envs.watchdog import watching
     from pronk.policy import load_policy
 
     output = reserve_stdout()
     seed_global_generators(seed, Purpose.EVALUATION)
-    policy = load_policy(run, checkpoint)
+    policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     with watching("pronk", policy.config.env) as calls:
         if video:
             record(
@@ -94,11 +96,13 @@ def _format_cuts(report: dict[str, Any]) -> str:
 
 
 def _format_report(report: dict[str, Any]) -> str:
-    from pronk.runs.summary import format_return, summarize_info
+    from pronk.runs.summary import SUCCESS_RATE, format_return, summarize_info, summarize_tasks
 
     env, interval = report["env"], report["return_interval"]
     settings = ", ".join(f"{key}={x}" for key, x in env.get("atari", env.get("kwargs")).items())
     heading = f"{env['id']} ({settings})" if settings else env["id"]
+    heading = ", ".join(env.get("tasks", [heading]))
+    success = [f"success rate {report[SUCCESS_RATE]:.0%}"] if SUCCESS_RATE in report else []
     confidence = (
         " (95% interval {} to {})".format(*map(format_return, interval)) if interval else ""
     )
@@ -109,4 +113,5 @@ def _format_report(report: dict[str, Any]) -> str:
         f"from {report['return_min']:g} to {report['return_max']:g}"
     )
     cuts = [_format_cuts(report)] if report["cut_episodes"] else []
-    return "\n".join([heading, "; ".join([returns, *summarize_info(report)]), *cuts])
+    summary = "; ".join([returns, *success, *summarize_info(report)])
+    return "\n".join([heading, summary, *summarize_tasks(report), *cuts])

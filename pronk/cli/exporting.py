@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from pronk.cli.arguments import Checkpoint, Run
+from pronk.cli.arguments import Checkpoint, PolicyOverrides, Run
 from pronk.host.extras import needing_extra
 from pronk.service.program import host_environments, reserve_stdout
 
 
 def export(
     run: Run,
+    overrides: PolicyOverrides = None,
     output: Annotated[Path, Option(metavar="FILE", help="The output file.")] = Path("policy.onnx"),
     checkpoint: Checkpoint = "newest",
 ) -> None:
@@ -20,12 +21,13 @@ def export(
     path = output.absolute()  # The user's code may change the working directory.
     with needing_extra("export"):
         from pronk.export import writing
+    from pronk.config.loading import parse_overrides
     from pronk.envs.watchdog import watching
     from pronk.export.checking import compare_with_environment
     from pronk.policy import load_policy
 
     stdout = reserve_stdout()
-    policy = load_policy(run, checkpoint)
+    policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     with watching("pronk", policy.config.env) as calls:
         compare_with_environment(policy, calls)
     model = writing.export(policy, path)

@@ -12,8 +12,9 @@ from pydantic_core import ErrorDetails
 from pronk.config.algo import AlgoConfig
 from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name, config_class
 from pronk.config.bounds import check_bounds
+from pronk.config.foreign_names import translate
 from pronk.config.run import Config
-from pronk.config.saved import within_ranges
+from pronk.config.saved import as_saved
 from pronk.config.section import Section
 from pronk.errors import InputError, suggest
 
@@ -21,7 +22,7 @@ from pronk.errors import InputError, suggest
 def check_config(data: Mapping[str, Any]) -> Config:
     """Validates the config that a checkpoint holds, clamping values that are out of range."""
     check_bounds(data, "the config")
-    return validate_config(within_ranges(data))
+    return validate_config(as_saved(data))
 
 
 def validate_config(data: Mapping[str, Any]) -> Config:
@@ -64,7 +65,12 @@ def _explain(error: ErrorDetails, keys: list[str]) -> str:
             while isinstance(given, dict) and given:
                 name, given = next(iter(given.items()))
                 key += f".{name}"
-            return f"unknown config key {key!r}{_nearest_key(key, keys)}"
+            return f"unknown config key {key!r}{_other_name(key, keys) or _nearest_key(key, keys)}"
+        case "invalid-json-value":
+            return (
+                f"{key} should be a number, text, a list or a mapping, which a config can hold, "
+                f"not {shown}; from Python, pass a function that makes the environment with it"
+            )
         case "missing":
             return f"{'env.id' if key == 'env' else key} is required"
         case "model_type":
@@ -83,6 +89,22 @@ def _explain(error: ErrorDetails, keys: list[str]) -> str:
         case "value_error" if not problem.startswith("should"):
             return problem  # A rule over several keys, which names them itself.
     return f"{key} {problem}, not {shown}" if problem.startswith("should") else f"{key}: {problem}"
+
+
+def _other_name(key: str, keys: list[str]) -> str:
+    """Explains a setting that is another library's, or that only another algorithm has."""
+
+    def algorithms_with(wanted: str) -> list[str]:
+        owners = [name for name, algo in BUILT_IN.items() if wanted in dict(config_fields(algo))]
+        return [] if wanted in keys else owners
+
+    name = key.rpartition(".")[2]
+    if any(known.rpartition(".")[2] == name for known in keys):
+        return ""
+    if hint := translate(key, algorithms_with):
+        return hint
+    owners = algorithms_with(f"algo.{name}")
+    return f"; algo.{name} needs algo.name={' or '.join(owners)}" if owners else ""
 
 
 def _nearest_key(key: str, keys: list[str]) -> str:

@@ -1,15 +1,19 @@
 """The `env` section."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from pronk.config.component import Component, one_of
 from pronk.config.section import Count, Fraction, Section, Timeout, Whole
+from pronk.data.padded import DEFAULT_MAX_ENTITIES
+from pronk.data.spaces import MAX_TASKS
 
 
 class AtariConfig(Section):
-    """Preprocessing for Atari games. These keys override the defaults of the game's id."""
+    """Preprocessing for Atari games. A run says where these differ from the game's id."""
 
     frame_size: Annotated[Count, Field(ge=8, le=210)] = 84
     """Side of the greyscale frames, in pixels."""
@@ -17,8 +21,8 @@ class AtariConfig(Section):
     """Emulator frames per step. The last two are max-pooled."""
     frame_stack: Annotated[Count, Field(le=256)] = 4
     """Frames per observation."""
-    sticky_actions: Fraction = 0.0
-    """Chance per frame of repeating the previous action."""
+    sticky_actions: Fraction | None = None
+    """Chance per frame of repeating the previous action. null is the id's: 0.25 for v0 and v5."""
     noop_max: Annotated[Whole, Field(le=100_000)] = 30
     """Maximum random no-op frames at a game's start."""
     fire_on_reset: bool = True
@@ -32,23 +36,78 @@ class AtariConfig(Section):
 
 
 def _by_key(given: Any) -> Any:
+    """Turns a list into a mapping, and nested mappings into keys like `stats/speed`."""
     if isinstance(given, list | tuple) and all(isinstance(key, str) for key in given):
         return dict.fromkeys(given, "last")
-    return given
+    if not isinstance(given, Mapping):
+        return given
+    flat: dict[str, Any] = {}
+    for key, value in given.items():
+        inner = _by_key(value)
+        is_nested = isinstance(inner, Mapping)
+        flat |= {f"{key}/{name}": x for name, x in inner.items()} if is_nested else {key: value}
+    return flat
 
 
 InfoKeys = Annotated[dict[str, Literal["last", "mean", "sum", "max"]], BeforeValidator(_by_key)]
+Id = Annotated[str, Field(min_length=1)]
+Wrappers = tuple[Annotated[Component, one_of()], ...]
+
+
+class TaskConfig(Section):
+    """One of several tasks. It has the `env` section's settings, except for these."""
+
+    id: Id | None = None
+    """The task's environment. null is `env.id`."""
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Added to `env.kwargs`."""
+    wrappers: Wrappers = ()
+    """Applied after `env.wrappers`."""
+
+
+def _by_name(given: Any) -> Any:
+    """Names the tasks of a list by their `name`, or else by their ids and arguments."""
+    if isinstance(given, Mapping):
+        return {str(name): {"id": x} if isinstance(x, str) else x for name, x in given.items()}
+    if not isinstance(given, list | tuple):
+        raise ValueError("should be a list of ids, or of {id: ID, kwargs: {...}}")
+    named = {}
+    for task in given:
+        task = dict(task) if isinstance(task, Mapping) else {"id": task}
+        kwargs = task.get("kwargs")
+        words = [f"{k}={x}" for k, x in kwargs.items()] if isinstance(kwargs, Mapping) else []
+        name = str(task.pop("name", " ".join([str(task.get("id") or ""), *words]).strip()))
+        if not name or name in named:
+            raise ValueError(
+                f"should give each task a `name` of its own, not {name!r} twice or none"
+            )
+        named[name] = task
+    return named
+
+
+Tasks = Annotated[dict[Id, TaskConfig], Field(max_length=MAX_TASKS), BeforeValidator(_by_name)]
 
 
 class EnvConfig(Section):
     """The environment's settings."""
 
-    id: Annotated[str, Field(min_length=1)]
+    id: Id
     """A Gymnasium id, `module:Id-v0`, or `module:callable`. The working directory is importable."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """The environment's keyword arguments."""
-    wrappers: tuple[Annotated[Component, one_of()], ...] = ()
+    wrappers: Wrappers = ()
     """Wrappers as `module:name`, innermost first. Loaded policies don't apply them."""
+    tasks: Tasks = Field(default_factory=dict)
+    """Several tasks for one policy: a list, or a mapping by name, of ids or of `{id, kwargs,
+    wrappers}`."""
+    ignore_parts: tuple[str, ...] = ()
+    """Parts of the observation to leave out, by name."""
+    max_entities: Annotated[Count, Field(le=2**16)] = DEFAULT_MAX_ENTITIES
+    """The most entities in a `Sequence` observation."""
+    use_action_masks: bool = True
+    """Obey the environment's `action_masks()` method, if it has one."""
+    concurrent: bool | None = None
+    """Step an actor's environments on threads. null does so if their first steps mostly wait."""
     metrics: InfoKeys = Field(default_factory=dict)
     """Keys of `info` to log: a list, or a mapping to each episode's `last`, `mean`, `sum` or
     `max`."""
@@ -57,3 +116,34 @@ class EnvConfig(Section):
     reset_timeout_seconds: Timeout = 600.0
     """The time limit for making or resetting an environment."""
     atari: AtariConfig = AtariConfig()
+
+    def each_task(self) -> dict[str, Self]:
+        """Returns each task's own section by its name, in the order of the tasks' indexes."""
+        return {
+            name: self.model_copy(
+                update={
+                    "id": task.id or self.id,
+                    "kwargs": {**self.kwargs, **task.kwargs},
+                    "wrappers": self.wrappers + task.wrappers,
+                    "tasks": {},
+                }
+            )
+            for name, task in sorted(self.tasks.items())
+        } or {self.id: self}
+
+    def whole_rounds(self, episodes: int) -> int:
+        """Rounds a number of episodes up, so that every task can have equally many."""
+        return episodes + -episodes % (len(self.tasks) or 1)
+
+    @property
+    def task_names(self) -> list[str]:
+        """The tasks' names in the order of their indexes, or none unless there are several."""
+        return sorted(self.tasks) if len(self.tasks) > 1 else []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_id_from_tasks(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "id" not in given and given.get("tasks"):
+            with suppress(ValueError, TypeError, KeyError):  # The field's own check explains it.
+                return {**given, "id": next(iter(_by_name(given["tasks"]).values()))["id"]}
+        return given

@@ -2,8 +2,6 @@
 
 import importlib
 import inspect
-import os
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +11,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from pronk.config.component import Component
+from pronk.config.objects import given_object, is_importable, missing_object
 from pronk.config.trust import PATH_VARIABLE as PATH_VARIABLE
-from pronk.config.trust import check_callable, check_import
+from pronk.config.trust import check_callable, check_import, extend_import_path
 from pronk.errors import InputError, StopSignal, describe, suggest
 
 Factory = Callable[..., Any]
@@ -37,14 +36,7 @@ def build(key: str, component: Component, built_in: Mapping[str, Factory], *give
 
 def import_module(key: str, name: str) -> ModuleType:
     """Imports a module that the config's `key` names, also searching the working directory."""
-    if name == "__main__":
-        raise InputError(
-            f"{key}: the services are other processes, which can't import from a script or a "
-            "notebook; move it to a module, and name that in place of __main__"
-        )
-    for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
-        if folder and folder not in sys.path:
-            sys.path.append(folder)
+    extend_import_path()
     check_import(key, name)
     try:
         return importlib.import_module(name)
@@ -62,8 +54,17 @@ def callables(module: ModuleType) -> list[str]:
     return [f"{module.__name__}:{name}" for name in dir(module) if callable(vars(module).get(name))]
 
 
+def callers_object(key: str, name: str) -> Factory | None:
+    """Returns the Python caller's object for `name`, or None if that should be imported."""
+    if (given := given_object(name)) is None and not is_importable(name):
+        raise missing_object(key, name)
+    return given
+
+
 def find(key: str, name: str) -> Factory:
     """Imports the callable `module:name`, if the config's `key` is allowed to call it."""
+    if (given := callers_object(key, name)) is not None:
+        return given
     module_name, _, attribute = name.rpartition(":")
     module = import_module(key, module_name)
     factory: Factory | None = getattr(module, attribute, None)

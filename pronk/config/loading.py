@@ -9,7 +9,7 @@ from pronk.config.algorithms import algorithm_name
 from pronk.config.bounds import MAX_BYTES, MAX_DEPTH, check_bounds, too_deep
 from pronk.config.checking import config_fields, validate_config
 from pronk.config.run import Config
-from pronk.config.saved import within_ranges
+from pronk.config.saved import as_saved
 from pronk.config.yaml_text import format_yaml, parse_yaml
 from pronk.errors import InputError, suggest
 
@@ -50,7 +50,7 @@ def parse_config(
     text: str | bytes, source: str, overrides: Mapping[str, Any] | None = None
 ) -> Config:
     """Parses config text that a run has saved or sent. `source` names the text in errors."""
-    return _build_config(within_ranges(_document(text, source)), source, overrides)
+    return _build_config(as_saved(_document(text, source)), source, overrides)
 
 
 def _document(text: str | bytes, source: str) -> dict[str, Any]:
@@ -127,6 +127,14 @@ def _leaf_keys(data: Mapping[Any, Any]) -> Iterator[str]:
             yield from (f"{key}.{inner}" for inner in _leaf_keys(value))
         else:
             yield str(key)
+
+
+def merged(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a copy of a config's plain data with `changes`, whose keys may be dotted."""
+    result: dict[str, Any] = {}
+    _merge(result, data, dotted=False)
+    _merge(result, changes)
+    return result
 
 
 def _merge(data: dict[str, Any], changes: Mapping[Any, Any], *, dotted: bool = True) -> None:

@@ -49,6 +49,8 @@ class ModelConfig(EncoderConfig):
 
     parts: dict[str, EncoderConfig] = Field(default_factory=dict)
     """The four keys above, for each named part of the observation."""
+    detect_layouts: bool = True
+    """Read small grids of integers as tile codes, and 4-D Boxes as stacked frames."""
     activation: Annotated[Activation, AnyCase] | None = None
     """`relu`, `tanh`, `elu`, `gelu` or `silu`; null is `relu` with convolutions, else `tanh`."""
     core: Annotated[Component, one_of("none", "lstm", "gru", "gtrxl")] = Component(name="none")

@@ -1,12 +1,14 @@
 """Checks which settings may change when a run is resumed."""
 
 from pronk.config.checking import settings_by_key
+from pronk.config.objects import unimportable_names
 from pronk.config.run import Config
 from pronk.errors import InputError
 
 _FIXED = (
     "algo.name",  # First, since it decides what other keys there are.
     "seed",
+    "env.tasks",
     "env.id",
     "env.atari.frame_size",
     "env.atari.frame_stack",
@@ -20,9 +22,11 @@ _FIXED = (
 def check_resumable(saved: Config, wanted: Config) -> None:
     """Refuses a change that the saved weights or optimizer state would not fit, naming its key."""
     old, new = settings_by_key(saved), settings_by_key(wanted)
+    old["env.tasks"], new["env.tasks"] = saved.env.task_names, wanted.env.task_names
     prefixes = (*_FIXED, *(f"algo.{name}" for name in saved.algo.fixed_on_resume))
     for key in (key for fixed in prefixes for key in old if key.startswith(fixed)):
-        if (before := old[key]) != (after := new[key]):
+        # A script's or a notebook's class may have been renamed, or moved to a module.
+        if (before := old[key]) != (after := new[key]) and not any(unimportable_names(before)):
             raise InputError(
                 f"{key} is {before} in this run and can't become {after}; "
                 "set it back to resume, or use a new run directory"

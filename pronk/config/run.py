@@ -140,6 +140,15 @@ class Config(Section):
         return (self.algo.max_lag + 1) * self.algo.batch_envs // self.actors.envs_per_actor
 
     @model_validator(mode="after")
+    def _check_tasks(self) -> Self:
+        if (tasks := len(self.env.tasks)) > self.actors.envs_per_actor:
+            raise ValueError(
+                f"every actor plays all {tasks} of env.tasks, so actors.envs_per_actor should be "
+                f"at least {tasks}"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _check_credit(self) -> Self:
         # Credit must cover one more chunk even when the queue is just short of a batch.
         batch, chunk = self.algo.batch_envs, self.actors.envs_per_actor

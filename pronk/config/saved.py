@@ -1,11 +1,11 @@
-"""Clamps out-of-range values in saved configs, so that runs saved before a limit still open."""
+"""Reads saved configs as the release that saved them meant them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from pronk.config.algorithms import BUILT_IN, algorithm_name
 from pronk.config.model import MAX_LOG_STD
-from pronk.config.run import MIN_LOG_SECONDS
+from pronk.config.run import MIN_LOG_SECONDS, Config
 from pronk.config.section import LARGEST_FLOAT32, MAX_SECONDS, SMALLEST_FLOAT32
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -35,13 +35,42 @@ _BUILT_IN_RANGES: Ranges = {  # A user's algorithm may give these names other me
 }
 
 
-def within_ranges(data: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns a copy with each of the settings listed above clamped to its allowed range."""
+_OFF_IN_FORMAT_1 = {"model": "detect_layouts", "env": "use_action_masks"}
+"""Settings that change a run's network or spaces, and that format 1 did not have."""
+_FORMAT_1_KEYS = {"gtrxl", "observation_clip", "resnet_channels", "value_layers"}
+
+
+def as_saved(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a copy that is valid today and keeps its meaning.
+
+    Settings are clamped to ranges that came later, and later features that would not fit the run's
+    weights are off.
+    """
     is_built_in = algorithm_name(data.get("algo")) in BUILT_IN
     result = dict(data)
     for key, (low, high) in {**_RANGES, **(_BUILT_IN_RANGES if is_built_in else {})}.items():
         result = _clamped(result, key.split("."), low, high)
+    model = result.get("model")
+    # A saved config has every key of its release.
+    if isinstance(model, Mapping) and {*model} >= _FORMAT_1_KEYS and "detect_layouts" not in model:
+        for section, key in _OFF_IN_FORMAT_1.items():
+            if isinstance(result.get(section), Mapping):
+                result[section] = {key: False, **result[section]}
     return result
+
+
+def carried_over(saved: Config, wanted: Config) -> Config:
+    """Lets the command that began a run in format 1 resume it, although defaults have changed."""
+    changes = {
+        section: getattr(wanted, section).model_copy(update={key: False})
+        for section, key in _OFF_IN_FORMAT_1.items()
+        if not getattr(getattr(saved, section), key)
+    }
+    if len(changes) == len(_OFF_IN_FORMAT_1) and wanted.env.atari.sticky_actions is None:
+        sticky = {"sticky_actions": saved.env.atari.sticky_actions}
+        atari = wanted.env.atari.model_copy(update=sticky)
+        changes["env"] = changes["env"].model_copy(update={"atari": atari})
+    return wanted.model_copy(update=changes)
 
 
 def _clamped(value: Any, path: list[str], low: float, high: float) -> Any:

@@ -6,6 +6,7 @@ name users' own code and packages of environments, but no general-purpose functi
 
 import functools
 import importlib.util
+import os
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -49,24 +50,23 @@ class _Kind(NamedTuple):
     """The kind of object that a config key must name."""
 
     expected: str
-    base: tuple[str, str]
-    """The module and the name of the class that one of this kind derives from."""
+    bases: tuple[str, ...]
+    """The classes, as `module:name`, that one of this kind may derive from."""
     methods: tuple[str, ...] = ()
     """A user's class needs no base if it has one of these."""
 
 
-_MODULE = "torch.nn", "Module"
+_MODULE = ("torch.nn:Module",)
+_ENVS = "gymnasium:Env", "gymnasium.vector:VectorEnv"
 _CONNECTOR = _Kind("a connector should be callable", _MODULE, ("__call__",))
 _KINDS = {
-    "env.id": _Kind("it should give a gymnasium.Env", ("gymnasium", "Env")),
-    "env.wrappers": _Kind(
-        "it should give a gymnasium.Wrapper", ("gymnasium", "Env"), ("step", "__getattr__")
-    ),
+    "env.id": _Kind("it should give a gymnasium.Env", (*_ENVS, "gym:Env")),
+    "env.wrappers": _Kind("it should give a gymnasium.Wrapper", _ENVS, ("step", "__getattr__")),
     "model.encoder": _Kind("it should give a torch.nn.Module", _MODULE),
     "model.core": _Kind("it should be a torch.nn.Module with `width` and `state_shapes`", _MODULE),
     "algo.name": _Kind(
         "it should derive from Algorithm, and should have a `Config`",
-        ("pronk.algorithms.interface", "Algorithm"),
+        ("pronk.algorithms.interface:Algorithm",),
     ),
     "connectors.observations": _CONNECTOR._replace(
         expected="a connector should have `outputs`, and be callable"
@@ -74,6 +74,13 @@ _KINDS = {
     "connectors.actions": _CONNECTOR,
     "connectors.batch": _CONNECTOR,
 }
+
+
+def extend_import_path() -> None:
+    """Makes the caller's folders and the working directory importable."""
+    for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
+        if folder and folder not in sys.path:
+            sys.path.append(folder)
 
 
 def check_import(key: str, module: str) -> None:
@@ -92,8 +99,8 @@ def check_callable(key: str, name: str, found: Callable[..., Any]) -> None:
     kind, target = _KINDS[key], unwrapped(found)
     is_class = isinstance(target, type)
     # A class can't derive from a base whose module has not been imported.
-    base = getattr(sys.modules.get(kind.base[0]), kind.base[1], ())
-    if is_class and issubclass(target, base):
+    bases = (getattr(sys.modules.get(m), n, ()) for m, n in (x.split(":") for x in kind.bases))
+    if is_class and issubclass(target, tuple(bases)):
         return
     if (
         is_class
@@ -131,14 +138,14 @@ def _description(key: str, target: Any) -> str:
         parent.__name__: _defining_module(parent).partition(".")[0] for parent in target.__mro__
     }
     if key == "env.id":
-        if packages.keys() & {"VectorEnv", "VecEnv"}:
-            return "a vector environment, and Pronk makes the copies itself"
+        if "VecEnv" in packages:
+            return "a Stable-Baselines3 VecEnv, and Pronk makes the copies itself"
         if "pettingzoo" in packages.values():
             return "a PettingZoo environment"
-        if "gym" in packages.values() or hasattr(target, "step"):
+        if hasattr(target, "step"):
             return (
                 "a class that does not derive from gymnasium.Env; if it was written for gym 0.21, "
-                "`reset` must also return (observation, info), and `step` five values"
+                "derive it from gym.Env, which Pronk converts with Shimmy"
             )
     return "a class of another kind"
 

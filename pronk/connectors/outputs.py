@@ -10,6 +10,7 @@ from gymnasium.spaces import Box
 from pronk.config.component import Component
 from pronk.config.importing import Factory, build
 from pronk.config.section import Count, Positive
+from pronk.data.padded import PaddedSet, PaddedText
 from pronk.data.spaces import MASK, Leaf, Spaces, check_elements, is_choice, shape_of, width_of
 from pronk.errors import InputError, suggest
 
@@ -17,7 +18,10 @@ from pronk.errors import InputError, suggest
 def frame_stack(
     spaces: Spaces, frames: Count = 4, parts: list[str] | None = None
 ) -> dict[str, Box]:
-    names = _chosen(spaces, parts, "that is not a stack yet", lambda _: True)
+    def can_stack(name: str) -> bool:
+        return not isinstance(spaces.observations[name], PaddedText | PaddedSet)
+
+    names = _chosen(spaces, parts, "that is not a stack yet, text or a sequence", can_stack)
     elements = frames * sum(width_of(spaces.observations[name]) for name in names)
     check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`")
     return {name: _stack_of(spaces.observations[name], frames) for name in names}

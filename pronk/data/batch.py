@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pronk.data import ranks
-from pronk.data.chunk import Chunk
+from pronk.data.chunk import TASK, Chunk
 from pronk.data.columns import map_columns
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
@@ -95,6 +95,11 @@ class Batch(NamedTuple):
     def places(self) -> Tensor:
         """The index of each of this rank's columns in the whole batch."""
         return self.share.places if self.share else torch.arange(self.envs)
+
+    @property
+    def tasks(self) -> Tensor:
+        """int64 [B]: the index of each column's task, which is 0 unless the run has `env.tasks`."""
+        return (self.extras[TASK] if TASK in self.extras else self.valid * 0)[0].long()
 
     def steps(self) -> int:
         """Counts the valid steps in the whole batch, over all ranks."""

@@ -16,6 +16,9 @@ from pronk.host.ram import check_memory, gibibytes
 StateShapes = Mapping[str, tuple[int, ...]]
 """The shape of each tensor in one environment's recurrent state, or in a step's extras."""
 
+TASK = "pronk.task"
+"""The extra that holds the index of each column's task, in a run with several."""
+
 MAX_CHUNK_BYTES = int(0.99 * 2**30)
 """The size limit of a chunk, which is sent as one message of at most 1 GiB."""
 
@@ -83,6 +86,10 @@ class Episodes(NamedTuple):
     """The mean of each environment's latest return, or None until each has ended an episode."""
     info: Sequence[float] = ()
     """The values of `env.metrics`, flattened episode by episode. A missing value is NaN."""
+    successes: Sequence[bool] = ()
+    """Whether each ended with a true `is_success`. It is empty until the actor sees that key."""
+    tasks: Sequence[int] = ()
+    """The index of each episode's task. It is empty if there is only one task."""
 
 
 class Column(NamedTuple):
@@ -125,6 +132,7 @@ def chunk_layout(
     def column(rows: int, dtype: Any, shape: tuple[int, ...] = ()) -> Column:
         return Column((rows, envs, *shape), np.dtype(dtype))
 
+    extras = {**network.extra_shapes, **({TASK: ()} if spaces.env.tasks > 1 else {})}
     return {
         "observations": observation_layout(spaces, steps, envs),
         "actions": {
@@ -137,7 +145,7 @@ def chunk_layout(
             name: column(1, np.float32, shape) for name, shape in network.state_shapes.items()
         },
         "return_so_far": column(1, np.float32),
-        "extras": {n: column(steps, np.float32, x) for n, x in network.extra_shapes.items()},
+        "extras": {n: column(steps, np.float32, x) for n, x in extras.items()},
     }
 
 

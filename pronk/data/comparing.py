@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
+from pronk.data.padded import PaddedSet, PaddedText
 from pronk.data.spaces import MASK, Array, EnvSpaces, Leaf, leaves, shape_of, value_range
 
 
@@ -43,6 +44,11 @@ def _space_differences(side: str, saved: Space[Any], found: Space[Any]) -> Itera
 def _leaf_differences(saved: Leaf, found: Leaf) -> Iterator[str]:
     if _kind(saved) != _kind(found):
         yield f"is a {_kind(found)} instead of a {_kind(saved)}"
+    elif isinstance(saved, PaddedSet) and isinstance(found, PaddedSet):
+        assert saved.entity is not None
+        assert found.entity is not None
+        differences = _space_differences("entity", saved.entity, found.entity)
+        yield from (f"has other entities: {how}" for how in differences)
     elif shape_of(saved) != shape_of(found):
         yield f"has shape {shape_of(found)} instead of {shape_of(saved)}"
     elif saved.dtype != found.dtype:
@@ -74,4 +80,6 @@ def _outline(space: Space[Any], side: str) -> str:
 
 def _kind(space: Space[Any]) -> str:
     """Returns the name of a space's Gymnasium class. Checkpoints don't record users' subclasses."""
+    if isinstance(space, PaddedText | PaddedSet):
+        return "Text" if isinstance(space, PaddedText) else "Sequence"
     return next(x.__name__ for x in type(space).__mro__ if x.__module__.startswith("gymnasium."))

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
-from pronk.data.spaces import MASK, Array, EnvSpaces, Path, leaves, shape_of, value_range
-from pronk.data.values import as_array, as_dtype, as_numbers
+from pronk.data.entities import EntityReader
+from pronk.data.padded import PaddedSet, PaddedText, padded_text
+from pronk.data.spaces import MASK, Array, EnvSpaces, leaves, shape_of, value_range
+from pronk.data.values import as_array, as_dtype, as_numbers, part_at
 from pronk.errors import InputError
 
 Parts = dict[str, Array]
@@ -27,18 +30,37 @@ class ObservationReader:
         self._ranges = {
             n: value_range(s) for n, s in self._spaces.items() if not isinstance(s, Box)
         }
+        self._padders: dict[str, Callable[[Any], Array]] = {}
+        for name, leaf in self._spaces.items():
+            if isinstance(leaf, PaddedText):
+                self._padders[name] = partial(padded_text, name, length=leaf.shape[0])
+            elif isinstance(leaf, PaddedSet):
+                declared = part_at(spaces.observation, self._paths[name])
+                self._padders[name] = EntityReader(name, declared, leaf.shape[0])
 
     def zeros(self, count: int) -> Parts:
         return {n: np.zeros((count, *shape), dtype) for n, (shape, dtype) in self._forms.items()}
 
     def is_single(self, observation: Any) -> bool:
         """Returns whether `observation` is a single observation rather than a batch."""
-        name, path = next(iter(self._paths.items()), (MASK, (MASK,)))
-        return as_array(name, _lookup(observation, path)).ndim == len(shape_of(self._spaces[name]))
+        # A sequence comes last, since only its contents can tell it from a batch.
+        is_set = {name: isinstance(self._spaces[name], PaddedSet) for name in self._paths}
+        name = min(is_set, key=is_set.__getitem__, default=MASK)
+        value = part_at(observation, self._paths.get(name, (MASK,)))
+        if name not in self._padders:
+            return as_array(name, value).ndim == len(shape_of(self._spaces[name]))
+        if not is_set[name]:
+            return isinstance(value, str)
+        return _accepts(self._padders[name], value) or not _accepts(self._pad_all, name, value)
 
     def read_batch(self, observations: Any, info: Mapping[str, Any]) -> Parts:
         """Reads a vector environment's observations, which have one array [N, ...] per part."""
-        parts = {name: as_array(name, _lookup(observations, p)) for name, p in self._paths.items()}
+        parts = {
+            name: (self._pad_all if name in self._padders else as_array)(
+                name, part_at(observations, path)
+            )
+            for name, path in self._paths.items()
+        }
         if MASK in self._spaces:
             parts[MASK] = flat_masks(self._mask(observations, info))
         elif info.get(MASK) is not None:
@@ -57,7 +79,9 @@ class ObservationReader:
         for name, (shape, dtype) in self._forms.items():
             if name == MASK:
                 value = flat_mask(self._mask(observation, info))
-            elif type(value := _lookup(observation, self._paths[name])) is not np.ndarray:
+            elif name in self._padders:
+                value = self._padders[name](part_at(observation, self._paths[name]))
+            elif type(value := part_at(observation, self._paths[name])) is not np.ndarray:
                 value = as_array(name, value)
             if value.dtype is not dtype:
                 value = as_dtype(name, value, dtype)
@@ -79,10 +103,15 @@ class ObservationReader:
                 raise InputError(f"{name} holds {value}, which is not in {space}")
         return parts
 
+    def _pad_all(self, name: str, values: Any) -> Array:
+        if isinstance(values, str) or not np.iterable(values):
+            raise InputError(f"{name} should have one value for each environment")
+        return np.stack([self._padders[name](value) for value in values])
+
     def _mask(self, observation: Any, info: Mapping[str, Any]) -> Any:
         if self._mask_in_info and info.get(MASK) is None:
             raise InputError(f"there is no {MASK}; where `info` has it once, it is always needed")
-        return info[MASK] if self._mask_in_info else _lookup(observation, (MASK,))
+        return info[MASK] if self._mask_in_info else part_at(observation, (MASK,))
 
 
 def with_info_mask(spaces: EnvSpaces, size: int) -> EnvSpaces:
@@ -139,6 +168,14 @@ def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
     return unbatch
 
 
+def _accepts(read: Callable[..., Array], *arguments: Any) -> bool:
+    try:
+        read(*arguments)
+    except InputError:
+        return False
+    return True
+
+
 def _legal(mask: Any) -> Array:
     """Converts a mask to booleans. Any nonzero number marks a legal choice."""
     numbers = as_numbers(MASK, mask)
@@ -164,12 +201,3 @@ def _late_mask_error() -> InputError:
     return InputError(
         f"`info` has an {MASK} now, and had none at the first reset; give it there too"
     )
-
-
-def _lookup(value: Any, path: Path) -> Any:
-    try:
-        for key in path:
-            value = value[key]
-    except (LookupError, TypeError):
-        raise InputError(f"an observation has no part {'/'.join(map(str, path))!r}") from None
-    return value

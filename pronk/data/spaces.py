@@ -1,15 +1,16 @@
 """The spaces that Pronk trains on. Nested spaces are flattened into named parts."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Space, Tuple
 from numpy.typing import NDArray
 
-from pronk.errors import InputError
+from pronk.data.padded import DEFAULT_MAX_ENTITIES, PaddedSet, PaddedText, text_length
+from pronk.errors import InputError, suggest
 
 Array = NDArray[Any]
 Leaf = Box | Discrete | MultiDiscrete | MultiBinary
@@ -20,9 +21,9 @@ MASK = "action_mask"
 MAX_DEPTH = 16
 MAX_ELEMENTS = 2**26
 """The limit on a space's elements, over all its parts. Discrete values count as one-hots."""
-
-_MAX_CHANNELS = 16
-_MIN_GREY_SIDE = 22
+MAX_TASKS = 1024
+MAX_CHANNELS = 16
+MIN_IMAGE_SIDE = 22
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class EnvSpaces:
     """Whether an observation's first axis is a stack of recent frames, zeroed at a reset."""
     info_mask: int = 0
     """The size of the action mask in `info`, or 0 if `info` has none."""
+    max_entities: int = DEFAULT_MAX_ENTITIES
+    """The length that each `Sequence` is padded to."""
+    tasks: int = 1
+    """The number of tasks that share these spaces."""
 
     def __post_init__(self) -> None:
         leaves(self.observation, "observation"), leaves(self.action, "action")
@@ -48,6 +53,10 @@ class EnvSpaces:
         for name, (path, leaf) in leaves(self.observation, "observation").items():
             if path[:1] == (MASK,):
                 mask += math.prod(shape_of(leaf))
+            elif isinstance(leaf, PaddedSet):
+                size = self.max_entities * leaf.shape[1]
+                check_elements(size, f"{name}, when padded,", "lower env.max_entities")
+                observations[name] = PaddedSet(self.max_entities, leaf.shape[1] - 1, leaf.entity)
             else:
                 observations[name] = leaf
         if mask:
@@ -84,6 +93,15 @@ class Spaces:
         stacked = self.stacked - changes.keys() if side == "observations" else self.stacked
         return replace(self, stacked=stacked, **{side: parts})  # type: ignore[arg-type]
 
+    def padded_to(self, max_entities: int) -> "Spaces":
+        """Returns a copy with room for another number of entities, which changes no weights."""
+        observations = {
+            name: PaddedSet(max_entities, x.shape[1] - 1) if isinstance(x, PaddedSet) else x
+            for name, x in self.observations.items()
+        }
+        env = replace(self.env, max_entities=max_entities)
+        return replace(self, env=env, observations=observations)
+
     def frame_shape(self, name: str) -> tuple[int, ...]:
         """Returns an observation part's shape, without the frame axis if it is stacked."""
         return shape_of(self.observations[name])[name in self.stacked :]
@@ -92,12 +110,10 @@ class Spaces:
         """`HW`, `HWC` or `CHW` if an observation's frames are images, and otherwise None."""
         leaf = self.observations[name]
         match self.frame_shape(name) if isinstance(leaf, Box) else None:
-            case (first, middle, last) if (first == middle) != (middle == last):
-                return "HWC" if first == middle else "CHW"  # Square, like a game's board.
-            case (first, _, last) if min(first, last) <= _MAX_CHANNELS:
-                return "CHW" if first < last else "HWC"
+            case (_, _, _) as shape:
+                return axes_of_image(shape)
             case (height, width) if leaf.dtype == np.uint8:
-                is_image = name in self.stacked or min(height, width) >= _MIN_GREY_SIDE
+                is_image = name in self.stacked or min(height, width) >= MIN_IMAGE_SIDE
                 return "HW" if is_image else None
         return None
 
@@ -115,7 +131,8 @@ class Spaces:
 def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
     """Returns the path and the space of each part, by name, with a Dict's keys sorted.
 
-    `whole` is the name that the part gets if the space is not nested.
+    `whole` is the name that the part gets if the space is not nested. An observation's text and
+    sequences are given in their padded forms.
     """
     found = list(_walk(space, whole, ()))
     named = {"/".join(map(str, path)) or whole: (path, leaf) for path, leaf in found}
@@ -125,6 +142,41 @@ def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
         )
     check_elements(sum(width_of(leaf) for _, leaf in found), f"the {whole} space")
     return named
+
+
+def without_parts(space: Space[Any], names: Collection[str]) -> Space[Any]:
+    """Returns an observation space without the named parts, which may be of any type.
+
+    An empty Tuple takes the place of a Tuple's part, so that the others keep their indexes.
+    """
+    known: list[str] = []
+
+    def pruned(inner: Space[Any], prefix: str) -> Space[Any]:
+        if not isinstance(inner, Dict | Tuple):
+            return inner
+        items = inner.spaces.items() if isinstance(inner, Dict) else enumerate(inner.spaces)
+        children = {key: pruned(child, f"{prefix}{key}/") for key, child in items}
+        known.extend(f"{prefix}{key}" for key in children)
+        kept = {key: x for key, x in children.items() if f"{prefix}{key}" not in names}
+        if isinstance(inner, Dict):
+            return Dict(list(kept.items()))  # type: ignore[arg-type]
+        return Tuple(kept.get(index, Tuple(())) for index in children)
+
+    result = pruned(space, "") if names else space
+    for name in (name for name in names if name not in known):
+        hint = suggest(name, known) or (f"; there are {', '.join(known)}" if known else "")
+        raise InputError(f"env.ignore_parts: the observation space has no part {name!r}{hint}")
+    return result
+
+
+def axes_of_image(shape: tuple[int, ...]) -> str | None:
+    """Returns `HWC` or `CHW` if a 3-D shape looks like an image's, and otherwise None."""
+    first, middle, last = shape
+    if (first == middle) != (middle == last):  # Square, like a game's board.
+        return "HWC" if first == middle else "CHW"
+    if min(first, last) <= MAX_CHANNELS:
+        return "CHW" if first < last else "HWC"
+    return None
 
 
 def check_elements(count: int, what: str, advice: str = "") -> None:
@@ -177,10 +229,18 @@ def _walk(space: Space[Any], whole: str, path: Path) -> Iterator[tuple[Path, Lea
     elif isinstance(space, Tuple):
         for index, inner in enumerate(space.spaces):
             yield from _walk(inner, whole, (*path, index))
+    elif whole == "observation" and (length := text_length(space)):
+        check_elements(length, where)
+        yield path, PaddedText(length)
+    elif whole == "observation" and isinstance(space, Sequence):
+        parts = leaves(space.feature_space, "entity").values()
+        yield path, PaddedSet(1, sum(width_of(leaf) for _, leaf in parts), space.feature_space)
     elif not isinstance(space, Leaf):
+        others = "Text, Sequence, " * (whole == "observation")
+        advice = "; leave it out with env.ignore_parts" * bool(path and whole == "observation")
         raise InputError(
             f"{where} is a {type(space).__name__}, and Pronk takes Box, Discrete, MultiDiscrete, "
-            "MultiBinary, Dict and Tuple"
+            f"MultiBinary, {others}Dict and Tuple{advice}"
         )
     elif 0 in shape_of(space) or np.dtype(space.dtype).itemsize > 8:
         raise InputError(f"{where} is {space}, which has no elements or a type that torch lacks")

@@ -5,10 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from pronk.data.spaces import Array
+from pronk.data.spaces import Array, Path
 from pronk.errors import InputError
 
 _REAL_KINDS = "biuf"
+
+
+def part_at(value: Any, path: Path) -> Any:
+    """Returns the part of a nested observation that `path` leads to."""
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        raise InputError(f"an observation has no part {'/'.join(map(str, path))!r}") from None
+    return value
 
 
 def as_array(name: str, given: Any) -> Array:

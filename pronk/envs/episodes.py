@@ -14,6 +14,7 @@ class Finished(NamedTuple):
     returns: Array
     lengths: Array
     info: Array
+    """[episodes, K + 1]: the values of `env.metrics`, and then `is_success`. NaN means none."""
 
 
 class EpisodeStats:

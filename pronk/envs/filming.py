@@ -4,11 +4,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv, VectorWrapper
 
 from pronk.config.env import EnvConfig
 from pronk.data.nesting import Parts
 from pronk.data.spaces import Array
-from pronk.envs.atari import vector_games
+from pronk.envs.atari import reset_games, vector_games
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
@@ -18,26 +20,33 @@ from pronk.host.extras import install_command
 
 
 class Film:
-    """An environment, `envs`, that appends an image [H, W, 3] to `frames` as it is stepped."""
+    """An environment, `envs`, that appends an image [H, W, 3] to `frames` as it is stepped.
+
+    With several tasks, it is the first task's.
+    """
 
     def __init__(self, config: EnvConfig, index: int, calls: Calls | None = None) -> None:
         self.frames: list[Array] = []
         self.rate = 30.0
         """The frame rate, in frames per second."""
         self.envs: Envs
-        if game := atari_game(find_env(config.id)):
+        config = next(iter(config.each_task().values()))
+        if game := atari_game(find_env(config.id), config.kwargs):
             self.envs, self.rate = _AtariRecorder(game, config, self), 60 / config.atari.frame_skip
         else:
             kwargs = {**config.kwargs, "render_mode": "rgb_array"}
             config = config.model_copy(update={"kwargs": kwargs})
-            self.envs = make_envs(
-                config, 1, 1, index, calls, lambda x: _FrameRecorder(x, self), is_trained=True
-            )
+            self.envs = make_envs(config, 1, 1, index, calls, self._recorded, is_trained=True)
+
+    def _recorded(self, env: Any) -> Any:
+        return (_VectorRecorder if isinstance(env, VectorEnv) else _SingleRecorder)(env, self)
 
 
-class _FrameRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gymnasium.Env[Any, Any], film: Film) -> None:
-        super().__init__(env)
+class _FrameRecorder:
+    env: Any
+
+    def __init__(self, env: Any, film: Film) -> None:
+        super().__init__(env)  # type: ignore[call-arg]
         self._film, self._resets = film, 0
         film.rate = env.metadata.get("render_fps") or film.rate
 
@@ -52,7 +61,8 @@ class _FrameRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         if self._resets > 1:
             return result
         try:
-            frame = np.array(self.env.render())
+            rendered = self.env.render()
+            frame = np.array(rendered[0] if isinstance(self.env, VectorEnv) else rendered)
         except Exception as error:
             cause = describe(error)
             if "pygame is not installed" in cause:
@@ -64,6 +74,14 @@ class _FrameRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         return result
 
 
+class _SingleRecorder(_FrameRecorder, gymnasium.Wrapper[Any, Any, Any, Any]):
+    pass
+
+
+class _VectorRecorder(_FrameRecorder, VectorWrapper):
+    pass
+
+
 class _AtariRecorder:
     """An Atari game, and a colour copy that gets the same seed and actions and supplies frames.
 
@@ -71,14 +89,15 @@ class _AtariRecorder:
     """
 
     may_use_torch = False
+    is_concurrent = False
 
-    def __init__(self, game: str, config: EnvConfig, film: Film) -> None:
-        self._played, self._film = make_envs(config, 1), film
-        self._shown = vector_games(game, config.atari, 1, 1, as_on_screen=True)
+    def __init__(self, game: EnvSpec, config: EnvConfig, film: Film) -> None:
+        self._played, self._film = make_envs(config, 1, quiet=True), film
+        self._shown = vector_games(game, config, 1, 1, as_on_screen=True)
         self.spaces = self._played.spaces
 
     def reset(self, seeds: Array) -> Parts:
-        self._film.frames.append(self._shown.reset(seed=seeds)[0][0, -1].copy())
+        self._film.frames.append(reset_games(self._shown, seeds)[0][0, -1].copy())
         return self._played.reset(seeds)
 
     def step(self, actions: Parts) -> Step:

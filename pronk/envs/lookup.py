@@ -2,19 +2,26 @@
 
 import functools
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from pronk.config.importing import Factory, callables, import_module
+from pronk.config.importing import Factory, callables, callers_object, import_module
+from pronk.config.objects import register_callers_ids
 from pronk.config.trust import check_callable, unwrapped
 from pronk.errors import InputError, suggest
+
+_PACKAGES = {"MiniGrid": "minigrid", "BabyAI": "minigrid"}
 
 
 def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:
     """Returns the spec for `Id-v0` or `module:Id-v0`, or the function for `module:callable`."""
+    if (given := callers_object("env.id", env_id)) is not None:
+        register_callers_ids()
+        return given
     module_name, _, name = env_id.rpartition(":")
     near = list(also_suggest)
     if module_name:
@@ -22,9 +29,17 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
         factory: Factory | None = getattr(module, name, None)
         if callable(factory):
             return _checked(env_id, factory)
+        if module_name == "envpool":
+            return _from_envpool(module, name)
         near += callables(module)
+    else:
+        register_callers_ids(only=name)
     if (spec := _registered(name)) is None:
-        importlib.import_module("ale_py")  # This registers the Atari games.
+        with suppress(ModuleNotFoundError):  # Importing the package registers its ids.
+            importlib.import_module(_PACKAGES.get(name.partition("-")[0], "ale_py"))
+        spec = _registered(name)
+    if spec is None and not module_name:
+        register_callers_ids()
         spec = _registered(name)
     if spec is None:
         near += [env_id.removesuffix(name) + known for known in gymnasium.registry]
@@ -35,11 +50,21 @@ def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory
     return spec
 
 
-def atari_game(found: EnvSpec | Factory) -> str | None:
-    """Returns the ROM's name if `found` is an Atari game, and otherwise None."""
-    if isinstance(found, EnvSpec) and found.entry_point == "ale_py.env:AtariEnv":
-        return str(found.kwargs["game"])
-    return None
+def atari_game(found: EnvSpec | Factory, kwargs: Mapping[str, Any]) -> EnvSpec | None:
+    """Returns `found` if it is an Atari game from pixels, with discrete actions, and else None.
+
+    `kwargs` are `env.kwargs`. With RAM observations, a game is an ordinary environment.
+    """
+    if not (isinstance(found, EnvSpec) and found.entry_point == "ale_py.env:AtariEnv"):
+        return None
+    given = {**found.kwargs, **kwargs}
+    return None if given.get("obs_type") == "ram" or given.get("continuous") else found
+
+
+def _from_envpool(envpool: Any, task: str) -> Factory:
+    if task not in (tasks := envpool.list_all_envs()):
+        raise InputError(f"EnvPool has no environment {task!r}{suggest(task, tasks)}")
+    return lambda num_envs, **kwargs: envpool.make_gymnasium(task, num_envs=num_envs, **kwargs)
 
 
 def _checked(env_id: str, factory: Factory) -> Factory:

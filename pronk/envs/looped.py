@@ -1,20 +1,23 @@
 """Single Gymnasium environments, stepped one after another."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from pronk.config.env import EnvConfig
 from pronk.data.comparing import spaces_difference
 from pronk.data.nesting import ObservationReader, Parts, flat_mask, unbatcher, with_info_mask
-from pronk.data.spaces import MASK, Array, EnvSpaces
+from pronk.data.spaces import MASK, Array
 from pronk.data.values import as_rewards
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoStats
-from pronk.envs.interface import Step
+from pronk.envs.interface import Step, declared_spaces
+from pronk.envs.old_gym import interface_error
 from pronk.errors import InputError, RunError
 
 _PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])
@@ -28,12 +31,13 @@ class LoopedEnvs:
     """
 
     may_use_torch = True
+    is_concurrent = False
 
     def __init__(
         self,
         make: Callable[[int], gymnasium.Env[Any, Any]],
         count: int,
-        metrics: Mapping[str, str],
+        config: EnvConfig,
         calls: Calls,
     ) -> None:
         self._envs: list[gymnasium.Env[Any, Any]] = []
@@ -42,7 +46,7 @@ class LoopedEnvs:
             for i in range(count):
                 calls.begin("reset")
                 self._envs.append(env := make(i))
-                spaces = EnvSpaces(env.observation_space, env.action_space)
+                spaces = declared_spaces(env.observation_space, env.action_space, config)
                 if i == 0:
                     self.spaces = spaces
                 elif difference := spaces_difference(self.spaces, spaces):
@@ -54,14 +58,14 @@ class LoopedEnvs:
             self.close()
             raise
         self._unbatch = unbatcher(self.spaces.action)
-        self._info, self._has_metrics = InfoStats(metrics, count), bool(metrics)
+        self._info, self._has_metrics = InfoStats(config.metrics, count), bool(config.metrics)
         self._truncated = np.zeros(count, bool)
 
     def reset(self, seeds: Array) -> Parts:
         for i, (env, seed) in enumerate(zip(self._envs, seeds.tolist(), strict=True)):
             self._calls.begin("reset")
             try:
-                observation, info = env.reset(seed=seed)
+                observation, info = _first_reset(env, seed)
             except SystemExit as exiting:
                 raise_as_error(exiting, RunError, "the environment's reset failed")
             if i == 0:
@@ -83,12 +87,17 @@ class LoopedEnvs:
             try:
                 if not dummy[i]:
                     begin("step")
-                    observation, reward, terminated[i], truncated[i], info = env.step(action)
+                    if len(result := env.step(action)) != 5:
+                        raise interface_error("step", f"returned {len(result)} values")
+                    observation, reward, is_terminal, is_cut, info = result
                     is_plain = type(reward) in _PLAIN_NUMBERS
                     rewards[i] = reward if is_plain else as_rewards(reward, 1)[0]
                     if self._has_metrics:
                         self._info.note(i, info)
-                if dummy[i] or terminated[i]:
+                    if is_terminal or is_cut:
+                        terminated[i], truncated[i] = bool(is_terminal), bool(is_cut)
+                        self._info.note_end(i, info)
+                if dummy[i] or is_terminal:
                     begin("reset")
                     observation, info = env.reset()
             except SystemExit as exiting:
@@ -110,3 +119,16 @@ class LoopedEnvs:
     def close(self) -> None:
         envs, self._envs = self._envs, []
         close_all([env.close for env in envs], self._calls)
+
+
+def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, dict[str, Any]]:
+    """Resets with a seed, and explains a `reset` that has gym's old interface."""
+    try:
+        result = env.reset(seed=seed)
+    except TypeError as error:
+        if not re.search("unexpected keyword argument '(seed|options)'", str(error)):
+            raise
+        raise interface_error("reset", "takes no `seed` or no `options`") from None
+    if not (isinstance(result, tuple | list) and len(result) == 2 and hasattr(result[1], "get")):
+        raise interface_error("reset", "did not return an observation and an `info` dict")
+    return result

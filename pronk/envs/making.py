@@ -1,31 +1,26 @@
 """Makes a batch of environments, in the fastest form that handles episode ends exactly."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode, VectorEnv
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 from pronk.config.env import AtariConfig, EnvConfig
-from pronk.config.importing import Factory, build
+from pronk.config.importing import Factory
 from pronk.envs.calls import Calls
-from pronk.envs.closing import close_all
+from pronk.envs.concurrent import AdaptiveEnvs, ThreadedEnvs
+from pronk.envs.envpool import EnvPoolEnvs, is_envpool
 from pronk.envs.exits import raise_as_error
-from pronk.envs.folders import make_in_first_folder
+from pronk.envs.factories import EnvFactory
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.native import NativeEnvs
-from pronk.envs.normalizers import check_normalizers
+from pronk.envs.tasks import TaskEnvs, task_of_each
 from pronk.errors import InputError, PronkError, describe
 from pronk.host.extras import install_command
-
-_INDEX = "env_index"
-
-E = TypeVar("E", bound=gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any])
 
 
 def make_envs(
@@ -34,66 +29,88 @@ def make_envs(
     threads: int = 1,
     first_index: int = 0,
     calls: Calls | None = None,
-    each: Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]] | None = None,
+    each: Callable[[Any], Any] | None = None,
     *,
     is_trained: bool = False,
+    may_restart: bool = False,
+    quiet: bool = False,
 ) -> Envs:
-    """Makes `count` copies of the environment, which run on at most `threads` threads.
+    """Makes `count` copies of the environment, and at least one for each of `env.tasks`.
 
-    A factory with the parameter `env_index` gets consecutive numbers from `first_index`. `each` is
-    the outermost wrapper for each copy, except for Atari games. `is_trained` means that the copies
-    are for a saved policy, so a wrapper that training would refuse only causes a warning.
+    Args:
+        config: the `env` section.
+        count: the number of copies.
+        threads: the most CPU threads that a native simulator may use.
+        first_index: the first of the numbers for a factory with the parameter `env_index`.
+        calls: where to record the calls for the watchdog.
+        each: the outermost wrapper for each copy or vector environment, except for Atari games.
+        is_trained: the copies are for a saved policy, so a wrapper that training would refuse only
+            causes a warning.
+        may_restart: the caller handles `EnvsRestarted`, so copies that wait may move to threads.
+        quiet: give no warnings, because the run's other environments give them.
     """
-    calls = calls or Calls()
-    calls.begin("reset")
+    calls, groups = calls or Calls(), dict[str, Envs]()
+    tasks = config.each_task()
+    counts = np.bincount(task_of_each(len(tasks), max(count, len(tasks)))).tolist()
+    warn = not quiet and (is_trained or first_index == 0)
     try:
-        found = find_env(config.id)
+        for (name, task), share in zip(tasks.items(), counts, strict=True):
+            calls.begin("reset")
+            found = find_env(task.id)
+            factory = EnvFactory(found, task, first_index, calls, each, is_trained, warn)
+            groups[name] = _naming_failures(task.id, _batch, factory, share, threads, may_restart)
+            first_index += share
+        return groups[name] if len(groups) == 1 else TaskEnvs(groups, counts)
+    except BaseException:
+        for made in groups.values():
+            made.close()
+        raise
     finally:
         calls.end()
-    if game := atari_game(found):
-        if config.kwargs or config.wrappers:
-            raise InputError(
-                "Atari games take their settings from env.atari, and no env.kwargs or env.wrappers"
-            )
+
+
+def _batch(factory: EnvFactory, count: int, threads: int, may_restart: bool) -> Envs:
+    config, found, calls = factory.config, factory.found, factory.calls
+    if game := atari_game(found, config.kwargs):
         from pronk.envs.atari import AtariEnvs
 
-        return AtariEnvs(game, config, count, threads, calls)
-    if config.atari != AtariConfig():
-        raise InputError(f"env.atari is for Atari games, but {config.id} is not one")
+        return AtariEnvs(game, config, count, threads, calls, warn=factory.warn)
+    # Format 1 saved sticky_actions=0 for every environment.
+    if config.atari not in (AtariConfig(), AtariConfig(sticky_actions=0)):
+        raise InputError(f"env.atari is for Atari games from pixels, but {config.id} is not one")
+    envs: Envs
+    if isinstance(made := factory.vector_or_first(count), VectorEnv):
+        is_pool = is_envpool(made)
+        envs = (
+            EnvPoolEnvs(made, config, calls, threads)
+            if is_pool
+            else NativeEnvs(made, config, calls)
+        )
+    else:
+        envs = _singles(factory, made, count, may_restart)
+    envs.may_use_torch = bool(config.wrappers or factory.each) or not _is_built_in(found)
+    return envs
 
-    def checked(env: E, i: int = 0) -> E:
-        try:  # One warning is enough for a run, so it comes from the run's first environment.
-            warn = i == 0 and (is_trained or first_index == 0)
-            check_normalizers(env, is_trained=is_trained, warn=warn)
-        except InputError:
-            close_all([env.close], calls)
-            raise
-        return env
 
-    def single(i: int) -> gymnasium.Env[Any, Any]:
-        index = {_INDEX: first_index + i} if indexed else {}
-        env = make_in_first_folder(config.id, lambda: _single(found, config, index, calls))
-        return checked(each(env) if each else env, i)
+def _singles(factory: EnvFactory, first: Any, count: int, may_restart: bool) -> Envs:
+    config, calls = factory.config, factory.calls
+    if config.concurrent and count > 1:
+        first.close()  # Each copy is made on the thread that steps it.
+        return ThreadedEnvs(factory.single, count, config, calls)
+    looped = LoopedEnvs(lambda i: factory.single(i) if i else first, count, config, calls)
+    if config.concurrent is None and may_restart and count > 1:
+        return AdaptiveEnvs(looped, factory, count)
+    return looped
 
+
+def _naming_failures(env_id: str, make: Callable[..., Envs], *arguments: Any) -> Envs:
+    """Calls `make`, and turns any failure into an InputError that names the environment."""
     try:
-        calls.begin("reset")
-        indexed = _wants_index(found)
-        vector = None
-        if not (indexed or config.wrappers or each):
-            vector = make_in_first_folder(
-                config.id, lambda: _vector(found, config.kwargs, count, calls)
-            )
-        envs: Envs
-        if vector is None:
-            envs = LoopedEnvs(single, count, config.metrics, calls)
-        else:
-            envs = NativeEnvs(checked(vector), config.metrics, calls)
-        envs.may_use_torch = bool(config.wrappers or each) or not _is_built_in(found)
-        return envs
+        return make(*arguments)
     except PronkError:
         raise
     except SystemExit as exiting:
-        raise_as_error(exiting, InputError, f"can't make {config.id}")
+        raise_as_error(exiting, InputError, f"can't make {env_id}")
     except Exception as error:
         cause: BaseException = error
         # Gymnasium re-raised the original error.
@@ -102,9 +119,7 @@ def make_envs(
         words = describe(cause)
         if "MuJoCo is not installed" in words:
             words = f"it needs MuJoCo: {install_command('mujoco')}"
-        raise InputError(f"can't make {config.id}: {words}") from cause
-    finally:
-        calls.end()
+        raise InputError(f"can't make {env_id}: {words}") from cause
 
 
 def _is_built_in(found: EnvSpec | Factory) -> bool:
@@ -112,50 +127,3 @@ def _is_built_in(found: EnvSpec | Factory) -> bool:
         return False
     entry_points = filter(None, (found.entry_point, found.vector_entry_point))
     return all(str(x).startswith(("gymnasium.envs.", "pronk.envs.")) for x in entry_points)
-
-
-def _wants_index(found: EnvSpec | Factory) -> bool:
-    factory = found.entry_point if isinstance(found, EnvSpec) else found
-    if isinstance(factory, str):
-        factory = load_env_creator(factory)
-    with suppress(ValueError):  # A built-in may have no signature.
-        return factory is not None and _INDEX in inspect.signature(factory).parameters
-    return False
-
-
-def _vector(
-    found: EnvSpec | Factory, kwargs: dict[str, Any], count: int, calls: Calls
-) -> VectorEnv[Any, Any, Any] | None:
-    if not isinstance(found, EnvSpec) or not found.vector_entry_point or found.additional_wrappers:
-        return None
-    try:
-        env = gymnasium.make_vec(found, count, "vector_entry_point", **kwargs)
-    except TypeError:
-        if found.entry_point is None:
-            raise
-        return None  # The single form may take arguments that the vector form doesn't.
-    if env.metadata.get("autoreset_mode") in (AutoresetMode.NEXT_STEP, "NextStep"):
-        return env
-    close_all([env.close], calls)
-    if found.entry_point is None:
-        raise InputError(f"{found.id} is vector-only, and lacks next-step autoreset")
-    return None
-
-
-def _single(
-    found: EnvSpec | Factory, config: EnvConfig, index: dict[str, int], calls: Calls
-) -> gymnasium.Env[Any, Any]:
-    kwargs: dict[str, Any] = {**config.kwargs, **index}
-    if isinstance(found, EnvSpec):
-        env = gymnasium.make(found, **{"disable_env_checker": True, **kwargs})
-    else:
-        env = found(**kwargs)
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"env.id should give a gymnasium.Env, and gave a {type(env).__name__}")
-    try:
-        for wrapper in config.wrappers:
-            env = build("env.wrappers", wrapper, {}, env)
-    except BaseException:
-        close_all([env.close], calls)
-        raise
-    return env

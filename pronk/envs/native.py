@@ -1,40 +1,49 @@
-"""Runs a native Gymnasium vector environment."""
+"""Runs a Gymnasium vector environment as one batch."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
+from pronk.config.env import EnvConfig
 from pronk.data.nesting import ObservationReader, Parts, flat_masks, nest, with_info_mask
-from pronk.data.spaces import MASK, Array, EnvSpaces
+from pronk.data.spaces import MASK, Array
 from pronk.data.values import as_numbers, as_rewards
+from pronk.envs.autoreset import declared_mode, finals_in, has_finals, protect_finals, row_of
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoStats
-from pronk.envs.interface import Step
+from pronk.envs.interface import Step, declared_spaces
 from pronk.errors import RunError
 
 
 class NativeEnvs:
-    """Wraps a vector environment with next-step autoreset, and marks its dummy steps."""
+    """Wraps a vector environment of any autoreset mode.
+
+    With next-step autoreset, it marks the dummy steps. In the other modes there are none, so a
+    truncated episode's last observation goes in `Step.final_observations`.
+    """
 
     may_use_torch = True
+    is_concurrent = False
 
-    def __init__(
-        self, env: VectorEnv[Any, Any, Any], metrics: Mapping[str, str], calls: Calls
-    ) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], config: EnvConfig, calls: Calls) -> None:
         self._env = env
         self._calls = calls
-        self.spaces = EnvSpaces(env.single_observation_space, env.single_action_space)
-        self._info = InfoStats(metrics, env.num_envs)
-        self._finished = np.zeros(env.num_envs, bool)
+        self.spaces = declared_spaces(env.single_observation_space, env.single_action_space, config)
+        self._info = InfoStats(config.metrics, env.num_envs)
+        self._resetting = np.zeros(env.num_envs, bool)
+        self._mode = declared_mode(env)
+        if self._mode is AutoresetMode.SAME_STEP:
+            protect_finals(env)
 
     def reset(self, seeds: Array) -> Parts:
         self._calls.begin("reset")
         try:
-            observations, info = self._env.reset(seed=self._seed(seeds))
+            observations, info = self._reset(seeds)
         except SystemExit as exiting:
             raise_as_error(exiting, RunError, "the environment's reset failed")
         self._calls.end()
@@ -42,39 +51,81 @@ class NativeEnvs:
         if MASK in info:
             self.spaces = with_info_mask(self.spaces, flat_masks(info[MASK]).shape[1])
         self._reader = ObservationReader(self.spaces)
-        self._finished = np.zeros_like(self._finished)
+        self._resetting = np.zeros_like(self._resetting)
         return self._reader.read_batch(observations, info)
 
     def step(self, actions: Parts) -> Step:
-        dummy, valid = self._finished, ~self._finished
-        self._calls.begin("reset" if np.count_nonzero(dummy) else "step")
+        dummy, valid = self._resetting, ~self._resetting
+        may_reset = np.count_nonzero(dummy) or self._mode is AutoresetMode.SAME_STEP
+        self._calls.begin("reset" if may_reset else "step")
         nested = nest(self.spaces.action, iter(actions.values()))
         try:
             observations, rewards, terminated, truncated, info = self._env.step(nested)
         except SystemExit as exiting:
             raise_as_error(exiting, RunError, "the environment's step failed")
         self._calls.end()
-        if type(terminated) is not np.ndarray or type(truncated) is not np.ndarray:
-            terminated = as_numbers("terminated", terminated).astype(bool)
-            truncated = as_numbers("truncated", truncated).astype(bool)
-        self._finished = np.logical_or(terminated, truncated)
-        self._info.note_all(info)
-        return Step(
+        if not (_is_flags(terminated) and _is_flags(truncated)):
+            terminated = as_numbers("terminated", terminated).astype(bool).reshape(len(valid))
+            truncated = as_numbers("truncated", truncated).astype(bool).reshape(len(valid))
+        finished = terminated | truncated
+        self._info.note_all(info, finished)
+        step = Step(
             observations=self._reader.read_batch(observations, info),
             rewards=as_rewards(rewards, len(valid)),
             terminated=self._ends_return(terminated, valid, info),
             truncated=truncated,
             reset=dummy,
             valid=valid,
-            finished=self._finished,
-            info=self._info.end_step(valid, self._finished),
+            finished=finished,
+            info=self._info.end_step(valid, finished),
         )
+        if self._mode is None and finished.any():  # Gymnasium's default is next-step.
+            self._mode = AutoresetMode.SAME_STEP if has_finals(info) else AutoresetMode.NEXT_STEP
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = finished
+        elif finished.any():
+            is_reset = self._mode is AutoresetMode.SAME_STEP
+            return self._with_finals(step, info) if is_reset else self._reset_finished(step)
+        return step
 
     def close(self) -> None:
         close_all([self._env.close], self._calls)
 
-    def _seed(self, seeds: Array) -> Any:
-        return int(seeds[0])
+    def _reset(self, seeds: Array) -> Any:
+        return self._env.reset(seed=int(seeds[0]))
+
+    def _with_finals(self, step: Step, info: Mapping[str, Any]) -> Step:
+        """Adds the final observations that the environment has put in `info`."""
+        if not (rows := np.flatnonzero(step.truncated & ~step.terminated).tolist()):
+            return step._replace(reset=step.finished)
+        finals = {name: x.copy() for name, x in step.observations.items()}
+        given, final_info = finals_in(info), info.get("final_info")
+        masks = np.ones_like(finals[MASK]) if self.spaces.info_mask else None
+        if masks is not None and isinstance(final_info, Mapping) and MASK in final_info:
+            masks = flat_masks(final_info[MASK])
+        for row in rows:
+            final = row_of(given, row, self.spaces.observation)
+            self._reader.write(finals, row, final, {} if masks is None else {MASK: masks[row]})
+        return step._replace(reset=step.finished, final_observations=self._reader.check(finals))
+
+    def _reset_finished(self, step: Step) -> Step:
+        """Resets the finished copies of an environment whose autoreset is disabled."""
+        step = copy.deepcopy(step)  # The reset may overwrite the environment's arrays.
+        self._calls.begin("reset")
+        try:
+            observations, info = self._env.reset(options={"reset_mask": step.finished.copy()})
+        except SystemExit as exiting:
+            raise_as_error(exiting, RunError, "the environment's reset failed")
+        self._calls.end()
+        firsts = self._reader.read_batch(observations, info)
+        if self.spaces.info_mask:  # Only the copies that have reset give an `info`.
+            firsts[MASK] = np.where(step.finished[:, None], firsts[MASK], step.observations[MASK])
+        finals = step.observations if (step.truncated & ~step.terminated).any() else None
+        return step._replace(observations=firsts, reset=step.finished, final_observations=finals)
 
     def _ends_return(self, terminated: Array, valid: Array, info: Mapping[str, Any]) -> Array:
         return terminated
+
+
+def _is_flags(given: Any) -> bool:
+    return type(given) is np.ndarray and given.dtype == bool and given.ndim == 1

@@ -30,7 +30,7 @@ def compare_with_environment(policy: Policy, calls: Calls) -> None:
     with closing(envs):
         require_same_spaces(replace(trained, info_mask=0), envs.spaces)
         try:
-            envs.reset(np.zeros(1, np.int64))
+            envs.reset(np.zeros(len(policy.config.env.each_task()), np.int64))
         except Exception as error:
             _warn("action mask was", error)
             return

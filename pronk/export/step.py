@@ -57,8 +57,8 @@ class PolicyStep(nn.Module):
             inputs = agent.to_model(
                 inputs, Context(given[START], state["action"], {}, reward), state
             )
-        value = self.network.value(inputs, state["core"])
-        values = {} if value is None else {"value": value * self.network.reward_unit}
+        value = self.network.raw_value(inputs, state["core"])
+        values = {} if value is None else {"value": value}
         parameters, state["core"] = self.network.policy(inputs, state["core"])
         state["action"] = self.network.distribution(parameters).mode()
         actions = {

@@ -1,4 +1,4 @@
-"""Shows a run's progress: live on a terminal, and as plain lines anywhere else."""
+"""Shows a run's progress: live on a terminal or in a notebook, and as plain lines anywhere else."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from pronk.config.run import StopConfig
+from pronk.local.notebook import NotebookBar, is_in_notebook
 from pronk.runs.summary import format_duration, summarize
 
 
@@ -20,7 +21,8 @@ class Display:
         self._console = Console(
             stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False
         )
-        self._live = self._console.is_interactive and not quiet
+        self._cell = NotebookBar() if is_in_notebook() and not quiet else None
+        self._live = self._console.is_interactive and not (quiet or self._cell)
         self._bar = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),
@@ -31,6 +33,7 @@ class Display:
         )
         self._task = self._bar.add_task("starting", total=None)
         self._shown = ""
+        self._last_line: Mapping[str, float] = {}
         if self._live:
             self._bar.start()
             self._console.show_cursor()  # Otherwise the shell would have no cursor after Ctrl-Z.
@@ -52,16 +55,21 @@ class Display:
         if left is not None:
             bound = "" if self._stop.return_mean is None else "at most "
             text += f"  {bound}{format_duration(left)} left"
-        if self._live:
-            total = None if left is None else line["seconds"] + left
+        total = None if left is None else line["seconds"] + left
+        if self._cell:
+            if text != self._shown:
+                self._cell.update(text, line["seconds"] / total if total else None)
+        elif self._live:
             self._bar.update(self._task, description=text, completed=line["seconds"], total=total)
         elif text != self._shown and line.get("env_steps"):
             self.say(text)
-        self._shown = text
+        self._shown, self._last_line = text, line
 
     def close(self) -> None:
         if self._live:
             self._bar.stop()
+        if self._cell:
+            self._cell.close(summarize(self._last_line))
 
 
 def seconds_left(stop: StopConfig, line: Mapping[str, float]) -> float | None:

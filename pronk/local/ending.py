@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from pronk.config.run import StopConfig
 from pronk.errors import RunError
+from pronk.runs.directory import RunDirectory
+from pronk.runs.records import Result
 from pronk.runs.summary import summarize
 
-Result = dict[str, Any]
+Values = dict[str, Any]
 
 _METRIC_OF_CONDITION = {"steps": "env_steps", "seconds": "seconds", "return_mean": "return_mean"}
 
@@ -44,22 +46,23 @@ class Ending(NamedTuple):
 
 
 def ending_of(
-    run_dir: str, stop: StopConfig, earlier: Result | None, result: Result | None
+    run_dir: str, directory: RunDirectory, stop: StopConfig, earlier: Values | None
 ) -> Ending:
-    """Builds the outcome from the results before the learner started and after it exited."""
+    """Builds the outcome from the run's result, and the one from before the learner started."""
+    result = directory.result()
     is_old = bool(result and earlier) and _metrics(result) == _metrics(earlier)
     if result is None or (is_old and not _meets(result, stop)):
         raise RunError(
             f"the learner exited before the run had finished, with no result in {run_dir}"
         )
-    return Ending({**result, "run_dir": run_dir}, stop, is_old)
+    return Ending(Result({**result, "run_dir": run_dir}, str(directory)), stop, is_old)
 
 
-def _metrics(result: Result | None) -> Result:
+def _metrics(result: Values | None) -> Values:
     return {key: value for key, value in (result or {}).items() if key != "stopped_by"}
 
 
-def _meets(result: Result, stop: StopConfig) -> bool:
+def _meets(result: Values, stop: StopConfig) -> bool:
     """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
     limit, value = getattr(stop, condition), result.get(_METRIC_OF_CONDITION[condition])

@@ -23,6 +23,7 @@ class NewRun:
 
     def __init__(self, what: str) -> None:
         name = re.sub(r"[^\w-]+", "-", re.sub(r"\.(ya?ml|json)$", "", Path(what).name))
+        name = name.removeprefix("__main__-").strip("-") or "run"
         self.path = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
         self._folder = self.path.absolute()
         self._existing = [x for x in (self._folder, self._folder.parent) if x.exists()]

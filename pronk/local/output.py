@@ -22,6 +22,7 @@ _TRACEBACK = re.compile(r"Traceback \(most recent call last\):$")
 _THREAD = re.compile(r"[Tt]hread 0x.*\(most recent call first\):$")
 _STACK_DUMP = re.compile(rf'Fatal Python error: [^"]*$|Timeout \([\d:.]+\)!$|{_THREAD.pattern}')
 _START_UP = re.compile(r"/typer/|<frozen runpy>")
+_ON_THREAD = re.compile(r'pronk/envs/concurrent.py", line \d+ in _step')
 _FRAME = re.compile(r'File ".*", line \d+')
 _FINAL_ERROR = re.compile(r"pronk-\w+: error: .*")
 
@@ -148,6 +149,8 @@ def _failing_thread(dump: list[str]) -> list[str]:
     if not threads:
         return dump
     crashed = [x for x in threads if "Fatal" in dump[0] and x[0].startswith("Current")]
+    # A hung environment's own thread says more than the main thread, which waits for it.
+    crashed = crashed or [x for x in threads if any(_ON_THREAD.search(line) for line in x)]
     # Python lists the main thread last, and the innermost frame first.
     stack = [*takewhile(lambda line: not _START_UP.search(line), (crashed or threads)[-1])]
     return [*stack, *others] if _THREAD.search(dump[0]) else [others[0], *stack, *others[1:]]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pronk.algorithms.size_limits import check_sizes
+from pronk.config.objects import share_named, unimportable_names
 from pronk.config.run import Config
 from pronk.errors import InputError
 from pronk.host.cpus import usable_cpus
@@ -36,6 +37,12 @@ def plan_run(request: Request, probe: Probe) -> Plan:
     if not request.listen and (request.advertise or config.actors.count == 0):
         culprit = "--advertise" if request.advertise else "actors.count=0"
         raise InputError(f"{culprit} needs --listen")
+    share_named(settings := config.model_dump(mode="json"))
+    if request.listen and (name := next(unimportable_names(settings), None)):
+        raise InputError(
+            f"actors on other machines can't import {name}, and code is never sent over the "
+            "network; move it to a module that they have"
+        )
     ranks = config.learner.ranks
     check_processes("learner.ranks", ranks, others=config.actors.count != 0)
     check_processes("actors.count", config.actors.count or 0, others=ranks)

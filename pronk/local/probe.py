@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pronk.config.objects import share_named
 from pronk.errors import InputError
 from pronk.local.pausing import pausing_together
 from pronk.local.processes import ProcessGroup, Service
@@ -45,15 +46,18 @@ class Probe:
         return bool(json.loads(self._ask(f"importing {env_id}", request, _MIN_SECONDS_TO_IMPORT)))
 
     def find(self, config: "EnvConfig", also_suggest: list[str]) -> Registration:
-        """Looks up `env.id`, importing its module. An unknown id raises, with suggestions."""
-        request = {"ask": "find", "id": config.id, "also_suggest": also_suggest}
+        """Looks up each task's id, importing its module, and describes the first.
+
+        An unknown id raises, with suggestions.
+        """
+        request = {"ask": "find", "config": _sent(config), "also_suggest": also_suggest}
         seconds = max(_limit(config), _MIN_SECONDS_TO_IMPORT)
         return Registration(*json.loads(self._ask(f"importing {config.id}", request, seconds)))
 
     def spaces(self, config: "EnvConfig") -> "EnvSpaces":
         """Returns the environment's spaces, without any action mask that comes in `info`."""
         if self._made is None or self._made[0] != config:
-            request = {"ask": "make", "config": config.model_dump(mode="json")}
+            request = {"ask": "make", "config": _sent(config)}
             self._made = config, _decode(self._ask(f"making {config.id}", request, _limit(config)))
         return self._made[1]
 
@@ -105,6 +109,11 @@ def probing() -> Iterator[Probe]:
             raise
         finally:
             probe.finish()
+
+
+def _sent(config: "EnvConfig") -> dict[str, Any]:
+    share_named(section := config.model_dump(mode="json"))
+    return section
 
 
 def _limit(config: "EnvConfig") -> float:

@@ -30,15 +30,17 @@ def answer_requests(connection: Connection) -> None:
             match json.loads(connection.recv_bytes()):
                 case {"ask": "exists", "id": env_id}:
                     answer = json.dumps(_exists(env_id)).encode()
-                case {"ask": "find", "id": env_id, "also_suggest": also_suggest}:
-                    answer = json.dumps(_registration(env_id, also_suggest)).encode()
+                case {"ask": "find", "config": section, "also_suggest": also_suggest}:
+                    tasks = EnvConfig.model_validate(section).each_task().values()
+                    first, *_ = (_registration(task, also_suggest) for task in tasks)
+                    answer = json.dumps(first).encode()
                 case {"ask": "make", "config": section}:
                     stack.close()
                     config = EnvConfig.model_validate(section)
-                    envs = stack.enter_context(closing(make_envs(config, 1)))
+                    envs = stack.enter_context(closing(make_envs(config, 1, quiet=True)))
                     answer = _spaces(envs)
                 case {"ask": "reset"}:
-                    _reset(envs, config.id)
+                    _reset(envs, config)
                     answer = _spaces(envs)
                 case _:
                     return
@@ -53,19 +55,19 @@ def _exists(env_id: str) -> bool:
     return True
 
 
-def _registration(env_id: str, also_suggest: list[str]) -> tuple[bool, float | None]:
-    found = find_env(env_id, also_suggest)
+def _registration(config: EnvConfig, also_suggest: list[str]) -> tuple[bool, float | None]:
+    found = find_env(config.id, also_suggest)
     threshold = found.reward_threshold if isinstance(found, EnvSpec) else None
-    return bool(atari_game(found)), None if threshold is None else float(threshold)
+    return bool(atari_game(found, config.kwargs)), None if threshold is None else float(threshold)
 
 
-def _reset(envs: Envs, env_id: str) -> None:
+def _reset(envs: Envs, config: EnvConfig) -> None:
     try:
-        envs.reset(np.array([secrets.randbits(31)]))
+        envs.reset(np.array([secrets.randbits(30) for _ in config.each_task()]))
     except PronkError:
         raise
     except Exception as error:
-        raise InputError(f"can't reset {env_id}: {describe(error)}") from error
+        raise InputError(f"can't reset {config.id}: {describe(error)}") from error
 
 
 def _spaces(envs: Envs) -> bytes:

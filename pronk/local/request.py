@@ -19,3 +19,4 @@ class Request(NamedTuple):
     security: Security | None
     metrics_port: int | None
     quiet: bool = False
+    from_python: bool = False

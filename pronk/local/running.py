@@ -84,8 +84,9 @@ def _run(request: Request, plan: Plan) -> Ending:
         stack.callback(run.stop_learner)
         actors = f"{plan.sizing.actors} x {config.actors.envs_per_actor} environments"
         actors += " here" if request.listen else ""
+        subject = f"{len(names)} tasks" if (names := config.env.task_names) else config.env.id
         display.heading = (
-            f"{verb} {config.env.id} with {config.algo.name} on {actors}, in {run_dir}\n"
+            f"{verb} {subject} with {config.algo.name} on {actors}, in {run_dir}\n"
             f"For what limits it: pronk status {network.learner}; "
             f"for metrics: http://{run.metrics['learner']}/metrics"
         )
@@ -94,9 +95,15 @@ def _run(request: Request, plan: Plan) -> Ending:
         try:
             _watch(run, display, is_finished)
         except (KeyboardInterrupt, SystemExit):
-            display.say(f"Stopping. To resume: pronk train {shlex.quote(as_path(run_dir))}")
+            display.say(f"Stopping. To resume: {_resuming_command(request, run_dir)}")
             raise
-    return ending_of(run_dir, config.stop, earlier, directory.result())
+    return ending_of(run_dir, directory, config.stop, earlier)
+
+
+def _resuming_command(request: Request, run_dir: str) -> str:
+    if request.from_python:
+        return f"call pronk.train again, with run_dir={run_dir!r}"
+    return f"pronk train {shlex.quote(as_path(run_dir))}"
 
 
 def _watch(run: LocalServices, display: Display, is_finished: Callable[[], bool]) -> None:

@@ -3,16 +3,21 @@
 import os
 import random
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
+from pronk.config.objects import callers_objects
+from pronk.errors import InputError
 from pronk.local.probe import probing
 from pronk.local.request import Request
 from pronk.service.security import Security
 
+if TYPE_CHECKING:
+    from pronk.runs.records import Result
+
 
 def train(
-    what: str | os.PathLike[str],
+    what: str | os.PathLike[str] | Callable[..., Any],
     overrides: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     *,
@@ -22,15 +27,19 @@ def train(
     security: Security | None = None,
     metrics_port: int | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> "Result":
     """Trains until a stop condition, and returns what result.json holds, with `run_dir` added.
+
+    The result is a dict whose keys are attributes too. Its `metrics` are the run's metrics lines.
 
     However it ends, no process is left, and an interrupted learner first saves a checkpoint.
     The environment is imported and made only in child processes.
 
     Args:
-        what: a preset, a YAML file, an environment id, or a run directory to resume.
-        overrides: changes to the config, by dotted key or as nested mappings.
+        what: a preset, a YAML file, a run directory to resume, or an environment: its id, its
+            class or a function that returns one.
+        overrides: changes to the config, by dotted key or as nested mappings. A class or a
+            function may stand wherever the config takes a `module:name`.
         run_dir: a folder or a URL; a run that is already there is resumed. By default, in runs/.
         resume_from: `best` or a checkpoint's name, to rewind the run to.
         listen: `HOST:PORT` for actors on other machines; the weight store takes the next port.
@@ -43,17 +52,29 @@ def train(
         InputError: the config, the environment or the run directory is at fault.
         RunError: the run failed.
     """
-    options = resume_from, listen, advertise, security, metrics_port, quiet
-    request = Request(what, overrides or {}, os.fspath(run_dir or ""), *options)
-    with probing() as probe:
-        # These take as long to import as the probe takes to start, so the two overlap.
-        state = random.getstate()  # Importing rich draws from the caller's generator.
-        from pronk.local.planning import plan_run
-        from pronk.local.running import run_plan
+    with callers_objects(for_children=True) as objects:
+        objects.share_registry()
+        with probing() as probe:
+            # These take as long to import as the probe takes to start, so the two overlap.
+            state = random.getstate()  # Importing rich draws from the caller's generator.
+            from pronk.config.bounds import check_bounds
+            from pronk.local.planning import plan_run
+            from pronk.local.running import run_plan
 
-        random.setstate(state)
-        plan = plan_run(request, probe)
-    ending = run_plan(request, plan)
+            random.setstate(state)
+            if not isinstance(what, str | os.PathLike):
+                if not isinstance(name := objects.named(what, "env.id"), str):
+                    raise InputError(
+                        "the first argument should be an environment's id, class or function, a "
+                        f"preset, a file or a run directory, not a {type(what).__name__}"
+                    )
+                what = f"env.id={name}"
+            check_bounds(overrides, "an override")
+            options = resume_from, listen, advertise, security, metrics_port, quiet
+            changes = objects.named(overrides or {})
+            request = Request(what, changes, os.fspath(run_dir or ""), *options, from_python=True)
+            plan = plan_run(request, probe)
+        ending = run_plan(request, plan)
     if ending.was_finished and not quiet:
         print(ending.lines()[0], file=sys.stderr)
     return ending.result

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from pronk.config.objects import objects_variables
 from pronk.config.trust import PATH_VARIABLE
 
 
@@ -13,4 +14,4 @@ def child_variables(folder: Path) -> dict[str, str]:
     own = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
     # The paths are absolute, so that they hold after an environment has changed folder.
     paths = [str(folder / entry) for entry in map(str, [*sys.path, ""])]
-    return own | {PATH_VARIABLE: os.pathsep.join(paths)}
+    return own | objects_variables() | {PATH_VARIABLE: os.pathsep.join(paths)}

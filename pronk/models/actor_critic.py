@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
+from pronk.data import ranks
 from pronk.data.batch import Batch
 from pronk.data.spaces import MASK, Spaces
 from pronk.data.tensors import Tensors
@@ -27,20 +28,27 @@ class Unroll(NamedTuple):
     parameters: Tensor
     """[T, B, P]: the logits and Gaussian means from which `policy` was built."""
     value_deviation: Tensor
-    """A scalar: the running standard deviation of the value targets, which scales value errors.
+    """The running standard deviation of the value targets, which scales value errors.
 
-    It is 1 unless `model.normalize_values` is set.
+    It is a scalar, and 1 unless `model.normalize_values` is set. With several tasks it is [B].
     """
 
 
 class ActorCritic(PolicyNetwork):
-    """The default network: a policy with a value function beside it."""
+    """The default network: a policy with a value function beside it.
+
+    With several tasks, the value head has a normalised output for each. The policy is never told
+    its task.
+    """
+
+    has_values_by_task = True
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
+        self._tasks = tasks = spaces.env.tasks if self.has_values_by_task else 1
         self.value_trunk = None if config.shared else Trunk(config, self.inputs, "value_")
-        self.value_head = self.trunk.head(config.value_layers, 1, gain=0.1)
-        self.value_scale = ValueScale()
+        self.value_head = self.trunk.head(config.value_layers, tasks, gain=0.1)
+        self.value_scale = ValueScale((tasks,) if tasks > 1 else ())
         self.state_shapes |= (self.value_trunk or self.trunk).state_shapes
         self._normalize_values = config.normalize_values
 
@@ -53,7 +61,7 @@ class ActorCritic(PolicyNetwork):
         return self._parameters_of(features, observations.get(MASK)), after
 
     def value(self, observations: Tensors, state: Tensors) -> Tensor:
-        """Returns the value [B] of each observation."""
+        """Returns the value [B] of each observation, or [B, tasks] if there are several."""
         features, _ = (self.value_trunk or self.trunk).step(self.inputs(observations), state)
         return self._values(features)
 
@@ -75,18 +83,37 @@ class ActorCritic(PolicyNetwork):
             next_values = torch.cat([values[1:], self._values(last_features)])
         parameters = self._masked_parameters(features, batch)
         policy, deviation = self.distribution(parameters), self.value_scale.deviation
+        if self._tasks > 1:
+            own = batch.tasks.view(1, -1, 1)
+            values, next_values = (x.take_along_dim(own, 2)[..., 0] for x in (values, next_values))
+            deviation = deviation[batch.tasks]
         return Unroll(policy, values, next_values, parameters, deviation)
 
     def observe_reward_size(self, size: Tensor) -> None:
         self.value_scale.reward_size.copy_(size)
 
     def observe_targets(self, targets: Tensor, batch: Batch) -> None:
-        """Updates the value normalisation from `targets`, if `model.normalize_values` is set."""
-        if self._normalize_values:
+        """Updates the value normalisation from `targets`, if `model.normalize_values` is set.
+
+        With several tasks, it is always updated.
+        """
+        if self._tasks > 1:
+            self._observe_by_task(targets, batch)
+        elif self._normalize_values:
             scale = self.value_scale
             targets = scale.mean + scale.bounded(targets - scale.mean)
             moments = batch.mean(targets), batch.variance(targets)
             scale.follow(*moments, *self._value_outputs())
+
+    def _observe_by_task(self, targets: Tensor, batch: Batch) -> None:
+        scale, tasks = self.value_scale, torch.arange(self._tasks, device=targets.device)
+        counted = batch.valid.unsqueeze(-1) & (batch.tasks.unsqueeze(-1) == tasks)
+        errors = scale.bounded(targets.unsqueeze(-1) - scale.mean).where(counted, 0.0)
+        sums = torch.stack([counted, errors, errors.square()]).sum((1, 2))
+        count, total, squares = ranks.total(sums) if batch.share else sums
+        shift = total / count.clamp(min=1)
+        variance = (squares / count.clamp(min=1) - shift.square()).clamp(min=0)
+        scale.follow(scale.mean + shift, variance, *self._value_outputs(), present=count > 0)
 
     def _value_outputs(self) -> tuple[nn.Linear, ...]:
         return (cast(nn.Linear, self.value_head.output),)

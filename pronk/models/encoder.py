@@ -8,6 +8,7 @@ from pronk.config.model import Activation, EncoderConfig, ModelConfig
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError, suggest
 from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
+from pronk.models.entity_set import EntitySet
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, trying_out
 from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
@@ -26,7 +27,7 @@ class Encoder(nn.Module):
         for name in config.parts.keys() - inputs.shapes.keys():
             hint = suggest(name, inputs.shapes) or f"; there are {', '.join(inputs.shapes)}"
             raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
-        kinds = encoder_kinds(config, inputs.shapes, inputs.images)
+        kinds = encoder_kinds(config, inputs.layouts)
         convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet"})
         self.activation: Activation = config.activation or ("relu" if convolves else "tanh")
 
@@ -71,6 +72,8 @@ class _Branch(nn.Module):
             modules = [build("model.encoder", config.encoder, {}, dict(shapes))]
             if not isinstance(modules[0], nn.Module):
                 raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
+        elif kind == "set":
+            modules = [EntitySet(shape[1] - 1)]
         elif kind == "resnet":
             modules = [resnet_stack(shape[0], config.resnet_channels, activation)]
         elif kind in CONVOLUTIONS:

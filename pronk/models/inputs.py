@@ -8,10 +8,14 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
-from pronk.data.spaces import MASK, Spaces, is_choice, shape_of
+from pronk.data.layouts import Layout
+from pronk.data.spaces import Leaf, Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.models.one_hot import OneHot
+from pronk.models.sizes import input_layouts
+from pronk.models.text import TextFeatures
+from pronk.models.tile_codes import TileCodes
 
 # Added to a variance, so that a constant feature stays finite. The floor for pixels is larger,
 # (2% of white) squared, so that faint flicker in a static background is not amplified.
@@ -25,12 +29,15 @@ class Inputs(nn.Module):
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
-        names = [name for name in spaces.observations if name != MASK] or [MASK]
-        self._parts = {name: _Part(config, spaces, name) for name in names}
+        self.layouts = layouts = input_layouts(config, spaces)
+        self._parts = {
+            name: (_SetPart if layout.kind == "set" else _Part)(config, spaces, name, layout)
+            for name, layout in layouts.items()
+        }
         self.parts = nn.ModuleList(self._parts.values())  # A part's name may not suit a module.
-        self.shapes = {name: part.shape for name, part in self._parts.items()}
+        self.shapes = {name: layout.encoder_shape for name, layout in layouts.items()}
         """The shape of each part's input, without the batch axis. Images are (C, H, W)."""
-        self.images = [name for name in names if spaces.image_axes(name)]
+        self.images = [name for name, layout in layouts.items() if layout.axes]
 
     def forward(self, observations: Tensors) -> Tensors:
         """Converts `observations` [B, ...] without modifying them."""
@@ -53,7 +60,7 @@ class Inputs(nn.Module):
 
 
 class _Part(nn.Module):
-    """Preprocesses one part: one-hot encoding, pixel scaling to 0..1, and any standardisation.
+    """Preprocesses one part: it encodes categories and text, scales pixels, and may standardise.
 
     The frames of a stack share their statistics.
     """
@@ -61,24 +68,27 @@ class _Part(nn.Module):
     gain: Tensor
     offset: Tensor
 
-    def __init__(self, config: ModelConfig, spaces: Spaces, name: str) -> None:
+    def __init__(self, config: ModelConfig, spaces: Spaces, name: str, layout: Layout) -> None:
         super().__init__()
         leaf = spaces.observations[name]
-        self._axes, self._stacked = spaces.image_axes(name), name in spaces.stacked
-        one_hot = OneHot(leaf) if is_choice(leaf) else None
-        self.one_hot, self._encode = one_hot, one_hot.forward if one_hot else None
-        self._input_shape = (one_hot.width,) if one_hot else shape_of(leaf)
+        self._axes, self._input_shape = layout.float_axes, layout.shape
+        self._stacked = name in spaces.stacked or self._axes.startswith("K")
+        self.encoding = _encoding(leaf, layout)
+        self._encode = self.encoding.forward if self.encoding else None
         self._rearranges = bool(self._axes) or len(self._input_shape) != 1
         self._max_pixel, self.dtype = None, torch.float32
-        if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8:
+        if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8 and not self._encode:
             self._max_pixel = max(1.0, float(leaf.high.max()))
-        self._clip = config.observation_clip if config.normalize_observations else None
+        # Standardised counts of words would make the rarest words the largest inputs.
+        standardizes = config.normalize_observations and layout.kind != "text"
+        self._clip = config.observation_clip if standardizes else None
 
-        shape = tuple(self._arranged(torch.empty(1, *self._input_shape)).shape[1:])
-        self.shape = (shape[2], *shape[:2]) if self._axes else shape
         if self._clip is not None:
-            self.moments = RunningMoments(self._input_shape[self._stacked :])
-            self.guard = None if self._max_pixel else _guard(spaces, name)
+            shape = tuple(self._arranged(torch.empty(1, *self._input_shape)).shape[1:])
+            frame = self._input_shape[self._stacked :]
+            self.moments = RunningMoments(frame)
+            is_bounded = self._max_pixel or self._encode
+            self.guard = None if is_bounded else _guard(leaf, name, math.prod(frame))
             self.register_buffer("offset", torch.zeros(shape))
             self.register_buffer("gain", torch.full(shape, 1 / (self._max_pixel or 1)))
 
@@ -120,18 +130,43 @@ class _Part(nn.Module):
         """An image as [B, H, W, channels], with a stack's frames among the channels."""
         if not self._axes:
             return observations if self._input_shape else observations.unsqueeze(1)
-        axes = "B" + "K" * self._stacked + self._axes
+        axes = "B" + self._axes
         order = [axes.index(axis) for axis in "BHWKC" if axis in axes]
         images = observations.permute(order)
         return images.flatten(3) if images.ndim > 3 else images.unsqueeze(3)
 
 
-def _guard(spaces: Spaces, name: str) -> MomentsGuard | None:
+class _SetPart(_Part):
+    """Preprocesses a `PaddedSet`. All entities share their statistics, and padding stays zero."""
+
+    def __init__(self, config: ModelConfig, spaces: Spaces, name: str, layout: Layout) -> None:
+        super().__init__(config, spaces, name, Layout("numbers", (layout.shape[1] - 1,)))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        present = (observations[..., :1] > 0).float()
+        return torch.cat([present, super().forward(observations[..., 1:]) * present], dim=-1)
+
+    def observe(self, observations: Tensor, valid: Tensor, ends: Tensor) -> None:
+        present = (observations[..., 0] > 0) & valid[:, None]
+        super().observe(observations[..., 1:].flatten(0, 1), present.flatten(), ends)
+
+
+def _encoding(leaf: Leaf, layout: Layout) -> nn.Module | None:
+    """Returns the module that turns a part's whole numbers into features, if it needs one."""
+    match layout.kind:
+        case "choices":
+            return OneHot(leaf)
+        case "codes" if isinstance(leaf, Box):
+            return TileCodes(leaf, layout)
+        case "text":
+            return TextFeatures(*layout.shape)
+    return None
+
+
+def _guard(leaf: Leaf, name: str, features: int) -> MomentsGuard | None:
     """Returns an outlier filter for a Box. Features with narrow bounds, like flags, are exempt."""
-    leaf = spaces.observations[name]
     if not isinstance(leaf, Box):
         return None
-    features = math.prod(spaces.frame_shape(name))
     spans = torch.tensor(leaf.high).double() - torch.tensor(leaf.low).double()
     spans = spans.flatten()[-features:]  # The frames of a stack share their statistics.
     subject = "observations" if name == "observation" else f"observations' part {name!r}"

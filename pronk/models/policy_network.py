@@ -19,6 +19,8 @@ class PolicyNetwork(nn.Module):
 
     reward_unit: Tensor
     """The raw reward that a reward of 1 in the loss stands for. Values are in this unit too."""
+    task_units: Tensor | None
+    """[tasks]: the same for each of several tasks, in which case `reward_unit` stays 1."""
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
@@ -27,6 +29,8 @@ class PolicyNetwork(nn.Module):
         self.distribution = ActionLayout(spaces, config.initial_log_std)
         self.policy_head = self.trunk.head(config.policy_layers, self.distribution.width, gain=0.01)
         self.register_buffer("reward_unit", torch.ones(()))
+        tasks = spaces.env.tasks
+        self.register_buffer("task_units", torch.ones(tasks) if tasks > 1 else None)
         self.state_shapes = dict(self.trunk.state_shapes)
         """The shapes of one environment's recurrent state. It is empty without a core."""
         self.extra_shapes: StateShapes = {}
@@ -40,6 +44,14 @@ class PolicyNetwork(nn.Module):
     def value(self, observations: Tensors, state: Tensors) -> Tensor | None:
         """Returns the value [B] of each observation, if this network has a value function."""
         return None
+
+    def raw_value(self, observations: Tensors, state: Tensors) -> Tensor | None:
+        """Returns `value` in the environment's rewards: [B], or [B, tasks] if there are several."""
+        if (values := self.value(observations, state)) is None:
+            return None
+        if self.task_units is None:
+            return values * self.reward_unit
+        return values.view(values.shape[0], -1) * self.task_units
 
     def unroll_policy(self, batch: Batch) -> Tensor:
         """Returns the parameters [T, B, P] of `distribution` at each step of a batch."""

@@ -7,20 +7,23 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from pronk.config.model import ModelConfig
+from pronk.data.layouts import has_pixels
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 
 
-def wants_bfloat16(setting: str, spaces: Spaces, device: torch.device) -> bool:
+def wants_bfloat16(setting: str, model: ModelConfig, spaces: Spaces, device: torch.device) -> bool:
     """Returns whether encoders should run in bfloat16 under the precision `setting`.
 
     "auto" needs hardware support, images, and no Box with elements wider than a byte. Bytes lose
     nothing in bfloat16, but other observations might.
     """
     boxes = [leaf for leaf in spaces.observations.values() if isinstance(leaf, Box)]
-    if setting != "auto" or not spaces.has_images or any(x.low.itemsize > 1 for x in boxes):
+    has_images = has_pixels(spaces, model.detect_layouts)
+    if setting != "auto" or not has_images or any(x.low.itemsize > 1 for x in boxes):
         return setting == "bfloat16"
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

@@ -7,25 +7,28 @@ from collections.abc import Collection, Mapping, Sequence
 from gymnasium.spaces import MultiBinary
 
 from pronk.config.model import EncoderConfig, ModelConfig
+from pronk.data.layouts import Layout, layout_of
 from pronk.data.spaces import MASK, MAX_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
 from pronk.errors import InputError
 from pronk.host.ram import check_memory
 
 Shapes = Mapping[str, tuple[int, ...]]
+Layouts = Mapping[str, Layout]
 
 MAX_PARAMETERS = 2**29
 CONVOLUTIONS = {
     "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
 }
+ENTITY_LAYERS = 64, 64
 
-_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64)}
+_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64), "set": (64, 64)}
 _SMALLER_IMAGES = "use smaller images, as with connectors.observations=[resize]"
 
 
-def encoder_kinds(model: ModelConfig, shapes: Shapes, images: Collection[str]) -> dict[str, str]:
+def encoder_kinds(model: ModelConfig, layouts: Layouts) -> dict[str, str]:
     """Returns the encoder name for each part. A convolutional one applies only to images."""
-    return {name: _kind(model, name, shape, images) for name, shape in shapes.items()}
+    return {name: _kind(model, name, layouts) for name in layouts}
 
 
 def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]:
@@ -34,17 +37,11 @@ def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]
     return usual if model.layers is None else model.layers
 
 
-def input_shapes(spaces: Spaces) -> tuple[Shapes, list[str]]:
-    """The shape in which an encoder gets each part, and which of the parts are images."""
-    shapes: dict[str, tuple[int, ...]] = {}
-    for name in [name for name in spaces.observations if name != MASK] or [MASK]:
-        leaf = spaces.observations[name]
-        if axes := spaces.image_axes(name):
-            height, width = (spaces.frame_shape(name)[axes.index(axis)] for axis in "HW")
-            shapes[name] = (width_of(leaf) // (height * width), height, width)
-        else:
-            shapes[name] = (width_of(leaf),) if is_choice(leaf) else tuple(leaf.shape or (1,))
-    return shapes, [name for name in shapes if spaces.image_axes(name)]
+def input_layouts(model: ModelConfig, spaces: Spaces) -> Layouts:
+    """Returns the layout of each part that an encoder gets. A user's gets Boxes as they are."""
+    names = [name for name in spaces.observations if name != MASK] or [MASK]
+    is_own = {name: ":" in model.parts.get(name, model).encoder.name for name in names}
+    return {n: layout_of(spaces, n, model.detect_layouts and not is_own[n]) for n in names}
 
 
 class NetworkSize:
@@ -53,22 +50,23 @@ class NetworkSize:
     Both counters are keyed by what the user could do to lower them.
     """
 
-    def __init__(
-        self, model: ModelConfig, shapes: Shapes, images: Collection[str], outputs: int = 0
-    ) -> None:
+    def __init__(self, model: ModelConfig, layouts: Layouts, outputs: int = 0) -> None:
         """`outputs` is the width of the policy head, or 0 to leave its last layer out."""
         self.parameters: Counter[str] = Counter()
         self.activations: Counter[str] = Counter()
         """The floats that the learner holds for each step of an update."""
+        has_images = any(layout.axes for layout in layouts.values())
         self._inputs_advice = (
-            _SMALLER_IMAGES if images else "use a smaller observation space, or stack fewer frames"
+            _SMALLER_IMAGES
+            if has_images
+            else "use a smaller observation space, or stack fewer frames"
         )
-        for name, shape in shapes.items():
+        for layout in layouts.values():
             # The running statistics of all but images are taken from a float64 copy.
-            copies = 3 if model.normalize_observations and name not in images else 1
-            self.activations[self._inputs_advice] += copies * math.prod(shape)
+            copies = 3 if model.normalize_observations and not layout.axes else 1
+            self.activations[self._inputs_advice] += copies * math.prod(layout.shape)
         for _ in range(1 if model.shared else 2):
-            encoded, advice = self._encoder(model, shapes, images)
+            encoded, advice = self._encoder(model, layouts)
             features = self._core(model, encoded, advice)
         advice = advice if model.core.name == "none" else "lower model.core_size"
         self._dense("model.value_layers", features, model.value_layers, advice)
@@ -81,15 +79,13 @@ class NetworkSize:
         advice = max(self.parameters, key=self.parameters.__getitem__)
         check_parameters(self.parameters.total(), advice)
 
-    def _encoder(
-        self, model: ModelConfig, shapes: Shapes, images: Collection[str]
-    ) -> tuple[int, str]:
+    def _encoder(self, model: ModelConfig, layouts: Layouts) -> tuple[int, str]:
         """Counts the encoder, and returns its output width and advice on how to lower that."""
-        kinds, joined = encoder_kinds(model, shapes, images), Counter[str]()
+        kinds, joined = encoder_kinds(model, layouts), Counter[str]()
         for name, kind in kinds.items():
             own = model.parts.get(name)
             section = f"model.parts.{name}" if own else "model"
-            width = self._branch(own or model, section, kind, shapes[name])
+            width = self._branch(own or model, section, kind, layouts[name].encoder_shape)
             if own and own.layers:
                 width = self._dense(f"{section}.layers", width, own.layers, self._inputs_advice)
                 joined[f"lower {section}.layers"] += width
@@ -103,6 +99,12 @@ class NetworkSize:
     def _branch(
         self, config: EncoderConfig, section: str, kind: str, shape: tuple[int, ...]
     ) -> int:
+        if kind == "set":
+            entities, inputs = shape
+            for width in ENTITY_LAYERS:
+                self._add("lower env.max_entities", inputs * width, entities * width)
+                inputs = width
+            return 2 * inputs + 1
         if kind not in (*CONVOLUTIONS, "resnet"):
             return 0 if ":" in kind else math.prod(shape)
         inputs, height, width = shape
@@ -180,10 +182,13 @@ def policy_width(actions: Mapping[str, Leaf]) -> int:
     return sum(width_of(x) * (2 if isinstance(x, MultiBinary) else 1) for x in actions.values())
 
 
-def _kind(model: ModelConfig, name: str, shape: tuple[int, ...], images: Collection[str]) -> str:
-    config = model.parts.get(name, model)
-    kind, is_image = config.encoder.name, name in images
-    if not is_image and config is model and images and ":" not in kind:
+def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
+    config, shape = model.parts.get(name, model), layouts[name].encoder_shape
+    kind, is_image = config.encoder.name, bool(layouts[name].axes)
+    if layouts[name].kind == "set" and ":" not in kind:
+        return "set"
+    has_images = any(layout.axes for layout in layouts.values())
+    if not is_image and config is model and has_images and ":" not in kind:
         return "mlp"
     if kind == "auto":
         side = min(shape[1:]) if is_image else 0

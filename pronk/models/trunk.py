@@ -21,7 +21,7 @@ class Trunk(nn.Module):
 
     def __init__(self, config: ModelConfig, inputs: Inputs, prefix: str) -> None:
         super().__init__()
-        NetworkSize(config, inputs.shapes, inputs.images).check()
+        NetworkSize(config, inputs.layouts).check()
         self.encoder = Encoder(config, inputs)
         self.core = build_core(config, self.encoder.width)
         shapes = self.core.state_shapes if self.core else {}

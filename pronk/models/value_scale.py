@@ -17,11 +17,12 @@ class ValueScale(nn.Module):
     reward_size: Tensor
     """The usual size of the loss's rewards. The learner sets it for each batch."""
 
-    def __init__(self) -> None:
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        """`shape` is (tasks,) for a head with an output for each task (Hessel et al. 2019)."""
         super().__init__()
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(()))
-        self.register_buffer("deviation", torch.ones(()))
+        self.register_buffer("count", torch.zeros(shape))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("deviation", torch.ones(shape))
         self.register_buffer("reward_size", torch.ones(()), persistent=False)
 
     def forward(self, outputs: Tensor) -> Tensor:
@@ -33,13 +34,16 @@ class ValueScale(nn.Module):
         return errors.clamp(-limit, limit)
 
     @torch.no_grad()
-    def follow(self, mean: Tensor, variance: Tensor, *layers: nn.Linear) -> None:
+    def follow(
+        self, mean: Tensor, variance: Tensor, *layers: nn.Linear, present: Tensor | int = 1
+    ) -> None:
         """Moves the statistics towards the `mean` and `variance` of one update's targets.
 
         It rescales `layers`, the output layers that feed this module, so that no value changes.
+        `present` marks the tasks that had any targets.
         """
-        self.count += 1
-        rate = self.count.reciprocal().clamp(min=_MIN_RATE)
+        self.count += present
+        rate = self.count.reciprocal().clamp(_MIN_RATE, 1) * present
         shift = mean - self.mean
         new_variance = (1 - rate) * (
             self.deviation.square() + rate * shift.square()
@@ -47,7 +51,7 @@ class ValueScale(nn.Module):
         deviation = new_variance.sqrt().clamp(min=_MIN_DEVIATION)
 
         for layer in layers:
-            layer.weight.mul_(self.deviation / deviation)
+            layer.weight.mul_((self.deviation / deviation).unsqueeze(-1))
             layer.bias.mul_(self.deviation / deviation)
         layers[0].bias.sub_(rate * shift / deviation)
         self.mean += rate * shift

@@ -75,7 +75,8 @@ def task_of(config: Config) -> str:
 
 def _task(env: JsonValue) -> str:
     section = env if isinstance(env, dict) else {}
-    return json.dumps([section.get(key) for key in ("kwargs", "wrappers", "atari")], sort_keys=True)
+    keys = "id", "kwargs", "wrappers", "atari", "tasks"
+    return json.dumps([section.get(key) or None for key in keys], sort_keys=True)
 
 
 def incarnation_of(name: str) -> int:
@@ -119,8 +120,11 @@ def read_manifest(text: bytes) -> Manifest:
     )
 
 
-def from_files(read: Callable[[str], bytes], name: str) -> Checkpoint:
-    """Reads a checkpoint. Error messages are worded to follow the checkpoint's name."""
+def from_files(read: Callable[[str], bytes], name: str, config: Config | None = None) -> Checkpoint:
+    """Reads a checkpoint. Error messages are worded to follow the checkpoint's name.
+
+    A `config` takes the place of the saved one.
+    """
     manifest = read_manifest(read(MANIFEST))
     parts = {part: _read_part(read, part, manifest.sha256.get(part)) for part in _PARTS}
     try:
@@ -128,7 +132,7 @@ def from_files(read: Callable[[str], bytes], name: str) -> Checkpoint:
     except (json_format.ParseError, MalformedError, OverflowError):
         raise DamagedError("is damaged: its spaces can't be read") from None
     try:
-        config = check_config(manifest.config)
+        config = config or check_config(manifest.config)
     except InputError as error:  # Such as a module of the user's that isn't here.
         raise InputError(f"has a config that can't be used: {error}") from None
     return Checkpoint(config, spaces, manifest.progress, name=name, **parts)

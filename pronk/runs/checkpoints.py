@@ -2,11 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from pydantic import ValidationError
 
+from pronk.config.evaluating import config_for_playing
 from pronk.errors import InputError, PronkError, suggest
 from pronk.runs.checkpoint import (
     MANIFEST,
@@ -85,11 +87,14 @@ class Checkpoints:
         has_later = any(not name.endswith("-00000001") for name in self.folders())
         return has_later or self._storage.read(_HAS_SAVED) is not None
 
-    def load(self, which: str = "newest") -> Checkpoint:
-        """Loads `newest`, `best` or a name. The first two skip damaged checkpoints."""
+    def load(self, which: str = "newest", overrides: Mapping[str, Any] | None = None) -> Checkpoint:
+        """Loads `newest`, `best` or a name. The first two skip damaged checkpoints.
+
+        `overrides` change its config, within what a trained policy allows.
+        """
         names = self.names()
         if which in names:
-            return self._load(which)
+            return self._load(which, overrides)
         if not names:
             raise InputError(f"there is no checkpoint in {self._storage}")
         if which not in ("newest", "best"):
@@ -98,11 +103,11 @@ class Checkpoints:
         *preferred, last = self._by_score(names) if which == "best" else names[::-1]
         for name in preferred:
             try:
-                return self._load(name)
+                return self._load(name, overrides)
             except DamagedError as error:
                 log.warning("%s; trying the next", error)
                 self._skipped[name] = str(error)
-        return self._load(last)
+        return self._load(last, overrides)
 
     def set_aside_the_damaged(self) -> None:
         """Marks the checkpoints that `load` skipped as damaged, so they are kept but ignored."""
@@ -178,9 +183,14 @@ class Checkpoints:
                 self._manifests[name] = read_manifest(self._read(name, MANIFEST))
         return {name: self._manifests[name] for name in names if name in self._manifests}
 
-    def _load(self, name: str) -> Checkpoint:
+    def _load(self, name: str, overrides: Mapping[str, Any] | None) -> Checkpoint:
+        config = None
+        if overrides:
+            with self._naming(name):
+                saved = read_manifest(self._read(name, MANIFEST)).config
+            config = config_for_playing(saved, overrides)
         with self._naming(name):
-            return from_files(lambda file: self._read(name, file), name)
+            return from_files(lambda file: self._read(name, file), name, config)
 
     def _read(self, name: str, file: str) -> bytes:
         return self._storage.read(f"{_FOLDER}/{name}/{file}") or b""

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from pronk.config.loading import format_config, parse_config
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
+from pronk.config.saved import carried_over
 from pronk.errors import InputError, OutageError
 from pronk.runs.checkpoint import Checkpoint, incarnation_of
 from pronk.runs.checkpoints import Checkpoints
@@ -105,6 +106,7 @@ class RunDirectory:
             # Without a lock, the previous learner may have saved meanwhile.
             if self.checkpoints.names() != names:
                 resumed, is_rewind = self._starting_point(config, resume_from)
+            config = carried_over(resumed.config, config) if resumed else config
             incarnation = Incarnation(run, number, resumed, config, is_rewind)
             if not resumed:
                 self._storage.write(_CONFIG, format_config(config).encode())
@@ -168,6 +170,6 @@ class RunDirectory:
             log.info("the run has been rewound to %s already", resume_from)
         elif (last := self.checkpoints.folders()[-1]) > self.checkpoints.names()[-1]:
             log.warning("checkpoint %s in %s is incomplete; using %s", last, self, checkpoint.name)
-        check_resumable(checkpoint.config, config)
+        check_resumable(checkpoint.config, carried_over(checkpoint.config, config))
         checkpoint.progress.lineage = lineage_of(checkpoint)
         return checkpoint, is_rewind

@@ -20,6 +20,10 @@ class Progress(BaseModel):
     recent_returns: list[FiniteFloat] = Field(default_factory=list)
     recent_lengths: list[int] = Field(default_factory=list)
     recent_info: dict[str, list[FiniteFloat | None]] = Field(default_factory=dict)
+    recent_task_returns: dict[str, list[FiniteFloat]] = Field(default_factory=dict)
+    """With several tasks, each one's own window, by its name."""
+    recent_successes: dict[str, list[bool]] = Field(default_factory=dict)
+    """Each task's latest `is_success` values, if there are any. A single task's name is empty."""
     score: FiniteFloat | None = None
     """The mean return used for stopping and for the best checkpoint, once it is reliable."""
     rewinds: list[str] = Field(default_factory=list)
@@ -28,9 +32,8 @@ class Progress(BaseModel):
     """For each earlier incarnation, the last (steps, updates) that this checkpoint includes."""
 
     def without_returns(self) -> "Progress":
-        return self.model_copy(
-            update={"recent_returns": [], "recent_lengths": [], "recent_info": {}, "score": None}
-        )
+        kept = {key: x for key, x in self if not key.startswith("recent_") and key != "score"}
+        return Progress(**kept)
 
 
 class EvaluationResult(BaseModel):

@@ -6,12 +6,14 @@ WHAT is a preset, a YAML file, a run directory or an environment's id.
 import os
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pronk.config.loading import is_config_source, load_config, presets
 from pronk.config.recipes import EnvInspector, recipe_config
 from pronk.config.run import Config
+from pronk.config.saved import carried_over
 from pronk.errors import InputError, suggest
 from pronk.runs.directory import RunDirectory
 
@@ -36,12 +38,13 @@ def resolve_config(
     Without an `inspector`, as on a learner with no simulator, an environment id is refused.
     """
     source = _identify(what, inspector, run_dir)
+    resumed = _saved_config(run_dir) if inspector and run_dir else None
     if source.kind == "run":
         config = RunDirectory(source.name).config(overrides)
     elif source.kind == "preset or file":
         config = load_config(source.name, overrides)
     elif inspector:
-        config = recipe_config(source.name, overrides, inspector)
+        config = recipe_config(source.name, overrides, inspector, resumed)
     else:
         raise InputError(
             f"there is no preset, file or run {source.name!r}{suggest(source.name, presets())} "
@@ -49,7 +52,14 @@ def resolve_config(
         )
     if inspector:
         inspector.find(config.env, [])
-    return config, source
+    return carried_over(resumed, config) if resumed else config, source
+
+
+def _saved_config(run_dir: str) -> Config | None:
+    with suppress(InputError):  # The learner reports a run that can't be read.
+        if (directory := RunDirectory(run_dir)).holds_run() and directory.checkpoints.names():
+            return directory.config()
+    return None
 
 
 def _identify(

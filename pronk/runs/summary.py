@@ -9,6 +9,14 @@ from pronk.text import one_line
 
 INFO = "info_"
 """The prefix of each `env.metrics` key in the logs."""
+SUCCESS_RATE = "success_rate"
+TASK_KEYS = "return_mean", SUCCESS_RATE
+"""The keys that a run with several tasks also logs for each task."""
+_MAX_TASKS_SHOWN = 4
+
+
+def of_task(key: str, task: str) -> str:
+    return f"{key}/{task}"
 
 
 def format_return(value: float) -> str:
@@ -19,6 +27,7 @@ def format_return(value: float) -> str:
 _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
     ("env_steps", "{:,.0f} steps".format),
     ("return_mean", lambda value: f"return {format_return(value)}"),
+    (SUCCESS_RATE, "success rate {:.0%}".format),
     ("eval_return_mean", lambda value: f"evaluated {format_return(value)}"),
     ("steps_per_second", "{:,.0f} steps/s".format),
     ("policy_lag_mean", "lag {:.1f}".format),
@@ -28,7 +37,18 @@ _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
 def summarize(line: Mapping[str, float | None]) -> str:
     """Returns a one-line summary, leaving out the values that the line doesn't have yet."""
     parts = [form(value) for name, form in _PARTS if (value := line.get(name)) is not None]
+    if len(tasks := summarize_tasks(line)) <= _MAX_TASKS_SHOWN:
+        parts += tasks
     return "  ".join([format_duration(line.get("seconds") or 0), *parts, *summarize_info(line)])
+
+
+def summarize_tasks(line: Mapping[str, Any]) -> list[str]:
+    prefix = of_task("return_mean", "")
+    return [
+        f"{one_line(key.removeprefix(prefix))}: {format_return(value)}"
+        for key, value in sorted(line.items())
+        if key.startswith(prefix) and value is not None
+    ]
 
 
 def summarize_info(line: Mapping[str, Any]) -> list[str]:

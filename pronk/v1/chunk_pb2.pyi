@@ -30,6 +30,9 @@ class Chunk(_message.Message):
     is followed by the episode's final observation. A dummy step (`valid` false, `reset` true) then
     leads from there to the next episode's first. After a termination the final observation is not
     needed, so the environment either takes such a dummy step or resets at once.
+
+    A column may end early, with dummy steps to fill it. Its last real step is then marked as
+    truncated, and the episode goes on in the actor's next chunk.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -202,7 +205,8 @@ class Chunk(_message.Message):
     @_builtins.property
     def extras(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
         """float32 [T, N, ...]: whatever else the algorithm has its actors record. For DQN's priorities,
-        `action_value` is the value of the action taken, and `best_value` that of the best.
+        `action_value` is the value of the action taken, and `best_value` that of the best. With
+        several tasks, `pronk.task` holds the index in `env.tasks` of each column's task.
         """
 
     def __init__(
@@ -242,6 +246,8 @@ class Episodes(_message.Message):
     LENGTHS_FIELD_NUMBER: _builtins.int
     LATEST_RETURN_MEAN_FIELD_NUMBER: _builtins.int
     INFO_FIELD_NUMBER: _builtins.int
+    SUCCESSES_FIELD_NUMBER: _builtins.int
+    TASKS_FIELD_NUMBER: _builtins.int
     latest_return_mean: _builtins.float
     """The mean, over the actor's environments, of each one's latest return; absent until all have
     one. Unlike the episodes that ended last, this doesn't favour the short ones.
@@ -258,6 +264,16 @@ class Episodes(_message.Message):
     def info(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For each episode in turn, its value of each of the run's `env.metrics`, or NaN for none."""
 
+    @_builtins.property
+    def successes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """Whether each episode ended with a true `is_success` in its `info`. It is empty until one of the
+        actor's episodes has ended with that key.
+        """
+
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The index in `env.tasks` of each episode's task. It is empty if there is only one task."""
+
     def __init__(
         self,
         *,
@@ -265,10 +281,12 @@ class Episodes(_message.Message):
         lengths: _abc.Iterable[_builtins.int] | None = ...,
         latest_return_mean: _builtins.float | None = ...,
         info: _abc.Iterable[_builtins.float] | None = ...,
+        successes: _abc.Iterable[_builtins.bool] | None = ...,
+        tasks: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "latest_return_mean", b"latest_return_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "returns", b"returns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "returns", b"returns", "successes", b"successes", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__latest_return_mean: _TypeAlias = _typing.Literal["latest_return_mean"]  # noqa: Y015
     _WhichOneofArgType__latest_return_mean: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean"]  # noqa: Y015

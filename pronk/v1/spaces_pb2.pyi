@@ -32,10 +32,16 @@ class Spaces(_message.Message):
     INPUTS_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
     STACKED_INPUTS_FIELD_NUMBER: _builtins.int
+    MAX_ENTITIES_FIELD_NUMBER: _builtins.int
+    TASKS_FIELD_NUMBER: _builtins.int
     stacked: _builtins.bool
     """Whether the environment's own observation is a stack, in the sense of `stacked_inputs`."""
     info_mask: _builtins.int
     """The size of the action mask, if that comes in `info`."""
+    max_entities: _builtins.int
+    """The length that each `Sequence` is padded to, or 0 for the default of 64."""
+    tasks: _builtins.int
+    """The number of `env.tasks`, or 0 if there is only one task."""
     @_builtins.property
     def observation(self) -> Global___Space:
         """The space of one observation, as the environment declares it."""
@@ -70,10 +76,12 @@ class Spaces(_message.Message):
         inputs: _abc.Iterable[Global___Entry] | None = ...,
         outputs: _abc.Iterable[Global___Entry] | None = ...,
         stacked_inputs: _abc.Iterable[_builtins.str] | None = ...,
+        max_entities: _builtins.int = ...,
+        tasks: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "observation", b"observation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "info_mask", b"info_mask", "inputs", b"inputs", "observation", b"observation", "outputs", b"outputs", "stacked", b"stacked", "stacked_inputs", b"stacked_inputs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "info_mask", b"info_mask", "inputs", b"inputs", "max_entities", b"max_entities", "observation", b"observation", "outputs", b"outputs", "stacked", b"stacked", "stacked_inputs", b"stacked_inputs", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -91,6 +99,9 @@ class Space(_message.Message):
     MULTI_BINARY_FIELD_NUMBER: _builtins.int
     DICT_FIELD_NUMBER: _builtins.int
     TUPLE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    PADDED_SET_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def box(self) -> Global___Box:
         """An array of numbers."""
@@ -115,6 +126,18 @@ class Space(_message.Message):
     def tuple(self) -> Global___Tuple:
         """Spaces in order."""
 
+    @_builtins.property
+    def text(self) -> Global___Text:
+        """A string. As an input, it is int32 [max_length]: its code points, followed by zeros."""
+
+    @_builtins.property
+    def sequence(self) -> Global___Sequence:
+        """Any number of entities. Only an environment's own observation has this."""
+
+    @_builtins.property
+    def padded_set(self) -> Global___PaddedSet:
+        """The input that a `Sequence` becomes."""
+
     def __init__(
         self,
         *,
@@ -124,12 +147,15 @@ class Space(_message.Message):
         multi_binary: Global___MultiBinary | None = ...,
         dict: Global___Dict | None = ...,
         tuple: Global___Tuple | None = ...,
+        text: Global___Text | None = ...,
+        sequence: Global___Sequence | None = ...,
+        padded_set: Global___PaddedSet | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "tuple", b"tuple"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "padded_set", b"padded_set", "sequence", b"sequence", "text", b"text", "tuple", b"tuple"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "tuple", b"tuple"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "padded_set", b"padded_set", "sequence", b"sequence", "text", b"text", "tuple", b"tuple"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "text", "sequence", "padded_set"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -350,3 +376,79 @@ class Tuple(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Tuple: _TypeAlias = Tuple  # noqa: Y015
+
+@_typing.final
+class Text(_message.Message):
+    """Strings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_LENGTH_FIELD_NUMBER: _builtins.int
+    max_length: _builtins.int
+    """The most characters in one."""
+    def __init__(
+        self,
+        *,
+        max_length: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_length", b"max_length"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Text: _TypeAlias = Text  # noqa: Y015
+
+@_typing.final
+class Sequence(_message.Message):
+    """Sequences of any length."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTITY_FIELD_NUMBER: _builtins.int
+    STACK_FIELD_NUMBER: _builtins.int
+    stack: _builtins.bool
+    """Whether the environment stacks the elements into arrays, instead of giving a tuple."""
+    @_builtins.property
+    def entity(self) -> Global___Space:
+        """The space of one element."""
+
+    def __init__(
+        self,
+        *,
+        entity: Global___Space | None = ...,
+        stack: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entity", b"entity"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity", b"entity", "stack", b"stack"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Sequence: _TypeAlias = Sequence  # noqa: Y015
+
+@_typing.final
+class PaddedSet(_message.Message):
+    """float32 [length, 1 + features]. An entity's row is a 1 and its features. Other rows are zeros."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LENGTH_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    length: _builtins.int
+    """The number of rows."""
+    features: _builtins.int
+    """The number of features of an entity, with discrete values as one-hots."""
+    def __init__(
+        self,
+        *,
+        length: _builtins.int = ...,
+        features: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "length", b"length"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PaddedSet: _TypeAlias = PaddedSet  # noqa: Y015

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 
 from pronk.algorithms.size_limits import check_training
 from pronk.config.run import Config
-from pronk.data.chunk import Chunk, Column, Episodes, Shaped, chunk_layout
+from pronk.data.chunk import TASK, Chunk, Column, Episodes, Shaped, chunk_layout
 from pronk.data.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
@@ -31,8 +31,9 @@ def encode_chunk(chunk: Chunk, episodes: Episodes) -> pb.Chunk:
 
 
 def _write(message: Tensor, column: Array) -> None:
-    # Frames and masks shrink a hundredfold; floats hardly at all.
-    compress = column.itemsize == 1 and column.nbytes >= _MIN_COMPRESSED_BYTES
+    # Frames, masks and text shrink a hundredfold; floats hardly at all.
+    shrinks = column.itemsize == 1 or column.dtype == np.int32
+    compress = shrinks and column.nbytes >= _MIN_COMPRESSED_BYTES
     write_tensor(message, column, compress=compress)
 
 
@@ -43,7 +44,7 @@ class ChunkDecoder:
         check_training(config, spaces, network)
         steps, envs = self._size = config.algo.unroll_steps, config.actors.envs_per_actor
         self._layout = chunk_layout(spaces, network, steps, envs)
-        self._metrics = len(config.env.metrics)
+        self._metrics, self._tasks = len(config.env.metrics), spaces.env.tasks
         self._ranges = {}
         for field in ("observations", "actions"):
             for name, leaf in getattr(spaces, field).items():
@@ -58,6 +59,8 @@ class ChunkDecoder:
             values = getattr(chunk, field)[name]
             if (values < low).any() or (values > high).any():
                 raise MalformedError(f"{field}: {name}: not all are from {low} to {high}")
+        if self._tasks > 1 and not np.isin(chunk.extras[TASK], np.arange(self._tasks)).all():
+            raise MalformedError(f"extras: {TASK}: not all are from 0 to {self._tasks - 1}")
         ends = int(np.count_nonzero(chunk.terminated | chunk.truncated))
         return chunk, self.episodes(message.episodes, ends)
 
@@ -70,9 +73,9 @@ class ChunkDecoder:
 
     def episodes(self, message: pb.Episodes, ends: int) -> Episodes:
         latest = message.latest_return_mean if message.HasField("latest_return_mean") else None
-        episodes = Episodes(
-            list(message.returns), list(message.lengths), latest, list(message.info)
-        )
+        returns, lengths = list(message.returns), list(message.lengths)
+        each = list(message.info), list(message.successes), list(message.tasks)
+        episodes = Episodes(returns, lengths, latest, *each)
         count = len(episodes.returns)
         if (
             not count == len(episodes.lengths) <= ends
@@ -82,6 +85,11 @@ class ChunkDecoder:
                 f"episodes: {count} returns, {len(episodes.lengths)} lengths and "
                 f"{len(episodes.info)} values of info, for {ends} ends"
             )
+        if len(episodes.successes) not in (0, count):
+            raise MalformedError(f"episodes: {len(episodes.successes)} successes for {count}")
+        wanted_tasks = count if self._tasks > 1 else 0
+        if len(episodes.tasks) != wanted_tasks or max(episodes.tasks, default=0) >= self._tasks:
+            raise MalformedError(f"episodes: expected {wanted_tasks} tasks below {self._tasks}")
         given_info = (x for x in episodes.info if not math.isnan(x))
         check_finite(np.array([*episodes.returns, latest or 0.0, *given_info]), "episodes")
         return episodes

@@ -4,12 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Text, Tuple
 
+from pronk.data.padded import DEFAULT_MAX_ENTITIES, PaddedSet, PaddedText, text_length
 from pronk.data.spaces import (
     MASK,
     MAX_ELEMENTS,
+    MAX_TASKS,
     Array,
     EnvSpaces,
     Leaf,
@@ -26,6 +29,7 @@ _MAX_AXES = 64  # NumPy refuses more.
 
 
 def encode_spaces(spaces: Spaces) -> pb.Spaces:
+    has_sets = any(isinstance(x, PaddedSet) for x in spaces.env.parts().observations.values())
     return pb.Spaces(
         observation=_encode(spaces.env.observation),
         action=_encode(spaces.env.action),
@@ -34,6 +38,8 @@ def encode_spaces(spaces: Spaces) -> pb.Spaces:
         inputs=_entries(spaces.observations),
         outputs=_entries(spaces.actions),
         stacked_inputs=sorted(spaces.stacked),
+        max_entities=spaces.env.max_entities if has_sets else 0,
+        tasks=spaces.env.tasks if spaces.env.tasks > 1 else 0,
     )
 
 
@@ -47,7 +53,10 @@ def decode_spaces(message: pb.Spaces) -> Spaces:
         if any(sum(map(_elements, side)) > MAX_ELEMENTS for side in sides):
             raise ValueError(f"a space should have at most {MAX_ELEMENTS:,} elements")
         nested = _decode(message.observation), _decode(message.action)
-        env = EnvSpaces(*nested, message.stacked, message.info_mask)
+        if message.tasks > MAX_TASKS:
+            raise ValueError(f"there should be at most {MAX_TASKS:,} tasks")
+        sizes = message.max_entities or DEFAULT_MAX_ENTITIES, message.tasks or 1
+        env = EnvSpaces(*nested, message.stacked, message.info_mask, *sizes)
         inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
     except (InputError, ValueError, TypeError, OverflowError, AssertionError) as error:
         raise MalformedError(f"spaces: {error}") from None
@@ -65,6 +74,7 @@ def _entries(spaces: Mapping[str, Space[Any]]) -> list[pb.Entry]:
 
 def _parts(entries: Sequence[pb.Entry], what: str) -> dict[str, Leaf]:
     spaces = {entry.key: _decode(entry.space) for entry in entries}
+    spaces |= {key: PaddedText(x.max_length) for key, x in spaces.items() if isinstance(x, Text)}
     found = leaves(Dict(spaces), what)
     if found.keys() != spaces.keys():
         raise ValueError(f"each {what} should be one part, with a name")
@@ -76,6 +86,14 @@ def _encode(space: Space[Any]) -> pb.Space:
         return pb.Space(dict=pb.Dict(entries=_entries(dict(sorted(space.spaces.items())))))
     if isinstance(space, Tuple):
         return pb.Space(tuple=pb.Tuple(spaces=map(_encode, space.spaces)))
+    if isinstance(space, gymnasium.spaces.Sequence):
+        return pb.Space(
+            sequence=pb.Sequence(entity=_encode(space.feature_space), stack=space.stack)
+        )
+    if isinstance(space, PaddedSet):
+        return pb.Space(padded_set=pb.PaddedSet(length=space.shape[0], features=space.shape[1] - 1))
+    if length := space.shape[0] if isinstance(space, PaddedText) else text_length(space):
+        return pb.Space(text=pb.Text(max_length=length))
     assert isinstance(space, Leaf)
     shape, dtype = shape_of(space), encode_dtype(np.dtype(space.dtype))
     if isinstance(space, Box):
@@ -98,6 +116,13 @@ def _decode(message: pb.Space) -> Space[Any]:
             return Dict({entry.key: _decode(entry.space) for entry in message.dict.entries})
         case "tuple":
             return Tuple(map(_decode, message.tuple.spaces))
+        case "text":
+            return Text(message.text.max_length)
+        case "sequence":
+            entity, stack = _decode(message.sequence.entity), message.sequence.stack
+            return gymnasium.spaces.Sequence(entity, stack=stack)
+        case "padded_set":
+            return PaddedSet(*_shape([message.padded_set.length, message.padded_set.features]))  # type: ignore[arg-type]
         case "box":
             return _decode_box(message.box)
         case "discrete":
@@ -127,6 +152,13 @@ def _decode_box(box: pb.Box) -> Box:
 def _elements(message: pb.Space) -> int:
     """Counts a space's elements without allocating memory for them."""
     inner = [*message.tuple.spaces, *(entry.space for entry in message.dict.entries)]
+    match message.WhichOneof("kind"):
+        case "text":
+            return message.text.max_length
+        case "sequence":
+            return _elements(message.sequence.entity)
+        case "padded_set":
+            return message.padded_set.length * (1 + message.padded_set.features)
     shape = [*message.box.shape, *message.multi_discrete.shape, *message.multi_binary.shape]
     return sum(map(_elements, inner)) if inner else math.prod(shape[:_MAX_AXES])
 

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import pronk
 from pronk.acting.agent import NoLegalActionError
+from pronk.config.env import EnvConfig
 from pronk.data.spaces import leaves
 from pronk.envs.calls import Calls
 from pronk.envs.looped import LoopedEnvs
@@ -128,7 +129,9 @@ def test_an_observation_outside_its_choices_or_of_another_shape_is_named():
         env = Anything(Dict(a=Discrete(3)), Discrete(2))
         env.source.sample = lambda given=given: {"a": given}
         with pytest.raises(InputError, match=message):
-            LoopedEnvs(lambda _, env=env: env, 1, {}, Calls()).reset(np.array([1]))
+            LoopedEnvs(lambda _, env=env: env, 1, EnvConfig(id="given"), Calls()).reset(
+                np.array([1])
+            )
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -171,9 +174,9 @@ def test_a_nested_mask_covers_the_choices_of_a_mixed_action(tmp_path):
     made = Anything(Dict(x=Box(0, 1), action_mask=masks), action)
     given = {"x": [0.5], "action_mask": {"turn": ([0, 1], [1, 0, 0]), "move": [0, 1]}}
     made.source.sample = lambda: given
-    pipeline = Pipeline(make_config(envs=1), envs=LoopedEnvs(lambda _: made, 1, {}, Calls())).train(
-        3
-    )
+    pipeline = Pipeline(
+        make_config(envs=1), envs=LoopedEnvs(lambda _: made, 1, EnvConfig(id="given"), Calls())
+    ).train(3)
     assert {(*x["turn"], x["move"]) for x in made.taken} == {(1, 0, 1)}
     assert len({tuple(x["keys"]) for x in made.taken}) == 4
     assert pipeline.saved_policy(tmp_path).predict(given)[0]["turn"].tolist() == [1, 0]

@@ -81,5 +81,6 @@ class Pipeline:
 def pipeline_on(observation, action, untidy=False, **sections):
     """A pipeline on three `Anything`s of these spaces, and those environments."""
     made = [Anything(observation, action, untidy) for _ in range(3)]
-    envs = LoopedEnvs(made.__getitem__, 3, {}, Calls())
-    return Pipeline(make_config(steps=6, envs=3, **sections), envs=envs), made
+    config = make_config(steps=6, envs=3, **sections)
+    envs = LoopedEnvs(made.__getitem__, 3, config.env, Calls())
+    return Pipeline(config, envs=envs), made

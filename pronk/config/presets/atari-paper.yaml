@@ -1,5 +1,8 @@
 # Any Atari game (set env.id) with the IMPALA paper's deep network and settings, for a GPU
 preset: atari
+env:
+  atari:
+    sticky_actions: 0
 algo:
   unroll_steps: 20
   batch_steps: 640

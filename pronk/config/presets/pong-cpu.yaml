@@ -3,6 +3,7 @@ env:
   id: ALE/Pong-v5
   atari:
     frame_size: 42
+    sticky_actions: 0
 connectors:
   batch: [clip_rewards]
 algo:

@@ -8,7 +8,6 @@ from pronk.acting.agent import Agent
 from pronk.acting.evaluation import Evaluation, describe_cuts, episodes_per_env
 from pronk.config.run import Config
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
-from pronk.data.spaces import EnvSpaces
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
@@ -26,9 +25,9 @@ class Evaluator:
     """
 
     def __init__(
-        self, config: Config, spaces: EnvSpaces, learner: LearnerLink, threads: int, calls: Calls
+        self, config: Config, training: Envs, learner: LearnerLink, threads: int, calls: Calls
     ) -> None:
-        self._config, self._spaces, self._learner = config, spaces, learner
+        self._config, self._training, self._learner = config, training, learner
         self._threads, self._calls = threads, calls
         self._candidate = ""
         self._evaluation: Evaluation | None = None
@@ -78,13 +77,14 @@ class Evaluator:
             return None
         config, rules = self._config, self._config.evaluation
         agent, episode_counts = (
-            Agent(config, self._spaces),
+            Agent(config, self._training.spaces),
             episodes_per_env(rules.episodes, config),
         )
         assign(agent.network.state_dict(), safetensors.numpy.load(weights))
         seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
+        env = config.env.model_copy(update={"concurrent": self._training.is_concurrent})
         self._envs = self._envs or make_envs(
-            config.env, len(episode_counts), self._threads, 0, self._calls
+            env, len(episode_counts), self._threads, 0, self._calls, quiet=True
         )
         self._evaluation = Evaluation(
             agent,

@@ -87,7 +87,7 @@ def _collect_chunks(
         read_state = state_reader(rollout.agent.network)
         with (
             closing(WeightsLink(weights_address, security, read_state)) as weights,
-            closing(Evaluator(config, envs.spaces, learner, threads, calls)) as evaluator,
+            closing(Evaluator(config, envs, learner, threads, calls)) as evaluator,
         ):
             for grant in learner.grants(identity, rollout.agent.spaces):
                 if (fetched := weights.fetch(grant)) is None:
@@ -107,9 +107,11 @@ def _make_seeded_envs(
     """Seeds the global generators for this actor, and makes its environments."""
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
     calls.begin("reset")
-    find_env(config.env.id)
+    for task in config.env.each_task().values():
+        find_env(task.id)
     # Seed again: if the environment's module set a seed on import, all actors would be alike.
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 1)
-    envs = make_envs(config.env, config.actors.envs_per_actor, threads, first_index, calls)
+    count = config.actors.envs_per_actor
+    envs = make_envs(config.env, count, threads, first_index, calls, may_restart=True)
     calls.end()
     return envs

@@ -57,7 +57,7 @@ class Frontend:
         self._intake = Intake(config, self._version(batches=state.progress.batches), state)
         self._rank_group, self.evaluations = self._intake.rank_group, self._intake.evaluations
         if incarnation.resumed:
-            self._intake.spaces = incarnation.resumed.spaces
+            self._intake.spaces = incarnation.resumed.spaces.padded_to(config.env.max_entities)
         self._listener = listener
         self._offered_at = 0.0
         self._publisher = Publisher(stores, listener.security, self._intake, config.learner)

@@ -1,8 +1,7 @@
 """An algorithm in one file: advantage-weighted regression (Peng et al. 2019), on fresh data."""
 
-from pronk.algorithms.terms import actor_critic_loss, gae
-
 from pronk.algorithms.interface import Algorithm
+from pronk.algorithms.terms import actor_critic_loss, gae
 from pronk.config.algorithms import ActorCriticConfig
 from pronk.config.section import Positive
 

@@ -1,7 +1,6 @@
 """A user's algorithm for the first release, with every method that its manual lets one override."""
 
 import torch
-from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected, share
 from pronk.batch import Batch
 from pronk.spaces import Spaces
 
@@ -9,6 +8,7 @@ from pronk import ranks
 from pronk.algorithms.impala import Impala
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.target import Target
+from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected, share
 from pronk.config.algorithms import ImpalaConfig
 from pronk.config.schedule import Schedule, value_at
 from pronk.models.actor_critic import ActorCritic

@@ -127,7 +127,7 @@ def test_each_member_of_a_chain_of_connectors_observes_and_gives_its_unit():
 
 
 def test_one_enormous_return_is_no_success_but_a_common_one_is():
-    window = ReturnsWindow(100, [], Progress())
+    window = ReturnsWindow(100, make_config().env, Progress())
     window.add(1, Episodes([4.0] * 99 + [1e9], [8] * 100, latest_return_mean=1e8))
     assert window.score == 4
     window.add(1, Episodes([1e9] * 4, [8] * 4, latest_return_mean=1e8))

@@ -19,7 +19,7 @@ from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from pronk.models.actions import ActionLayout
 from pronk.models.layers import fill_orthogonal
-from pronk.models.sizes import NetworkSize, input_shapes, policy_width
+from pronk.models.sizes import NetworkSize, input_layouts, policy_width
 from pronk.wire.chunks import ChunkDecoder
 from tests.support.pipeline import pipeline_on
 
@@ -119,9 +119,9 @@ def test_the_count_of_parameters_is_the_networks_less_its_biases(model):
     action = Dict(move=MultiDiscrete([90, 7]), press=MultiBinary(3), turn=VECTOR)
     agent = Agent(config, EnvSpaces(Dict(image=IMAGE, cell=Discrete(500)), action))
     assert policy_width(agent.spaces.actions) == 97 + 6 + 4
-    shapes, images = input_shapes(agent.spaces)
-    assert (shapes, images) == (agent.network.inputs.shapes, agent.network.inputs.images)
-    size = NetworkSize(config.model, shapes, images, policy_width(agent.spaces.actions))
+    layouts = input_layouts(config.model, agent.spaces)
+    assert layouts == agent.network.inputs.layouts
+    size = NetworkSize(config.model, layouts, policy_width(agent.spaces.actions))
     real = sum(x.numel() for x in agent.network.parameters())
     assert 0.99 * real < size.parameters.total() <= real
 

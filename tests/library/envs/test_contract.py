@@ -34,8 +34,8 @@ def first_step(envs):
 @pytest.fixture(params=["single", "vector"])
 def giving(request):
     if request.param == "vector":
-        return lambda *given: NativeEnvs(GivesBatch(*given), {}, Calls())
-    return lambda *given: LoopedEnvs(lambda _: Gives(*given), 1, {}, Calls())
+        return lambda *given: NativeEnvs(GivesBatch(*given), EnvConfig(id="given"), Calls())
+    return lambda *given: LoopedEnvs(lambda _: Gives(*given), 1, EnvConfig(id="given"), Calls())
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,9 @@ def test_a_reward_must_be_one_number(giving, reward):
 
 
 def test_a_policy_names_the_part_that_it_cannot_hold(tmp_path):
-    envs = LoopedEnvs(lambda _: Gives(Dict(arm=BYTES), {"arm": [1]}), 4, {}, Calls())
+    envs = LoopedEnvs(
+        lambda _: Gives(Dict(arm=BYTES), {"arm": [1]}), 4, EnvConfig(id="given"), Calls()
+    )
     policy = Pipeline(make_config(), envs=envs).saved_policy(tmp_path)
     for observation in ([0.5], [[1], [0.5]]):
         with pytest.raises(InputError, match=r"arm holds 0\.5"):

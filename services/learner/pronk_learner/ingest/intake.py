@@ -50,7 +50,8 @@ class Intake:
     def __init__(self, config: Config, start: Version, state: SharedState) -> None:
         self.run_progress = state.progress
         self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
-        self.evaluations = Evaluations(config.evaluation)
+        rounded = {"episodes": config.env.whole_rounds(config.evaluation.episodes)}
+        self.evaluations = Evaluations(config.evaluation.model_copy(update=rounded))
         self.spaces: Spaces | None = None
         """The run's spaces, from the checkpoint or else from the first actor to join."""
         self.sharder = BatchSharder(self.rank_group, state.progress.trained_steps)

@@ -5,12 +5,16 @@ from contextlib import suppress
 
 from prometheus_client import Gauge
 
-from pronk.runs.summary import INFO
+from pronk.runs.summary import INFO, TASK_KEYS
 from pronk.v1.learner_service_pb2 import Advice
 from pronk_learner.outputs.advice import LIMITS
 from pronk_learner.state.events import CheckpointSaved, Event, Line, MetricsMeasured, RunLoaded
 
 _INFO = Gauge("pronk_learner_episode_info_mean", "Each of env.metrics, over the window.", ["key"])
+_BY_TASK = {
+    key: Gauge(f"pronk_learner_task_{key}", f"`{key}` of each of env.tasks.", ["task"])
+    for key in TASK_KEYS
+}
 _WANTED_ACTORS = Gauge("pronk_learner_wanted_actors", "Actors that would keep the learner busy.")
 _LIMITED_BY = Gauge("pronk_learner_limited_by", "1 for what limits the run's speed.", ["limit"])
 _LAST_CHECKPOINT = Gauge(
@@ -40,6 +44,10 @@ def _show_line(line: Line) -> None:
             continue
         if name.startswith(INFO):
             _INFO.labels(name.removeprefix(INFO)).set(value)
+            continue
+        key, _, task = name.partition("/")
+        if task and key in _BY_TASK:
+            _BY_TASK[key].labels(task).set(value)
             continue
         if name not in _GAUGES:
             _GAUGES[name] = _new_gauge(name)

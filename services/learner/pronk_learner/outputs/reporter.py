@@ -3,13 +3,14 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from statistics import fmean
+from typing import Any
 
 from pronk.config.run import Config
 from pronk.runs.progress import Progress
-from pronk.runs.summary import INFO, mean_info
+from pronk.runs.summary import INFO, SUCCESS_RATE, mean_info, of_task
 from pronk_learner.outputs.advice import Adviser
 from pronk_learner.state.events import CheckpointEvaluated, Event, Line, MetricsMeasured, RunLoaded
 from pronk_learner.state.progress import Interval
@@ -25,7 +26,7 @@ class Reporter:
         """Emits `RunLoaded`, so the listeners must have subscribed by now."""
         self._every_seconds = config.metrics.every_seconds
         self._info_keys = [INFO + key for key in config.env.metrics]
-        self._incarnation = incarnation
+        self._incarnation, self._tasks = incarnation, config.env.task_names
         self._run_progress, self._events, self._supervisor = state
         self._before = self._run_progress.snapshot()
         # The training statistics. Each keeps its last value until there is a new one.
@@ -70,12 +71,16 @@ class Reporter:
         each = [(step, x, i) for step, x in interval.episodes for i in range(len(x.returns))]
         lines = []
         for step, episodes, i in each[:: math.ceil(len(each) / _MAX_EPISODES_PER_LINE) or 1]:
-            line: Line = {
+            line: dict[str, Any] = {
                 "step": step,
                 "return": episodes.returns[i],
                 "length": episodes.lengths[i],
                 "incarnation": self._incarnation,
             }
+            if episodes.tasks:
+                line["task"] = self._tasks[episodes.tasks[i]]
+            if episodes.successes:
+                line["is_success"] = episodes.successes[i]
             info = zip(self._info_keys, episodes.info[i * len(self._info_keys) :], strict=False)
             lines.append(line | {key: None if math.isnan(x) else x for key, x in info})
         return lines
@@ -96,10 +101,11 @@ class Reporter:
         return {
             "seconds": round(progress.seconds, 3),
             **progress.model_dump(include={"env_steps", "trained_steps", "episodes"}),
-            "return_mean": fmean(returns) if returns else None,
+            **_means("return_mean", progress.recent_task_returns or {"": returns}),
             "return_min": min(returns, default=None),
             "return_max": max(returns, default=None),
             "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
+            **_means(SUCCESS_RATE, progress.recent_successes),
             **mean_info(progress.recent_info),
             **self._evaluation,
             "steps_per_second": interval.steps / seconds if seconds else None,
@@ -112,3 +118,11 @@ class Reporter:
             "actors": self._run_progress.actors,
             "incarnation": self._incarnation,
         }
+
+
+def _means(key: str, windows: Mapping[str, Sequence[float]]) -> Line:
+    """Returns each named task's mean, and under `key` the mean of those once all have one."""
+    means = {name: fmean(values) if values else None for name, values in windows.items()}
+    known = [mean for mean in means.values() if mean is not None]
+    overall = {key: fmean(known) if len(known) == len(means) else None} if means else {}
+    return overall | {of_task(key, name): mean for name, mean in means.items() if name}

@@ -59,7 +59,7 @@ class RunProgress:
         """Hold this lock across several calls so that readers never see them half applied."""
         self._stop = config.stop
         self._counts = saved.model_copy()
-        self._window = ReturnsWindow(config.metrics.return_window, config.env.metrics, saved)
+        self._window = ReturnsWindow(config.metrics.return_window, config.env, saved)
         self._interval = Interval()
         self._actors: set[int] = set()
         self._started_at: float | None = None
@@ -184,10 +184,7 @@ class RunProgress:
                 update={
                     "seconds": self._seconds(),
                     "queued_steps": self._pooled_steps + sum(self._released_steps),
-                    "recent_returns": list(self._window.returns),
-                    "recent_lengths": list(self._window.lengths),
-                    "recent_info": {key: list(x) for key, x in self._window.info.items()},
-                    "score": self._window.score,
+                    **self._window.saved_fields(),
                 }
             )
 

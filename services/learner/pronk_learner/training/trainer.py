@@ -15,7 +15,7 @@ from pronk.algorithms.registry import algorithm_class
 from pronk.algorithms.target import Target
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
-from pronk.connectors.batches import BatchPipeline
+from pronk.connectors.tasks import make_batch_pipeline
 from pronk.data import ranks
 from pronk.data.batch import Batch
 from pronk.data.seeds import Purpose, derive_seeds
@@ -63,7 +63,7 @@ class Trainer:
         self._config = config
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
-        bfloat16 = wants_bfloat16(config.learner.precision, spaces, device)
+        bfloat16 = wants_bfloat16(config.learner.precision, config.model, spaces, device)
         accelerate(self.algorithm, device, bfloat16=bfloat16, compiled=config.learner.compile)
         self._network = self.algorithm.network
         self._read_weights = state_reader(self._network)
@@ -71,7 +71,7 @@ class Trainer:
         same_precision_on_all_ranks = config.learner.ranks == 1 or device.type == "cuda"
         muon_dtype = torch.bfloat16 if bfloat16 and same_precision_on_all_ranks else torch.float32
         self.optimizers = _make_optimizers(self.algorithm, muon_dtype)
-        self._connectors = BatchPipeline(config, spaces).to(device)
+        self._connectors = make_batch_pipeline(config, spaces).to(device)
         self._skips_in_a_row = 0
         self._outliers = OutlierWatch(self._network, self._connectors)
         self.may_be_infinite = {
@@ -124,7 +124,8 @@ class Trainer:
         Returns the state to roll back to, which is empty on a CPU, and each update's statistics.
         """
         batch = self._connectors(batch)
-        self._connectors.write_reward_unit(self._network.reward_unit)
+        units = self._network.task_units
+        self._connectors.write_reward_unit(self._network.reward_unit if units is None else units)
         self._network.observe_reward_size(self._connectors.reward_size)
         self.algorithm.schedule_tensors.at(trained_steps)
         rollback = {} if self.checks_each_update else snapshot(self._state())

@@ -1,0 +1,144 @@
+"""Calls what an `env.id` names, to get single environments or one vector environment."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from pronk.config.env import EnvConfig
+from pronk.config.importing import Factory, build
+from pronk.envs.autoreset import declared_mode
+from pronk.envs.calls import Calls
+from pronk.envs.closing import close_all
+from pronk.envs.folders import make_in_first_folder
+from pronk.envs.mask_methods import with_masks_in_info
+from pronk.envs.normalizers import check_normalizers
+from pronk.envs.old_gym import from_old_gym
+from pronk.errors import InputError
+
+_INDEX, _COUNT = "env_index", "num_envs"
+
+
+@dataclass
+class EnvFactory:
+    """Makes one task's environments, with their wrappers. `make_envs` describes the fields."""
+
+    found: EnvSpec | Factory
+    config: EnvConfig
+    first_index: int
+    calls: Calls
+    each: Callable[[Any], Any] | None
+    is_trained: bool
+    warn: bool
+
+    def vector_or_first(self, count: int) -> Any:
+        """Returns a vector environment of `count` copies if there is one, or else single copy 0."""
+        if isinstance(self.found, EnvSpec):
+            env = self._registered_vector(self.found, count)
+            return self.single(0) if env is None else self._wrapped(env, 0)
+        env = self._sized(self.found, count)
+        if isinstance(env, VectorEnv) and env.num_envs != count:
+            close_all([env.close], self.calls)
+            advice = (
+                f"remove env.kwargs.{_COUNT}, and set actors.envs_per_actor"
+                if _COUNT in self.config.kwargs
+                else f"give it a parameter `{_COUNT}`, which Pronk sets from actors.envs_per_actor"
+            )
+            raise InputError(
+                f"{self.config.id} gave a vector environment of {env.num_envs} copies, where "
+                f"Pronk needs {count}; {advice}"
+            )
+        return self._wrapped(env, 0)
+
+    def single(self, i: int) -> gymnasium.Env[Any, Any]:
+        """Makes copy `i` of a single environment."""
+        env: gymnasium.Env[Any, Any] = self._wrapped(self._call(i), i)
+        return env
+
+    def _sized(self, factory: Factory, count: int) -> Any:
+        """Calls a factory, with `num_envs` only if that makes it give a vector environment."""
+        parameters = _parameters(factory)
+        is_single = isinstance(factory, type) and not issubclass(factory, VectorEnv)
+        if is_single or _COUNT in self.config.kwargs:
+            return self._call(0)
+        if _COUNT in parameters:
+            if isinstance(env := self._call(0, num_envs=count), VectorEnv):
+                return env
+            close_all([getattr(env, "close", bool)], self.calls)
+            return self._call(0)
+        if not any(x.kind is x.VAR_KEYWORD for x in parameters.values()):
+            return self._call(0)
+        try:  # It may pass its keywords on to either kind of environment.
+            env = self._call(0)
+        except TypeError as error:
+            if _COUNT not in str(error):
+                raise
+        else:
+            if not isinstance(env, VectorEnv) or env.num_envs == count:
+                return env
+            close_all([env.close], self.calls)
+        return self._call(0, num_envs=count)
+
+    def _registered_vector(self, spec: EnvSpec, count: int) -> VectorEnv[Any, Any, Any] | None:
+        """Returns a spec's vector form, unless its single form is needed or is more efficient."""
+        has_single = spec.entry_point is not None
+        needs_single = self.config.wrappers or self.each or spec.additional_wrappers
+        if not spec.vector_entry_point or (has_single and (needs_single or self._takes_index())):
+            return None
+        kwargs: dict[str, Any] = self.config.kwargs
+        try:
+            env = make_in_first_folder(
+                self.config.id,
+                lambda: gymnasium.make_vec(spec, count, "vector_entry_point", **kwargs),
+            )
+        except TypeError:
+            if not has_single:
+                raise
+            return None  # The single form may take arguments that the vector form doesn't.
+        if has_single and declared_mode(env) is not AutoresetMode.NEXT_STEP:
+            close_all([env.close], self.calls)
+            return None
+        return env
+
+    def _call(self, i: int, **size: int) -> Any:
+        index = {_INDEX: self.first_index + i} if self._takes_index() else {}
+        kwargs: dict[str, Any] = {**self.config.kwargs, **index, **size}
+
+        def call() -> Any:
+            if isinstance(self.found, EnvSpec):
+                return gymnasium.make(self.found, **{"disable_env_checker": True, **kwargs})
+            return self.found(**kwargs)
+
+        self.calls.begin("reset")
+        return make_in_first_folder(self.config.id, call)
+
+    def _wrapped(self, env: Any, i: int) -> Any:
+        if not isinstance(env, gymnasium.Env | VectorEnv):
+            env = from_old_gym(self.config.id, env)
+        try:
+            for wrapper in self.config.wrappers:
+                env = build("env.wrappers", wrapper, {}, env)
+            # One warning is enough for a run, so it comes from the run's first environment.
+            check_normalizers(env, is_trained=self.is_trained, warn=self.warn and i == 0)
+            env = with_masks_in_info(env) if self.config.use_action_masks else env
+            return self.each(env) if self.each else env
+        except BaseException:
+            close_all([env.close], self.calls)
+            raise
+
+    def _takes_index(self) -> bool:
+        factory = self.found.entry_point if isinstance(self.found, EnvSpec) else self.found
+        if isinstance(factory, str):
+            factory = load_env_creator(factory)
+        return factory is not None and _INDEX in _parameters(factory)
+
+
+def _parameters(factory: Factory) -> Mapping[str, inspect.Parameter]:
+    with suppress(ValueError):  # A built-in may have no signature.
+        return inspect.signature(factory).parameters
+    return {}
