@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from pronk.acting.agent import Agent, State
-from pronk.config.bounds import check_bounds
+from pronk.config.bounds import check_overrides
 from pronk.config.objects import callers_objects
 from pronk.data.nesting import ObservationReader, nest, unbatcher
 from pronk.data.spaces import MASK, Array
@@ -34,7 +34,9 @@ def load_policy(
     looks for a script's or a notebook's classes in the caller's. `overrides` can give such classes
     again, by dotted key, and change the `env` section.
     """
-    check_bounds(overrides, "an override")
+    if not isinstance(run_dir, str | os.PathLike):
+        raise InputError(f"run_dir should be a run's folder or URL, not a {type(run_dir).__name__}")
+    check_overrides(overrides)
     with callers_objects() as objects:
         changes = objects.named(overrides or {})
         return Policy(RunDirectory(run_dir).checkpoints.load(checkpoint, changes))

@@ -9,6 +9,7 @@ from typing import Any
 
 from pronk.acting.evaluation import describe_cuts
 from pronk.analysis import report
+from pronk.config.bounds import check_overrides
 from pronk.config.objects import callers_objects
 from pronk.errors import InputError
 from pronk.policy import load_policy
@@ -46,6 +47,7 @@ def evaluate(
     for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0)):
         if not hasattr(value, "__index__") or value < least:
             raise InputError(f"{name} should be a whole number of at least {least}, not {value!r}")
+    check_overrides(overrides)
     changes = {**(overrides or {}), **({} if env is None else {"env.id": env})}
     with callers_objects(), chdir(Path.cwd()):  # The environment may change the working directory.
         policy = load_policy(run_dir, checkpoint, changes)

@@ -63,3 +63,13 @@ def too_deep(source: str) -> InputError:
 
 def contains_itself(source: str) -> InputError:
     return InputError(f"{source}: Circular reference: a value contains itself")
+
+
+def check_overrides(overrides: Any) -> None:
+    """Refuses overrides from Python that are not a mapping or that exceed a limit."""
+    if not (overrides is None or isinstance(overrides, Mapping)):
+        raise InputError(
+            "overrides should be a dict by dotted key, like {'stop.steps': 100_000}, not a "
+            f"{type(overrides).__name__}"
+        )
+    check_bounds(overrides, "an override")

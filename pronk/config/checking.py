@@ -1,8 +1,10 @@
 """Validates plain data as a `Config`, and explains any error in one line."""
 
+import re
 import reprlib
 from collections.abc import Iterator, Mapping
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,6 +20,9 @@ from pronk.config.saved import as_saved
 from pronk.config.section import Section
 from pronk.errors import InputError, suggest
 
+_MAX_KEYS = 30
+"""The most unknown keys that one error explains."""
+
 
 def check_config(data: Mapping[str, Any]) -> Config:
     """Validates the config that a checkpoint holds, clamping values that are out of range."""
@@ -31,9 +36,12 @@ def validate_config(data: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(data)
     except ValidationError as error:
-        # A misspelt key comes first: it is often the cause of a missing one.
-        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise InputError(_explain(first, [key for key, _ in config_fields(algo)])) from None
+        keys = [key for key, _ in config_fields(algo)]
+        # An unknown key comes first: it is often the cause of a missing one.
+        unknown = [x for x in error.errors() if x["type"] == "extra_forbidden"]
+        raise InputError(
+            _explain_unknown(unknown, keys) if unknown else _explain(error.errors()[0], keys)
+        ) from None
 
 
 def config_fields(
@@ -55,17 +63,35 @@ def settings_by_key(config: Config) -> dict[str, Any]:
     return {key: reduce(lambda inner, name: inner[name], key.split("."), data) for key in keys}
 
 
+def _key_of(error: ErrorDetails) -> str:
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip(".")
+
+
+def _explain_unknown(errors: list[ErrorDetails], keys: list[str]) -> str:
+    """Explains the first unknown key, and translates any others that are another library's."""
+    first, *others = islice((k for x in errors for k in _leaves(_key_of(x), x["input"])), _MAX_KEYS)
+    hints = [_other_name(first, keys) or _nearest_key(first, keys)]
+    if any(translate(key, lambda _: ()) for key in (first, *others)):
+        hints += [_other_name(key, keys) for key in others]
+        if re.fullmatch(r".+-v\d+", top := first.partition(".")[0]):  # RL Zoo's layout.
+            hints.append(f"; set env.id={top}, and put the settings at the top level")
+    return f"unknown config key {first!r}{''.join(dict.fromkeys(hints))}"
+
+
+def _leaves(key: str, given: Any) -> Iterator[str]:
+    if not (isinstance(given, dict) and given):
+        yield key
+        return
+    for name, inner in given.items():
+        yield from _leaves(f"{key}.{name}", inner)
+
+
 def _explain(error: ErrorDetails, keys: list[str]) -> str:
-    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"]).lstrip(".")
+    key = _key_of(error)
     given = error["input"]
     shown = reprlib.repr(given)
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     match error["type"]:
-        case "extra_forbidden":
-            while isinstance(given, dict) and given:
-                name, given = next(iter(given.items()))
-                key += f".{name}"
-            return f"unknown config key {key!r}{_other_name(key, keys) or _nearest_key(key, keys)}"
         case "invalid-json-value":
             return (
                 f"{key} should be a number, text, a list or a mapping, which a config can hold, "

@@ -7,6 +7,7 @@ from typing import Any
 from pronk.config.bounds import check_bounds
 from pronk.config.checking import config_fields, validate_config
 from pronk.config.loading import merged
+from pronk.config.objects import is_importable
 from pronk.config.run import Config
 from pronk.config.saved import as_saved
 from pronk.errors import InputError
@@ -24,9 +25,9 @@ def config_for_playing(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -
     check_bounds([saved, overrides], "the config")
     old = as_saved(saved)
     changes = merged({}, overrides)
-    env = changes.get("env")
-    if isinstance(env, dict) and "id" in env:  # It takes the place of any tasks.
-        env.setdefault("tasks", [])
+    if isinstance(env := changes.get("env"), dict):
+        env["tasks"] = _tasks_to_play(old["env"], env, replace="env.tasks" in overrides)
+        old = {**old, "env": {**old["env"], "tasks": {}}}
     config = validate_config(merged(old, changes))
     for key, _ in config_fields(type(config.algo)):
         before, after = _at(old, key), _at(changes, key)
@@ -39,6 +40,31 @@ def config_for_playing(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -
             f"trained policy; {advice}"
         )
     return config
+
+
+def _tasks_to_play(saved: Mapping[str, Any], changes: Mapping[str, Any], *, replace: bool) -> Any:
+    """Returns `env.tasks` after `changes` to the `env` section."""
+    tasks: dict[str, Any] = saved.get("tasks") or {}
+    if "id" in changes and "tasks" not in changes and not _is_named_again(saved, changes["id"]):
+        return {}
+    if isinstance(kwargs := changes.get("kwargs"), Mapping):  # They apply to every task.
+        tasks = {
+            name: {**task, "kwargs": {k: x for k, x in task["kwargs"].items() if k not in kwargs}}
+            for name, task in tasks.items()
+        }
+    given = changes.get("tasks", {})
+    if isinstance(given, list | tuple):  # An item may be the name of one of the run's tasks.
+        return [{**tasks[x], "name": x} if isinstance(x, str) and x in tasks else x for x in given]
+    if replace or not isinstance(given, Mapping):
+        return given
+    return merged({"tasks": tasks}, {"tasks": given})["tasks"]
+
+
+def _is_named_again(saved: Mapping[str, Any], env_id: Any) -> bool:
+    """Whether `env_id` is the environment that the run's tasks share, maybe in another module."""
+    is_shared = any(task["id"] is None for task in (saved.get("tasks") or {}).values())
+    is_same = str(env_id).rpartition(":")[2] == saved["id"].rpartition(":")[2]
+    return is_shared and (is_same or not is_importable(saved["id"]))
 
 
 def _at(data: Any, key: str) -> Any:

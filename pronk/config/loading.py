@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pronk.config.algorithms import algorithm_name
-from pronk.config.bounds import MAX_BYTES, MAX_DEPTH, check_bounds, too_deep
+from pronk.config.bounds import MAX_BYTES, MAX_DEPTH, check_bounds, check_overrides, too_deep
 from pronk.config.checking import config_fields, validate_config
 from pronk.config.run import Config
 from pronk.config.saved import as_saved
@@ -63,7 +63,7 @@ def _document(text: str | bytes, source: str) -> dict[str, Any]:
 def _build_config(
     document: dict[str, Any], source: str, overrides: Mapping[str, Any] | None
 ) -> Config:
-    check_bounds(overrides, "an override")
+    check_overrides(overrides)
     preset = document.pop("preset", None)
     preset = preset.lower() if isinstance(preset, str) else preset
     changes: list[dict[str, Any]] = [{}, {}]

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from pronk.config.env import EnvConfig
 from pronk.config.importing import Factory, build
@@ -35,6 +35,8 @@ class EnvFactory:
     each: Callable[[Any], Any] | None
     is_trained: bool
     warn: bool
+    made: dict[int, tuple[int, Any]]
+    """Each single environment that an actor has made, and its number, by the object's `id`."""
 
     def vector_or_first(self, count: int) -> Any:
         """Returns a vector environment of `count` copies if there is one, or else single copy 0."""
@@ -62,16 +64,15 @@ class EnvFactory:
 
     def _sized(self, factory: Factory, count: int) -> Any:
         """Calls a factory, with `num_envs` only if that makes it give a vector environment."""
-        parameters = _parameters(factory)
         is_single = isinstance(factory, type) and not issubclass(factory, VectorEnv)
         if is_single or _COUNT in self.config.kwargs:
             return self._call(0)
-        if _COUNT in parameters:
+        if _COUNT in _parameters(factory):
             if isinstance(env := self._call(0, num_envs=count), VectorEnv):
                 return env
             close_all([getattr(env, "close", bool)], self.calls)
             return self._call(0)
-        if not any(x.kind is x.VAR_KEYWORD for x in parameters.values()):
+        if not takes_keyword(factory, _COUNT):
             return self._call(0)
         try:  # It may pass its keywords on to either kind of environment.
             env = self._call(0)
@@ -121,6 +122,7 @@ class EnvFactory:
         if not isinstance(env, gymnasium.Env | VectorEnv):
             env = from_old_gym(self.config.id, env)
         try:
+            self._check_is_new(env, i)
             for wrapper in self.config.wrappers:
                 env = build("env.wrappers", wrapper, {}, env)
             # One warning is enough for a run, so it comes from the run's first environment.
@@ -131,14 +133,31 @@ class EnvFactory:
             close_all([env.close], self.calls)
             raise
 
+    def _check_is_new(self, env: Any, i: int) -> None:
+        """Refuses copies that are one object, whose episodes would be mixed together."""
+        inner = env.unwrapped
+        singles = [x.unwrapped for x in inner.envs] if isinstance(inner, SyncVectorEnv) else [inner]
+        for number, single in enumerate(singles, self.first_index + i):
+            if self.made.setdefault(id(single), (number, single))[0] != number:
+                raise InputError(
+                    f"{self.config.id} gave the same {type(single).__name__} object for two "
+                    "copies; make a new one in each call, as in `lambda: MyEnv()`"
+                )
+
     def _takes_index(self) -> bool:
-        factory = self.found.entry_point if isinstance(self.found, EnvSpec) else self.found
-        if isinstance(factory, str):
-            factory = load_env_creator(factory)
-        return factory is not None and _INDEX in _parameters(factory)
+        return _INDEX in _parameters(self.found)
 
 
-def _parameters(factory: Factory) -> Mapping[str, inspect.Parameter]:
+def takes_keyword(found: EnvSpec | Factory, name: str) -> bool:
+    """Whether an environment's factory accepts the keyword argument `name`."""
+    parameters = _parameters(found)
+    return name in parameters or any(x.kind is x.VAR_KEYWORD for x in parameters.values())
+
+
+def _parameters(found: EnvSpec | Factory) -> Mapping[str, inspect.Parameter]:
+    factory = found.entry_point if isinstance(found, EnvSpec) else found
+    if isinstance(factory, str):
+        factory = load_env_creator(factory)
     with suppress(ValueError):  # A built-in may have no signature.
-        return inspect.signature(factory).parameters
+        return inspect.signature(factory).parameters if factory else {}
     return {}

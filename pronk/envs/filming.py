@@ -5,18 +5,23 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from pronk.config.env import EnvConfig
 from pronk.data.nesting import Parts
 from pronk.data.spaces import Array
 from pronk.envs.atari import reset_games, vector_games
+from pronk.envs.autoreset import declared_mode, has_finals
 from pronk.envs.calls import Calls
+from pronk.envs.factories import takes_keyword
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
 from pronk.errors import InputError, describe
 from pronk.host.extras import install_command
+
+_IMAGES = "rgb_array"
+_MODE = f"render_mode={_IMAGES!r}"
 
 
 class Film:
@@ -31,15 +36,20 @@ class Film:
         """The frame rate, in frames per second."""
         self.envs: Envs
         config = next(iter(config.each_task().values()))
-        if game := atari_game(find_env(config.id), config.kwargs):
+        if game := atari_game(found := find_env(config.id), config.kwargs):
             self.envs, self.rate = _AtariRecorder(game, config, self), 60 / config.atari.frame_skip
         else:
-            kwargs = {**config.kwargs, "render_mode": "rgb_array"}
-            config = config.model_copy(update={"kwargs": kwargs})
+            if isinstance(found, EnvSpec) or takes_keyword(found, "render_mode"):
+                kwargs = {**config.kwargs, "render_mode": _IMAGES}
+                config = config.model_copy(update={"kwargs": kwargs})
             self.envs = make_envs(config, 1, 1, index, calls, self._recorded, is_trained=True)
 
     def _recorded(self, env: Any) -> Any:
-        return (_VectorRecorder if isinstance(env, VectorEnv) else _SingleRecorder)(env, self)
+        if isinstance(env, VectorEnv):
+            return _VectorRecorder(env, self)
+        if env.render_mode != _IMAGES and _IMAGES in env.metadata.get("render_modes", ()):
+            env.unwrapped.render_mode = _IMAGES  # Its factory takes no `render_mode`.
+        return _SingleRecorder(env, self)
 
 
 class _FrameRecorder:
@@ -67,9 +77,12 @@ class _FrameRecorder:
             cause = describe(error)
             if "pygame is not installed" in cause:
                 cause = f"it needs pygame: {install_command('video')}"
-            raise InputError(f"the environment can't render: {cause}") from error
+            raise InputError(f"the environment can't render with {_MODE}: {cause}") from error
         if frame.shape[2:] != (3,) or frame.dtype != np.uint8:
-            raise InputError("for a video, the environment's `render` should give uint8 [H, W, 3]")
+            raise InputError(
+                "for a video, the environment's `render` should give uint8 [H, W, 3], as it does "
+                f"with {_MODE}"
+            )
         self._film.frames.append(frame)
         return result
 
@@ -79,7 +92,12 @@ class _SingleRecorder(_FrameRecorder, gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class _VectorRecorder(_FrameRecorder, VectorWrapper):
-    pass
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        _, _, terminated, truncated, info = result
+        resets_at_once = declared_mode(self.env) is AutoresetMode.SAME_STEP or has_finals(info)
+        self._resets += bool(resets_at_once and (terminated[0] or truncated[0]))
+        return self._capture(result)
 
 
 class _AtariRecorder:

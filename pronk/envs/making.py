@@ -10,6 +10,7 @@ from gymnasium.vector import VectorEnv
 from pronk.config.env import AtariConfig, EnvConfig
 from pronk.config.importing import Factory
 from pronk.envs.calls import Calls
+from pronk.envs.closing import close_all
 from pronk.envs.concurrent import AdaptiveEnvs, ThreadedEnvs
 from pronk.envs.envpool import EnvPoolEnvs, is_envpool
 from pronk.envs.exits import raise_as_error
@@ -53,11 +54,12 @@ def make_envs(
     tasks = config.each_task()
     counts = np.bincount(task_of_each(len(tasks), max(count, len(tasks)))).tolist()
     warn = not quiet and (is_trained or first_index == 0)
+    singles: dict[int, tuple[int, Any]] = {}
     try:
         for (name, task), share in zip(tasks.items(), counts, strict=True):
             calls.begin("reset")
             found = find_env(task.id)
-            factory = EnvFactory(found, task, first_index, calls, each, is_trained, warn)
+            factory = EnvFactory(found, task, first_index, calls, each, is_trained, warn, singles)
             groups[name] = _naming_failures(task.id, _batch, factory, share, threads, may_restart)
             first_index += share
         return groups[name] if len(groups) == 1 else TaskEnvs(groups, counts)
@@ -80,12 +82,14 @@ def _batch(factory: EnvFactory, count: int, threads: int, may_restart: bool) -> 
         raise InputError(f"env.atari is for Atari games from pixels, but {config.id} is not one")
     envs: Envs
     if isinstance(made := factory.vector_or_first(count), VectorEnv):
-        is_pool = is_envpool(made)
-        envs = (
-            EnvPoolEnvs(made, config, calls, threads)
-            if is_pool
-            else NativeEnvs(made, config, calls)
-        )
+        try:
+            if is_envpool(made):
+                envs = EnvPoolEnvs(made, config, calls, threads)
+            else:
+                envs = NativeEnvs(made, config, calls)
+        except BaseException:
+            close_all([made.close], calls)
+            raise
     else:
         envs = _singles(factory, made, count, may_restart)
     envs.may_use_torch = bool(config.wrappers or factory.each) or not _is_built_in(found)

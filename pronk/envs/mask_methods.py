@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Tuple
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from pronk.data.spaces import MASK
@@ -21,7 +21,10 @@ def with_masks_in_info(env: Any) -> Any:
     if isinstance(space, Dict) and MASK in space.spaces:
         return env
     if method := _method_of(env):
-        return (_VectorMasks if is_vector else _SingleMasks)(env, method)
+        if not is_vector:
+            return _SingleMasks(env, method)
+        has_parts = isinstance(env.single_action_space, Dict | Tuple)
+        return _VectorMasks(env, method if has_parts else partial(_by_copy, method))
     inner = env.unwrapped
     if is_vector and isinstance(inner, _HOLDERS) and all(inner.call("has_wrapper_attr", _METHOD)):
         return _VectorMasks(env, partial(_masks_of_copies, inner))
@@ -35,6 +38,11 @@ def _method_of(env: Any) -> Callable[[], Any] | None:
             return None
         env = env.env
     return method  # type: ignore[no-any-return]
+
+
+def _by_copy(method: Callable[[], Any]) -> Any:
+    """Turns a tuple with each copy's mask into a list, since a tuple would be read as parts."""
+    return list(masks) if isinstance(masks := method(), tuple) else masks
 
 
 def _masks_of_copies(env: Any) -> list[Any]:

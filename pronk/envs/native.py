@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
 from pronk.config.env import EnvConfig
 from pronk.data.nesting import ObservationReader, Parts, flat_masks, nest, with_info_mask
-from pronk.data.spaces import MASK, Array
+from pronk.data.padded import PaddedText
+from pronk.data.spaces import MASK, Array, EnvSpaces
 from pronk.data.values import as_numbers, as_rewards
 from pronk.envs.autoreset import declared_mode, finals_in, has_finals, protect_finals, row_of
 from pronk.envs.calls import Calls
@@ -17,7 +18,7 @@ from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoStats
 from pronk.envs.interface import Step, declared_spaces
-from pronk.errors import RunError
+from pronk.errors import InputError, RunError
 
 
 class NativeEnvs:
@@ -34,6 +35,7 @@ class NativeEnvs:
         self._env = env
         self._calls = calls
         self.spaces = declared_spaces(env.single_observation_space, env.single_action_space, config)
+        _check_shared_memory(env, self.spaces)
         self._info = InfoStats(config.metrics, env.num_envs)
         self._resetting = np.zeros(env.num_envs, bool)
         self._mode = declared_mode(env)
@@ -47,6 +49,11 @@ class NativeEnvs:
         except SystemExit as exiting:
             raise_as_error(exiting, RunError, "the environment's reset failed")
         self._calls.end()
+        if not isinstance(info, Mapping):
+            raise InputError(
+                f"a vector environment's `info` should be one dict, not a {type(info).__name__}; "
+                "remove any DictInfoToList wrapper"
+            )
         self._info.restart()
         if MASK in info:
             self.spaces = with_info_mask(self.spaces, flat_masks(info[MASK]).shape[1])
@@ -102,7 +109,7 @@ class NativeEnvs:
         given, final_info = finals_in(info), info.get("final_info")
         masks = np.ones_like(finals[MASK]) if self.spaces.info_mask else None
         if masks is not None and isinstance(final_info, Mapping) and MASK in final_info:
-            masks = flat_masks(final_info[MASK])
+            masks = flat_masks(_without_gaps(final_info[MASK]))
         for row in rows:
             final = row_of(given, row, self.spaces.observation)
             self._reader.write(finals, row, final, {} if masks is None else {MASK: masks[row]})
@@ -117,8 +124,10 @@ class NativeEnvs:
         except SystemExit as exiting:
             raise_as_error(exiting, RunError, "the environment's reset failed")
         self._calls.end()
+        if MASK in info:  # Only the copies that have reset give an `info`.
+            info = {**info, MASK: _without_gaps(info[MASK])}
         firsts = self._reader.read_batch(observations, info)
-        if self.spaces.info_mask:  # Only the copies that have reset give an `info`.
+        if self.spaces.info_mask:
             firsts[MASK] = np.where(step.finished[:, None], firsts[MASK], step.observations[MASK])
         finals = step.observations if (step.truncated & ~step.terminated).any() else None
         return step._replace(observations=firsts, reset=step.finished, final_observations=finals)
@@ -129,3 +138,24 @@ class NativeEnvs:
 
 def _is_flags(given: Any) -> bool:
     return type(given) is np.ndarray and given.dtype == bool and given.ndim == 1
+
+
+def _without_gaps(masks: Any) -> Any:
+    """Gives another copy's mask to each copy that has none, for which Gymnasium leaves None."""
+    if isinstance(masks, Mapping):
+        return {key: _without_gaps(inner) for key, inner in masks.items()}
+    if not (isinstance(masks, np.ndarray) and masks.dtype == object):
+        return masks
+    filler = next((mask for mask in masks if mask is not None), None)
+    return [filler if mask is None else mask for mask in masks]
+
+
+def _check_shared_memory(env: VectorEnv[Any, Any, Any], spaces: EnvSpaces) -> None:
+    """Refuses text in shared memory, which Gymnasium reads only once, before the first reset."""
+    inner = env.unwrapped
+    has_text = any(isinstance(x, PaddedText) for x in spaces.parts().observations.values())
+    if has_text and isinstance(inner, AsyncVectorEnv) and inner.shared_memory:
+        raise InputError(
+            "an AsyncVectorEnv never updates text that is in shared memory; make it with "
+            "shared_memory=False"
+        )

@@ -57,7 +57,7 @@ def train(
         with probing() as probe:
             # These take as long to import as the probe takes to start, so the two overlap.
             state = random.getstate()  # Importing rich draws from the caller's generator.
-            from pronk.config.bounds import check_bounds
+            from pronk.config.bounds import check_overrides
             from pronk.local.planning import plan_run
             from pronk.local.running import run_plan
 
@@ -69,7 +69,7 @@ def train(
                         f"preset, a file or a run directory, not a {type(what).__name__}"
                     )
                 what = f"env.id={name}"
-            check_bounds(overrides, "an override")
+            check_overrides(overrides)
             options = resume_from, listen, advertise, security, metrics_port, quiet
             changes = objects.named(overrides or {})
             request = Request(what, changes, os.fspath(run_dir or ""), *options, from_python=True)

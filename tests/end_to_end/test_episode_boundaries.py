@@ -98,7 +98,7 @@ def test_a_reward_on_a_chunks_last_step_is_learned():
 
 @pytest.mark.parametrize("max_frames", [108_000, 1200])
 def test_an_atari_return_is_the_whole_games_raw_score(max_frames):
-    atari = {"frame_size": 42, "max_frames": max_frames}
+    atari = {"frame_size": 42, "max_frames": max_frames, "sticky_actions": 0}
     config = make_config(
         "ALE/SpaceInvaders-v5", 50, 1, env={"atari": atari}, connectors={"batch": ["clip_rewards"]}
     )

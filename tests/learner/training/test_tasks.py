@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import pronk
+from pronk.config.evaluating import config_for_playing
 from pronk.config.loading import load_config
 from pronk.config.resuming import check_resumable
 from pronk.data.chunk import Episodes
@@ -87,3 +88,22 @@ def test_tasks_that_cannot_share_a_run_are_refused(tasks, message):
 def test_a_resumed_run_keeps_its_set_of_tasks():
     with pytest.raises(InputError, match=r"env\.tasks is"):
         check_resumable(make_config(CUE, env={"tasks": TASKS}), make_config(CUE))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "scales"),
+    [
+        ({}, {"large": 1000, "small": 1}),
+        ({"env.id": CUE}, {"large": 1000, "small": 1}),
+        ({"env.id": "moved:Cue"}, {"large": 1000, "small": 1}),
+        ({"env.id": "other:Env"}, {"other:Env": None}),
+        ({"env.kwargs.scale": 2}, {"large": 2, "small": 2}),
+        ({"env.tasks.small.kwargs.scale": 2}, {"large": 1000, "small": 2}),
+        ({"env.tasks": ["large"]}, {"large": 1000}),
+        ({"env.tasks": {"new": {"kwargs": {"scale": 3}}}}, {"new": 3}),
+    ],
+)
+def test_overrides_for_an_evaluation_reach_the_tasks(overrides, scales):
+    saved = make_config(CUE, env={"tasks": TASKS}).model_dump(mode="json")
+    tasks = config_for_playing(saved, overrides).env.each_task()
+    assert {name: task.kwargs.get("scale") for name, task in tasks.items()} == scales

@@ -1,11 +1,14 @@
 import av
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv
 from PIL import Image, ImageSequence
 
 from pronk import InputError
 from pronk.analysis.video import record
+from pronk.config.objects import callers_objects
 from pronk.envs.filming import Film
+from tests.support.envs import Paints
 from tests.support.pipeline import Pipeline, make_config, toy
 
 
@@ -22,6 +25,23 @@ def test_a_gif_has_each_frame_of_one_episode_and_its_last(tmp_path, ending):
         greys = [x.convert("L").getpixel((0, 0)) for x in ImageSequence.Iterator(gif)]
         assert (gif.size, gif.info["duration"]) == ((21, 15), 100)
     assert greys == [0, 40, 80, 120, 160, 200]
+
+
+def takes_no_mode():
+    return Paints()
+
+
+def resets_at_once(num_envs, render_mode=None):
+    return SyncVectorEnv([lambda: Paints(render_mode)] * num_envs, autoreset_mode="SameStep")
+
+
+@pytest.mark.parametrize(("make", "last"), [(takes_no_mode, 200), (resets_at_once, 160)])
+def test_other_factories_are_filmed_without_a_frame_of_the_next_episode(tmp_path, make, last):
+    with callers_objects() as objects:
+        file = filmed(tmp_path, "a.gif", objects.named(make, "env.id"))
+    with Image.open(file) as gif:
+        greys = [x.convert("L").getpixel((0, 0)) for x in ImageSequence.Iterator(gif)]
+    assert greys == list(range(0, last + 1, 40))
 
 
 def test_an_mp4_is_cut_off_in_time(tmp_path):

@@ -47,8 +47,6 @@ class Writer:
 
 class Old(Writer):
     def step(self, action): ...
-
-class Many(Writer, gymnasium.vector.VectorEnv): ...
 """
 
 
@@ -78,7 +76,6 @@ def own_module(tmp_path, monkeypatch):
         ("pronk:load_policy", {"run_dir": "marker"}, "Pronk itself"),
         ("own:Writer", {}, "a class of another kind; it should give a gymnasium.Env"),
         ("own:Old", {}, r"gym 0\.21"),
-        ("own:Many", {}, "a vector environment"),
         ("own.__main__:x", {}, "is a program"),
         ("this:CartPole-v1", {}, "standard library"),
         ("gymnasium:make", {"id": "this:CartPole-v1"}, "standard library"),

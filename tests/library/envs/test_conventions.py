@@ -1,12 +1,14 @@
 """The conventions of other libraries, tried with those libraries."""
 
 import inspect
+from functools import partial
 
 import gym
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 from sb3_contrib.common.envs import InvalidActionEnvDiscrete, InvalidActionEnvMultiDiscrete
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import A2C, DQN, PPO
@@ -20,7 +22,7 @@ from pronk.config.objects import callers_objects
 from pronk.data.spaces import MASK
 from pronk.envs.making import make_envs
 from pronk.errors import InputError
-from tests.support.brought import Counter
+from tests.support.brought import Counter, Instruction
 from tests.support.pipeline import Pipeline, make_config
 
 
@@ -52,6 +54,71 @@ def test_the_mask_of_an_action_masks_method_is_obeyed(pipeline_of, make, tmp_pat
     assert masks.gather(-1, batch.observations["observation"][:-1, :, None])[batch.valid].all()
     only = np.arange(8) == 5
     assert pipeline.saved_policy(tmp_path).predict(0, action_masks=only)[0] == 5
+
+
+class Forced(Counter):
+    """Only the action `(copy + step) % 2` is legal, and `info` says so in a list."""
+
+    def action_masks(self):
+        return [(self.seen[0] + self.seen[2]) % 2 == action for action in range(2)]
+
+    def reset(self, **kwargs):
+        return super().reset(**kwargs)[0], {MASK: self.action_masks()}
+
+    def step(self, action):
+        return *super().step(action)[:-1], {MASK: self.action_masks()}
+
+
+class ForcedByMethod(SyncVectorEnv):
+    def __init__(self, num_envs):
+        super().__init__([partial(Counter, i) for i in range(num_envs)])
+
+    def action_masks(self):
+        return tuple(Forced.action_masks(env) for env in self.envs)
+
+
+def forced(mode, num_envs):
+    return SyncVectorEnv([partial(Forced, i) for i in range(num_envs)], autoreset_mode=mode)
+
+
+@pytest.mark.parametrize(
+    "make", [ForcedByMethod, *(partial(forced, x) for x in ("NextStep", "SameStep", "Disabled"))]
+)
+def test_each_copy_of_a_vector_environment_gets_its_own_mask(pipeline_of, make):
+    batch = pipeline_of(make, steps=20).next_batch()
+    copy, _, step = batch.observations["observation"][:-1].unbind(-1)
+    assert ((copy + step) % 2 == batch.actions["action"])[batch.valid].all()
+
+
+ONLY = Counter()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: ONLY, "the same Counter object for two copies"),
+        (lambda: gymnasium.wrappers.TimeLimit(ONLY, 5), "the same Counter object"),
+        (lambda num_envs: SyncVectorEnv([lambda: ONLY] * num_envs), "the same Counter object"),
+        (lambda num_envs: AsyncVectorEnv([Instruction] * num_envs), "shared_memory=False"),
+        (lambda num_envs: DictInfoToList(SyncVectorEnv([Counter] * num_envs)), "DictInfoToList"),
+    ],
+)
+def test_a_factory_that_would_give_wrong_steps_is_refused(pipeline_of, make, message):
+    with pytest.raises(InputError, match=message):
+        pipeline_of(make)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pronk.train("cartpole", ["stop.steps=1"]), "overrides should be a dict"),
+        (lambda: pronk.evaluate("run", overrides="a=1"), "overrides should be a dict"),
+        (lambda: pronk.evaluate(Counter()), "run_dir should be a run's folder"),
+    ],
+)
+def test_arguments_of_another_type_are_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
 
 
 def test_other_forms_of_the_method_and_turning_it_off(pipeline_of):
@@ -145,12 +212,19 @@ def test_another_librarys_setting_gets_pronks_key(key, hint):
         load_config("cartpole", {key: 1})
 
 
+def test_every_key_of_an_rl_zoo_file_is_translated_at_once(tmp_path):
+    (file := tmp_path / "ppo.yml").write_text("Acrobot-v1: {n_envs: 8, ent_coef: 0.0, n_epochs: 4}")
+    hints = "envs_per_actor.*entropy_weight.*algo.epochs.*env.id=Acrobot-v1"
+    with pytest.raises(InputError, match=hints):
+        load_config(str(file))
+
+
 def test_every_translation_is_to_a_real_key_and_every_sb3_argument_has_one():
     keys = {key for algo in BUILT_IN.values() for key, _ in config_fields(algo)}
     assert {row.key for row in TRANSLATIONS} <= keys
     names = {name for algo in (PPO, A2C, DQN) for name in inspect.signature(algo).parameters}
     internal = {name for name in names if "buffer_" in name and name != "buffer_size"}
-    for name in names - internal - {"env", "verbose", "_init_setup_model", "optimize_memory_usage"}:
+    for name in names - internal - {"env", "_init_setup_model", "optimize_memory_usage"}:
         with pytest.raises(InputError) as caught:
             load_config("cartpole", {f"algo.{name}": "?"})
         message = str(caught.value)
