@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from pronk.config.algorithms import BUILT_IN, DEFAULT
 from pronk.config.checking import config_fields
+from pronk.config.saved import as_saved
 from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError
 from pronk.runs.lineage import read_record
@@ -56,7 +57,7 @@ def read_settings(storage: Storage) -> dict[str, Any]:
         for key, field in config_fields(BUILT_IN.get(str(name), BUILT_IN[DEFAULT]))
     }
     sections = {key[:i] for key in defaults for i, letter in enumerate(key) if letter == "."}
-    return defaults | dict(_flatten(document, sections))
+    return defaults | dict(_flatten(as_saved(document), sections))
 
 
 def _flatten(

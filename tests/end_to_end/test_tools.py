@@ -21,14 +21,9 @@ from tests.support.pipeline import CPU, Pipeline, Trainer, checkpoint_of, make_c
 from tests.support.processes import pronk, read_lines, wait_for
 
 SCRIPT = """
-import sys, pathlib, pronk, gymnasium
+import sys, pathlib, pronk
 changes = {"stop.steps": 3000, "seed": 7, "actors.count": 1, "metrics.tensorboard": True}
 print(pronk.train("beside:make", changes, pathlib.Path(sys.argv[1]))["stopped_by"])
-def own(): return gymnasium.make("CartPole-v1")
-try:
-    pronk.train("__main__:own")
-except pronk.InputError as error:
-    print(error)
 """
 
 
@@ -45,10 +40,8 @@ def scripted(tmp_path_factory):
     return folder / "run", subprocess.check_output(command, cwd=folder, text=True).splitlines()
 
 
-def test_a_script_trains_on_a_module_beside_it_but_not_on_its_own_function(scripted):
-    stopped_by, refusal = scripted[1]
-    assert stopped_by == "steps"
-    assert "move it to a module" in refusal
+def test_a_script_trains_on_a_module_beside_it(scripted):
+    assert scripted[1] == ["steps"]
 
 
 def test_a_run_records_its_versions_seed_and_hardware(scripted):

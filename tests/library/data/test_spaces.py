@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Graph, OneOf, Sequence, Text, Tuple
 
 from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
@@ -32,8 +32,8 @@ def test_an_images_channels_are_its_short_outer_axis(shape, axes):
 @pytest.mark.parametrize(
     ("space", "message"),
     [
-        (Text(5), "the {} space is a Text"),
-        (Dict(a=Tuple([Sequence(Discrete(2))])), "part 'a/0' of the {} space is a Sequence"),
+        (Graph(Discrete(2), None), "the {} space is a Graph"),
+        (Dict(a=Tuple([OneOf([Discrete(2)])])), "part 'a/0' of the {} space is a OneOf"),
         (Dict(), "the {} space has no parts"),
         (Dict({1: Discrete(2)}), "keys that are not strings"),
         (Dict({"a/b": Discrete(2), "a": Dict(b=Discrete(2))}), "two parts of one name"),
@@ -44,4 +44,10 @@ def test_any_other_space_is_refused_by_name(space, message):
     with pytest.raises(InputError, match=message.format("observation")):
         EnvSpaces(space, Discrete(2))
     with pytest.raises(InputError, match=message.format("action")):
+        EnvSpaces(Discrete(2), space)
+
+
+@pytest.mark.parametrize("space", [Text(5), Sequence(Discrete(2))])
+def test_text_and_sequences_are_refused_as_actions(space):
+    with pytest.raises(InputError, match=f"the action space is a {type(space).__name__}"):
         EnvSpaces(Discrete(2), space)

@@ -36,11 +36,11 @@ def test_the_fastest_exact_form_is_chosen(env_id, kind):
         ({"id": "nowhere:Thing-v0"}, "can't import 'nowhere'"),
         (
             {"id": "tests.support.awkward:no_environment"},
-            "should give a gymnasium.Env, and gave a dict",
+            "should give a gymnasium.Env or .*VectorEnv, and gave a dict",
         ),
         ({"id": "CartPole-v1", "kwargs": {"wings": 2}}, "unexpected keyword argument 'wings'"),
         ({"id": "CartPole-v1", "atari": {"noop_max": 3}}, "CartPole-v1 is not one"),
-        ({"id": "ALE/Pong-v5", "kwargs": {"frameskip": 2}}, "from env.atari"),
+        ({"id": "ALE/Pong-v5", "kwargs": {"frameskip": 2}}, "set env.atari.frame_skip"),
         ({"id": "CartPole-v1", "wrappers": ["gymnasium.wrappers:TimeLimt"]}, "mean '.*:TimeLimit'"),
         ({"id": "CartPole-v1", "wrappers": ["gymnasium.wrappers:TimeLimit"]}, "max_episode_steps"),
     ],
@@ -78,10 +78,10 @@ def play_pong(steps=60, **atari):
     ]
 
 
-def test_atari_is_sticky_only_when_asked_whatever_the_ids_default():
-    _, plain = play_pong(noop_max=0)
-    _, sticky = play_pong(noop_max=0, sticky_actions=0.25)
-    _, idled = play_pong()
+def test_sticky_actions_and_no_ops_are_the_only_randomness_in_an_atari_game():
+    _, plain = play_pong(noop_max=0, sticky_actions=0)
+    _, sticky = play_pong(noop_max=0)  # A v5 id has sticky actions.
+    _, idled = play_pong(sticky_actions=0)
     assert all((a == b).all() for a, b in plain)
     assert not all((a == b).all() for a, b in sticky)
     assert not all((a == b).all() for a, b in idled)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pronk.config.run import StopConfig
@@ -5,6 +7,7 @@ from pronk.errors import InputError, RunError
 from pronk.local import capacity
 from pronk.local.ending import ending_of
 from pronk.local.new_runs import NewRun
+from pronk.runs.directory import RunDirectory
 from pronk.runs.summary import format_return
 
 
@@ -29,12 +32,14 @@ def test_discarding_a_new_run_removes_only_what_pronk_made(tmp_path, monkeypatch
     assert (run.path.parent.exists(), run.path.exists()) == (True, bool(theirs))
 
 
-def test_a_learner_that_leaves_no_result_or_only_an_old_one_has_failed():
-    old = {"env_steps": 3000, "updates": 2, "stopped_by": "steps"}
-    assert ending_of("run", StopConfig(steps=2000), old, old).was_finished
-    for result in (None, old):
-        with pytest.raises(RunError, match="no result in run"):
-            ending_of("run", StopConfig(steps=9000), old, result)
+def test_a_learner_that_leaves_no_result_or_only_an_old_one_has_failed(tmp_path):
+    old, run = {"env_steps": 3000, "updates": 2, "stopped_by": "steps"}, RunDirectory(tmp_path)
+    with pytest.raises(RunError, match="no result in run"):
+        ending_of("run", run, StopConfig(steps=9000), old)
+    (tmp_path / "result.json").write_text(json.dumps(old))
+    assert ending_of("run", run, StopConfig(steps=2000), old).was_finished
+    with pytest.raises(RunError, match="no result in run"):
+        ending_of("run", run, StopConfig(steps=9000), old)
 
 
 def test_returns_of_any_size_keep_their_significant_digits():

@@ -28,7 +28,7 @@ def build(shape, **settings):
         ((4, 84, 84), {}, 1_687_719),  # Mnih et al.'s, with a value output.
         ((4, 84, 84), {"encoder": "resnet"}, 1_091_031),
         ((4, 42, 42), {}, 1040 + 8224 + 9248 + 131_328 + 1799),
-        ((9, 9, 3), {"convolutions": [[5, 3, 2]], "layers": [7]}, 140 + 567 + 56),
+        ((22, 22, 3), {"convolutions": [[5, 3, 6]], "layers": [7]}, 140 + 567 + 56),
         ((3,), {}, 256 + 4160 + 455),
         ((), {"layers": [], "policy_layers": [2], "value_layers": [3]}, 4 + 18 + 6 + 4),
     ],

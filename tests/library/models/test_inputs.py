@@ -52,7 +52,7 @@ def test_each_frame_of_a_stack_counts_once_and_all_share_the_statistics():
 
 
 def test_without_standardizing_only_pixels_are_scaled():
-    for shape, expected in (((3, 4, 4), 1), ((3,), 255)):
+    for shape, expected in (((3, 24, 24), 1), ((3,), 255)):
         inputs = OnePart(Box(0, 255, shape, np.uint8), normalize=False)
         assert (inputs(torch.full((1, *shape), 255, dtype=torch.uint8)) == expected).all()
 
