@@ -1,0 +1,98 @@
+"""Writes a trace as an ONNX model, and checks that the model computes what torch did."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from pronk.data.spaces import Array
+from pronk.graphs.nodes import Node, UntraceableError
+from pronk.graphs.session import Graph, Session
+from pronk.graphs.tracer import Tracer
+
+_OPERATOR_SETS = {"": 20, "com.microsoft": 1}
+_IR_VERSION = 9
+_TOLERANCE = 0.02
+
+
+def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str] = ()) -> Graph:
+    """Returns the trace's graph, without those of the `optional` inputs that it doesn't use.
+
+    The inputs named in `constants` are given when a session starts, so that it can rearrange them.
+    """
+    names = {x: name for name, x in trace.inputs.items()}
+    graph, needed = onnx.GraphProto(name="pronk"), list(_in_order(trace.outputs.values()))
+    known: dict[object, str] = {}
+    for x in needed:
+        if x.operator != "Input":
+            names[x] = _add_node(graph, x, [names[inner] for inner in x.inputs], known)
+    for name, x in trace.outputs.items():
+        graph.node.append(helper.make_node("Identity", [names[x]], [name]))
+        graph.output.append(helper.make_tensor_value_info(name, _type(x), x.shape))
+    used, given = set(needed), []
+    for name, x in trace.inputs.items():
+        if name in constants and x in used:
+            given.append(name)
+            tensor = graph.initializer.add(name=name, data_type=_type(x), dims=x.shape)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value="memory")
+        elif x in used or name not in optional:
+            graph.input.append(helper.make_tensor_value_info(name, _type(x), x.shape))
+    sets = [helper.make_opsetid(*pair) for pair in _OPERATOR_SETS.items()]
+    model = onnx.ModelProto(graph=graph, ir_version=_IR_VERSION, opset_import=sets)
+    return Graph(model.SerializeToString(), tuple(given))
+
+
+def checked_session(graph: Graph, trace: Tracer, threads: int = 1) -> Session:
+    """Starts a session, and raises UntraceableError unless it repeats the traced call's results."""
+    try:
+        session = Session(graph, threads, trace.examples)
+        for name, buffer in session.inputs.items():
+            buffer[...] = trace.examples[name]
+        session.run()
+    except Exception as error:  # ONNX Runtime's errors have no common base.
+        raise UntraceableError(f"ONNX Runtime can't run it: {error}") from error
+    for name, found in session.outputs.items():
+        if not _is_close(found, trace.examples[name]):
+            raise UntraceableError(f"ONNX Runtime and torch differ in {name}")
+    return session
+
+
+def _add_node(graph: onnx.GraphProto, x: Node, inputs: list[str], known: dict[object, str]) -> str:
+    """Adds a node unless an equal one is `known`, and returns the name of its output."""
+    value = x.attributes.get("value")
+    content = repr(x.attributes) if value is None else value.tobytes()
+    if (key := (x.operator, x.dtype, x.shape, content, *inputs)) in known:
+        return known[key]
+    name = known[key] = str(len(known))
+    if value is not None:
+        graph.initializer.append(numpy_helper.from_array(value, name))
+        return name
+    domain, _, operator = x.operator.rpartition(".")
+    attributes = {"to": _type(x)} if operator == "Cast" else x.attributes
+    outputs = [name, f"{name} indexes"] if operator == "TopK" else [name]
+    graph.node.append(helper.make_node(operator, inputs, outputs, domain=domain, **attributes))
+    return name
+
+
+def _in_order(outputs: Iterable[Node]) -> Iterator[Node]:
+    """Yields the nodes that `outputs` depend on, each after its inputs."""
+    seen, stack = set[Node](), [(x, False) for x in outputs]
+    while stack:
+        x, has_inputs = stack.pop()
+        if has_inputs:
+            yield x
+        elif x not in seen:
+            seen.add(x)
+            stack += [(x, True), *((inner, False) for inner in x.inputs)]
+
+
+def _type(x: Node) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(x.dtype))
+
+
+def _is_close(found: Array, expected: Array) -> bool:
+    is_finite = np.isfinite(expected)
+    found, expected = (x[is_finite].astype(np.float64) for x in (found, expected))
+    return bool(np.linalg.norm(found - expected) <= _TOLERANCE * (np.linalg.norm(expected) + 0.01))

@@ -1,0 +1,57 @@
+"""Runs a graph in ONNX Runtime, on buffers that stay in place. It needs no torch."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from pronk.data.spaces import Array
+
+_DTYPES = {"float": "float32", "double": "float64"}
+_ONLY_FATAL_ERRORS = 4
+
+
+class Graph(NamedTuple):
+    model: bytes
+    """An ONNX model whose shapes are all fixed."""
+    constants: tuple[str, ...]
+    """The names of the initializers that the model leaves out."""
+
+
+class Session:
+    """Fill `inputs`, call `run`, and read `outputs`, which the next run overwrites."""
+
+    def __init__(self, graph: Graph, threads: int, constants: Mapping[str, Array]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, _ONLY_FATAL_ERRORS
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        self._constants = [_shared(constants[name]) for name in graph.constants]
+        if graph.constants:
+            options.add_external_initializers(list(graph.constants), self._constants)
+        self._session = onnxruntime.InferenceSession(graph.model, options, ["CPUExecutionProvider"])
+        self._binding = self._session.io_binding()
+        self.inputs: dict[str, Array] = {}
+        self.outputs = {x.name: _zeros(x) for x in self._session.get_outputs()}
+        for x in self._session.get_inputs():
+            self.bind(x.name, _zeros(x))
+        for name, array in self.outputs.items():
+            self._binding.bind_ortvalue_output(name, _shared(array))
+
+    def bind(self, name: str, array: Array) -> None:
+        """Makes the contiguous `array` the buffer of an input."""
+        self.inputs[name] = array
+        self._binding.bind_ortvalue_input(name, _shared(array))
+
+    def run(self) -> None:
+        self._session.run_with_iobinding(self._binding)
+
+
+def _shared(array: Array) -> Any:
+    return onnxruntime.OrtValue.ortvalue_from_numpy(array)
+
+
+def _zeros(argument: Any) -> Array:
+    name = argument.type.removeprefix("tensor(").removesuffix(")")
+    return np.zeros(argument.shape, _DTYPES.get(name, name))
