@@ -15,7 +15,9 @@ from pronk.algorithms.target import Target
 from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
+from pronk.data.readback import Readback
 from pronk.data.spaces import Spaces
+from pronk.graphs.captured import Captured
 from pronk.models.guard import GLITCH_RATIO
 from pronk.returns import NStep, n_step
 
@@ -25,6 +27,8 @@ class Dqn(Algorithm[DqnConfig]):
 
     Config = DqnConfig
     network: QNetwork
+    errors: Tensor
+    """[1, steps]: the TD errors of the latest minibatch."""
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
@@ -32,8 +36,10 @@ class Dqn(Algorithm[DqnConfig]):
         self.replay = Replay(self.config, spaces)
         self.network.epsilon.fill_(value_at(self.config.epsilon, 0))
         self._steps_to_replay = 0.0
-        self._errors = torch.zeros(())
-        self._pending_errors: list[tuple[Tensor, Tensor]] = []
+        self._size = self.config.minibatch_steps or self.config.batch_steps
+        self.register_buffer("errors", torch.zeros(1, self._size), persistent=False)
+        self._pending_errors: list[tuple[int, Readback[Tensor]]] = []
+        self.captured_transitions = Captured(self._transitions)
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> QNetwork:
@@ -43,26 +49,25 @@ class Dqn(Algorithm[DqnConfig]):
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
+        """Stores the batch, and yields samples from the replay buffer.
+
+        The buffer is in the CPU's memory. On a GPU the batch is stored last, so that it is copied
+        back while the updates are being queued, and the GPU never waits for the host.
+        """
         config, unit = self.config, self.network.reward_unit
-        self._update_priorities()  # Do this before new steps overwrite the sampled ones.
         self.network.epsilon.fill_(value_at(config.epsilon, trained_steps))
-        ends = batch.terminated | batch.truncated
-        ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
-        errors = _actor_td_errors(batch, ahead)
-        errors = None if errors is None else self.network.value_scale.bounded(errors)
-        # Store raw rewards, because the reward scale changes while they are in the buffer.
-        self.replay.add(batch, ahead._replace(rewards=ahead.rewards * unit), errors)
-        if not self.replay.is_ready:
-            return
-        size = config.minibatch_steps or config.batch_steps
-        updates, self._steps_to_replay = divmod(
-            self._steps_to_replay + config.replay_ratio * batch.steps(), size
-        )
+        new = batch, *self.captured_transitions(batch._replace(observations={}))
+        arriving = None if unit.is_cpu or batch.share else Readback(new)
+        earlier_errors, self._pending_errors = self._pending_errors, []
+        if not arriving:
+            self._store(earlier_errors, *new)
+        updates, self._steps_to_replay = divmod(self._steps_to_replay, self._size)
+        importance = value_at(config.importance_exponent, trained_steps)
         for _ in range(int(updates)):
-            drawn = self.replay.draw(
-                size, value_at(config.importance_exponent, trained_steps), random, unit.device
-            )
+            drawn = self.replay.draw(self._size, importance, random, unit.device)
             yield drawn._replace(rewards=drawn.rewards / unit)
+        if arriving:
+            self._store(earlier_errors, *arriving.result())
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """Returns the Huber loss of the TD errors on transitions from `Replay.draw`."""
@@ -81,7 +86,8 @@ class Dqn(Algorithm[DqnConfig]):
         is_glitch = batch.rewards.abs() > GLITCH_RATIO * self.network.value_scale.reward_size
         total = batch.mean(batch.extras["weights"].masked_fill(is_glitch, 0) * huber)
 
-        self._errors = self.network.value_scale.bounded((values - targets).detach())
+        self.errors.resize_as_(values)  # A rank's share of a minibatch varies in size.
+        self.errors.copy_(self.network.value_scale.bounded((values - targets).detach()))
         with torch.no_grad():
             diagnostics = {
                 "value_loss": total,
@@ -93,18 +99,35 @@ class Dqn(Algorithm[DqnConfig]):
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         super().after_update(batch, loss)
-        self._pending_errors.append(
-            (batch.joined(batch.extras["places"]), batch.joined(self._errors))
-        )
-        # Reading the errors forces a GPU sync, so on a GPU priorities are updated once per batch.
-        if self._errors.is_cpu:
-            self._update_priorities()
+        found = batch.joined(torch.cat([batch.extras["places"], self.errors.double()]))
+        if found.is_cpu:
+            self.replay.set_errors(found[0].long(), found[1])
+        else:
+            self._pending_errors.append((self.replay.added, Readback(found)))
         self.target.follow(self.network)
 
-    def _update_priorities(self) -> None:
-        for places, errors in self._pending_errors:
-            self.replay.set_errors(places, errors)
-        self._pending_errors.clear()
+    def _transitions(self, batch: Batch) -> tuple[NStep, Tensor | None]:
+        """Returns the n-step returns, and the TD errors that give the steps their priorities."""
+        config, ends = self.config, batch.terminated | batch.truncated
+        ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
+        errors = _actor_td_errors(batch, ahead)
+        errors = None if errors is None else self.network.value_scale.bounded(errors)
+        # Store raw rewards, because the reward scale changes while they are in the buffer.
+        return ahead._replace(rewards=ahead.rewards * self.network.reward_unit), errors
+
+    def _store(
+        self,
+        earlier_errors: list[tuple[int, Readback[Tensor]]],
+        batch: Batch,
+        ahead: NStep,
+        errors: Tensor | None,
+    ) -> None:
+        for added, readback in earlier_errors:
+            places, found = readback.result()
+            self.replay.set_errors(places.long(), found, added)
+        self.replay.add(batch, ahead, errors)
+        if self.replay.is_ready:
+            self._steps_to_replay += self.config.replay_ratio * batch.steps()
 
 
 def _action_values(values: Tensor, actions: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from pronk.config.algo import AlgoConfig
 from pronk.config.run import Config as RunConfig
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
+from pronk.graphs.captured import Captured
 from pronk.models.actor_critic import ActorCritic
 from pronk.models.policy_network import PolicyNetwork
 
@@ -42,6 +43,7 @@ class Algorithm(nn.Module, Generic[Settings]):
         self.config = cast(Settings, config.algo)
         self.network = self.make_network(config, spaces)
         self.schedule_tensors = ScheduleTensors(config.algo)
+        self.captured_targets = Captured(self._observe_targets)
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> PolicyNetwork:
@@ -71,7 +73,7 @@ class Algorithm(nn.Module, Generic[Settings]):
         It should run the same tensor operations on every call, and never read a tensor's value in
         Python. Reading one forces a GPU sync. Work that depends on values goes in `after_update`.
         """
-        return optimizers["network"].minimize(self.loss(batch, trained_steps))
+        return optimizers["network"].minimize(self.loss(batch, trained_steps), batch.loss_weight)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """Returns the loss on one minibatch.
@@ -84,12 +86,11 @@ class Algorithm(nn.Module, Generic[Settings]):
     def after_update(self, batch: Batch, loss: Loss) -> None:
         """Does the bookkeeping that follows an update, such as moving a target network.
 
-        On a CPU, an update with a NaN or infinite loss or gradient is skipped, and so is this call.
-        On a GPU both run, and the learner later rolls back all parameters and buffers, but no other
-        attributes.
+        An update with a NaN or infinite loss or gradient is skipped, and so is this call. Only the
+        built-in algorithms get it even then on a GPU, where finding out would force a sync.
         """
         if loss.value_targets is not None:
-            self.network.observe_targets(loss.value_targets, batch)
+            self.captured_targets(loss.value_targets, batch)
 
     def scheduled(self, name: str, trained_steps: int) -> Tensor:
         """Returns the current value of the `Schedule` setting `name`, as a tensor on the device."""
@@ -106,3 +107,6 @@ class Algorithm(nn.Module, Generic[Settings]):
         strata = np.arange(self.config.batch_envs).reshape(self.config.minibatch_envs, -1)
         for envs in torch.from_numpy(random.permuted(strata, axis=1)).T:
             yield batch.select(envs)
+
+    def _observe_targets(self, targets: Tensor, batch: Batch) -> None:
+        self.network.observe_targets(targets, batch)

@@ -145,7 +145,8 @@ def _standardized(advantages: Tensor, weights: Tensor, batch: Batch) -> Tensor:
     The baseline must be weighted too. Subtracting a plain mean would penalise each action for
     having become less likely, and that feedback can collapse the policy.
     """
-    advantage, weight = batch.means(advantages, weights)
-    baseline = advantage / (weight + 1e-8)
-    centred = advantages - weights * baseline
-    return centred / (batch.mean(centred.square()).sqrt() + 1e-8)
+    a, w = advantages.double(), weights.double()  # So that one all-reduce gives the variance too.
+    mean_a, mean_w, aa, aw, ww = batch.with_local_means(False).means(a, w, a * a, a * w, w * w)
+    baseline = mean_a / (mean_w + 1e-8)
+    variance = (aa - 2 * baseline * aw + baseline.square() * ww).clamp(min=0)
+    return ((a - w * baseline) / (variance.sqrt() + 1e-8)).to(advantages.dtype)

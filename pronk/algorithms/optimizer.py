@@ -1,23 +1,25 @@
 """Adam, RMSProp and Muon, with their state as named tensors that a checkpoint can hold.
 
-Adam is torch's own, in functional form: `torch.optim.Optimizer` imports the compiler, which would
-double the learner's start-up time.
+Adam is torch's fused kernel, called directly: `torch.optim.Optimizer` imports the compiler, which
+would double the learner's start-up time.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
+from pronk.algorithms.flat import flatten
+from pronk.algorithms.newton_schulz import orthogonalize
 from pronk.config.algo import AlgoConfig
 from pronk.data import ranks
+from pronk.graphs.tracer import after_graph
 from pronk.models.guard import known_false
 from pronk.models.layers import hidden_weights
 from pronk.models.policy_network import PolicyNetwork
 
-_NEWTON_SCHULZ_STEPS = 5
+_SLOTS = "momentum", "square", "step"
 
 
 class Loss(NamedTuple):
@@ -36,6 +38,18 @@ class Loss(NamedTuple):
         return torch.stack(
             [x if torch.is_tensor(x) else self.total.new_full((), x) for x in given]
         ).detach()
+
+
+class _Group(NamedTuple):
+    """The tensors of the parameters that take elementwise steps at one learning rate."""
+
+    names: list[str]
+    parameters: list[Tensor]
+    momenta: list[Tensor]
+    squares: list[Tensor]
+    steps: list[Tensor]
+    gradients: list[Tensor] | None = None
+    """The flat buffer of their gradients, if there is one."""
 
 
 class Optimizer:
@@ -63,14 +77,24 @@ class Optimizer:
         self._muon_dtype = muon_dtype
         self._scales = {n: config.value_lr_scale if n in value_only else 1.0 for n in parameters}
         self._muon_names = [n for n in parameters if config.optimizer == "muon" and n in hidden]
-        self._names_by_lr_scale: dict[float, list[str]] = {}
+        self._flat_gradient: Tensor | None = None
+        self._gradient_views: list[Tensor] = []
+        names_by_lr_scale: dict[float, list[str]] = {}
         self.state: dict[str, Tensor] = {}
         for name, parameter in parameters.items():
             self.state[f"{name}.momentum"] = torch.zeros_like(parameter)
             if name not in self._muon_names:
-                self._names_by_lr_scale.setdefault(self._scales[name], []).append(name)
+                names_by_lr_scale.setdefault(self._scales[name], []).append(name)
                 self.state[f"{name}.square"] = torch.zeros_like(parameter)
                 self.state[f"{name}.step"] = parameter.new_zeros(())
+        self._groups = {
+            scale: _Group(
+                names,
+                [parameters[name] for name in names],
+                *([self.state[f"{name}.{slot}"] for name in names] for slot in _SLOTS),
+            )
+            for scale, names in names_by_lr_scale.items()
+        }
 
     @classmethod
     def for_module(
@@ -84,33 +108,58 @@ class Optimizer:
             hidden, value_only = hidden_weights(module), []
         return cls(config, parameters, lr, hidden, value_only, muon_dtype)
 
-    def minimize(self, loss: Loss) -> Loss:
+    def use_flat_buffers(self) -> None:
+        """Moves the parameters, gradients and state into flat buffers, for fewer, larger kernels.
+
+        The parameters must have one dtype, and must never be replaced.
+        """
+        groups = self._groups
+        order = [*(name for group in groups.values() for name in group.names), *self._muon_names]
+        self._parameters = {name: self._parameters[name] for name in order}
+        self._gradient_views = [torch.zeros_like(x) for x in self._parameters.values()]
+        self._flat_gradient = rest = flatten(self._gradient_views)
+        for scale, (names, *columns, steps, _) in groups.items():
+            parameters, momenta, squares = map(flatten, columns)
+            gradients, rest = rest.tensor_split([len(parameters)])
+            self.state |= {f"{name}.step": steps[0] for name in names}
+            groups[scale] = _Group(
+                names, [parameters], [momenta], [squares], steps[:1], [gradients]
+            )
+
+    def minimize(self, loss: Loss, weight: Tensor | None = None) -> Loss:
         """Takes one gradient step on `loss.total`, with one all-reduce if there are several ranks.
 
-        Returns the detached loss, averaged over the ranks, with the gradient norm added to its
-        diagnostics. On a CPU, the step is skipped if the loss or the gradient is not finite.
+        Returns the detached loss, averaged over the ranks by their `weight`, with the gradient norm
+        added to its diagnostics. The step is skipped if the loss or the gradient is not finite.
         """
         gradients = self._differentiate(loss.total)
         scalars = loss.scalars()
-        ranks.average([*gradients, scalars])
+        ranks.average([*gradients, scalars], weight)
         *values, total = scalars.unbind()
         norm = self._clip(gradients)
-        if not known_false((total + norm).isfinite()):
-            self.step()
+        is_spoiled = ~(total + norm).isfinite()
+        if known_false(is_spoiled):
+            after_graph(self.step)
+        else:
+            self.step(unless=is_spoiled)
         diagnostics = dict(zip(loss.diagnostics, values, strict=True))
         return Loss(total, loss.value_targets, {self.norm_name: norm, **diagnostics})
 
     @torch.no_grad()
-    def step(self) -> None:
-        """Updates each parameter from its `grad`, which has the parameter's memory layout."""
-        gradients = {name: cast(Tensor, x.grad) for name, x in self._parameters.items()}
-        for scale, names in self._names_by_lr_scale.items():
-            self._elementwise_step(names, [gradients[name] for name in names], self._lr * scale)
+    def step(self, unless: Tensor | None = None) -> None:
+        """Updates each parameter from its `grad`, which has the parameter's memory layout.
+
+        If the flag `unless` is true, nothing changes. The host never reads it.
+        """
+        rule = self._rmsprop_step if self._config.optimizer == "rmsprop" else self._adam_step
+        for scale, group in self._groups.items():
+            gradients = group.gradients or [cast(Tensor, x.grad) for x in group.parameters]
+            rule(group, gradients, self._lr if scale == 1 else self._lr * scale, unless)
         for name in self._muon_names:
-            self._muon_step(name, gradients[name])
+            self._muon_step(name, unless)
 
     def _differentiate(self, loss: Tensor) -> list[Tensor]:
-        """Sets and returns each parameter's `grad`. Unused parameters get zeros."""
+        """Sets each parameter's `grad`, and returns them all. Unused parameters get zeros."""
         parameters = list(self._parameters.values())
         for parameter in parameters:
             parameter.grad = None
@@ -118,77 +167,75 @@ class Optimizer:
         for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
-        return [cast(Tensor, parameter.grad) for parameter in parameters]
+        if self._flat_gradient is None:
+            return [cast(Tensor, parameter.grad) for parameter in parameters]
+        for parameter, view in zip(parameters, self._gradient_views, strict=True):
+            parameter.grad = view.copy_(cast(Tensor, parameter.grad))
+        return [self._flat_gradient]
 
     def _clip(self, gradients: list[Tensor]) -> Tensor:
         """Clips the gradients in place, and returns their norm before clipping.
 
         torch's `clip_grad_norm_` takes twice as long on a small network.
         """
-        norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
-        if limit := self._config.max_grad_norm:
-            torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
+        flat, limit = self._flat_gradient, self._config.max_grad_norm
+        if flat is None:
+            norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
+        else:
+            norm = flat.dot(flat).sqrt()
+        if limit:
+            factor = (limit / (norm + 1e-6)).clamp(max=1)
+            torch._foreach_mul_(gradients, factor) if flat is None else flat.mul_(factor)
         return norm
 
-    def _elementwise_step(self, names: list[str], grads: list[Tensor], lr: Tensor) -> None:
-        parameters = [self._parameters[name] for name in names]
-        momenta, squares, steps = (
-            [self.state[f"{name}.{slot}"] for name in names]
-            for slot in ("momentum", "square", "step")
-        )
-        if self._config.optimizer != "rmsprop":
-            betas = self._config.adam
-            adam(
-                parameters, grads, momenta, squares, [], steps, fused=True, lr=lr,
-                beta1=betas.beta1, beta2=betas.beta2, eps=betas.eps,
-                amsgrad=False, weight_decay=0.0, maximize=False,
-            )  # fmt: skip
-            return
-        # On a CPU, torch's RMSProp doesn't take the learning rate as a tensor.
-        rms = self._config.rmsprop
-        torch._foreach_add_(steps, 1)
-        torch._foreach_mul_(squares, rms.decay)
-        torch._foreach_addcmul_(squares, grads, grads, value=1 - rms.decay)
-        torch._foreach_add_(roots := torch._foreach_sqrt(squares), rms.eps)
-        torch._foreach_mul_(momenta, rms.momentum)
-        torch._foreach_addcdiv_(momenta, grads, roots)
-        torch._foreach_sub_(parameters, torch._foreach_mul(momenta, lr))
+    def _adam_step(
+        self, group: _Group, gradients: list[Tensor], lr: Tensor, unless: Tensor | None
+    ) -> None:
+        _count_step(group, unless)
+        adam = self._config.adam
+        torch._fused_adam_(
+            group.parameters, gradients, group.momenta, group.squares, [], group.steps,
+            lr=lr, beta1=adam.beta1, beta2=adam.beta2, eps=adam.eps, weight_decay=0.0,
+            amsgrad=False, maximize=False, found_inf=None if unless is None else unless.float(),
+        )  # fmt: skip
 
-    def _muon_step(self, name: str, gradient: Tensor) -> None:
+    def _rmsprop_step(
+        self, group: _Group, gradients: list[Tensor], lr: Tensor, unless: Tensor | None
+    ) -> None:
+        """On a CPU, torch's RMSProp doesn't take the learning rate as a tensor."""
+        _count_step(group, unless)
+        rms, momenta, squares = self._config.rmsprop, group.momenta, group.squares
+        decay, momentum = lr.new_full((), rms.decay), lr.new_full((), rms.momentum)
+        if unless is not None:
+            gradients = [gradient.masked_fill(unless, 0) for gradient in gradients]
+            decay, momentum = decay.masked_fill(unless, 1), momentum.masked_fill(unless, 1)
+            lr = lr.masked_fill(unless, 0)
+        torch._foreach_mul_(squares, decay)
+        torch._foreach_addcmul_(squares, gradients, gradients, value=1 - rms.decay)
+        torch._foreach_add_(roots := torch._foreach_sqrt(squares), rms.eps)
+        torch._foreach_mul_(momenta, momentum)
+        torch._foreach_addcdiv_(momenta, gradients, roots)
+        torch._foreach_sub_(group.parameters, torch._foreach_mul(momenta, lr))
+
+    def _muon_step(self, name: str, unless: Tensor | None) -> None:
         """Nesterov momentum, orthogonalised, with a convolution's kernel flattened to a matrix.
 
         `torch.optim.Muon` takes no kernels, and always works in bfloat16, which many CPUs emulate.
         """
-        muon = self._config.muon
-        momentum = self.state[f"{name}.momentum"].lerp_(gradient, 1 - muon.momentum)
+        muon, parameter, lr = self._config.muon, self._parameters[name], self._lr
+        gradient, momentum = cast(Tensor, parameter.grad), self.state[f"{name}.momentum"]
+        if unless is not None:
+            gradient, lr = momentum.where(unless, gradient), lr.masked_fill(unless, 0)
+        momentum.lerp_(gradient, 1 - muon.momentum)
         nesterov = gradient.lerp(momentum, muon.momentum).flatten(1)
         direction = orthogonalize(nesterov.to(self._muon_dtype))
         # At this scale the elements have a root mean square of 0.2, about as Adam's steps do.
         scale = 0.2 * max(direction.shape) ** 0.5 * muon.lr_scale * self._scales[name]
-        self._parameters[name].addcmul_(direction.view_as(gradient), self._lr, value=-scale)
+        parameter.addcmul_(direction.view_as(gradient), lr, value=-scale)
 
 
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """Moves a matrix's singular values to near 1, by Newton-Schulz iteration.
-
-    The quintic's coefficients are those published with Muon (Jordan et al. 2024).
-    """
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalize(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-7)
-    if matrix.shape[1] > 2 * len(matrix) and matrix.dtype == torch.float32:
-        # Iterating on the small Gram matrix is much cheaper, but bfloat16 is too coarse for it.
-        gram, product = matrix @ matrix.T, torch.eye(len(matrix), device=matrix.device)
-        for _ in range(_NEWTON_SCHULZ_STEPS):
-            apply = _newton_schulz_step(gram)
-            gram, product = apply(apply(gram).T), apply(product)
-        return product @ matrix
-    for _ in range(_NEWTON_SCHULZ_STEPS):
-        matrix = _newton_schulz_step(matrix @ matrix.T)(matrix)
-    return matrix
-
-
-def _newton_schulz_step(gram: Tensor) -> Callable[[Tensor], Tensor]:
-    """Returns the linear map that one iteration applies to a matrix M, given `gram` = M @ M.T."""
-    polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-    return lambda x: torch.addmm(x, polynomial, x, beta=3.4445)
+def _count_step(group: _Group, unless: Tensor | None) -> None:
+    if unless is None:
+        torch._foreach_add_(group.steps, 1)
+    else:
+        torch._foreach_add_(group.steps, [(~unless).float()] * len(group.steps))

@@ -12,8 +12,11 @@ from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, fraction, gae
 from pronk.algorithms.ppo_config import PpoConfig
 from pronk.config.run import Config as RunConfig
+from pronk.data import ranks
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
+from pronk.data.tensors import Tensors
+from pronk.graphs.captured import Captured
 from pronk.models.actor_critic import ActorCritic
 
 _MAX_KL_SCALE = 2.0**12
@@ -26,24 +29,27 @@ class Ppo(Algorithm[PpoConfig]):
     network: ActorCritic
     kl_scale: Tensor
     """The adaptive factor on `algo.kl_weight`. It doubles or halves to approach `kl_target`."""
+    divergences: Tensor
+    """[2]: the sum of this rank's KL divergences in the current epoch, and their number."""
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         self.register_buffer("kl_scale", torch.ones(()))
         # A Gaussian's log_std is a parameter of this module, so the old policy needs a copy.
         self.old_distribution = copy.deepcopy(self.network.distribution).requires_grad_(False)
-        self._divergences: list[Tensor] = []
+        self.register_buffer("divergences", torch.zeros(2), persistent=False)
+        self.captured_extras = Captured(self._extras)
 
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
         """Computes advantages once, yields `algo.epochs` passes, and then adapts `kl_scale`."""
-        batch = self._with_advantages(batch)
+        batch = batch._replace(extras=batch.extras | self.captured_extras(batch))
         for _ in range(self.config.epochs):
-            self._divergences.clear()
+            self.divergences.zero_()
             yield from self.one_pass(batch, random)
-        if self._divergences and (target := self.config.kl_target):
-            kl = torch.stack(self._divergences).mean()
+        if self.config.kl_weight and (target := self.config.kl_target):
+            kl = torch.div(*ranks.total(self.divergences))
             self.kl_scale *= 2.0 ** ((kl > 1.5 * target).float() - (kl < target / 1.5).float())
             self.kl_scale.clamp_(1 / _MAX_KL_SCALE, _MAX_KL_SCALE)
 
@@ -54,7 +60,8 @@ class Ppo(Algorithm[PpoConfig]):
         gains = clipped_surrogate(ratios, old["advantages"], config.ratio_clip)
         if config.kl_weight:
             divergences = self.old_distribution(old["parameters"]).kl(unroll.policy)
-            self._divergences.append(batch.mean(divergences).detach())
+            terms = torch.stack([divergences.detach(), batch.valid])
+            self.divergences += terms.where(batch.valid, 0.0).sum((1, 2))
             gains = gains - kl_weight * divergences
 
         squared_errors = (unroll.values - old["targets"]).square()
@@ -78,8 +85,8 @@ class Ppo(Algorithm[PpoConfig]):
         )
 
     @torch.no_grad()
-    def _with_advantages(self, batch: Batch) -> Batch:
-        """Adds the old policy's outputs, the targets and the advantages to the batch's extras.
+    def _extras(self, batch: Batch) -> Tensors:
+        """Returns the old policy's outputs, the targets and the advantages.
 
         The network runs one minibatch at a time, since a whole batch may not fit in memory.
         """
@@ -92,4 +99,4 @@ class Ppo(Algorithm[PpoConfig]):
         deviation = torch.cat([x.value_deviation.expand(x.values.shape[1]) for x in unrolls])
         targets, advantages = gae(self.config, batch, values, next_values, deviation)
         extras = {"values": values, "targets": targets, "advantages": advantages}
-        return batch._replace(extras={**batch.extras, **extras, "parameters": parameters})
+        return extras | {"parameters": parameters}

@@ -25,6 +25,12 @@ class Share(NamedTuple):
     """int64 [B], on the CPU: the index of each of this rank's columns in the whole batch."""
     envs: int
     """The number of columns in the whole batch, over all ranks."""
+    has_local_means: bool = False
+    """Whether `Batch.mean` covers only this rank, which needs no collective.
+
+    The optimizer then weights each rank's loss by its valid steps. That gives the same update for
+    a loss that is a sum of means, as those of the built-in algorithms are.
+    """
 
 
 class Batch(NamedTuple):
@@ -101,6 +107,16 @@ class Batch(NamedTuple):
         """int64 [B]: the index of each column's task, which is 0 unless the run has `env.tasks`."""
         return (self.extras[TASK] if TASK in self.extras else self.valid * 0)[0].long()
 
+    @property
+    def loss_weight(self) -> Tensor | None:
+        """The weight of this rank's loss among the ranks, or None if all count equally."""
+        return self.valid.sum() if self.share and self.share.has_local_means else None
+
+    def with_local_means(self, is_local: bool = True) -> "Batch":
+        """Returns this batch with `Share.has_local_means` set."""
+        share = self.share and self.share._replace(has_local_means=is_local)
+        return self._replace(share=share)
+
     def steps(self) -> int:
         """Counts the valid steps in the whole batch, over all ranks."""
         return int(ranks.total(self.valid.sum()))
@@ -139,13 +155,18 @@ class Batch(NamedTuple):
     def means(self, *values: Tensor) -> list[Tensor]:
         """Returns the `mean` of each argument, using one all-reduce for all of them."""
         sums = torch.stack([*values, self.valid]).where(self.valid, 0.0).sum((1, 2))
-        if self.share:
+        if self.share and not self.share.has_local_means:
             sums = ranks.total(sums)
         return [*(sums / sums[-1].detach().clamp(min=1)).unbind()[:-1]]
 
     def variance(self, values: Tensor) -> Tensor:
         """Returns the variance of `values` [T, B] over the valid steps of the whole batch."""
-        return self.mean((values - self.mean(values)).square())
+        return self.moments(values)[1]
+
+    def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the `mean` and the `variance` of `values`, using one all-reduce for both."""
+        mean, square = self.means(precise := values.double(), precise.square())
+        return mean.to(values.dtype), (square - mean.square()).clamp(min=0).to(values.dtype)
 
     def explained_variance(self, values: Tensor, targets: Tensor) -> Tensor:
         """Returns 1 - Var(targets - values) / Var(targets), clamped to at least -1."""

@@ -34,12 +34,23 @@ def any_of(flag: bool, device: torch.device) -> bool:
 
 
 @torch.no_grad()
-def average(tensors: Sequence[Tensor]) -> None:
-    """Replaces each tensor in place by its mean over the ranks, using one all-reduce."""
+def gathered(tensor: Tensor) -> Tensor:
+    """Returns every rank's `tensor`, stacked in the order of the ranks."""
+    each = tensor.new_zeros(count(), *tensor.shape)
+    each[distributed.get_rank() if count() > 1 else 0] = tensor
+    return total(each)
+
+
+@torch.no_grad()
+def average(tensors: Sequence[Tensor], weight: Tensor | None = None) -> None:
+    """Replaces each tensor in place by its mean over the ranks, using one all-reduce.
+
+    With a `weight`, which is a count, each rank's tensors count in proportion to it.
+    """
     if count() > 1:
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        _exchange(distributed.all_reduce, flat)
-        means = flat.div_(count()).split([tensor.numel() for tensor in tensors])
+        flat = torch.cat([*(tensor.flatten() for tensor in tensors), tensors[0].new_ones(1)])
+        _exchange(distributed.all_reduce, flat if weight is None else flat.mul_(weight))
+        means = flat[:-1].div_(flat[-1].clamp(min=1)).split([x.numel() for x in tensors])
         for tensor, mean in zip(tensors, means, strict=True):
             tensor.copy_(mean.view(tensor.shape))
 

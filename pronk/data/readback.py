@@ -18,7 +18,9 @@ class Readback(Generic[Tree]):
         if any(x.is_cuda for x in tree_leaves(tree, Tensor)):
             # Torch puts such copies in pinned memory.
             self._tree = map_leaves(lambda x: x.to("cpu", non_blocking=True), tree, Tensor)
-            self._arrival = torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True))
+            self._arrival = torch.cuda.current_stream().record_event(
+                torch.cuda.Event(blocking=True)
+            )
 
     def result(self) -> Tree:
         """Waits for the copies, but not for any work that was queued after them."""

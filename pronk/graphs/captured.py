@@ -83,9 +83,13 @@ class _OnnxGraph:
         self._session = session = checked_session(graph, trace, torch.get_num_threads())
         for name in trace.state.keys() & session.inputs.keys():
             session.bind(name, trace.state[name].numpy())
-        self._arguments = [(i, session.inputs[n]) for i, n in enumerate(arguments) if n in session.inputs]
+        self._arguments = [
+            (i, session.inputs[n]) for i, n in enumerate(arguments) if n in session.inputs
+        ]
         self._results = [x for name, x in session.outputs.items() if name.startswith("result/")]
-        self._changes = [(x.numpy(), session.outputs[f"new {n}"]) for n, x in trace.changed().items()]
+        self._changes = [
+            (x.numpy(), session.outputs[f"new {n}"]) for n, x in trace.changed().items()
+        ]
         self._is_void, self._later = session.outputs.get("is_void"), trace.later
 
     def run(self, tensors: Sequence[Tensor]) -> tuple[Any] | None:

@@ -75,6 +75,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "lerp": lambda a, b, weight: a + weight * (b - a),
     "max": lambda x, dim: (x.amax(dim), x.argmax(dim)),
     "linalg_vector_norm": lambda x, order=2: x.square().sum().sqrt(),
+    "dot": lambda a, b: (a * b).sum(),
     "index_add": _index_add,
     "_adaptive_avg_pool2d": _average_pool,
     "silu": lambda x: x * x.sigmoid(),

@@ -111,7 +111,9 @@ def address(tensor: Tensor) -> int:
 
 def whole_storage(tensor: Tensor) -> Tensor:
     """Returns a flat view of all the storage that `tensor` is in."""
-    return tensor.detach().as_strided([tensor.untyped_storage().nbytes() // tensor.itemsize], [1], 0)
+    return tensor.detach().as_strided(
+        [tensor.untyped_storage().nbytes() // tensor.itemsize], [1], 0
+    )
 
 
 def _axes_by_stride(tensor: Tensor) -> list[int]:

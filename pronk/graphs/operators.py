@@ -75,7 +75,9 @@ def _where(out: Tensor, condition: Node, a: Operand, b: Operand) -> Node:
 def _reduce(operator: str, out: Tensor, x: Node, dim: Axes = None, *_: Any, **__: Any) -> Node:
     x = cast(x, _working(dtype_of(out)))
     axes = [] if dim is None or not x.shape else np.atleast_1d(dim)
-    return node(operator, [x, integers(axes)], out.shape, x.dtype, keepdims=out.ndim == len(x.shape))
+    return node(
+        operator, [x, integers(axes)], out.shape, x.dtype, keepdims=out.ndim == len(x.shape)
+    )
 
 
 def _argmax(out: Tensor, x: Node, dim: int, keepdim: bool = False) -> Node:
@@ -139,7 +141,9 @@ def _convolution(out: Tensor, x: Node, weight: Node, bias: Node, *settings: Any)
 
 def _max_pool(out: Sequence[Tensor], x: Node, *settings: Any) -> list[Node]:
     kernel, stride, padding = settings
-    return [_same_dtype("MaxPool", out[0], x, kernel_shape=kernel, strides=stride, pads=2 * padding)]
+    return [
+        _same_dtype("MaxPool", out[0], x, kernel_shape=kernel, strides=stride, pads=2 * padding)
+    ]
 
 
 def _each(converter: Callable[..., Node], **operators: str) -> dict[str, Callable[..., Node]]:

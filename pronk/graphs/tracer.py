@@ -24,6 +24,7 @@ from pronk.graphs.operators import CONVERTERS, dtype_of
 _MAX_OPERATIONS = 12_000
 _MAX_BYTES = 2**29
 _NEEDS_ONLY_SHAPES = "_like", "new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _DRAWS = {"rand": "uniform", "randn": "normal"}
 
 _active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
@@ -99,6 +100,10 @@ class Tracer(TorchDispatchMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = function.overloadpacket.__name__, kwargs or {}
+        # Torch leaves composite operations whole when a decomposition calls them.
+        if torch._C._dispatch_has_kernel_for_dispatch_key(function.name(), _COMPOSITE):
+            with self:
+                return function._op_dk(_COMPOSITE, *args, **kwargs)
         if function.is_view or torch.Tag.inplace_view in function.tags or "unsafe_" in name:
             return function(*args, **kwargs)
         self._operations += 1

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pronk.data.tensors import Tensors
+from pronk.graphs.tracer import active_tracer
 
 OUTLIER_RATIO = 100.0
 """An outlier is at least this many times as far out as the usual values are."""
@@ -42,6 +43,10 @@ def guard_state(module: nn.Module, prefix: str) -> Tensors:
 def known_false(flags: Tensor) -> bool:
     """Returns True only if `flags` is on the CPU and all false, so that work can be skipped.
 
-    On a GPU or while compiling it returns False, because reading the flags would force a sync.
+    On a GPU or while compiling it returns False, because reading the flags would force a sync. A
+    traced graph skips the work, and leaves the call to torch whenever a flag turns out to be true.
     """
+    if tracer := active_tracer():
+        tracer.assumptions.append(flags.any())
+        return True
     return flags.is_cpu and not torch.compiler.is_compiling() and not flags.any()

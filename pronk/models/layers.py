@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pronk.config.model import Activation
+from pronk.graphs.tracer import is_tracing
 from pronk.models.sizes import check_parameters
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
@@ -23,11 +24,7 @@ class Tanh(nn.Module):
 
     def forward(self, given: Tensor) -> Tensor:
         is_plain = given.is_cpu and given.dtype == torch.float32
-        if (
-            is_plain
-            and not torch.compiler.is_compiling()
-            and given.numel() >= _MIN_SIZE_FOR_SIGMOID
-        ):
+        if is_plain and not is_tracing() and given.numel() >= _MIN_SIZE_FOR_SIGMOID:
             return _TanhBySigmoid.apply(given)  # type: ignore[no-untyped-call,no-any-return]
         return given.tanh()
 

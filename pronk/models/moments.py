@@ -141,10 +141,17 @@ def batch_moments(values: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor
 
     A batch whose moments are not finite would spoil all later ones, so its count is 0.
     """
-    count = ranks.total(valid.sum())
+    count = valid.sum()
     weights = valid.to(values.dtype) / count.clamp(min=1)
-    mean = ranks.total(weights @ values)
-    variance = ranks.total(weights @ values.sub_(mean).square_())
+    mean = weights @ values
+    variance = weights @ values.sub_(mean).square_()
+    if ranks.count() > 1:
+        each = ranks.gathered(torch.stack([count.expand_as(mean), mean, variance]))
+        counts, means, variances = each.unbind(1)
+        count = counts[:, 0].sum().long()
+        shares = counts / count.clamp(min=1)
+        mean = (shares * means).sum(0)
+        variance = (shares * (variances + (means - mean).square())).sum(0)
     is_finite = (mean + variance).isfinite().all()
     return count.where(is_finite, 0), mean.where(is_finite, 0), variance.where(is_finite, 0)
 

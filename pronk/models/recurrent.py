@@ -1,18 +1,21 @@
 """LSTM and GRU cores.
 
-Each column of a chunk is cut at its episodes' starts, and the pieces run as one packed sequence:
-no padding, and no loop over steps in Python. A packed sequence keeps its sizes on the CPU, so these
-two take `starts` there.
+Each column of a chunk is cut at its episodes' starts, and the pieces run as one packed sequence,
+with no padding and no loop over steps in Python. Its shapes depend on `starts`, which must be on
+the CPU. A graph needs fixed shapes, so there the steps run in turn, with the state masked.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from pronk.data.tensors import Tensors, cleared
+from pronk.graphs.tracer import active_tracer
 from pronk.models.layers import fill_orthogonal
 
 
@@ -26,6 +29,8 @@ class LSTM(nn.Module):
         self.rnn = _initialized(nn.LSTM(inputs, width))
 
     def forward(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        if _needs_fixed_shapes(starts):
+            return _step_by_step(self.rnn, _lstm_step, inputs, starts, state)
         state = cleared(state, starts[0].to(inputs.device, non_blocking=True))
         hidden, cell = state["hidden"], state["cell"]
         if len(inputs) == 1:  # The sequence kernels take longer to set up than one step takes.
@@ -48,6 +53,8 @@ class GRU(nn.Module):
         self.rnn = _initialized(nn.GRU(inputs, width))
 
     def forward(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        if _needs_fixed_shapes(starts):
+            return _step_by_step(self.rnn, _gru_step, inputs, starts, state)
         hidden = cleared(state, starts[0].to(inputs.device, non_blocking=True))["hidden"]
         if len(inputs) == 1:
             hidden = torch.gru_cell(inputs[0], hidden, *self.rnn.parameters())
@@ -73,6 +80,44 @@ def _initialized(rnn: nn.RNNBase) -> nn.RNNBase:
     if isinstance(rnn, nn.LSTM):
         gates[0].copy_(-gates[1] / 2)  # So that the slow cells don't fill up at once.
     return rnn
+
+
+def _needs_fixed_shapes(starts: Tensor) -> bool:
+    return not starts.is_cpu or active_tracer() is not None
+
+
+def _step_by_step(
+    rnn: nn.RNNBase,
+    step: Callable[[Tensor, Tensor, Tensors], Tensors],
+    inputs: Tensor,
+    starts: Tensor,
+    state: Tensors,
+) -> tuple[Tensor, Tensors]:
+    """`step` takes the inputs' and the hidden state's terms of the gates, and the state."""
+    input_weights, hidden_weights, input_bias, hidden_bias = rnn.parameters()
+    from_inputs, outputs = functional.linear(inputs, input_weights, input_bias), []
+    for from_input, start in zip(from_inputs.unbind(), starts.unbind(), strict=True):
+        state = cleared(state, start)
+        from_hidden = functional.linear(state["hidden"], hidden_weights, hidden_bias)
+        state = step(from_input, from_hidden, state)
+        outputs.append(state["hidden"])
+    return torch.stack(outputs), state
+
+
+def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: Tensors) -> Tensors:
+    admit, forget, candidate, emit = (from_input + from_hidden).chunk(4, 1)
+    cell = forget.sigmoid() * state["cell"] + admit.sigmoid() * candidate.tanh()
+    return {"hidden": emit.sigmoid() * cell.tanh(), "cell": cell}
+
+
+def _gru_step(from_input: Tensor, from_hidden: Tensor, state: Tensors) -> Tensors:
+    gates = 2 * state["hidden"].shape[1]
+    (input_gates, new), (hidden_gates, old) = (
+        from_input.split(gates, 1),
+        from_hidden.split(gates, 1),
+    )
+    reset, update = (input_gates + hidden_gates).sigmoid().chunk(2, 1)
+    return {"hidden": (new + reset * old).tanh().lerp(state["hidden"], update)}
 
 
 class _Pieces(NamedTuple):

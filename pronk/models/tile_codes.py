@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pronk.data.layouts import MAX_CODES, Layout, code_count, fits_one_hots
+from pronk.graphs.tracer import is_tracing
 
 
 class TileCodes(nn.Module):
@@ -40,7 +41,7 @@ class TileCodes(nn.Module):
     def forward(self, grids: Tensor) -> Tensor:
         cells = grids.movedim(self._channel_axis, -1) if self._channel_axis else grids.unsqueeze(-1)
         rows = ((cells.long() - self._low) & (MAX_CODES - 1)) + self.offsets
-        if torch.compiler.is_compiling():  # ONNX would turn the faster form into a loop.
+        if is_tracing():  # ONNX would turn the faster form into a loop.
             return functional.embedding(rows, self.table).sum(-2)
         sums = functional.embedding_bag(rows.reshape(-1, len(self.offsets)), self.table, mode="sum")
         return sums.view(-1, *self._cells, self._width)

@@ -40,8 +40,11 @@ class ValueScale(nn.Module):
         """Moves the statistics towards the `mean` and `variance` of one update's targets.
 
         It rescales `layers`, the output layers that feed this module, so that no value changes.
-        `present` marks the tasks that had any targets.
+        `present` marks the tasks that had any targets. Moments that aren't finite change nothing.
         """
+        is_finite = (mean + variance).isfinite()
+        mean, variance = mean.where(is_finite, 0.0), variance.where(is_finite, 0.0)
+        present = is_finite * present
         self.count += present
         rate = self.count.reciprocal().clamp(_MIN_RATE, 1) * present
         shift = mean - self.mean

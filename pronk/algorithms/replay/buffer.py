@@ -46,12 +46,14 @@ class Replay:
         self._priorities = Priorities(self._capacity, steps, config.priority_exponent)
         self._slots = np.full(self._capacity, -1)  # Each unroll's slot, or -1 if not on this rank.
         self._serials = np.zeros(slots, np.int64)  # Each slot's unroll number, counted from 1.
-        self._added = self._stored = self._newest_slot = 0
+        self._stored = self._newest_slot = 0
+        self.added = 0
+        """The number of unrolls that all ranks have added so far."""
 
     @property
     def is_ready(self) -> bool:
         """Whether the buffer holds enough steps for training to start."""
-        held = self._added * self._config.unroll_steps
+        held = self.added * self._config.unroll_steps
         return held >= self._config.replay_start_steps and self._priorities.any()
 
     def add(self, batch: Batch, ahead: NStep, errors: Tensor | None) -> None:
@@ -65,12 +67,12 @@ class Replay:
             if len(own)
             else np.array([-1])
         )
-        serials = self._added + 1 + np.arange(batch.envs)
-        self._added, self._stored = self._added + batch.envs, self._stored + len(own)
+        serials = self.added + 1 + np.arange(batch.envs)
+        self.added, self._stored = self.added + batch.envs, self._stored + len(own)
         self._store(slots, batch, ahead)
 
         replaced = _by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
-        evicted_early = replaced[replaced > max(0, self._added - self._capacity)]
+        evicted_early = replaced[replaced > max(0, self.added - self._capacity)]
         self._priorities.fill((evicted_early - 1) % self._capacity, valid=False)
         unrolls = (serials - 1) % self._capacity
         self._slots[unrolls] = -1
@@ -121,10 +123,17 @@ class Replay:
             share=Share(torch.from_numpy(own), count) if ranks.count() > 1 else None,
         )
 
-    def set_errors(self, places: Tensor, errors: Tensor) -> None:
-        """Sets the priorities at `places` from TD `errors`, both gathered from all ranks."""
+    def set_errors(self, places: Tensor, errors: Tensor, added: int | None = None) -> None:
+        """Sets the priorities at `places` from TD `errors`, both gathered from all ranks.
+
+        If `added` is given as it was at the draw, unrolls that are newer than that are left alone.
+        """
         unrolls, rows = np.divmod(places.cpu().numpy().ravel(), self._config.unroll_steps)
-        self._priorities.set_errors(unrolls, rows, errors.cpu().numpy().ravel())
+        added = self.added if added is None else added
+        kept = (unrolls - added) % self._capacity >= self.added - added
+        if kept.any():
+            values = errors.cpu().numpy().ravel()
+            self._priorities.set_errors(unrolls[kept], rows[kept], values[kept])
 
     def _store(self, slots: Array, batch: Batch, ahead: NStep) -> None:
         self._newest_slot = int(slots[0])

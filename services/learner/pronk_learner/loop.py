@@ -16,6 +16,7 @@ from pronk.service.metrics import timed
 from pronk_learner.frontend import Frontend
 from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.state import metrics
+from pronk_learner.state.progress import BatchStats, RunProgress
 from pronk_learner.state.shared import SharedState
 from pronk_learner.training.prefetcher import BatchPrefetcher
 from pronk_learner.training.trainer import Trainer
@@ -47,6 +48,19 @@ def learn(
                 progress.record_batch(shard.lags, stats)
                 frontend.publish(progress.batches, trainer.weights)
             checkpointer.begin_writing()  # A resumed run writes nothing before its first batch.
-            for warning in stats.warnings:
-                log.warning("%s", warning)
+            _warn(stats)
+        if trainer.has_unread and (ready is None or checkpointer.is_due()):
+            _finish(trainer, progress)
         checkpointer.save_if_due()
+    _finish(trainer, progress)
+
+
+def _finish(trainer: Trainer, progress: RunProgress) -> None:
+    """Records the statistics of the last batch, which a GPU's trainer returns one batch late."""
+    progress.record_updates(stats := trainer.finish())
+    _warn(stats)
+
+
+def _warn(stats: BatchStats) -> None:
+    for warning in stats.warnings:
+        log.warning("%s", warning)

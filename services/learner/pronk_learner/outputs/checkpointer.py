@@ -62,6 +62,11 @@ class Checkpointer:
         if self._has_begun:
             self._save(is_last=True)
 
+    def is_due(self) -> bool:
+        due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
+        due = due or self._evaluations.is_due()
+        return due and not self._writing and self._run_progress.batches > self._saved_batches
+
     def save_if_due(self) -> None:
         """Starts saving a checkpoint if one is due.
 
@@ -71,9 +76,7 @@ class Checkpointer:
             self._wait_for_write()
         if not self._writing:
             self._save_evaluation()
-        due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
-        due = due or self._evaluations.is_due()
-        if due and not self._writing and self._run_progress.batches > self._saved_batches:
+        if self.is_due():
             self._save(is_last=False)
 
     def _save(self, *, is_last: bool) -> None:

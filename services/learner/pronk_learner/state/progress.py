@@ -164,17 +164,21 @@ class RunProgress:
         with self._lock:
             self._released_steps.popleft()
             self._counts.batches += 1
-            self._counts.updates += len(stats.updates)
             self._counts.trained_steps += lags.total()
-            self._interval.effort.updating += stats.seconds
-            self.skipped_updates += stats.skipped
-            self._counts.outliers += stats.outliers
             self._lags_in_use.appendleft(lags)
             for age, earlier in enumerate(self._lags_in_use):  # A reused batch is older each time.
                 self._interval.lags.update({lag + age: steps for lag, steps in earlier.items()})
-            self._interval.updates += stats.updates
+            self.record_updates(stats)
         metrics.TRAINED_STEPS.inc(lags.total())
         metrics.BATCHES.inc()
+
+    def record_updates(self, stats: BatchStats) -> None:
+        with self._lock:
+            self._counts.updates += len(stats.updates)
+            self._counts.outliers += stats.outliers
+            self.skipped_updates += stats.skipped
+            self._interval.effort.updating += stats.seconds
+            self._interval.updates += stats.updates
         metrics.UPDATES.inc(len(stats.updates))
         metrics.SKIPPED_UPDATES.inc(stats.skipped)
 

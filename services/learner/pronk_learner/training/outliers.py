@@ -3,9 +3,9 @@
 from collections import Counter
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from pronk.models.guard import ABSURD_RATIO, Guard
+from pronk.models.guard import ABSURD_RATIO, Guard, known_false
 
 _OUTLIER = (
     "outliers in the {subject}: {total:,} so far, each over {ratio:,.0f} times as far out as the "
@@ -21,14 +21,20 @@ class OutlierWatch:
         self._guards = [x for module in modules for x in module.modules() if isinstance(x, Guard)]
         self._totals: Counter[tuple[str, str]] = Counter()
 
-    def collect(self) -> tuple[int, list[str]]:
-        """The number of outliers since the last call, and any warnings that are due."""
+    def take_events(self) -> Tensor:
+        """Returns each guard's events since the last call, without reading them on the host."""
+        events = torch.stack([guard.events for guard in self._guards])
+        if not known_false(events):
+            for guard in self._guards:
+                guard.events.zero_()
+        return events
+
+    def describe(self, events: Tensor) -> tuple[int, list[str]]:
+        """Returns the number of outliers among `events`, and any warnings that are due."""
         outliers, warnings = 0, []
-        events = torch.stack([guard.events for guard in self._guards]).tolist()
-        for guard, counts in zip(self._guards, events, strict=True):
+        for guard, counts in zip(self._guards, events.tolist(), strict=True):
             if not any(counts):
                 continue
-            guard.events.zero_()
             outliers += counts[0]
             for text, count in zip((_OUTLIER, _CHANGE), counts, strict=True):
                 before = self._totals[guard.subject, text]

@@ -50,7 +50,7 @@ class BatchPrefetcher:
         supervisor: Supervisor,
     ) -> None:
         self._shards = shards
-        self._config = config
+        self._config, self._device = config, trainer.device
         self._to_device = HostToDevice(trainer.spaces, trainer.device)
         self._blank = blank_chunk(
             trainer.spaces, trainer.algorithm.network, config.algo.unroll_steps
@@ -82,6 +82,8 @@ class BatchPrefetcher:
             self.next_batch()
 
     def _prefetch(self) -> None:
+        if self._device.type == "cuda":  # Each thread has a current device of its own.
+            torch.cuda.set_device(self._device)
         for shard in iter(self._shards.get, None):
             self._ready.put(self._assemble(shard))
         self._is_finished = True

@@ -1,9 +1,8 @@
 """Turns batches into updates, the same way for any algorithm, device and number of ranks."""
 
-import math
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,34 +17,22 @@ from pronk.config.schedule import value_at
 from pronk.connectors.tasks import make_batch_pipeline
 from pronk.data import ranks
 from pronk.data.batch import Batch
+from pronk.data.readback import Readback
 from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array, Spaces
-from pronk.errors import RunError
+from pronk.graphs.captured import Captured
 from pronk.models.guard import guard_state
 from pronk.models.precision import wants_bfloat16
 from pronk.models.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk.runs.checkpoint import Checkpoint
 from pronk_learner.state.progress import BatchStats
+from pronk_learner.training.capturing import is_built_in, may_capture, may_capture_network
 from pronk_learner.training.device import accelerate
 from pronk_learner.training.outliers import OutlierWatch
+from pronk_learner.training.results import Launched, SkipCounter, UpdateStats, is_finite
 
-_MAX_SKIPS_IN_A_ROW = 10
 _UPDATES_BETWEEN_STOP_CHECKS = 16
 _GUARDS = "guards."
-
-
-class UpdateStats(NamedTuple):
-    """One update's loss and diagnostics, as one tensor that is still on the device."""
-
-    names: tuple[str, ...]
-    values: Tensor
-
-    @classmethod
-    def of(cls, loss: Loss) -> Self:
-        return cls((*loss.diagnostics, "loss"), loss.scalars())
-
-    def read(self) -> dict[str, float]:
-        return dict(zip(self.names, self.values.tolist(), strict=True))
 
 
 class Trainer:
@@ -58,21 +45,27 @@ class Trainer:
         self, config: Config, spaces: Spaces, device: torch.device, resumed: Checkpoint | None
     ) -> None:
         self.spaces, self.device = spaces, device
-        self.checks_each_update = device.type == "cpu"
-        """Reading the loss forces a GPU sync, so on a GPU we check once per batch and roll back."""
+        self._is_built_in = is_built_in(config)
         self._config = config
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
         bfloat16 = wants_bfloat16(config.learner.precision, config.model, spaces, device)
         accelerate(self.algorithm, device, bfloat16=bfloat16, compiled=config.learner.compile)
         self._network = self.algorithm.network
-        self._read_weights = state_reader(self._network)
         # Ranks must make the same step, and their CPUs may not all have bfloat16.
         same_precision_on_all_ranks = config.learner.ranks == 1 or device.type == "cuda"
         muon_dtype = torch.bfloat16 if bfloat16 and same_precision_on_all_ranks else torch.float32
         self.optimizers = _make_optimizers(self.algorithm, muon_dtype)
+        if self._is_built_in and device.type == "cpu":  # A GPU's kernels take lists of tensors.
+            self.optimizers["network"].use_flat_buffers()
+        self._read_weights = state_reader(self._network)
         self._connectors = make_batch_pipeline(config, spaces).to(device)
-        self._skips_in_a_row = 0
+        self._trained_steps, self._skips = 0, SkipCounter()
+        self._unread: Readback[Launched] | None = None
+        self._captured_rewards = Captured(self._rewards)
+        self._captured_update = Captured(self._update)
+        self._captured_inputs = Captured(self._network.inputs.observe)
+        self._enable_graphs(bfloat16=bfloat16)
         self._outliers = OutlierWatch(self._network, self._connectors)
         self.may_be_infinite = {
             *users_buffers(self._network),
@@ -82,6 +75,16 @@ class Trainer:
         if resumed:
             assign_saved(self._read_weights(), resumed.network, resumed.name)
             _load_training(self._training_tensors(), resumed.training, resumed.name)
+
+    @property
+    def replays(self) -> int:
+        """The number of updates that a captured graph has made."""
+        return self._captured_update.replays
+
+    @property
+    def has_unread(self) -> bool:
+        """Whether `finish` has statistics to return."""
+        return self._unread is not None
 
     def start_from(self, other: Checkpoint) -> None:
         """Loads another run's network, and the reward scale that its values were learned in."""
@@ -104,47 +107,51 @@ class Trainer:
         """Makes the updates for one batch. `batches` and `trained_steps` are the totals so far.
 
         Once `should_stop()` is true on any rank, all ranks soon skip the remaining updates.
+
+        On a GPU it returns the previous batch's statistics, so that it can queue the next batch's
+        work while this one's runs. `finish` returns the last batch's.
         """
-        start, lr = time.perf_counter(), value_at(self._config.algo.lr, trained_steps)
-        rollback, all_stats = self.launch_updates(batch, batches, trained_steps, should_stop)
-        updates = [stats.read() for stats in all_stats]
-        if rollback and not all(map(_is_finite, updates)):
-            self._restore(rollback)
-            updates = [next(x for x in updates if not _is_finite(x))]
-        self._count_skips(updates)
-        applied = [{**x, "lr": lr} for x in updates if _is_finite(x)]
-        skipped, seconds = len(all_stats) - len(applied), time.perf_counter() - start
-        return BatchStats(applied, skipped, seconds, *self._outliers.collect())
+        start = time.perf_counter()
+        launched = self.launch_updates(batch, batches, trained_steps, should_stop)
+        if self.device.type == "cpu":
+            stats = self._stats(launched)
+        else:
+            unread = Readback(launched)
+            stats, self._unread = self.finish(), unread
+        return stats._replace(seconds=time.perf_counter() - start)
+
+    def finish(self) -> BatchStats:
+        """Waits for the statistics that `train` has not yet returned. On a CPU there are none."""
+        unread, self._unread = self._unread, None
+        return self._stats(unread.result()) if unread else BatchStats([], 0, 0.0, 0, [])
 
     def launch_updates(
         self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool]
-    ) -> tuple[dict[str, Tensor], list[UpdateStats]]:
-        """The part of `train` that doesn't wait for a GPU.
-
-        Returns the state to roll back to, which is empty on a CPU, and each update's statistics.
-        """
-        batch = self._connectors(batch)
-        units = self._network.task_units
-        self._connectors.write_reward_unit(self._network.reward_unit if units is None else units)
-        self._network.observe_reward_size(self._connectors.reward_size)
+    ) -> Launched:
+        """The part of `train` that doesn't wait for a GPU, unless it runs the user's code."""
+        self._trained_steps = trained_steps
         self.algorithm.schedule_tensors.at(trained_steps)
-        rollback = {} if self.checks_each_update else snapshot(self._state())
+        if self._is_built_in:  # The built-in connectors change only the rewards.
+            batch = batch._replace(rewards=self._captured_rewards(batch._replace(observations={})))
+        else:
+            batch = self._connected(batch)
         random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
 
-        all_stats: list[UpdateStats] = []
+        updates: list[UpdateStats] = []
+        is_checked = self.device.type == "cpu" or not self._is_built_in
         for minibatch in self.algorithm.minibatches(batch, trained_steps, random):
-            loss = self.algorithm.update_step(minibatch, trained_steps, self.optimizers)
-            all_stats.append(stats := UpdateStats.of(loss))
-            if not self.checks_each_update or _is_finite(stats.read()):
+            loss, stats = self._captured_update(minibatch)
+            updates.append(stats)
+            if not is_checked or is_finite(stats.read()):
                 self.algorithm.after_update(minibatch, loss)
-            is_check_due = ranks.count() == 1 or len(all_stats) % _UPDATES_BETWEEN_STOP_CHECKS == 0
+            is_check_due = ranks.count() == 1 or len(updates) % _UPDATES_BETWEEN_STOP_CHECKS == 0
             if is_check_due and ranks.any_of(should_stop(), self.device):
                 break
 
         # Update the observation filters last, so the updates normalise as the actors did.
-        ends = batch.terminated | batch.truncated
-        self._network.inputs.observe(batch.observations, batch.valid, ends)
-        return rollback, all_stats
+        self._captured_inputs(batch.observations, batch.valid, batch.terminated | batch.truncated)
+        lr = value_at(self._config.algo.lr, trained_steps)
+        return Launched(updates, lr, self._outliers.take_events())
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of the network's state."""
@@ -169,20 +176,39 @@ class Trainer:
     def _state(self) -> dict[str, Tensor]:
         return self._read_weights() | self._training_tensors()
 
-    def _restore(self, before: dict[str, Tensor]) -> None:
-        for name, tensor in self._state().items():
-            tensor.copy_(before[name])
+    def _enable_graphs(self, *, bfloat16: bool) -> None:
+        config, algorithm, parts = self._config, self.algorithm, list[Captured[..., Any]]()
+        if may_capture(config):
+            parts.append(self._captured_rewards)
+        if may_capture_network(config, self._network, self.device, bfloat16=bfloat16):
+            parts.append(self._captured_update)
+            parts += [self._captured_inputs] * config.model.normalize_observations
+            parts += [x for x in vars(algorithm).values() if isinstance(x, Captured)]
+            if not (config.model.normalize_values or self.spaces.env.tasks > 1):
+                parts.remove(algorithm.captured_targets)
+        for part in parts:
+            part.enable(self.device)
 
-    def _count_skips(self, updates: list[dict[str, float]]) -> None:
-        """Counts consecutive non-finite updates, and raises once there are too many."""
-        for diagnostics in updates:
-            self._skips_in_a_row = 0 if _is_finite(diagnostics) else self._skips_in_a_row + 1
-            if self._skips_in_a_row >= _MAX_SKIPS_IN_A_ROW:
-                culprits = [name for name, x in diagnostics.items() if not math.isfinite(x)]
-                raise RunError(
-                    f"{_MAX_SKIPS_IN_A_ROW} updates in a row were not finite, in "
-                    f"{', '.join(culprits)}; lower algo.lr, or scale the rewards and observations"
-                )
+    def _connected(self, batch: Batch) -> Batch:
+        batch = self._connectors(batch)
+        units = self._network.task_units
+        self._connectors.write_reward_unit(self._network.reward_unit if units is None else units)
+        self._network.observe_reward_size(self._connectors.reward_size)
+        return batch
+
+    def _rewards(self, batch: Batch) -> Tensor:
+        return self._connected(batch).rewards
+
+    def _update(self, batch: Batch) -> tuple[Loss, UpdateStats]:
+        if batch.share and self._is_built_in:
+            batch = batch.with_local_means()
+        loss = self.algorithm.update_step(batch, self._trained_steps, self.optimizers)
+        return loss, UpdateStats.of(loss)
+
+    def _stats(self, launched: Launched) -> BatchStats:
+        applied = [{**x, "lr": launched.lr} for x in self._skips.applied(launched.updates)]
+        skipped = len(launched.updates) - len(applied)
+        return BatchStats(applied, skipped, 0.0, *self._outliers.describe(launched.outlier_events))
 
 
 def _make_optimizers(algorithm: Algorithm[Any], muon_dtype: torch.dtype) -> dict[str, Optimizer]:
@@ -197,8 +223,3 @@ def _load_training(tensors: Mapping[str, Tensor], saved: Mapping[str, Array], na
     """Loads the training state. Format 1 checkpoints have no outlier guards, so those reset."""
     wanted = {key: x for key, x in tensors.items() if key in saved or not key.startswith(_GUARDS)}
     assign_saved(wanted, saved, name)
-
-
-def _is_finite(diagnostics: dict[str, float]) -> bool:
-    norms = (value for name, value in diagnostics.items() if name.endswith("grad_norm"))
-    return math.isfinite(sum(norms, diagnostics["loss"]))
