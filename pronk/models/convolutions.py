@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pronk.config.model import Activation
+from pronk.graphs.tracer import is_tracing
 from pronk.models.layers import ACTIVATIONS, Chain, orthogonal
 from pronk.models.sizes import CONVOLUTIONS as CONVOLUTIONS
 
@@ -42,9 +43,36 @@ def resnet_stack(inputs: int, stages: Sequence[int], activation: Activation) -> 
 def _convolution(
     inputs: int, channels: int, kernel: int, stride: int = 1, padding: int = 0, gain: float = 2**0.5
 ) -> nn.Conv2d:
-    layer = orthogonal(nn.Conv2d(inputs, channels, kernel, stride, padding), gain)
+    layer = orthogonal(Convolution(inputs, channels, kernel, stride, padding), gain)
     layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
     return layer
+
+
+class Convolution(nn.Conv2d):
+    """An `nn.Conv2d` that trains faster on a CPU, by space-to-depth along the width.
+
+    Each `stride` neighbouring pixels become one pixel with all their channels, which the kernel
+    then passes with a stride of 1. In channels-last order, that copies neither images nor weights.
+    """
+
+    def forward(self, images: Tensor) -> Tensor:
+        stride = self.stride[1]
+        if (
+            stride == 1
+            or not (torch.is_grad_enabled() and images.is_cpu)
+            or is_tracing()
+            or images.shape[3] % stride
+            or self.kernel_size[1] % stride
+            or any(self.padding)
+        ):
+            return super().forward(images)
+        images, kernel = (_columns_to_depth(x, stride) for x in (images, self.weight))
+        return nn.functional.conv2d(images, kernel, self.bias, (self.stride[0], 1))
+
+
+def _columns_to_depth(images: Tensor, count: int) -> Tensor:
+    """Turns [B, C, H, W] into [B, count * C, H, W / count]."""
+    return images.movedim(1, 3).unflatten(2, (-1, count)).flatten(3).movedim(3, 1)
 
 
 class InPieces(Chain):
