@@ -51,7 +51,8 @@ class Captured(Generic[Arguments, Result]):
                 return outputs[0]  # type: ignore[no-any-return]
         except UntraceableError as error:
             level = logging.INFO if self._device.type == "cpu" else logging.WARNING
-            log.log(level, "%r runs without a graph, because %s", self._function, error)
+            name = self._function.__qualname__
+            log.log(level, "%s runs without a graph, because %s", name, error)
             self._device = self._graph = None
         return self._function(*args, **kwargs)
 
@@ -83,14 +84,11 @@ class _OnnxGraph:
         self._session = session = checked_session(graph, trace, torch.get_num_threads())
         for name in trace.state.keys() & session.inputs.keys():
             session.bind(name, trace.state[name].numpy())
-        self._arguments = [
-            (i, session.inputs[n]) for i, n in enumerate(arguments) if n in session.inputs
-        ]
-        self._results = [x for name, x in session.outputs.items() if name.startswith("result/")]
-        self._changes = [
-            (x.numpy(), session.outputs[f"new {n}"]) for n, x in trace.changed().items()
-        ]
-        self._is_void, self._later = session.outputs.get("is_void"), trace.later
+        inputs, outputs = session.inputs, session.outputs
+        self._arguments = [(i, inputs[name]) for i, name in enumerate(arguments) if name in inputs]
+        self._results = [x for name, x in outputs.items() if name.startswith("result/")]
+        self._changes = [(x.numpy(), outputs[f"new {n}"]) for n, x in trace.changed().items()]
+        self._is_void, self._later = outputs.get("is_void"), trace.later
 
     def run(self, tensors: Sequence[Tensor]) -> tuple[Any] | None:
         """Returns the result, or changes nothing and returns None if the trace doesn't apply."""

@@ -74,7 +74,7 @@ def _where(out: Tensor, condition: Node, a: Operand, b: Operand) -> Node:
 
 def _reduce(operator: str, out: Tensor, x: Node, dim: Axes = None, *_: Any, **__: Any) -> Node:
     x = cast(x, _working(dtype_of(out)))
-    axes = [] if dim is None or not x.shape else np.atleast_1d(dim)
+    axes = np.atleast_1d(() if dim is None or not x.shape else dim)
     return node(
         operator, [x, integers(axes)], out.shape, x.dtype, keepdims=out.ndim == len(x.shape)
     )

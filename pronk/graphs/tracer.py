@@ -55,7 +55,7 @@ class Tracer(TorchDispatchMode):
 
         Otherwise such tensors are constants.
         """
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.inputs: dict[str, Node] = {}
         self.outputs: dict[str, Node] = {}
         self.examples: dict[str, Array] = {}

@@ -102,8 +102,7 @@ class ActorCritic(PolicyNetwork):
         elif self._normalize_values:
             scale = self.value_scale
             targets = scale.mean + scale.bounded(targets - scale.mean)
-            moments = batch.mean(targets), batch.variance(targets)
-            scale.follow(*moments, *self._value_outputs())
+            scale.follow(*batch.moments(targets), *self._value_outputs())
 
     def _observe_by_task(self, targets: Tensor, batch: Batch) -> None:
         scale, tasks = self.value_scale, torch.arange(self._tasks, device=targets.device)

@@ -36,6 +36,8 @@ def test_two_ranks_make_the_same_updates_whatever_their_shares_and_stay_identica
     trainer, batches = started(case, None)
     start, updates = trainer.weights(), train(trainer, batches)
     for logged in reports(folder, case):
+        for update in (*logged, *updates):  # This one is the mean of each rank's own.
+            update.pop("explained_variance", None)
         assert_close(logged, updates, rtol=1e-3, atol=1e-5)
     shared = load_file(folder / f"{case}-0-first")
     assert_close(shared, state_of(trainer), rtol=1e-4, atol=3e-6)
@@ -50,6 +52,11 @@ def test_a_nan_on_one_rank_skips_the_update_on_both_and_spoils_no_filter(folder)
     for skipped, moved, made_next in reports(folder, "nan"):
         assert (skipped, made_next) == (1, 1)
         assert all(name.startswith(("inputs.", "reward_unit")) for name in moved)
+
+
+def test_an_update_takes_one_collective_and_one_for_each_normalisation(folder):
+    expected = {"plain": 1, "advantages": 2, "advantages and values": 3}
+    assert reports(folder, "collectives") == [expected, expected]
 
 
 def test_both_ranks_cut_a_batch_short_when_one_must(folder):

@@ -9,6 +9,7 @@ from contextlib import closing
 from itertools import count, cycle
 from pathlib import Path
 from queue import Queue
+from unittest import mock
 
 import numpy as np
 import safetensors.torch
@@ -99,7 +100,26 @@ def work(folder, rank, updates):
     stats = trainer.train(batch._replace(rewards=batch.rewards * [1, np.nan][rank]), 0, 0)
     moved = [name for name, x in trainer.weights().items() if not torch.equal(x, before[name])]
     report["nan"] = stats.skipped, moved, len(trainer.train(batch, 1, 0).updates)
+    report["collectives"] = {
+        "plain": collectives(rank, advantages=False, values=False),
+        "advantages": collectives(rank, advantages=True, values=False),
+        "advantages and values": collectives(rank, advantages=True, values=True),
+    }
     (folder / f"{rank}.json").write_text(json.dumps(report))
+
+
+def collectives(rank, advantages, values):
+    """Counts the all-reduces from the end of a batch's first update to the end of its second."""
+    trainer, (batch, *_) = started("appo", rank)
+    algorithm, counts = trainer.algorithm, []
+    algorithm.config = algorithm.config.model_copy(update={"normalize_advantages": advantages})
+    algorithm.network._normalize_values = values
+    trainer.train(batch, 0, 0)  # From now on, APPO makes a pass over two batches.
+    after_update = algorithm.after_update
+    with mock.patch.object(torch.distributed, "all_reduce", wraps=torch.distributed.all_reduce) as x:
+        algorithm.after_update = lambda *given: (after_update(*given), counts.append(x.call_count))
+        trainer.train(batch, 1, 0)
+    return counts[1] - counts[0]
 
 
 def forgetful_replay(trainer, batches):

@@ -71,26 +71,18 @@ def test_weights_that_are_not_finite_cannot_leave_the_learner():
         to_arrays({"w": torch.tensor([1.0, torch.inf])})
 
 
-@pytest.mark.parametrize("name", ["appo", "ppo", "dqn"])
-def test_checked_as_on_a_gpu_an_update_that_is_not_finite_undoes_its_batch(name):
-    algo = {"name": name, "minibatch_steps": 16}
-    algo |= (
-        {"replay_start_steps": 1, "replay_steps": 32, "actor_priorities": False}
-        if name == "dqn"
-        else {}
-    )
-    pipeline = Pipeline(make_config(algo=algo, model={"normalize_values": True}))
-    batch, checked = pipeline.next_batch(), pipeline.trainer
-    trainer = Trainer(pipeline.config, pipeline.spaces, CPU, None)
-    trainer.checks_each_update = False
-    assert train(trainer, [batch])[0].updates == train(checked, [batch])[0].updates != []
-
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
+def test_an_update_that_is_not_finite_changes_nothing_even_if_the_host_never_reads_it(optimizer):
+    """A GPU's trainer calls `after_update` without knowing that the update was skipped."""
+    algo = {"optimizer": optimizer, "rmsprop": {"momentum": 0.5}}
+    pipeline = Pipeline(make_config(algo=algo, model={"normalize_values": True})).train(2)
+    trainer, batch = pipeline.trainer, pipeline.next_batch()
     spoiled = batch._replace(rewards=batch.rewards * torch.nan)
     before = trainer.weights() | trainer.training_state()
-    assert all(o.skipped >= 2 and not o.updates for o in train(trainer, [spoiled] * 9))
+    loss = trainer.algorithm.update_step(spoiled, 0, trainer.optimizers)
+    trainer.algorithm.after_update(spoiled, loss)
+    assert loss.total.isnan()
     assert_close(trainer.weights() | trainer.training_state(), before, rtol=0, atol=0)
-    with pytest.raises(RunError, match="10 updates in a row"):
-        train(trainer, [spoiled])
 
 
 def test_halving_leaves_statistics_biases_and_what_would_overflow_exact():

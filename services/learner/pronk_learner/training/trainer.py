@@ -190,7 +190,7 @@ class Trainer:
             part.enable(self.device)
 
     def _connected(self, batch: Batch) -> Batch:
-        batch = self._connectors(batch)
+        batch = self._connectors.forward(batch)
         units = self._network.task_units
         self._connectors.write_reward_unit(self._network.reward_unit if units is None else units)
         self._network.observe_reward_size(self._connectors.reward_size)
