@@ -1,12 +1,14 @@
 """Every seed in a run, derived from the config's `seed`."""
 
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
+import wrapt
 from numpy.typing import NDArray
 
 
@@ -33,14 +35,44 @@ def derive_seeds(root: int, purpose: Purpose, *owner: int, count: int = 1) -> ND
     return sequence.generate_state(count).astype(np.int64) >> 1
 
 
-def seed_global_generators(root: int, *owner: int, on_gpus: bool = True) -> None:
-    """Seeds the generators of `random`, NumPy and torch that users' code may draw from."""
-    import torch
+class _TorchStream:
+    """Torch's global generator. Until something imports torch, a seed stands for its state."""
 
+    def __init__(self) -> None:
+        self._pending: int | None = None
+        self._is_hooked = False
+
+    def get(self) -> Any:
+        return torch.get_rng_state() if (torch := sys.modules.get("torch")) else self._pending
+
+    def set(self, state: Any, *, on_gpus: bool = False) -> None:
+        """Sets a state from `get`, or a seed."""
+        if not (torch := sys.modules.get("torch")):
+            self._pending = state
+            if not self._is_hooked:
+                self._is_hooked = True
+                wrapt.register_post_import_hook(self._on_import, "torch")
+        elif isinstance(state, int):
+            (torch if on_gpus else torch.default_generator).manual_seed(state)
+        elif state is not None:
+            torch.set_rng_state(state)
+
+    def _on_import(self, torch: Any) -> None:
+        self.set(self._pending, on_gpus=True)
+
+
+_torch_stream = _TorchStream()
+
+
+def seed_global_generators(root: int, *owner: int, on_gpus: bool = True) -> None:
+    """Seeds the generators of `random`, NumPy and torch that users' code may draw from.
+
+    It doesn't import torch, whose generator is seeded if anything imports it later.
+    """
     seeds = derive_seeds(root, Purpose.GLOBAL_GENERATORS, *owner, count=3).tolist()
     random.seed(seeds[0])
     np.random.seed(seeds[1])
-    (torch if on_gpus else torch.default_generator).manual_seed(seeds[2])
+    _torch_stream.set(seeds[2], on_gpus=on_gpus)
 
 
 class GlobalStreams:
@@ -62,14 +94,10 @@ class GlobalStreams:
 
 
 def _global_states() -> tuple[Any, ...]:
-    import torch
-
-    return random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state()
+    return random.getstate(), np.random.get_state(legacy=False), _torch_stream.get()
 
 
 def _set_global_states(states: tuple[Any, ...]) -> None:
-    import torch
-
     random.setstate(states[0])
     np.random.set_state(states[1])
-    torch.set_rng_state(states[2])
+    _torch_stream.set(states[2])
