@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pronk.acting.torch_player import actors_player
 from pronk.config.run import Config
 from pronk.data.spaces import Spaces
 from pronk.envs.making import make_envs
 from pronk.v1.chunk_pb2 import Chunk
 from pronk.wire.chunks import encode_chunk
-from pronk_actor.rollout import Rollout
+from pronk_actor.rollout import Rollout, Seeds
 
 
 class Recording(NamedTuple):
@@ -22,6 +23,8 @@ def record(config: Config, chunks: int = 8) -> Recording:
     """Returns chunks as one actor makes them, with an untrained network."""
     envs = config.actors.envs_per_actor
     with closing(make_envs(config.env, envs)) as games:
-        rollout = Rollout(config, games, np.arange(envs), 0, 1)
+        seeds = Seeds(np.arange(envs), actions=0, number=1)
+        observations, player = games.reset(seeds.envs), actors_player(config, games.spaces)
+        rollout = Rollout(config, games, player, observations, seeds)
         made = [encode_chunk(*rollout.next_chunk()) for _ in range(chunks)]
-    return Recording(rollout.agent.spaces, made)
+    return Recording(player.spaces, made)

@@ -1,4 +1,4 @@
-"""A network together with its connectors. Actors and loaded policies both act through it."""
+"""A network together with its connectors, in torch."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pronk.acting.player import MaskCheck
+from pronk.acting.player import NoLegalActionError as NoLegalActionError
 from pronk.algorithms.registry import algorithm_class
 from pronk.config.run import Config
 from pronk.connectors.acting import ActionPipeline, ObservationPipeline
@@ -13,7 +15,8 @@ from pronk.connectors.interface import Context
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, EnvSpaces
 from pronk.data.tensors import Tensors, cleared
-from pronk.errors import PronkError
+
+_CPU = torch.device("cpu")
 
 State = dict[str, Tensors]
 """The state of N environments, by owner: "core", "action" (the previous one) or a connector.
@@ -22,15 +25,11 @@ Pass an empty dict on the first step.
 """
 
 
-class NoLegalActionError(PronkError, ValueError):
-    """An action mask rules out every choice."""
-
-
 class Choice(NamedTuple):
     """The actions chosen for N environments."""
 
     parameters: Tensor
-    """[N, P]: the parameters of the action distribution."""
+    """[N, P]: the parameters of the action distribution, on the network's device."""
     sampled: Tensors
     """[N, ...] for each part of the action, before the action connectors."""
     state: State
@@ -40,19 +39,21 @@ class Choice(NamedTuple):
 class Agent:
     """Turns observations into actions: call `see`, then `choose`, then `to_env`.
 
-    It holds no episode state. Callers keep the `State` and pass it back in.
+    It holds no episode state. Callers keep the `State` and pass it back in. Only the network is on
+    `device`; the connectors and the state are on the CPU.
     """
 
-    def __init__(self, config: Config, spaces: EnvSpaces) -> None:
+    def __init__(self, config: Config, spaces: EnvSpaces, device: torch.device = _CPU) -> None:
+        self.device, self._is_on_cpu = device, device == _CPU
         self.to_env = ActionPipeline(config.connectors, spaces.parts())
         self.to_model = ObservationPipeline(config.connectors, self.to_env.spaces)
         self.spaces = self.to_model.spaces
         self.network = algorithm_class(config).make_network(config, self.spaces).eval()
+        self.network.to(device)
         self._distribution = self.network.distribution.forward
         self.remembers = bool(self.to_model or self.network.state_shapes)
         """Whether the policy has state, which is so with a core or any observation connector."""
-        choices = self.spaces.choices
-        self._first_choices = choices.cumsum() - choices
+        self._check_mask = MaskCheck(self.spaces)
 
     def see(
         self, observations: Parts, starts: Array, rewards: Array | None, state: State
@@ -85,18 +86,26 @@ class Agent:
         `final` marks the observations that ended episodes, whose actions will be ignored.
         """
         if MASK in inputs:
-            legal = np.logical_or.reduceat(inputs[MASK].numpy(), self._first_choices, axis=1).all(1)
-            if not (legal if final is None else legal | final).all():
-                raise NoLegalActionError(f"{MASK} allows no action, in an episode that isn't over")
-        parameters, core = self.network.policy(inputs, state.get("core", {}))
+            self._check_mask(inputs[MASK].numpy(), final)
+        core = state.get("core", {})
+        if not self._is_on_cpu:
+            inputs, core = _moved(inputs, self.device), _moved(core, self.device)
+        parameters, core = self.network.policy(inputs, core)
         sampled = self._distribution(parameters if noise is None else parameters + noise).mode()
+        if not self._is_on_cpu:
+            sampled, core = _moved(sampled, _CPU), _moved(core, _CPU)
         if self.remembers:
             state = {**state, "core": core, "action": sampled}
         return Choice(parameters, sampled, state)
 
     def _first_state(self, count: int) -> State:
         shapes, layout = self.network.state_shapes, self.network.distribution
+        parameters = torch.zeros(count, layout.width, device=self.device)
         return {
             "core": {name: torch.zeros(count, *shape) for name, shape in shapes.items()},
-            "action": layout(torch.zeros(count, layout.width)).mode(),
+            "action": _moved(layout(parameters).mode(), _CPU),
         }
+
+
+def _moved(tensors: Tensors, device: torch.device) -> Tensors:
+    return {name: x.to(device) for name, x in tensors.items()}

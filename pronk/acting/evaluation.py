@@ -3,9 +3,8 @@
 import logging
 
 import numpy as np
-import torch
 
-from pronk.acting.agent import Agent
+from pronk.acting.player import Player
 from pronk.config.run import Config
 from pronk.data.comparing import spaces_difference
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
@@ -16,7 +15,6 @@ from pronk.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_MAX_ENVS = 16
 _STEPS_BEFORE_WARNING = 10_000
 
 
@@ -34,7 +32,7 @@ class Evaluation:
 
     def __init__(
         self,
-        agent: Agent,
+        player: Player,
         envs: Envs,
         episode_counts: Array,
         seed: int,
@@ -46,22 +44,19 @@ class Evaluation:
         self.envs, self.cut_episodes = len(episode_counts), 0
         self.has_given_notice = max_episode_steps is None
         """Whether the warning about a very long episode has been logged, or is not needed."""
-        self._agent, self._envs, self._remaining = agent, envs, episode_counts.copy()
+        self._player, self._envs, self._remaining = player, envs, episode_counts.copy()
         self._seed, self._purpose, self._restarts = seed, purpose, 0
         self._limit = max_episode_steps or np.iinfo(np.int64).max
         self._ended = list[Finished]()
         *env_seeds, action_seed = derive_seeds(seed, purpose, count=len(episode_counts) + 1)
-        self._generator = None if deterministic else torch.Generator().manual_seed(int(action_seed))
+        player.explore(np.ones(self.envs), None if deterministic else int(action_seed))
         seed_global_generators(seed, purpose, 0, on_gpus=False)
         self._start(np.array(env_seeds))
 
     def _start(self, seeds: Array) -> None:
         count, observations = len(seeds), self._envs.reset(seeds)
-        require_same_spaces(self._agent.spaces.env, self._envs.spaces)
-        with torch.inference_mode():
-            self._inputs, self._state = self._agent.see(
-                observations, np.ones(count, bool), None, {}
-            )
+        require_same_spaces(self._player.spaces.env, self._envs.spaces)
+        self._player.start(observations)
         self._final, self._playing = np.zeros(count, bool), self._remaining > 0
         self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
 
@@ -70,20 +65,13 @@ class Evaluation:
         return not self._remaining.any()
 
     def step(self) -> None:
-        agent, count = self._agent, len(self._remaining)
+        player, count = self._player, len(self._remaining)
         if not self._playing.any():
             self._restarts += 1
             self._start(derive_seeds(self._seed, self._purpose, self._restarts, count=count))
-        with torch.inference_mode():
-            places = torch.ones(count)
-            noise = agent.network.noise(places, self._generator) if self._generator else None
-            choice = agent.choose(self._inputs, self._state, noise, self._final)
-            actions = agent.to_env(choice.sampled)
-        step = self._envs.step(actions)  # Outside inference mode, since it may use autograd.
-        with torch.inference_mode():
-            self._inputs, self._state = agent.see(
-                step.observations, step.reset, step.rewards, choice.state
-            )
+        player.begin()
+        step = self._envs.step(player.choose(self._final))
+        player.see(step.observations, step.reset, step.rewards)
         self._final = step.finished & ~step.reset
         counted = step.valid & self._playing
         self._returns += np.where(counted, step.rewards, 0.0)
@@ -139,5 +127,5 @@ def episodes_per_env(episodes: int, config: Config) -> Array:
     """
     tasks = len(config.env.each_task())
     each = config.env.whole_rounds(episodes) // tasks
-    count = min(each, max(1, min(_MAX_ENVS, config.actors.envs_per_actor) // tasks))
+    count = config.evaluation_envs(episodes) // tasks
     return np.tile(each // count + (np.arange(count) < each % count), tasks)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pronk.acting.evaluation import Evaluation, episodes_per_env
+from pronk.acting.torch_player import TorchPlayer
 from pronk.config.env import EnvConfig
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
@@ -58,7 +59,7 @@ def evaluating(
         )
         with closing(envs):
             evaluation = Evaluation(
-                policy.agent,
+                TorchPlayer(policy.agent),
                 envs,
                 episode_counts,
                 seed,

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from pronk.acting.evaluation import Evaluation
+from pronk.acting.torch_player import TorchPlayer
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
 from pronk.envs.calls import Calls
@@ -43,7 +44,11 @@ def record(
         film = Film(policy.config.env, index, calls)
         with closing(film.envs), replacing(path) as draft:
             evaluation = Evaluation(
-                policy.agent, film.envs, episode_counts, seed, deterministic=deterministic
+                TorchPlayer(policy.agent),
+                film.envs,
+                episode_counts,
+                seed,
+                deterministic=deterministic,
             )
             frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))
             write(frames, film.rate, draft)

@@ -25,6 +25,7 @@ from pronk.config.section import (
 )
 
 MIN_LOG_SECONDS = 0.001
+_MAX_EVALUATION_ENVS = 16
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
@@ -37,6 +38,8 @@ class ActorsConfig(Section):
     """Environments in each actor's inference batch."""
     precision: Precision = "auto"
     """The encoders' precision in actors."""
+    device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
+    """Where actors run the network. `cuda` suits a large one, or an environment on a GPU."""
     patience_seconds: Timeout = 600.0
     """The run fails once actors have kept failing, and sent nothing, for this long."""
 
@@ -138,6 +141,13 @@ class Config(Section):
     def most_busy_actors(self) -> int:
         """How many actors can hold credit at once under `algo.max_lag`."""
         return (self.algo.max_lag + 1) * self.algo.batch_envs // self.actors.envs_per_actor
+
+    def evaluation_envs(self, episodes: int | None = None) -> int:
+        """How many environments play `episodes`, or by default those of `evaluation.episodes`."""
+        tasks = len(self.env.each_task())
+        each = self.env.whole_rounds(episodes or self.evaluation.episodes) // tasks
+        most = max(1, min(_MAX_EVALUATION_ENVS, self.actors.envs_per_actor) // tasks)
+        return tasks * min(each, most)
 
     @model_validator(mode="after")
     def _check_tasks(self) -> Self:

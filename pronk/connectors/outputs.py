@@ -1,4 +1,4 @@
-"""The output spaces of the built-in observation connectors, computed without importing torch."""
+"""The spaces that the built-in connectors give the model, computed without importing torch."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,11 +8,25 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from pronk.config.component import Component
+from pronk.config.connectors import ConnectorsConfig
 from pronk.config.importing import Factory, build
 from pronk.config.section import Count, Positive
 from pronk.data.padded import PaddedSet, PaddedText
-from pronk.data.spaces import MASK, Leaf, Spaces, check_elements, is_choice, shape_of, width_of
+from pronk.data.spaces import (
+    MASK,
+    Array,
+    EnvSpaces,
+    Leaf,
+    Spaces,
+    check_elements,
+    is_choice,
+    shape_of,
+    width_of,
+)
 from pronk.errors import InputError, suggest
+
+# Some environments spell "unbounded" as the largest float32.
+_EFFECTIVELY_INFINITE = 1e30
 
 
 def frame_stack(
@@ -60,6 +74,20 @@ def previous_reward(spaces: Spaces, limit: Positive | None = None) -> dict[str, 
     return _new(spaces, "previous_reward", ())
 
 
+def scale_actions(spaces: Spaces) -> dict[str, Box]:
+    scaled: dict[str, Box] = {}
+    for name, box in action_boxes(spaces).items():
+        ends = (-1.0, box.low.astype(np.float64)), (1.0, box.high.astype(np.float64))
+        low, high = (np.where(has_bounds(box), *end) for end in ends)
+        scaled[name] = Box(low, high, dtype=np.float64)
+    return scaled
+
+
+def clip_actions(spaces: Spaces) -> dict[str, Box]:
+    return {}
+
+
+_FOR_ACTIONS: dict[str, Factory] = {"scale_actions": scale_actions, "clip_actions": clip_actions}
 _BUILT_IN: dict[str, Factory] = {
     function.__name__: function
     for function in (frame_stack, resize, grayscale, previous_action, previous_reward)
@@ -76,6 +104,27 @@ def spaces_after(connectors: Sequence[Component], spaces: Spaces) -> Spaces | No
         if connector.name == "frame_stack":
             spaces = replace(spaces, stacked=spaces.stacked | outputs.keys())
     return spaces
+
+
+def model_spaces(config: ConnectorsConfig, env: EnvSpaces) -> Spaces:
+    """Returns the spaces after the observation and action connectors, which are all built in."""
+    spaces = env.parts()
+    for connector in reversed(config.actions):
+        inputs = build("connectors.actions", connector, _FOR_ACTIONS, spaces)
+        spaces = spaces.changed("actions", inputs)
+    connected = spaces_after(config.observations, spaces)
+    assert connected
+    return connected
+
+
+def action_boxes(spaces: Spaces) -> dict[str, Box]:
+    return {name: leaf for name, leaf in spaces.actions.items() if isinstance(leaf, Box)}
+
+
+def has_bounds(box: Box) -> Array:
+    """Returns whether each element has two finite bounds."""
+    size = np.maximum(np.abs(box.low.astype(np.float64)), np.abs(box.high.astype(np.float64)))
+    return np.asarray((size < _EFFECTIVELY_INFINITE) & box.bounded_below & box.bounded_above)
 
 
 def channel_axis(spaces: Spaces, name: str) -> int:

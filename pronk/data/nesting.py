@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
@@ -16,6 +16,7 @@ from pronk.errors import InputError
 
 Parts = dict[str, Array]
 """One array [N, ...] for each part of a space, by the part's name."""
+Value = TypeVar("Value")
 
 
 class ObservationReader:
@@ -112,6 +113,10 @@ class ObservationReader:
         if self._mask_in_info and info.get(MASK) is None:
             raise InputError(f"there is no {MASK}; where `info` has it once, it is always needed")
         return info[MASK] if self._mask_in_info else part_at(observation, (MASK,))
+
+
+def prefixed(prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
+    return {prefix + name: value for name, value in parts.items()}
 
 
 def with_info_mask(spaces: EnvSpaces, size: int) -> EnvSpaces:

@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 class AtariEnvs(NativeEnvs):
     """Atari games with raw rewards. A lost life can end the return without resetting the game."""
 
-    may_use_torch = False
-
     def __init__(
         self, game: EnvSpec, env: EnvConfig, count: int, threads: int, calls: Calls, *, warn: bool
     ) -> None:

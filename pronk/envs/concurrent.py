@@ -103,8 +103,6 @@ class AdaptiveEnvs:
     `EnvsRestarted`. If they fail at once, for example because they use signals, it moves back.
     """
 
-    may_use_torch = True
-
     def __init__(self, looped: LoopedEnvs, factory: EnvFactory, count: int) -> None:
         self._envs, self._factory, self._count = looped, factory, count
         self.spaces = looped.spaces

@@ -106,7 +106,6 @@ class _AtariRecorder:
     The copy is needed because ALE's vector environment can't render.
     """
 
-    may_use_torch = False
     is_concurrent = False
 
     def __init__(self, game: EnvSpec, config: EnvConfig, film: Film) -> None:

@@ -50,8 +50,6 @@ class Envs(Protocol):
 
     spaces: EnvSpaces
     """The spaces. Whether `info` has an action mask is known only after `reset`."""
-    may_use_torch: bool
-    """False only for the environments of Gymnasium, ALE and Pronk, with no wrappers added."""
 
     @property
     def is_concurrent(self) -> bool:

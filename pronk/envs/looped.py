@@ -30,7 +30,6 @@ class LoopedEnvs:
     final observation therefore takes a row of the chunk only where a loss will bootstrap from it.
     """
 
-    may_use_torch = True
     is_concurrent = False
 
     def __init__(

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from pronk.config.env import AtariConfig, EnvConfig
-from pronk.config.importing import Factory
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.concurrent import AdaptiveEnvs, ThreadedEnvs
@@ -80,20 +78,15 @@ def _batch(factory: EnvFactory, count: int, threads: int, may_restart: bool) -> 
     # Format 1 saved sticky_actions=0 for every environment.
     if config.atari not in (AtariConfig(), AtariConfig(sticky_actions=0)):
         raise InputError(f"env.atari is for Atari games from pixels, but {config.id} is not one")
-    envs: Envs
-    if isinstance(made := factory.vector_or_first(count), VectorEnv):
-        try:
-            if is_envpool(made):
-                envs = EnvPoolEnvs(made, config, calls, threads)
-            else:
-                envs = NativeEnvs(made, config, calls)
-        except BaseException:
-            close_all([made.close], calls)
-            raise
-    else:
-        envs = _singles(factory, made, count, may_restart)
-    envs.may_use_torch = bool(config.wrappers or factory.each) or not _is_built_in(found)
-    return envs
+    if not isinstance(made := factory.vector_or_first(count), VectorEnv):
+        return _singles(factory, made, count, may_restart)
+    try:
+        if is_envpool(made):
+            return EnvPoolEnvs(made, config, calls, threads)
+        return NativeEnvs(made, config, calls)
+    except BaseException:
+        close_all([made.close], calls)
+        raise
 
 
 def _singles(factory: EnvFactory, first: Any, count: int, may_restart: bool) -> Envs:
@@ -124,10 +117,3 @@ def _naming_failures(env_id: str, make: Callable[..., Envs], *arguments: Any) ->
         if "MuJoCo is not installed" in words:
             words = f"it needs MuJoCo: {install_command('mujoco')}"
         raise InputError(f"can't make {env_id}: {words}") from cause
-
-
-def _is_built_in(found: EnvSpec | Factory) -> bool:
-    if not isinstance(found, EnvSpec) or found.additional_wrappers:
-        return False
-    entry_points = filter(None, (found.entry_point, found.vector_entry_point))
-    return all(str(x).startswith(("gymnasium.envs.", "pronk.envs.")) for x in entry_points)

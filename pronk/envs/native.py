@@ -28,7 +28,6 @@ class NativeEnvs:
     truncated episode's last observation goes in `Step.final_observations`.
     """
 
-    may_use_torch = True
     is_concurrent = False
 
     def __init__(self, env: VectorEnv[Any, Any, Any], config: EnvConfig, calls: Calls) -> None:

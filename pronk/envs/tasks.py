@@ -27,7 +27,6 @@ class TaskEnvs:
         self._groups = groups
         rows = (slice(*ends) for ends in pairwise([0, *accumulate(counts)]))
         self._shares = list(zip(groups.values(), rows, strict=True))
-        self.may_use_torch = any(envs.may_use_torch for envs in groups.values())
         self.spaces = self._common_spaces()
 
     @property

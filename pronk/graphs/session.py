@@ -1,5 +1,6 @@
 """Runs a graph in ONNX Runtime, on buffers that stay in place. It needs no torch."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from pronk.data.spaces import Array
 
 _DTYPES = {"float": "float32", "double": "float64"}
 _ONLY_FATAL_ERRORS = 4
+_FOLDER_OF_EXTERNAL_DATA = "session.model_external_initializers_file_folder_path"
 
 
 class Graph(NamedTuple):
@@ -22,20 +24,31 @@ class Graph(NamedTuple):
 class Session:
     """Fill `inputs`, call `run`, and read `outputs`, which the next run overwrites."""
 
-    def __init__(self, graph: Graph, threads: int, constants: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        threads: int,
+        constants: Mapping[str, Array],
+        arrays: dict[str, Array] | None = None,
+    ) -> None:
+        """Sessions that are given one dict of `arrays` share the buffers that have one name."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, _ONLY_FATAL_ERRORS
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        # A model may come from the network. No path is inside this folder, so it can read no file.
+        options.add_session_config_entry(_FOLDER_OF_EXTERNAL_DATA, os.devnull)
+        options.add_session_config_entry("session.load_model_format", "ONNX")
         self._constants = [_shared(constants[name]) for name in graph.constants]
         if graph.constants:
             options.add_external_initializers(list(graph.constants), self._constants)
         self._session = onnxruntime.InferenceSession(graph.model, options, ["CPUExecutionProvider"])
         self._binding = self._session.io_binding()
+        arrays = {} if arrays is None else arrays
         self.inputs: dict[str, Array] = {}
-        self.outputs = {x.name: _zeros(x) for x in self._session.get_outputs()}
+        self.outputs = {x.name: _buffer(x, arrays) for x in self._session.get_outputs()}
         for x in self._session.get_inputs():
-            self.bind(x.name, _zeros(x))
+            self.bind(x.name, _buffer(x, arrays))
         for name, array in self.outputs.items():
             self._binding.bind_ortvalue_output(name, _shared(array))
 
@@ -52,6 +65,8 @@ def _shared(array: Array) -> Any:
     return onnxruntime.OrtValue.ortvalue_from_numpy(array)
 
 
-def _zeros(argument: Any) -> Array:
-    name = argument.type.removeprefix("tensor(").removesuffix(")")
-    return np.zeros(argument.shape, _DTYPES.get(name, name))
+def _buffer(argument: Any, arrays: dict[str, Array]) -> Array:
+    if argument.name not in arrays:
+        dtype = argument.type.removeprefix("tensor(").removesuffix(")")
+        arrays[argument.name] = np.zeros(argument.shape, _DTYPES.get(dtype, dtype))
+    return arrays[argument.name]

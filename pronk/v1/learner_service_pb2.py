@@ -23,12 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from pronk.v1 import chunk_pb2 as pronk_dot_v1_dot_chunk__pb2
+from pronk.v1 import graphs_pb2 as pronk_dot_v1_dot_graphs__pb2
 from pronk.v1 import ranks_pb2 as pronk_dot_v1_dot_ranks__pb2
 from pronk.v1 import spaces_pb2 as pronk_dot_v1_dot_spaces__pb2
 from pronk.v1 import version_pb2 as pronk_dot_v1_dot_version__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epronk/v1/learner_service.proto\x12\x08pronk.v1\x1a\x14pronk/v1/chunk.proto\x1a\x14pronk/v1/ranks.proto\x1a\x15pronk/v1/spaces.proto\x1a\x16pronk/v1/version.proto\"<\n\x08Identity\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\r\x12\x0e\n\x06number\x18\x03 \x01(\x04\"U\n\x0fRegisterRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x11\n\x04slot\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04host\x18\x03 \x01(\tB\x07\n\x05_slot\"\x8a\x01\n\x10RegisterResponse\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12\x13\n\x0b\x63onfig_json\x18\x02 \x01(\t\x12\x17\n\x0fweights_address\x18\x03 \x01(\t\x12\x0c\n\x04slot\x18\x04 \x01(\r\x12\x14\n\x0crank_address\x18\x05 \x01(\t\"\xb8\x01\n\x13StreamChunksRequest\x12\x1e\n\x04join\x18\x01 \x01(\x0b\x32\x0e.pronk.v1.JoinH\x00\x12 \n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.ChunkH\x00\x12$\n\x07\x64\x65\x63line\x18\x03 \x01(\x0b\x32\x11.pronk.v1.DeclineH\x00\x12\x1e\n\x04held\x18\x04 \x01(\x0b\x32\x0e.pronk.v1.HeldH\x00\x12\x11\n\x07refusal\x18\x05 \x01(\tH\x00\x42\x06\n\x04kind\"\t\n\x07\x44\x65\x63line\"]\n\x04Join\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12 \n\x06spaces\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Spaces\x12\r\n\x05relay\x18\x03 \x01(\t\"\x84\x01\n\x14StreamChunksResponse\x12 \n\x05grant\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.GrantH\x00\x12\"\n\x06\x66inish\x18\x02 \x01(\x0b\x32\x10.pronk.v1.FinishH\x00\x12\x1e\n\x04move\x18\x03 \x01(\x0b\x32\x0e.pronk.v1.MoveH\x00\x42\x06\n\x04kind\"\x1c\n\x04Move\x12\x14\n\x0crank_address\x18\x01 \x01(\t\"w\n\x05Grant\x12!\n\x06oldest\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x14\n\x0c\x61\x63knowledged\x18\x02 \x01(\x04\x12\"\n\x07replica\x18\x03 \x01(\x0b\x32\x11.pronk.v1.Replica\x12\x11\n\tcandidate\x18\x04 \x01(\t\"N\n\x13GetCandidateRequest\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12\x11\n\tcandidate\x18\x02 \x01(\t\"\'\n\x14GetCandidateResponse\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\"c\n\x17ReportEvaluationRequest\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12\x11\n\tcandidate\x18\x02 \x01(\t\x12\x0f\n\x07returns\x18\x03 \x03(\x01\"\x1a\n\x18ReportEvaluationResponse\"(\n\x07Replica\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x1c\n\x06\x46inish\x12\x12\n\nstopped_by\x18\x01 \x01(\t\"O\n\x07\x46\x61ilure\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x11\n\ttraceback\x18\x03 \x01(\t\x12\x14\n\x0cis_bad_input\x18\x04 \x01(\x08\"`\n\x14ReportFailureRequest\x12\"\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Failure\x12$\n\x08identity\x18\x02 \x01(\x0b\x32\x12.pronk.v1.Identity\"\x17\n\x15ReportFailureResponse\"_\n\rFollowRequest\x12 \n\x05offer\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.OfferH\x00\x12$\n\x07leaving\x18\x02 \x01(\x0b\x32\x11.pronk.v1.LeavingH\x00\x42\x06\n\x04kind\"\x80\x01\n\x0e\x46ollowResponse\x12 \n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.BeginH\x00\x12 \n\x05share\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.ShareH\x00\x12\"\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x10.pronk.v1.FinishH\x00\x42\x06\n\x04kind\"\x12\n\x10GetStatusRequest\"\xb7\x02\n\x11GetStatusResponse\x12\"\n\x07version\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x0e\n\x06\x61\x63tors\x18\x02 \x01(\r\x12\x39\n\x07metrics\x18\x03 \x03(\x0b\x32(.pronk.v1.GetStatusResponse.MetricsEntry\x12 \n\x06\x61\x64vice\x18\x04 \x01(\x0b\x32\x10.pronk.v1.Advice\x12\x10\n\x08replicas\x18\x05 \x01(\r\x12(\n\ractor_failure\x18\x06 \x01(\x0b\x32\x11.pronk.v1.Failure\x12\r\n\x05ranks\x18\x07 \x01(\r\x12\x16\n\x0erequired_ranks\x18\x08 \x01(\r\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"A\n\x06\x41\x64vice\x12\x12\n\nlimited_by\x18\x01 \x01(\t\x12\x15\n\rwanted_actors\x18\x02 \x01(\r\x12\x0c\n\x04text\x18\x03 \x01(\t2\xab\x04\n\x0eLearnerService\x12\x43\n\x08Register\x12\x19.pronk.v1.RegisterRequest\x1a\x1a.pronk.v1.RegisterResponse0\x01\x12Q\n\x0cStreamChunks\x12\x1d.pronk.v1.StreamChunksRequest\x1a\x1e.pronk.v1.StreamChunksResponse(\x01\x30\x01\x12P\n\rReportFailure\x12\x1e.pronk.v1.ReportFailureRequest\x1a\x1f.pronk.v1.ReportFailureResponse\x12M\n\x0cGetCandidate\x12\x1d.pronk.v1.GetCandidateRequest\x1a\x1e.pronk.v1.GetCandidateResponse\x12Y\n\x10ReportEvaluation\x12!.pronk.v1.ReportEvaluationRequest\x1a\".pronk.v1.ReportEvaluationResponse\x12?\n\x06\x46ollow\x12\x17.pronk.v1.FollowRequest\x1a\x18.pronk.v1.FollowResponse(\x01\x30\x01\x12\x44\n\tGetStatus\x12\x1a.pronk.v1.GetStatusRequest\x1a\x1b.pronk.v1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epronk/v1/learner_service.proto\x12\x08pronk.v1\x1a\x14pronk/v1/chunk.proto\x1a\x15pronk/v1/graphs.proto\x1a\x14pronk/v1/ranks.proto\x1a\x15pronk/v1/spaces.proto\x1a\x16pronk/v1/version.proto\"<\n\x08Identity\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\r\x12\x0e\n\x06number\x18\x03 \x01(\x04\"U\n\x0fRegisterRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x11\n\x04slot\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04host\x18\x03 \x01(\tB\x07\n\x05_slot\"\x8a\x01\n\x10RegisterResponse\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12\x13\n\x0b\x63onfig_json\x18\x02 \x01(\t\x12\x17\n\x0fweights_address\x18\x03 \x01(\t\x12\x0c\n\x04slot\x18\x04 \x01(\r\x12\x14\n\x0crank_address\x18\x05 \x01(\t\"\xb8\x01\n\x13StreamChunksRequest\x12\x1e\n\x04join\x18\x01 \x01(\x0b\x32\x0e.pronk.v1.JoinH\x00\x12 \n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.ChunkH\x00\x12$\n\x07\x64\x65\x63line\x18\x03 \x01(\x0b\x32\x11.pronk.v1.DeclineH\x00\x12\x1e\n\x04held\x18\x04 \x01(\x0b\x32\x0e.pronk.v1.HeldH\x00\x12\x11\n\x07refusal\x18\x05 \x01(\tH\x00\x42\x06\n\x04kind\"\t\n\x07\x44\x65\x63line\"]\n\x04Join\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12 \n\x06spaces\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Spaces\x12\r\n\x05relay\x18\x03 \x01(\t\"\x84\x01\n\x14StreamChunksResponse\x12 \n\x05grant\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.GrantH\x00\x12\"\n\x06\x66inish\x18\x02 \x01(\x0b\x32\x10.pronk.v1.FinishH\x00\x12\x1e\n\x04move\x18\x03 \x01(\x0b\x32\x0e.pronk.v1.MoveH\x00\x42\x06\n\x04kind\"\x1c\n\x04Move\x12\x14\n\x0crank_address\x18\x01 \x01(\t\"w\n\x05Grant\x12!\n\x06oldest\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x14\n\x0c\x61\x63knowledged\x18\x02 \x01(\x04\x12\"\n\x07replica\x18\x03 \x01(\x0b\x32\x11.pronk.v1.Replica\x12\x11\n\tcandidate\x18\x04 \x01(\t\"*\n\x10GetGraphsRequest\x12\x16\n\x0e\x66or_evaluation\x18\x01 \x01(\x08\"K\n\x11GetGraphsResponse\x12&\n\x06graphs\x18\x01 \x01(\x0b\x32\x16.pronk.v1.PolicyGraphs\x12\x0e\n\x06reason\x18\x02 \x01(\t\"N\n\x13GetCandidateRequest\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12\x11\n\tcandidate\x18\x02 \x01(\t\"\'\n\x14GetCandidateResponse\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\"c\n\x17ReportEvaluationRequest\x12$\n\x08identity\x18\x01 \x01(\x0b\x32\x12.pronk.v1.Identity\x12\x11\n\tcandidate\x18\x02 \x01(\t\x12\x0f\n\x07returns\x18\x03 \x03(\x01\"\x1a\n\x18ReportEvaluationResponse\"(\n\x07Replica\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x1c\n\x06\x46inish\x12\x12\n\nstopped_by\x18\x01 \x01(\t\"O\n\x07\x46\x61ilure\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x11\n\ttraceback\x18\x03 \x01(\t\x12\x14\n\x0cis_bad_input\x18\x04 \x01(\x08\"`\n\x14ReportFailureRequest\x12\"\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Failure\x12$\n\x08identity\x18\x02 \x01(\x0b\x32\x12.pronk.v1.Identity\"\x17\n\x15ReportFailureResponse\"_\n\rFollowRequest\x12 \n\x05offer\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.OfferH\x00\x12$\n\x07leaving\x18\x02 \x01(\x0b\x32\x11.pronk.v1.LeavingH\x00\x42\x06\n\x04kind\"\x80\x01\n\x0e\x46ollowResponse\x12 \n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.BeginH\x00\x12 \n\x05share\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.ShareH\x00\x12\"\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x10.pronk.v1.FinishH\x00\x42\x06\n\x04kind\"\x12\n\x10GetStatusRequest\"\xb7\x02\n\x11GetStatusResponse\x12\"\n\x07version\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x0e\n\x06\x61\x63tors\x18\x02 \x01(\r\x12\x39\n\x07metrics\x18\x03 \x03(\x0b\x32(.pronk.v1.GetStatusResponse.MetricsEntry\x12 \n\x06\x61\x64vice\x18\x04 \x01(\x0b\x32\x10.pronk.v1.Advice\x12\x10\n\x08replicas\x18\x05 \x01(\r\x12(\n\ractor_failure\x18\x06 \x01(\x0b\x32\x11.pronk.v1.Failure\x12\r\n\x05ranks\x18\x07 \x01(\r\x12\x16\n\x0erequired_ranks\x18\x08 \x01(\r\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"A\n\x06\x41\x64vice\x12\x12\n\nlimited_by\x18\x01 \x01(\t\x12\x15\n\rwanted_actors\x18\x02 \x01(\r\x12\x0c\n\x04text\x18\x03 \x01(\t2\xf1\x04\n\x0eLearnerService\x12\x43\n\x08Register\x12\x19.pronk.v1.RegisterRequest\x1a\x1a.pronk.v1.RegisterResponse0\x01\x12Q\n\x0cStreamChunks\x12\x1d.pronk.v1.StreamChunksRequest\x1a\x1e.pronk.v1.StreamChunksResponse(\x01\x30\x01\x12\x44\n\tGetGraphs\x12\x1a.pronk.v1.GetGraphsRequest\x1a\x1b.pronk.v1.GetGraphsResponse\x12P\n\rReportFailure\x12\x1e.pronk.v1.ReportFailureRequest\x1a\x1f.pronk.v1.ReportFailureResponse\x12M\n\x0cGetCandidate\x12\x1d.pronk.v1.GetCandidateRequest\x1a\x1e.pronk.v1.GetCandidateResponse\x12Y\n\x10ReportEvaluation\x12!.pronk.v1.ReportEvaluationRequest\x1a\".pronk.v1.ReportEvaluationResponse\x12?\n\x06\x46ollow\x12\x17.pronk.v1.FollowRequest\x1a\x18.pronk.v1.FollowResponse(\x01\x30\x01\x12\x44\n\tGetStatus\x12\x1a.pronk.v1.GetStatusRequest\x1a\x1b.pronk.v1.GetStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,54 +38,58 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETSTATUSRESPONSE_METRICSENTRY']._loaded_options = None
   _globals['_GETSTATUSRESPONSE_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_IDENTITY']._serialized_start=135
-  _globals['_IDENTITY']._serialized_end=195
-  _globals['_REGISTERREQUEST']._serialized_start=197
-  _globals['_REGISTERREQUEST']._serialized_end=282
-  _globals['_REGISTERRESPONSE']._serialized_start=285
-  _globals['_REGISTERRESPONSE']._serialized_end=423
-  _globals['_STREAMCHUNKSREQUEST']._serialized_start=426
-  _globals['_STREAMCHUNKSREQUEST']._serialized_end=610
-  _globals['_DECLINE']._serialized_start=612
-  _globals['_DECLINE']._serialized_end=621
-  _globals['_JOIN']._serialized_start=623
-  _globals['_JOIN']._serialized_end=716
-  _globals['_STREAMCHUNKSRESPONSE']._serialized_start=719
-  _globals['_STREAMCHUNKSRESPONSE']._serialized_end=851
-  _globals['_MOVE']._serialized_start=853
-  _globals['_MOVE']._serialized_end=881
-  _globals['_GRANT']._serialized_start=883
-  _globals['_GRANT']._serialized_end=1002
-  _globals['_GETCANDIDATEREQUEST']._serialized_start=1004
-  _globals['_GETCANDIDATEREQUEST']._serialized_end=1082
-  _globals['_GETCANDIDATERESPONSE']._serialized_start=1084
-  _globals['_GETCANDIDATERESPONSE']._serialized_end=1123
-  _globals['_REPORTEVALUATIONREQUEST']._serialized_start=1125
-  _globals['_REPORTEVALUATIONREQUEST']._serialized_end=1224
-  _globals['_REPORTEVALUATIONRESPONSE']._serialized_start=1226
-  _globals['_REPORTEVALUATIONRESPONSE']._serialized_end=1252
-  _globals['_REPLICA']._serialized_start=1254
-  _globals['_REPLICA']._serialized_end=1294
-  _globals['_FINISH']._serialized_start=1296
-  _globals['_FINISH']._serialized_end=1324
-  _globals['_FAILURE']._serialized_start=1326
-  _globals['_FAILURE']._serialized_end=1405
-  _globals['_REPORTFAILUREREQUEST']._serialized_start=1407
-  _globals['_REPORTFAILUREREQUEST']._serialized_end=1503
-  _globals['_REPORTFAILURERESPONSE']._serialized_start=1505
-  _globals['_REPORTFAILURERESPONSE']._serialized_end=1528
-  _globals['_FOLLOWREQUEST']._serialized_start=1530
-  _globals['_FOLLOWREQUEST']._serialized_end=1625
-  _globals['_FOLLOWRESPONSE']._serialized_start=1628
-  _globals['_FOLLOWRESPONSE']._serialized_end=1756
-  _globals['_GETSTATUSREQUEST']._serialized_start=1758
-  _globals['_GETSTATUSREQUEST']._serialized_end=1776
-  _globals['_GETSTATUSRESPONSE']._serialized_start=1779
-  _globals['_GETSTATUSRESPONSE']._serialized_end=2090
-  _globals['_GETSTATUSRESPONSE_METRICSENTRY']._serialized_start=2044
-  _globals['_GETSTATUSRESPONSE_METRICSENTRY']._serialized_end=2090
-  _globals['_ADVICE']._serialized_start=2092
-  _globals['_ADVICE']._serialized_end=2157
-  _globals['_LEARNERSERVICE']._serialized_start=2160
-  _globals['_LEARNERSERVICE']._serialized_end=2715
+  _globals['_IDENTITY']._serialized_start=158
+  _globals['_IDENTITY']._serialized_end=218
+  _globals['_REGISTERREQUEST']._serialized_start=220
+  _globals['_REGISTERREQUEST']._serialized_end=305
+  _globals['_REGISTERRESPONSE']._serialized_start=308
+  _globals['_REGISTERRESPONSE']._serialized_end=446
+  _globals['_STREAMCHUNKSREQUEST']._serialized_start=449
+  _globals['_STREAMCHUNKSREQUEST']._serialized_end=633
+  _globals['_DECLINE']._serialized_start=635
+  _globals['_DECLINE']._serialized_end=644
+  _globals['_JOIN']._serialized_start=646
+  _globals['_JOIN']._serialized_end=739
+  _globals['_STREAMCHUNKSRESPONSE']._serialized_start=742
+  _globals['_STREAMCHUNKSRESPONSE']._serialized_end=874
+  _globals['_MOVE']._serialized_start=876
+  _globals['_MOVE']._serialized_end=904
+  _globals['_GRANT']._serialized_start=906
+  _globals['_GRANT']._serialized_end=1025
+  _globals['_GETGRAPHSREQUEST']._serialized_start=1027
+  _globals['_GETGRAPHSREQUEST']._serialized_end=1069
+  _globals['_GETGRAPHSRESPONSE']._serialized_start=1071
+  _globals['_GETGRAPHSRESPONSE']._serialized_end=1146
+  _globals['_GETCANDIDATEREQUEST']._serialized_start=1148
+  _globals['_GETCANDIDATEREQUEST']._serialized_end=1226
+  _globals['_GETCANDIDATERESPONSE']._serialized_start=1228
+  _globals['_GETCANDIDATERESPONSE']._serialized_end=1267
+  _globals['_REPORTEVALUATIONREQUEST']._serialized_start=1269
+  _globals['_REPORTEVALUATIONREQUEST']._serialized_end=1368
+  _globals['_REPORTEVALUATIONRESPONSE']._serialized_start=1370
+  _globals['_REPORTEVALUATIONRESPONSE']._serialized_end=1396
+  _globals['_REPLICA']._serialized_start=1398
+  _globals['_REPLICA']._serialized_end=1438
+  _globals['_FINISH']._serialized_start=1440
+  _globals['_FINISH']._serialized_end=1468
+  _globals['_FAILURE']._serialized_start=1470
+  _globals['_FAILURE']._serialized_end=1549
+  _globals['_REPORTFAILUREREQUEST']._serialized_start=1551
+  _globals['_REPORTFAILUREREQUEST']._serialized_end=1647
+  _globals['_REPORTFAILURERESPONSE']._serialized_start=1649
+  _globals['_REPORTFAILURERESPONSE']._serialized_end=1672
+  _globals['_FOLLOWREQUEST']._serialized_start=1674
+  _globals['_FOLLOWREQUEST']._serialized_end=1769
+  _globals['_FOLLOWRESPONSE']._serialized_start=1772
+  _globals['_FOLLOWRESPONSE']._serialized_end=1900
+  _globals['_GETSTATUSREQUEST']._serialized_start=1902
+  _globals['_GETSTATUSREQUEST']._serialized_end=1920
+  _globals['_GETSTATUSRESPONSE']._serialized_start=1923
+  _globals['_GETSTATUSRESPONSE']._serialized_end=2234
+  _globals['_GETSTATUSRESPONSE_METRICSENTRY']._serialized_start=2188
+  _globals['_GETSTATUSRESPONSE_METRICSENTRY']._serialized_end=2234
+  _globals['_ADVICE']._serialized_start=2236
+  _globals['_ADVICE']._serialized_end=2301
+  _globals['_LEARNERSERVICE']._serialized_start=2304
+  _globals['_LEARNERSERVICE']._serialized_end=2929
 # @@protoc_insertion_point(module_scope)

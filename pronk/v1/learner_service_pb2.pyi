@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from pronk.v1 import chunk_pb2 as _chunk_pb2
+from pronk.v1 import graphs_pb2 as _graphs_pb2
 from pronk.v1 import ranks_pb2 as _ranks_pb2
 from pronk.v1 import spaces_pb2 as _spaces_pb2
 from pronk.v1 import version_pb2 as _version_pb2
@@ -334,6 +335,56 @@ class Grant(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
+
+@_typing.final
+class GetGraphsRequest(_message.Message):
+    """Asks for the policy's graphs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOR_EVALUATION_FIELD_NUMBER: _builtins.int
+    for_evaluation: _builtins.bool
+    """Asks for one step of an evaluation's environments, and not for the size of a chunk."""
+    def __init__(
+        self,
+        *,
+        for_evaluation: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_evaluation", b"for_evaluation"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetGraphsRequest: _TypeAlias = GetGraphsRequest  # noqa: Y015
+
+@_typing.final
+class GetGraphsResponse(_message.Message):
+    """The policy's graphs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GRAPHS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    """Why there are no graphs."""
+    @_builtins.property
+    def graphs(self) -> _graphs_pb2.PolicyGraphs:
+        """Absent if the actor has to use torch."""
+
+    def __init__(
+        self,
+        *,
+        graphs: _graphs_pb2.PolicyGraphs | None = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetGraphsResponse: _TypeAlias = GetGraphsResponse  # noqa: Y015
 
 @_typing.final
 class GetCandidateRequest(_message.Message):

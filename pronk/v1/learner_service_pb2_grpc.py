@@ -50,6 +50,11 @@ class LearnerServiceStub:
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksResponse.FromString,
                 _registered_method=True)
+        self.GetGraphs = channel.unary_unary(
+                '/pronk.v1.LearnerService/GetGraphs',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.GetGraphsRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetGraphsResponse.FromString,
+                _registered_method=True)
         self.ReportFailure = channel.unary_unary(
                 '/pronk.v1.LearnerService/ReportFailure',
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportFailureRequest.SerializeToString,
@@ -116,6 +121,16 @@ class LearnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetGraphs(self, request, context):
+        """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
+        ready before the first grant, and doesn't change during an incarnation.
+
+        UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReportFailure(self, request, context):
         """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
         `actors.patience_seconds`, the learner ends the run.
@@ -173,6 +188,11 @@ def add_LearnerServiceServicer_to_server(servicer, server):
                     servicer.StreamChunks,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.StreamChunksResponse.SerializeToString,
+            ),
+            'GetGraphs': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetGraphs,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetGraphsRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.GetGraphsResponse.SerializeToString,
             ),
             'ReportFailure': grpc.unary_unary_rpc_method_handler(
                     servicer.ReportFailure,
@@ -260,6 +280,33 @@ class LearnerService:
             '/pronk.v1.LearnerService/StreamChunks',
             pronk_dot_v1_dot_learner__service__pb2.StreamChunksRequest.SerializeToString,
             pronk_dot_v1_dot_learner__service__pb2.StreamChunksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetGraphs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pronk.v1.LearnerService/GetGraphs',
+            pronk_dot_v1_dot_learner__service__pb2.GetGraphsRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.GetGraphsResponse.FromString,
             options,
             channel_credentials,
             insecure,

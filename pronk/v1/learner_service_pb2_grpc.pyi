@@ -61,6 +61,12 @@ class LearnerServiceStub:
     INVALID_ARGUMENT: a message is malformed; the details name the field.
     UNAVAILABLE: the learner is shutting down before the run has finished; join again.
     """
+    GetGraphs: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetGraphsRequest, _learner_service_pb2.GetGraphsResponse]
+    """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
+    ready before the first grant, and doesn't change during an incarnation.
+
+    UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
+    """
     ReportFailure: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]
     """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
     `actors.patience_seconds`, the learner ends the run.
@@ -118,6 +124,12 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     FAILED_PRECONDITION: the actor's spaces are not the run's.
     INVALID_ARGUMENT: a message is malformed; the details name the field.
     UNAVAILABLE: the learner is shutting down before the run has finished; join again.
+    """
+    GetGraphs: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetGraphsRequest, _learner_service_pb2.GetGraphsResponse]  # type: ignore[assignment]
+    """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
+    ready before the first grant, and doesn't change during an incarnation.
+
+    UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
     """
     ReportFailure: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportFailureRequest, _learner_service_pb2.ReportFailureResponse]  # type: ignore[assignment]
     """Receives the error that is making an actor exit. If actors keep failing and no chunk comes for
@@ -185,6 +197,18 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         FAILED_PRECONDITION: the actor's spaces are not the run's.
         INVALID_ARGUMENT: a message is malformed; the details name the field.
         UNAVAILABLE: the learner is shutting down before the run has finished; join again.
+        """
+
+    @_abc_1.abstractmethod
+    def GetGraphs(
+        self,
+        request: _learner_service_pb2.GetGraphsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_learner_service_pb2.GetGraphsResponse, _abc.Awaitable[_learner_service_pb2.GetGraphsResponse]]:
+        """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
+        ready before the first grant, and doesn't change during an incarnation.
+
+        UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
         """
 
     @_abc_1.abstractmethod

@@ -10,7 +10,7 @@ from pronk.analysis.report import evaluate
 from pronk.data.seeds import Purpose
 from pronk.envs.making import make_envs
 from pronk.runs.directory import RunDirectory
-from tests.support.pipeline import make_config, toy
+from tests.support.pipeline import graph_player, make_config, toy
 from tests.support.processes import read_lines, wait_for
 
 OFTEN = {"metrics": {"every_seconds": 0.05}, "checkpoint": {"keep": 1, "keep_every_seconds": None}}
@@ -39,9 +39,8 @@ def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     assert saved["returns"] != evaluate(best, 6, seed=0, deterministic=False)["returns"]
     owed = episodes_per_env(6, best.config)
     envs = make_envs(best.config.env, len(owed))
-    evaluation = Evaluation(
-        best.agent, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION
-    )
+    player = graph_player(best.config, envs.spaces, best.agent.network, len(owed), steps=1)
+    evaluation = Evaluation(player, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION)
     while not evaluation.is_over:
         evaluation.step()
     assert saved["returns"] == evaluation.episodes().returns.tolist()

@@ -1,21 +1,26 @@
 """An actor's rollout and a learner's trainer, joined by the codec, for a close look at both."""
 
 import numpy as np
+import safetensors.numpy
 import torch
 
+from pronk.acting.graph_player import GraphPlayer
+from pronk.acting.torch_player import actors_player
+from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.algorithms.registry import algorithm_class
 from pronk.config.loading import parse_config
+from pronk.connectors.outputs import model_spaces
 from pronk.data.batch import Batch
 from pronk.envs.calls import Calls
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.making import make_envs
-from pronk.models.weights import to_arrays
+from pronk.models.weights import snapshot, to_arrays
 from pronk.policy import load_policy
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
-from pronk_actor.rollout import Rollout
+from pronk_actor.rollout import Rollout, Seeds
 from pronk_learner.training.trainer import Trainer
 from tests.support.envs import Anything
 
@@ -39,15 +44,27 @@ def checkpoint_of(trainer, config, **progress):
     return Checkpoint(config, trainer.spaces, Progress(**progress), *arrays)
 
 
+def blob_of(network):
+    return safetensors.numpy.save(to_arrays(snapshot(network.state_dict())))
+
+
+def graph_player(config, spaces, network, envs, steps):
+    """A player of `network`, made as an actor makes it, with the network's present weights."""
+    graphs = trace_policy(config.connectors, spaces, [plain_copy(network)], envs, steps)
+    player = GraphPlayer(graphs, model_spaces(config.connectors, spaces), envs, threads=1)
+    player.load(blob_of(network))
+    return player
+
+
 class Pipeline:
     def __init__(self, config, device=CPU, envs=None, seed=0):
         count = config.actors.envs_per_actor
         self.config, self.device, self.batches = config, device, 0
         self.envs = envs or make_envs(config.env, count)
-        self.rollout = Rollout(
-            config, self.envs, seed * 1000 + np.arange(count), action_seed=seed, number=1
-        )
-        self.spaces, self.network = self.rollout.agent.spaces, self.rollout.agent.network
+        seeds = Seeds(seed * 1000 + np.arange(count), actions=seed, number=1)
+        observations, player = self.envs.reset(seeds.envs), actors_player(config, self.envs.spaces)
+        self.rollout = Rollout(config, self.envs, player, observations, seeds)
+        self.spaces, self.network = player.spaces, player.agent.network
         self.trainer = Trainer(config, self.spaces, device, None)
         self.network.load_state_dict(self.trainer.weights())
         self.algorithm = algorithm_class(config)(config, self.spaces)

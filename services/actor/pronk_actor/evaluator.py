@@ -2,17 +2,14 @@
 
 import logging
 
-import safetensors.numpy
-
-from pronk.acting.agent import Agent
 from pronk.acting.evaluation import Evaluation, describe_cuts, episodes_per_env
 from pronk.config.run import Config
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
-from pronk.models.weights import assign
 from pronk_actor.learner_link import LearnerLink
+from pronk_actor.players import Players
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +22,16 @@ class Evaluator:
     """
 
     def __init__(
-        self, config: Config, training: Envs, learner: LearnerLink, threads: int, calls: Calls
+        self,
+        config: Config,
+        training: Envs,
+        players: Players,
+        learner: LearnerLink,
+        threads: int,
+        calls: Calls,
     ) -> None:
         self._config, self._training, self._learner = config, training, learner
-        self._threads, self._calls = threads, calls
+        self._players, self._threads, self._calls = players, threads, calls
         self._candidate = ""
         self._evaluation: Evaluation | None = None
         self._envs: Envs | None = None
@@ -73,21 +76,19 @@ class Evaluator:
 
     def _begin(self) -> Evaluation | None:
         """Fetches the checkpoint and starts evaluating it. Returns None if the fetch failed."""
-        if (weights := self._learner.candidate_weights(self._candidate)) is None:
+        weights = self._learner.candidate_weights(self._candidate)
+        if weights is None or (player := self._players.for_evaluation()) is None:
             return None
+        player.load(weights)
         config, rules = self._config, self._config.evaluation
-        agent, episode_counts = (
-            Agent(config, self._training.spaces),
-            episodes_per_env(rules.episodes, config),
-        )
-        assign(agent.network.state_dict(), safetensors.numpy.load(weights))
+        episode_counts = episodes_per_env(rules.episodes, config)
         seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
         env = config.env.model_copy(update={"concurrent": self._training.is_concurrent})
         self._envs = self._envs or make_envs(
             env, len(episode_counts), self._threads, 0, self._calls, quiet=True
         )
         self._evaluation = Evaluation(
-            agent,
+            player,
             self._envs,
             episode_counts,
             config.seed,

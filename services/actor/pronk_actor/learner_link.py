@@ -137,6 +137,16 @@ class LearnerLink:
         """Gives the current grant back unused."""
         self._requests.put(pb.StreamChunksRequest(decline=pb.Decline()))
 
+    def graphs(self, *, for_evaluation: bool) -> pb.GetGraphsResponse | None:
+        """Fetches the policy's graphs. Returns None if the call fails."""
+        try:
+            return self._leader.stub.GetGraphs(pb.GetGraphsRequest(for_evaluation=for_evaluation))
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                return pb.GetGraphsResponse(reason="it is of an earlier release")
+            self._leader.outage.wait_out(error)
+            return None
+
     def candidate_weights(self, candidate: str) -> bytes | None:
         """Fetches the weights of the checkpoint to evaluate. Returns None if the call fails."""
         request = pb.GetCandidateRequest(identity=self._identity, candidate=candidate)

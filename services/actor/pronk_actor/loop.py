@@ -11,7 +11,7 @@ import logging
 import time
 from contextlib import closing
 
-import torch
+import wrapt
 
 from pronk.config.run import Config
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
@@ -22,7 +22,6 @@ from pronk.envs.making import make_envs
 from pronk.envs.watchdog import watching
 from pronk.errors import StopSignal
 from pronk.host.allocator import release_freed_memory
-from pronk.models.weights import state_reader
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.security import Security
@@ -30,7 +29,8 @@ from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
-from pronk_actor.rollout import Rollout
+from pronk_actor.players import Players, explaining_missing_torch
+from pronk_actor.rollout import Rollout, Seeds
 from pronk_actor.weights_link import WeightsLink
 
 log = logging.getLogger(__name__)
@@ -44,14 +44,16 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
     When the learner restarts, the actor registers again and makes new environments. With `stay`, it
     also does so after the run has finished, in case the run is extended.
     """
-    torch.set_flush_denormal(True)
+    wrapt.register_post_import_hook(lambda torch: torch.set_flush_denormal(True), "torch")
     slot = None  # The slot sets the environments' indexes, so we ask for the same one each time.
     while True:
         with closing(LearnerLink(address, security)) as learner:
-            registration = learner.register(slot)
+            with explaining_missing_torch():
+                registration = learner.register(slot)
             slot = registration.slot
             try:
-                _collect_chunks(learner, registration, security, threads)
+                with explaining_missing_torch():
+                    _collect_chunks(learner, registration, security, threads)
             except UnknownActorError:
                 log.info("the learner no longer knows this actor; registering again")
                 continue
@@ -76,23 +78,24 @@ def _collect_chunks(
         watching("pronk-actor", config.env, learner.report) as calls,
         closing(_make_seeded_envs(config, seed_key, threads, slot * num_envs, calls)) as envs,
     ):
-        rollout = Rollout(
-            config,
-            envs,
-            env_seeds=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *seed_key, count=num_envs),
-            action_seed=derive_seeds(config.seed, Purpose.ACTIONS, *seed_key).item(),
+        seeds = Seeds(
+            envs=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *seed_key, count=num_envs),
+            actions=derive_seeds(config.seed, Purpose.ACTIONS, *seed_key).item(),
             number=identity.number,
         )
-        release_freed_memory()
-        read_state = state_reader(rollout.agent.network)
+        observations, rollout = envs.reset(seeds.envs), None
+        players = Players(config, envs.spaces, learner, threads)
         with (
-            closing(WeightsLink(weights_address, security, read_state)) as weights,
-            closing(Evaluator(config, envs, learner, threads, calls)) as evaluator,
+            closing(WeightsLink(weights_address, security, players.load)) as weights,
+            closing(Evaluator(config, envs, players, learner, threads, calls)) as evaluator,
         ):
-            for grant in learner.grants(identity, rollout.agent.spaces):
-                if (fetched := weights.fetch(grant)) is None:
-                    learner.decline()  # The weights haven't arrived; we retry at the next grant.
+            for grant in learner.grants(identity, players.spaces):
+                if not (player := players.for_training()) or not (fetched := weights.fetch(grant)):
+                    learner.decline()  # Something hasn't arrived; we retry at the next grant.
                     continue
+                if not rollout:
+                    rollout = Rollout(config, envs, player, observations, seeds)
+                    release_freed_memory()
                 chunk, episodes = rollout.next_chunk()
                 with timed(metrics.ENCODING):
                     learner.send(encode_chunk(chunk, episodes), *fetched)

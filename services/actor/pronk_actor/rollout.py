@@ -1,23 +1,19 @@
 """Collects experience: steps the environments with the policy and records chunks."""
 
 import logging
-from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from pronk.acting.agent import Agent, Choice
+from pronk.acting.player import Player
 from pronk.config.run import Config
 from pronk.data.chunk import TASK, Chunk, Episodes, blank_chunk
 from pronk.data.nesting import Parts
-from pronk.data.seeds import GlobalStreams
 from pronk.data.spaces import Array
 from pronk.envs.episodes import EpisodeStats
 from pronk.envs.interface import Envs, EnvsRestarted, Step
 from pronk.envs.tasks import task_of_each
-from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
 from pronk_actor import metrics
 from pronk_actor.final_rows import insert_final_rows, needs_final_row
 
@@ -26,25 +22,25 @@ log = logging.getLogger(__name__)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
+class Seeds(NamedTuple):
+    """What makes one actor's rollout differ from the others'."""
+
+    envs: Array
+    actions: int
+    number: int
+    """The actor's unique number."""
+
+
 class Rollout:
     """Collects consecutive chunks. Episodes and recurrent state carry over from one to the next."""
 
     def __init__(
-        self, config: Config, envs: Envs, env_seeds: Array, action_seed: int, number: int
+        self, config: Config, envs: Envs, player: Player, observations: Parts, seeds: Seeds
     ) -> None:
-        """Resets the environments and builds the agent. `number` is the actor's unique number."""
-        observations, count = envs.reset(env_seeds), len(env_seeds)
-        # A user's network may reseed the global generators, which the environments draw from.
-        with GlobalStreams().active():
-            self.agent = agent = Agent(config, envs.spaces)
-        cpu = torch.device("cpu")
-        if wants_bfloat16(config.actors.precision, config.model, agent.spaces, cpu):
-            encode_in_bfloat16(agent.network, cpu)
-            keep_in_bfloat16(agent.network)
-        self._envs, self._env_seeds = envs, env_seeds
-        self._gamma = config.algo.gamma
-        self._generator = torch.Generator().manual_seed(action_seed)
-        self._chunk = blank_chunk(agent.spaces, agent.network, config.algo.unroll_steps, count)
+        """`observations` are from the reset of `envs` with `seeds.envs`."""
+        self.player, self._envs, self._env_seeds = player, envs, seeds.envs
+        self._gamma, count = config.algo.gamma, len(seeds.envs)
+        self._chunk = blank_chunk(player.spaces, player, config.algo.unroll_steps, count)
         self._has_seen_reward = self._has_seen_success = False
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
@@ -52,8 +48,7 @@ class Rollout:
         self._tasks = task_of_each(envs.spaces.tasks, count) if envs.spaces.tasks > 1 else None
         # Each environment gets a place in [0, 1), which sets its exploration rate in DQN.
         # Consecutive multiples of the golden ratio are spread evenly, whichever actors are running.
-        places = (number * count + np.arange(count)) * _GOLDEN_RATIO % 1
-        self._places = torch.tensor(places).float().expand(self._finished.shape)
+        player.explore((seeds.number * count + np.arange(count)) * _GOLDEN_RATIO % 1, seeds.actions)
         self._start_episodes(observations)
 
     def next_chunk(self) -> tuple[Chunk, Episodes]:
@@ -71,104 +66,72 @@ class Rollout:
         count = len(self._env_seeds)
         self._episode_stats, self._return_so_far = EpisodeStats(count), np.zeros(count)
         self._final = np.zeros(count, bool)
-        with torch.inference_mode():
-            self._inputs, self._state = self.agent.see(observations, ~self._final, None, {})
+        self.player.start(observations)
 
     def _next_chunk(self) -> tuple[Chunk, Episodes]:
-        # The environment may need autograd, so it steps outside inference mode.
-        if self._envs.may_use_torch:
-            return self._roll_out(torch.inference_mode())
-        with torch.inference_mode():  # Entering it at each step would cost CartPole about 4%.
-            return self._roll_out(nullcontext())
-
-    def _roll_out(self, inference_mode: AbstractContextManager[None]) -> tuple[Chunk, Episodes]:
-        """Fills the chunk, with everything but `envs.step` inside `inference_mode`.
-
-        One block records a step and chooses the next action, to enter the mode only once a step.
-        """
-        chunk, agent, start = self._chunk, self.agent, perf_counter()
-        policies: list[Tensor] = []
-        self._inference_seconds = 0.0
-        with inference_mode:
-            self._write_start()
-            noises = agent.network.noise(self._places, self._generator).unbind()
-            choice, actions = self._choose(noises[0])
-        finals: dict[int, Parts] = {}
-        room, extra_rows = len(noises), np.zeros(len(self._final), np.int64)
-        for t in range(len(noises)):
-            step = self._envs.step(actions)
-            with inference_mode:
-                policies.append(choice.parameters)
-                if step.final_observations:  # Each takes a row too, as final_rows.py explains.
-                    finals[t] = self._final_frames(step, choice)
-                    extra_rows += needs_final_row(step.terminated, step.truncated, step.reset)
-                    room = len(noises) - extra_rows.max()
-                self._write_step(t, choice, step)
-                if t + 1 >= room:
-                    break
-                choice, actions = self._choose(noises[t + 1])
-
-        steps = len(policies)
-        with inference_mode:
-            taken = {name: torch.from_numpy(x[:steps]) for name, x in chunk.actions.items()}
-            chunk.log_probs[:steps], extras = agent.network.record(
-                torch.stack(policies), taken, self._places[:steps]
-            )
-            for name, column in chunk.extras.items():
-                column[:steps] = self._tasks if name == TASK else extras[name]
-        chunk.rewards[:] = self._rewards
+        chunk, start = self._chunk, perf_counter()
+        self._write_start()
+        self.player.begin()
+        finals, inference_seconds = self._play()
+        actions, log_probs, extras = self.player.record()
+        steps = len(log_probs)
+        chunk.log_probs[:steps], chunk.rewards[:] = log_probs, self._rewards
+        for name, column in chunk.actions.items():
+            column[:steps] = actions[name]
+        for name, column in chunk.extras.items():
+            column[:steps] = self._tasks if name == TASK else extras[name]
         self._warn_if_rewards_vanish()
         episodes = self._finished_episodes(steps)
         if finals:
             insert_final_rows(chunk, steps, finals)
         metrics.STEPS.inc(chunk.steps)
-        metrics.INFERENCE.inc(self._inference_seconds)
-        metrics.STEPPING.inc(perf_counter() - start - self._inference_seconds)
+        metrics.INFERENCE.inc(inference_seconds)
+        metrics.STEPPING.inc(perf_counter() - start - inference_seconds)
         return chunk, episodes
 
-    def _choose(self, noise: Tensor) -> tuple[Choice, Parts]:
-        before = perf_counter()
-        choice = self.agent.choose(self._inputs, self._state, noise, self._final)
-        self._inference_seconds += perf_counter() - before
-        return choice, self.agent.to_env(choice.sampled)
+    def _play(self) -> tuple[dict[int, Parts], float]:
+        """Steps until the chunk is full. Returns any final frames by step, and inference's time."""
+        player, length = self.player, len(self._finished)
+        finals: dict[int, Parts] = {}
+        room, extra_rows, inference_seconds = length, np.zeros(len(self._final), np.int64), 0.0
+        for t in range(length):
+            before = perf_counter()
+            actions = player.choose(self._final)
+            inference_seconds += perf_counter() - before
+            step = self._envs.step(actions)
+            if step.final_observations:  # Each takes a row too, as final_rows.py explains.
+                finals[t] = self._newest(player.preview(step.final_observations, step.rewards))
+                extra_rows += needs_final_row(step.terminated, step.truncated, step.reset)
+                room = length - extra_rows.max()
+            player.see(step.observations, step.reset, step.rewards)
+            self._write_step(t, step)
+            if t + 1 >= room:
+                break
+        return finals, inference_seconds
 
-    def _write_step(self, t: int, choice: Choice, step: Step) -> None:
-        chunk = self._chunk
-        self._inputs, self._state = self.agent.see(
-            step.observations, step.reset, step.rewards, choice.state
-        )
-        self._final = step.finished > step.reset
-        self._write_observations(t)
-        for name, actions in chunk.actions.items():
-            actions[t] = choice.sampled[name].numpy()
+    def _write_start(self) -> None:
+        """Records the observation, state and running return that the chunk starts with."""
+        chunk, stacked = self._chunk, self.player.spaces.stacked
+        for name, first in self.player.inputs.items():
+            frames = first.swapaxes(0, 1) if name in stacked else first
+            chunk.observations[name][: -len(chunk.valid)] = frames
+        for name, state in self.player.core.items():
+            chunk.state[name][0] = state
+        chunk.return_so_far[0] = self._return_so_far
+
+    def _write_step(self, t: int, step: Step) -> None:
+        chunk, self._final = self._chunk, step.finished > step.reset
+        for name, frame in self._newest(self.player.inputs).items():
+            chunk.observations[name][t - len(self._finished)] = frame
         chunk.terminated[t], chunk.truncated[t] = step.terminated, step.truncated
         chunk.reset[t], chunk.valid[t] = step.reset, step.valid
         self._rewards[t], self._finished[t], self._info[t] = step.rewards, step.finished, step.info
 
-    def _final_frames(self, step: Step, choice: Choice) -> Parts:
-        """Applies the observation connectors to a step's final observations."""
-        assert step.final_observations
-        no_starts, stacked = np.zeros_like(step.reset), self.agent.spaces.stacked
-        inputs, _ = self.agent.see(step.final_observations, no_starts, step.rewards, choice.state)
-        return {name: (x[:, -1] if name in stacked else x).numpy() for name, x in inputs.items()}
-
-    def _write_start(self) -> None:
-        """Records the observation, state and running return that the chunk starts with."""
-        chunk = self._chunk
-        for name, frames in chunk.observations.items():
-            first = self._inputs[name].numpy()
-            is_stack = name in self.agent.spaces.stacked
-            frames[: -len(chunk.valid)] = first.swapaxes(0, 1) if is_stack else first
-        for name, state in chunk.state.items():
-            state[0] = self._state["core"][name].numpy()
-        chunk.return_so_far[0] = self._return_so_far
-
-    def _write_observations(self, t: int) -> None:
-        """Records the observations after step `t`. A frame stack adds only its newest frame."""
-        for name, frames in self._chunk.observations.items():
-            newest = self._inputs[name].numpy()
-            is_stack = name in self.agent.spaces.stacked
-            frames[t - len(self._finished)] = newest[:, -1] if is_stack else newest
+    def _newest(self, inputs: Parts) -> Parts:
+        """Returns what a step adds to a chunk. A frame stack adds only its newest frame."""
+        if not (stacked := self.player.spaces.stacked):
+            return inputs
+        return {name: x[:, -1] if name in stacked else x for name, x in inputs.items()}
 
     def _warn_if_rewards_vanish(self) -> None:
         """Warns if the first rewards are too small for float32, in which the learner works."""

@@ -1,14 +1,10 @@
 """The actor's side of protos/pronk/v1/weights_service.proto."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import grpc
-import safetensors.numpy
-import torch
-from torch import Tensor
 
-from pronk.models.weights import assign
 from pronk.service.address import Address
 from pronk.service.retrying import Outage
 from pronk.service.rpc import open_channel
@@ -28,12 +24,10 @@ _POLL_SECONDS = 1.0
 class WeightsLink:
     """Loads weights from the weight store into the network, when a grant needs newer ones."""
 
-    def __init__(
-        self, address: Address, security: Security, read_state: Callable[[], Mapping[str, Tensor]]
-    ) -> None:
+    def __init__(self, address: Address, security: Security, load: Callable[[bytes], None]) -> None:
         self._default = Replica(address=str(address), name=address.host)
         self._security = security
-        self._read_state = read_state
+        self._load = load
         self._version = Version()
         self._connect(self._default)
 
@@ -73,7 +67,5 @@ class WeightsLink:
         if pieces:
             if pieces[0].version.incarnation != oldest.incarnation:
                 raise UnknownActorError
-            # If a module replaced a buffer in inference mode, only that mode can write to it.
-            with torch.inference_mode():
-                assign(self._read_state(), safetensors.numpy.load(join_blob(pieces)))
+            self._load(join_blob(pieces))
             self._version.CopyFrom(pieces[0].version)

@@ -23,6 +23,7 @@ from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import encode_spaces
 from pronk_learner import SERVICE
 from pronk_learner.ingest.failures import Failures
+from pronk_learner.ingest.graphs import GraphAnswers
 from pronk_learner.ingest.intake import Intake
 from pronk_learner.ingest.registry import ActorRegistry
 from pronk_learner.ingest.service import LearnerService
@@ -119,6 +120,10 @@ class Frontend:
         """Sets how to decode chunks and which weights may be infinite. Call before `publish`."""
         self._publisher.may_be_infinite = may_be_infinite
         self._loop.call_soon_threadsafe(self._intake.expect, decoder)
+
+    def serve_graphs(self, answers: GraphAnswers) -> None:
+        """Sets the answers to actors that ask for the policy's graphs. Call before `publish`."""
+        self._service.graph_answers = answers
 
     def publish(self, batches: int, weights: Callable[[], Mapping[str, Tensor]]) -> None:
         """Publishes the weights, as trained on `batches` batches.

@@ -24,6 +24,7 @@ from pronk.service.program import on_stop_signal
 from pronk.service.rpc import Listener
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.frontend import Frontend
+from pronk_learner.ingest.graphs import graph_answers
 from pronk_learner.loop import learn
 from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.outputs.listeners import make_listeners
@@ -146,6 +147,7 @@ class _Learner:
         decoder = ChunkDecoder(config, spaces, trainer.algorithm.network)
         self._frontend.expect(decoder, trainer.may_be_infinite)
         trainer.copy_leader()
+        self._frontend.serve_graphs(graph_answers(config, spaces, trainer.algorithm.network))
         return trainer
 
     def _train(self, trainer: Trainer) -> None:

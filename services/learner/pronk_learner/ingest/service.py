@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NoReturn
 
 import grpc
@@ -54,6 +54,7 @@ class LearnerService(LearnerServiceServicer):
         on_actor_failure: Callable[[pb.Failure], None],
     ) -> None:
         """`registration` holds the response fields that are the same for all actors."""
+        self.graph_answers: Mapping[bool, pb.GetGraphsResponse] = {}
         self._registration = registration
         self._registry = registry
         self._intake = intake
@@ -160,6 +161,13 @@ class LearnerService(LearnerServiceServicer):
             actor.may_leave_silently = True
         self._on_actor_failure(request.failure)
         return pb.ReportFailureResponse()
+
+    async def GetGraphs(
+        self, request: pb.GetGraphsRequest, context: Context
+    ) -> pb.GetGraphsResponse:
+        if request.for_evaluation not in self.graph_answers:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "the learner has no such graphs now")
+        return self.graph_answers[request.for_evaluation]
 
     async def GetCandidate(
         self, request: pb.GetCandidateRequest, context: Context

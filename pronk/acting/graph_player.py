@@ -1,0 +1,147 @@
+"""A player that runs the graphs of protos/pronk/v1/graphs.proto in ONNX Runtime, without torch."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import safetensors.numpy
+
+from pronk.acting.player import MaskCheck, Record
+from pronk.data.nesting import Parts, prefixed
+from pronk.data.spaces import MASK, Array, Spaces, shape_of
+from pronk.errors import RunError
+from pronk.graphs.session import Graph, Session
+from pronk.v1 import graphs_pb2 as pb
+
+
+class GraphPlayer:
+    """A `Player` in `envs` environments, whose graphs share arrays that stay in place.
+
+    It can't begin a stretch until it has loaded weights.
+    """
+
+    def __init__(self, graphs: pb.PolicyGraphs, spaces: Spaces, envs: int, threads: int) -> None:
+        self.spaces, self._threads = spaces, threads
+        self.state_shapes, self.extra_shapes = (
+            _shapes(graphs.state_shapes),
+            _shapes(graphs.extra_shapes),
+        )
+        self.inputs = {
+            name: np.zeros((envs, *shape_of(leaf)), leaf.dtype)
+            for name, leaf in spaces.observations.items()
+        }
+        self.core = {n: np.zeros((envs, *x), np.float32) for n, x in self.state_shapes.items()}
+        self._arrays = prefixed("input/", self.inputs) | prefixed("core/", self.core)
+        self._places = self._arrays["places"] = np.zeros(envs, np.float32)
+        self._networks = {frozenset(network.weights): network for network in graphs.networks}
+        self._network: pb.NetworkGraphs | None = None
+        self._dtypes = {n: np.dtype(x.dtype) for n, x in spaces.env.parts().actions.items()}
+        self._check_mask = MaskCheck(spaces) if MASK in self.inputs else None
+        self._connectors = self._session(graphs.see) if graphs.HasField("see") else None
+        self._observations = self._named("observation/") if self._connectors else self.inputs
+        self._memories = self._carried("memory/")
+        self._state = [*self.core.values(), *self._named("memory/").values()]
+        self._state += self._named("action/").values()
+
+    def load(self, weights: bytes) -> None:
+        loaded = safetensors.numpy.load(weights)
+        if (network := self._networks.get(frozenset(loaded))) is None:
+            raise RunError("the weights' tensors are not those of the learner's network")
+        tensors = {
+            f"weight/{name}": x.astype(np.float32) if x.dtype == np.float16 else x
+            for name, x in loaded.items()
+        }
+        if network is not self._network:
+            self._arrays = {n: x for n, x in self._arrays.items() if not n.startswith("weight/")}
+            self._noise, self._record = self._session(network.noise), self._session(network.record)
+        if network is not self._network or network.act.constants:
+            self._act = self._session(network.act, tensors)
+        if network is not self._network:
+            self._network = network
+            self._find_arrays()
+        for name in tensors.keys() & self._arrays.keys():
+            self._arrays[name][...] = tensors[name]
+
+    def explore(self, places: Array, seed: int | None) -> None:
+        self._places[:] = places
+        self._random = None if seed is None else np.random.default_rng(seed)
+
+    def start(self, observations: Parts) -> None:
+        self.see(observations, np.ones(len(self._places), bool), np.zeros(len(self._places)))
+
+    def begin(self) -> None:
+        self._step = 0
+        if self._random is None:
+            self._all_noise.fill(0)
+            return
+        for name, array in self._noise.inputs.items():
+            if name.startswith("uniform/"):
+                self._random.random(dtype=np.float32, out=array)
+            elif name.startswith("normal/"):
+                self._random.standard_normal(dtype=np.float32, out=array)
+        self._noise.run()
+
+    def choose(self, final: Array) -> Parts:
+        if self._check_mask:
+            self._check_mask(self.inputs[MASK], final)
+        step, self._step = self._step, self._step + 1
+        self._step_noise[...] = self._all_noise[step]
+        self._act.run()
+        for history, latest in self._histories:
+            history[step] = latest
+        for state, after in self._cores:
+            state[...] = after
+        return {name: x.astype(dtype) for name, x, dtype in self._env_actions}
+
+    def see(self, observations: Parts, starts: Array, rewards: Array) -> None:
+        if self._state and np.count_nonzero(starts):
+            for state in self._state:
+                state[starts] = 0
+        self._connect(observations, starts, rewards)
+        for memory, after in self._memories:
+            memory[...] = after
+
+    def preview(self, observations: Parts, rewards: Array) -> Parts:
+        self._connect(observations, np.zeros(len(rewards), bool), rewards)
+        return {name: x.copy() for name, x in self.inputs.items()}
+
+    def record(self) -> Record:
+        self._record.run()
+        actions, extras = (
+            {name: x[: self._step] for name, x in parts.items()} for parts in self._recorded
+        )
+        return Record(actions, self._arrays["log_probs"][: self._step], extras)
+
+    def _connect(self, observations: Parts, starts: Array, rewards: Array) -> None:
+        for name, array in self._observations.items():
+            array[...] = observations[name]
+        if self._connectors:
+            self._arrays["start"][...], self._arrays["reward"][...] = starts, rewards
+            self._connectors.run()
+
+    def _session(self, graph: pb.Graph, constants: Mapping[str, Array] | None = None) -> Session:
+        found = Graph(graph.model, tuple(graph.constants))
+        try:
+            return Session(found, self._threads, constants or {}, self._arrays)
+        except Exception as error:  # ONNX Runtime's errors have no common base.
+            raise RunError(f"ONNX Runtime can't load the learner's graph: {error}") from None
+
+    def _find_arrays(self) -> None:
+        """Looks up the arrays that each step uses, once the network's sessions have made them."""
+        arrays = self._arrays
+        self._all_noise, self._step_noise = arrays["all noise"], arrays["noise"]
+        kept = ["parameters", *prefixed("action/", self.spaces.actions)]
+        self._histories = [(arrays[f"all {name}"], arrays[name]) for name in kept]
+        self._cores = self._carried("core/")
+        self._env_actions = [(n, arrays[f"env action/{n}"], x) for n, x in self._dtypes.items()]
+        self._recorded = self._named("all action/"), self._named("extra/")
+
+    def _named(self, prefix: str) -> Parts:
+        return {n.removeprefix(prefix): x for n, x in self._arrays.items() if n.startswith(prefix)}
+
+    def _carried(self, prefix: str) -> list[tuple[Array, Array]]:
+        """Pairs each state that has this prefix with the output that is its next value."""
+        return [(x, self._arrays[f"next {prefix}{n}"]) for n, x in self._named(prefix).items()]
+
+
+def _shapes(shapes: Mapping[str, pb.Shape]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(shape.lengths) for name, shape in shapes.items()}

@@ -1,0 +1,107 @@
+"""The interface through which actors and evaluation run a policy. It needs no torch."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pronk.config.algorithms import BUILT_IN
+from pronk.config.run import Config
+from pronk.data.chunk import Shaped
+from pronk.data.nesting import Parts
+from pronk.data.spaces import MASK, Array, Spaces
+from pronk.errors import PronkError
+
+
+class NoLegalActionError(PronkError, ValueError):
+    """An action mask rules out every choice."""
+
+
+class Record(NamedTuple):
+    """What a chunk holds about the choices of some steps. Each array is [steps, N, ...]."""
+
+    actions: Parts
+    log_probs: Array
+    extras: Parts
+
+
+class Player(Shaped, Protocol):
+    """A policy that plays in N environments, in stretches of up to T steps, and keeps their state.
+
+    After `explore` and `start`, each stretch is `begin`, then `choose` and `see` for each step, and
+    then perhaps `record`. Later calls may overwrite any array but the environment's actions.
+    """
+
+    spaces: Spaces
+    """The spaces after the connectors."""
+
+    @property
+    def inputs(self) -> Parts:
+        """The latest observations, after the connectors."""
+
+    @property
+    def core(self) -> Parts:
+        """The recurrent state that the next choice starts from."""
+
+    def load(self, weights: bytes) -> None:
+        """Replaces the weights with those in a safetensors blob. Call it between stretches."""
+
+    def explore(self, places: Array, seed: int | None) -> None:
+        """Seeds the sampling. With None, the player takes the likeliest actions.
+
+        `places` [N] is as in `PolicyNetwork.noise`.
+        """
+
+    def start(self, observations: Parts) -> None:
+        """Takes the first observations of new episodes in all the environments."""
+
+    def begin(self) -> None:
+        """Begins a stretch, and draws all of its noise."""
+
+    def choose(self, final: Array) -> Parts:
+        """Returns the environments' next actions. Those where `final` [N] is true are ignored."""
+
+    def see(self, observations: Parts, starts: Array, rewards: Array) -> None:
+        """Takes a step's results. `starts` [N] marks the observations that begin episodes."""
+
+    def preview(self, observations: Parts, rewards: Array) -> Parts:
+        """Returns the `inputs` that would follow if no episode began. Call `see` afterwards."""
+
+    def record(self) -> Record:
+        """Returns the stretch's actions as they were sampled, and their log-probabilities."""
+
+
+class MaskCheck:
+    """Refuses an action mask that leaves an unfinished episode with no legal action."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._first_choices = spaces.choices.cumsum() - spaces.choices
+
+    def __call__(self, mask: Array, final: Array | None) -> None:
+        legal = np.logical_or.reduceat(mask, self._first_choices, axis=1).all(1)
+        if not (legal if final is None else legal | final).all():
+            raise NoLegalActionError(f"{MASK} allows no action, in an episode that isn't over")
+
+
+def reason_for_torch(config: Config) -> str | None:
+    """Returns the setting that makes actors run the policy in torch, or None if none does."""
+    return next(_reasons_for_torch(config), None)
+
+
+def _reasons_for_torch(config: Config) -> Iterator[str]:
+    if config.algo.name not in BUILT_IN:
+        yield f"algo.name={config.algo.name}"
+    model, connectors, actors = config.model, config.connectors, config.actors
+    components = {
+        "model.encoder": [model.encoder],
+        "model.parts": [part.encoder for part in model.parts.values()],
+        "model.core": [model.core],
+        "connectors.observations": connectors.observations,
+        "connectors.actions": connectors.actions,
+    }
+    for key, listed in components.items():
+        yield from (f"{x.name} in {key}" for x in listed if ":" in x.name)
+    if actors.device != "cpu":
+        yield f"actors.device={actors.device}"
+    if actors.precision == "bfloat16":
+        yield "actors.precision=bfloat16"

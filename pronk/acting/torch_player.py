@@ -1,0 +1,118 @@
+"""A player that runs its policy in torch. It takes any network, on any device."""
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor
+
+from pronk.acting.agent import Agent, Choice, State
+from pronk.acting.player import Record
+from pronk.config.run import Config
+from pronk.data.nesting import Parts
+from pronk.data.seeds import GlobalStreams
+from pronk.data.spaces import Array, EnvSpaces
+from pronk.data.tensors import Tensors
+from pronk.errors import InputError
+from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
+from pronk.models.weights import assign, state_reader
+
+
+class TorchPlayer:
+    """A `Player` for stretches of `steps` steps.
+
+    Only its own methods are in inference mode, since an environment may need autograd.
+    """
+
+    def __init__(self, agent: Agent, steps: int = 1) -> None:
+        self.agent, self.spaces, self._steps = agent, agent.spaces, steps
+        self.state_shapes, self.extra_shapes = (
+            agent.network.state_shapes,
+            agent.network.extra_shapes,
+        )
+        self._read_weights = state_reader(agent.network)
+        self._inputs: Tensors = {}
+        self._state: State = {}
+        self._choices: list[Choice] = []
+        self._noises: tuple[Tensor | None, ...] = (None,) * steps
+
+    @property
+    def inputs(self) -> Parts:
+        return _arrays(self._inputs)
+
+    @property
+    def core(self) -> Parts:
+        return _arrays(self._state.get("core", {}))
+
+    # If a module replaced a buffer in inference mode, only that mode can write to it.
+    @torch.inference_mode()
+    def load(self, weights: bytes) -> None:
+        assign(self._read_weights(), safetensors.numpy.load(weights))
+
+    def explore(self, places: Array, seed: int | None) -> None:
+        device = self.agent.device
+        self._places = torch.tensor(places).float().to(device).expand(self._steps, -1)
+        self._generator = None if seed is None else torch.Generator(device).manual_seed(seed)
+
+    @torch.inference_mode()
+    def start(self, observations: Parts) -> None:
+        starts = np.ones(self._places.shape[1], bool)
+        self._inputs, self._state = self.agent.see(observations, starts, None, {})
+
+    @torch.inference_mode()
+    def begin(self) -> None:
+        self._choices.clear()
+        if self._generator:
+            with self.agent.device:
+                self._noises = self.agent.network.noise(self._places, self._generator).unbind()
+
+    def choose(self, final: Array) -> Parts:
+        with torch.inference_mode():
+            noise = self._noises[len(self._choices)]
+            choice = self.agent.choose(self._inputs, self._state, noise, final)
+            self._state = choice.state
+            self._choices.append(choice._replace(state={}))
+            return self.agent.to_env(choice.sampled)
+
+    def see(self, observations: Parts, starts: Array, rewards: Array) -> None:
+        self._inputs, self._state = self._seen(observations, starts, rewards)
+
+    def preview(self, observations: Parts, rewards: Array) -> Parts:
+        return _arrays(self._seen(observations, np.zeros(len(rewards), bool), rewards)[0])
+
+    @torch.inference_mode()
+    def record(self) -> Record:
+        parameters = torch.stack([choice.parameters for choice in self._choices])
+        actions = {
+            name: torch.stack([choice.sampled[name] for choice in self._choices])
+            for name in self.spaces.actions
+        }
+        taken = {name: x.to(self.agent.device) for name, x in actions.items()}
+        places = self._places[: len(parameters)]
+        log_probs, extras = self.agent.network.record(parameters, taken, places)
+        return Record(_arrays(actions), log_probs.numpy(force=True), _arrays(extras))
+
+    def _seen(self, observations: Parts, starts: Array, rewards: Array) -> tuple[Tensors, State]:
+        if not self.agent.remembers:
+            return self.agent.see(observations, starts, rewards, self._state)
+        with torch.inference_mode():
+            return self.agent.see(observations, starts, rewards, self._state)
+
+
+def actors_player(config: Config, spaces: EnvSpaces, *, evaluates: bool = False) -> TorchPlayer:
+    """Builds an actor's player on `actors.device`. One that `evaluates` is in full precision."""
+    device = torch.device(config.actors.device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise InputError(f"actors.device is cuda, and torch {torch.__version__} finds no GPU here")
+    # A user's network may reseed the global generators, which the environments draw from.
+    with GlobalStreams().active():
+        agent = Agent(config, spaces, device)
+    if evaluates:
+        return TorchPlayer(agent)
+    if wants_bfloat16(config.actors.precision, config.model, agent.spaces, device):
+        encode_in_bfloat16(agent.network, device)
+        keep_in_bfloat16(agent.network)
+    return TorchPlayer(agent, config.algo.unroll_steps)
+
+
+def _arrays(tensors: Tensors) -> Parts:
+    return {name: x.numpy(force=True) for name, x in tensors.items()}

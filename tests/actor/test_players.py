@@ -1,0 +1,85 @@
+"""Which player an actor gets from a learner that has graphs, has none, or predates them."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import grpc
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+
+from pronk.acting.graph_player import GraphPlayer
+from pronk.acting.torch_player import TorchPlayer, actors_player
+from pronk.config.importing import import_module
+from pronk.data.spaces import EnvSpaces
+from pronk.errors import InputError
+from pronk.graphs import tracer
+from pronk.service.address import Address
+from pronk.v1 import learner_service_pb2_grpc as rpc
+from pronk_actor.learner_link import LearnerLink
+from pronk_actor.players import Players, explaining_missing_torch
+from pronk_learner.ingest.graphs import graph_answers
+from tests.support.pipeline import make_config
+from tests.support.processes import PLAIN
+
+SPACES = EnvSpaces(Box(-1, 1, (3,)), Discrete(2))
+
+
+class Tracing(rpc.LearnerServiceServicer):
+    def __init__(self, config):
+        agent = actors_player(make_config(), SPACES).agent
+        self.answers = graph_answers(config, agent.spaces, agent.network)
+
+    def GetGraphs(self, request, context):
+        return self.answers[request.for_evaluation]
+
+
+@pytest.fixture
+def players_from():
+    def connect(servicer, config):
+        server = grpc.server(stack.enter_context(ThreadPoolExecutor(1)))
+        rpc.add_LearnerServiceServicer_to_server(servicer, server)
+        address = Address.parse(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}")
+        server.start()
+        stack.callback(server.stop, None)
+        return Players(config, SPACES, stack.enter_context(closing(LearnerLink(address, PLAIN))), 1)
+
+    with ExitStack() as stack:
+        yield connect
+
+
+def test_training_and_evaluation_get_graphs_of_their_own_sizes(players_from):
+    config = make_config(evaluation={"every_seconds": 1, "episodes": 3})
+    players = players_from(Tracing(config), config)
+    both = players.for_training(), players.for_evaluation()
+    assert all(isinstance(player, GraphPlayer) for player in both)
+    assert [len(player.inputs["observation"]) for player in both] == [4, 3]
+
+
+def test_a_policy_that_cannot_be_traced_needs_torch(players_from, monkeypatch):
+    monkeypatch.setattr(tracer, "_MAX_OPERATIONS", 2)
+    learner = Tracing(config := make_config())
+    assert isinstance(players_from(learner, config).for_training(), TorchPlayer)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match=r"needs torch .*it is too large.*actor-torch"):
+        players_from(learner, config).for_training()
+
+
+def test_a_learner_of_an_earlier_release_means_torch(players_from):
+    players = players_from(rpc.LearnerServiceServicer(), make_config())
+    assert isinstance(players.for_training(), TorchPlayer)
+
+
+def test_a_missing_gpu_is_named(players_from, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match=r"actors\.device is cuda, and torch .* finds no GPU"):
+        players_from(rpc.LearnerServiceServicer(), make_config(actors={"device": "cuda"}))
+
+
+def test_a_module_that_cannot_import_torch_gets_advice(tmp_path, monkeypatch):
+    (tmp_path / "wants_torch.py").write_text("import torch\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match=r"wants_torch.*actor-torch"), explaining_missing_torch():
+        import_module("env.id", "wants_torch")

@@ -1,0 +1,33 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper
+
+from pronk.graphs.session import Graph, Session
+
+
+def model_that_reads(location, in_a_node):
+    tensor = TensorProto(name="data", data_type=TensorProto.UINT8, dims=[4])
+    tensor.data_location = TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value=location)
+    nodes = [helper.make_node("Constant", [], ["data"], value=tensor)] * in_a_node
+    nodes.append(helper.make_node("Identity", ["data"], ["copy"]))
+    output = helper.make_tensor_value_info("copy", TensorProto.UINT8, [4])
+    graph = helper.make_graph(nodes, "reader", [], [output], [tensor] * (not in_a_node))
+    sets = [helper.make_opsetid("", 20)]
+    return onnx.ModelProto(graph=graph, ir_version=9, opset_import=sets).SerializeToString()
+
+
+@pytest.mark.parametrize("in_a_node", [False, True])
+@pytest.mark.parametrize("location", ["own.bin", "{folder}/own.bin", "../..{folder}/own.bin"])
+def test_a_model_cannot_read_a_file(tmp_path, monkeypatch, location, in_a_node):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.bin").write_bytes(b"abcd")
+    (tmp_path / "model.onnx").write_bytes(model_that_reads("own.bin", in_a_node))
+    (copy,) = onnxruntime.InferenceSession("model.onnx").run(None, {})
+    assert np.asarray(copy).tobytes() == b"abcd"
+
+    model = model_that_reads(location.format(folder=tmp_path), in_a_node)
+    with pytest.raises(Exception, match=r"(?i)external|directory"):
+        Session(Graph(model, ()), 1, {})
