@@ -113,7 +113,10 @@ class Tracer(TorchDispatchMode):
         for tensor in tensors:
             self._notice(tensor)
         if any(map(self._memory.varies, tensors)):
-            return self._convert(function, name, args, kwargs)
+            try:
+                return self._convert(function, name, args, kwargs)
+            except TypeError as error:  # The converter is for another overload of that name.
+                raise UntraceableError(f"it uses {function}") from error
         result = function(*args, **kwargs)
         for tensor in tree_leaves(result, Tensor):
             self._memory.add(tensor)

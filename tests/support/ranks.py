@@ -116,7 +116,9 @@ def collectives(rank, advantages, values):
     algorithm.network._normalize_values = values
     trainer.train(batch, 0, 0)  # From now on, APPO makes a pass over two batches.
     after_update = algorithm.after_update
-    with mock.patch.object(torch.distributed, "all_reduce", wraps=torch.distributed.all_reduce) as x:
+    with mock.patch.object(
+        torch.distributed, "all_reduce", wraps=torch.distributed.all_reduce
+    ) as x:
         algorithm.after_update = lambda *given: (after_update(*given), counts.append(x.call_count))
         trainer.train(batch, 1, 0)
     return counts[1] - counts[0]

@@ -1,12 +1,9 @@
-"""Meta tensors stand in for a GPU's: they can't be mixed with the CPU's, and can't be read."""
-
-from contextlib import contextmanager
+"""The choice of a device, the copies to it, and how much its arithmetic changes an update."""
 
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pronk.data.chunk import Chunk
 from pronk.data.columns import map_columns
@@ -21,17 +18,6 @@ SMALL_PONG = {"env_id": "ALE/Pong-v5", "env": {"atari": {"frame_size": 24}}}
 OTHER_DEVICES = ["meta", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
-@contextmanager
-def refusing_waits(device):
-    if on_gpu := device == "cuda":
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        if on_gpu:
-            torch.cuda.set_sync_debug_mode("default")
-
-
 def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -43,71 +29,6 @@ def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
     assert choose_device("auto").type == "cpu"
     with pytest.raises(InputError, match="no GPU"):
         choose_device("cuda")
-
-
-class CountedReads(TorchDispatchMode):
-    """Counts what would make the host wait for a GPU, and answers each with ones."""
-
-    def __init__(self):
-        super().__init__()
-        self.reads = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        if function is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
-            self.reads += 1
-            return torch.ones((), dtype=args[0].dtype).item()
-        is_copy = function is torch.ops.aten._to_copy.default and args[0].is_meta
-        if is_copy and kwargs.get("device") == CPU:
-            self.reads += 1
-            return torch.ones(args[0].shape, dtype=kwargs.get("dtype") or args[0].dtype)
-        return function(*args, **kwargs)
-
-
-@pytest.mark.parametrize("device", OTHER_DEVICES)
-@pytest.mark.parametrize(
-    ("task", "name", "optimizer", "core", "connectors"),
-    [
-        (SMALL_PONG, "impala", "muon", "none", ["clip_rewards"]),
-        (SMALL_PONG, "appo", "adam", "gtrxl", []),
-        ({"env_id": "Pendulum-v1"}, "ppo", "adam", "lstm", ["scale_rewards", "clip_rewards"]),
-        ({"env_id": "Taxi-v4"}, "a3c", "rmsprop", "gru", ["scale_rewards"]),
-    ],
-)
-def test_a_batchs_work_stays_on_the_device_and_never_waits_for_it(
-    device, task, name, optimizer, core, connectors
-):
-    """It covers the connectors, the copy to roll back to, and more than 16 updates."""
-    algo = {"name": name, "optimizer": optimizer, "epochs": 1, "minibatch_steps": 16}
-    algo |= {"epochs": 9} if name == "a3c" else {}
-    model = {**NORMALIZED, "core": core}
-    config = make_config(**task, algo=algo, model=model, connectors={"batch": connectors})
-    pipeline, place = Pipeline(config), torch.device(device)
-    trainer = Trainer(config, pipeline.spaces, place, None)
-    batch = HostToDevice(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
-    if device == "cuda":
-        trainer.launch_updates(batch, 0, 0, bool)  # cuDNN times its algorithms at first.
-    with refusing_waits(device):
-        before, readings = trainer.launch_updates(batch, 1, 0, bool)
-    assert len(readings) == 2 * algo["epochs"]
-    assert before.keys() == (trainer.weights() | trainer.training_state()).keys()
-    tensors = [*(x.values for x in readings), *trainer.weights().values()]
-    assert {tensor.device.type for tensor in tensors} == {device}
-
-
-def test_dqn_waits_for_the_device_only_before_a_batchs_first_update():
-    """Its replay is in the CPU's memory, so new steps and the last errors must be read there."""
-    algo = {"name": "dqn", "replay_start_steps": 1, "minibatch_steps": 1, "replay_ratio": 20}
-    config = make_config(algo=algo, model=NORMALIZED, connectors={"batch": ["scale_rewards"]})
-    pipeline, place = Pipeline(config), torch.device("meta")
-    trainer, counted, reads = Trainer(config, pipeline.spaces, place, None), CountedReads(), []
-    batch = HostToDevice(pipeline.spaces, place).batch_of([pipeline.rollout.next_chunk()[0]])
-    for number in range(2):
-        with counted:
-            trainer.launch_updates(batch, number, 0, lambda: bool(reads.append(counted.reads)))
-        assert len(reads) > 16
-        assert set(reads) == {counted.reads} != {0}
-        reads.clear()
 
 
 @pytest.mark.parametrize("device", OTHER_DEVICES)

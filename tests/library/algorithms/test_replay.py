@@ -76,3 +76,12 @@ def test_a_million_atari_steps_take_under_8_gb(monkeypatch):
     held = [*vars(kept).values(), *vars(kept._priorities).values(), *kept._frames.values()]
     arrays = [x for x in held if isinstance(x, np.ndarray)]
     assert 7.056e9 < sum(x.nbytes for x in arrays) <= kept.nbytes < 8e9
+
+
+def test_errors_that_arrive_late_leave_the_priorities_of_newer_unrolls_alone():
+    kept, (*_, batch) = filled(2, torch.ones(6, 3))
+    added = kept.added
+    kept.add(batch, look_ahead(batch), torch.ones(6, 3))  # It replaces the first three unrolls.
+    kept.set_errors(torch.arange(36), torch.full((36,), 1e6), added)
+    places = draw(kept, 500).extras["places"]
+    assert (places >= 18).float().mean() > 0.99

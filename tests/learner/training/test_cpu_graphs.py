@@ -1,0 +1,75 @@
+"""A learner that replays graphs in ONNX Runtime must make the updates that torch makes."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from torch.testing import assert_close
+
+from pronk.graphs.captured import Captured
+from pronk_learner.training.trainer import Trainer
+from tests.support.pipeline import CPU, Pipeline, make_config, pipeline_on
+
+NORMALIZED = {"normalize_observations": True, "normalize_values": True}
+# With a large eps, Adam doesn't turn the rounding of a tiny gradient into a whole step.
+STEADY = {"adam": {"eps": 1e-3}, "rmsprop": {"eps": 1e-2}, "lr": [[0, 3e-3], [400, 0]]}
+
+
+def compare(pipeline, monkeypatch, batches, spoil=lambda number, batch: batch):
+    """Trains with and without graphs on the same batches, and returns the number of replays."""
+    graphed, updates = pipeline.trainer, 0
+    monkeypatch.setattr(Captured, "enable", lambda self, device: None)
+    plain = Trainer(pipeline.config, pipeline.spaces, CPU, None)
+    for number in range(batches):
+        batch = spoil(number, pipeline.next_batch())
+        found, wanted = (x.train(batch, number, 32 * number) for x in (graphed, plain))
+        assert (found.skipped, found.outliers) == (wanted.skipped, wanted.outliers)
+        assert_close(found.updates, wanted.updates, rtol=2e-3, atol=1e-4)
+        updates += len(found.updates)
+    for state in (Trainer.weights, Trainer.training_state):
+        assert_close(state(graphed), state(plain), rtol=2e-3, atol=1e-4)
+    assert plain.replays == 0
+    return graphed.replays, updates
+
+
+@pytest.mark.parametrize(
+    ("env_id", "algo", "core"),
+    [
+        ("CartPole-v1", {"name": "impala", "optimizer": "rmsprop"}, "none"),
+        ("Pendulum-v1", {"name": "appo", "target_every_updates": 3}, "lstm"),
+        ("Pendulum-v1", {"name": "ppo", "epochs": 2, "kl_weight": 0.2}, "none"),
+        ("CartPole-v1", {"name": "ppo", "epochs": 1}, "gtrxl"),
+        ("Taxi-v4", {"name": "a3c"}, "gru"),
+        ("CartPole-v1", {"name": "dqn", "replay_start_steps": 1, "replay_ratio": 1}, "none"),
+    ],
+)
+def test_each_algorithm_and_core(env_id, algo, core, monkeypatch):
+    algo = STEADY | {"minibatch_steps": 16} | algo
+    sections = {"model": NORMALIZED | {"core": core}, "connectors": {"batch": ["scale_rewards"]}}
+    replays, updates = compare(Pipeline(make_config(env_id, algo=algo, **sections)), monkeypatch, 6)
+    assert replays >= updates - 2 >= 8
+
+
+def test_nested_spaces(monkeypatch):
+    observation = Dict(a=MultiDiscrete([3, 4]), b=Box(-9, 9, (2, 2), np.int16), c=MultiBinary(3))
+    action = Dict(a=Discrete(3), b=Box(-1, 1, (2,)), c=MultiBinary(2), d=MultiDiscrete([2, 3]))
+    pipeline, _ = pipeline_on(observation, action, algo=STEADY, model=NORMALIZED)
+    assert compare(pipeline, monkeypatch, 4) == (4, 4)
+
+
+@pytest.mark.parametrize("reward", [1e9, torch.nan])
+def test_a_glitch_is_handled_as_in_torch_and_the_graph_goes_on(reward, monkeypatch):
+    def spoil(number, batch):
+        if number == 5:
+            batch.rewards[2, 1], batch.valid[2, 1] = reward, True
+        return batch
+
+    connectors = {"batch": [] if reward is torch.nan else ["scale_rewards"]}
+    config = make_config(algo=STEADY, model=NORMALIZED, connectors=connectors)
+    replays, _ = compare(Pipeline(config), monkeypatch, 9, spoil)
+    assert replays >= 7
+
+
+def test_a_users_algorithm_is_not_captured_as_its_python_code_must_run_each_time():
+    config = make_config(algo={"name": "tests.support.two_optimizers:FollowsCritic"})
+    assert Pipeline(config).train(2).trainer.replays == 0
