@@ -1,5 +1,6 @@
 """`pronk train`."""
 
+import gc
 from typing import Annotated
 
 from typer import Option
@@ -8,6 +9,8 @@ from pronk.cli.arguments import Overrides, What
 from pronk.service.program import exit_for_signal, on_stop_signal
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Imports make many objects, and little garbage.
 
 
 @server_flags
@@ -63,19 +66,17 @@ def train(
     """Train with a learner, a weight store and actors on this machine."""
     on_stop_signal(_stop)
 
-    from pronk.local.probe import probing
+    from pronk.local.launching import launch
+    from pronk.local.request import Request
 
-    with probing() as probe:
-        # These take as long to import as the probe takes to start, so the two overlap.
+    def make_request() -> Request:
         from pronk.config.loading import parse_overrides
-        from pronk.local.planning import plan_run
-        from pronk.local.request import Request
-        from pronk.local.running import run_plan
 
         options = run_dir, resume_from, listen, advertise, security, metrics_port
-        request = Request(what, parse_overrides(overrides or []), *options)
-        plan = plan_run(request, probe)
-    print(*run_plan(request, plan).lines(), sep="\n")
+        return Request(what, parse_overrides(overrides or []), *options)
+
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    print(*launch(make_request).lines(), sep="\n")
 
 
 def _stop(signal_number: int) -> None:

@@ -1,7 +1,7 @@
 """Reads a config from a preset or a file, with overrides on top."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,24 @@ def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config
     except OSError as error:
         raise InputError(f"can't read {what}: {error.strerror}") from None
     return _build_config(_document(text, what), what, overrides)
+
+
+def chosen_keys(
+    what: str | None, overrides: Mapping[str, Any], general_presets: Collection[str]
+) -> set[str]:
+    """Returns the dotted keys that the overrides, the file or the preset `what` give values to.
+
+    Presets that it extends count too, as far as the first of the `general_presets`.
+    """
+    keys = {*_leaf_keys(overrides)}
+    while what and what not in general_presets:
+        path = _PRESETS / f"{what}.yaml" if what in presets() else Path(what)
+        if not path.is_file():  # A pipe can't be read twice, so any key may have been chosen.
+            return {key for key, _ in config_fields()}
+        document = _document(path.read_bytes(), what)
+        what = str(document.pop("preset", None) or "").lower()
+        keys.update(_leaf_keys(document))
+    return keys
 
 
 def parse_config(

@@ -1,10 +1,13 @@
 """The base class of the config's sections, and the validated types of their values."""
 
+import os
 from contextlib import suppress
 from typing import Annotated, Any, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+DESCRIBE_VARIABLE = "PRONK_DESCRIBE_SETTINGS"
+"""If this is set, each field's docstring is read as its description, which slows every start."""
 MAX_SECONDS = 1e9
 """About 32 years. The system's timers overflow at nine times this."""
 SMALLEST_FLOAT32, LARGEST_FLOAT32 = 1.2e-38, 3.4e38
@@ -59,7 +62,9 @@ AnyCase = BeforeValidator(_lowercase)
 class Section(BaseModel):
     """A group of immutable, validated settings. An unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=DESCRIBE_VARIABLE in os.environ
+    )
 
     @model_validator(mode="before")
     @classmethod

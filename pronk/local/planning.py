@@ -1,20 +1,24 @@
 """Plans and validates a local run before any service starts."""
 
+from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
 from pronk.algorithms.size_limits import check_sizes
+from pronk.config.loading import chosen_keys
 from pronk.config.objects import share_named, unimportable_names
+from pronk.config.recipes import RECIPES
 from pronk.config.run import Config
 from pronk.errors import InputError
 from pronk.host.cpus import usable_cpus
+from pronk.host.gpus import may_have_gpu
 from pronk.local.capacity import check_metrics_ports, check_processes, most_processes
 from pronk.local.new_runs import NewRun
 from pronk.local.probe import Probe
 from pronk.local.request import Request
 from pronk.local.resuming import changed_settings, check_resume
-from pronk.local.sizing import Sizing, fit_to_cpus
+from pronk.local.sizing import Sizing, fit_to_cpus, fit_to_gpu
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import resolve_config
 
@@ -24,6 +28,8 @@ class Plan(NamedTuple):
 
     config: Config
     sizing: Sizing
+    gpus: list[str]
+    """The names of the GPUs that the learner will use."""
     directory: RunDirectory
     new_run: NewRun | None
     """Set if the launcher has chosen the directory."""
@@ -31,7 +37,8 @@ class Plan(NamedTuple):
     """The settings that differ from those of the run that is resumed."""
 
 
-def plan_run(request: Request, probe: Probe) -> Plan:
+def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]]) -> Plan:
+    """`find_gpus` waits for torch to load, so it is called only if there may be a GPU."""
     with chdir(Path.cwd()):  # Importing the user's algorithm may change the working directory.
         config, source = resolve_config(request.what, request.overrides, probe, request.run_dir)
     if not request.listen and (request.advertise or config.actors.count == 0):
@@ -48,16 +55,27 @@ def plan_run(request: Request, probe: Probe) -> Plan:
     check_processes("actors.count", config.actors.count or 0, others=ranks)
 
     spaces = probe.spaces(config.env).parts()
+    wants_gpu = config.learner.device != "cpu" and may_have_gpu()
+    gpus = find_gpus()[:ranks] if wants_gpu else []
+    most_actors = max(1, most_processes() - ranks)
+    if gpus:
+        # A run that is named by its directory keeps the sizes that it has.
+        keeps_sizes = source.kind == "run"
+        document = source.name if source.kind == "preset or file" else None
+        chosen = chosen_keys(document, request.overrides, RECIPES)
+        kept = {"algo.batch_steps", "algo.max_lag"} if keeps_sizes else chosen
+        config, sizing = fit_to_gpu(config, spaces, usable_cpus(), most_actors, kept)
+    else:
+        sizing = fit_to_cpus(config, spaces, usable_cpus())
     check_sizes(config, spaces)
-    sizing = fit_to_cpus(config, spaces, usable_cpus())
     if config.actors.count is None:
-        sizing = sizing._replace(actors=max(1, min(sizing.actors, most_processes() - ranks)))
+        sizing = sizing._replace(actors=min(sizing.actors, most_actors))
     if request.metrics_port is not None:
         check_metrics_ports(request.metrics_port, services=sizing.actors + 2)
 
     if not (request.run_dir or source.kind == "run"):
         new_run = NewRun(source.name)
-        return Plan(config, sizing, RunDirectory(new_run.path), new_run, [])
+        return Plan(config, sizing, gpus, RunDirectory(new_run.path), new_run, [])
     directory = RunDirectory(request.run_dir or source.name)
     check_resume(directory, config, probe)
-    return Plan(config, sizing, directory, None, changed_settings(directory, config))
+    return Plan(config, sizing, gpus, directory, None, changed_settings(directory, config))

@@ -67,8 +67,11 @@ class ProcessGroup:
     ) -> None:
         """`folder` is the services' working directory."""
         self._mark = f"PRONK_GROUP_{secrets.token_hex(8)}"
-        self._environment = {**environment, self._mark: "1"}
-        self._screen = Screen(echo)
+        self.variables = {**environment, self._mark: "1"}
+        self.echo = echo
+        """Shows a line of the services' output."""
+        self._screen = Screen(lambda text: self.echo(text))
+        self._is_closed = False
         self._folder = folder
         self._services: list[Service] = []
         watched, self._held = os.pipe()
@@ -98,7 +101,7 @@ class ProcessGroup:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=self._folder,
-            env=self._environment,
+            env=self.variables,
             pass_fds=[self._held, *descriptors],
             process_group=self._reaper.pid,
         )
@@ -124,6 +127,9 @@ class ProcessGroup:
     def close(self) -> None:
         """Ends all services with SIGTERM, then SIGKILL if needed, and waits for them."""
         assert self._reaper.stdin
+        if self._is_closed:
+            return
+        self._is_closed = True
         os.close(self._held)
         with suppress(BrokenPipeError), self._reaper.stdin as orders:
             orders.write(b".")

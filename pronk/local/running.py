@@ -11,12 +11,11 @@ from pronk.errors import InputError
 from pronk.local.display import Display
 from pronk.local.ending import Ending, ending_of
 from pronk.local.network import Network
-from pronk.local.pausing import pausing_together
 from pronk.local.planning import Plan
 from pronk.local.ports import Ports
-from pronk.local.processes import ProcessGroup
 from pronk.local.request import Request
 from pronk.local.services import LocalServices
+from pronk.local.standby import Standby
 from pronk.local.variables import child_variables
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import as_path
@@ -31,16 +30,16 @@ _WATCH_SECONDS = 0.25
 _SECONDS_FOR_A_FINISHED_LEARNER = 10.0
 
 
-def run_plan(request: Request, plan: Plan) -> Ending:
+def run_plan(request: Request, plan: Plan, standby: Standby) -> Ending:
     try:
-        return _run(request, plan)
+        return _run(request, plan, standby)
     except InputError:
         if plan.new_run:
             plan.new_run.discard()
         raise
 
 
-def _run(request: Request, plan: Plan) -> Ending:
+def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
     config, run_dir, folder = plan.config, str(plan.directory), Path.cwd()
     # Another thread of the caller may change folder during the run.
     directory = RunDirectory(folder / plan.directory.folder if plan.directory.folder else run_dir)
@@ -66,12 +65,12 @@ def _run(request: Request, plan: Plan) -> Ending:
         verb = "Resuming" if directory.checkpoints.names() else "Training"
         if plan.changes:
             display.warn(f"Changing the settings of {run_dir}: {'; '.join(plan.changes)}")
-        variables = child_variables(folder) | as_variables(network.security)
-        group = ProcessGroup(variables, display.warn, folder)
-        stack.enter_context(pausing_together(group))
+        group = standby.group
+        group.variables |= child_variables(folder) | as_variables(network.security)
+        group.echo = display.warn
         stack.callback(group.close)
         run = LocalServices(
-            group,
+            standby,
             config,
             run_dir,
             request.resume_from,
@@ -85,8 +84,12 @@ def _run(request: Request, plan: Plan) -> Ending:
         actors = f"{plan.sizing.actors} x {config.actors.envs_per_actor} environments"
         actors += " here" if request.listen else ""
         subject = f"{len(names)} tasks" if (names := config.env.task_names) else config.env.id
+        device = "the CPU"
+        if plan.gpus:
+            device = plan.gpus[0] if len(plan.gpus) == 1 else f"{len(plan.gpus)} x {plan.gpus[0]}"
         display.heading = (
             f"{verb} {subject} with {config.algo.name} on {actors}, in {run_dir}\n"
+            f"The learner is on {device}, with batches of {config.algo.batch_steps:,} steps\n"
             f"For what limits it: pronk status {network.learner}; "
             f"for metrics: http://{run.metrics['learner']}/metrics"
         )

@@ -15,8 +15,9 @@ from pronk.config.run import Config
 from pronk.errors import InputError, RunError
 from pronk.local.network import Network
 from pronk.local.ports import Ports
-from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
+from pronk.local.processes import SECONDS_TO_CHECKPOINT, Service
 from pronk.local.sizing import Sizing
+from pronk.local.standby import Standby
 from pronk.local.stopwatch import Stopwatch
 from pronk.local.tokens import forget_token, remember_token
 from pronk.service.address import LOOPBACK, Address
@@ -58,7 +59,7 @@ class LocalServices:
 
     def __init__(
         self,
-        group: ProcessGroup,
+        standby: Standby,
         config: Config,
         run_dir: str,
         resume_from: str | None,
@@ -71,7 +72,7 @@ class LocalServices:
         self._warn = warn
         self._ports = ports
         self.network = network
-        self._group = group
+        self._group = standby.group
         self._notices: deque[float] = deque(maxlen=_MAX_NOTICES_A_MINUTE)
         self._unannounced = 0
         self._metrics_ports = None if metrics_port is None else count(metrics_port)
@@ -85,11 +86,20 @@ class LocalServices:
         flags += [f"--threads={sizing.learner_threads}"]
         if resume_from:  # The random tag makes the learner rewind once, and not on every restart.
             flags.append(f"--resume-from={resume_from}#{secrets.token_hex(4)}")
-        starters = [self._starter("learner", flags, format_config(config).encode())]
+        flags, text = self._with_shared_flags("learner", flags), format_config(config).encode()
+        start_learner = self._starter("learner", flags, text)
+        if config.learner.ranks == 1:
+            self._slots = [_Slot(start_learner, standby.become_learner(flags, text))]
+        else:  # That learner only starts its ranks, and has no use for torch.
+            standby.dismiss()
+            self._slots = [_Slot(start_learner, start_learner())]
+
         flags = [f"--learner={network.learner}", f"--threads={sizing.actor_threads}"]
-        starters += [self._starter("weights", [f"--listen={network.listening[1]}"])]
-        starters += [self._starter(f"actor {i + 1}", flags) for i in range(sizing.actors)]
-        self._slots = [_Slot(start, start()) for start in starters]
+        others = {"weights": [f"--listen={network.listening[1]}"]}
+        others |= {f"actor {i + 1}": flags for i in range(sizing.actors)}
+        for name, flags in others.items():
+            start = self._starter(name, self._with_shared_flags(name, flags))
+            self._slots.append(_Slot(start, start()))
 
     @property
     def learner(self) -> Service:
@@ -152,11 +162,14 @@ class LocalServices:
         self._warn(notice + more if self._unannounced else notice)
         self._unannounced = 0
 
-    def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
-        kind = name.split()[0]
+    def _with_shared_flags(self, name: str, flags: list[str]) -> list[str]:
+        """Chooses the service's address for metrics, and adds the flags that every service has."""
         fixed = self._metrics_ports
         self.metrics[name] = Address(LOOPBACK, next(fixed)) if fixed else self._ports.take()
-        flags = [*flags, f"--metrics={self.metrics[name]}", "--log-level=warning"]
+        return [*flags, f"--metrics={self.metrics[name]}", "--log-level=warning"]
+
+    def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
+        kind = name.split()[0]
 
         def start() -> Service:
             service = self._group.start(name, f"pronk_{kind}", flags, stdin)

@@ -1,14 +1,13 @@
 """`pronk.train`: a whole run on this machine."""
 
 import os
-import random
 import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pronk.config.objects import callers_objects
 from pronk.errors import InputError
-from pronk.local.probe import probing
+from pronk.local.launching import launch
 from pronk.local.request import Request
 from pronk.service.security import Security
 
@@ -52,29 +51,26 @@ def train(
         InputError: the config, the environment or the run directory is at fault.
         RunError: the run failed.
     """
+
+    def make_request() -> Request:
+        from pronk.config.bounds import check_overrides
+
+        source = what
+        if not isinstance(source, str | os.PathLike):
+            if not isinstance(name := objects.named(source, "env.id"), str):
+                raise InputError(
+                    "the first argument should be an environment's id, class or function, a "
+                    f"preset, a file or a run directory, not a {type(what).__name__}"
+                )
+            source = f"env.id={name}"
+        check_overrides(overrides)
+        options = resume_from, listen, advertise, security, metrics_port, quiet
+        changes = objects.named(overrides or {})
+        return Request(source, changes, os.fspath(run_dir or ""), *options, from_python=True)
+
     with callers_objects(for_children=True) as objects:
         objects.share_registry()
-        with probing() as probe:
-            # These take as long to import as the probe takes to start, so the two overlap.
-            state = random.getstate()  # Importing rich draws from the caller's generator.
-            from pronk.config.bounds import check_overrides
-            from pronk.local.planning import plan_run
-            from pronk.local.running import run_plan
-
-            random.setstate(state)
-            if not isinstance(what, str | os.PathLike):
-                if not isinstance(name := objects.named(what, "env.id"), str):
-                    raise InputError(
-                        "the first argument should be an environment's id, class or function, a "
-                        f"preset, a file or a run directory, not a {type(what).__name__}"
-                    )
-                what = f"env.id={name}"
-            check_overrides(overrides)
-            options = resume_from, listen, advertise, security, metrics_port, quiet
-            changes = objects.named(overrides or {})
-            request = Request(what, changes, os.fspath(run_dir or ""), *options, from_python=True)
-            plan = plan_run(request, probe)
-        ending = run_plan(request, plan)
+        ending = launch(make_request)
     if ending.was_finished and not quiet:
         print(ending.lines()[0], file=sys.stderr)
     return ending.result

@@ -18,7 +18,7 @@ _RETRYABLE = {
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.INTERNAL,  # A connection that breaks in the middle of a message.
 }
-_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 2.0
 _FIRST_WARNING_SECONDS = 15.0
 
 
@@ -46,7 +46,7 @@ class Outage:
         if lasted > self._warn_after:
             log.warning("still waiting for %s: %s", self._service, error.details())
             self._warn_after *= 4
-        time.sleep(min(max(_SHORTEST_PAUSE_SECONDS, lasted / 50), _LONGEST_PAUSE_SECONDS))
+        time.sleep(min(max(_SHORTEST_PAUSE_SECONDS, lasted / 100), _LONGEST_PAUSE_SECONDS))
 
     @property
     def is_over(self) -> bool:

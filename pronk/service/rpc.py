@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha import reflection
 
 from pronk.errors import InputError
 from pronk.host.open_files import most_connections
-from pronk.service.address import Address
+from pronk.service.address import LOOPBACK, Address
 from pronk.service.security import Security
 from pronk.service.tokens import TokenCheck
 from pronk.wire import MAX_MESSAGE_BYTES
@@ -37,7 +37,6 @@ _CHANNEL = (
     *_BOTH_ENDS,
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.min_reconnect_backoff_ms", 5000),  # Despite its name, the time allowed for connecting.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.service_config_disable_resolution", 1),  # Spares DNS a query that can stall a connect.
@@ -48,16 +47,16 @@ _CHANNEL = (
 def open_channel(address: Address, security: Security, name: str | None = None) -> grpc.Channel:
     """Opens a channel. `name` is the host that `address` was resolved from, for TLS to verify."""
     if security.uses_tls:
-        return grpc.secure_channel(str(address), *_client_tls(security, name))
-    return grpc.insecure_channel(str(address), _CHANNEL)
+        return grpc.secure_channel(str(address), *_client_tls(address, security, name))
+    return grpc.insecure_channel(str(address), _options(address))
 
 
 def open_async_channel(
     address: Address, security: Security, name: str | None = None
 ) -> grpc.aio.Channel:
     if security.uses_tls:
-        return grpc.aio.secure_channel(str(address), *_client_tls(security, name))
-    return grpc.aio.insecure_channel(str(address), _CHANNEL)
+        return grpc.aio.secure_channel(str(address), *_client_tls(address, security, name))
+    return grpc.aio.insecure_channel(str(address), _options(address))
 
 
 class Listener(NamedTuple):
@@ -133,13 +132,18 @@ def _server_tls(security: Security) -> grpc.ServerCredentials | None:
     return grpc.ssl_server_credentials([pair], clients, require_client_auth=security.mutual)
 
 
+def _options(address: Address) -> list[tuple[str, int | str]]:
+    """On loopback a retry costs nothing, and a local run's services all wait for one another."""
+    return [*_CHANNEL, ("grpc.max_reconnect_backoff_ms", 100 if address.host == LOOPBACK else 500)]
+
+
 def _client_tls(
-    security: Security, name: str | None
+    address: Address, security: Security, name: str | None
 ) -> tuple[grpc.ChannelCredentials, Sequence[tuple[str, int | str]]]:
     files = map(_read, (security.authority, security.key, security.certificate))
     name = security.server_name or name
     named = [("grpc.default_authority", name)] if name else []
-    return grpc.ssl_channel_credentials(*files), [*_CHANNEL, *named]
+    return grpc.ssl_channel_credentials(*files), [*_options(address), *named]
 
 
 def _read(path: Path | None) -> bytes | None:

@@ -97,6 +97,7 @@ def test_any_signal_leaves_a_checkpoint_of_every_update_and_no_process(processes
     saved = RunDirectory(processes.run_dir).checkpoints.load()
     assert saved.progress.trained_steps == trained_steps(processes) > 0
     assert not (processes.run_dir / "result.json").exists()
+    assert "The learner is on " in launcher.output()
     assert "\x1b" not in launcher.output()
     assert "Traceback" not in launcher.output()
 

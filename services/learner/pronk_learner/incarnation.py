@@ -37,7 +37,7 @@ from pronk_learner.state.events import EventStream, RunFinished
 from pronk_learner.state.progress import RunProgress
 from pronk_learner.state.shared import SharedState
 from pronk_learner.state.supervisor import Supervisor
-from pronk_learner.training.device import choose_device
+from pronk_learner.training.device import choose_device, describe_device
 from pronk_learner.training.prefetcher import BatchPrefetcher
 from pronk_learner.training.trainer import Trainer
 
@@ -62,6 +62,7 @@ def run_learner(config: Config, options: Options) -> int | None:
     Returns None once the run has finished, or the number of the signal that interrupted it.
     """
     device = choose_device(config.learner.device)
+    log.info("the learner is on %s", describe_device(device))
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
     clock.start()

@@ -1,25 +1,58 @@
 """Chooses the device that a rank trains on, and speeds up its encoders there."""
 
+import logging
+
 import torch
 from torch import nn
 
+from pronk.data import ranks
 from pronk.errors import InputError
+from pronk.host.gpus import count_usable_gpus, why_gpu_is_unusable
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.precision import encode_in_bfloat16
 
+log = logging.getLogger(__name__)
+
+_BUILT_IN_MODULES = ("pronk.", "torch.")
+
 
 def choose_device(setting: str, local_rank: int = 0) -> torch.device:
-    if setting != "cpu" and torch.cuda.is_available():
-        if local_rank >= (gpus := torch.cuda.device_count()):
+    """Returns the device for `learner.device`, and warns if `auto` has to pass over a GPU."""
+    if setting == "cpu":
+        return torch.device("cpu")
+    if gpus := count_usable_gpus():
+        if local_rank >= gpus:
             raise InputError(
                 f"each rank needs a GPU of its own, and this machine has {gpus}; "
                 "lower learner.ranks, or set learner.device=cpu"
             )
         return torch.device("cuda", local_rank)
+    cause = why_gpu_is_unusable()
     if setting == "cuda":
-        raise InputError(f"learner.device is cuda, and torch {torch.__version__} finds no GPU here")
+        cause = cause or f"torch {torch.__version__} finds no GPU here"
+        raise InputError(f"learner.device is cuda, and {cause}")
+    if cause:
+        log.warning("this machine has a GPU, but the learner is on the CPU, because %s", cause)
     return torch.device("cpu")
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)} ({device})"
+    return f"the CPU, with {torch.get_num_threads()} of its threads"
+
+
+def configure_cuda(algorithm: nn.Module) -> None:
+    """Sets the switches whose defaults differ between kinds of layer and versions of torch."""
+    # TF32 keeps float32's range, with 10 bits of mantissa in products.
+    torch.backends.cuda.matmul.allow_tf32 = True
+    torch.backends.cudnn.allow_tf32 = True
+    # cuDNN times its algorithms again for each new shape. The user's modules may vary their shapes,
+    # and a rank's share of a batch varies in size.
+    torch.backends.cudnn.benchmark = ranks.count() == 1 and all(
+        type(module).__module__.startswith(_BUILT_IN_MODULES) for module in algorithm.modules()
+    )
 
 
 def accelerate(
@@ -28,7 +61,7 @@ def accelerate(
     """Applies bfloat16 and `torch.compile`, if asked, to the observation encoders only."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
+        configure_cuda(algorithm)
     if bfloat16:
         encode_in_bfloat16(algorithm, device)
     for module in algorithm.modules() if compiled else ():
