@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from pronk.cli.arguments import Overrides, What
+from pronk.host.cpus import limit_threads
 from pronk.service.program import exit_for_signal, on_stop_signal
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
@@ -75,6 +76,7 @@ def train(
         options = run_dir, resume_from, listen, advertise, security, metrics_port
         return Request(what, parse_overrides(overrides or []), *options)
 
+    limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     print(*launch(make_request).lines(), sep="\n")
 

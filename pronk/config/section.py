@@ -63,7 +63,10 @@ class Section(BaseModel):
     """A group of immutable, validated settings. An unknown key is an error."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=DESCRIBE_VARIABLE in os.environ
+        extra="forbid",
+        frozen=True,
+        defer_build=True,  # A process validates few of the sections by themselves.
+        use_attribute_docstrings=DESCRIBE_VARIABLE in os.environ,
     )
 
     @model_validator(mode="before")

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from pronk.data.spaces import Array
 from pronk.graphs.nodes import Node, UntraceableError
+from pronk.graphs.onnx_messages import attribute, element_type, onnx, tensor, value_info
 from pronk.graphs.session import Graph, Session
 from pronk.graphs.tracer import Tracer
 
@@ -28,18 +27,18 @@ def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str
         if x.operator != "Input":
             names[x] = _add_node(graph, x, [names[inner] for inner in x.inputs], known)
     for name, x in trace.outputs.items():
-        graph.node.append(helper.make_node("Identity", [names[x]], [name]))
-        graph.output.append(helper.make_tensor_value_info(name, _type(x), x.shape))
+        graph.node.add(op_type="Identity", input=[names[x]], output=[name])
+        graph.output.append(value_info(name, x.dtype, x.shape))
     used, given = set(needed), []
     for name, x in trace.inputs.items():
         if name in constants and x in used:
             given.append(name)
-            tensor = graph.initializer.add(name=name, data_type=_type(x), dims=x.shape)
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            tensor.external_data.add(key="location", value="memory")
+            stub = graph.initializer.add(name=name, data_type=element_type(x.dtype), dims=x.shape)
+            stub.data_location = onnx.TensorProto.EXTERNAL
+            stub.external_data.add(key="location", value="memory")
         elif x in used or name not in optional:
-            graph.input.append(helper.make_tensor_value_info(name, _type(x), x.shape))
-    sets = [helper.make_opsetid(*pair) for pair in _OPERATOR_SETS.items()]
+            graph.input.append(value_info(name, x.dtype, x.shape))
+    sets = [onnx.OperatorSetIdProto(domain=name, version=x) for name, x in _OPERATOR_SETS.items()]
     model = onnx.ModelProto(graph=graph, ir_version=_IR_VERSION, opset_import=sets)
     return Graph(model.SerializeToString(), tuple(given))
 
@@ -67,12 +66,13 @@ def _add_node(graph: onnx.GraphProto, x: Node, inputs: list[str], known: dict[ob
         return known[key]
     name = known[key] = str(len(known))
     if value is not None:
-        graph.initializer.append(numpy_helper.from_array(value, name))
+        graph.initializer.append(tensor(name, value))
         return name
     domain, _, operator = x.operator.rpartition(".")
-    attributes = {"to": _type(x)} if operator == "Cast" else x.attributes
+    attributes = {"to": element_type(x.dtype)} if operator == "Cast" else x.attributes
     outputs = [name, f"{name} indexes"] if operator == "TopK" else [name]
-    graph.node.append(helper.make_node(operator, inputs, outputs, domain=domain, **attributes))
+    added = graph.node.add(op_type=operator, domain=domain, input=inputs, output=outputs)
+    added.attribute.extend(attribute(*pair) for pair in attributes.items() if pair[1] is not None)
     return name
 
 
@@ -86,10 +86,6 @@ def _in_order(outputs: Iterable[Node]) -> Iterator[Node]:
         elif x not in seen:
             seen.add(x)
             stack += [(x, True), *((inner, False) for inner in x.inputs)]
-
-
-def _type(x: Node) -> int:
-    return int(helper.np_dtype_to_tensor_dtype(x.dtype))
 
 
 def _is_close(found: Array, expected: Array) -> bool:
