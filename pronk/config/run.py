@@ -59,8 +59,9 @@ class LearnerConfig(Section):
     """Use `torch.compile` on the encoders."""
     publish_every_seconds: NonNegative = 0.1
     """Minimum time between publishing weights, unless the learner would run out of data."""
-    publish_precision: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
-    """Precision of the matrices that actors fetch, not of checkpoints."""
+    publish_precision: Annotated[Literal["float32", "float16", "rounded"], AnyCase] = "float32"
+    """Precision of the matrices that actors fetch, not of checkpoints. `rounded` is about as
+    precise as bfloat16, and sends only what has changed."""
 
 
 class StopConfig(Section):

@@ -64,9 +64,14 @@ def halved(arrays: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
+def is_matrix(name: str, array: Array) -> bool:
+    """Whether a tensor is a weight matrix or kernel in float32, and so may be rounded."""
+    is_weight = name.rpartition(".")[2].startswith("weight")
+    return is_weight and array.ndim > 1 and array.dtype == np.float32
+
+
 def _can_halve(name: str, array: Array) -> bool:
-    is_matrix = array.ndim > 1 and name.rpartition(".")[2].startswith("weight")
-    return is_matrix and array.dtype == np.float32 and max(-array.min(), array.max()) < 2**15
+    return is_matrix(name, array) and max(-array.min(), array.max()) < 2**15
 
 
 @torch.no_grad()

@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from pronk.v1 import version_pb2 as _version_pb2
 import builtins as _builtins
 import sys
@@ -19,13 +21,14 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Piece(_message.Message):
-    """Part of a blob."""
+    """Part of a blob, or of a serialized `Difference`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     VERSION_FIELD_NUMBER: _builtins.int
     TOTAL_BYTES_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
     total_bytes: _builtins.int
     """The size of the whole blob; the same in all its pieces."""
     data: _builtins.bytes
@@ -34,20 +37,104 @@ class Piece(_message.Message):
     def version(self) -> _version_pb2.Version:
         """The blob's version; the same in all its pieces."""
 
+    @_builtins.property
+    def base(self) -> _version_pb2.Version:
+        """The version that a difference applies to; the same in all its pieces. Absent in a blob."""
+
     def __init__(
         self,
         *,
         version: _version_pb2.Version | None = ...,
         total_bytes: _builtins.int = ...,
         data: _builtins.bytes = ...,
+        base: _version_pb2.Version | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "total_bytes", b"total_bytes", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "data", b"data", "total_bytes", b"total_bytes", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Piece: _TypeAlias = Piece  # noqa: Y015
+
+@_typing.final
+class Difference(_message.Message):
+    """Turns one version's tensors into the next one's. Every tensor is in one of the two fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class IncrementsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Increments: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Increments | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REPLACED_FIELD_NUMBER: _builtins.int
+    INCREMENTS_FIELD_NUMBER: _builtins.int
+    replaced: _builtins.bytes
+    """The tensors that are sent whole, in safetensors format."""
+    @_builtins.property
+    def increments(self) -> _containers.MessageMap[_builtins.str, Global___Increments]:
+        """What to add to each of the others, by name."""
+
+    def __init__(
+        self,
+        *,
+        replaced: _builtins.bytes = ...,
+        increments: _abc.Mapping[_builtins.str, Global___Increments] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["increments", b"increments", "replaced", b"replaced"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Difference: _TypeAlias = Difference  # noqa: Y015
+
+@_typing.final
+class Increments(_message.Message):
+    """A whole number of steps, from -128 to 127, to add to each element of a tensor in float32."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: _builtins.int
+    ZSTD_FIELD_NUMBER: _builtins.int
+    step: _builtins.float
+    """The size of one step: a power of two, so that the sums are exact."""
+    zstd: _builtins.bytes
+    """One Zstandard frame whose header declares its size. Each number plus 8, modulo 256, is a byte;
+    these are in row-major order, padded to an even count. Byte i of the first half and byte i of the
+    second half are a pair. The frame has one byte for each pair with the pair's low four bits, and
+    then one for each pair with its high four bits. The first of a pair is in the low bits of both.
+    """
+    def __init__(
+        self,
+        *,
+        step: _builtins.float = ...,
+        zstd: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["step", b"step", "zstd", b"zstd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Increments: _TypeAlias = Increments  # noqa: Y015
 
 @_typing.final
 class PublishRequest(_message.Message):
@@ -79,16 +166,67 @@ class PublishResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    TAKES_DIFFERENCES_FIELD_NUMBER: _builtins.int
+    takes_differences: _builtins.bool
+    """Whether the store has `PublishDifference`."""
     def __init__(
         self,
+        *,
+        takes_differences: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["takes_differences", b"takes_differences"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishResponse: _TypeAlias = PublishResponse  # noqa: Y015
+
+@_typing.final
+class PublishDifferenceRequest(_message.Message):
+    """From the learner to the store."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PIECE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def piece(self) -> Global___Piece:
+        """The next piece."""
+
+    def __init__(
+        self,
+        *,
+        piece: Global___Piece | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["piece", b"piece"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["piece", b"piece"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishDifferenceRequest: _TypeAlias = PublishDifferenceRequest  # noqa: Y015
+
+@_typing.final
+class PublishDifferenceResponse(_message.Message):
+    """The difference is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WANTS_BLOB_FIELD_NUMBER: _builtins.int
+    wants_blob: _builtins.bool
+    """Whether actors need the blob of the newest version too."""
+    def __init__(
+        self,
+        *,
+        wants_blob: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["wants_blob", b"wants_blob"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishDifferenceResponse: _TypeAlias = PublishDifferenceResponse  # noqa: Y015
 
 @_typing.final
 class PollRequest(_message.Message):
@@ -98,21 +236,27 @@ class PollRequest(_message.Message):
 
     OLDEST_FIELD_NUMBER: _builtins.int
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     wait_seconds: _builtins.float
     """How long to wait for it. The store waits 60 seconds at most."""
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest acceptable version."""
 
+    @_builtins.property
+    def held(self) -> _version_pb2.Version:
+        """The version that the actor has, or an empty one. Absent if the actor can't apply differences."""
+
     def __init__(
         self,
         *,
         oldest: _version_pb2.Version | None = ...,
         wait_seconds: _builtins.float = ...,
+        held: _version_pb2.Version | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "oldest", b"oldest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "oldest", b"oldest", "wait_seconds", b"wait_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -166,6 +310,9 @@ class GetVersionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     VERSION_FIELD_NUMBER: _builtins.int
+    WANTS_BLOB_FIELD_NUMBER: _builtins.int
+    wants_blob: _builtins.bool
+    """Whether actors need the blob of this version, which the store has only as a difference."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """Absent while the store is empty."""
@@ -174,10 +321,11 @@ class GetVersionResponse(_message.Message):
         self,
         *,
         version: _version_pb2.Version | None = ...,
+        wants_blob: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version", "wants_blob", b"wants_blob"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

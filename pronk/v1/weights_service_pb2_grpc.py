@@ -31,6 +31,10 @@ class WeightsServiceStub:
     nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
     address of the learner's `--weights` is a replica, and the learner looks the names up again every
     second.
+
+    A learner may publish a version as a `Difference` from the one before. The store keeps the latest
+    differences, unparsed too, and asks for the whole blob when an actor can't be served with them.
+    Both ways give an actor exactly the same values.
     """
 
     def __init__(self, channel):
@@ -43,6 +47,11 @@ class WeightsServiceStub:
                 '/pronk.v1.WeightsService/Publish',
                 request_serializer=pronk_dot_v1_dot_weights__service__pb2.PublishRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_weights__service__pb2.PublishResponse.FromString,
+                _registered_method=True)
+        self.PublishDifference = channel.stream_unary(
+                '/pronk.v1.WeightsService/PublishDifference',
+                request_serializer=pronk_dot_v1_dot_weights__service__pb2.PublishDifferenceRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_weights__service__pb2.PublishDifferenceResponse.FromString,
                 _registered_method=True)
         self.Poll = channel.unary_stream(
                 '/pronk.v1.WeightsService/Poll',
@@ -62,6 +71,10 @@ class WeightsServiceServicer:
     nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
     address of the learner's `--weights` is a replica, and the learner looks the names up again every
     second.
+
+    A learner may publish a version as a `Difference` from the one before. The store keeps the latest
+    differences, unparsed too, and asks for the whole blob when an actor can't be served with them.
+    Both ways give an actor exactly the same values.
     """
 
     def Publish(self, request_iterator, context):
@@ -74,10 +87,22 @@ class WeightsServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PublishDifference(self, request_iterator, context):
+        """Adds a version, given as the pieces of a serialized `Difference`. The store need not hold its
+        base. It fails as `Publish` does, and with INVALID_ARGUMENT unless the base is an earlier version
+        of the same incarnation.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Poll(self, request, context):
         """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
         of the newest, in order. If the wait runs out first, the stream ends with status OK and no
         pieces.
+
+        A request that has `held` may instead get the differences that lead from there to the newest
+        version, or an earlier blob and the differences that follow it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -97,6 +122,11 @@ def add_WeightsServiceServicer_to_server(servicer, server):
                     servicer.Publish,
                     request_deserializer=pronk_dot_v1_dot_weights__service__pb2.PublishRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_weights__service__pb2.PublishResponse.SerializeToString,
+            ),
+            'PublishDifference': grpc.stream_unary_rpc_method_handler(
+                    servicer.PublishDifference,
+                    request_deserializer=pronk_dot_v1_dot_weights__service__pb2.PublishDifferenceRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_weights__service__pb2.PublishDifferenceResponse.SerializeToString,
             ),
             'Poll': grpc.unary_stream_rpc_method_handler(
                     servicer.Poll,
@@ -122,6 +152,10 @@ class WeightsService:
     nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
     address of the learner's `--weights` is a replica, and the learner looks the names up again every
     second.
+
+    A learner may publish a version as a `Difference` from the one before. The store keeps the latest
+    differences, unparsed too, and asks for the whole blob when an actor can't be served with them.
+    Both ways give an actor exactly the same values.
     """
 
     @staticmethod
@@ -141,6 +175,33 @@ class WeightsService:
             '/pronk.v1.WeightsService/Publish',
             pronk_dot_v1_dot_weights__service__pb2.PublishRequest.SerializeToString,
             pronk_dot_v1_dot_weights__service__pb2.PublishResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishDifference(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/pronk.v1.WeightsService/PublishDifference',
+            pronk_dot_v1_dot_weights__service__pb2.PublishDifferenceRequest.SerializeToString,
+            pronk_dot_v1_dot_weights__service__pb2.PublishDifferenceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -32,6 +32,10 @@ class WeightsServiceStub:
     nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
     address of the learner's `--weights` is a replica, and the learner looks the names up again every
     second.
+
+    A learner may publish a version as a `Difference` from the one before. The store keeps the latest
+    differences, unparsed too, and asks for the whole blob when an actor can't be served with them.
+    Both ways give an actor exactly the same values.
     """
 
     @_typing.overload
@@ -44,10 +48,18 @@ class WeightsServiceStub:
     FAILED_PRECONDITION: the store holds a newer version of the same run, and keeps it.
     INVALID_ARGUMENT: the pieces disagree, or don't add up to their `total_bytes`.
     """
+    PublishDifference: _grpc.StreamUnaryMultiCallable[_weights_service_pb2.PublishDifferenceRequest, _weights_service_pb2.PublishDifferenceResponse]
+    """Adds a version, given as the pieces of a serialized `Difference`. The store need not hold its
+    base. It fails as `Publish` does, and with INVALID_ARGUMENT unless the base is an earlier version
+    of the same incarnation.
+    """
     Poll: _grpc.UnaryStreamMultiCallable[_weights_service_pb2.PollRequest, _weights_service_pb2.PollResponse]
     """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
     of the newest, in order. If the wait runs out first, the stream ends with status OK and no
     pieces.
+
+    A request that has `held` may instead get the differences that lead from there to the newest
+    version, or an earlier blob and the differences that follow it.
     """
     GetVersion: _grpc.UnaryUnaryMultiCallable[_weights_service_pb2.GetVersionRequest, _weights_service_pb2.GetVersionResponse]
     """Says which version the store holds."""
@@ -59,6 +71,10 @@ class WeightsServiceAsyncStub(WeightsServiceStub):
     nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
     address of the learner's `--weights` is a replica, and the learner looks the names up again every
     second.
+
+    A learner may publish a version as a `Difference` from the one before. The store keeps the latest
+    differences, unparsed too, and asks for the whole blob when an actor can't be served with them.
+    Both ways give an actor exactly the same values.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -68,10 +84,18 @@ class WeightsServiceAsyncStub(WeightsServiceStub):
     FAILED_PRECONDITION: the store holds a newer version of the same run, and keeps it.
     INVALID_ARGUMENT: the pieces disagree, or don't add up to their `total_bytes`.
     """
+    PublishDifference: _aio.StreamUnaryMultiCallable[_weights_service_pb2.PublishDifferenceRequest, _weights_service_pb2.PublishDifferenceResponse]  # type: ignore[assignment]
+    """Adds a version, given as the pieces of a serialized `Difference`. The store need not hold its
+    base. It fails as `Publish` does, and with INVALID_ARGUMENT unless the base is an earlier version
+    of the same incarnation.
+    """
     Poll: _aio.UnaryStreamMultiCallable[_weights_service_pb2.PollRequest, _weights_service_pb2.PollResponse]  # type: ignore[assignment]
     """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
     of the newest, in order. If the wait runs out first, the stream ends with status OK and no
     pieces.
+
+    A request that has `held` may instead get the differences that lead from there to the newest
+    version, or an earlier blob and the differences that follow it.
     """
     GetVersion: _aio.UnaryUnaryMultiCallable[_weights_service_pb2.GetVersionRequest, _weights_service_pb2.GetVersionResponse]  # type: ignore[assignment]
     """Says which version the store holds."""
@@ -82,6 +106,10 @@ class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
     nothing of each other: the learner publishes to each, and spreads the actors over them. Each IP
     address of the learner's `--weights` is a replica, and the learner looks the names up again every
     second.
+
+    A learner may publish a version as a `Difference` from the one before. The store keeps the latest
+    differences, unparsed too, and asks for the whole blob when an actor can't be served with them.
+    Both ways give an actor exactly the same values.
     """
 
     @_abc_1.abstractmethod
@@ -97,6 +125,17 @@ class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def PublishDifference(
+        self,
+        request_iterator: _MaybeAsyncIterator[_weights_service_pb2.PublishDifferenceRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_weights_service_pb2.PublishDifferenceResponse, _abc.Awaitable[_weights_service_pb2.PublishDifferenceResponse]]:
+        """Adds a version, given as the pieces of a serialized `Difference`. The store need not hold its
+        base. It fails as `Publish` does, and with INVALID_ARGUMENT unless the base is an earlier version
+        of the same incarnation.
+        """
+
+    @_abc_1.abstractmethod
     def Poll(
         self,
         request: _weights_service_pb2.PollRequest,
@@ -105,6 +144,9 @@ class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
         """Waits until the store holds `oldest` or a newer version of that run, then sends all the pieces
         of the newest, in order. If the wait runs out first, the stream ends with status OK and no
         pieces.
+
+        A request that has `held` may instead get the differences that lead from there to the newest
+        version, or an earlier blob and the differences that follow it.
         """
 
     @_abc_1.abstractmethod

@@ -64,7 +64,7 @@ def read_tensor(message: pb.Tensor, expected: Column, field: str) -> Array:
             f"{field}: expected {expected.dtype} {list(expected.shape)}, got {dtype} {list(shape)}"
         )
     body = (
-        _inflate(message.zstd, expected.nbytes, field) if message.HasField("zstd") else message.raw
+        inflate(message.zstd, expected.nbytes, field) if message.HasField("zstd") else message.raw
     )
     if len(body) != expected.nbytes:
         raise MalformedError(f"{field}: expected {expected.nbytes} bytes, got {len(body)}")
@@ -82,7 +82,8 @@ def check_finite(array: Array, field: str) -> None:
         raise MalformedError(f"{field}: holds a NaN or an infinity, or is too large for float32")
 
 
-def _inflate(frame: bytes, size: int, field: str) -> bytes:
+def inflate(frame: bytes, size: int, field: str) -> bytes:
+    """Decompresses a Zstandard frame, which must declare exactly `size` bytes."""
     try:
         if (declared := zstandard.frame_content_size(frame)) != size:
             raise MalformedError(f"{field}: expected {size} bytes, but its frame has {declared}")

@@ -12,6 +12,6 @@ model:
 actors:
   envs_per_actor: 16
 learner:
-  publish_precision: float16
+  publish_precision: rounded
 stop:
   steps: 10_000_000

@@ -14,7 +14,8 @@ from pronk.v1.learner_service_pb2 import Grant, Replica
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
-from pronk.wire.versions import is_at_least, join_blob
+from pronk.wire.differences import HeldWeights
+from pronk.wire.versions import is_at_least
 from pronk_actor import metrics
 from pronk_actor.learner_link import UnknownActorError
 
@@ -28,7 +29,7 @@ class WeightsLink:
         self._default = Replica(address=str(address), name=address.host)
         self._security = security
         self._load = load
-        self._version = Version()
+        self._held = HeldWeights()
         self._connect(self._default)
 
     def fetch(self, grant: Grant) -> tuple[Version, float] | None:
@@ -37,14 +38,15 @@ class WeightsLink:
         Returns their version and the seconds spent, or None if new enough weights didn't arrive.
         """
         start = time.perf_counter()
-        if not is_at_least(self._version, grant.oldest):
+        if not is_at_least(self._held.version, grant.oldest):
             replica = grant.replica if grant.HasField("replica") else self._default
             if replica != self._replica:
                 self.close()
                 self._connect(replica)
             self._poll(grant.oldest)
         metrics.FETCHING_WEIGHTS.inc(seconds := time.perf_counter() - start)
-        return (self._version, seconds) if is_at_least(self._version, grant.oldest) else None
+        version = self._held.version
+        return (version, seconds) if is_at_least(version, grant.oldest) else None
 
     def close(self) -> None:
         self._channel.close()
@@ -57,7 +59,7 @@ class WeightsLink:
         self._outage = Outage("the weight store", *peer)
 
     def _poll(self, oldest: Version) -> None:
-        request = PollRequest(oldest=oldest, wait_seconds=_POLL_SECONDS)
+        request = PollRequest(oldest=oldest, wait_seconds=_POLL_SECONDS, held=self._held.version)
         try:
             pieces = [response.piece for response in self._stub.Poll(request)]
         except grpc.RpcError as error:
@@ -67,5 +69,4 @@ class WeightsLink:
         if pieces:
             if pieces[0].version.incarnation != oldest.incarnation:
                 raise UnknownActorError
-            self._load(join_blob(pieces))
-            self._version.CopyFrom(pieces[0].version)
+            self._load(self._held.update(pieces))

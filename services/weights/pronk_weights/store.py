@@ -9,10 +9,9 @@ import grpc
 
 from pronk.service.metrics import timed
 from pronk.v1 import weights_service_pb2 as pb
-from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceServicer
-from pronk.wire.versions import is_at_least
 from pronk_weights import metrics
+from pronk_weights.history import History
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -20,64 +19,88 @@ _LONGEST_WAIT_SECONDS = 60.0
 
 
 class WeightStore(WeightsServiceServicer):
-    """Keeps the newest serialised weights in memory, already split into `Poll` responses."""
+    """Checks what is published, and answers each poll as soon as its `History` can."""
 
     def __init__(self) -> None:
-        self._version: Version | None = None
-        self._responses: list[pb.PollResponse] = []
+        self._history = History()
         self._changed = asyncio.Condition()
 
     async def Publish(
         self, request_iterator: AsyncIterator[pb.PublishRequest], context: Context
     ) -> pb.PublishResponse:
-        with timed(metrics.RECEIVING):
-            pieces, size = [], 0
-            async for request in request_iterator:
-                pieces.append(request.piece)
-                size += len(request.piece.data)
-                if size > pieces[0].total_bytes or not request.piece.data:
-                    break
-        if not size or any((p.version, p.total_bytes) != (pieces[0].version, size) for p in pieces):
+        pieces = await _receive(request_iterator, context)
+        if pieces[0].HasField("base"):
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "piece.base: a blob has none")
+        await self._store(pieces, context)
+        metrics.BLOB_BYTES.set(pieces[0].total_bytes)
+        return pb.PublishResponse(takes_differences=True)
+
+    async def PublishDifference(
+        self, request_iterator: AsyncIterator[pb.PublishDifferenceRequest], context: Context
+    ) -> pb.PublishDifferenceResponse:
+        pieces = await _receive(request_iterator, context)
+        base, version = pieces[0].base, pieces[0].version
+        is_related = (base.run, base.incarnation) == (version.run, version.incarnation)
+        if not (pieces[0].HasField("base") and is_related and base.batches < version.batches):
             await context.abort(
                 grpc.StatusCode.INVALID_ARGUMENT,
-                f"piece: {len(pieces)} pieces of {size} bytes in all are not one whole blob",
+                "piece.base: must be an earlier version of the same incarnation",
             )
-        version = pieces[0].version
-        if self._holds(version) and self._version != version:
-            await context.abort(
-                grpc.StatusCode.FAILED_PRECONDITION, "the store holds newer weights of this run"
-            )
-
-        async with self._changed:
-            self._version = version
-            self._responses = [pb.PollResponse(piece=piece) for piece in pieces]
-            self._changed.notify_all()
-        metrics.PUBLISHES.inc()
-        metrics.BATCHES.set(version.batches)
-        metrics.BLOB_BYTES.set(size)
-        return pb.PublishResponse()
+        await self._store(pieces, context)
+        return pb.PublishDifferenceResponse(wants_blob=self._history.wants_blob)
 
     async def Poll(
         self, request: pb.PollRequest, context: Context
     ) -> AsyncIterator[pb.PollResponse]:
-        if not self._holds(request.oldest):
+        if not (answer := self._history.answer(request)):
             with metrics.WAITING_POLLS.track_inprogress(), suppress(TimeoutError):
                 wait = min(_LONGEST_WAIT_SECONDS, request.wait_seconds)
                 async with asyncio.timeout(wait), self._changed:
-                    await self._changed.wait_for(lambda: self._holds(request.oldest))
-        if self._holds(request.oldest):
-            responses = self._responses  # A later publish replaces this list and never alters it.
+                    answer = await self._changed.wait_for(lambda: self._history.answer(request))
+        if answer:
             with timed(metrics.SENDING):
-                for response in responses:
-                    yield response
+                for part in answer:
+                    for response in part.responses:
+                        yield response
             metrics.FETCHES.inc()
-            metrics.SENT_BYTES.inc(responses[0].piece.total_bytes)
+            metrics.SENT_BYTES.inc(sum(part.size for part in answer))
 
     async def GetVersion(
         self, request: pb.GetVersionRequest, context: Context
     ) -> pb.GetVersionResponse:
-        return pb.GetVersionResponse(version=self._version)
+        history = self._history
+        return pb.GetVersionResponse(version=history.newest, wants_blob=history.wants_blob)
 
-    def _holds(self, oldest: Version) -> bool:
-        """Whether the stored weights are at least as new as `oldest`."""
-        return self._version is not None and is_at_least(self._version, oldest)
+    async def _store(self, pieces: list[pb.Piece], context: Context) -> None:
+        version = pieces[0].version
+        if self._history.holds(version) and self._history.newest != version:
+            await context.abort(
+                grpc.StatusCode.FAILED_PRECONDITION, "the store holds newer weights of this run"
+            )
+        async with self._changed:
+            self._history.add(pieces)
+            self._changed.notify_all()
+        metrics.PUBLISHES.inc()
+        metrics.BATCHES.set(version.batches)
+
+
+async def _receive(
+    requests: AsyncIterator[pb.PublishRequest | pb.PublishDifferenceRequest], context: Context
+) -> list[pb.Piece]:
+    """Returns the pieces of one whole blob or difference, and aborts the call on any others."""
+    with timed(metrics.RECEIVING):
+        pieces, size = [], 0
+        async for request in requests:
+            pieces.append(request.piece)
+            size += len(request.piece.data)
+            if size > pieces[0].total_bytes or not request.piece.data:
+                break
+    if not size or any(
+        (p.version, p.base, p.total_bytes) != (pieces[0].version, pieces[0].base, size)
+        for p in pieces
+    ):
+        await context.abort(
+            grpc.StatusCode.INVALID_ARGUMENT,
+            f"piece: {len(pieces)} pieces of {size} bytes in all are not one whole blob",
+        )
+    return pieces

@@ -7,12 +7,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import grpc
-import safetensors.numpy
 from torch import Tensor
 
 from pronk.config.run import LearnerConfig
 from pronk.errors import RunError
-from pronk.models.weights import halved, to_arrays
+from pronk.models.weights import to_arrays
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.refusals import explain_refusal
@@ -22,9 +21,9 @@ from pronk.service.tokens import with_token
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
-from pronk.wire.versions import split_blob
 from pronk_learner.ingest.intake import Intake
 from pronk_learner.ingest.replicas import Replica
+from pronk_learner.outputs.packing import Packed, Packer
 from pronk_learner.state import metrics
 
 if TYPE_CHECKING:
@@ -50,7 +49,8 @@ class Publisher:
         self._config = config
         self._offer: tuple[Version, Mapping[str, Tensor]] = Version(), {}
         self._offered = asyncio.Event()
-        self._pieces: list[pb.Piece] = []
+        self._packer = Packer(config.publish_precision)
+        self._newest: Packed | None = None
         self._packed = asyncio.Event()  # Replaced each time it is set, so every sender sees it.
 
     def offer(self, version: Version, weights: Mapping[str, Tensor]) -> None:
@@ -67,7 +67,7 @@ class Publisher:
             await self._offered.wait()
             self._offered.clear()
             version, weights = self._offer
-            self._pieces = await asyncio.to_thread(self._pack, version, weights)
+            self._newest = await asyncio.to_thread(self._pack, version, weights)
             self._packed.set()
             self._packed = asyncio.Event()
             # Actors can start their long polls while the pieces are on their way.
@@ -96,23 +96,19 @@ class Publisher:
                 sender.cancel()
             await asyncio.gather(*senders.values(), return_exceptions=True)
 
-    def _pack(self, version: Version, weights: Mapping[str, Tensor]) -> list[pb.Piece]:
+    def _pack(self, version: Version, weights: Mapping[str, Tensor]) -> Packed:
         with timed(metrics.PACKING_WEIGHTS):
-            arrays = to_arrays(weights, self.may_be_infinite)
-            if self._config.publish_precision == "float16":
-                arrays = halved(arrays)
-            return split_blob(version, safetensors.numpy.save(arrays))
+            return self._packer.pack(version, to_arrays(weights, self.may_be_infinite))
 
     async def _keep_current(self, replica: Replica) -> None:
         """Sends each new version to one replica, and retries after failures."""
         current, failures = self._intake.replicas.current, 0
         async with open_async_channel(replica.address, self._security, replica.name) as channel:
-            stub = with_token(WeightsServiceStub(channel), self._security.token)
-            sent: list[pb.Piece] | None = None
+            sender = Sender(with_token(WeightsServiceStub(channel), self._security.token))
             while True:
                 packed = self._packed
                 try:
-                    sent = await self._send_unless_held(stub, sent)
+                    await sender.send(self._newest)
                     current.add(replica)
                     failures = 0
                 except grpc.aio.AioRpcError as error:
@@ -122,19 +118,6 @@ class Publisher:
                     await asyncio.sleep(_CHECK_SECONDS)
                 else:
                     await _wait(packed, _CHECK_SECONDS)
-
-    async def _send_unless_held(
-        self, stub: "WeightsServiceAsyncStub", sent: list[pb.Piece] | None
-    ) -> list[pb.Piece]:
-        """Sends new pieces, or the same again if the replica turns out to have lost them."""
-        pieces = self._pieces
-        if pieces is sent or not pieces:
-            held = await stub.GetVersion(pb.GetVersionRequest(), timeout=_CALL_SECONDS)
-            if not pieces or held.version == pieces[0].version:
-                return pieces
-        await stub.Publish((pb.PublishRequest(piece=p) for p in pieces), timeout=_CALL_SECONDS)
-        metrics.PUBLISHES.inc()
-        return pieces
 
     async def _note_failure(
         self, replica: Replica, error: grpc.aio.AioRpcError, failures: int
@@ -151,6 +134,40 @@ class Publisher:
             peer = replica.address, self._security, replica.name
             refusal = await asyncio.to_thread(explain_refusal, error, *peer)
             log.warning("can't publish to %s: %s", store, refusal or error.details())
+
+
+class Sender:
+    """Keeps one replica current, with differences where it can and otherwise with the blob."""
+
+    def __init__(self, stub: "WeightsServiceAsyncStub") -> None:
+        self._stub = stub
+        self._sent: Version | None = None
+        self._takes_differences = False
+
+    async def send(self, packed: Packed | None) -> None:
+        """Sends a new version, or the same again if the replica has lost it or wants its blob."""
+        if not packed or packed.version == self._sent:
+            held = await self._stub.GetVersion(pb.GetVersionRequest(), timeout=_CALL_SECONDS)
+            if not packed or (held.version == packed.version and not held.wants_blob):
+                return
+        if not await self._differences_suffice(packed):
+            requests = (pb.PublishRequest(piece=piece) for piece in await packed.blob())
+            response = await self._stub.Publish(requests, timeout=_CALL_SECONDS)
+            self._sent, self._takes_differences = packed.version, response.takes_differences
+        metrics.PUBLISHES.inc()
+
+    async def _differences_suffice(self, packed: Packed) -> bool:
+        """Sends the differences that the replica lacks. Returns False if it needs the blob."""
+        if not (self._sent and self._takes_differences):
+            return False
+        # After a failure the replica may hold any version, or be of an earlier release.
+        self._takes_differences, wants_blob = False, True
+        for pieces in packed.differences_from(self._sent):
+            requests = (pb.PublishDifferenceRequest(piece=piece) for piece in pieces)
+            response = await self._stub.PublishDifference(requests, timeout=_CALL_SECONDS)
+            self._sent, wants_blob = pieces[0].version, response.wants_blob
+        self._takes_differences = True
+        return not wants_blob
 
 
 def _find_replicas(stores: Sequence[Address]) -> set[Replica]:
