@@ -8,31 +8,16 @@ python -m benchmarks.peers --figure docs/figures/peers.png
 """
 
 import argparse
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.limits import bare_costs
 from benchmarks.peers import report
-from benchmarks.peers.measuring import seconds_to_solve, throughput
-from benchmarks.peers.trainers import TRAINERS, Settings, Trainer
+from benchmarks.peers.measuring import seconds_to_solve, throughput, tuned
+from benchmarks.peers.trainers import TRAINERS
 from pronk.host.allocator import reuse_freed_memory
 
 WORKS = ("pong", "cartpole", "cartpole-python", "solve")
-
-
-def tuned(trainer: Trainer, python: Path, work: str, seconds: float) -> Settings:
-    """Runs each of the trainer's settings briefly, and returns the fastest."""
-    options = [{"work": work, **settings} for settings in trainer.tunings[work]]
-    if len(options) == 1 or not seconds:
-        return options[0]
-
-    def speed(settings: Settings) -> float:
-        found = throughput(python, trainer.driver, settings, seconds).steps_per_second
-        print(f"{trainer.name}, {settings}: {found:,.0f}", file=sys.stderr)
-        return found
-
-    return max(options, key=speed)
 
 
 def compare(work: str, pythons: dict[str, Path], args: argparse.Namespace) -> report.Comparison:

@@ -4,17 +4,18 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from benchmarks.peers.trainers import Settings
+from benchmarks.peers.trainers import Settings, Trainer
 
 # With a namespace of processes too, all that a trainer has started ends with it.
 _APART = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -28,23 +29,55 @@ class Throughput(NamedTuple):
     steps_per_second: float
     gigabytes: float
     """The memory of all its processes at the end, with shared pages counted once (PSS)."""
+    actor_megabytes: Sequence[float]
+    """The same for each of Pronk's actors."""
+    bytes_per_step: float
+    """All that crossed its loopback interface, with TCP's headers, for each trained step."""
 
 
-def throughput(python: Path, driver: str, settings: Settings, seconds: float) -> Throughput:
-    """Measures the speed between two of the driver's progress reports, after a warm-up."""
-    start: tuple[float, int] | None = None
-    warm_at, last_lines = None, deque[str](maxlen=30)
-    with _running(python, driver, settings) as process:
-        for line in process.stdout or ():
-            last_lines.append(line)
-            if not (progress := _PROGRESS.search(line)):
-                continue
-            now, steps = time.monotonic(), int(progress[1])
+def throughput(
+    python: Path, driver: str, settings: Settings, seconds: float, path: str | None = None
+) -> Throughput:
+    """Measures the speed between two of the driver's progress reports, after a warm-up.
+
+    Here and below, `path` is a PYTHONPATH for the driver.
+    """
+    start: tuple[float, int, int] | None = None
+    warm_at = None
+    with _running(python, driver, settings, path) as process:
+        for steps in _progress(process, driver, settings):
+            now, sent = time.monotonic(), _loopback_bytes(process.pid)
             warm_at = warm_at or now + _WARM_UP_SECONDS
-            start = start or ((now, steps) if now >= warm_at else None)
-            if start and now >= start[0] + seconds:
-                return Throughput((steps - start[1]) / (now - start[0]), _gigabytes(process.pid))
-    raise SystemExit(f"{driver} failed with {settings}:\n{''.join(last_lines)}")
+            start = start or ((now, steps, sent) if now >= warm_at else None)
+            if start and now >= start[0] + seconds and (trained := steps - start[1]):
+                break
+        assert start
+        speed, traffic = trained / (now - start[0]), (sent - start[2]) / trained
+        return Throughput(speed, *_memory(process.pid), traffic)
+
+
+def tuned(trainer: Trainer, python: Path, work: str, seconds: float) -> Settings:
+    """Runs each of the trainer's settings briefly, and returns the fastest."""
+    options = [{"work": work, **settings} for settings in trainer.tunings[work]]
+    if len(options) == 1 or not seconds:
+        return options[0]
+
+    def speed(settings: Settings) -> float:
+        found = throughput(python, trainer.driver, settings, seconds).steps_per_second
+        print(f"{trainer.name}, {settings}: {found:,.0f}", file=sys.stderr)
+        return found
+
+    return max(options, key=speed)
+
+
+def first_report(
+    python: Path, driver: str, settings: Settings, path: str | None = None
+) -> tuple[float, int]:
+    """Returns the seconds from launch to the driver's first progress report, and its steps."""
+    start = time.monotonic()
+    with _running(python, driver, settings, path) as process:
+        steps = next(_progress(process, driver, settings))
+        return time.monotonic() - start, steps
 
 
 def seconds_to_solve(python: Path, driver: str, seed: int) -> float:
@@ -58,9 +91,13 @@ def seconds_to_solve(python: Path, driver: str, seed: int) -> float:
 
 
 @contextmanager
-def _running(python: Path, driver: str, settings: Settings) -> Iterator["subprocess.Popen[str]"]:
+def _running(
+    python: Path, driver: str, settings: Settings, path: str | None = None
+) -> Iterator["subprocess.Popen[str]"]:
     script = Path(__file__).with_name(f"{driver}.py")
     variables = {**os.environ, "OMP_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+    if path:
+        variables["PYTHONPATH"] = path
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         subprocess.Popen(
@@ -78,9 +115,27 @@ def _running(python: Path, driver: str, settings: Settings) -> Iterator["subproc
             process.kill()
 
 
-def _gigabytes(pid: int) -> float:
-    total = 0
+def _progress(process: "subprocess.Popen[str]", driver: str, settings: Settings) -> Iterator[int]:
+    """Yields the steps of each progress report, and exits with the driver's output if it ends."""
+    last_lines = deque[str](maxlen=30)
+    for line in process.stdout or ():
+        last_lines.append(line)
+        if progress := _PROGRESS.search(line):
+            yield int(progress[1])
+    raise SystemExit(f"{driver} failed with {settings}:\n{''.join(last_lines)}")
+
+
+def _loopback_bytes(pid: int) -> int:
+    """Returns the bytes that the kernel has counted on loopback in the process's namespace."""
+    return int(Path(f"/proc/{pid}/net/dev").read_text().partition(" lo:")[2].split()[0])
+
+
+def _memory(pid: int) -> tuple[float, list[float]]:
+    """Returns the gigabytes of all descendants, and the megabytes of each of Pronk's actors."""
+    total, actors = 0, []
     for process in psutil.Process(pid).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 1e9
+            total += (size := process.memory_full_info().pss)
+            if "pronk_actor" in process.cmdline():
+                actors.append(size / 1e6)
+    return total / 1e9, actors

@@ -38,14 +38,14 @@ def table(found: Comparison) -> str:
             size, about = "", [f"{key} {1e6 * x:.1f} µs" for key, x in costs.items()]
         each = ", ".join(f"{x:.0f}" for x in speeds)
         rows.append([name, f"{median(speeds):,.0f}", each, size, ", ".join(about)])
-    return _markdown(rows)
+    return markdown(rows)
 
 
 def race_table(times: Mapping[str, Sequence[float]]) -> str:
     rows = [["launch to 450", "seconds", "each seed"], ["---"] * 3]
     for name, each in times.items():
         rows.append([name, f"{median(each):.1f}", ", ".join(f"{x:.1f}" for x in each)])
-    return _markdown(rows)
+    return markdown(rows)
 
 
 def draw(comparisons: Sequence[Comparison], path: Path) -> None:
@@ -60,5 +60,5 @@ def draw(comparisons: Sequence[Comparison], path: Path) -> None:
     plotting.save(figure, path)
 
 
-def _markdown(rows: Iterable[Sequence[str]]) -> str:
+def markdown(rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

@@ -1,0 +1,1 @@
+"""This tree against an earlier release, taking turns on the same work."""
