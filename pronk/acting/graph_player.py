@@ -32,8 +32,6 @@ class GraphPlayer:
         self.core = {n: np.zeros((envs, *x), np.float32) for n, x in self.state_shapes.items()}
         self._arrays = prefixed("input/", self.inputs) | prefixed("core/", self.core)
         self._places = self._arrays["places"] = np.zeros(envs, np.float32)
-        self._networks = {frozenset(network.weights): network for network in graphs.networks}
-        self._network: pb.NetworkGraphs | None = None
         self._dtypes = {n: np.dtype(x.dtype) for n, x in spaces.env.parts().actions.items()}
         self._check_mask = MaskCheck(spaces) if MASK in self.inputs else None
         self._connectors = self._session(graphs.see) if graphs.HasField("see") else None
@@ -41,25 +39,23 @@ class GraphPlayer:
         self._memories = self._carried("memory/")
         self._state = [*self.core.values(), *self._named("memory/").values()]
         self._state += self._named("action/").values()
+        self._network = network = graphs.network
+        self._noise, self._record = self._session(network.noise), self._session(network.record)
+        self._prepare = self._session(network.prepare) if network.HasField("prepare") else None
+        self._act = None if network.act.constants else self._start_acting()
 
     def load(self, weights: bytes) -> None:
         loaded = safetensors.numpy.load(weights)
-        if (network := self._networks.get(frozenset(loaded))) is None:
+        if loaded.keys() != set(self._network.weights):
             raise RunError("the weights' tensors are not those of the learner's network")
-        tensors = {
-            f"weight/{name}": x.astype(np.float32) if x.dtype == np.float16 else x
-            for name, x in loaded.items()
-        }
-        if network is not self._network:
-            self._arrays = {n: x for n, x in self._arrays.items() if not n.startswith("weight/")}
-            self._noise, self._record = self._session(network.noise), self._session(network.record)
-        if network is not self._network or network.act.constants:
-            self._act = self._session(network.act, tensors)
-        if network is not self._network:
-            self._network = network
-            self._find_arrays()
-        for name in tensors.keys() & self._arrays.keys():
-            self._arrays[name][...] = tensors[name]
+        constants = self._network.act.constants
+        for name, x in prefixed("weight/", loaded).items():
+            if name in self._arrays:
+                self._arrays[name][...] = x
+            elif constants:  # No session has made the arrays of `act` yet.
+                self._arrays[name] = x.astype(np.float32 if x.dtype == np.float16 else x.dtype)
+        if constants:
+            self._act = None  # `begin` starts a new session, once there are inputs to measure.
 
     def explore(self, places: Array, seed: int | None) -> None:
         self._places[:] = places
@@ -69,7 +65,7 @@ class GraphPlayer:
         self.see(observations, np.ones(len(self._places), bool), np.zeros(len(self._places)))
 
     def begin(self) -> None:
-        self._step = 0
+        self._step, self._act = 0, self._act or self._start_acting()
         if self._random is None:
             self._all_noise.fill(0)
             return
@@ -85,6 +81,7 @@ class GraphPlayer:
             self._check_mask(self.inputs[MASK], final)
         step, self._step = self._step, self._step + 1
         self._step_noise[...] = self._all_noise[step]
+        assert self._act
         self._act.run()
         for history, latest in self._histories:
             history[step] = latest
@@ -118,10 +115,20 @@ class GraphPlayer:
             self._arrays["start"][...], self._arrays["reward"][...] = starts, rewards
             self._connectors.run()
 
-    def _session(self, graph: pb.Graph, constants: Mapping[str, Array] | None = None) -> Session:
+    def _start_acting(self) -> Session:
+        """Returns a session of the graph `act`, with the present weights as its constants."""
+        if self._prepare:
+            self._prepare.run()
+            for peak, after in self._carried("peak/"):
+                peak[...] = after
+        session = self._session(self._network.act)
+        self._find_arrays()
+        return session
+
+    def _session(self, graph: pb.Graph) -> Session:
         found = Graph(graph.model, tuple(graph.constants))
         try:
-            return Session(found, self._threads, constants or {}, self._arrays)
+            return Session(found, self._threads, self._arrays, self._arrays)
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise RunError(f"ONNX Runtime can't load the learner's graph: {error}") from None
 

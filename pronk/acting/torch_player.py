@@ -1,5 +1,7 @@
 """A player that runs its policy in torch. It takes any network, on any device."""
 
+import logging
+
 import numpy as np
 import safetensors.numpy
 import torch
@@ -15,6 +17,8 @@ from pronk.data.tensors import Tensors
 from pronk.errors import InputError
 from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
 from pronk.models.weights import assign, state_reader
+
+log = logging.getLogger(__name__)
 
 
 class TorchPlayer:
@@ -108,6 +112,8 @@ def actors_player(config: Config, spaces: EnvSpaces, *, evaluates: bool = False)
         agent = Agent(config, spaces, device)
     if evaluates:
         return TorchPlayer(agent)
+    if config.actors.precision == "int8":
+        log.warning("actors.precision=int8 has no effect in torch, so this actor uses float32")
     if wants_bfloat16(config.actors.precision, config.model, agent.spaces, device):
         encode_in_bfloat16(agent.network, device)
         keep_in_bfloat16(agent.network)

@@ -1,7 +1,7 @@
 """Traces a built-in policy into the graphs that a `GraphPlayer` runs."""
 
 import copy
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from gymnasium.spaces import Box
 from torch import nn
 
 from pronk.acting.agent import State
+from pronk.acting.int8 import Int8Rewrite
 from pronk.config.connectors import ConnectorsConfig
 from pronk.connectors.acting import ActionPipeline, ObservationPipeline
 from pronk.connectors.interface import Context
@@ -18,11 +19,13 @@ from pronk.data.spaces import MASK, EnvSpaces, Leaf, shape_of, value_range
 from pronk.data.tensors import Tensors
 from pronk.graphs.onnx_model import checked_session, graph_of
 from pronk.graphs.tracer import Tracer
+from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.policy_network import PolicyNetwork
 from pronk.v1 import graphs_pb2 as pb
 
 _MIN_PARAMETERS_FOR_CONSTANTS = 2**18
+_MIN_PRODUCTS_FOR_INT8 = 2**22
 
 
 def plain_copy(network: PolicyNetwork) -> PolicyNetwork:
@@ -39,22 +42,23 @@ def plain_copy(network: PolicyNetwork) -> PolicyNetwork:
 def trace_policy(
     connectors: ConnectorsConfig,
     spaces: EnvSpaces,
-    networks: Sequence[PolicyNetwork],
+    network: PolicyNetwork,
     envs: int,
     steps: int,
+    precision: str = "float32",
 ) -> pb.PolicyGraphs:
     """Returns the graphs for `steps` steps of `envs` environments, or raises UntraceableError.
 
-    `networks` has the policy once for each kind of weights, which are the tensors of its
-    `state_dict`. Every graph is checked against torch. The global generators are left alone.
+    Every float32 graph is checked against torch. The global generators are left alone. A
+    `precision` of "auto" means int8 if the network has large convolutions that can use it.
     """
     tracing = _Tracing(connectors, spaces, envs, steps)
-    see, inputs = tracing.connectors(networks[0])
+    see, inputs = tracing.connectors(network)
     return pb.PolicyGraphs(
         see=see,
-        networks=[tracing.network(network, inputs) for network in networks],
-        state_shapes=_shapes(networks[0].state_shapes),
-        extra_shapes=_shapes(networks[0].extra_shapes),
+        network=tracing.network(network, inputs, precision),
+        state_shapes=_shapes(network.state_shapes),
+        extra_shapes=_shapes(network.extra_shapes),
     )
 
 
@@ -91,7 +95,7 @@ class _Tracing:
         inputs = {name: example[f"input/{name}"] for name in self._to_model.spaces.observations}
         return _graph(see, given, {}), _copies(inputs)
 
-    def network(self, network: PolicyNetwork, inputs: Tensors) -> pb.NetworkGraphs:
+    def network(self, network: PolicyNetwork, inputs: Tensors, precision: str) -> pb.NetworkGraphs:
         envs, width, tensors = self._envs, network.distribution.width, network.state_dict()
         weights, places = prefixed("weight/", tensors), torch.linspace(0, 1, envs)
         all_places, generator = places.expand(self._steps, envs), torch.Generator().manual_seed(0)
@@ -110,7 +114,9 @@ class _Tracing:
             return {"parameters": parameters, **actions, **prefixed("next core/", after)}
 
         given = prefixed("input/", inputs) | prefixed("core/", core) | {"noise": noise}
-        act_graph = _graph(act, given, weights, weights if _wants_constants(network) else ())
+        trace = _traced(act, given | weights)
+        act_graph = _checked(trace, weights, weights if _wants_constants(network) else ())
+        act_graph, prepare_graph = _in_int8(trace, network, precision) or (act_graph, None)
 
         all_parameters = self._floats(self._steps, envs, width)
         all_actions = _copies(network.distribution(all_parameters.flip(1)).mode())
@@ -122,7 +128,11 @@ class _Tracing:
         given = {"all parameters": all_parameters, "places": places}
         record_graph = _graph(record, given | prefixed("all action/", all_actions), weights)
         return pb.NetworkGraphs(
-            weights=tensors, noise=noise_graph, act=act_graph, record=record_graph
+            weights=tensors,
+            noise=noise_graph,
+            act=act_graph,
+            record=record_graph,
+            prepare=prepare_graph,
         )
 
     def _floats(self, *shape: int) -> torch.Tensor:
@@ -142,17 +152,36 @@ class _Tracing:
         return torch.from_numpy((values if dtype.kind == "f" else values.round()).astype(dtype))
 
 
-def _graph(
-    function: Callable[[], Tensors],
-    given: Tensors,
-    weights: Tensors,
-    constants: Collection[str] = (),
-) -> pb.Graph:
-    trace = Tracer(given | weights, has_state=False)
+def _graph(function: Callable[[], Tensors], given: Tensors, weights: Tensors) -> pb.Graph:
+    return _checked(_traced(function, given | weights), weights)
+
+
+def _traced(function: Callable[[], Tensors], inputs: Tensors) -> Tracer:
+    trace = Tracer(inputs, has_state=False)
     trace.run(function)
+    return trace
+
+
+def _checked(trace: Tracer, weights: Collection[str], constants: Collection[str] = ()) -> pb.Graph:
     graph = graph_of(trace, weights, constants)
     checked_session(graph, trace)
-    return pb.Graph(model=graph.model, constants=graph.constants)
+    return pb.Graph(**graph._asdict())
+
+
+def _in_int8(trace: Tracer, network: nn.Module, precision: str) -> tuple[pb.Graph, pb.Graph] | None:
+    """Returns the graphs `act` and `prepare`, or None if the network stays in float32."""
+    if precision not in ("auto", "int8"):
+        return None
+    encoders = {name: x for name, x in network.named_modules() if isinstance(x, Encoder)}
+    dense = [f"weight/{path}.{name}" for path, x in encoders.items() for name in x.state_dict()]
+    rewrite = Int8Rewrite(trace, dense)
+    is_large = rewrite.convolution_products >= _MIN_PRODUCTS_FOR_INT8
+    if not (rewrite.constants if precision == "int8" else is_large):
+        return None
+    weights = [name for name in trace.inputs if name.startswith("weight/")]
+    act = graph_of(rewrite.act, weights, rewrite.constants)
+    prepare = graph_of(rewrite.prepare, rewrite.prepare.inputs)
+    return pb.Graph(**act._asdict()), pb.Graph(**prepare._asdict())
 
 
 def _wants_constants(network: nn.Module) -> bool:

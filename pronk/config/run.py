@@ -36,7 +36,7 @@ class ActorsConfig(Section):
     """Actors that `pronk train` starts. null fits the CPUs and `algo.max_lag`."""
     envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
     """Environments in each actor's inference batch."""
-    precision: Precision = "auto"
+    precision: Annotated[Literal["auto", "float32", "bfloat16", "int8"], AnyCase] = "auto"
     """The encoders' precision in actors."""
     device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
     """Where actors run the network. `cuda` suits a large one, or an environment on a GPU."""

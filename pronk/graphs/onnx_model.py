@@ -21,7 +21,7 @@ def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str
     The inputs named in `constants` are given when a session starts, so that it can rearrange them.
     """
     names = {x: name for name, x in trace.inputs.items()}
-    graph, needed = onnx.GraphProto(name="pronk"), list(_in_order(trace.outputs.values()))
+    graph, needed = onnx.GraphProto(name="pronk"), list(in_order(trace.outputs.values()))
     known: dict[object, str] = {}
     for x in needed:
         if x.operator != "Input":
@@ -76,7 +76,7 @@ def _add_node(graph: onnx.GraphProto, x: Node, inputs: list[str], known: dict[ob
     return name
 
 
-def _in_order(outputs: Iterable[Node]) -> Iterator[Node]:
+def in_order(outputs: Iterable[Node]) -> Iterator[Node]:
     """Yields the nodes that `outputs` depend on, each after its inputs."""
     seen, stack = set[Node](), [(x, False) for x in outputs]
     while stack:

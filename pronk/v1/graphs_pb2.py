@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pronk/v1/graphs.proto\x12\x08pronk.v1\"\xdf\x02\n\x0cPolicyGraphs\x12\x1c\n\x03see\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12)\n\x08networks\x18\x02 \x03(\x0b\x32\x17.pronk.v1.NetworkGraphs\x12=\n\x0cstate_shapes\x18\x03 \x03(\x0b\x32\'.pronk.v1.PolicyGraphs.StateShapesEntry\x12=\n\x0c\x65xtra_shapes\x18\x04 \x03(\x0b\x32\'.pronk.v1.PolicyGraphs.ExtraShapesEntry\x1a\x43\n\x10StateShapesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Shape:\x02\x38\x01\x1a\x43\n\x10\x45xtraShapesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Shape:\x02\x38\x01\"\x7f\n\rNetworkGraphs\x12\x0f\n\x07weights\x18\x01 \x03(\t\x12\x1e\n\x05noise\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12\x1c\n\x03\x61\x63t\x18\x03 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12\x1f\n\x06record\x18\x04 \x01(\x0b\x32\x0f.pronk.v1.Graph\")\n\x05Graph\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\x11\n\tconstants\x18\x02 \x03(\t\"\x18\n\x05Shape\x12\x0f\n\x07lengths\x18\x01 \x03(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pronk/v1/graphs.proto\x12\x08pronk.v1\"\xde\x02\n\x0cPolicyGraphs\x12\x1c\n\x03see\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12(\n\x07network\x18\x02 \x01(\x0b\x32\x17.pronk.v1.NetworkGraphs\x12=\n\x0cstate_shapes\x18\x03 \x03(\x0b\x32\'.pronk.v1.PolicyGraphs.StateShapesEntry\x12=\n\x0c\x65xtra_shapes\x18\x04 \x03(\x0b\x32\'.pronk.v1.PolicyGraphs.ExtraShapesEntry\x1a\x43\n\x10StateShapesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Shape:\x02\x38\x01\x1a\x43\n\x10\x45xtraShapesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Shape:\x02\x38\x01\"\xa1\x01\n\rNetworkGraphs\x12\x0f\n\x07weights\x18\x01 \x03(\t\x12\x1e\n\x05noise\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12\x1c\n\x03\x61\x63t\x18\x03 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12\x1f\n\x06record\x18\x04 \x01(\x0b\x32\x0f.pronk.v1.Graph\x12 \n\x07prepare\x18\x05 \x01(\x0b\x32\x0f.pronk.v1.Graph\")\n\x05Graph\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\x11\n\tconstants\x18\x02 \x03(\t\"\x18\n\x05Shape\x12\x0f\n\x07lengths\x18\x01 \x03(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,15 +36,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_POLICYGRAPHS_EXTRASHAPESENTRY']._loaded_options = None
   _globals['_POLICYGRAPHS_EXTRASHAPESENTRY']._serialized_options = b'8\001'
   _globals['_POLICYGRAPHS']._serialized_start=36
-  _globals['_POLICYGRAPHS']._serialized_end=387
-  _globals['_POLICYGRAPHS_STATESHAPESENTRY']._serialized_start=251
-  _globals['_POLICYGRAPHS_STATESHAPESENTRY']._serialized_end=318
-  _globals['_POLICYGRAPHS_EXTRASHAPESENTRY']._serialized_start=320
-  _globals['_POLICYGRAPHS_EXTRASHAPESENTRY']._serialized_end=387
+  _globals['_POLICYGRAPHS']._serialized_end=386
+  _globals['_POLICYGRAPHS_STATESHAPESENTRY']._serialized_start=250
+  _globals['_POLICYGRAPHS_STATESHAPESENTRY']._serialized_end=317
+  _globals['_POLICYGRAPHS_EXTRASHAPESENTRY']._serialized_start=319
+  _globals['_POLICYGRAPHS_EXTRASHAPESENTRY']._serialized_end=386
   _globals['_NETWORKGRAPHS']._serialized_start=389
-  _globals['_NETWORKGRAPHS']._serialized_end=516
-  _globals['_GRAPH']._serialized_start=518
-  _globals['_GRAPH']._serialized_end=559
-  _globals['_SHAPE']._serialized_start=561
-  _globals['_SHAPE']._serialized_end=585
+  _globals['_NETWORKGRAPHS']._serialized_end=550
+  _globals['_GRAPH']._serialized_start=552
+  _globals['_GRAPH']._serialized_end=593
+  _globals['_SHAPE']._serialized_start=595
+  _globals['_SHAPE']._serialized_end=619
 # @@protoc_insertion_point(module_scope)

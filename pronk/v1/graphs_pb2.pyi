@@ -69,7 +69,7 @@ class PolicyGraphs(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     SEE_FIELD_NUMBER: _builtins.int
-    NETWORKS_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
     STATE_SHAPES_FIELD_NUMBER: _builtins.int
     EXTRA_SHAPES_FIELD_NUMBER: _builtins.int
     @_builtins.property
@@ -81,8 +81,8 @@ class PolicyGraphs(_message.Message):
         """
 
     @_builtins.property
-    def networks(self) -> _containers.RepeatedCompositeFieldContainer[Global___NetworkGraphs]:
-        """The network, once for each kind of weights that the learner may send."""
+    def network(self) -> Global___NetworkGraphs:
+        """The graphs that depend on the network."""
 
     @_builtins.property
     def state_shapes(self) -> _containers.MessageMap[_builtins.str, Global___Shape]:
@@ -96,13 +96,13 @@ class PolicyGraphs(_message.Message):
         self,
         *,
         see: Global___Graph | None = ...,
-        networks: _abc.Iterable[Global___NetworkGraphs] | None = ...,
+        network: Global___NetworkGraphs | None = ...,
         state_shapes: _abc.Mapping[_builtins.str, Global___Shape] | None = ...,
         extra_shapes: _abc.Mapping[_builtins.str, Global___Shape] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["see", b"see"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "see", b"see"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["extra_shapes", b"extra_shapes", "networks", b"networks", "see", b"see", "state_shapes", b"state_shapes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extra_shapes", b"extra_shapes", "network", b"network", "see", b"see", "state_shapes", b"state_shapes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -110,7 +110,7 @@ Global___PolicyGraphs: _TypeAlias = PolicyGraphs  # noqa: Y015
 
 @_typing.final
 class NetworkGraphs(_message.Message):
-    """The graphs that read one kind of weights, each of which is an input or a constant `weight/NAME`."""
+    """The graphs that read the weights, each of which is an input or a constant `weight/NAME`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -118,9 +118,10 @@ class NetworkGraphs(_message.Message):
     NOISE_FIELD_NUMBER: _builtins.int
     ACT_FIELD_NUMBER: _builtins.int
     RECORD_FIELD_NUMBER: _builtins.int
+    PREPARE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of all the tensors in weights of this kind."""
+        """The names of all the tensors in the weights."""
 
     @_builtins.property
     def noise(self) -> Global___Graph:
@@ -146,6 +147,14 @@ class NetworkGraphs(_message.Message):
         Outputs: `log_probs` [T, N] and `extra/NAME`.
         """
 
+    @_builtins.property
+    def prepare(self) -> Global___Graph:
+        """Quantises each new version of the weights. It is absent unless `act` computes in int8.
+
+        Inputs: the current `input/PART`, and `peak/NUMBER`, which starts at zero.
+        Outputs: the constants `int8/NUMBER` of `act`, and `next peak/NUMBER`.
+        """
+
     def __init__(
         self,
         *,
@@ -153,10 +162,11 @@ class NetworkGraphs(_message.Message):
         noise: Global___Graph | None = ...,
         act: Global___Graph | None = ...,
         record: Global___Graph | None = ...,
+        prepare: Global___Graph | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "noise", b"noise", "record", b"record"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "noise", b"noise", "prepare", b"prepare", "record", b"record"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "noise", b"noise", "record", b"record", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "noise", b"noise", "prepare", b"prepare", "record", b"record", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -50,7 +50,7 @@ def blob_of(network):
 
 def graph_player(config, spaces, network, envs, steps):
     """A player of `network`, made as an actor makes it, with the network's present weights."""
-    graphs = trace_policy(config.connectors, spaces, [plain_copy(network)], envs, steps)
+    graphs = trace_policy(config.connectors, spaces, plain_copy(network), envs, steps)
     player = GraphPlayer(graphs, model_spaces(config.connectors, spaces), envs, threads=1)
     player.load(blob_of(network))
     return player

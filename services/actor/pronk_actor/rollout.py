@@ -71,7 +71,6 @@ class Rollout:
     def _next_chunk(self) -> tuple[Chunk, Episodes]:
         chunk, start = self._chunk, perf_counter()
         self._write_start()
-        self.player.begin()
         finals, inference_seconds = self._play()
         actions, log_probs, extras = self.player.record()
         steps = len(log_probs)
@@ -93,7 +92,9 @@ class Rollout:
         """Steps until the chunk is full. Returns any final frames by step, and inference's time."""
         player, length = self.player, len(self._finished)
         finals: dict[int, Parts] = {}
-        room, extra_rows, inference_seconds = length, np.zeros(len(self._final), np.int64), 0.0
+        room, extra_rows, before = length, np.zeros(len(self._final), np.int64), perf_counter()
+        player.begin()
+        inference_seconds = perf_counter() - before
         for t in range(length):
             before = perf_counter()
             actions = player.choose(self._final)

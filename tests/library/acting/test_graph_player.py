@@ -7,10 +7,8 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Sequence, Text, Tuple
 from torch.testing import assert_close
 
-from pronk.acting.graph_player import GraphPlayer
 from pronk.acting.player import NoLegalActionError
 from pronk.acting.torch_player import actors_player
-from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.data.batch import Batch
 from pronk.data.columns import map_columns
 from pronk.data.spaces import EnvSpaces
@@ -195,19 +193,13 @@ def test_ppo_starts_from_a_ratio_of_one():
         trainer.train(batch, number, 0)
 
 
-def test_weights_choose_their_graphs_and_may_be_halved():
-    config, spaces = make_config(), EnvSpaces(VECTOR, Discrete(4))
-    configs = config, make_config(model={"layers": [8]})
-    networks = [actors_player(x, spaces).agent.network for x in configs]
-    for network in networks:
-        disturb(network)
-    graphs = trace_policy(config.connectors, spaces, [*map(plain_copy, networks)], 500, 40)
-    player = GraphPlayer(graphs, spaces.parts(), 500, threads=1)
-    for network in networks * 2:
-        player.load(safetensors.numpy.save(halved(safetensors.numpy.load(blob_of(network)))))
-        actions, log_probs = samples_of(player)
-        logits = network.policy({"observation": torch.ones(1, 3)}, {})[0][0].detach()
-        assert np.allclose(log_probs, logits.log_softmax(0).numpy()[actions["action"]], atol=2e-3)
+def test_weights_may_be_halved_and_must_be_the_networks():
+    player, network = sampling_player(Discrete(4))
+    disturb(network)
+    player.load(safetensors.numpy.save(halved(safetensors.numpy.load(blob_of(network)))))
+    actions, log_probs = samples_of(player)
+    logits = network.policy({"observation": torch.ones(1, 3)}, {})[0][0].detach()
+    assert np.allclose(log_probs, logits.log_softmax(0).numpy()[actions["action"]], atol=2e-3)
     with pytest.raises(RunError, match="not those of the learner's network"):
         player.load(safetensors.numpy.save({"other": np.zeros(1)}))
 

@@ -4,6 +4,7 @@ import logging
 
 from pronk.acting.player import reason_for_torch
 from pronk.acting.tracing import plain_copy, trace_policy
+from pronk.config.algo import OffPolicyConfig
 from pronk.config.run import Config
 from pronk.data.spaces import Spaces
 from pronk.graphs.nodes import UntraceableError
@@ -18,11 +19,11 @@ GraphAnswers = dict[bool, GetGraphsResponse]
 
 def graph_answers(config: Config, spaces: Spaces, network: PolicyNetwork) -> GraphAnswers:
     """Traces a copy of `network` at the size of a chunk, and at that of any evaluation."""
-    sizes = {False: (config.actors.envs_per_actor, config.algo.unroll_steps)}
+    sizes = {False: (config.actors.envs_per_actor, config.algo.unroll_steps, _precision(config))}
     if config.evaluation.every_seconds:
-        sizes[True] = config.evaluation_envs(), 1
+        sizes[True] = config.evaluation_envs(), 1, "float32"
     if not (reason := reason_for_torch(config)):
-        policy = config.connectors, spaces.env, [plain_copy(network)]
+        policy = config.connectors, spaces.env, plain_copy(network)
         try:
             return {
                 key: GetGraphsResponse(graphs=trace_policy(*policy, *size))
@@ -32,3 +33,10 @@ def graph_answers(config: Config, spaces: Spaces, network: PolicyNetwork) -> Gra
             reason = str(error)
             log.info("actors will use torch, since the policy can't be traced: %s", reason)
     return dict.fromkeys(sizes, GetGraphsResponse(reason=reason))
+
+
+def _precision(config: Config) -> str:
+    """On-policy algorithms expect a first ratio of 1, so `auto` never quantises for them."""
+    precision = config.actors.precision
+    is_on_policy = not isinstance(config.algo, OffPolicyConfig)
+    return "float32" if precision == "auto" and is_on_policy else precision
