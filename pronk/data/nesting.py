@@ -38,6 +38,8 @@ class ObservationReader:
             elif isinstance(leaf, PaddedSet):
                 declared = part_at(spaces.observation, self._paths[name])
                 self._padders[name] = EntityReader(name, declared, leaf.shape[0])
+        is_one_array = list(self._paths.values()) == [()] and len(self._spaces) == 1
+        self._only_part = next(iter(self._spaces)) if is_one_array and not self._padders else None
 
     def zeros(self, count: int) -> Parts:
         return {n: np.zeros((count, *shape), dtype) for n, (shape, dtype) in self._forms.items()}
@@ -77,6 +79,14 @@ class ObservationReader:
 
     def write(self, parts: Parts, row: int, observation: Any, info: Mapping[str, Any]) -> None:
         """Copies one observation into a row of `parts`. Call `check` afterwards for the ranges."""
+        if (  # The usual case is one array of the declared form, which needs no conversion.
+            (only := self._only_part)
+            and type(observation) is np.ndarray
+            and (observation.shape, observation.dtype) == self._forms[only]
+            and MASK not in info
+        ):
+            parts[only][row] = observation
+            return
         for name, (shape, dtype) in self._forms.items():
             if name == MASK:
                 value = flat_mask(self._mask(observation, info))

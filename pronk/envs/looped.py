@@ -82,9 +82,10 @@ class LoopedEnvs:
         dummy, begin, write = self._truncated, self._calls.begin, self._reader.write
         rewards = np.zeros(len(dummy))
         terminated, truncated = np.zeros((2, len(dummy)), bool)
-        for i, (env, action) in enumerate(zip(self._envs, self._unbatch(actions), strict=True)):
+        each = zip(self._envs, self._unbatch(actions), dummy.tolist(), strict=True)
+        for i, (env, action, is_dummy) in enumerate(each):
             try:
-                if not dummy[i]:
+                if not is_dummy:
                     begin("step")
                     if len(result := env.step(action)) != 5:
                         raise interface_error("step", f"returned {len(result)} values")
@@ -96,7 +97,7 @@ class LoopedEnvs:
                     if is_terminal or is_cut:
                         terminated[i], truncated[i] = bool(is_terminal), bool(is_cut)
                         self._info.note_end(i, info)
-                if dummy[i] or is_terminal:
+                if is_dummy or is_terminal:
                     begin("reset")
                     observation, info = env.reset()
             except SystemExit as exiting:
