@@ -3,24 +3,33 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 
 import grpc
+import gymnasium
+import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
+from torch.testing import assert_close
 
+from pronk.acting.agent import Agent
 from pronk.acting.graph_player import GraphPlayer
 from pronk.acting.torch_player import TorchPlayer, actors_player
 from pronk.config.importing import import_module
+from pronk.data.batch import Batch
 from pronk.data.spaces import EnvSpaces
+from pronk.envs.calls import Calls
+from pronk.envs.native import NativeEnvs
 from pronk.errors import InputError
 from pronk.graphs import tracer
 from pronk.service.address import Address
 from pronk.v1 import learner_service_pb2_grpc as rpc
 from pronk_actor.learner_link import LearnerLink
 from pronk_actor.players import Players, explaining_missing_torch
+from pronk_actor.rollout import Rollout, Seeds
 from pronk_learner.ingest.graphs import graph_answers
-from tests.support.pipeline import make_config
+from tests.support.pipeline import CPU, blob_of, make_config
 from tests.support.processes import PLAIN
 
 SPACES = EnvSpaces(Box(-1, 1, (3,)), Discrete(2))
@@ -83,3 +92,36 @@ def test_a_module_that_cannot_import_torch_gets_advice(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r"wants_torch.*actor-torch"), explaining_missing_torch():
         import_module("env.id", "wants_torch")
+
+
+class OnDevice(gymnasium.vector.VectorWrapper):
+    """Returns torch tensors, as a simulator that lives on a GPU does."""
+
+    def __init__(self, env, device):
+        super().__init__(env)
+        self.tensor = partial(torch.tensor, device=device)
+
+    def reset(self, **options):
+        observations, info = self.env.reset(**options)
+        return self.tensor(observations), info
+
+    def step(self, actions):
+        *results, info = self.env.step(actions)
+        return *map(self.tensor, results), info
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
+def test_an_actor_on_a_device_records_what_a_learner_on_the_cpu_computes(device, env_id):
+    sections = {"actors.device": device, "model.core": "lstm"}
+    config = make_config(env_id, 32, connectors={"observations": ["previous_action"]}, **sections)
+    envs = NativeEnvs(OnDevice(gymnasium.make_vec(env_id, 4), device), config.env, Calls())
+    seeds = Seeds(np.arange(4), actions=0, number=1)
+    observations, player = envs.reset(seeds.envs), actors_player(config, envs.spaces)
+    network = Agent(config, envs.spaces).network
+    player.load(blob_of(network))
+    chunk, _ = Rollout(config, envs, player, observations, seeds).next_chunk()
+    batch = Batch.from_chunk(chunk.joined([chunk]), player.spaces, CPU)
+    log_probs = network.unroll(batch).policy.log_prob(batch.actions)
+    assert next(player.agent.network.parameters()).device.type == device
+    assert_close(log_probs[batch.valid], batch.log_probs[batch.valid], atol=1e-4, rtol=0)
