@@ -2,8 +2,8 @@
 #
 #   docker build -f docker/Dockerfile --target actor -t pronk-actor .
 #
-# The other targets are `learner` and `weights`. They are in one file so that the actor and the CPU
-# learner share their one large layer.
+# The other targets are `learner`, `weights`, and `actor-slim`, which is an actor without torch. They
+# are in one file so that they share their large layers.
 
 # Any image with Python 3.11 or newer as `python3`, and its `venv` module.
 ARG BASE=python:3.11-slim-bookworm
@@ -13,17 +13,15 @@ ARG OFFLINE=
 
 FROM ${BASE} AS tools
 RUN python3 -m venv /opt/venv
-ENV PATH=/opt/venv/bin:${PATH} PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+ENV PATH=/opt/venv/bin:${PATH}
 WORKDIR /source
 COPY pyproject.toml constraints.txt docker/install.py ./
 
 FROM tools AS packages
-# The build of torch: `cpu`, or `cuda` for a GPU learner. The CUDA wheels include the libraries.
-ARG DEVICE=cpu
 # A comma-separated list of extras from pyproject.toml, such as s3,mujoco.
 ARG EXTRAS=s3
 ARG OFFLINE
-RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py "${DEVICE}" "${EXTRAS}"
+RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py packages "${EXTRAS}"
 
 FROM tools AS weights-packages
 ARG OFFLINE
@@ -54,14 +52,33 @@ ENV PRONK_LISTEN=0.0.0.0:50052
 EXPOSE 50052
 ENTRYPOINT ["pronk-weights"]
 
-FROM runtime AS learner
+FROM runtime AS without-torch
 COPY --from=packages /opt/venv /opt/venv
+
+FROM without-torch AS with-torch
+# The build of torch: `cpu`, `cuda` or `cuda12`. The CUDA wheels include the libraries. An online
+# build for CUDA also gets the compiler that `learner.compile` needs.
+ARG DEVICE=cpu
+ARG OFFLINE
+USER root
+COPY constraints.txt docker/install.py /opt/install/
+RUN --mount=type=bind,source=docker/wheels,target=/wheels \
+    cd /opt/install && python install.py torch "${DEVICE}"
+USER 10001:10001
+# GKE mounts the driver under /usr/local/nvidia, and doesn't tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    PATH=${PATH}:/usr/local/nvidia/bin NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+FROM with-torch AS learner
 COPY --from=pronk /opt/pronk /opt/venv
-ENV PRONK_LISTEN=0.0.0.0:50051 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV PRONK_LISTEN=0.0.0.0:50051
 EXPOSE 50051
 ENTRYPOINT ["pronk-learner"]
 
-FROM runtime AS actor
-COPY --from=packages /opt/venv /opt/venv
+FROM without-torch AS actor-slim
+COPY --from=pronk /opt/pronk /opt/venv
+ENTRYPOINT ["pronk-actor"]
+
+FROM with-torch AS actor
 COPY --from=pronk /opt/pronk /opt/venv
 ENTRYPOINT ["pronk-actor"]

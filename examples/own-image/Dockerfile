@@ -4,7 +4,8 @@
 #   docker build -t corridor-actor:1 .
 #   helm install corridor ../../deploy/helm/pronk --values values.yaml
 
-ARG BASE=pronk-actor:0.1.0
+# Use pronk-actor instead if your package imports torch, or defines a network or a connector.
+ARG BASE=pronk-actor-slim:0.1.0
 FROM ${BASE}
 USER root
 COPY . /tmp/corridor

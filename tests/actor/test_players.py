@@ -71,7 +71,7 @@ def test_a_policy_that_cannot_be_traced_needs_torch(players_from, monkeypatch):
     learner = Tracing(config := make_config())
     assert isinstance(players_from(learner, config).for_training(), TorchPlayer)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"needs torch .*it is too large.*actor-torch"):
+    with pytest.raises(InputError, match=r"needs torch .*it is too large.*pronk-actor"):
         players_from(learner, config).for_training()
 
 
@@ -90,7 +90,7 @@ def test_a_module_that_cannot_import_torch_gets_advice(tmp_path, monkeypatch):
     (tmp_path / "wants_torch.py").write_text("import torch\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"wants_torch.*actor-torch"), explaining_missing_torch():
+    with pytest.raises(InputError, match=r"wants_torch.*pronk-actor"), explaining_missing_torch():
         import_module("env.id", "wants_torch")
 
 

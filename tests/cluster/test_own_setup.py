@@ -29,6 +29,12 @@ def release(cluster, minio):
     return release
 
 
+def test_its_actor_trains_with_no_torch_in_its_image(cluster, release):
+    (pod,) = release.pods("actors")
+    code = "import importlib.util; print(importlib.util.find_spec('torch'))"
+    assert cluster.kubectl("exec", pod, "--", "python", "-c", code) == "None\n"
+
+
 @pytest.mark.parametrize("service", ["learner", "weights"])
 def test_probes_pass_and_every_call_refuses_an_untrusted_certificate(cluster, release, service):
     (pod,) = release.get("pods", service)

@@ -38,4 +38,4 @@ def test_a_users_network_runs_in_torch_and_an_actor_that_lacks_it_says_so(proces
     assert has_loaded_torch(actor)
     assert slim.wait() == 2
     assert "needs torch for tests.compatibility.code.networks:ResidualEncoder" in slim.output()
-    assert "actor-torch image" in slim.output()
+    assert "pronk-actor image" in slim.output()

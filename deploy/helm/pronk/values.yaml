@@ -8,7 +8,8 @@ logFormat: text
 image:
   # A prefix for each repository that has no slash, such as registry.example.com/team.
   registry: ""
-  # Defaults to the chart's appVersion. A learner with GPUs adds -cuda to it.
+  # Defaults to the chart's appVersion. A learner with GPUs adds -cuda to it. For CUDA 12, set
+  # learner.image.tag to the whole tag, such as 0.1.0-cuda12.
   tag: ""
   pullPolicy: IfNotPresent
 
@@ -56,6 +57,7 @@ actors:
     min: 1
     max: 32
   image:
+    # pronk-actor-slim has no torch, and suits built-in networks (see docs/how-to/kubernetes.md).
     repository: pronk-actor
     tag: ""
   imagePullSecrets: []

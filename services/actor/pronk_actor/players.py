@@ -15,7 +15,7 @@ from pronk_actor.learner_link import LearnerLink
 
 log = logging.getLogger(__name__)
 
-_HOW_TO_GET_TORCH = "install torch, or use the actor-torch image"
+_HOW_TO_GET_TORCH = "install torch, or use the pronk-actor image"
 
 
 class Players:
