@@ -28,7 +28,9 @@ from pronk_learner.training.device import choose_device
 from pronk_learner.training.prefetcher import BatchPrefetcher, Shard
 from pronk_learner.training.trainer import Trainer
 
-WARM_UP_BATCHES = 3
+WARM_UP_BATCHES = 5
+"""Enough for a GPU to choose its kernels and capture its graphs."""
+PROFILED_BATCHES = 20
 
 
 def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
@@ -44,6 +46,9 @@ def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batche
                 trainer.train(ready.batch, ready.shard.batches, 0)
                 trainer.weights()
                 ends.append(time.perf_counter())
+    if trainer.has_unread:  # A GPU is still working on the last batch.
+        trainer.finish()
+        ends[-1] = time.perf_counter()
     return batches * (ends[-1] - ends[0]) / (batches - 1)
 
 
@@ -74,18 +79,24 @@ def main() -> None:
     reuse_freed_memory()
     torch.set_flush_denormal(True)
     sys.setswitchinterval(0.001)
-    torch.set_num_threads(config.learner.threads or torch.get_num_threads())
+    device = choose_device(config.learner.device)
+    threads = config.learner.threads or torch.get_num_threads()
+    torch.set_num_threads(1)  # An actor's batches are too small to share.
     spaces, messages = record(config)
-    trainer = Trainer(config, spaces, device := choose_device(config.learner.device), None)
+    torch.set_num_threads(threads)
+    trainer = Trainer(config, spaces, device, None)
     decode = ChunkDecoder(config, spaces, trainer.algorithm.network)
     chunks = [decode(message)[0] for message in islice(cycle(messages), count)]
 
     timed_training(config, trainer, chunks, WARM_UP_BATCHES)
     seconds = timed_training(config, trainer, chunks, args.batches)
-    print(f"{args.batches * config.algo.batch_steps / seconds:,.0f} steps/s on {device}")
+    speed = f"{args.batches * config.algo.batch_steps / seconds:,.0f} steps/s on {device}"
+    print(speed, flush=True)
     if device.type == "cuda":
-        busy = busy_seconds(lambda: timed_training(config, trainer, chunks, args.batches))
-        print(f"{torch.cuda.get_device_name(device)} is busy {busy / seconds:.0%} of the time")
+        batches = min(args.batches, PROFILED_BATCHES)
+        busy = busy_seconds(lambda: timed_training(config, trainer, chunks, batches))
+        share = busy / batches / (seconds / args.batches)
+        print(f"{speed}, with {torch.cuda.get_device_name(device)} busy {share:.0%} of the time")
 
 
 if __name__ == "__main__":

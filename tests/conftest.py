@@ -12,8 +12,14 @@ torch.set_num_threads(1)
 torch.library.register_fake("aten::_fused_adam_.tensor_lr")(lambda *_, **__: None)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="Fail GPU tests that can't run.")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        if item.config.getoption("require_gpu"):
+            pytest.fail("torch finds no GPU", pytrace=False)
         pytest.skip("needs a GPU")
 
 

@@ -1,0 +1,1 @@
+"""`make gpu-check`: tests and measures a GPU, and writes one report."""
