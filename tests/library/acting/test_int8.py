@@ -8,8 +8,9 @@ from gymnasium.spaces import Box, Dict, Discrete
 from pronk.acting.agent import Agent
 from pronk.acting.graph_player import GraphPlayer
 from pronk.data.spaces import EnvSpaces
+from pronk_actor.rollout import Rollout, Seeds
 from pronk_learner.ingest.graphs import graph_answers
-from tests.support.pipeline import blob_of, make_config
+from tests.support.pipeline import Pipeline, blob_of, make_config, toy
 
 ENVS, STEPS = 5, 4
 ATARI, RGB = Box(0, 255, (4, 84, 84), np.uint8), Box(0, 255, (39, 45, 3), np.uint8)
@@ -134,3 +135,20 @@ def test_auto_keeps_the_first_ratio_of_an_on_policy_algorithm_at_one(algo):
     errors, spread = errors_of(player, network, random_inputs(player, 0))
     assert not in_int8[False]
     assert errors.max() < 1e-4 < 0.1 < spread
+
+
+@pytest.mark.slow
+def test_impala_learns_from_actors_in_int8():
+    """A random policy's mean return is 0.25."""
+    sections = {"actors.precision": "int8", "algo.lr": 1e-3, "model.encoder": "small"}
+    pipeline = Pipeline(make_config(toy("Bright"), 4, 16, **sections))
+    network, seeds = pipeline.trainer.algorithm.network, Seeds(np.arange(16), 0, number=1)
+    graphs = graph_answers(pipeline.config, pipeline.spaces, network)[False].graphs
+    assert graphs.network.HasField("prepare")
+    player = GraphPlayer(graphs, pipeline.spaces, 16, threads=1)
+    observations = pipeline.envs.reset(seeds.envs)
+    pipeline.rollout = Rollout(pipeline.config, pipeline.envs, player, observations, seeds)
+    for _ in range(120):
+        player.load(blob_of(network))
+        pipeline.train(1)
+    assert np.mean(pipeline.returns[-1000:]) > 0.65
