@@ -72,7 +72,7 @@ class Convolution(nn.Conv2d):
 
 def _columns_to_depth(images: Tensor, count: int) -> Tensor:
     """Turns [B, C, H, W] into [B, count * C, H, W / count]."""
-    return images.movedim(1, 3).unflatten(2, (-1, count)).flatten(3).movedim(3, 1)
+    return torch.unflatten(images.movedim(1, 3), 2, (-1, count)).flatten(3).movedim(3, 1)
 
 
 class InPieces(Chain):
