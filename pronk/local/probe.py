@@ -101,6 +101,7 @@ def probing() -> Iterator[Probe]:
         with theirs:
             number = theirs.fileno()
             child = group.start("environment", f"{__name__}_child", [str(number)], b"", [number])
+        child.lower_priority()  # The learner's imports take longer, and a launch waits for them.
         probe = Probe(child, ours)
         try:
             yield probe

@@ -19,6 +19,7 @@ from pronk.local.stopwatch import wait_until
 GRACE_SECONDS = 15.0
 SECONDS_TO_CHECKPOINT = 120
 
+_NICENESS = 5
 _SECONDS_TO_DRAIN = 1.0
 
 
@@ -34,6 +35,12 @@ class Service:
     def wait(self, seconds: float) -> bool:
         """Waits up to `seconds`, not counting pauses, and returns whether the process ended."""
         return wait_until(lambda: self.process.poll() is not None, seconds)
+
+    def lower_priority(self) -> None:
+        """Lets other processes go first when CPUs are scarce."""
+        with suppress(OSError):
+            niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
+            os.setpriority(os.PRIO_PROCESS, self.process.pid, niceness)
 
     def drain(self) -> None:
         """Shows an ended process's remaining output. Its children may keep the pipe open."""

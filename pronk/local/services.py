@@ -1,12 +1,10 @@
 """The services of one local run: how each is started, and what happens when one dies."""
 
-import os
 import secrets
 import signal
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -25,7 +23,6 @@ from pronk.service.address import LOOPBACK, Address
 _MAX_STARTS_WITHOUT_PROGRESS = 3
 _EARLY_FAILURE_SECONDS = 60
 _MAX_NOTICES_A_MINUTE = 5
-_ACTOR_NICENESS = 5
 
 
 @dataclass
@@ -175,9 +172,7 @@ class LocalServices:
             service = self._group.start(name, f"pronk_{kind}", flags, stdin)
             # When CPUs are scarce the learner gets priority, since all actors wait on it.
             if kind == "actor":
-                with suppress(OSError):
-                    niceness = os.getpriority(os.PRIO_PROCESS, 0) + _ACTOR_NICENESS
-                    os.setpriority(os.PRIO_PROCESS, service.process.pid, niceness)
+                service.lower_priority()
             return service
 
         return start
