@@ -1,12 +1,14 @@
 """Convolutional stacks, from images [B, C, H, W] to features [B, F]."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pronk.config.model import Activation
 from pronk.graphs.tracer import is_tracing
+from pronk.models.changed_patches import convolve_changes
 from pronk.models.layers import ACTIVATIONS, Chain, orthogonal
 from pronk.models.sizes import CONVOLUTIONS as CONVOLUTIONS
 
@@ -23,7 +25,7 @@ def plain_stack(
         convolution = _convolution(inputs, channels, kernel, stride)
         modules += [convolution, ACTIVATIONS[activation]()]
         inputs = channels
-    return InPieces(*modules, FlattenImage())
+    return PlainStack(*modules, FlattenImage())
 
 
 def resnet_stack(inputs: int, stages: Sequence[int], activation: Activation) -> Chain:
@@ -83,6 +85,15 @@ class InPieces(Chain):
             return super().forward(given)
         pieces = given.split(max(1, _FLOATS_IN_CACHE // given[0].numel()))
         return torch.cat([Chain.forward(self, piece) for piece in pieces])
+
+
+class PlainStack(InPieces):
+    """Unpadded convolutions, each with its activation, and then a `FlattenImage`."""
+
+    def forward(self, given: Tensor) -> Tensor:
+        layers: list[Any] = [*self]
+        features = convolve_changes(given, layers[:-1:2], layers[1::2])
+        return super().forward(given) if features is None else features
 
 
 class FlattenImage(nn.Module):

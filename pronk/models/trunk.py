@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pronk.config.model import ModelConfig
 from pronk.data.chunk import StateShapes
 from pronk.data.tensors import Tensors
+from pronk.models.changed_patches import consecutive_steps
 from pronk.models.core import build_core
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
@@ -54,7 +55,8 @@ class Trunk(nn.Module):
         """
         with torch.no_grad():
             last_features = self.encoder(last).unsqueeze(0)
-        features = self.encoder(inputs).unflatten(0, reset.shape)
+        with consecutive_steps(reset.shape[1]):
+            features = self.encoder(inputs).unflatten(0, reset.shape)
         if not self.core:
             return features, last_features
         starts = torch.cat([torch.zeros_like(reset[:1]), reset])
