@@ -1,6 +1,7 @@
 """Runs a graph in ONNX Runtime, on buffers that stay in place. It needs no torch."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -35,7 +36,9 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, _ONLY_FATAL_ERRORS
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        # The first session sets this mode for the calling thread too, so keep the one that it has.
+        flushes_denormals = sys.float_info.min / 2 == 0
+        options.add_session_config_entry("session.set_denormal_as_zero", f"{flushes_denormals:d}")
         # A model may come from the network. No path is inside this folder, so it can read no file.
         options.add_session_config_entry(_FOLDER_OF_EXTERNAL_DATA, os.devnull)
         options.add_session_config_entry("session.load_model_format", "ONNX")

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -31,3 +34,18 @@ def test_a_model_cannot_read_a_file(tmp_path, monkeypatch, location, in_a_node):
     model = model_that_reads(location.format(folder=tmp_path), in_a_node)
     with pytest.raises(Exception, match=r"(?i)external|directory"):
         Session(Graph(model, ()), 1, {})
+
+
+@pytest.mark.parametrize("flushes", [False, True])
+def test_a_session_leaves_the_threads_treatment_of_denormals_alone(flushes):
+    code = f"""
+import sys, torch
+from pronk.graphs.captured import Captured
+torch.set_flush_denormal({flushes})
+before = sys.float_info.min / 2 == 0
+captured = Captured(torch.tanh)
+captured.enable(torch.device("cpu"))
+captured(torch.ones(2))
+assert captured.replays == 1 and (sys.float_info.min / 2 == 0) == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
