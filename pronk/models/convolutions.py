@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pronk.config.model import Activation
 from pronk.graphs.tracer import is_tracing
 from pronk.models.changed_patches import convolve_changes
-from pronk.models.layers import ACTIVATIONS, Chain, orthogonal
+from pronk.models.layers import ACTIVATIONS, Chain, has_hooks, orthogonal
 from pronk.models.sizes import CONVOLUTIONS as CONVOLUTIONS
 
 _FLOATS_IN_CACHE = 2**21
@@ -92,6 +92,8 @@ class PlainStack(InPieces):
 
     def forward(self, given: Tensor) -> Tensor:
         layers: list[Any] = [*self]
+        if any(map(has_hooks, layers)):  # Hooks must see whole images, and may set the weights.
+            return super().forward(given)
         features = convolve_changes(given, layers[:-1:2], layers[1::2])
         return super().forward(given) if features is None else features
 

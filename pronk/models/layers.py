@@ -54,14 +54,17 @@ class Chain(nn.Sequential):
 
     def forward(self, given: Any) -> Tensor:
         for layer in self._modules.values():
-            has_hooks = (
-                layer._forward_pre_hooks
-                or layer._forward_hooks
-                or layer._backward_pre_hooks
-                or layer._backward_hooks
-            )
-            given = layer(given) if has_hooks else layer.forward(given)
+            given = layer(given) if has_hooks(layer) else layer.forward(given)
         return given  # type: ignore[no-any-return]
+
+
+def has_hooks(layer: nn.Module) -> bool:
+    return bool(
+        layer._forward_pre_hooks
+        or layer._forward_hooks
+        or layer._backward_pre_hooks
+        or layer._backward_hooks
+    )
 
 
 @contextmanager

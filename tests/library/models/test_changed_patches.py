@@ -68,6 +68,14 @@ def test_images_that_change_everywhere_get_plain_convolutions(moving, taken):
     assert taken == [False]
 
 
+@pytest.mark.usefixtures("taken")
+def test_a_hook_on_a_convolution_runs():
+    stack = plain_stack((4, 84, 84), CONVOLUTIONS["nature"], "relu")
+    stack[-3].register_forward_hook(lambda module, inputs, output: output * 0 + 7)
+    with consecutive_steps(ENVS):
+        assert stack(with_moving_dot((4, 84, 84))).unique().tolist() == [7]
+
+
 def test_an_unroll_of_a_game_gives_the_actors_probabilities(taken):
     pipeline = Pipeline(make_config("ALE/Pong-v5", steps=16, envs=2)).train(2)
     batch = pipeline.next_batch()
