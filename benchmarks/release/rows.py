@@ -48,7 +48,9 @@ TIMED = {
     "pong": Row(speed, {"work": "pong"}),
     "pong-float32": Row(speed, {"work": "pong", "learner.precision": "float32"}),
     "cartpole": Row(speed, {"work": "cartpole", **_ONE_FAST_ACTOR}),
-    "cartpole-python": Row(speed, {"work": "cartpole-python", **_ONE_FAST_ACTOR}),
+    "cartpole-python": Row(
+        speed, {"work": "cartpole-python", **_ONE_FAST_ACTOR, "actors.count": 2}
+    ),
     "small": Row(speed, {"work": "small"}),
     "launch-small": Row(launch, {"work": "small"}),
     "launch-pong": Row(launch, {"work": "pong"}),
