@@ -1,6 +1,7 @@
 """Pronk: a distributed reinforcement-learning trainer."""
 
 import importlib
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ __all__ = [
 ]
 
 sys.meta_path.append(MovedModules())
+# ONNX Runtime reads this when it is imported. Without it, it uploads usage events to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # These load on first use, since most of them need torch, which takes seconds to import.
 _LAZY_IMPORTS = {

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -49,3 +50,12 @@ captured(torch.ones(2))
 assert captured.replays == 1 and (sys.float_info.min / 2 == 0) == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_importing_pronk_turns_off_the_telemetry_of_onnx_runtime():
+    """ONNX Runtime is not imported here, so even a failure uploads nothing."""
+    code = "import os, sys, pronk; print(os.environ['ORT_DISABLE_TELEMETRY'], *sys.modules)"
+    variables = {name: x for name, x in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    setting, *modules = subprocess.check_output([sys.executable, "-c", code], env=variables).split()
+    assert setting == b"1"
+    assert b"onnxruntime" not in modules
