@@ -29,6 +29,7 @@ def run_program(name: str, app: typer.Typer) -> NoReturn:
         app(prog_name=name)
     except BaseException as error:
         status = _report(name, error)
+    on_stop_signal(lambda number: None)  # It is exiting already, and must finish cleaning up.
     _flush()
     # Python's own exit waits for every thread that the user's code has left running.
     _exit_after(_SECONDS_TO_EXIT, status)
