@@ -75,12 +75,13 @@ def main() -> None:
         print(f"One actor with {envs} x 10 ms of sleep: {speed} steps/s", flush=True)
 
     tasks = {"large": lambda: Paying(1000, False), "small": lambda: Paying(1, True)}
-    door, doors = "MiniGrid-DoorKey-5x5-v0", "MiniGrid-GoToDoor-5x5-v0"
+    door, words = "MiniGrid-DoorKey-5x5-v0", "tests.support.brought:Instruction"
+    no_words = {"env.ignore_parts": ["words"], "stop.steps": 200_000}
     goal, limit = {"stop.return_mean": 0.9, "stop.steps": 500_000}, {"stop.steps": 400_000}
     rows: dict[str, tuple[Any, dict[str, Any], Callable[[Any], str]]] = {
         "DoorKey-5x5 to 0.9": (door, goal, reached),
-        "GoToDoor-5x5 to 0.9": (doors, goal, reached),
-        "the same without its mission": (doors, goal | {"env.ignore_parts": ["mission"]}, reached),
+        "a worded instruction, to 0.9": (words, goal, reached),
+        "the same without its words": (words, goal | no_words, reached),
         "two CartPoles as `env.tasks`": ("discrete", limit | {"env.tasks": tasks}, both_lengths),
         "the same as one task": (as_one_task, limit, both_lengths),
     }

@@ -59,5 +59,7 @@ LEARNED = {
     f"learn-{preset}": Row(learning, {"preset": preset})
     for preset in ("cartpole", "cartpole-ppo", "pendulum-ppo")
 }
+_CATCH = {"env.id": "catch:Catch", "stop.return_mean": 0.8, "stop.steps": 200_000}
+LEARNED["learn-catch"] = Row(learning, {"preset": "atari", **_CATCH})
 LONG = {"learn-pong": Row(learning, {"preset": "pong-cpu", "stop.return_mean": 0})}
 ROWS = TIMED | LEARNED | LONG

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 THIS_TREE = Path(__file__).parents[2]
+_ENVS = Path(__file__).with_name("envs")
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def prepared(tree: Path) -> str:
     """Compiles a tree as an installer would, and returns the PYTHONPATH that selects it."""
     for folder in ("pronk", "services"):
         compileall.compile_dir(tree / folder, quiet=1)
-    path = os.pathsep.join(map(str, [tree, *sorted(tree.glob("services/*"))]))
+    path = os.pathsep.join(map(str, [tree, *sorted(tree.glob("services/*")), _ENVS]))
     for package in ("pronk", "pronk_actor", "pronk_learner", "pronk_weights"):
         command = [sys.executable, "-P", "-c", f"import {package}; print({package}.__file__)"]
         found = subprocess.check_output(command, env={**os.environ, "PYTHONPATH": path}, text=True)
