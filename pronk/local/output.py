@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -154,3 +155,7 @@ def _failing_thread(dump: list[str]) -> list[str]:
     # Python lists the main thread last, and the innermost frame first.
     stack = [*takewhile(lambda line: not _START_UP.search(line), (crashed or threads)[-1])]
     return [*stack, *others] if _THREAD.search(dump[0]) else [others[0], *stack, *others[1:]]
+
+
+def echo_to_stderr(text: str) -> None:
+    sys.stderr.write(f"{text}\n")

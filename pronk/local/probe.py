@@ -5,7 +5,6 @@ This module loads nothing heavy, so the child can start while the caller is stil
 
 import json
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pronk.config.objects import share_named
 from pronk.errors import InputError
+from pronk.local.output import echo_to_stderr
 from pronk.local.pausing import pausing_together
 from pronk.local.processes import ProcessGroup, Service
 from pronk.local.stopwatch import wait_until
@@ -96,7 +96,7 @@ class Probe:
 def probing() -> Iterator[Probe]:
     """Yields a `Probe`, and afterwards ends every process that the environment has started."""
     ours, theirs = Pipe()
-    group = ProcessGroup(child_variables(Path.cwd()), _echo)
+    group = ProcessGroup(child_variables(Path.cwd()), echo_to_stderr)
     with pausing_together(group), closing(group), ours:
         with theirs:
             number = theirs.fileno()
@@ -126,7 +126,3 @@ def _decode(answer: bytes) -> "EnvSpaces":
     from pronk.wire.spaces import decode_spaces
 
     return decode_spaces(Spaces.FromString(answer)).env
-
-
-def _echo(text: str) -> None:
-    sys.stderr.write(f"{text}\n")

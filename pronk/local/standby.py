@@ -5,12 +5,12 @@ start first. Its program is standby_child.py.
 """
 
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
+from pronk.local.output import echo_to_stderr
 from pronk.local.pausing import pausing_together
 from pronk.local.processes import ProcessGroup, Service
 from pronk.local.variables import child_variables
@@ -47,13 +47,9 @@ class Standby:
 def standing_by() -> Iterator[Standby]:
     """Yields a `Standby`, and afterwards ends every process in its group."""
     ours, theirs = Pipe()
-    group = ProcessGroup(child_variables(Path.cwd()), _echo, Path.cwd())
+    group = ProcessGroup(child_variables(Path.cwd()), echo_to_stderr, Path.cwd())
     with pausing_together(group), ours, closing(group):
         with theirs:
             flags = ["pronk_learner", str(number := theirs.fileno())]
             child = group.start("learner", f"{__name__}_child", flags, b"", [number])
         yield Standby(group, child, ours)
-
-
-def _echo(text: str) -> None:
-    sys.stderr.write(f"{text}\n")

@@ -1,8 +1,5 @@
 """The encoder: a branch for each part of the observation, then dense layers over them all."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +10,7 @@ from pronk.errors import InputError, suggest
 from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
 from pronk.models.entity_set import EntitySet
 from pronk.models.inputs import Inputs
-from pronk.models.layers import ACTIVATIONS, Chain, check_dense, orthogonal, trying_out
+from pronk.models.layers import Chain, dense, trying_out
 from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
 from pronk.models.wide_linear import WideLinear
 
@@ -52,7 +49,7 @@ class Encoder(nn.Module):
 
         joined = sum(branch.width for branch in self._branches)
         widths = [joined, *shared_layers(config, kinds.values())]
-        self.layers = Chain(*_dense(widths, self.activation))
+        self.layers = Chain(*dense(widths, self.activation, WideLinear))
         self.width = widths[-1]
 
     def forward(self, inputs: Tensors) -> Tensor:
@@ -95,7 +92,7 @@ class _Branch(nn.Module):
 
     def with_layers(self, widths: tuple[int, ...] | None, activation: Activation) -> "_Branch":
         if widths:
-            self.layers.extend(_dense([self.width, *widths], activation))
+            self.layers.extend(dense([self.width, *widths], activation, WideLinear))
             self.width = widths[-1]
         return self
 
@@ -105,10 +102,3 @@ class _Branch(nn.Module):
         else:
             features = self.layers.forward(inputs[self._names[0]])
         return features
-
-
-def _dense(widths: Sequence[int], activation: Activation) -> Iterator[nn.Module]:
-    check_dense(widths)
-    for inputs, outputs in pairwise(widths):
-        yield orthogonal(WideLinear(inputs, outputs))
-        yield ACTIVATIONS[activation]()

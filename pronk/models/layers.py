@@ -104,13 +104,15 @@ def hidden_weights(module: nn.Module) -> list[str]:
     ]
 
 
-def dense(widths: Sequence[int], activation: Activation) -> list[nn.Module]:
+def dense(
+    widths: Sequence[int], activation: Activation, linear: type[nn.Linear] = nn.Linear
+) -> list[nn.Module]:
     """Returns linear layers from each of `widths` to the next, each followed by an activation."""
     check_dense(widths)
     return [
         module
         for inputs, outputs in pairwise(widths)
-        for module in (orthogonal(nn.Linear(inputs, outputs)), ACTIVATIONS[activation]())
+        for module in (orthogonal(linear(inputs, outputs)), ACTIVATIONS[activation]())
     ]
 
 

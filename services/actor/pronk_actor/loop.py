@@ -47,13 +47,11 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
     wrapt.register_post_import_hook(lambda torch: torch.set_flush_denormal(True), "torch")
     slot = None  # The slot sets the environments' indexes, so we ask for the same one each time.
     while True:
-        with closing(LearnerLink(address, security)) as learner:
-            with explaining_missing_torch():
-                registration = learner.register(slot)
+        with closing(LearnerLink(address, security)) as learner, explaining_missing_torch():
+            registration = learner.register(slot)
             slot = registration.slot
             try:
-                with explaining_missing_torch():
-                    _collect_chunks(learner, registration, security, threads)
+                _collect_chunks(learner, registration, security, threads)
             except UnknownActorError:
                 log.info("the learner no longer knows this actor; registering again")
                 continue
