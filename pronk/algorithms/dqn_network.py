@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pronk.algorithms.dqn_config import DqnConfig
 from pronk.config.model import ModelConfig
+from pronk.data.goals import hindsight_shapes
 from pronk.data.spaces import MASK, Spaces
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError
@@ -41,6 +42,8 @@ class QNetwork(ActorCritic):
         self.register_buffer("epsilon", torch.ones(()))
         if config.actor_priorities:
             self.extra_shapes = {"action_value": (), "best_value": ()}
+        if config.hindsight:
+            self.extra_shapes = {**self.extra_shapes, **hindsight_shapes(spaces)}
 
     def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         inputs = self.inputs.forward(observations)
@@ -72,7 +75,7 @@ class QNetwork(ActorCritic):
         probabilities = epsilons / (parameters > ILLEGAL).sum(-1) + (1 - epsilons) * (taken == best)
         action_values = parameters.gather(-1, taken.unsqueeze(-1)).squeeze(-1)
         extras = {"action_value": action_values, "best_value": best_values}
-        return probabilities.log(), {name: extras[name] for name in self.extra_shapes}
+        return probabilities.log(), extras if self._config.actor_priorities else {}
 
     def _value_outputs(self) -> tuple[nn.Linear, ...]:
         by_action = cast(nn.Linear, self.policy_head.output)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, fraction, gae
+from pronk.algorithms.novelty import Novelty
 from pronk.algorithms.ppo_config import PpoConfig
 from pronk.config.run import Config as RunConfig
 from pronk.data import ranks
@@ -38,13 +39,17 @@ class Ppo(Algorithm[PpoConfig]):
         # A Gaussian's log_std is a parameter of this module, so the old policy needs a copy.
         self.old_distribution = copy.deepcopy(self.network.distribution).requires_grad_(False)
         self.register_buffer("divergences", torch.zeros(2), persistent=False)
+        self.novelty = Novelty(self.network.inputs) if self.config.novelty_weight else None
         self.captured_extras = Captured(self._extras)
 
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
     ) -> Iterator[Batch]:
         """Computes advantages once, yields `algo.epochs` passes, and then adapts `kl_scale`."""
-        batch = batch._replace(extras=batch.extras | self.captured_extras(batch))
+        if type(self) is Ppo:  # A subclass may read the observations itself.
+            batch = batch._replace(observations=self.network.inputs.encoded(batch.observations))
+        extras = self.captured_extras(batch, self.scheduled("novelty_weight", trained_steps))
+        batch = batch._replace(extras=batch.extras | extras)
         for _ in range(self.config.epochs):
             self.divergences.zero_()
             yield from self.one_pass(batch, random)
@@ -85,7 +90,7 @@ class Ppo(Algorithm[PpoConfig]):
         )
 
     @torch.no_grad()
-    def _extras(self, batch: Batch) -> Tensors:
+    def _extras(self, batch: Batch, novelty_weight: Tensor) -> Tensors:
         """Returns the old policy's outputs, the targets and the advantages.
 
         The network runs one minibatch at a time, since a whole batch may not fit in memory.
@@ -97,6 +102,9 @@ class Ppo(Algorithm[PpoConfig]):
             for name in ("parameters", "values", "next_values")
         )
         deviation = torch.cat([x.value_deviation.expand(x.values.shape[1]) for x in unrolls])
+        if self.novelty:
+            bonuses = novelty_weight * self.novelty(batch, self.network.inputs)
+            batch = batch._replace(rewards=batch.rewards + bonuses)
         targets, advantages = gae(self.config, batch, values, next_values, deviation)
         extras = {"values": values, "targets": targets, "advantages": advantages}
         return extras | {"parameters": parameters}

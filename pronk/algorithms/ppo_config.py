@@ -17,6 +17,7 @@ class PpoConfig(ActorCriticConfig):
     """PPO: collects each batch with the current weights, then trains on it for several epochs."""
 
     is_synchronous = True
+    fixed_on_resume = ("novelty_weight",)
 
     name: str = "ppo"
     unroll_steps: Count = 32
@@ -35,3 +36,6 @@ class PpoConfig(ActorCriticConfig):
     kl_target: Limit = 0.01
     """`kl_weight` doubles when a batch's KL is 1.5 times above this, and halves when 1.5 times
     below."""
+    novelty_weight: Schedule = 0.0
+    """Exploration bonus for a new observation, or its schedule. It falls with the square root of
+    the visits to similar ones."""

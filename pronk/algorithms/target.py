@@ -1,4 +1,4 @@
-"""A target network."""
+"""Target networks."""
 
 import copy
 from typing import Generic, TypeVar
@@ -35,3 +35,23 @@ class Target(nn.Module, Generic[Network]):
         """Copies the weights of `network` now."""
         self.network.load_state_dict(network.state_dict())
         self.age.zero_()
+
+
+class SmoothTarget(Target[Network]):
+    """A target in which the submodule `part` follows a little on each update (Polyak averaging)."""
+
+    def __init__(self, network: Network, part: str, rate: float) -> None:
+        super().__init__(network, period=1)
+        self._part, self._rate = part, rate
+
+    @torch.no_grad()
+    def follow(self, network: Network) -> None:
+        own, leading = (_floats(x.get_submodule(self._part)) for x in (self.network, network))
+        torch._foreach_lerp_(own, leading, self._rate)
+
+
+def _floats(module: nn.Module) -> list[Tensor]:
+    """Returns the floating-point parameters and buffers, in a fraction of `state_dict`'s time."""
+    found = [*module._parameters.values(), *module._buffers.values()]
+    floats = [x for x in found if x is not None and x.is_floating_point()]
+    return floats + [x for inner in module._modules.values() if inner for x in _floats(inner)]

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pronk.config.schedule import Schedule, is_schedule
+from pronk.config.schedule import FractionSchedule, Schedule, is_schedule
 from pronk.config.section import (
     AnyCase,
     Count,
@@ -13,6 +13,9 @@ from pronk.config.section import (
     Fraction,
     Limit,
     MayBeOff,
+    NonNegative,
+    Numeric,
+    Positive,
     Scale,
     Section,
     Weight,
@@ -158,3 +161,37 @@ class OffPolicyConfig(AlgoConfig):
     @property
     def lag_limit(self) -> float:
         return math.inf if self.drop_lag is None else self.drop_lag
+
+
+ReplayRatio = Annotated[Positive, Field(le=10**6)]
+PriorityExponent = Annotated[NonNegative, Field(le=10)]
+
+
+class ReplayConfig(OffPolicyConfig):
+    """The settings of algorithms that train on samples from a replay buffer."""
+
+    unroll_steps: Count = 32
+    minibatch_steps: Count | None = 128
+    """Steps sampled per update."""
+    epochs: Annotated[Literal[1], Numeric] = 1
+    """Fixed; use `replay_ratio`."""
+    max_grad_norm: Limit = 10.0
+    replay_steps: Count = 200_000
+    """Replay buffer capacity."""
+    replay_start_steps: Count = 5000
+    """Steps buffered before updates start."""
+    replay_ratio: ReplayRatio = 4.0
+    """Steps sampled per step received. Actors and learner wait to keep this ratio."""
+    n_step: Count = 3
+    """Rewards per target, or fewer at a chunk's end."""
+    priority_exponent: PriorityExponent = 0.6
+    """Prioritised replay's alpha; 0 is uniform."""
+    importance_exponent: FractionSchedule = 0.4
+    """Prioritised replay's beta, or its schedule."""
+    hindsight: bool = False
+    """In a goal environment, also learn from goals that each episode did reach."""
+    save_replay: bool = False
+    """Put the replay buffer in checkpoints, so that a resumed run needn't fill it again."""
+
+    def _multiples(self) -> list[tuple[str, str]]:
+        return [("batch_steps", "unroll_steps")]

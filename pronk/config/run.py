@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from pronk.config.algo import AlgoConfig
+from pronk.config.algo import AlgoConfig, ReplayConfig
 from pronk.config.algorithms import BUILT_IN, DEFAULT, by_name
 from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
@@ -156,6 +156,15 @@ class Config(Section):
             raise ValueError(
                 f"every actor plays all {tasks} of env.tasks, so actors.envs_per_actor should be "
                 f"at least {tasks}"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        if isinstance(self.algo, ReplayConfig) and self.algo.save_replay and self.learner.ranks > 1:
+            raise ValueError(
+                "algo.save_replay needs learner.ranks=1, since each rank holds a part of the "
+                "replay buffer and only the leader writes checkpoints"
             )
         return self
 

@@ -246,3 +246,8 @@ def _walk(space: Space[Any], whole: str, path: Path) -> Iterator[tuple[Path, Lea
         raise InputError(f"{where} is {space}, which has no elements or a type that torch lacks")
     else:
         yield path, space
+
+
+def has_bounded_actions(spaces: Spaces) -> bool:
+    """Whether every part of the action is a Box with finite bounds."""
+    return all(isinstance(x, Box) and x.is_bounded() for x in spaces.actions.values())

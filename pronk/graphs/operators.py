@@ -154,7 +154,7 @@ CONVERTERS: dict[str, Callable[..., Any]] = {
     **_each(_add, add="Add", sub="Sub"),
     **_each(_elementwise, mul="Mul", div="Div", remainder="Mod", maximum="Max", minimum="Min"),
     **_each(_elementwise, neg="Neg", abs="Abs", exp="Exp", log="Log", sqrt="Sqrt", erf="Erf"),
-    **_each(_elementwise, reciprocal="Reciprocal", floor="Floor", round="Round"),
+    **_each(_elementwise, reciprocal="Reciprocal", floor="Floor", round="Round", sgn="Sign"),
     **_each(_elementwise, tanh="Tanh", sigmoid="Sigmoid", relu="Relu", gelu="Gelu"),
     **_each(_compare, eq="Equal", lt="Less", le="LessOrEqual", gt="Greater", ge="GreaterOrEqual"),
     **_each(_logical, bitwise_and="And", bitwise_or="Or", bitwise_not="Not"),

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from pronk.data.spaces import MASK, Array, Leaf, Spaces, is_choice, shape_of, value_range
 from pronk.errors import InputError
-from pronk.models.distributions import Categorical, Distribution, Gaussian, Joint
+from pronk.models.distributions import Categorical, Distribution, Gaussian, Joint, SquashedGaussian
 from pronk.models.grouped import GroupedCategorical
 from pronk.models.sizes import policy_width
 
@@ -18,6 +18,7 @@ ILLEGAL = -1e9
 """The logit of a masked choice. Being finite, it keeps entropies and their gradients finite."""
 
 _MAX_PADDING = 1024
+_LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 2.0
 
 
 class ActionLayout(nn.Module):
@@ -27,9 +28,11 @@ class ActionLayout(nn.Module):
     The parameters of the other parts follow.
     """
 
-    def __init__(self, spaces: Spaces, initial_log_std: float) -> None:
+    def __init__(self, spaces: Spaces, initial_log_std: float, squashes: bool = False) -> None:
+        """With `squashes`, Box actions come from a `SquashedGaussian`, and not a `Gaussian`."""
         super().__init__()
-        self.width = policy_width(spaces.actions)
+        policy_width(spaces.actions)  # It refuses too many choices.
+        normal = _SquashedNormal if squashes else _Normal
         self._mask_size = int(spaces.choices.sum())
         if MASK in spaces.observations and spaces.observations[MASK].shape != (self._mask_size,):
             raise InputError(
@@ -37,12 +40,13 @@ class ActionLayout(nn.Module):
                 f"Discrete and MultiDiscrete actions have {self._mask_size} choices in all"
             )
         self._parts = {
-            name: _Normal(leaf, initial_log_std) if isinstance(leaf, Box) else _choices(leaf)
+            name: normal(leaf, initial_log_std) if isinstance(leaf, Box) else _choices(leaf)
             for name, leaf in sorted(spaces.actions.items(), key=lambda x: not is_choice(x[1]))
         }
         self._names = list(spaces.actions)
         self.parts = nn.ModuleList(self._parts.values())
         self._widths = [part.width for part in self._parts.values()]
+        self.width = sum(self._widths)
 
     def masked(self, outputs: Tensor, mask: Tensor) -> Tensor:
         """Sets the logits of the choices that `mask` rules out to `ILLEGAL`."""
@@ -157,3 +161,35 @@ class _Normal(nn.Module):
         return Gaussian(
             means.reshape(means.shape[:-1] + self.log_std.shape), self.log_std, self.bounds
         )
+
+
+class _SquashedNormal(nn.Module):
+    """A Box's head whose deviations depend on the state, and whose actions stay within bounds.
+
+    Its parameters are the means, the deviations before they are bounded, and the standard noise.
+    The network must leave that last third at zero.
+    """
+
+    centre: Tensor
+    radius: Tensor
+
+    def __init__(self, leaf: Box, initial_log_std: float) -> None:
+        super().__init__()
+        self.width, self._shape = 3 * math.prod(leaf.shape), leaf.shape
+        low, high = torch.tensor(np.stack([leaf.low, leaf.high])).double()
+        self.register_buffer("centre", ((high + low) / 2).float(), persistent=False)
+        self.register_buffer("radius", ((high - low) / 2).float(), persistent=False)
+        start = (initial_log_std - _LOWEST_LOG_STD) / (_HIGHEST_LOG_STD - _LOWEST_LOG_STD)
+        self._shift = torch.logit(torch.tensor(start), eps=0.01).item()
+
+    def noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
+        size = self.width // 3
+        return functional.pad(torch.randn(*shape, size, generator=generator), (2 * size, 0))
+
+    def forward(self, parameters: Tensor) -> Distribution:
+        means, spreads, noise = (
+            x.reshape(x.shape[:-1] + self._shape) for x in parameters.split(self.width // 3, -1)
+        )
+        fractions = (spreads + self._shift).sigmoid()
+        log_stds = _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) * fractions
+        return SquashedGaussian(means, log_stds, noise, self.centre, self.radius)

@@ -17,6 +17,7 @@ from pronk.data.spaces import Spaces, shape_of
 from pronk.data.tensors import Tensors
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_LARGEST_TANH = 1 - 1e-6
 
 
 class Distribution(Protocol):
@@ -76,12 +77,51 @@ class Gaussian:
         return (0.5 + self._log_std + _LOG_SQRT_2PI).expand_as(self._mean)
 
     def kl(self, other: "Gaussian") -> Tensor:
-        log_ratio = self._log_std - other._log_std
-        shift = (self._mean - other._mean) / other._log_std.exp()
-        return 0.5 * ((2 * log_ratio).exp() + shift.square() - 1) - log_ratio
+        return _normal_kl(self._mean, self._log_std, other._mean, other._log_std)
 
     def overshoot(self) -> Tensor:
         return (self._mean - self._mean.clamp(self._bounds[0], self._bounds[1])).square()
+
+
+class SquashedGaussian:
+    """The tanh of a normal distribution, stretched to `centre` plus or minus `radius`.
+
+    It holds standard `noise`, so `mode` is a sample that gradients flow through. Densities are
+    those of the tanh, which makes them independent of the action's units.
+    """
+
+    def __init__(
+        self, mean: Tensor, log_std: Tensor, noise: Tensor, centre: Tensor, radius: Tensor
+    ) -> None:
+        self._mean, self._log_std, self._noise = mean, log_std, noise
+        self._centre, self._radius = centre, radius
+        self._sample = mean + log_std.exp() * noise
+
+    def mode(self) -> Tensor:
+        return self._centre + self._radius * self._sample.tanh()
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        squashed = (actions - self._centre) / self._radius.clamp(min=1e-30)
+        squashed = squashed.clamp(-_LARGEST_TANH, _LARGEST_TANH)
+        sample = 0.5 * ((1 + squashed).log() - (1 - squashed).log())
+        return self._log_density(sample, (sample - self._mean) / self._log_std.exp())
+
+    def entropy(self) -> Tensor:
+        """Returns an estimate from the one sample, since there is no closed form."""
+        return -self._log_density(self._sample, self._noise)
+
+    def kl(self, other: "SquashedGaussian") -> Tensor:
+        return _normal_kl(self._mean, self._log_std, other._mean, other._log_std)
+
+    def _log_density(self, sample: Tensor, noise: Tensor) -> Tensor:
+        size = sample.abs()  # This form of log(1 - tanh(x) ** 2) is finite for any x.
+        log_slope = 2 * (math.log(2) - size - (1 + (-2 * size).exp()).log())
+        return -(0.5 * noise.square() + self._log_std + _LOG_SQRT_2PI + log_slope)
+
+
+def _normal_kl(mean: Tensor, log_std: Tensor, other_mean: Tensor, other_log_std: Tensor) -> Tensor:
+    log_ratio, shift = log_std - other_log_std, (mean - other_mean) / other_log_std.exp()
+    return 0.5 * ((2 * log_ratio).exp() + shift.square() - 1) - log_ratio
 
 
 class Joint:

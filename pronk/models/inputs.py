@@ -22,6 +22,7 @@ from pronk.models.tile_codes import TileCodes
 _FEATURE_VARIANCE_FLOOR = 1e-8
 _PIXEL_VARIANCE_FLOOR = (5 / 255) ** 2
 _FLAG_SPAN = 2.0
+_MAX_ENCODED_FLOATS = 2**24
 
 
 class Inputs(nn.Module):
@@ -42,6 +43,19 @@ class Inputs(nn.Module):
     def forward(self, observations: Tensors) -> Tensors:
         """Converts `observations` [B, ...] without modifying them."""
         return {name: part.forward(observations[name]) for name, part in self._parts.items()}
+
+    def encoded(self, observations: Tensors) -> Tensors:
+        """Turns text and tile codes [T, B, ...] into features, which `forward` takes as well.
+
+        That saves doing so in each of several passes over a batch. A very large part is left alone.
+        """
+        result = dict(observations)
+        for name, part in self._parts.items():
+            steps = observations[name].shape[:2]
+            is_small = math.prod((*steps, *self.shapes[name])) <= _MAX_ENCODED_FLOATS
+            if part.may_be_encoded and part.encoding and is_small:
+                result[name] = part.encoding(observations[name].flatten(0, 1)).unflatten(0, steps)
+        return result
 
     def give_pixels_as(self, dtype: torch.dtype) -> None:
         """Outputs pixels that are not standardised in `dtype`, which avoids a float32 copy."""
@@ -75,6 +89,8 @@ class _Part(nn.Module):
         self._stacked = name in spaces.stacked or self._axes.startswith("K")
         self.encoding = _encoding(leaf, layout)
         self._encode = self.encoding.forward if self.encoding else None
+        self.may_be_encoded = layout.kind in ("text", "codes") and np.dtype(leaf.dtype).kind != "f"
+        """Whether floats that `forward` is given are known to be features already."""
         self._rearranges = bool(self._axes) or len(self._input_shape) != 1
         self._max_pixel, self.dtype = None, torch.float32
         if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8 and not self._encode:
@@ -93,7 +109,7 @@ class _Part(nn.Module):
             self.register_buffer("gain", torch.full(shape, 1 / (self._max_pixel or 1)))
 
     def forward(self, observations: Tensor) -> Tensor:
-        if self._encode:
+        if self._encode and not (self.may_be_encoded and observations.is_floating_point()):
             observations = self._encode(observations)
         inputs = self._arranged(observations).contiguous() if self._rearranges else observations
         floats = inputs.to(self.dtype)

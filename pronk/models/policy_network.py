@@ -17,6 +17,8 @@ from pronk.models.trunk import Trunk
 class PolicyNetwork(nn.Module):
     """A policy with no value function. It takes observations as the connectors give them."""
 
+    squashes_actions = False
+    """Whether Box actions pass through a tanh, with deviations that depend on the state."""
     reward_unit: Tensor
     """The raw reward that a reward of 1 in the loss stands for. Values are in this unit too."""
     task_units: Tensor | None
@@ -26,7 +28,7 @@ class PolicyNetwork(nn.Module):
         super().__init__()
         self.inputs = Inputs(config, spaces)
         self.trunk = Trunk(config, self.inputs, "")
-        self.distribution = ActionLayout(spaces, config.initial_log_std)
+        self.distribution = ActionLayout(spaces, config.initial_log_std, self.squashes_actions)
         self.policy_head = self.trunk.head(config.policy_layers, self.distribution.width, gain=0.01)
         self.register_buffer("reward_unit", torch.ones(()))
         tasks = spaces.env.tasks

@@ -1,17 +1,21 @@
 """A prioritised replay buffer that stores whole unrolls, and each stacked frame only once."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from torch import Tensor
 
-from pronk.algorithms.dqn_config import DqnConfig
 from pronk.algorithms.replay.priorities import Priorities
+from pronk.config.algo import ReplayConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch, Share
 from pronk.data.chunk import Column, observation_layout
-from pronk.data.spaces import Array, Spaces
+from pronk.data.goals import ACHIEVED, DESIRED, GOAL_REWARDS, GOAL_ROWS, GOALS_PER_STEP
+from pronk.data.nesting import Parts, prefixed
+from pronk.data.spaces import Array, Spaces, shape_of
 from pronk.errors import InputError
 from pronk.host.ram import usable_memory
 from pronk.returns import NStep
@@ -26,7 +30,7 @@ class Replay:
     stored only on the rank that received it, which evicts early if it gets more than its share.
     """
 
-    def __init__(self, config: DqnConfig, spaces: Spaces) -> None:
+    def __init__(self, config: ReplayConfig, spaces: Spaces) -> None:
         self._config = config
         self._spaces = spaces
         steps, batch = config.unroll_steps, config.batch_envs
@@ -37,10 +41,23 @@ class Replay:
             name: Column((slots, column.shape[0], *column.shape[2:]), column.dtype)
             for name, column in observation_layout(spaces, steps, 1).items()
         }
-        self.nbytes = sum(column.nbytes for column in frames.values()) + 32 * self._capacity * steps
+        actions = {
+            name: Column(
+                (slots, steps, *shape_of(x)), np.dtype("f4" if isinstance(x, Box) else "i4")
+            )
+            for name, x in spaces.actions.items()
+        }
+        goals = (GOAL_ROWS, GOAL_REWARDS) if config.hindsight else ()
+        extras = dict.fromkeys(goals, Column((slots, steps, GOALS_PER_STEP), np.dtype("f4")))
+        self.nbytes = sum(x.nbytes for layout in (frames, actions, extras) for x in layout.values())
+        self.nbytes += 28 * self._capacity * steps
+        self.step_bytes = self.nbytes // (slots * steps)
         _check_memory(self.nbytes * ranks.count_here(), config)
-        self._frames = {name: np.empty(*column) for name, column in frames.items()}
-        self._actions, self._later_rows = np.empty((2, slots, steps), np.int32)
+        self._frames, self._actions, self._extras = (
+            {name: np.empty(*column) for name, column in layout.items()}
+            for layout in (frames, actions, extras)
+        )
+        self._later_rows = np.empty((slots, steps), np.int32)
         self._rewards, self._discounts = np.empty((2, slots, steps), np.float32)
         self._first_rows = np.empty((slots, steps + 1), np.int32)
         self._priorities = Priorities(self._capacity, steps, config.priority_exponent)
@@ -92,7 +109,8 @@ class Replay:
         """
         drawn = self._priorities.draw(count, importance, random)
         own = np.flatnonzero(self._slots[drawn.unrolls] >= 0)
-        unrolls, rows, weights = (values[own if len(own) else [0]] for values in drawn)
+        mine = own if len(own) else np.array([0])
+        unrolls, rows, weights = (values[mine] for values in drawn)
         slots = self._slots[unrolls] if len(own) else np.array([self._newest_slot])
         at = slots, rows
 
@@ -102,13 +120,15 @@ class Replay:
                 tensor = tensor.pin_memory()
             return tensor.to(device, non_blocking=True)
 
-        both = np.stack([rows, self._later_rows[at]])
+        # All ranks draw every pick, so that their generators stay alike.
+        picks = random.integers(GOALS_PER_STEP + 1, size=count)[mine] if self._extras else None
+        observations, rewards, discounts = self._transitions(slots, rows, picks)
         no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
         return Batch(
-            observations={n: column(self._observations(n, slots, both))[0] for n in self._frames},
-            actions=dict.fromkeys(self._spaces.actions, column(self._actions[at]).long()),
+            observations={name: column(x)[0] for name, x in observations.items()},
+            actions={name: column(_widened(x[at])) for name, x in self._actions.items()},
             log_probs=no.float(),
-            rewards=column(self._rewards[at]),
+            rewards=column(rewards),
             terminated=no,
             truncated=no,
             reset=torch.zeros(no.shape, dtype=torch.bool),
@@ -116,7 +136,7 @@ class Replay:
             state={},
             return_so_far=no.float(),
             extras={
-                "discounts": column(self._discounts[at]),
+                "discounts": column(discounts),
                 "weights": column(weights),
                 "places": column(unrolls * self._config.unroll_steps + rows),
             },
@@ -135,6 +155,60 @@ class Replay:
             values = errors.cpu().numpy().ravel()
             self._priorities.set_errors(unrolls[kept], rows[kept], values[kept])
 
+    def contents(self) -> Parts:
+        """Returns a copy of what a single rank's buffer holds, oldest unroll first."""
+        unrolls = np.arange(max(0, self.added - self._capacity), self.added) % self._capacity
+        held = {name: x[self._slots[unrolls]] for name, x in self._by_slot().items()}
+        return held | {"priorities": self._priorities.table[unrolls]}
+
+    def restore(self, contents: Mapping[str, Array]) -> None:
+        """Fills a single rank's empty buffer with as many of the newest unrolls as fit."""
+        kept = {name: x[-self._capacity :] for name, x in contents.items()}
+        self.added = self._stored = count = len(kept["priorities"])
+        for name, array in self._by_slot().items():
+            array[:count] = kept[name]
+        self._slots[:count], self._serials[:count] = np.arange(count), 1 + np.arange(count)
+        self._priorities.restore(kept["priorities"])
+
+    def fits(self, contents: Mapping[str, Array]) -> bool:
+        """Whether `contents` have this buffer's arrays and shapes."""
+        shapes = {name: x.shape[1:] for name, x in contents.items() if name != "priorities"}
+        return shapes == {name: x.shape[1:] for name, x in self._by_slot().items()}
+
+    def _by_slot(self) -> Parts:
+        return {
+            **prefixed("observations/", self._frames),
+            **prefixed("actions/", self._actions),
+            **self._extras,
+            "later_rows": self._later_rows,
+            "rewards": self._rewards,
+            "discounts": self._discounts,
+            "first_rows": self._first_rows,
+        }
+
+    def _transitions(
+        self, slots: Array, rows: Array, picks: Array | None
+    ) -> tuple[Parts, Array, Array]:
+        """Returns the observations [2, count, ...], the rewards and the discounts.
+
+        `picks` choose among each step's substitute goals and its real one, which comes last. With
+        a substitute, a transition has one step, since the later actions aimed at another goal.
+        """
+        later, rewards, discounts = (
+            x[slots, rows] for x in (self._later_rows, self._rewards, self._discounts)
+        )
+        if picks is not None:
+            at = slots, rows, picks % GOALS_PER_STEP
+            goal_rows = self._extras[GOAL_ROWS][at].clip(0, self._config.unroll_steps).astype(int)
+            swapped = (picks < GOALS_PER_STEP) & (goal_rows > 0)
+            later[swapped], discounts[swapped] = rows[swapped] + 1, self._config.gamma
+            rewards[swapped] = self._extras[GOAL_REWARDS][at][swapped]
+        both = np.stack([rows, later])
+        observations = {name: self._observations(name, slots, both) for name in self._frames}
+        if picks is not None:
+            observations[DESIRED][:, swapped] = self._frames[ACHIEVED][slots, goal_rows][swapped]
+        return observations, rewards, discounts
+
     def _store(self, slots: Array, batch: Batch, ahead: NStep) -> None:
         self._newest_slot = int(slots[0])
         for name, frames in self._frames.items():
@@ -142,8 +216,11 @@ class Replay:
             if name in self._spaces.stacked:
                 given = np.concatenate([given[:, 0], given[:, 1:, -1]], axis=1)
             frames[slots] = given
-        (actions,) = batch.actions.values()
-        self._actions[slots], self._later_rows[slots] = map(_by_unroll, (actions, ahead.rows))
+        for name, actions in self._actions.items():
+            actions[slots] = _by_unroll(batch.actions[name])
+        for name, values in self._extras.items():
+            values[slots] = _by_unroll(batch.extras[name])
+        self._later_rows[slots] = _by_unroll(ahead.rows)
         self._rewards[slots] = _by_unroll(ahead.rewards)
         self._discounts[slots] = _by_unroll(ahead.discounts)
         # Find the row where each observation's episode starts, so that older frames can be zeroed
@@ -167,7 +244,7 @@ class Replay:
         return stacks
 
 
-def _check_memory(needed: int, config: DqnConfig) -> None:
+def _check_memory(needed: int, config: ReplayConfig) -> None:
     if needed > (most := _MAX_MEMORY_FRACTION * usable_memory()):
         raise InputError(
             f"a replay of {config.replay_steps:,} steps needs {needed / 1e9:.1f} GB, and "
@@ -178,3 +255,7 @@ def _check_memory(needed: int, config: DqnConfig) -> None:
 
 def _by_unroll(column: Tensor) -> Array:
     return column.cpu().numpy().swapaxes(0, 1)
+
+
+def _widened(actions: Array) -> Array:
+    return actions.astype(np.int64) if actions.dtype == np.int32 else actions

@@ -21,7 +21,7 @@ class Priorities:
     """A table [unrolls, rows] of priorities. Each unroll's sum is cached to make sampling fast."""
 
     def __init__(self, unrolls: int, rows: int, exponent: float) -> None:
-        self._table, self._sums = np.zeros((unrolls, rows)), np.zeros(unrolls)
+        self.table, self._sums = np.zeros((unrolls, rows)), np.zeros(unrolls)
         self._exponent = exponent
         self._highest_error = 1.0
 
@@ -33,26 +33,33 @@ class Priorities:
 
         Steps that are not `valid` get priority 0, so they are never sampled.
         """
-        self._table[unrolls] = valid * self._priority(
+        self.table[unrolls] = valid * self._priority(
             self._highest_error if errors is None else errors
         )
-        self._sums[unrolls] = self._table[unrolls].sum(axis=1)
+        self._sums[unrolls] = self.table[unrolls].sum(axis=1)
+
+    def restore(self, priorities: Array) -> None:
+        """Sets the first unrolls' priorities to saved ones."""
+        self.table[: len(priorities)] = priorities if self._exponent else priorities > 0
+        self._sums = self.table.sum(axis=1)
 
     def set_errors(self, unrolls: Array, rows: Array, errors: Array) -> None:
         if not np.isfinite(errors).all():
             return
         self._highest_error = max(self._highest_error, float(np.abs(errors).max()))
-        self._table[unrolls, rows] = self._priority(errors)
-        self._sums[unrolls] = self._table[unrolls].sum(axis=1)
+        self.table[unrolls, rows] = self._priority(errors)
+        self._sums[unrolls] = self.table[unrolls].sum(axis=1)
 
     def draw(self, count: int, importance: float, random: np.random.Generator) -> Draw:
         """Samples one step from each of `count` equal slices of the total priority."""
         totals = self._sums.cumsum()
         points = (np.arange(count) + random.random(count)) * (totals[-1] / count)
         unrolls = totals.searchsorted(points.clip(max=np.nextafter(totals[-1], 0)), side="right")
-        within = self._table[unrolls].cumsum(axis=1)
+        if not self._exponent:  # Any part of a uniform sample must be uniform too.
+            random.shuffle(unrolls)
+        within = self.table[unrolls].cumsum(axis=1)
         rows = (within <= random.random((count, 1)) * within[:, -1:]).sum(axis=1)
-        drawn = self._table[unrolls, rows]
+        drawn = self.table[unrolls, rows]
         return Draw(unrolls, rows, ((drawn / drawn.min()) ** -importance).astype(np.float32))
 
     def _priority(self, errors: Array | float) -> Array:

@@ -13,6 +13,7 @@ from contextlib import closing
 
 import wrapt
 
+from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.calls import Calls
@@ -28,6 +29,7 @@ from pronk.service.security import Security
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator
+from pronk_actor.hindsight import Hindsight
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
 from pronk_actor.players import Players, explaining_missing_torch
 from pronk_actor.rollout import Rollout, Seeds
@@ -72,9 +74,12 @@ def _collect_chunks(
     """Makes the environments, then answers each grant with a chunk until the run finishes."""
     config, identity, slot, weights_address = registration
     num_envs, seed_key = config.actors.envs_per_actor, (identity.incarnation, identity.number)
+    hindsight = None
+    if isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
+        hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
     with (
         watching("pronk-actor", config.env, learner.report) as calls,
-        closing(_make_seeded_envs(config, seed_key, threads, slot * num_envs, calls)) as envs,
+        closing(_make_seeded_envs(config, seed_key, threads, slot, calls, hindsight)) as envs,
     ):
         seeds = Seeds(
             envs=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *seed_key, count=num_envs),
@@ -95,6 +100,8 @@ def _collect_chunks(
                     rollout = Rollout(config, envs, player, observations, seeds)
                     release_freed_memory()
                 chunk, episodes = rollout.next_chunk()
+                if hindsight:
+                    hindsight.relabel(chunk)
                 with timed(metrics.ENCODING):
                     learner.send(encode_chunk(chunk, episodes), *fetched)
                 # A grant may also name a checkpoint for this actor to evaluate between chunks.
@@ -103,7 +110,12 @@ def _collect_chunks(
 
 
 def _make_seeded_envs(
-    config: Config, seed_key: tuple[int, int], threads: int, first_index: int, calls: Calls
+    config: Config,
+    seed_key: tuple[int, int],
+    threads: int,
+    slot: int,
+    calls: Calls,
+    hindsight: Hindsight | None,
 ) -> Envs:
     """Seeds the global generators for this actor, and makes its environments."""
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
@@ -112,7 +124,7 @@ def _make_seeded_envs(
         find_env(task.id)
     # Seed again: if the environment's module set a seed on import, all actors would be alike.
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 1)
-    count = config.actors.envs_per_actor
-    envs = make_envs(config.env, count, threads, first_index, calls, may_restart=True)
+    count, each = config.actors.envs_per_actor, hindsight.notice if hindsight else None
+    envs = make_envs(config.env, count, threads, slot * count, calls, each, may_restart=True)
     calls.end()
     return envs

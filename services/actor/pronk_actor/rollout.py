@@ -77,8 +77,10 @@ class Rollout:
         chunk.log_probs[:steps], chunk.rewards[:] = log_probs, self._rewards
         for name, column in chunk.actions.items():
             column[:steps] = actions[name]
-        for name, column in chunk.extras.items():
-            column[:steps] = self._tasks if name == TASK else extras[name]
+        for name, values in extras.items():
+            chunk.extras[name][:steps] = values
+        if self._tasks is not None:
+            chunk.extras[TASK][:steps] = self._tasks
         self._warn_if_rewards_vanish()
         episodes = self._finished_episodes(steps)
         if finals:

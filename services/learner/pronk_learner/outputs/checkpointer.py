@@ -16,6 +16,7 @@ from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.state import metrics
 from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, TrainingBegan
 from pronk_learner.state.shared import SharedState
+from pronk_learner.training.saved_replay import saved_replay
 from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -87,13 +88,16 @@ class Checkpointer:
         is_candidate = not is_last and self._evaluations.begin()
         progress, spaces = self._run_progress.snapshot(), self._trainer.spaces
         network, training = self._trainer.weights(), self._trainer.training_state()
+        replay = saved_replay(self._trainer.algorithm)
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
 
         def write() -> None:
             rules = self._config.checkpoint
             with timed(metrics.CHECKPOINTING):
                 arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
-                checkpoint = Checkpoint(self._config, spaces, progress, arrays[0], arrays[1])
+                checkpoint = Checkpoint(
+                    self._config, spaces, progress, arrays[0], arrays[1] | replay
+                )
                 name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
                     weights = safetensors.numpy.save(arrays[0])

@@ -1,0 +1,95 @@
+"""SAC (Haarnoja et al. 2018), with a learned temperature, normalised critics and n-step returns."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pronk.algorithms.interface import Loss
+from pronk.algorithms.replay.algorithm import ReplayAlgorithm
+from pronk.algorithms.sac_config import SacConfig
+from pronk.algorithms.sac_network import SacNetwork
+from pronk.algorithms.target import SmoothTarget
+from pronk.config.run import Config as RunConfig
+from pronk.data.batch import Batch
+from pronk.data.spaces import Spaces
+from pronk.data.tensors import Tensors
+
+
+class Sac(ReplayAlgorithm[SacConfig]):
+    """Trains the critics, the policy and the temperature in one step, on the sum of their losses.
+
+    Each loss reaches only its own parameters, so several ranks need only one all-reduce.
+    """
+
+    Config = SacConfig
+    network: SacNetwork
+
+    def __init__(self, config: RunConfig, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self.target = SmoothTarget(self.network, "value_critics", self.config.target_rate)
+        self._target_entropy = self.config.target_entropy * self.network.action_size
+
+    @classmethod
+    def make_network(cls, config: RunConfig, spaces: Spaces) -> SacNetwork:
+        assert isinstance(config.algo, SacConfig)
+        return SacNetwork(config.algo, config.model, spaces)
+
+    def prepared(self, drawn: Batch, random: np.random.Generator) -> Batch:
+        """Adds the noise for sampling actions, which doesn't depend on the number of ranks."""
+        generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+        noise = self.network.distribution.noise((1, drawn.envs), generator)
+        if drawn.share:
+            noise = noise[:, drawn.places] if len(drawn.places) else noise[:, :1]
+        noise = noise.to(drawn.valid.device, non_blocking=True)
+        return drawn._replace(extras=drawn.extras | {"noise": noise})
+
+    def loss(self, batch: Batch, trained_steps: int) -> Loss:
+        network, critics = self.network, self.network.value_critics
+        now, later = (
+            network.inputs({name: x[t] for name, x in batch.observations.items()}) for t in (0, 1)
+        )
+        noise, temperature = batch.extras["noise"][0], network.log_temperature.detach().exp()
+        next_values = self._soft_values(later, noise, temperature)
+        targets = batch.rewards + batch.extras["discounts"] * next_values
+
+        features, scale = critics.encoder(now), critics.first.scale
+        values = torch.stack(critics(features, {n: x[0] for n, x in batch.actions.items()}))
+        errors = values - targets
+        weights = self.weights_of(batch, errors.mean(0, keepdim=True), scale)
+        bounded = scale.bounded(errors.detach())  # This is a Huber loss with a wide square part.
+        squares = (bounded * (2 * errors - bounded)).sum(0, keepdim=True) / scale.deviation.square()
+
+        policy = network.sampled(now, noise)
+        with critics.frozen():
+            gains = torch.minimum(*critics(features.detach(), policy.mode()))
+        value_loss, gain, entropy = batch.means(
+            weights * squares, gains.unsqueeze(0), policy.entropy().unsqueeze(0)
+        )
+        policy_loss = -(gain + temperature * entropy)
+        temperature_loss = network.log_temperature * (entropy.detach() - self._target_entropy)
+
+        with torch.no_grad():
+            diagnostics = {
+                "policy_loss": policy_loss,
+                "value_loss": value_loss,
+                "entropy": entropy,
+                "temperature": temperature,
+                "value_mean": batch.mean(values[:1]) * network.reward_unit,
+                "explained_variance": batch.explained_variance(values[:1], targets),
+            }
+        return Loss(value_loss + policy_loss + temperature_loss, targets, diagnostics)
+
+    def after_update(self, batch: Batch, loss: Loss) -> None:
+        super().after_update(batch, loss)
+        self.target.follow(self.network)
+
+    @torch.no_grad()
+    def _soft_values(self, inputs: Tensors, noise: Tensor, temperature: Tensor) -> Tensor:
+        """Returns the target critics' values [B], with the entropy bonus.
+
+        The bonus is measured from the target entropy, so that once the policy has reached that, it
+        neither pays nor charges for ending an episode.
+        """
+        policy, critics = self.network.sampled(inputs, noise), self.target.network.value_critics
+        values = torch.minimum(*critics(critics.encoder(inputs), policy.mode()))
+        return values + temperature * (policy.entropy() - self._target_entropy)

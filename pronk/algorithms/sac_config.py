@@ -1,0 +1,32 @@
+"""The settings of SAC."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from pronk.config.algo import AdamConfig, PriorityExponent, ReplayConfig, ReplayRatio
+from pronk.config.schedule import Schedule
+from pronk.config.section import Count, Fraction, Number, Scale, Whole
+
+
+class SacConfig(ReplayConfig):
+    """Soft actor-critic, for Box actions that have bounds."""
+
+    name: str = "sac"
+    batch_steps: Count = 256
+    max_lag: Whole = 2
+    lr: Schedule = 1e-3
+    adam: AdamConfig = AdamConfig(eps=1e-8)
+    replay_steps: Count = 1_000_000
+    replay_start_steps: Count = 3000
+    replay_ratio: ReplayRatio = 16.0
+    priority_exponent: PriorityExponent = 0.0
+    target_rate: Fraction = 0.02
+    """How far the target critics move towards the critics in each update."""
+    target_entropy: Annotated[Number, Field(ge=-10, le=0.69)] = -0.5
+    """The entropy that the temperature aims for, per action element, with bounds scaled to ±1."""
+    initial_temperature: Scale = 0.1
+    """The first weight of the entropy bonus."""
+    noise_hold_steps: Annotated[Count, Field(le=10**6)] = 1
+    """Coherent exploration: each environment keeps its noise for between 1 and this many steps on
+    average, within a chunk."""
