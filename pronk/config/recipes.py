@@ -1,32 +1,56 @@
-"""Recipes: the presets that `pronk train ENV_ID` chooses by the environment's spaces."""
+"""Recipes: the settings that `pronk train ENV_ID` chooses from what it observes.
 
+It observes the spaces, the time limit, the cost of a step and whether the rewards are sparse. No
+choice depends on an environment's name, except that Atari games have a recipe of their own.
+"""
+
+import json
+import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from contextlib import suppress
+from typing import Any, Protocol
 
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
+from pronk.config.algorithms import DEFAULT, algorithm_name
 from pronk.config.env import EnvConfig
-from pronk.config.loading import load_config, parse_config, presets
+from pronk.config.loading import load_config, merged, parse_config, presets
+from pronk.config.observed import CONCURRENT_ENVS, Registration, Trial
 from pronk.config.run import Config
 from pronk.config.saved import carried_over
 from pronk.data.layouts import has_pixels
-from pronk.data.spaces import MAX_TASKS, EnvSpaces, Spaces
+from pronk.data.spaces import MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
+from pronk.errors import InputError
 
-if TYPE_CHECKING:
-    from pronk.local.probe import Registration
-
-RECIPES = ("discrete", "continuous", "pixels", "atari")
+_ALGORITHMS = {
+    "general-ppo": "ppo",
+    "general-sac": "sac",
+    "slow-ppo": "ppo",
+    "slow-sac": "sac",
+    "slow-dqn": "dqn",
+    **dict.fromkeys(["discrete", "continuous", "pixels", "atari"], DEFAULT),
+}
+RECIPES = tuple(_ALGORITHMS)
 """The presets that `recipe_config` chooses among."""
+
+_SLOW_STEP_SECONDS = 0.005
+_UPDATE_SECONDS = 0.0025
+"""About what an update of `general-sac` takes on one CPU."""
+_MOST_ACTORS_FOR_PPO = 2
+_PLATEAU_STEPS, _SLOW_PLATEAU_STEPS = 1_000_000, 50_000
+_NOVELTY = (0, 0.3), (100_000, 0.2), (500_000, 0.01)
 
 
 class EnvInspector(Protocol):
-    """Looks up environments and their spaces, on a machine that has the simulator."""
+    """Looks up environments and tries them, on a machine that has the simulator."""
 
     def exists(self, env_id: str) -> bool: ...
 
-    def find(self, config: EnvConfig, also_suggest: list[str]) -> "Registration": ...
+    def find(self, config: EnvConfig, also_suggest: list[str]) -> Registration: ...
 
     def spaces(self, config: EnvConfig) -> EnvSpaces: ...
+
+    def trial(self, config: EnvConfig) -> Trial | None: ...
 
 
 def recipe_config(
@@ -34,25 +58,123 @@ def recipe_config(
     overrides: Mapping[str, Any],
     inspector: EnvInspector,
     resumed: Config | None = None,
-) -> Config:
-    """Returns the environment's recipe. `resumed` is the config of the run that it continues.
+) -> tuple[Config, str]:
+    """Returns the environment's recipe, and the reason for it in words.
 
-    The goal is the environment's `reward_threshold`, except for Atari games and several tasks.
+    `resumed` is the config of the run that it continues. The goal is the environment's
+    `reward_threshold`, except for Atari games and several tasks.
     """
     own: dict[str, Any] = {"env.id": env_id}
-    sections = {key: x for key, x in overrides.items() if key.partition(".")[0] in ("env", "model")}
-    roomy = dict.fromkeys(["actors.envs_per_actor", "algo.max_lag"], MAX_TASKS)  # For any tasks.
-    given = parse_config("", env_id, {**own, **sections, **roomy})
+    sections = {key: x for key, x in overrides.items() if key.partition(".")[0] != "algo"}
+    # Without the algorithm's settings, the others are valid only with room for any chunk.
+    roomy = {"actors.envs_per_actor": MAX_TASKS, "algo.max_lag": 2**17}
+    given = parse_config("", env_id, {**own, **roomy, **sections})
     given = carried_over(resumed, given) if resumed else given
     registration = inspector.find(given.env.model_copy(update={"id": env_id}), [*presets()])
     if registration.is_atari:
-        return load_config("atari", {**own, **overrides})
+        return load_config("atari", {**own, **overrides}), "atari, for an Atari game"
     own["stop.return_mean"] = None if given.env.tasks else registration.reward_threshold
-    recipe = _recipe_for(inspector.spaces(given.env).parts(), given.model.detect_layouts)
-    return load_config(recipe, {**own, **overrides})
+    asked = merged({}, overrides)
+    if not asked.get("stop"):
+        own["stop.plateau_steps"] = resumed.stop.plateau_steps if resumed else _PLATEAU_STEPS
+    if resumed and resumed.algo.name != DEFAULT:
+        return _as_resumed(resumed, {**own, **overrides}), "that of the run"
+
+    spaces = inspector.spaces(given.env).parts()
+    if has_pixels(spaces, given.model.detect_layouts):
+        return load_config("pixels", {**own, **overrides}), "pixels, for images"
+    kind = "continuous" if any(isinstance(x, Box) for x in spaces.actions.values()) else "discrete"
+    algo = asked.get("algo")
+    named = algorithm_name(algo) if isinstance(algo, dict) and "name" in algo else None
+    error = None
+    if not resumed and named in (None, "ppo", "sac", "dqn"):
+        trial = inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False)
+        if recipe := _choose(given, spaces, trial, named):
+            fitted = _for_environment(recipe, spaces, trial, registration.time_limit)
+            if recipe.startswith("slow") and "stop.plateau_steps" in own:
+                fitted["stop.plateau_steps"] = _SLOW_PLATEAU_STEPS
+            try:
+                config = _sized(recipe, own | fitted, overrides)
+                return config, _reason(recipe, trial)
+            except InputError as found:  # Some setting may be one that only IMPALA has.
+                error = found
+    try:
+        return load_config(kind, {**own, **overrides}), f"{kind}, for the settings given"
+    except InputError as found:
+        raise error or found from None
 
 
-def _recipe_for(spaces: Spaces, detect_layouts: bool) -> str:
-    if has_pixels(spaces, detect_layouts):
-        return "pixels"
-    return "continuous" if any(isinstance(x, Box) for x in spaces.actions.values()) else "discrete"
+def _as_resumed(resumed: Config, overrides: Mapping[str, Any]) -> Config:
+    """A new trial could lead to another recipe, so a run keeps the one that it has."""
+    kept = resumed.model_dump(mode="json", include={"connectors", "algo", "model"})
+    kept["actors"] = {"envs_per_actor": resumed.actors.envs_per_actor}
+    kept["stop"] = load_config("discrete", {"env.id": "any"}).stop.model_dump(mode="json")
+    return parse_config(json.dumps(kept), "the run's recipe", overrides)
+
+
+def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> str | None:
+    """Returns the preset, or None if IMPALA's suits the settings that are `given`."""
+    speed = "slow" if trial.cost >= _SLOW_STEP_SECONDS else "general"
+    if named:
+        return recipe if (recipe := f"{speed}-{named}") in RECIPES else None
+    # Replay takes no recurrent core, and a user's connector may change the kind of action.
+    changes_actions = any(":" in connector.name for connector in given.connectors.actions)
+    if given.model.core.name == "none" and not (changes_actions or given.env.tasks):
+        if has_bounded_actions(spaces):
+            return f"{speed}-sac"
+        if speed == "slow" and [type(x) for x in spaces.actions.values()] == [Discrete]:
+            return "slow-dqn"
+    # PPO waits for its slowest actor, which doesn't suit many, or those on other machines.
+    count = given.actors.count
+    return f"{speed}-ppo" if count is None or 0 < count <= _MOST_ACTORS_FOR_PPO else None
+
+
+def _for_environment(
+    recipe: str, spaces: Spaces, trial: Trial, time_limit: int | None
+) -> dict[str, Any]:
+    """Returns the settings that depend on what was observed."""
+    algorithm, settings = _ALGORITHMS[recipe], dict[str, Any]()
+    if algorithm == "ppo":
+        # A horizon that is much shorter than an episode hides the cost of dawdling until its end.
+        if time_limit:
+            settings["algo.gamma"] = round(1 - 1 / min(max(time_limit, 100), 1000), 4)
+        if trial.is_sparse:
+            settings["algo.novelty_weight"] = _NOVELTY
+        if any(isinstance(x, Box) for x in spaces.actions.values()):
+            settings["algo.entropy_weight"] = 0
+        return settings
+
+    if time_limit:  # Learning action values takes longer, and is less stable, the longer it is.
+        settings["algo.gamma"] = round(1 - 1 / min(max(time_limit / 4, 20), 100), 4)
+    if relabels := trial.is_sparse and trial.can_relabel:
+        settings |= {"algo.hindsight": True, "algo.unroll_steps": 64, "connectors.batch": []}
+    elif trial.is_sparse and algorithm == "sac":
+        settings["algo.noise_hold_steps"] = 32
+    if recipe == "general-sac":  # The learner gets about as much CPU time as the environments.
+        updates = min(max(trial.cost / _UPDATE_SECONDS, 1 / 8 if relabels else 1 / 16), 1)
+        settings["algo.replay_ratio"] = 128 * 2.0 ** round(math.log2(updates))
+    elif trial.cpu_seconds < trial.cost:
+        settings["actors.envs_per_actor"] = CONCURRENT_ENVS
+    return settings
+
+
+def _sized(recipe: str, settings: dict[str, Any], overrides: Mapping[str, Any]) -> Config:
+    """Loads the recipe, with batches and a start of replay that fit the sizes which were given."""
+    usual = load_config(recipe, {"env.id": "any"})
+    asked = merged(merged(usual.model_dump(mode="json"), settings), overrides)
+    with suppress(TypeError, ValueError, ZeroDivisionError):  # `load_config` names a bad value.
+        algo, tasks = asked["algo"], len(asked["env"]["tasks"] or ())
+        envs = settings["actors.envs_per_actor"] = max(asked["actors"]["envs_per_actor"], tasks)
+        unroll, unit = algo["unroll_steps"], envs
+        if usual.algo.is_synchronous:
+            unit = math.lcm(envs, usual.algo.minibatch_envs)
+            settings["algo.minibatch_steps"] = usual.algo.minibatch_envs * unroll
+        elif steps := asked["stop"]["steps"]:
+            settings["algo.replay_start_steps"] = min(algo["replay_start_steps"], steps // 4 + 1)
+        settings["algo.batch_steps"] = unroll * unit * math.ceil(usual.algo.batch_envs / unit)
+    return load_config(recipe, settings | {**overrides})
+
+
+def _reason(recipe: str, trial: Trial) -> str:
+    cost = f"steps of {1000 * trial.step_seconds:.2g} ms" if trial.step_seconds else "its spaces"
+    return f"{recipe}, for {cost}{' and sparse rewards' * trial.is_sparse}"

@@ -26,6 +26,7 @@ from pronk.config.section import (
 
 MIN_LOG_SECONDS = 0.001
 _MAX_EVALUATION_ENVS = 16
+_CHECK_EPISODES = 32
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
@@ -72,7 +73,12 @@ class StopConfig(Section):
     seconds: Limit = None
     """Stop after this much training time, summed over resumes."""
     return_mean: Annotated[Number | None, MayBeOff] = None
-    """Stop at this mean return over a full `metrics.return_window`."""
+    """Stop at this mean return over a full `metrics.return_window`, once a check confirms it."""
+    check_episodes: Annotated[Whole, Field(le=100_000)] | None = None
+    """New episodes that the policy must then play at that mean. null is the window, up to 32; 0
+    skips the check."""
+    plateau_steps: Annotated[Count | None, MayBeOff] = None
+    """Stop once the mean return hasn't risen in this many steps, nor in the run's second half."""
 
 
 class MetricsConfig(Section):
@@ -111,7 +117,7 @@ class InitConfig(Section):
 
 
 class CheckpointConfig(Section):
-    """Checkpoints, which are also written on a signal and at the end."""
+    """Checkpoints, which are also written at each new best score, on a signal and at the end."""
 
     every_seconds: Positive = 60.0
     """Time between checkpoints."""
@@ -142,6 +148,12 @@ class Config(Section):
     def most_busy_actors(self) -> int:
         """How many actors can hold credit at once under `algo.max_lag`."""
         return (self.algo.max_lag + 1) * self.algo.batch_envs // self.actors.envs_per_actor
+
+    @property
+    def check_episodes(self) -> int:
+        """How many episodes check a goal that has been reached."""
+        given, usual = self.stop.check_episodes, min(self.metrics.return_window, _CHECK_EPISODES)
+        return self.env.whole_rounds(usual if given is None else given)
 
     def evaluation_envs(self, episodes: int | None = None) -> int:
         """How many environments play `episodes`, or by default those of `evaluation.episodes`."""

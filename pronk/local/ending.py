@@ -7,11 +7,9 @@ from pronk.config.run import StopConfig
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.records import Result
-from pronk.runs.summary import summarize
+from pronk.runs.summary import format_return, summarize
 
 Values = dict[str, Any]
-
-_METRIC_OF_CONDITION = {"steps": "env_steps", "seconds": "seconds", "return_mean": "return_mean"}
 
 
 class Ending(NamedTuple):
@@ -22,6 +20,8 @@ class Ending(NamedTuple):
     stop: StopConfig
     was_finished: bool
     """The run had nothing left to do when it was started."""
+    better_score: float | None = None
+    """The best checkpoint's score, if that is not the newest checkpoint."""
 
     def lines(self) -> list[str]:
         result, goal = self.result, self.stop.return_mean
@@ -37,12 +37,34 @@ class Ending(NamedTuple):
             lines = [f"Stopped at {condition} with no update: {summary}"]
         problems = []
         if result["updates"]:
-            lines.append(f"To play it: pronk eval {shlex.quote(result['run_dir'])}")
+            lines += self._check_lines() + self._checkpoint_lines()
         else:
             problems.append("The run made no update, so it has learned nothing.")
         if goal is not None and result["stopped_by"] != "return_mean":
             problems.append(f"The goal, stop.return_mean={goal:g}, was not reached.")
         return [*lines, " ".join(problems)] if problems else lines
+
+    def _check_lines(self) -> list[str]:
+        result, checked = self.result, self.result.get("checked_return_mean")
+        is_reached = result["stopped_by"] == "return_mean"
+        if checked is None or (is_reached and result["checked_env_steps"] != result["env_steps"]):
+            return ["The saved policy has not been checked against the goal."] * is_reached
+        score = format_return(checked)
+        if is_reached:
+            return [f"The saved policy confirms it, with a return of {score} on new episodes."]
+        if self.stop.return_mean is None or checked >= self.stop.return_mean:
+            return []
+        return [f"Training episodes met the goal, but the policy last scored {score} on new ones."]
+
+    def _checkpoint_lines(self) -> list[str]:
+        command = f"To play it: pronk eval {shlex.quote(self.result['run_dir'])}"
+        if self.better_score is None:
+            return [command]
+        return [
+            f"The best checkpoint, with a return of {format_return(self.better_score)}, is an "
+            "earlier one.",
+            f"{command} --checkpoint best",
+        ]
 
 
 def ending_of(
@@ -55,7 +77,12 @@ def ending_of(
         raise RunError(
             f"the learner exited before the run had finished, with no result in {run_dir}"
         )
-    return Ending(Result({**result, "run_dir": run_dir}, str(directory)), stop, is_old)
+    name, score = directory.checkpoints.best() or ("", None)
+    is_newest = (
+        result["stopped_by"] == "return_mean" or [name] == directory.checkpoints.names()[-1:]
+    )
+    outcome = Result({**result, "run_dir": run_dir}, str(directory))
+    return Ending(outcome, stop, is_old, None if is_newest else score)
 
 
 def _metrics(result: Values | None) -> Values:
@@ -65,7 +92,10 @@ def _metrics(result: Values | None) -> Values:
 def _meets(result: Values, stop: StopConfig) -> bool:
     """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
-    limit, value = getattr(stop, condition), result.get(_METRIC_OF_CONDITION[condition])
+    limit, value = (
+        getattr(stop, condition),
+        result.get("env_steps" if condition == "steps" else condition),
+    )
     if limit is None or value is None:
         return False
     return bool(value >= limit)

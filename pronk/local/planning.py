@@ -35,6 +35,8 @@ class Plan(NamedTuple):
     """Set if the launcher has chosen the directory."""
     changes: list[str]
     """The settings that differ from those of the run that is resumed."""
+    recipe: str
+    """The recipe that was chosen for an environment and why, or ""."""
 
 
 def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]]) -> Plan:
@@ -75,7 +77,8 @@ def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]])
 
     if not (request.run_dir or source.kind == "run"):
         new_run = NewRun(source.name)
-        return Plan(config, sizing, gpus, RunDirectory(new_run.path), new_run, [])
+        return Plan(config, sizing, gpus, RunDirectory(new_run.path), new_run, [], source.recipe)
     directory = RunDirectory(request.run_dir or source.name)
     check_resume(directory, config, probe)
-    return Plan(config, sizing, gpus, directory, None, changed_settings(directory, config))
+    changes = changed_settings(directory, config)
+    return Plan(config, sizing, gpus, directory, None, changes, source.recipe)

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pronk.config.objects import share_named
+from pronk.config.observed import Registration, Trial
 from pronk.errors import InputError
 from pronk.local.output import echo_to_stderr
 from pronk.local.pausing import pausing_together
@@ -25,13 +26,11 @@ if TYPE_CHECKING:
 
 _MIN_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0
+_SECONDS_FOR_A_TRIAL = 10.0
 
 
-class Registration(NamedTuple):
-    """What is known of an environment before it is made."""
-
-    is_atari: bool
-    reward_threshold: float | None
+class _TooSlowError(InputError):
+    """The child has not answered in time, and has been killed."""
 
 
 class Probe:
@@ -66,6 +65,22 @@ class Probe:
         self.spaces(config)
         return _decode(self._ask(f"resetting {config.id}", {"ask": "reset"}, _limit(config)))
 
+    def trial(self, config: "EnvConfig") -> Trial | None:
+        """Plays a few random steps. Only `spaces` and `finish` may be called afterwards.
+
+        It returns None if the environment fails. Actors will meet that failure too, and they know
+        whether to start again or to report it.
+        """
+        self.spaces(config)
+        seconds = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
+        try:
+            answer = json.loads(self._ask(f"stepping {config.id}", {"ask": "trial"}, seconds))
+        except _TooSlowError:
+            return Trial(seconds, seconds, is_sparse=False)
+        except InputError:
+            return None
+        return Trial(*answer) if answer else None
+
     def finish(self) -> None:
         """Gives the environment a few seconds to close, since it may hold a port or a licence."""
         with suppress(OSError):
@@ -79,7 +94,7 @@ class Probe:
             connection.send_bytes(json.dumps(request).encode())
             if not wait_until(lambda: connection.poll() or process.poll() is not None, seconds):
                 process.kill()
-                raise InputError(
+                raise _TooSlowError(
                     f"{doing} took over {seconds:g} seconds; "
                     "if it needs longer, raise env.reset_timeout_seconds"
                 )

@@ -9,16 +9,21 @@ import json
 import os
 import secrets
 import sys
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
+from typing import cast
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from pronk.config.env import EnvConfig
+from pronk.config.observed import Registration, Trial
+from pronk.data.goals import has_goals
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
+from pronk.envs.trial import can_relabel, play_trial
 from pronk.errors import InputError, PronkError, describe
 from pronk.service.program import ending_at_once, host_environments
 from pronk.wire.spaces import encode_spaces
@@ -42,6 +47,8 @@ def answer_requests(connection: Connection) -> None:
                 case {"ask": "reset"}:
                     _reset(envs, config)
                     answer = _spaces(envs)
+                case {"ask": "trial"}:
+                    answer = json.dumps(_trial(envs, config, stack.close)).encode()
                 case _:
                     return
             connection.send_bytes(answer)
@@ -55,10 +62,25 @@ def _exists(env_id: str) -> bool:
     return True
 
 
-def _registration(config: EnvConfig, also_suggest: list[str]) -> tuple[bool, float | None]:
+def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:
     found = find_env(config.id, also_suggest)
-    threshold = found.reward_threshold if isinstance(found, EnvSpec) else None
-    return bool(atari_game(found, config.kwargs)), None if threshold is None else float(threshold)
+    is_atari = bool(atari_game(found, config.kwargs))
+    if not isinstance(found, EnvSpec):
+        return Registration(is_atari, None, None)
+    threshold = None if found.reward_threshold is None else float(found.reward_threshold)
+    limit = config.kwargs.get("max_episode_steps") or found.max_episode_steps
+    is_limited = isinstance(limit, int | float | np.number) and 0 < limit < np.inf
+    return Registration(is_atari, threshold, int(cast(int, limit)) if is_limited else None)
+
+
+def _trial(envs: Envs, config: EnvConfig, close: Callable[[], None]) -> Trial | None:
+    with suppress(Exception):  # See `Probe.trial`.
+        trial = play_trial(envs)
+        if trial and has_goals(envs.spaces.parts()):
+            close()  # It may hold a port or a licence that the next copy needs.
+            return trial._replace(can_relabel=can_relabel(config))
+        return trial
+    return None
 
 
 def _reset(envs: Envs, config: EnvConfig) -> None:

@@ -89,6 +89,7 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
             device = plan.gpus[0] if len(plan.gpus) == 1 else f"{len(plan.gpus)} x {plan.gpus[0]}"
         display.heading = (
             f"{verb} {subject} with {config.algo.name} on {actors}, in {run_dir}\n"
+            f"{_recipe_line(plan)}"
             f"The learner is on {device}, with batches of {config.algo.batch_steps:,} steps\n"
             f"For what limits it: pronk status {network.learner}; "
             f"for metrics: http://{run.metrics['learner']}/metrics"
@@ -101,6 +102,22 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
             display.say(f"Stopping. To resume: {_resuming_command(request, run_dir)}")
             raise
     return ending_of(run_dir, directory, config.stop, earlier)
+
+
+def _recipe_line(plan: Plan) -> str:
+    stop = plan.config.stop
+    ends = [
+        form.format(limit)
+        for limit, form in (
+            (stop.return_mean, "a mean return of {:g}"),
+            (stop.plateau_steps, "a plateau of {:,} steps"),
+            (stop.steps, "{:,} steps"),
+            (stop.seconds, "{:g} seconds"),
+        )
+        if limit is not None
+    ]
+    until = f"; it stops at {', or '.join(ends)}" if ends else ""
+    return f"The recipe is {plan.recipe}{until}\n" if plan.recipe else ""
 
 
 def _resuming_command(request: Request, run_dir: str) -> str:

@@ -109,6 +109,13 @@ class Checkpoints:
                 self._skipped[name] = str(error)
         return self._load(last, overrides)
 
+    def best(self) -> tuple[str, float | None] | None:
+        """Returns the name and the score of the best checkpoint, if there is any."""
+        if not (names := self.names()):
+            return None
+        name = self._by_score(names)[0]
+        return name, self._scores(names).get(name)
+
     def set_aside_the_damaged(self) -> None:
         """Marks the checkpoints that `load` skipped as damaged, so they are kept but ignored."""
         for name, reason in self._skipped.items():
@@ -151,10 +158,15 @@ class Checkpoints:
         self._storage.delete(f"{_FOLDER}/{name}")
 
     def _by_score(self, names: list[str]) -> list[str]:
-        """Sorts best first: by evaluation return if the run evaluates, else by training score.
+        """Sorts best first. Checkpoints without a score come last, and the newer wins a tie."""
+        known = self._scores(names)
+        return sorted(names, key=lambda n: (n in known, known.get(n), n), reverse=True)
 
-        Checkpoints without a score come last, and the newer wins a tie. A score from before a
-        change of the environment's settings is not comparable, and counts as none.
+    def _scores(self, names: list[str]) -> dict[str, float]:
+        """Returns the evaluation returns if the run evaluates, and otherwise the training scores.
+
+        A score from before a change of the environment's settings is not comparable, and counts as
+        none.
         """
         manifests = self._readable(names)
         task = manifests[max(manifests)].task if manifests else None
@@ -163,8 +175,7 @@ class Checkpoints:
         if manifests and manifests[max(manifests)].evaluates:
             evaluated = {name: self._evaluation_of(name) for name in manifests}
             scores = evaluated if any(x is not None for x in evaluated.values()) else scores
-        known = {name: score for name, score in scores.items() if score is not None}
-        return sorted(names, key=lambda n: (n in known, known.get(n), n), reverse=True)
+        return {name: score for name, score in scores.items() if score is not None}
 
     def _evaluation_of(self, name: str) -> float | None:
         if name not in self._evaluated:

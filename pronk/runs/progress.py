@@ -26,14 +26,27 @@ class Progress(BaseModel):
     """Each task's latest `is_success` values, if there are any. A single task's name is empty."""
     score: FiniteFloat | None = None
     """The mean return used for stopping and for the best checkpoint, once it is reliable."""
+    score_range: tuple[FiniteFloat, FiniteFloat] | None = None
+    """The lowest score so far, and the score after the latest notable gain."""
+    gain_env_steps: NonNegativeInt = 0
+    """The step count at that gain."""
+    checked_return_mean: FiniteFloat | None = None
+    """What the policy scored in the latest check of the goal, made at `checked_env_steps`."""
+    checked_env_steps: NonNegativeInt = 0
     rewinds: list[str] = Field(default_factory=list)
     """Each `--resume-from` that has been carried out."""
     lineage: dict[int, tuple[int, int]] = Field(default_factory=dict)
     """For each earlier incarnation, the last (steps, updates) that this checkpoint includes."""
 
     def without_returns(self) -> "Progress":
-        kept = {key: x for key, x in self if not key.startswith("recent_") and key != "score"}
-        return Progress(**kept)
+        of_returns = "recent_", "score", "checked_"
+        return Progress(**{key: x for key, x in self if not key.startswith(of_returns)})
+
+    @property
+    def plateau_steps(self) -> int:
+        """The steps since the score last rose, or 0 if that was in the run's second half."""
+        steps = self.env_steps - self.gain_env_steps
+        return steps if self.score_range and steps >= self.gain_env_steps else 0
 
 
 class EvaluationResult(BaseModel):

@@ -25,6 +25,8 @@ class Source(NamedTuple):
 
     kind: Literal["preset or file", "run", "environment"]
     name: str
+    recipe: str = ""
+    """For an environment, the recipe that was chosen and why."""
 
 
 def resolve_config(
@@ -44,13 +46,14 @@ def resolve_config(
     elif source.kind == "preset or file":
         config = load_config(source.name, overrides)
     elif inspector:
-        config = recipe_config(source.name, overrides, inspector, resumed)
+        config, recipe = recipe_config(source.name, overrides, inspector, resumed)
+        source = source._replace(recipe=recipe)
     else:
         raise InputError(
             f"there is no preset, file or run {source.name!r}{suggest(source.name, presets())} "
             f"(for an environment's id, give the file that `pronk config {source.name}` prints)"
         )
-    if inspector:
+    if inspector and source.kind != "environment":
         inspector.find(config.env, [])
     return carried_over(resumed, config) if resumed else config, source
 

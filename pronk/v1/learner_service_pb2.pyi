@@ -240,6 +240,7 @@ class StreamChunksResponse(_message.Message):
     GRANT_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
     MOVE_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def grant(self) -> Global___Grant:
         """Make one chunk."""
@@ -252,22 +253,56 @@ class StreamChunksResponse(_message.Message):
     def move(self) -> Global___Move:
         """Join another rank, which has fewer actors."""
 
+    @_builtins.property
+    def check(self) -> Global___Check:
+        """Check the run's goal."""
+
     def __init__(
         self,
         *,
         grant: Global___Grant | None = ...,
         finish: Global___Finish | None = ...,
         move: Global___Move | None = ...,
+        check: Global___Check | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "grant", b"grant", "kind", b"kind", "move", b"move"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "finish", b"finish", "grant", b"grant", "kind", b"kind", "move", b"move"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "grant", b"grant", "kind", b"kind", "move", b"move"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "finish", b"finish", "grant", b"grant", "kind", b"kind", "move", b"move"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["grant", "finish", "move"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["grant", "finish", "move", "check"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___StreamChunksResponse: _TypeAlias = StreamChunksResponse  # noqa: Y015
+
+@_typing.final
+class Check(_message.Message):
+    """Asks an actor to fetch a candidate, play `stop.check_episodes` new episodes with it, and report
+    them with ReportEvaluation. It is repeated until the learner has the report. Meanwhile no actor
+    gets a grant, and no chunk is acknowledged.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    ENV_STEPS_FIELD_NUMBER: _builtins.int
+    candidate: _builtins.str
+    """The name of the weights, for GetCandidate."""
+    env_steps: _builtins.int
+    """The run's step count, which gives each check its own seeds."""
+    def __init__(
+        self,
+        *,
+        candidate: _builtins.str = ...,
+        env_steps: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "env_steps", b"env_steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Check: _TypeAlias = Check  # noqa: Y015
 
 @_typing.final
 class Move(_message.Message):

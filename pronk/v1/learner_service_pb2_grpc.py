@@ -140,7 +140,7 @@ class LearnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetCandidate(self, request, context):
-        """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+        """Gives the exact weights of the checkpoint that a grant or a check asks an actor to evaluate.
 
         NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
         """

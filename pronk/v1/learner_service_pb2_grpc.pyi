@@ -72,7 +72,7 @@ class LearnerServiceStub:
     `actors.patience_seconds`, the learner ends the run.
     """
     GetCandidate: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetCandidateRequest, _learner_service_pb2.GetCandidateResponse]
-    """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+    """Gives the exact weights of the checkpoint that a grant or a check asks an actor to evaluate.
 
     NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     """
@@ -136,7 +136,7 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     `actors.patience_seconds`, the learner ends the run.
     """
     GetCandidate: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetCandidateRequest, _learner_service_pb2.GetCandidateResponse]  # type: ignore[assignment]
-    """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+    """Gives the exact weights of the checkpoint that a grant or a check asks an actor to evaluate.
 
     NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     """
@@ -227,7 +227,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _learner_service_pb2.GetCandidateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_learner_service_pb2.GetCandidateResponse, _abc.Awaitable[_learner_service_pb2.GetCandidateResponse]]:
-        """Gives the exact weights of the checkpoint that a grant asks an actor to evaluate.
+        """Gives the exact weights of the checkpoint that a grant or a check asks an actor to evaluate.
 
         NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
         """

@@ -1,15 +1,10 @@
 """Gives a chunk's steps substitute goals. Actors do it, since it takes the environment's code."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from pronk.data.chunk import Chunk
 from pronk.data.goals import ACHIEVED, GOAL_REWARDS, GOAL_ROWS
-from pronk.data.spaces import Array
-from pronk.envs.goals import reward_function
-from pronk.errors import InputError, describe
+from pronk.envs.goals import GoalRewards
 
 
 class Hindsight:
@@ -17,17 +12,7 @@ class Hindsight:
 
     def __init__(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        self._compute_reward: Callable[[Array, Array, Array], Any]
-
-    def notice(self, env: Any) -> Any:
-        """Takes `compute_reward` from a new environment, and returns the environment."""
-        if (function := reward_function(env)) is None:
-            raise InputError(
-                "algo.hindsight needs the environment's method "
-                "compute_reward(achieved_goal, desired_goal, info), and it has none"
-            )
-        self._compute_reward = function
-        return env
+        self.rewards = GoalRewards()
 
     def relabel(self, chunk: Chunk) -> None:
         """Fills the chunk's extras of pronk/data/goals.py."""
@@ -46,19 +31,4 @@ class Hindsight:
         goals = achieved[drawn, envs[:, None]].reshape(drawn.size, *achieved.shape[2:])
         reached = achieved[steps + 1, envs].repeat(drawn.shape[1], axis=0)
         rows[steps, envs] = drawn
-        rewards[steps, envs] = self._rewards(reached, goals).reshape(drawn.shape)
-
-    def _rewards(self, reached: Array, goals: Array) -> Array:
-        rule = (
-            "algo.hindsight calls compute_reward with batches of goals and with empty infos, for "
-            "one finite reward each"
-        )
-        try:
-            rewards = np.asarray(
-                self._compute_reward(reached, goals, np.full(len(goals), {})), "f4"
-            )
-        except Exception as error:
-            raise InputError(f"{rule}, and it failed: {describe(error)}") from error
-        if rewards.size != len(goals) or not np.isfinite(rewards).all():
-            raise InputError(f"{rule}, and for {len(goals)} goals it returned {rewards!r:.200}")
-        return rewards
+        rewards[steps, envs] = self.rewards(reached, goals).reshape(drawn.shape)

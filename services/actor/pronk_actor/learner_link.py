@@ -33,6 +33,7 @@ from pronk_actor import metrics
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_AVOID_RANK = 60
+_WORK = "grant", "check"
 
 
 class UnknownActorError(Exception):
@@ -88,18 +89,20 @@ class LearnerLink:
             weights = Address.parse(response.weights_address)
             return Registration(config, identity, response.slot, weights)
 
-    def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant]:
-        """Yields grants until the run finishes. Answer each one with `send` or `decline`."""
+    def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant | pb.Check]:
+        """Yields grants and checks until the run ends. Answer grants with `send` or `decline`."""
         join = pb.Join(identity=identity, spaces=encode_spaces(spaces))
         while True:
             self._requests = SimpleQueue()
             self._requests.put(pb.StreamChunksRequest(join=join))
             responses = self._rank.stub.StreamChunks(iter(self._requests.get, None))
             try:
-                while (response := _next_response(responses)).HasField("grant"):
+                while (response := _next_response(responses)).WhichOneof("kind") in _WORK:
                     self._rank.outage.end()
                     self._unconfirmed_rank = ""
-                    if response.grant.acknowledged < self._last_sent.chunk.sequence:
+                    if response.HasField("check"):
+                        yield response.check
+                    elif response.grant.acknowledged < self._last_sent.chunk.sequence:
                         self._requests.put(self._last_sent)
                     else:
                         yield response.grant

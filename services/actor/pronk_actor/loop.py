@@ -15,6 +15,7 @@ import wrapt
 
 from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
+from pronk.data.nesting import Parts
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
@@ -26,9 +27,11 @@ from pronk.host.allocator import release_freed_memory
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.security import Security
+from pronk.v1.learner_service_pb2 import Check
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator
+from pronk_actor.goal_check import GoalChecker
 from pronk_actor.hindsight import Hindsight
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
 from pronk_actor.players import Players, explaining_missing_torch
@@ -73,7 +76,7 @@ def _collect_chunks(
 ) -> None:
     """Makes the environments, then answers each grant with a chunk until the run finishes."""
     config, identity, slot, weights_address = registration
-    num_envs, seed_key = config.actors.envs_per_actor, (identity.incarnation, identity.number)
+    seed_key = identity.incarnation, identity.number
     hindsight = None
     if isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
@@ -81,23 +84,28 @@ def _collect_chunks(
         watching("pronk-actor", config.env, learner.report) as calls,
         closing(_make_seeded_envs(config, seed_key, threads, slot, calls, hindsight)) as envs,
     ):
-        seeds = Seeds(
-            envs=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *seed_key, count=num_envs),
-            actions=derive_seeds(config.seed, Purpose.ACTIONS, *seed_key).item(),
-            number=identity.number,
-        )
-        observations, rollout = envs.reset(seeds.envs), None
+        seeds = Seeds.derived(config, identity)
+        observations: Parts | None = envs.reset(seeds.envs)
+        rollout = None
         players = Players(config, envs.spaces, learner, threads)
         with (
             closing(WeightsLink(weights_address, security, players.load)) as weights,
             closing(Evaluator(config, envs, players, learner, threads, calls)) as evaluator,
         ):
+            checker = GoalChecker(config, envs, players, learner)
             for grant in learner.grants(identity, players.spaces):
+                if isinstance(grant, Check):
+                    if checker.answer(grant):  # It has used the environments and the player.
+                        seeds = Seeds.derived(config, identity, grant.env_steps)
+                        observations = rollout = None
+                        weights.forget()
+                    continue
                 if not (player := players.for_training()) or not (fetched := weights.fetch(grant)):
                     learner.decline()  # Something hasn't arrived; we retry at the next grant.
                     continue
                 if not rollout:
-                    rollout = Rollout(config, envs, player, observations, seeds)
+                    first = observations or envs.reset(seeds.envs)
+                    rollout = Rollout(config, envs, player, first, seeds)
                     release_freed_memory()
                 chunk, episodes = rollout.next_chunk()
                 if hindsight:
@@ -124,7 +132,7 @@ def _make_seeded_envs(
         find_env(task.id)
     # Seed again: if the environment's module set a seed on import, all actors would be alike.
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 1)
-    count, each = config.actors.envs_per_actor, hindsight.notice if hindsight else None
+    count, each = config.actors.envs_per_actor, hindsight.rewards.notice if hindsight else None
     envs = make_envs(config.env, count, threads, slot * count, calls, each, may_restart=True)
     calls.end()
     return envs

@@ -2,7 +2,7 @@
 
 import logging
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from pronk.acting.player import Player
 from pronk.config.run import Config
 from pronk.data.chunk import TASK, Chunk, Episodes, blank_chunk
 from pronk.data.nesting import Parts
+from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array
 from pronk.envs.episodes import EpisodeStats
 from pronk.envs.interface import Envs, EnvsRestarted, Step
 from pronk.envs.tasks import task_of_each
+from pronk.v1.learner_service_pb2 import Identity
 from pronk_actor import metrics
 from pronk_actor.final_rows import insert_final_rows, needs_final_row
 
@@ -29,6 +31,16 @@ class Seeds(NamedTuple):
     actions: int
     number: int
     """The actor's unique number."""
+
+    @classmethod
+    def derived(cls, config: Config, identity: Identity, *restart: int) -> Self:
+        """Returns an actor's seeds. `restart` gives a later rollout different ones."""
+        key, count = (identity.incarnation, identity.number, *restart), config.actors.envs_per_actor
+        return cls(
+            envs=derive_seeds(config.seed, Purpose.ENVIRONMENTS, *key, count=count),
+            actions=derive_seeds(config.seed, Purpose.ACTIONS, *key).item(),
+            number=identity.number,
+        )
 
 
 class Rollout:

@@ -48,6 +48,10 @@ class WeightsLink:
         version = self._held.version
         return (version, seconds) if is_at_least(version, grant.oldest) else None
 
+    def forget(self) -> None:
+        """Makes the next `fetch` load weights, because the network has been given other ones."""
+        self._held = HeldWeights()
+
     def close(self) -> None:
         self._channel.close()
 

@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
+import safetensors.numpy
 from torch import Tensor
 
 from pronk.data.spaces import Spaces
 from pronk.host.open_files import most_connections
+from pronk.models.weights import to_arrays
 from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
 from pronk.service.rpc import Listener, serving
@@ -138,6 +140,17 @@ class Frontend:
         if not has_backlog or now >= self._offered_at + self._config.learner.publish_every_seconds:
             self._offered_at, version = now, self._version(batches=batches)
             self._loop.call_soon_threadsafe(self._publisher.offer, version, weights())
+
+    def check_goal(self, weights: Mapping[str, Tensor]) -> None:
+        """Has an actor play `weights`, and waits until the run's progress has the result."""
+        blob = safetensors.numpy.save(to_arrays(weights, self._publisher.may_be_infinite))
+        progress, steps = self._run_progress, self._run_progress.env_steps
+        self._loop.call_soon_threadsafe(self._intake.check_goal, blob)
+        # If the steps have changed, this check is over and the next one is already due.
+        while progress.should_train() and progress.is_checking and progress.env_steps == steps:
+            if self._supervisor.interrupted():
+                return
+            time.sleep(0.005)
 
     def finish(self, stopped_by: str) -> None:
         """Tells the actors and the other ranks that the run is over."""

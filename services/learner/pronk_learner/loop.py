@@ -37,6 +37,9 @@ def learn(
     # Actors get no grants until there are weights to act with.
     frontend.publish(progress.batches, trainer.weights)
     while not supervisor.interrupted() and progress.should_train() and prefetcher.has_more:
+        if progress.is_checking:
+            frontend.check_goal(trainer.weights())
+            continue
         with timed(metrics.WAITING_FOR_DATA):
             ready = prefetcher.next_batch()  # None after a short wait, so the checks still run.
         if ready is not None:

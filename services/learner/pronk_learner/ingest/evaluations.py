@@ -38,7 +38,7 @@ class Evaluations:
         self._lock = threading.Lock()
         self._candidate: _Candidate | None = None
         self._evaluator: RegisteredActor | None = None
-        self._begun_at = clock.now()
+        self._begun_at = self._offered_at = clock.now()
 
     @property
     def candidate(self) -> str:
@@ -46,7 +46,7 @@ class Evaluations:
         return candidate.name if (candidate := self._candidate) else ""
 
     def is_due(self) -> bool:
-        return not self._candidate and self._has_passed(self._config.every_seconds)
+        return not self._candidate and _has_passed(self._config.every_seconds, self._begun_at)
 
     def begin(self) -> bool:
         """Starts an evaluation if one is due. If it returns True, `offer` the next checkpoint."""
@@ -57,7 +57,7 @@ class Evaluations:
     def offer(self, name: str, env_steps: int, weights: bytes) -> None:
         """Makes a saved checkpoint available for an actor to evaluate."""
         with self._lock:
-            self._candidate = _Candidate(name, env_steps, weights)
+            self._candidate, self._offered_at = _Candidate(name, env_steps, weights), clock.now()
 
     def task_for(self, actor: RegisteredActor) -> str:
         """Returns the name of the checkpoint that this actor should evaluate, or "".
@@ -105,9 +105,10 @@ class Evaluations:
     def _cause_to_drop(self, candidate: _Candidate) -> str | None:
         if candidate.lost_evaluators >= _MAX_LOST_EVALUATORS:
             return f"{_MAX_LOST_EVALUATORS} actors have gone while evaluating it; see pronk status"
-        if self._has_passed(self._config.timeout_seconds):
+        if _has_passed(self._config.timeout_seconds, self._offered_at):
             return "it took longer than evaluation.timeout_seconds; check that its episodes end"
         return None
 
-    def _has_passed(self, seconds: float | None) -> bool:
-        return clock.now() >= self._begun_at + (seconds or math.inf)
+
+def _has_passed(seconds: float | None, since: float) -> bool:
+    return clock.now() >= since + (seconds or math.inf)

@@ -20,6 +20,7 @@ from pronk_learner.ingest.arrivals import Arrival
 from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, Verdict, make_pool
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.followers import RankGroup
+from pronk_learner.ingest.goal_checks import GoalChecks
 from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.ingest.replicas import Replica, Replicas
 from pronk_learner.ingest.sharder import BatchSharder
@@ -52,6 +53,7 @@ class Intake:
         self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
         rounded = {"episodes": config.env.whole_rounds(config.evaluation.episodes)}
         self.evaluations = Evaluations(config.evaluation.model_copy(update=rounded))
+        self.goal_checks = GoalChecks(config, state.progress)
         self.spaces: Spaces | None = None
         """The run's spaces, from the checkpoint or else from the first actor to join."""
         self.sharder = BatchSharder(self.rank_group, state.progress.trained_steps)
@@ -114,6 +116,11 @@ class Intake:
         self._pool.published = batches
         self._dispatch()
 
+    def check_goal(self, weights: bytes) -> None:
+        """Has an actor play `weights`. The run's progress gets the result."""
+        self.goal_checks.begin(weights)
+        self._dispatch()
+
     def finish(self, stopped_by: str) -> None:
         """Tells every actor, including any that join later, that the run has finished."""
         self._finish = pb.StreamChunksResponse(finish=pb.Finish(stopped_by=stopped_by))
@@ -124,7 +131,7 @@ class Intake:
         """Checks the pool regularly, since a lease can become overdue with no message arriving."""
         while True:
             await asyncio.sleep(_LEASE_CHECK_SECONDS)
-            if self._pool.waiting and self.run_progress.is_open:
+            if (self._pool.waiting or self.run_progress.is_checking) and self.run_progress.is_open:
                 self._dispatch()
 
     def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
@@ -148,6 +155,8 @@ class Intake:
         with self.run_progress.transaction:
             if not self.run_progress.is_open:
                 return True
+            if self.run_progress.is_checking:
+                return False
             part = ChunkSlice(version.batches, arrival.unrolls, actor_credit.rank)
             if (verdict := self._pool.deliver(actor_credit, part, now)) is Verdict.NO_ROOM:
                 return False
@@ -162,6 +171,7 @@ class Intake:
 
     def _dispatch(self) -> None:
         """Sends full batches to the ranks, and then sends grants for whatever room there is."""
+        self.goal_checks.advance(self._streams.values())
         with self.run_progress.transaction:
             released = self._pool.batches(allow_uneven=not self.run_progress.is_open)
             steps_by_batch = [
@@ -170,6 +180,8 @@ class Intake:
             self.run_progress.record_queued(self._pool.queued_steps, steps_by_batch)
         if not self.run_progress.is_open:
             self.sharder.leader_shards.put(None)
+            return
+        if self.run_progress.is_checking:
             return
         expired = self._pool.expired_leases
         for actor_credit, batches in self._pool.grants(clock.now()):

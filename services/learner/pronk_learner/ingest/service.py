@@ -60,7 +60,7 @@ class LearnerService(LearnerServiceServicer):
         self._intake = intake
         self._rank_group = intake.rank_group
         self._run_progress = intake.run_progress
-        self._evaluations = intake.evaluations
+        self._evaluations = intake.evaluations, intake.goal_checks.evaluations
         self._get_status = get_status
         self._on_actor_failure = on_actor_failure
 
@@ -117,7 +117,7 @@ class LearnerService(LearnerServiceServicer):
             try:
                 while response := await stream.outbox.get():
                     yield response
-                    if not response.HasField("grant"):
+                    if response.WhichOneof("kind") not in ("grant", "check"):
                         return
                 await reader
             finally:
@@ -173,7 +173,8 @@ class LearnerService(LearnerServiceServicer):
         self, request: pb.GetCandidateRequest, context: Context
     ) -> pb.GetCandidateResponse:
         actor = self._registry.find(request.identity)
-        if (weights := self._evaluations.weights_for(actor, request.candidate)) is None:
+        found = (each.weights_for(actor, request.candidate) for each in self._evaluations)
+        if (weights := next(filter(None, found), None)) is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
         return pb.GetCandidateResponse(weights=weights)
 
@@ -182,7 +183,9 @@ class LearnerService(LearnerServiceServicer):
     ) -> pb.ReportEvaluationResponse:
         actor = self._registry.find(request.identity)
         try:
-            if not self._evaluations.report(actor, request.candidate, request.returns):
+            if not any(
+                x.report(actor, request.candidate, request.returns) for x in self._evaluations
+            ):
                 await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))

@@ -1,6 +1,7 @@
 """Saves checkpoints without holding up the update loop."""
 
 import logging
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -22,6 +23,7 @@ from pronk_learner.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 _FINAL_RETRY_SECONDS = 10
+_SHARE_OF_TIME_FOR_BESTS = 0.05
 
 
 class Checkpointer:
@@ -46,6 +48,8 @@ class Checkpointer:
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
         self._saved_batches = state.progress.batches
+        self._best_score = -math.inf if state.progress.score is None else state.progress.score
+        self._save_seconds = 0.0
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
 
     def begin_writing(self) -> None:
@@ -65,7 +69,7 @@ class Checkpointer:
 
     def is_due(self) -> bool:
         due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
-        due = due or self._evaluations.is_due()
+        due = due or self._evaluations.is_due() or self._is_new_best()
         return due and not self._writing and self._run_progress.batches > self._saved_batches
 
     def save_if_due(self) -> None:
@@ -80,6 +84,13 @@ class Checkpointer:
         if self.is_due():
             self._save(is_last=False)
 
+    def _is_new_best(self) -> bool:
+        """Whether the score is the best so far. With evaluation on, that picks the best instead."""
+        score = self._run_progress.score
+        if score is None or score <= self._best_score or self._config.evaluation.every_seconds:
+            return False
+        return time.monotonic() - self._saved_at >= self._save_seconds / _SHARE_OF_TIME_FOR_BESTS
+
     def _save(self, *, is_last: bool) -> None:
         self._wait_for_write()
         if is_last:
@@ -90,6 +101,8 @@ class Checkpointer:
         network, training = self._trainer.weights(), self._trainer.training_state()
         replay = saved_replay(self._trainer.algorithm)
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
+        if progress.score is not None:
+            self._best_score = max(self._best_score, progress.score)
 
         def write() -> None:
             rules = self._config.checkpoint
@@ -104,6 +117,7 @@ class Checkpointer:
                     self._evaluations.offer(name, progress.env_steps, weights)
                 pinned = self._evaluations.candidate
                 self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
+            self._save_seconds = time.monotonic() - self._saved_at
             self._events.emit(CheckpointSaved(name))
 
         def write_through_outages() -> None:
@@ -139,4 +153,4 @@ class Checkpointer:
         except OutageError as error:
             log.warning("%s; the next checkpoint will be tried as usual", error)
             metrics.CHECKPOINT_FAILURES.inc()
-            self._saved_batches = -1
+            self._saved_batches, self._save_seconds = -1, time.monotonic() - self._saved_at

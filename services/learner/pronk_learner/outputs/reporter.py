@@ -17,6 +17,7 @@ from pronk_learner.state.progress import Interval
 from pronk_learner.state.shared import SharedState
 
 _MAX_EPISODES_PER_LINE = 200
+_CHECK_KEYS = {"checked_return_mean", "checked_env_steps"}
 
 
 class Reporter:
@@ -25,6 +26,7 @@ class Reporter:
     def __init__(self, config: Config, incarnation: int, state: SharedState) -> None:
         """Emits `RunLoaded`, so the listeners must have subscribed by now."""
         self._every_seconds = config.metrics.every_seconds
+        self._stops_at_plateau = bool(config.stop.plateau_steps)
         self._info_keys = [INFO + key for key in config.env.metrics]
         self._incarnation, self._tasks = incarnation, config.env.task_names
         self._run_progress, self._events, self._supervisor = state
@@ -108,6 +110,8 @@ class Reporter:
             **_means(SUCCESS_RATE, progress.recent_successes),
             **mean_info(progress.recent_info),
             **self._evaluation,
+            **progress.model_dump(include=_CHECK_KEYS if progress.checked_env_steps else set()),
+            **({"plateau_steps": progress.plateau_steps} if self._stops_at_plateau else {}),
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
             **self._learning,

@@ -12,6 +12,7 @@ from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.returns_window import ReturnsWindow
+from pronk_learner.state.score import Score
 
 
 class BatchStats(NamedTuple):
@@ -60,6 +61,7 @@ class RunProgress:
         self._stop = config.stop
         self._counts = saved.model_copy()
         self._window = ReturnsWindow(config.metrics.return_window, config.env, saved)
+        self._score = Score(config, self._counts, self._window.score)
         self._interval = Interval()
         self._actors: set[int] = set()
         self._started_at: float | None = None
@@ -103,6 +105,21 @@ class RunProgress:
         """
         return not (self._closed or self.stopped_by)
 
+    @property
+    def score(self) -> float | None:
+        return self._counts.score
+
+    @property
+    def is_checking(self) -> bool:
+        """Whether the goal awaits its check. Until then no chunk counts, and nothing is trained."""
+        return self._score.unchecked is not None and self.is_open
+
+    def record_check(self, return_mean: float | None) -> None:
+        """Ends the pause with the check's result, or with None if it could not be made."""
+        with self._lock:
+            self._score.record_check(return_mean)
+            self._check_stop()
+
     def start_clock(self) -> None:
         self._started_at = clock.now()
 
@@ -135,6 +152,8 @@ class RunProgress:
             interval.wire_bytes += wire_bytes
             interval.episodes.append((counts.env_steps, episodes))
             self._window.add(actor, episodes)
+            if episodes.returns:
+                self._score.follow(self._window.score)
             self._check_stop()
         metrics.ENV_STEPS.inc(steps)
         metrics.EPISODES.inc(len(episodes.returns))
@@ -203,11 +222,12 @@ class RunProgress:
         return self._counts.seconds + running
 
     def _check_stop(self) -> None:
-        score = self._window.score
+        counts, stop, is_checking = self._counts, self._stop, self._score.unchecked is not None
         for name, value, limit in (
-            ("return_mean", -math.inf if score is None else score, self._stop.return_mean),
-            ("steps", self._counts.env_steps, self._stop.steps),
-            ("seconds", self._seconds(), self._stop.seconds),
+            ("return_mean", -math.inf if counts.score is None else counts.score, stop.return_mean),
+            ("steps", counts.env_steps, None if is_checking else stop.steps),
+            ("seconds", self._seconds(), stop.seconds),
+            ("plateau_steps", counts.plateau_steps, None if is_checking else stop.plateau_steps),
         ):
             if limit is not None and value >= limit:
                 self.stopped_by = self.stopped_by or name

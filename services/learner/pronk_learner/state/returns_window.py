@@ -78,7 +78,6 @@ class ReturnsWindow:
             "recent_info": {key: list(x) for key, x in self.info.items()},
             "recent_task_returns": {name: list(x) for name, x in self._by_task.items()},
             "recent_successes": {name: list(x) for name, x in successes.items()},
-            "score": self.score,
         }
 
     def forget(self, actor: int) -> None:

@@ -1,0 +1,1 @@
+"""Untuned Pronk beside tuned Stable-Baselines3, on tasks that others wrote."""

@@ -1,0 +1,51 @@
+"""Trains Stable-Baselines3 on one task until its goal or the time limit, and prints the outcome.
+
+python -m benchmarks.suite.run_sb3 TASK SEED SECONDS
+"""
+
+import json
+import sys
+import time
+from statistics import fmean
+from typing import Any
+
+import gymnasium
+import stable_baselines3
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+
+from benchmarks.suite.tasks import ALL, MOST_STEPS, WINDOW, Task
+
+
+def main(task: Task, seed: int, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    torch.set_num_threads(2 if task.algorithm == "SAC" else 1)
+    envs = make_vec_env(lambda: _make(task.env_id), task.envs, seed)
+    if task.normalizes:
+        envs = VecNormalize(envs, gamma=task.settings.get("gamma", 0.99))
+    kind = getattr(stable_baselines3, task.algorithm)
+    model = kind("MlpPolicy", envs, seed=seed, stats_window_size=WINDOW, **task.settings)
+
+    def mean() -> float | None:
+        return fmean(x["r"] for x in model.ep_info_buffer) if model.ep_info_buffer else None
+
+    def has_reached() -> bool:
+        return len(model.ep_info_buffer) == WINDOW and (mean() or 0) >= task.goal
+
+    model.learn(MOST_STEPS, callback=lambda *_: not has_reached() and time.monotonic() < deadline)
+    steps = model.num_timesteps
+    print(json.dumps({"reached": has_reached(), "steps": steps, "return_mean": mean()}))
+
+
+def _make(env_id: str) -> gymnasium.Env[Any, Any]:
+    env = gymnasium.make(env_id)
+    if env_id.startswith("minigrid:"):
+        from minigrid.wrappers import FlatObsWrapper
+
+        env = FlatObsWrapper(env)
+    return env
+
+
+if __name__ == "__main__":
+    main(ALL[sys.argv[1]], int(sys.argv[2]), float(sys.argv[3]))

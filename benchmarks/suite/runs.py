@@ -1,0 +1,78 @@
+"""Makes one run of the suite, in a process of its own, and times it from launch to exit."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import gymnasium
+
+from benchmarks.solve import PRONK
+from benchmarks.suite.tasks import ALL, WINDOW
+
+CAP_SECONDS = 600
+Outcome = dict[str, Any]
+
+
+def run_pronk(name: str, seed: int, run_dir: Path) -> Outcome:
+    start = time.monotonic()
+    goal = f"stop.return_mean={ALL[name].goal}"
+    result = _train(name, seed, run_dir, goal, f"stop.seconds={CAP_SECONDS}")
+    return _timed(
+        start,
+        reached=result["stopped_by"] == "return_mean",
+        steps=result["env_steps"],
+        return_mean=result["return_mean"],
+        checked_return_mean=result.get("checked_return_mean"),
+    )
+
+
+def run_peer(name: str, seed: int) -> Outcome:
+    start = time.monotonic()
+    command = [sys.executable, "-m", "benchmarks.suite.run_sb3", name, str(seed), str(CAP_SECONDS)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return _timed(start, **json.loads(output.splitlines()[-1]))
+
+
+def run_longer(name: str, seed: int, run_dir: Path, seconds: float) -> Outcome:
+    """Trains with no goal, and says if it ends within a tenth of the way from random play to it."""
+    stops = "stop.return_mean=off", f"stop.seconds={seconds}"
+    final, goal = _train(name, seed, run_dir, *stops)["return_mean"], ALL[name].goal
+    floor = goal - 0.1 * (goal - _random_return(name))
+    return {"held": final >= floor, "return_mean": final, "floor": floor}
+
+
+def _train(name: str, seed: int, run_dir: Path, *stops: str) -> Outcome:
+    run_dir.mkdir(parents=True)  # Fails if it is there: a resumed run would flatter the time.
+    settings = [f"metrics.return_window={WINDOW}", f"seed={seed}", *stops]
+    command = [str(PRONK), "train", ALL[name].env_id, *settings, f"--run-dir={run_dir}", "--quiet"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    result: Outcome = json.loads((run_dir / "result.json").read_text())
+    return result
+
+
+def _timed(start: float, reached: bool, **figures: Any) -> Outcome:
+    """A run that misses its goal, or reaches it too late, counts as the cap."""
+    seconds = time.monotonic() - start
+    reached = reached and seconds <= CAP_SECONDS
+    return {"reached": reached, "seconds": seconds if reached else CAP_SECONDS, **figures}
+
+
+def _random_return(name: str) -> float:
+    """Returns the mean return of random play. An episode with no time limit ends at 1,000 steps."""
+    env_id, returns = ALL[name].env_id, []
+    with gymnasium.make(env_id) as env:
+        limit = (env.spec and env.spec.max_episode_steps) or 1000
+        env.action_space.seed(0)
+        for seed in range(WINDOW):
+            env.reset(seed=seed)
+            returns.append(0.0)
+            for _ in range(limit):
+                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+                returns[-1] += float(reward)
+                if terminated or truncated:
+                    break
+    return fmean(returns)

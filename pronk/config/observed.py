@@ -1,0 +1,29 @@
+"""What is observed of an environment in order to choose its recipe."""
+
+from typing import NamedTuple
+
+CONCURRENT_ENVS = 16
+
+
+class Registration(NamedTuple):
+    """What is known of an environment before it is made."""
+
+    is_atari: bool
+    reward_threshold: float | None
+    time_limit: int | None
+
+
+class Trial(NamedTuple):
+    """What a few random steps showed."""
+
+    step_seconds: float
+    cpu_seconds: float
+    """The part of a step's time in which the environment computes rather than waits."""
+    is_sparse: bool
+    can_relabel: bool = False
+    """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
+
+    @property
+    def cost(self) -> float:
+        """The seconds that a step costs an actor, which steps waiting environments together."""
+        return max(self.cpu_seconds, self.step_seconds / CONCURRENT_ENVS)

@@ -1,0 +1,9 @@
+# The recipe for slow steps without images, where replay can't be used (set env.id)
+preset: general-ppo
+algo:
+  name: ppo
+  batch_steps: 256
+  minibatch_steps: 64
+  lr: [[0, 5e-4], [500_000, 1e-4]]
+actors:
+  envs_per_actor: 2

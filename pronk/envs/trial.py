@@ -1,0 +1,78 @@
+"""Plays a few random steps, to see what a recipe needs to know about an environment."""
+
+import copy
+import time
+from contextlib import closing, suppress
+from statistics import median
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from pronk.config.env import EnvConfig
+from pronk.config.observed import Trial
+from pronk.data.goals import ACHIEVED, GOALS_PER_STEP
+from pronk.data.nesting import Parts
+from pronk.data.spaces import MASK, Array, Leaf
+from pronk.envs.goals import GoalRewards
+from pronk.envs.interface import Envs
+from pronk.envs.making import make_envs
+from pronk.errors import InputError
+
+_MOST_STEPS, _LEAST_STEPS, _SECONDS = 96, 3, 0.2
+_STEPS_PER_ACTION = 8
+_SHARE_OF_EQUAL_REWARDS = 0.8
+
+
+def play_trial(envs: Envs) -> Trial | None:
+    """Returns None if the environment's action mask is of a kind that it can't sample from."""
+    observations = envs.reset(np.arange(count := envs.spaces.tasks))
+    leaves = copy.deepcopy(dict(envs.spaces.parts().actions))
+    if MASK in observations and [type(x) for x in leaves.values()] != [Discrete]:
+        return None
+    for leaf in leaves.values():
+        leaf.seed(0)
+    wall, cpu, rewards = list[float](), list[float](), np.full((_MOST_STEPS, count), np.nan)
+    for t in range(_MOST_STEPS):
+        if t % _STEPS_PER_ACTION == 0 or MASK in observations:
+            actions = {name: _sample(x, observations, count) for name, x in leaves.items()}
+        started = time.perf_counter(), time.process_time()
+        step = envs.step({name: x.copy() for name, x in actions.items()})
+        wall.append(time.perf_counter() - started[0])
+        cpu.append(time.process_time() - started[1])
+        observations = step.observations
+        rewards[t] = np.where(step.valid & ~step.finished, step.rewards, np.nan)
+        if len(wall) >= _LEAST_STEPS and sum(wall) > _SECONDS:
+            break
+    return Trial(median(wall) / count, median(cpu) / count, _are_sparse(rewards))
+
+
+def can_relabel(config: EnvConfig) -> bool:
+    """Makes a goal environment, and returns whether `algo.hindsight` works with it."""
+    rewards = GoalRewards()
+    with (
+        suppress(InputError),
+        closing(make_envs(config, 1, each=rewards.notice, quiet=True)) as envs,
+    ):
+        goals = envs.reset(np.arange(envs.spaces.tasks))[ACHIEVED].repeat(GOALS_PER_STEP, axis=0)
+        rewards(goals, goals)
+        return not config.tasks
+    return False
+
+
+def _sample(leaf: Leaf, observations: Parts, count: int) -> Array:
+    if MASK in observations and isinstance(leaf, Discrete):
+        return np.array([leaf.sample(mask) for mask in observations[MASK].astype(np.int8)])
+    return np.array([leaf.sample() for _ in range(count)])
+
+
+def _are_sparse(rewards: Array) -> bool:
+    """Whether the rewards [T, N] say nothing about the state. NaN marks an episode's end.
+
+    That is so if they stay the same while an action is held. A steady positive reward doesn't
+    count, since it pays for every step that the episode lasts.
+    """
+    holds = rewards.reshape(-1, _STEPS_PER_ACTION, rewards.shape[1])
+    earlier, later = holds[:, :-1], holds[:, 1:]
+    known = ~np.isnan(earlier) & ~np.isnan(later)
+    steady = (earlier == later) & (later <= 0)
+    return bool(steady.sum() > _SHARE_OF_EQUAL_REWARDS * known.sum())

@@ -1,0 +1,49 @@
+"""The score that a run may claim, which decides when it stops and which checkpoint is the best."""
+
+from pronk.config.run import Config
+from pronk.runs.progress import Progress
+
+_NOTABLE_GAIN = 0.02
+"""A gain counts against a plateau if it is this fraction of all the gain so far."""
+
+
+class Score:
+    """Follows the returns window's score, and keeps its own state in the run's `counts`.
+
+    The window's episodes were played by earlier weights. So a score that meets `stop.return_mean`
+    counts only once the present weights have met it too, in a check on new episodes.
+    """
+
+    def __init__(self, config: Config, counts: Progress, first: float | None) -> None:
+        self._goal, self._check_episodes = config.stop.return_mean, config.check_episodes
+        self._counts = counts
+        self._next_check_at = 0
+        counts.score = first
+        self.unchecked: float | None = None
+        """The score that is waiting for a check. Training pauses while there is one."""
+
+    def follow(self, score: float | None) -> None:
+        if score is None or self._goal is None or score < self._goal or not self._check_episodes:
+            self._accept(score)
+        elif self._counts.episodes >= self._next_check_at:
+            self.unchecked = score
+
+    def record_check(self, return_mean: float | None) -> None:
+        """Takes a check's result. If there is none, the window's score has to do."""
+        counts, score, self.unchecked = self._counts, self.unchecked, None
+        if return_mean is not None:
+            counts.checked_return_mean, counts.checked_env_steps = return_mean, counts.env_steps
+        if return_mean is None or self._goal is None or return_mean >= self._goal:
+            self._accept(score)
+        # Checks play at most as many episodes as training does.
+        self._next_check_at = counts.episodes + self._check_episodes
+
+    def _accept(self, score: float | None) -> None:
+        counts = self._counts
+        counts.score = score
+        if score is None:
+            return
+        lowest, record = counts.score_range or (score, score)
+        if not counts.score_range or score > record + _NOTABLE_GAIN * (record - lowest):
+            record, counts.gain_env_steps = score, counts.env_steps
+        counts.score_range = min(lowest, score), record
