@@ -22,16 +22,10 @@ from pronk.data.layouts import has_pixels
 from pronk.data.spaces import MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
 from pronk.errors import InputError
 
-_ALGORITHMS = {
-    "general-ppo": "ppo",
-    "general-sac": "sac",
-    "slow-ppo": "ppo",
-    "slow-sac": "sac",
-    "slow-dqn": "dqn",
-    **dict.fromkeys(["discrete", "continuous", "pixels", "atari"], DEFAULT),
-}
-RECIPES = tuple(_ALGORITHMS)
-"""The presets that `recipe_config` chooses among."""
+IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
+TRIAL_RECIPES = "general-ppo", "general-sac", "slow-ppo", "slow-sac", "slow-dqn"
+"""The presets that a trial chooses among. Each name ends with that of its algorithm."""
+RECIPES = *TRIAL_RECIPES, *IMPALA_RECIPES
 
 _SLOW_STEP_SECONDS = 0.005
 _UPDATE_SECONDS = 0.0025
@@ -108,7 +102,7 @@ def _as_resumed(resumed: Config, overrides: Mapping[str, Any]) -> Config:
     """A new trial could lead to another recipe, so a run keeps the one that it has."""
     kept = resumed.model_dump(mode="json", include={"connectors", "algo", "model"})
     kept["actors"] = {"envs_per_actor": resumed.actors.envs_per_actor}
-    kept["stop"] = load_config("discrete", {"env.id": "any"}).stop.model_dump(mode="json")
+    kept["stop"] = {"steps": load_config("discrete", {"env.id": "any"}).stop.steps}
     return parse_config(json.dumps(kept), "the run's recipe", overrides)
 
 
@@ -133,7 +127,7 @@ def _for_environment(
     recipe: str, spaces: Spaces, trial: Trial, time_limit: int | None
 ) -> dict[str, Any]:
     """Returns the settings that depend on what was observed."""
-    algorithm, settings = _ALGORITHMS[recipe], dict[str, Any]()
+    algorithm, settings = recipe.partition("-")[2], dict[str, Any]()
     if algorithm == "ppo":
         # A horizon that is much shorter than an episode hides the cost of dawdling until its end.
         if time_limit:

@@ -16,6 +16,8 @@ def resolved(what, overrides=None):
 def best_return(what, steps, goal, **overrides):
     """The best mean of 64 episodes in a row, up to `goal`."""
     config = resolved(what, overrides)
+    if config.algo.name == "ppo":  # A pipeline has one actor, whose chunk must be the whole batch.
+        config = resolved(what, overrides | {"actors.envs_per_actor": config.algo.batch_envs})
     pipeline, best = Pipeline(config), -np.inf
     for _ in range(steps // config.algo.batch_steps):
         if len(returns := pipeline.train(1).returns) >= 64:
@@ -41,6 +43,8 @@ def test_a_policy_without_memory_cannot():
     [
         ("pendulum", 500_000, -850),
         ("Acrobot-v1", 300_000, -300),
+        ("MountainCar-v0", 300_000, -180),
+        ("MountainCarContinuous-v0", 200_000, 60),
         ("InvertedPendulum-v5", 300_000, 100),
         (toy("Bright"), 100_000, 0.9),
     ],
@@ -48,16 +52,3 @@ def test_a_policy_without_memory_cannot():
 @pytest.mark.slow
 def test_a_preset_or_a_bare_id_learns(what, steps, goal):
     assert best_return(what, steps, goal) >= goal
-
-
-@pytest.mark.parametrize(
-    ("env_id", "preset", "goal"),
-    [
-        ("Acrobot-v1", "discrete", -100),
-        ("InvertedPendulum-v5", "continuous", 950),
-        (toy("Bright"), "pixels", None),
-    ],
-)
-def test_a_bare_id_gets_the_preset_for_its_spaces_and_its_registered_goal(env_id, preset, goal):
-    expected = resolved(preset, {"env.id": env_id, "stop.return_mean": goal})
-    assert resolved(env_id) == expected

@@ -88,6 +88,12 @@ def test_image_connectors_and_mixed_actions(tmp_path):
     assert "state.connector_2.observation" in play_both(pipeline, tmp_path, count=1)
 
 
+def test_sac_with_its_squashed_actions_and_its_critics_value(tmp_path):
+    algo = {"name": "sac", "replay_start_steps": 1, "replay_ratio": 4, **FAST}
+    config = make_config("Pendulum-v1", algo=algo, model=NORMALISED)
+    assert play_both(Pipeline(config), tmp_path) == ["observation"]
+
+
 def test_dqn_on_atari(tmp_path):
     config = make_config("ALE/Pong-v5", envs=1, algo={"name": "dqn"})
     assert play_both(Pipeline(config), tmp_path) == ["observation"]

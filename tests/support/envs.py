@@ -144,6 +144,21 @@ class StartsSimulator(Counter):
         sum(range(10**11))
 
 
+class OneStep(gymnasium.Env):
+    """Pays 1 for any action, and then ends in the way that `ending` names."""
+
+    observation_space = action_space = Box(-1, 1, (1,))
+
+    def __init__(self, ending):
+        self.flags = ending == "terminated", ending == "truncated"
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 1.0, *self.flags, {}
+
+
 class Aim(gymnasium.Env):
     """One step, which pays for an action near 15 + 3 * observation."""
 

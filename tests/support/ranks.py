@@ -36,6 +36,8 @@ CASES = {
     "a3c": ({"name": "a3c", "optimizer": "rmsprop"}, "none"),
     "appo": ({"name": "appo", "kl_weight": 1, "target_every_updates": 2}, "none"),
     "ppo": ({"name": "ppo", "minibatch_steps": 12, "epochs": 2, "kl_weight": 1}, "none"),
+    "ppo-novelty": ({"name": "ppo", "minibatch_steps": 18, "novelty_weight": 1}, "none"),
+    "sac": ({"name": "sac", "adam": {"eps": 1e-5}, **REPLAY}, "none"),
     "dqn": ({"name": "dqn", "target_every_updates": 5, **REPLAY}, "none"),
 }
 LEADERS_ENVS = (3, 5, 0, 6, 1)
@@ -48,7 +50,7 @@ def started(case, rank):
     model = {"normalize_observations": True, "normalize_values": True, "layers": [8]}
     pipeline, _ = pipeline_on(
         MASKED if core == "gtrxl" else OBSERVATION,
-        Discrete(3) if case == "dqn" else MIXED,
+        {"dqn": Discrete(3), "sac": Box(-1, 1, (2,))}.get(case, MIXED),
         algo={**algo, "batch_steps": 36, "lr": 1e-4},
         model={**model, "core": core, "core_size": 8},
         connectors={
@@ -132,7 +134,7 @@ def forgetful_replay(trainer, batches):
         trainer.train(batch, number, 0)
     drawn = replay.draw(2000, 0, np.random.default_rng(0), CPU)
     numbers = drawn.observations["a"][0, :, 0][drawn.valid[0]]
-    return len(replay._actions), numbers.unique().tolist()
+    return len(replay._rewards), numbers.unique().tolist()
 
 
 def main(folder, rank, updates):

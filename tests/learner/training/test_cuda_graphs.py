@@ -30,6 +30,7 @@ CASES = [
     (SMALL_PONG, "appo", "adam", "gtrxl", []),
     (PENDULUM, "ppo", "adam", "lstm", ["scale_rewards", "clip_rewards"]),
     (TAXI, "a3c", "rmsprop", "gru", ["scale_rewards"]),
+    (PENDULUM, "sac", "adam", "none", ["scale_rewards"]),
     (SMALL_PONG, "dqn", "adam", "none", ["scale_rewards"]),
 ]
 ALL_PAIRS = [
@@ -45,7 +46,9 @@ every_case = pytest.mark.parametrize(
 def config_of(task, name, optimizer, core, connectors):
     """Each batch gives two updates, and the learning rate changes with every batch."""
     algo = {"name": name, "optimizer": optimizer, "minibatch_steps": 8, "lr": [[0, 1e-3], [200, 0]]}
-    algo |= {"replay_start_steps": 1, "replay_ratio": 1} if name == "dqn" else {"epochs": 1}
+    replays = name in ("dqn", "sac")
+    algo |= {"replay_start_steps": 1, "replay_ratio": 1} if replays else {"epochs": 1}
+    algo |= {"novelty_weight": 0.3} if name == "ppo" else {}
     model = {"normalize_observations": True, "normalize_values": True, "core": core}
     return make_config(**task, steps=4, algo=algo, model=model, connectors={"batch": connectors})
 

@@ -63,7 +63,10 @@ def check_players_agree(config, make=None):
     traced.explore(np.linspace(0, 1, 3), 0)
     chunk, _ = rollouts[1].next_chunk()
     batch = Batch.from_chunk(chunk.joined([chunk]), traced.spaces, CPU)
-    if config.algo.name != "dqn":
+    if config.algo.name == "sac":
+        log_probs = network.distribution(network.unroll_policy(batch)).log_prob(batch.actions)
+        assert_close(log_probs[batch.valid], batch.log_probs[batch.valid], atol=1e-3, rtol=1e-3)
+    elif config.algo.name != "dqn":
         log_probs = network.unroll(batch).policy.log_prob(batch.actions)
         assert_close(log_probs[batch.valid], batch.log_probs[batch.valid], atol=1e-4, rtol=1e-4)
 
@@ -117,6 +120,7 @@ def test_the_players_agree_on_each_encoder_and_connector(observation, action, se
         *(("CartPole-v1", {"algo.name": name}) for name in ("impala", "appo", "a3c", "dqn")),
         ("CartPole-v1", {"algo.name": "ppo", "algo.minibatch_steps": 16}),
         (toy("Masked"), {}),
+        ("Pendulum-v1", {"algo.name": "sac", "algo.noise_hold_steps": 4}),
         (toy("Masked"), {"algo.name": "dqn", "algo.actor_priorities": True, "algo.dueling": True}),
         (
             "tests.support.brought:counters",

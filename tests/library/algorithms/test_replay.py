@@ -74,6 +74,7 @@ def test_a_million_atari_steps_take_under_8_gb(monkeypatch):
     spaces = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6), stacked=True).parts()
     kept = Replay(DqnConfig(replay_steps=10**6), spaces)
     held = [*vars(kept).values(), *vars(kept._priorities).values(), *kept._frames.values()]
+    held += kept._actions.values()
     arrays = [x for x in held if isinstance(x, np.ndarray)]
     assert 7.056e9 < sum(x.nbytes for x in arrays) <= kept.nbytes < 8e9
 
@@ -85,3 +86,18 @@ def test_errors_that_arrive_late_leave_the_priorities_of_newer_unrolls_alone():
     kept.set_errors(torch.arange(36), torch.full((36,), 1e6), added)
     places = draw(kept, 500).extras["places"]
     assert (places >= 18).float().mean() > 0.99
+
+
+@pytest.mark.parametrize("replay_steps", [18, 36, 90])
+def test_restored_contents_are_the_newest_steps_that_fit(replay_steps):
+    kept, _ = filled(5, torch.rand(6, 3))
+    restored, _ = filled(0, replay_steps=replay_steps)
+    restored.restore(saved := kept.contents())
+
+    def transitions(replay):
+        drawn = draw(replay, 5000)
+        columns = drawn.observations["observation"].transpose(0, 1).flatten(1), drawn.rewards.T
+        return {tuple(row) for row in torch.cat(columns, dim=1).tolist()}
+
+    assert len(transitions(restored)) == (saved["priorities"][-replay_steps // 6 :] > 0).sum()
+    assert transitions(restored) <= transitions(kept)

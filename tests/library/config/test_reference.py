@@ -11,7 +11,7 @@ import pytest
 from pronk.config.algorithms import BUILT_IN, DEFAULT
 from pronk.config.checking import settings_by_key
 from pronk.config.loading import load_config, parse_config
-from pronk.config.recipes import RECIPES
+from pronk.config.recipes import IMPALA_RECIPES, TRIAL_RECIPES
 from pronk.config.yaml_text import parse_yaml
 
 PAGE = (Path(__file__).parents[3] / "docs/reference/configuration.md").read_text()
@@ -38,7 +38,8 @@ def documented(column, algorithm=DEFAULT):
     """Returns every value that a reader of the page would expect."""
     tables = [text for name, text in SECTIONS.items() if name not in BUILT_IN]
     values = defaults_in("".join(x for x in tables if "| setting and default |" in x))
-    lines = [line for line in SECTIONS["Recipes"].splitlines() if line.startswith("| ")]
+    table = SECTIONS["Recipes"][SECTIONS["Recipes"].index("| setting | discrete") :]
+    lines = [line for line in table.splitlines() if line.startswith("| ")]
     head, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines)
     for key, *cells in rows:
         is_reset = algorithm != DEFAULT and key.startswith("algo.")
@@ -50,24 +51,33 @@ def documented(column, algorithm=DEFAULT):
     return {**values, **defaults_in(own), "algo.name": algorithm}
 
 
-@pytest.mark.parametrize(
-    ("recipe", "algorithm"), [*((recipe, DEFAULT) for recipe in RECIPES), ("discrete", "ppo")]
-)
-def test_the_page_shows_what_an_environment_id_gets(recipe, algorithm):
+@pytest.mark.parametrize("recipe", IMPALA_RECIPES)
+def test_the_page_shows_what_an_environment_id_gets(recipe):
     env_id = ENVIRONMENTS[recipe]
-    overrides = [] if algorithm == DEFAULT else [f"algo.name={algorithm}"]
+    overrides = ["algo.name=impala"] * (recipe in ("discrete", "continuous"))
     command = [Path(sys.executable).with_name("pronk"), "config", env_id, *overrides]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     spec = gymnasium.registry.get(env_id)
     goal = spec.reward_threshold if spec and recipe != "atari" else None
-    expected = {**documented(recipe, algorithm), "env.id": env_id, "stop.return_mean": goal}
+    stop = {"stop.return_mean": goal, "stop.plateau_steps": None if recipe == "atari" else 10**6}
+    expected = {**documented(recipe), "env.id": env_id, **stop}
     assert settings_by_key(parse_config(printed, "printed")) == expected
 
 
+@pytest.mark.parametrize("recipe", TRIAL_RECIPES)
+def test_the_page_shows_the_recipes_that_a_trial_chooses(recipe):
+    (row,) = re.findall(rf"(?m)^\| `{recipe}` (\| `[\w.]+=.*)", SECTIONS["Recipes"])
+    expected = documented("no preset", recipe.partition("-")[2]) | defaults_in(row)
+    expected |= {"env.id": "Any-v0", "stop.return_mean": None}
+    assert settings_by_key(load_config(recipe, {"env.id": "Any-v0"})) == expected
+
+
 @pytest.mark.parametrize("algorithm", BUILT_IN)
-@pytest.mark.parametrize("column", [*RECIPES, "no preset"])
+@pytest.mark.parametrize("column", [*IMPALA_RECIPES, "no preset"])
 def test_the_page_shows_what_each_algorithm_gets(column, algorithm):
     given = {"env.id": "Any-v0", "algo.name": algorithm}
-    config = load_config(column, given) if column in RECIPES else parse_config("", "empty", given)
+    config = (
+        load_config(column, given) if column in IMPALA_RECIPES else parse_config("", "empty", given)
+    )
     expected = {**documented(column, algorithm), **given, "stop.return_mean": None}
     assert settings_by_key(config) == expected

@@ -19,7 +19,7 @@ intake.py drives a pool through this cycle:
 
 The two pools differ in how they treat a slow actor. `StrictPool` waits for it, and is the default
 for PPO and A3C. `PacedPool` goes on without it and trains on its chunk when it arrives, and is the
-default for IMPALA, APPO and DQN.
+default for IMPALA, APPO, DQN and SAC.
 """
 
 import bisect

@@ -1,0 +1,110 @@
+"""A run claims only what its saved policy does, and keeps the best that it has had."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+
+import pronk
+from pronk.runs.directory import RunDirectory
+from tests.support.processes import pronk as run_pronk
+
+MODULE = "tests.end_to_end.test_stopping"
+
+
+class Scripted(gymnasium.Env):
+    """Episodes of one step, whose reward depends on how many have been played since a seeding."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Discrete(2)
+
+    def __init__(self):
+        self.seedings = self.episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.seedings, self.episodes = self.seedings + 1, 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.episodes += 1
+        return np.zeros(1, np.float32), self.reward(), True, False, {}
+
+
+class FailsItsFirstCheck(Scripted):
+    """Training and checks take turns to seed it."""
+
+    def reward(self):
+        return {2: 0.0, 4: 7.0}.get(self.seedings, 5.0)
+
+
+class FailsEveryCheck(Scripted):
+    def reward(self):
+        return 5.0 * (self.seedings % 2)
+
+
+class CrashesInChecks(Scripted):
+    def reward(self):
+        return 5.0 / (self.seedings % 2)
+
+
+class Peaks(Scripted):
+    def reward(self):
+        return 9.0 if 64 < self.episodes <= 3000 else 1.0
+
+
+def train(name, run, *settings):
+    arguments = [f"{MODULE}:{name}", "actors.count=1", "algo.epochs=1", f"--run-dir={run}"]
+    done = run_pronk("train", *arguments, *settings)
+    assert done.returncode == 0, done.stderr
+    return RunDirectory(run).result(), done.stdout + done.stderr
+
+
+def test_a_goal_stops_the_run_only_once_the_saved_policy_confirms_it(tmp_path):
+    result, said = train("FailsItsFirstCheck", tmp_path, "stop.return_mean=4")
+    figures = [result[key] for key in ("stopped_by", "return_mean", "checked_return_mean")]
+    assert figures == ["return_mean", 5, 7]
+    assert result["checked_env_steps"] == result["env_steps"]
+    assert result["env_steps"] == result["trained_steps"] + result["queued_steps"]
+    assert "The saved policy confirms it, with a return of 7.00" in said
+
+
+def test_a_goal_that_no_check_confirms_is_not_claimed_even_after_a_resume(tmp_path):
+    for steps in (3000, 6000):
+        settings = "stop.return_mean=4", f"stop.steps={steps}"
+        result, said = train("FailsEveryCheck", tmp_path, *settings)
+        assert (result["stopped_by"], result["checked_return_mean"]) == ("steps", 0)
+        assert result["env_steps"] >= steps
+        assert "the policy last scored 0.00" in said
+        assert "was not reached" in said
+
+
+@pytest.mark.slow
+def test_a_check_that_cannot_be_made_is_said_to_be_missing(tmp_path):
+    result, said = train("CrashesInChecks", tmp_path, "stop.return_mean=4")
+    assert (result["stopped_by"], result.get("checked_return_mean")) == ("return_mean", None)
+    assert "has not been checked" in said
+
+
+def test_the_peak_is_saved_and_named_and_a_plateau_ends_the_run(tmp_path):
+    result, said = train("Peaks", tmp_path, "stop.plateau_steps=80000")
+    assert (result["stopped_by"], result["return_mean"]) == ("plateau_steps", 1)
+    assert 80_000 <= result["plateau_steps"] < result["env_steps"] < 85_000
+    assert RunDirectory(tmp_path).checkpoints.load("best").progress.score == 9
+    assert "The best checkpoint, with a return of 9.00, is an earlier one." in said
+    assert "--checkpoint best" in said
+
+
+@pytest.mark.slow
+def test_hindsight_learns_a_goal_that_is_never_met_by_chance_and_its_replay_is_saved(tmp_path):
+    settings = {
+        "env.kwargs": {"n_bits": 15},
+        "algo": {"name": "dqn", "hindsight": True, "save_replay": True, "replay_start_steps": 1000},
+        "algo.epsilon": [[0, 1], [10_000, 0.1]],
+        "algo.replay_ratio": 16,
+        "algo.gamma": 0.9,
+        "model": {"layers": [128], "activation": "relu"},
+        "stop": {"return_mean": -10, "steps": 300_000},
+    }
+    env_id = "stable_baselines3.common.envs:BitFlippingEnv"
+    assert pronk.train(env_id, settings, tmp_path, quiet=True).stopped_by == "return_mean"
+    assert "replay.rewards" in RunDirectory(tmp_path).checkpoints.load().training

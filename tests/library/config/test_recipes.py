@@ -1,0 +1,101 @@
+"""What a bare environment gets, from a real trial in a child process."""
+
+import os
+import time
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from pronk.config.checking import settings_by_key
+from pronk.config.recipes import recipe_config
+from pronk.errors import InputError
+from pronk.local.probe import probing
+
+TOY = "tests.library.config.test_recipes:Toy"
+BITS = "stable_baselines3.common.envs:BitFlippingEnv"
+ACTIONS = {
+    "box": Box(-2, 2, (2,)),
+    "unbounded": Box(-np.inf, np.inf, (2,)),
+    "one": Discrete(3),
+    "several": MultiDiscrete([2, 3]),
+}
+
+
+class Toy(gymnasium.Env):
+    observation_space = Box(-1, 1, (2,))
+
+    def __init__(self, action="one", busy=0.0, fault=None):
+        self.action_space, self.busy, self.fault = ACTIONS[action], busy, fault
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        if self.fault:
+            {"raise": lambda: 1 / 0, "die": lambda: os._exit(3)}[self.fault]()
+        end = time.process_time() + self.busy
+        while time.process_time() < end:
+            pass
+        return np.zeros(2, np.float32), self.np_random.normal(), False, False, {}
+
+
+def recipe(env_id, overrides=None, resumed=None):
+    with probing() as probe:
+        return recipe_config(env_id, overrides or {}, probe, resumed)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "overrides", "preset", "settings"),
+    [
+        (
+            "CartPole-v1",
+            {},
+            "general-ppo",
+            {"algo.gamma": 0.998, "algo.novelty_weight": 0, "stop.plateau_steps": 10**6},
+        ),
+        (
+            "MountainCarContinuous-v0",
+            {"stop.steps": 399},
+            "general-sac",
+            {
+                "algo.noise_hold_steps": 32,
+                "algo.replay_start_steps": 100,
+                "stop.return_mean": 90,
+                "stop.plateau_steps": None,
+            },
+        ),
+        ("Pendulum-v1", {}, "general-sac", {"algo.noise_hold_steps": 1, "algo.gamma": 0.98}),
+        ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 1280}),
+        (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
+        (TOY, {"env.kwargs": {"busy": 0.01, "action": "box"}}, "slow-sac", {}),
+        (TOY, {"env.kwargs": {"busy": 0.01, "action": "several"}}, "slow-ppo", {}),
+        (TOY, {"env.kwargs.action": "unbounded"}, "general-ppo", {"algo.entropy_weight": 0}),
+        (TOY, {"env.kwargs.action": "box", "model.core": "gru"}, "general-ppo", {}),
+        (TOY, {"env.kwargs.fault": "raise"}, "general-ppo", {}),
+        (TOY, {"env.kwargs.fault": "die"}, "general-ppo", {}),
+        (BITS, {"env.kwargs.continuous": True}, "general-sac", {"algo.hindsight": True}),
+        ("CartPole-v1", {"algo.max_lag": 3}, "discrete", {"algo.name": "impala"}),
+        ("CartPole-v1", {"actors.count": 8}, "discrete", {"algo.name": "impala"}),
+        ("Pendulum-v1", {"algo": {"clip_rho": 2}}, "continuous", {"algo.name": "impala"}),
+        ("tests.support.envs:Bright", {}, "pixels", {"algo.name": "impala"}),
+    ],
+)
+def test_the_recipe_follows_from_what_is_observed(env_id, overrides, preset, settings):
+    config, reason = recipe(env_id, overrides)
+    assert reason.startswith(f"{preset}, ")
+    assert {key: settings_by_key(config)[key] for key in settings} == settings
+
+
+def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap():
+    first, _ = recipe(TOY, {"env.kwargs.busy": 0.01})
+    again, _ = recipe(TOY, {"algo.lr": 0.25}, resumed=first)
+    assert again.algo == first.algo.model_copy(update={"lr": 0.25})
+    assert (again.model, again.actors, again.stop) == (first.model, first.actors, first.stop)
+
+
+def test_a_key_that_no_algorithm_has_is_explained_for_the_chosen_one():
+    with pytest.raises(InputError, match=r"algo\.replay_ratio"):
+        recipe("Pendulum-v1", {"algo.replay_ration": 2})
