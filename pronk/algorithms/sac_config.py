@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pronk.config.algo import AdamConfig, PriorityExponent, ReplayConfig, ReplayRatio
+from pronk.config.algo import PriorityExponent, ReplayConfig, ReplayRatio
 from pronk.config.schedule import Schedule
 from pronk.config.section import Count, Fraction, Number, Scale, Whole
 
@@ -16,7 +16,6 @@ class SacConfig(ReplayConfig):
     batch_steps: Count = 256
     max_lag: Whole = 2
     lr: Schedule = 1e-3
-    adam: AdamConfig = AdamConfig(eps=1e-8)
     replay_steps: Count = 1_000_000
     replay_start_steps: Count = 3000
     replay_ratio: ReplayRatio = 16.0

@@ -37,7 +37,7 @@ CASES = {
     "appo": ({"name": "appo", "kl_weight": 1, "target_every_updates": 2}, "none"),
     "ppo": ({"name": "ppo", "minibatch_steps": 12, "epochs": 2, "kl_weight": 1}, "none"),
     "ppo-novelty": ({"name": "ppo", "minibatch_steps": 18, "novelty_weight": 1}, "none"),
-    "sac": ({"name": "sac", "adam": {"eps": 1e-5}, **REPLAY}, "none"),
+    "sac": ({"name": "sac", **REPLAY}, "none"),
     "dqn": ({"name": "dqn", "target_every_updates": 5, **REPLAY}, "none"),
 }
 LEADERS_ENVS = (3, 5, 0, 6, 1)

@@ -62,12 +62,17 @@ class ReplayAlgorithm(Algorithm[Settings]):
         updates, self._steps_to_replay = divmod(self._steps_to_replay, self._size)
         importance = value_at(self.config.importance_exponent, trained_steps)
         # Uniform samples don't depend on the updates, so several minibatches are drawn at once.
-        at_once = 1 if self.config.priority_exponent or batch.share else self._draws_at_once
+        at_once = 1 if self.config.priority_exponent else self._draws_at_once
         for done in range(0, int(updates), at_once):
             count = self._size * min(at_once, int(updates) - done)
             drawn = self.replay.draw(count, importance, random, unit.device)
             drawn = self.prepared(drawn._replace(rewards=drawn.rewards / unit), random)
-            yield from drawn.pieces(self._size) if count > self._size else [drawn]
+            if count == self._size:
+                yield drawn
+            elif drawn.share:
+                yield from map(drawn.select, torch.arange(count).split(self._size))
+            else:
+                yield from drawn.pieces(self._size)
         if arriving:
             self._store(earlier_errors, *arriving.result())
 

@@ -4,6 +4,8 @@ connectors:
 algo:
   name: sac
   lr: [[0, 1e-3], [300_000, 1e-3], [1_000_000, 3e-4]]
+  adam:
+    eps: 1e-8
 model:
   layers: [128, 128]
   activation: relu

@@ -120,7 +120,7 @@ def test_an_update_is_one_fixed_graph_with_no_host_read(
     monkeypatch.setattr(captured, "_CudaGraph", ComparedGraph)
     monkeypatch.setattr(Readback, "result", read_as_ones)
     config = config_of(task, name, optimizer, core, connectors)
-    trainer, batches = trainer_and_batches(config, META, 3 if name == "dqn" else 2)
+    trainer, batches = trainer_and_batches(config, META, 3 if name in ("dqn", "sac") else 2)
     stats = [trainer.train(batch, i, 16 * i) for i, batch in enumerate(batches)]
     updates = sum(len(x.updates) for x in (*stats, trainer.finish()))
     assert trainer.replays == updates >= 4

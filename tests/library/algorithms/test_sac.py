@@ -37,7 +37,9 @@ def test_each_loss_trains_only_its_own_parameters():
     for term, owners in (("value", {"value_critics"}), ("policy", {"trunk", "policy_head"})):
         loss = algorithm.loss(drawn, 0).diagnostics[f"{term}_loss"]
         gradients = torch.autograd.grad(loss, parameters, allow_unused=True)
-        reached = (name for name, x in zip(names, gradients, strict=True) if x is not None)
+        reached = (
+            name for name, x in zip(names, gradients, strict=True) if x is not None and x.any()
+        )
         assert {name.partition(".")[0] for name in reached} == owners
 
 
@@ -115,7 +117,7 @@ def test_substitute_goals_come_from_later_in_the_episode_with_their_own_rewards(
     goals, goes_on = drawn.observations[DESIRED], drawn.extras["discounts"][0] > 0
     is_met = (drawn.observations[ACHIEVED][1] == goals[0]).all(-1)
     assert torch.equal(goals[0, goes_on], goals[1, goes_on])
-    assert torch.equal(drawn.rewards[0, goes_on], is_met[goes_on] - 1.0)
+    assert torch.equal(drawn.rewards[0, goes_on], is_met[goes_on].float() - 1)
     assert is_met[goes_on].float().mean() > 0.2
 
 

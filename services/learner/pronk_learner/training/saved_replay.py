@@ -1,12 +1,14 @@
 """Moves the replay buffer into and out of checkpoints, if `algo.save_replay` is set."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from pronk.algorithms.interface import Algorithm
 from pronk.algorithms.replay.algorithm import ReplayAlgorithm
 from pronk.config.run import Config
 from pronk.data.nesting import Parts, prefixed
+from pronk.data.spaces import Array
 from pronk.runs.checkpoint import Checkpoint, task_of
 
 log = logging.getLogger(__name__)
@@ -19,6 +21,10 @@ def saved_replay(algorithm: Algorithm[Any]) -> Parts:
     if isinstance(algorithm, ReplayAlgorithm) and algorithm.config.save_replay:
         return prefixed(_PREFIX, algorithm.replay.contents())
     return {}
+
+
+def without_replay(training: Mapping[str, Array]) -> Parts:
+    return {name: x for name, x in training.items() if not name.startswith(_PREFIX)}
 
 
 def restore_replay(algorithm: Algorithm[Any], config: Config, resumed: Checkpoint) -> None:

@@ -30,7 +30,7 @@ from pronk_learner.training.capturing import is_built_in, may_capture, may_captu
 from pronk_learner.training.device import accelerate
 from pronk_learner.training.outliers import OutlierWatch
 from pronk_learner.training.results import Launched, SkipCounter, UpdateStats, is_finite
-from pronk_learner.training.saved_replay import restore_replay
+from pronk_learner.training.saved_replay import restore_replay, without_replay
 
 _UPDATES_BETWEEN_STOP_CHECKS = 16
 _GUARDS = "guards."
@@ -75,7 +75,7 @@ class Trainer:
         }
         if resumed:
             assign_saved(self._read_weights(), resumed.network, resumed.name)
-            _load_training(self._training_tensors(), resumed.training, resumed.name)
+            _load_training(self._training_tensors(), without_replay(resumed.training), resumed.name)
             restore_replay(self.algorithm, config, resumed)
 
     @property
