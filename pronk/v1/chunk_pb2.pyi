@@ -206,7 +206,9 @@ class Chunk(_message.Message):
     def extras(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
         """float32 [T, N, ...]: whatever else the algorithm has its actors record. For DQN's priorities,
         `action_value` is the value of the action taken, and `best_value` that of the best. With
-        several tasks, `pronk.task` holds the index in `env.tasks` of each column's task.
+        several tasks, `pronk.task` holds the index in `env.tasks` of each column's task. With
+        `algo.hindsight`, `pronk.goal_rows` holds the rows whose achieved goals may replace each
+        step's goal (0 for none), and `pronk.goal_rewards` the step's reward for each of them.
         """
 
     def __init__(

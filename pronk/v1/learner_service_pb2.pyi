@@ -481,7 +481,7 @@ class ReportEvaluationRequest(_message.Message):
     CANDIDATE_FIELD_NUMBER: _builtins.int
     RETURNS_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
-    """The checkpoint's name, from `Grant.candidate`."""
+    """The name of the weights, from `Grant.candidate` or `Check.candidate`."""
     @_builtins.property
     def identity(self) -> Global___Identity:
         """The actor that ran the evaluation."""
