@@ -43,15 +43,16 @@ class SmoothTarget(Target[Network]):
     def __init__(self, network: Network, part: str, rate: float) -> None:
         super().__init__(network, period=1)
         self._part, self._rate = part, rate
+        self._tensors: list[list[Tensor]] = []
 
     @torch.no_grad()
     def follow(self, network: Network) -> None:
-        own, leading = (_floats(x.get_submodule(self._part)) for x in (self.network, network))
-        torch._foreach_lerp_(own, leading, self._rate)
+        """Moves `part` towards that of `network`, whose tensors must never be replaced."""
+        self._tensors = self._tensors or [
+            _floats(x.get_submodule(self._part)) for x in (self.network, network)
+        ]
+        torch._foreach_lerp_(self._tensors[0], self._tensors[1], self._rate)
 
 
 def _floats(module: nn.Module) -> list[Tensor]:
-    """Returns the floating-point parameters and buffers, in a fraction of `state_dict`'s time."""
-    found = [*module._parameters.values(), *module._buffers.values()]
-    floats = [x for x in found if x is not None and x.is_floating_point()]
-    return floats + [x for inner in module._modules.values() if inner for x in _floats(inner)]
+    return [x for x in (*module.parameters(), *module.buffers()) if x.is_floating_point()]

@@ -20,6 +20,8 @@ class Trial(NamedTuple):
     cpu_seconds: float
     """The part of a step's time in which the environment computes rather than waits."""
     is_sparse: bool
+    terminates: bool = False
+    """Whether an episode terminated, rather than being truncated."""
     can_relabel: bool = False
     """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
 

@@ -1,7 +1,8 @@
 """Recipes: the settings that `pronk train ENV_ID` chooses from what it observes.
 
-It observes the spaces, the time limit, the cost of a step and whether the rewards are sparse. No
-choice depends on an environment's name, except that Atari games have a recipe of their own.
+It observes the spaces, the time limit, the cost of a step, whether the rewards are sparse and
+whether episodes terminate. No choice depends on an environment's name, except that Atari games have
+a recipe of their own.
 """
 
 import json
@@ -23,11 +24,13 @@ from pronk.data.spaces import MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
 from pronk.errors import InputError
 
 IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
-TRIAL_RECIPES = "general-ppo", "general-sac", "slow-ppo", "slow-sac", "slow-dqn"
+TRIAL_RECIPES = "general-ppo", "box-ppo", "general-sac", "slow-ppo", "slow-sac", "slow-dqn"
 """The presets that a trial chooses among. Each name ends with that of its algorithm."""
 RECIPES = *TRIAL_RECIPES, *IMPALA_RECIPES
 
 _SLOW_STEP_SECONDS = 0.005
+_SAC_STEP_SECONDS = 0.002
+"""From this cost of a step, the steps that SAC saves outweigh its extra updates."""
 _UPDATE_SECONDS = 0.0025
 """About what an update of `general-sac` takes on one CPU."""
 _MOST_ACTORS_FOR_PPO = 2
@@ -77,7 +80,7 @@ def recipe_config(
     spaces = inspector.spaces(given.env).parts()
     if has_pixels(spaces, given.model.detect_layouts):
         return load_config("pixels", {**own, **overrides}), "pixels, for images"
-    kind = "continuous" if any(isinstance(x, Box) for x in spaces.actions.values()) else "discrete"
+    kind = "continuous" if _has_box_actions(spaces) else "discrete"
     algo = asked.get("algo")
     named = algorithm_name(algo) if isinstance(algo, dict) and "name" in algo else None
     error = None
@@ -109,18 +112,26 @@ def _as_resumed(resumed: Config, overrides: Mapping[str, Any]) -> Config:
 def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> str | None:
     """Returns the preset, or None if IMPALA's suits the settings that are `given`."""
     speed = "slow" if trial.cost >= _SLOW_STEP_SECONDS else "general"
+    ppo = "box-ppo" if speed == "general" and _has_box_actions(spaces) else f"{speed}-ppo"
     if named:
-        return recipe if (recipe := f"{speed}-{named}") in RECIPES else None
+        recipe = ppo if named == "ppo" else f"{speed}-{named}"
+        return recipe if recipe in RECIPES else None
+    # PPO waits for its slowest actor, which doesn't suit many, or those on other machines.
+    count = given.actors.count
+    suits_ppo = count is None or 0 < count <= _MOST_ACTORS_FOR_PPO
     # Replay takes no recurrent core, and a user's connector may change the kind of action.
     changes_actions = any(":" in connector.name for connector in given.connectors.actions)
     if given.model.core.name == "none" and not (changes_actions or given.env.tasks):
-        if has_bounded_actions(spaces):
+        needs_sac = trial.is_sparse or trial.cost >= _SAC_STEP_SECONDS or not suits_ppo
+        if needs_sac and has_bounded_actions(spaces):
             return f"{speed}-sac"
         if speed == "slow" and [type(x) for x in spaces.actions.values()] == [Discrete]:
             return "slow-dqn"
-    # PPO waits for its slowest actor, which doesn't suit many, or those on other machines.
-    count = given.actors.count
-    return f"{speed}-ppo" if count is None or 0 < count <= _MOST_ACTORS_FOR_PPO else None
+    return ppo if suits_ppo else None
+
+
+def _has_box_actions(spaces: Spaces) -> bool:
+    return any(isinstance(x, Box) for x in spaces.actions.values())
 
 
 def _for_environment(
@@ -130,11 +141,13 @@ def _for_environment(
     algorithm, settings = recipe.partition("-")[2], dict[str, Any]()
     if algorithm == "ppo":
         # A horizon that is much shorter than an episode hides the cost of dawdling until its end.
-        if time_limit:
+        if time_limit and (trial.is_sparse or not _has_box_actions(spaces)):
             settings["algo.gamma"] = round(1 - 1 / min(max(time_limit, 100), 1000), 4)
+        elif trial.terminates:  # A fall has early causes. Otherwise a long horizon only adds noise.
+            settings["algo.gamma"] = 0.995
         if trial.is_sparse:
             settings["algo.novelty_weight"] = _NOVELTY
-        if any(isinstance(x, Box) for x in spaces.actions.values()):
+        if _has_box_actions(spaces):
             settings["algo.entropy_weight"] = 0
         return settings
 

@@ -18,7 +18,7 @@ from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
 from pronk.errors import InputError
 
-_MOST_STEPS, _LEAST_STEPS, _SECONDS = 96, 3, 0.2
+_MOST_STEPS, _LEAST_STEPS, _SECONDS = 256, 3, 0.2
 _STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
 
@@ -32,6 +32,7 @@ def play_trial(envs: Envs) -> Trial | None:
     for leaf in leaves.values():
         leaf.seed(0)
     wall, cpu, rewards = list[float](), list[float](), np.full((_MOST_STEPS, count), np.nan)
+    terminates = False
     for t in range(_MOST_STEPS):
         if t % _STEPS_PER_ACTION == 0 or MASK in observations:
             actions = {name: _sample(x, observations, count) for name, x in leaves.items()}
@@ -39,11 +40,11 @@ def play_trial(envs: Envs) -> Trial | None:
         step = envs.step({name: x.copy() for name, x in actions.items()})
         wall.append(time.perf_counter() - started[0])
         cpu.append(time.process_time() - started[1])
-        observations = step.observations
+        observations, terminates = step.observations, terminates or bool(step.terminated.any())
         rewards[t] = np.where(step.valid & ~step.finished, step.rewards, np.nan)
         if len(wall) >= _LEAST_STEPS and sum(wall) > _SECONDS:
             break
-    return Trial(median(wall) / count, median(cpu) / count, _are_sparse(rewards))
+    return Trial(median(wall) / count, median(cpu) / count, _are_sparse(rewards), terminates)
 
 
 def can_relabel(config: EnvConfig) -> bool:

@@ -25,7 +25,9 @@ class Ending(NamedTuple):
 
     def lines(self) -> list[str]:
         result, goal = self.result, self.stop.return_mean
-        condition, summary = f"stop.{result['stopped_by']}", summarize(result)
+        # The last interval may have been spent in a check, and then has no speed to show.
+        summary = summarize({**result, "steps_per_second": result.get("steps_per_second") or None})
+        condition = f"stop.{result['stopped_by']}"
         if self.was_finished:
             lines = [
                 f"Nothing left to do: the run had already reached {condition}: {summary}",

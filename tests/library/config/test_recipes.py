@@ -67,13 +67,21 @@ def recipe(env_id, overrides=None, resumed=None):
                 "stop.plateau_steps": None,
             },
         ),
-        ("Pendulum-v1", {}, "general-sac", {"algo.noise_hold_steps": 1, "algo.gamma": 0.98}),
+        ("Pendulum-v1", {}, "box-ppo", {"algo.gamma": 0.99}),
+        ("InvertedPendulum-v5", {}, "box-ppo", {"algo.gamma": 0.995}),
+        (
+            "Pendulum-v1",
+            {"actors.count": 8},
+            "general-sac",
+            {"algo.noise_hold_steps": 1, "algo.gamma": 0.98},
+        ),
+        (TOY, {"env.kwargs": {"busy": 0.003, "action": "box"}}, "general-sac", {}),
         ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 1280}),
         (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
         (TOY, {"env.kwargs": {"busy": 0.01, "action": "box"}}, "slow-sac", {}),
         (TOY, {"env.kwargs": {"busy": 0.01, "action": "several"}}, "slow-ppo", {}),
-        (TOY, {"env.kwargs.action": "unbounded"}, "general-ppo", {"algo.entropy_weight": 0}),
-        (TOY, {"env.kwargs.action": "box", "model.core": "gru"}, "general-ppo", {}),
+        (TOY, {"env.kwargs.action": "unbounded"}, "box-ppo", {"algo.entropy_weight": 0}),
+        (TOY, {"env.kwargs.action": "box", "model.core": "gru"}, "box-ppo", {}),
         (TOY, {"env.kwargs.fault": "raise"}, "general-ppo", {}),
         (TOY, {"env.kwargs.fault": "die"}, "general-ppo", {}),
         (BITS, {"env.kwargs.continuous": True}, "general-sac", {"algo.hindsight": True}),
@@ -98,4 +106,4 @@ def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap():
 
 def test_a_key_that_no_algorithm_has_is_explained_for_the_chosen_one():
     with pytest.raises(InputError, match=r"algo\.replay_ratio"):
-        recipe("Pendulum-v1", {"algo.replay_ration": 2})
+        recipe("MountainCarContinuous-v0", {"algo.replay_ration": 2})
