@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pronk.config.algo import PriorityExponent, ReplayConfig, ReplayRatio
 from pronk.config.schedule import Schedule
-from pronk.config.section import Count, Fraction, Number, Scale, Whole
+from pronk.config.section import Count, Fraction, Number, Scale
 
 
 class SacConfig(ReplayConfig):
@@ -14,7 +14,6 @@ class SacConfig(ReplayConfig):
 
     name: str = "sac"
     batch_steps: Count = 256
-    max_lag: Whole = 2
     lr: Schedule = 1e-3
     replay_steps: Count = 1_000_000
     replay_start_steps: Count = 3000
