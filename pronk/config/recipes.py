@@ -55,11 +55,13 @@ def recipe_config(
     overrides: Mapping[str, Any],
     inspector: EnvInspector,
     resumed: Config | None = None,
+    initial: Config | None = None,
 ) -> tuple[Config, str]:
     """Returns the environment's recipe, and the reason for it in words.
 
-    `resumed` is the config of the run that it continues. The goal is the environment's
-    `reward_threshold`, except for Atari games and several tasks.
+    `resumed` is the config of the run that it continues, and `initial` that of the run which gives
+    it its weights. The goal is the environment's `reward_threshold`, except for Atari games and
+    several tasks.
     """
     own: dict[str, Any] = {"env.id": env_id}
     sections = {key: x for key, x in overrides.items() if key.partition(".")[0] != "algo"}
@@ -83,6 +85,8 @@ def recipe_config(
     kind = "continuous" if _has_box_actions(spaces) else "discrete"
     algo = asked.get("algo")
     named = algorithm_name(algo) if isinstance(algo, dict) and "name" in algo else None
+    if initial:  # Its weights suit only its own network and kind of algorithm.
+        own["model"], named = initial.model.model_dump(mode="json"), named or initial.algo.name
     error = None
     if not resumed and named in (None, "ppo", "sac", "dqn"):
         trial = inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False)
@@ -105,6 +109,7 @@ def _as_resumed(resumed: Config, overrides: Mapping[str, Any]) -> Config:
     """A new trial could lead to another recipe, so a run keeps the one that it has."""
     kept = resumed.model_dump(mode="json", include={"connectors", "algo", "model"})
     kept["actors"] = {"envs_per_actor": resumed.actors.envs_per_actor}
+    kept["learner"] = {"publish_precision": resumed.learner.publish_precision}
     kept["stop"] = {"steps": load_config("discrete", {"env.id": "any"}).stop.steps}
     return parse_config(json.dumps(kept), "the run's recipe", overrides)
 
@@ -183,5 +188,6 @@ def _sized(recipe: str, settings: dict[str, Any], overrides: Mapping[str, Any]) 
 
 
 def _reason(recipe: str, trial: Trial) -> str:
-    cost = f"steps of {1000 * trial.step_seconds:.2g} ms" if trial.step_seconds else "its spaces"
+    milliseconds = float(f"{1000 * trial.step_seconds:.2g}")
+    cost = f"steps of {milliseconds:g} ms" if milliseconds else "its spaces"
     return f"{recipe}, for {cost}{' and sparse rewards' * trial.is_sparse}"

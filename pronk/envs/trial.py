@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 
 from pronk.config.env import EnvConfig
 from pronk.config.observed import Trial
-from pronk.data.goals import ACHIEVED, GOALS_PER_STEP
+from pronk.data.goals import ACHIEVED, DESIRED, GOALS_PER_STEP
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, Leaf
 from pronk.envs.goals import GoalRewards
@@ -23,9 +23,9 @@ _STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
 
 
-def play_trial(envs: Envs) -> Trial | None:
-    """Returns None if the environment's action mask is of a kind that it can't sample from."""
-    observations = envs.reset(np.arange(count := envs.spaces.tasks))
+def play_trial(envs: Envs, observations: Parts) -> Trial | None:
+    """Plays on from a reset. Returns None if it can't sample from the environment's action mask."""
+    count = envs.spaces.tasks
     leaves = copy.deepcopy(dict(envs.spaces.parts().actions))
     if MASK in observations and [type(x) for x in leaves.values()] != [Discrete]:
         return None
@@ -48,15 +48,22 @@ def play_trial(envs: Envs) -> Trial | None:
 
 
 def can_relabel(config: EnvConfig) -> bool:
-    """Makes a goal environment, and returns whether `algo.hindsight` works with it."""
+    """Makes a goal environment, and returns whether `algo.hindsight` works with it.
+
+    Its `compute_reward` must agree with the real reward, which a wrapper may have changed.
+    """
+    if config.tasks:
+        return False
     rewards = GoalRewards()
     with (
         suppress(InputError),
         closing(make_envs(config, 1, each=rewards.notice, quiet=True)) as envs,
     ):
-        goals = envs.reset(np.arange(envs.spaces.tasks))[ACHIEVED].repeat(GOALS_PER_STEP, axis=0)
-        rewards(goals, goals)
-        return not config.tasks
+        first, leaves = envs.reset(np.arange(1)), envs.spaces.parts().actions
+        step = envs.step({name: _sample(x, first, 1) for name, x in leaves.items()})
+        goals = (step.observations[x].repeat(GOALS_PER_STEP, axis=0) for x in (ACHIEVED, DESIRED))
+        agrees = np.allclose(rewards(*goals), step.rewards, rtol=1e-3)
+        return bool(agrees or step.finished.any())  # After an end, the goals may be new ones.
     return False
 
 

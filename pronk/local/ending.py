@@ -52,11 +52,10 @@ class Ending(NamedTuple):
         if checked is None or (is_reached and result["checked_env_steps"] != result["env_steps"]):
             return ["The saved policy has not been checked against the goal."] * is_reached
         score = format_return(checked)
-        if is_reached:
-            return [f"The saved policy confirms it, with a return of {score} on new episodes."]
-        if self.stop.return_mean is None or checked >= self.stop.return_mean:
-            return []
-        return [f"Training episodes met the goal, but the policy last scored {score} on new ones."]
+        if self.stop.return_mean is not None and checked < self.stop.return_mean:
+            return [f"On new episodes, the policy last scored {score}, which is below the goal."]
+        confirmation = f"The saved policy confirms it, with a return of {score} on new episodes."
+        return [confirmation] * is_reached
 
     def _checkpoint_lines(self) -> list[str]:
         command = f"To play it: pronk eval {shlex.quote(self.result['run_dir'])}"

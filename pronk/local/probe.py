@@ -5,6 +5,7 @@ This module loads nothing heavy, so the child can start while the caller is stil
 
 import json
 import math
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _MIN_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0
 _SECONDS_FOR_A_TRIAL = 10.0
+_RESETS_IN_A_TRIAL = 3
 
 
 class _TooSlowError(InputError):
@@ -71,10 +73,16 @@ class Probe:
         It returns None if the environment fails. Actors will meet that failure too, and they know
         whether to start again or to report it.
         """
+        started = time.monotonic()
         self.spaces(config)
+        try:
+            self._ask(f"resetting {config.id}", {"ask": "begin"}, _limit(config))
+        except InputError:
+            return None
         seconds = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
         try:
-            answer = json.loads(self._ask(f"stepping {config.id}", {"ask": "trial"}, seconds))
+            limit = seconds + _RESETS_IN_A_TRIAL * (time.monotonic() - started)
+            answer = json.loads(self._ask(f"stepping {config.id}", {"ask": "trial"}, limit))
         except _TooSlowError:
             return Trial(seconds, seconds, is_sparse=False)
         except InputError:

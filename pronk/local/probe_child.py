@@ -20,6 +20,7 @@ from gymnasium.envs.registration import EnvSpec
 from pronk.config.env import EnvConfig
 from pronk.config.observed import Registration, Trial
 from pronk.data.goals import has_goals
+from pronk.data.nesting import Parts
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
@@ -47,8 +48,14 @@ def answer_requests(connection: Connection) -> None:
                 case {"ask": "reset"}:
                     _reset(envs, config)
                     answer = _spaces(envs)
+                case {"ask": "begin"}:
+                    observed: Parts | None = None
+                    with suppress(Exception):  # See `Probe.trial`.
+                        observed = envs.reset(np.arange(envs.spaces.tasks))
+                    answer = b""
                 case {"ask": "trial"}:
-                    answer = json.dumps(_trial(envs, config, stack.close)).encode()
+                    trial = _trial(envs, observed, config, stack.close) if observed else None
+                    answer = json.dumps(trial).encode()
                 case _:
                     return
             connection.send_bytes(answer)
@@ -73,9 +80,9 @@ def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:
     return Registration(is_atari, threshold, int(cast(int, limit)) if is_limited else None)
 
 
-def _trial(envs: Envs, config: EnvConfig, close: Callable[[], None]) -> Trial | None:
+def _trial(envs: Envs, first: Parts, config: EnvConfig, close: Callable[[], None]) -> Trial | None:
     with suppress(Exception):  # See `Probe.trial`.
-        trial = play_trial(envs)
+        trial = play_trial(envs, first)
         if trial and has_goals(envs.spaces.parts()):
             close()  # It may hold a port or a licence that the next copy needs.
             return trial._replace(can_relabel=can_relabel(config))

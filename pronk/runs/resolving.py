@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pronk.config.loading import is_config_source, load_config, presets
+from pronk.config.loading import is_config_source, load_config, merged, presets
 from pronk.config.recipes import EnvInspector, recipe_config
 from pronk.config.run import Config
 from pronk.config.saved import carried_over
@@ -46,7 +46,8 @@ def resolve_config(
     elif source.kind == "preset or file":
         config = load_config(source.name, overrides)
     elif inspector:
-        config, recipe = recipe_config(source.name, overrides, inspector, resumed)
+        initial = _initial_config(overrides, resumed)
+        config, recipe = recipe_config(source.name, overrides, inspector, resumed, initial)
         source = source._replace(recipe=recipe)
     else:
         raise InputError(
@@ -56,6 +57,14 @@ def resolve_config(
     if inspector and source.kind != "environment":
         inspector.find(config.env, [])
     return carried_over(resumed, config) if resumed else config, source
+
+
+def _initial_config(overrides: Mapping[str, Any], resumed: Config | None) -> Config | None:
+    """Returns the config that goes with a run's first weights, if they come from another run."""
+    match merged({}, overrides):
+        case {"init": {"run_dir": str(run_dir)}}:
+            return resumed or _saved_config(run_dir)
+    return None
 
 
 def _saved_config(run_dir: str) -> Config | None:

@@ -42,6 +42,11 @@ class FailsEveryCheck(Scripted):
         return 5.0 * (self.seedings % 2)
 
 
+class ChecksLower(Scripted):
+    def reward(self):
+        return 3.0 + 2 * (self.seedings % 2)
+
+
 class CrashesInChecks(Scripted):
     def reward(self):
         return 5.0 / (self.seedings % 2)
@@ -76,6 +81,14 @@ def test_a_goal_that_no_check_confirms_is_not_claimed_even_after_a_resume(tmp_pa
         assert result["env_steps"] >= steps
         assert "the policy last scored 0.00" in said
         assert "was not reached" in said
+        assert (RunDirectory(tmp_path).checkpoints.load().progress.score or 0) == 0
+
+
+def test_a_goal_raised_above_the_last_check_is_not_confirmed_by_it(tmp_path):
+    assert train("ChecksLower", tmp_path, "stop.return_mean=2")[0]["checked_return_mean"] == 3
+    result, said = train("ChecksLower", tmp_path, "stop.return_mean=4", "stop.steps=4000")
+    assert result["stopped_by"] == "steps"
+    assert "confirms" not in said
 
 
 @pytest.mark.slow

@@ -21,6 +21,8 @@ from pronk.host.ram import usable_memory
 from pronk.returns import NStep
 
 _MAX_MEMORY_FRACTION = 0.8
+_COPIES_WHILE_SAVING = 3
+"""The buffer, its copy for the checkpoint, and the bytes of the file."""
 
 
 class Replay:
@@ -245,6 +247,8 @@ class Replay:
 
 
 def _check_memory(needed: int, config: ReplayConfig) -> None:
+    if config.save_replay:
+        needed *= _COPIES_WHILE_SAVING
     if needed > (most := _MAX_MEMORY_FRACTION * usable_memory()):
         raise InputError(
             f"a replay of {config.replay_steps:,} steps needs {needed / 1e9:.1f} GB, and "

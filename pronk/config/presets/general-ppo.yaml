@@ -1,4 +1,4 @@
-# The recipe for cheap steps without images, unless the actions suit SAC (set env.id)
+# The recipe for cheap steps with discrete actions and without images (set env.id)
 connectors:
   batch: [scale_rewards]
 algo:

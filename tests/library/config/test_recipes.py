@@ -7,11 +7,14 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.wrappers import TransformReward
 
+import pronk
 from pronk.config.checking import settings_by_key
 from pronk.config.recipes import recipe_config
 from pronk.errors import InputError
 from pronk.local.probe import probing
+from pronk.runs.resolving import resolve_config
 
 TOY = "tests.library.config.test_recipes:Toy"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
@@ -26,11 +29,13 @@ ACTIONS = {
 class Toy(gymnasium.Env):
     observation_space = Box(-1, 1, (2,))
 
-    def __init__(self, action="one", busy=0.0, fault=None):
+    def __init__(self, action="one", busy=0.0, fault=None, reset_seconds=0):
+        self.reset_seconds = reset_seconds
         self.action_space, self.busy, self.fault = ACTIONS[action], busy, fault
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        time.sleep(self.reset_seconds)
         return np.zeros(2, np.float32), {}
 
     def step(self, action):
@@ -40,6 +45,12 @@ class Toy(gymnasium.Env):
         while time.process_time() < end:
             pass
         return np.zeros(2, np.float32), self.np_random.normal(), False, False, {}
+
+
+def magnified_bits():
+    from stable_baselines3.common.envs import BitFlippingEnv
+
+    return TransformReward(BitFlippingEnv(continuous=True), lambda reward: 10 * reward)
 
 
 def recipe(env_id, overrides=None, resumed=None):
@@ -85,6 +96,13 @@ def recipe(env_id, overrides=None, resumed=None):
         (TOY, {"env.kwargs.fault": "raise"}, "general-ppo", {}),
         (TOY, {"env.kwargs.fault": "die"}, "general-ppo", {}),
         (BITS, {"env.kwargs.continuous": True}, "general-sac", {"algo.hindsight": True}),
+        (
+            "tests.library.config.test_recipes:magnified_bits",
+            {},
+            "general-sac",
+            {"algo.hindsight": False},
+        ),
+        (TOY, {"env.kwargs.reset_seconds": 2, "env.step_timeout_seconds": 0.5}, "general-ppo", {}),
         ("CartPole-v1", {"algo.max_lag": 3}, "discrete", {"algo.name": "impala"}),
         ("CartPole-v1", {"actors.count": 8}, "discrete", {"algo.name": "impala"}),
         ("Pendulum-v1", {"algo": {"clip_rho": 2}}, "continuous", {"algo.name": "impala"}),
@@ -102,6 +120,20 @@ def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap():
     again, _ = recipe(TOY, {"algo.lr": 0.25}, resumed=first)
     assert again.algo == first.algo.model_copy(update={"lr": 0.25})
     assert (again.model, again.actors, again.stop) == (first.model, first.actors, first.stop)
+
+
+def test_the_same_command_resumes_with_the_same_config():
+    first, _ = recipe("tests.support.envs:Bright", {"algo.name": "ppo"})
+    assert recipe("tests.support.envs:Bright", {"algo.name": "ppo"}, resumed=first)[0] == first
+
+
+def test_weights_from_another_run_keep_their_network_and_algorithm(tmp_path):
+    pronk.train("discrete", {"env.id": "CartPole-v1", "stop.steps": 512}, tmp_path, quiet=True)
+    with probing() as probe:
+        config, _ = resolve_config("CartPole-v1", {"init.run_dir": str(tmp_path)}, probe)
+        assert (config.algo.name, config.model.activation) == ("impala", None)
+        asked = {"init": {"run_dir": str(tmp_path)}, "algo.name": "ppo"}
+        assert resolve_config("CartPole-v1", asked, probe)[0].model == config.model
 
 
 def test_a_key_that_no_algorithm_has_is_explained_for_the_chosen_one():

@@ -105,8 +105,11 @@ class Evaluations:
     def _cause_to_drop(self, candidate: _Candidate) -> str | None:
         if candidate.lost_evaluators >= _MAX_LOST_EVALUATORS:
             return f"{_MAX_LOST_EVALUATORS} actors have gone while evaluating it; see pronk status"
-        if _has_passed(self._config.timeout_seconds, self._offered_at):
-            return "it took longer than evaluation.timeout_seconds; check that its episodes end"
+        if _has_passed(seconds := self._config.timeout_seconds, self._offered_at):
+            return (
+                f"it took over {seconds:g} seconds; check that its episodes end, and see "
+                "evaluation.timeout_seconds"
+            )
         return None
 
 

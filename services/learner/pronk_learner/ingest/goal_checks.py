@@ -1,6 +1,7 @@
 """Has an actor check a goal that the training episodes have reached, while training pauses."""
 
 import logging
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -17,19 +18,25 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_REQUESTS = 1.0
+_MOST_SECONDS_WITH_RANKS = 540.0
+"""Other ranks may be waiting for the leader's gradients, and they give up after ten minutes."""
 
 
 class GoalChecks:
     """Runs on the event loop. A request may be lost with its stream, so it is repeated."""
 
     def __init__(self, config: Config, progress: RunProgress) -> None:
-        rules = config.evaluation.model_copy(update={"episodes": config.check_episodes})
-        self.evaluations = Evaluations(rules)
+        seconds = config.evaluation.timeout_seconds
+        if config.learner.ranks > 1:
+            seconds = min(seconds or math.inf, _MOST_SECONDS_WITH_RANKS)
+        rules = {"episodes": config.check_episodes, "timeout_seconds": seconds}
+        self.evaluations = Evaluations(config.evaluation.model_copy(update=rules))
         self._progress = progress
         self._name, self._asked_at = "", 0.0
 
     def begin(self, weights: bytes) -> None:
-        self._name, self._asked_at = f"at-{self._progress.env_steps}-steps", -float("inf")
+        self._name, self._asked_at = f"at-{self._progress.env_steps}-steps", -math.inf
+        log.info("training pauses while an actor checks the goal on new episodes")
         self.evaluations.offer(self._name, self._progress.env_steps, weights)
 
     def advance(self, streams: Iterable["Stream"]) -> None:

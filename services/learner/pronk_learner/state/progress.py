@@ -118,6 +118,7 @@ class RunProgress:
         """Ends the pause with the check's result, or with None if it could not be made."""
         with self._lock:
             self._score.record_check(return_mean)
+            self._window.forget(*self._actors)  # The check has reset an actor's environments.
             self._check_stop()
 
     def start_clock(self) -> None:

@@ -80,8 +80,9 @@ class ReturnsWindow:
             "recent_successes": {name: list(x) for name, x in successes.items()},
         }
 
-    def forget(self, actor: int) -> None:
-        self._latest_by_actor.pop(actor, None)
+    def forget(self, *actors: int) -> None:
+        for actor in actors:
+            self._latest_by_actor.pop(actor, None)
 
 
 def _mean_without_outliers(returns: Collection[float]) -> float:

@@ -19,6 +19,13 @@ class Score:
         self._counts = counts
         self._next_check_at = 0
         counts.score = first
+        checked = counts.checked_return_mean
+        if (
+            first is not None
+            and checked is not None
+            and counts.checked_env_steps == counts.env_steps
+        ):
+            counts.score = self._after_check(first, checked)  # The goal may have been raised.
         self.unchecked: float | None = None
         """The score that is waiting for a check. Training pauses while there is one."""
 
@@ -31,12 +38,17 @@ class Score:
     def record_check(self, return_mean: float | None) -> None:
         """Takes a check's result. If there is none, the window's score has to do."""
         counts, score, self.unchecked = self._counts, self.unchecked, None
-        if return_mean is not None:
+        if score is not None and return_mean is not None:
             counts.checked_return_mean, counts.checked_env_steps = return_mean, counts.env_steps
-        if return_mean is None or self._goal is None or return_mean >= self._goal:
-            self._accept(score)
+            score = self._after_check(score, return_mean)
+        self._accept(score)
         # Checks play at most as many episodes as training does.
         self._next_check_at = counts.episodes + self._check_episodes
+
+    def _after_check(self, score: float, checked: float) -> float:
+        """Weights that fail a check are scored by it, so that they don't pass for the best."""
+        has_failed = self._check_episodes and self._goal is not None and checked < self._goal
+        return min(score, checked) if has_failed else score
 
     def _accept(self, score: float | None) -> None:
         counts = self._counts
