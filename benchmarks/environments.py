@@ -83,7 +83,7 @@ def main() -> None:
         "a worded instruction, to 0.9": (words, goal, reached),
         "the same without its words": (words, goal | no_words, reached),
         "two CartPoles as `env.tasks`": ("discrete", limit | {"env.tasks": tasks}, both_lengths),
-        "the same as one task": (as_one_task, limit, both_lengths),
+        "the same as one task": (as_one_task, limit | {"algo.name": "impala"}, both_lengths),
     }
     for name, (what, overrides, measure) in rows.items():
         each = (trained(what, overrides | {"seed": seed}, measure) for seed in args.seeds)

@@ -37,9 +37,9 @@ class Ending(NamedTuple):
             lines = [f"Reached {condition}: {summary}"]
         else:
             lines = [f"Stopped at {condition} with no update: {summary}"]
-        problems = []
+        lines, problems = lines + self._check_lines(), []
         if result["updates"]:
-            lines += self._check_lines() + self._checkpoint_lines()
+            lines += self._checkpoint_lines()
         else:
             problems.append("The run made no update, so it has learned nothing.")
         if goal is not None and result["stopped_by"] != "return_mean":

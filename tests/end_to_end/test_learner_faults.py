@@ -108,7 +108,7 @@ def test_a_resume_changes_nothing_until_it_trains_and_then_forgets_an_old_tasks_
 
     settings = {"actors.count": 1, "algo.lr": [[0, 3e-3], [20_000, 1e-3]], "stop.steps": 30_000}
     assert pronk.train(COIN, settings, tmp_path, quiet=True)["return_mean"] > 7
-    before, (first,) = files(), RunDirectory(tmp_path).checkpoints.names()
+    before, (first, _) = files(), RunDirectory(tmp_path).checkpoints.best()
     with pytest.raises(PronkError):
         pronk.train(tmp_path, {"env.kwargs.prize": "gold", "stop.steps": 1e6}, resume_from="best")
     assert files() == before
@@ -119,11 +119,12 @@ def test_a_resume_changes_nothing_until_it_trains_and_then_forgets_an_old_tasks_
     assert files() == before
 
     changes = "env.kwargs.prize=0.1", "stop.return_mean=7", "stop.steps=40000", "checkpoint.keep=1"
-    resumed = commands.pronk("train", tmp_path, *changes)
+    resumed = commands.pronk("train", tmp_path, *changes, "checkpoint.keep_every_seconds=null")
     assert "earlier returns no longer count" in resumed.stderr
     assert "the schedule of algo.lr ends at 20,000 steps" in resumed.stderr
     assert (directory := RunDirectory(tmp_path)).result()["stopped_by"] == "steps"
-    assert directory.checkpoints.names() == [first, directory.checkpoints.load("best").name]
+    oldest, *later = directory.checkpoints.names()
+    assert (oldest, {*later}) == (first, {directory.checkpoints.load("best").name, later[-1]})
 
 
 @pytest.mark.parametrize(
