@@ -55,11 +55,11 @@ class Uneven(gymnasium.Env[Any, Any]):
 
 
 def train(name: str, actors: int, seconds: float, **kwargs: float) -> list[dict[str, Any]]:
-    """Trains with the defaults for the environment's spaces, and returns the metrics lines."""
+    """Returns a run's metrics lines. A recipe would depend on which actor the trial timed."""
     overrides: dict[str, Any] = {"actors.count": actors, "stop.seconds": seconds}
     overrides |= {"env.kwargs": kwargs, "algo.name": name, "metrics.every_seconds": 0.5}
     with tempfile.TemporaryDirectory() as run:
-        pronk.train("benchmarks.uneven:Uneven", overrides, run, quiet=True)
+        pronk.train("discrete", overrides | {"env.id": "benchmarks.uneven:Uneven"}, run, quiet=True)
         return RunDirectory(run).read_lines("metrics")
 
 

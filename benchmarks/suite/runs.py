@@ -48,7 +48,7 @@ def run_longer(name: str, seed: int, run_dir: Path, seconds: float) -> Outcome:
 def _train(name: str, seed: int, run_dir: Path, *stops: str) -> Outcome:
     run_dir.mkdir(parents=True)  # Fails if it is there: a resumed run would flatter the time.
     settings = [f"metrics.return_window={WINDOW}", f"seed={seed}", *stops]
-    command = [str(PRONK), "train", ALL[name].env_id, *settings, f"--run-dir={run_dir}", "--quiet"]
+    command = [str(PRONK), "train", ALL[name].env_id, *settings, f"--run-dir={run_dir}"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     result: Outcome = json.loads((run_dir / "result.json").read_text())
     return result

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from pronk.wire.chunks import encode_chunk
 from tests.support.pipeline import Pipeline, make_config
 
 
@@ -28,3 +29,20 @@ def test_actions_travel_as_sampled_and_reach_the_environment_clipped():
     sampled = pipeline.next_batch().actions["action"].numpy()
     assert np.abs(sampled).max() > 1
     assert np.array(stepped) == pytest.approx(np.clip(2 * sampled, -2, 2))
+
+
+def test_a_chunk_that_runs_out_of_time_bootstraps_and_its_episodes_go_on():
+    pipeline = Pipeline(make_config("Pendulum-v1", steps=8))
+    cut, _ = pipeline.decode(encode_chunk(*pipeline.rollout.next_chunk(most_seconds=0)))
+    assert cut.valid.sum(axis=1).tolist() == cut.truncated.sum(axis=1).tolist() == [4] + [0] * 7
+    assert not any(x.any() for x in (cut.terminated, cut.reset, cut.rewards[1:]))
+    (reached,), rewards = (x[1].copy() for x in cut.observations.values()), cut.rewards.sum(axis=0)
+
+    returns = []
+    for number in range(25):
+        chunk, episodes = pipeline.rollout.next_chunk()
+        if number == 0:
+            np.testing.assert_array_equal([x[0] for x in chunk.observations.values()], [reached])
+        rewards, returns = rewards + chunk.rewards.sum(axis=0), returns + episodes.returns
+    assert episodes.lengths == [200] * 4
+    np.testing.assert_allclose(returns, rewards, rtol=1e-5)

@@ -122,7 +122,8 @@ def test_a_resume_changes_nothing_until_it_trains_and_then_forgets_an_old_tasks_
     resumed = commands.pronk("train", tmp_path, *changes, "checkpoint.keep_every_seconds=null")
     assert "earlier returns no longer count" in resumed.stderr
     assert "the schedule of algo.lr ends at 20,000 steps" in resumed.stderr
-    assert (directory := RunDirectory(tmp_path)).result()["stopped_by"] == "steps"
+    directory = RunDirectory(tmp_path)
+    assert directory.result()["stopped_by"] == "steps"
     oldest, *later = directory.checkpoints.names()
     assert (oldest, {*later}) == (first, {directory.checkpoints.load("best").name, later[-1]})
 

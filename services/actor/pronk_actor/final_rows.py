@@ -21,9 +21,9 @@ def needs_final_row(terminated: Array, truncated: Array, reset: Array) -> Array:
 def insert_final_rows(chunk: Chunk, steps: int, finals: Mapping[int, Parts]) -> None:
     """Rearranges the first `steps` rows of `chunk` in place, so that they fill it.
 
-    `finals` has the final observations [N, ...] of each step that had any. A column with fewer
-    truncations than the others ends early. Its last step is marked as truncated, so that losses
-    bootstrap there just as they do at the end of a chunk, and dummy steps fill the rest.
+    `finals` has the final observations [N, ...] of each step that had any. A column ends early if
+    it has fewer truncations than the others, or if time ran out. Its last step is marked as
+    truncated, so that losses bootstrap there as at the end of a chunk. Dummy steps fill the rest.
     """
     length, envs = chunk.valid.shape
     columns = np.arange(envs)

@@ -8,6 +8,7 @@ between grants, which is how the learner bounds the policy lag (see pronk_learne
 """
 
 import logging
+import math
 import time
 from contextlib import closing
 
@@ -41,6 +42,7 @@ from pronk_actor.weights_link import WeightsLink
 log = logging.getLogger(__name__)
 
 _SLEEP_SECONDS_AFTER_FINISH = 5.0
+_SECONDS_FOR_FIRST_CHUNKS = 0.5, 0.5
 
 
 def act(address: Address, security: Security, threads: int, *, stay: bool) -> None:
@@ -86,7 +88,7 @@ def _collect_chunks(
     ):
         seeds = Seeds.derived(config, identity)
         observations: Parts | None = envs.reset(seeds.envs)
-        rollout = None
+        rollout, time_limits = None, iter(_time_limits(config))
         players = Players(config, envs.spaces, learner, threads)
         with (
             closing(WeightsLink(weights_address, security, players.load)) as weights,
@@ -107,7 +109,7 @@ def _collect_chunks(
                     first = observations or envs.reset(seeds.envs)
                     rollout = Rollout(config, envs, player, first, seeds)
                     release_freed_memory()
-                chunk, episodes = rollout.next_chunk()
+                chunk, episodes = rollout.next_chunk(next(time_limits, math.inf))
                 if hindsight:
                     hindsight.relabel(chunk)
                 with timed(metrics.ENCODING):
@@ -115,6 +117,15 @@ def _collect_chunks(
                 # A grant may also name a checkpoint for this actor to evaluate between chunks.
                 with timed(metrics.EVALUATING):
                     evaluator.advance(grant.candidate)
+
+
+def _time_limits(config: Config) -> tuple[float, ...]:
+    """Returns the most seconds that each of the first chunks may take.
+
+    If batches wait for every chunk, a slow actor holds up the rest until the learner has timed it.
+    """
+    holds_up_others = config.algo.lag_limit <= config.algo.max_lag and config.actors.count != 1
+    return _SECONDS_FOR_FIRST_CHUNKS if holds_up_others else ()
 
 
 def _make_seeded_envs(

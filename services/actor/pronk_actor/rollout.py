@@ -1,6 +1,7 @@
 """Collects experience: steps the environments with the policy and records chunks."""
 
 import logging
+import math
 from time import perf_counter
 from typing import NamedTuple, Self
 
@@ -63,14 +64,15 @@ class Rollout:
         player.explore((seeds.number * count + np.arange(count)) * _GOLDEN_RATIO % 1, seeds.actions)
         self._start_episodes(observations)
 
-    def next_chunk(self) -> tuple[Chunk, Episodes]:
+    def next_chunk(self, most_seconds: float = math.inf) -> tuple[Chunk, Episodes]:
         """Returns the next chunk and the episodes that ended in it.
 
-        The chunk's arrays are reused, so the next call overwrites them.
+        After `most_seconds`, dummy steps fill the rest. The chunk's arrays are reused, so the next
+        call overwrites them.
         """
         while True:
             try:
-                return self._next_chunk()
+                return self._next_chunk(most_seconds)
             except EnvsRestarted:
                 self._start_episodes(self._envs.reset(self._env_seeds))
 
@@ -80,10 +82,10 @@ class Rollout:
         self._final = np.zeros(count, bool)
         self.player.start(observations)
 
-    def _next_chunk(self) -> tuple[Chunk, Episodes]:
+    def _next_chunk(self, most_seconds: float) -> tuple[Chunk, Episodes]:
         chunk, start = self._chunk, perf_counter()
         self._write_start()
-        finals, inference_seconds = self._play()
+        finals, inference_seconds = self._play(start + most_seconds)
         actions, log_probs, extras = self.player.record()
         steps = len(log_probs)
         chunk.log_probs[:steps], chunk.rewards[:] = log_probs, self._rewards
@@ -95,15 +97,15 @@ class Rollout:
             chunk.extras[TASK][:steps] = self._tasks
         self._warn_if_rewards_vanish()
         episodes = self._finished_episodes(steps)
-        if finals:
+        if finals or steps < len(chunk.valid):
             insert_final_rows(chunk, steps, finals)
         metrics.STEPS.inc(chunk.steps)
         metrics.INFERENCE.inc(inference_seconds)
         metrics.STEPPING.inc(perf_counter() - start - inference_seconds)
         return chunk, episodes
 
-    def _play(self) -> tuple[dict[int, Parts], float]:
-        """Steps until the chunk is full. Returns any final frames by step, and inference's time."""
+    def _play(self, deadline: float) -> tuple[dict[int, Parts], float]:
+        """Steps until the chunk is full or due. Returns any final frames, and inference's time."""
         player, length = self.player, len(self._finished)
         finals: dict[int, Parts] = {}
         room, extra_rows, before = length, np.zeros(len(self._final), np.int64), perf_counter()
@@ -120,7 +122,7 @@ class Rollout:
                 room = length - extra_rows.max()
             player.see(step.observations, step.reset, step.rewards)
             self._write_step(t, step)
-            if t + 1 >= room:
+            if t + 1 >= room or (perf_counter() > deadline and step.valid.any()):
                 break
         return finals, inference_seconds
 

@@ -164,6 +164,14 @@ def test_a_strict_lease_lasts_until_its_stream_closes_and_its_chunk_may_then_be_
     assert pool.deliver(slow, part(0), 10_002) is Verdict.STALE
 
 
+def test_two_chunks_that_were_cut_short_show_how_slow_an_actor_is():
+    actor = ActorCredit()
+    for _ in range(2):
+        actor.record_chunk(0.5, filled=1 / 32)
+    assert actor.chunk_seconds == 16
+    assert actor.is_slower_than(15)
+
+
 def test_an_actor_that_leaves_frees_its_credit():
     pool, (first, second, third) = started(max_lag=0, num_actors=3)
     list(pool.grants(0))

@@ -67,8 +67,10 @@ class ActorCredit:
         """
         return len(self._recent_seconds) > 1 and self.chunk_seconds > seconds
 
-    def record_chunk(self, now: float) -> None:
-        self._recent_seconds.append(now - self.granted_at)
+    def record_chunk(self, now: float, filled: float) -> None:
+        """Records a chunk's time. An actor may cut its first two short, so those are scaled up."""
+        share = filled if filled and len(self._recent_seconds) < 2 else 1.0
+        self._recent_seconds.append((now - self.granted_at) / share)
         self.chunk_seconds = median_low(self._recent_seconds)
 
     def seconds_to_chunk(self, now: float) -> float:
@@ -165,9 +167,14 @@ class CreditPool:
                 return
             yield self._lease(actor, self.published, now)
 
-    def deliver(self, actor: ActorCredit, part: ChunkSlice, now: float) -> Verdict:
-        """Ends the actor's lease, and queues its chunk unless it is stale or there is no room."""
-        actor.record_chunk(now)
+    def deliver(
+        self, actor: ActorCredit, part: ChunkSlice, now: float, filled: float = 1.0
+    ) -> Verdict:
+        """Ends the actor's lease, and queues its chunk unless it is stale or there is no room.
+
+        `filled` is the fraction of the chunk's steps that are not dummy steps.
+        """
+        actor.record_chunk(now, filled)
         had_lease = actor in self._leases
         self.withdraw(actor)
         if (verdict := self._verdict_for(part.version, had_lease)) is Verdict.QUEUED:
@@ -282,8 +289,10 @@ class StrictPool(CreditPool):
 
     _next_slow_grant_at = -math.inf
 
-    def deliver(self, actor: ActorCredit, part: ChunkSlice, now: float) -> Verdict:
-        verdict = super().deliver(actor, part, now)
+    def deliver(
+        self, actor: ActorCredit, part: ChunkSlice, now: float, filled: float = 1.0
+    ) -> Verdict:
+        verdict = super().deliver(actor, part, now, filled)
         self._delay_slow_actors_after(actor)  # This chunk may be the one that shows it to be slow.
         return verdict
 

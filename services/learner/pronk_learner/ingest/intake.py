@@ -61,6 +61,7 @@ class Intake:
         """Set while an actor is waiting for a grant, since newer weights would make room for it."""
         self.replicas = Replicas()
         self._start = start
+        self._chunk_steps = config.algo.unroll_steps * config.actors.envs_per_actor
         self._pool = make_pool(config, start.batches)
         self._streams: dict[ActorCredit, Stream] = {}
         self._finish: pb.StreamChunksResponse | None = None
@@ -158,7 +159,8 @@ class Intake:
             if self.run_progress.is_checking:
                 return False
             part = ChunkSlice(version.batches, arrival.unrolls, actor_credit.rank)
-            if (verdict := self._pool.deliver(actor_credit, part, now)) is Verdict.NO_ROOM:
+            verdict = self._pool.deliver(actor_credit, part, now, steps / self._chunk_steps)
+            if verdict is Verdict.NO_ROOM:
                 return False
             self.run_progress.record_chunk(
                 actor_number, steps, arrival.episodes, arrival.wire_bytes
