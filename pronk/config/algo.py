@@ -98,9 +98,13 @@ class AlgoConfig(Section):
 
     @property
     def lag_limit(self) -> float:
-        """The lag beyond which a chunk is dropped. If it is at most `max_lag`, the learner waits
-        for slow actors instead."""
+        """The lag beyond which a chunk is dropped."""
         return self.max_lag
+
+    @property
+    def waits_for_slow_actors(self) -> bool:
+        """Whether batches wait for a late chunk, because no lag beyond `max_lag` is allowed."""
+        return self.lag_limit <= self.max_lag
 
     @property
     def batches_in_use(self) -> int:

@@ -62,7 +62,7 @@ def fit_to_gpu(
         """The lag at which every actor has credit while the learner trains on a batch."""
         return math.ceil(wanted * config.actors.envs_per_actor * algo.unroll_steps / batch_steps)
 
-    may_lag = "algo.max_lag" not in kept and algo.lag_limit > algo.max_lag
+    may_lag = "algo.max_lag" not in kept and not algo.waits_for_slow_actors
     most_lag = max(algo.max_lag, _PREFERRED_LAG) if may_lag else max(algo.max_lag, 1)
     batch, largest = algo.batch_steps, _LARGEST_GPU_BATCH_STEPS * ranks
     while "algo.batch_steps" not in kept and lag_needed(batch) > most_lag and 2 * batch <= largest:

@@ -124,7 +124,7 @@ def _time_limits(config: Config) -> tuple[float, ...]:
 
     If batches wait for every chunk, a slow actor holds up the rest until the learner has timed it.
     """
-    holds_up_others = config.algo.lag_limit <= config.algo.max_lag and config.actors.count != 1
+    holds_up_others = config.algo.waits_for_slow_actors and config.actors.count != 1
     return _SECONDS_FOR_FIRST_CHUNKS if holds_up_others else ()
 
 

@@ -409,6 +409,4 @@ def make_pool(config: Config, next_batch: int) -> CreditPool:
     """Returns a `PacedPool` if the algorithm accepts lag beyond `max_lag`, else a `StrictPool`."""
     algo = config.algo
     sizes = algo.batch_envs, config.actors.envs_per_actor, algo.max_lag, next_batch
-    if algo.lag_limit > algo.max_lag:
-        return PacedPool(*sizes, algo.lag_limit)
-    return StrictPool(*sizes)
+    return StrictPool(*sizes) if algo.waits_for_slow_actors else PacedPool(*sizes, algo.lag_limit)
