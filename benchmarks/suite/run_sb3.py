@@ -4,6 +4,7 @@ python -m benchmarks.suite.run_sb3 TASK SEED SECONDS
 """
 
 import json
+import os
 import sys
 import time
 from statistics import fmean
@@ -20,7 +21,8 @@ from benchmarks.suite.tasks import ALL, MOST_STEPS, WINDOW, Task
 
 def main(task: Task, seed: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    torch.set_num_threads(2 if task.algorithm == "SAC" else 1)
+    # A second thread speeds up only SAC, whose networks and batches are larger.
+    torch.set_num_threads(min(2, len(os.sched_getaffinity(0))) if task.algorithm == "SAC" else 1)
     envs = make_vec_env(lambda: _make(task.env_id), task.envs, seed)
     if task.normalizes:
         envs = VecNormalize(envs, gamma=task.settings.get("gamma", 0.99))

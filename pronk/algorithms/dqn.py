@@ -16,7 +16,11 @@ from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
+from pronk.data.tensors import Tensors
 from pronk.returns import NStep
+
+_SQUARE_RANGE = 0.1
+"""The quantile loss is square up to this error. A wide range draws the quantiles together."""
 
 
 class Dqn(ReplayAlgorithm[DqnConfig]):
@@ -44,18 +48,15 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """Returns the Huber loss of the TD errors on transitions from `Replay.draw`."""
         now, later = ({name: x[t] for name, x in batch.observations.items()} for t in (0, 1))
-        with torch.no_grad():
-            target_q, _ = self.target.network.policy(later, {})
-            selection_q = self.network.policy(later, {})[0] if self.config.double else target_q
-            targets = batch.rewards + batch.extras["discounts"] * _action_values(
-                target_q, selection_q.argmax(-1)
-            )
-        (actions,) = batch.actions.values()
-        values = _action_values(self.network.policy(now, {})[0], actions[0]).unsqueeze(0)
-        errors = (values - targets) / self.network.value_scale.deviation
-        huber = functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
-        weights = self.weights_of(batch, values - targets, self.network.value_scale)
-        total = batch.mean(weights * huber)
+        (actions,), scale = batch.actions.values(), self.network.value_scale
+        rewards, discounts = batch.rewards[0], batch.extras["discounts"][0]
+        if self.config.gap_weight:
+            rewards = rewards - self.config.gap_weight * self._gaps(now, actions[0])
+        wanted = rewards.unsqueeze(1) + discounts.unsqueeze(1) * self._next_quantiles(later)
+        found = _of_actions(self.network.quantiles(now), actions[0])
+        values, targets = (x.mean(1).unsqueeze(0) for x in (found, wanted))
+        weights = self.weights_of(batch, values - targets, scale)
+        total = batch.mean(weights * quantile_loss(found, wanted, scale.deviation))
 
         with torch.no_grad():
             diagnostics = {
@@ -81,6 +82,40 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
         errors = ahead.rewards + ahead.discounts * later - batch.extras["action_value"]
         return self.network.value_scale.bounded(errors)
 
+    @torch.no_grad()
+    def _next_quantiles(self, later: Tensors) -> Tensor:
+        """Returns the target network's quantiles [B, K] for the best action."""
+        quantiles = self.target.network.quantiles(later)
+        choosing = self.network.quantiles(later) if self.config.double else quantiles
+        return _of_actions(quantiles, self.network.action_values(choosing, later).argmax(-1))
 
-def _action_values(values: Tensor, actions: Tensor) -> Tensor:
-    return values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+    @torch.no_grad()
+    def _gaps(self, now: Tensors, actions: Tensor) -> Tensor:
+        """Returns how much less [B] the actions are worth than the best ones.
+
+        Widening these gaps keeps the best action the same, and makes errors less likely to change
+        it (Bellemare et al. 2016).
+        """
+        values, _ = self.target.network.policy(now, {})
+        return values.amax(-1) - values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+
+
+def quantile_loss(found: Tensor, wanted: Tensor, deviation: Tensor) -> Tensor:
+    """Returns the quantile Huber loss [B] of quantiles [B, K] (Dabney et al. 2018).
+
+    A lone quantile stands for the mean, and gets the plain Huber loss.
+    """
+    errors, count = (found.unsqueeze(2) - wanted.unsqueeze(1)) / deviation, found.shape[1]
+    if count == 1:
+        return _huber(errors).flatten()
+    levels = (torch.arange(count, device=found.device).unsqueeze(1) + 0.5) / count
+    losses = _SQUARE_RANGE * _huber(errors / _SQUARE_RANGE) * (1 - levels).where(errors > 0, levels)
+    return losses.flatten(1).mean(1)
+
+
+def _huber(errors: Tensor) -> Tensor:
+    return functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
+
+
+def _of_actions(quantiles: Tensor, actions: Tensor) -> Tensor:
+    return quantiles.gather(1, actions.view(-1, 1, 1).expand(-1, 1, quantiles.shape[2])).squeeze(1)

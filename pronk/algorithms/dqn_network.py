@@ -39,24 +39,37 @@ class QNetwork(ActorCritic):
             )
         super().__init__(model, spaces)
         self._config = config
+        if (count := config.quantiles) > 1:
+            outputs = self.distribution.width * count
+            self.policy_head = self.trunk.head(model.policy_layers, outputs, gain=0.01)
+            self.value_head = self.trunk.head(model.value_layers, count, gain=0.1)
         self.register_buffer("epsilon", torch.ones(()))
         if config.actor_priorities:
             self.extra_shapes = {"action_value": (), "best_value": ()}
         if config.hindsight:
             self.extra_shapes = {**self.extra_shapes, **hindsight_shapes(spaces)}
 
-    def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
-        inputs = self.inputs.forward(observations)
+    def quantiles(self, observations: Tensors) -> Tensor:
+        """Returns the quantiles [B, actions, K] of each action's return. A lone one is its mean."""
+        inputs, count = self.inputs.forward(observations), self._config.quantiles
         features, _ = self.trunk.step(inputs, {})
-        outputs = self.policy_head.forward(features)
+        outputs = self.policy_head.forward(features).unflatten(1, (-1, count))
         if self._config.dueling:
             features = self.value_trunk.step(inputs, {})[0] if self.value_trunk else features
-            outputs = self.value_head.forward(features) + outputs - outputs.mean(-1, keepdim=True)
-        values = self.value_scale.forward(outputs)
+            shared = self.value_head.forward(features).unsqueeze(1)
+            outputs = shared + outputs - outputs.mean(1, keepdim=True)
+        return self.value_scale.forward(outputs)
+
+    def action_values(self, quantiles: Tensor, observations: Tensors) -> Tensor:
+        """Returns the means [B, actions] of `quantiles`. Illegal actions get a very low value."""
+        values = quantiles.mean(-1) if self._config.quantiles > 1 else quantiles.squeeze(-1)
         if MASK in observations:  # A final observation needs a value even with no legal action.
             mask = observations[MASK]
             values = self.distribution.masked(values, mask | ~mask.any(-1, keepdim=True))
-        return values, {}
+        return values
+
+    def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        return self.action_values(self.quantiles(observations), observations), {}
 
     def value(self, observations: Tensors, state: Tensors) -> Tensor:
         return self.policy(observations, state)[0].amax(-1)

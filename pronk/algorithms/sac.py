@@ -1,5 +1,7 @@
 """SAC (Haarnoja et al. 2018), with a learned temperature, normalised critics and n-step returns."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +12,7 @@ from pronk.algorithms.sac_config import SacConfig
 from pronk.algorithms.sac_network import SacNetwork
 from pronk.algorithms.target import SmoothTarget
 from pronk.config.run import Config as RunConfig
+from pronk.data import ranks
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
@@ -23,16 +26,25 @@ class Sac(ReplayAlgorithm[SacConfig]):
 
     Config = SacConfig
     network: SacNetwork
+    has_terminated: Tensor
+    """Whether any episode of the run has terminated, rather than being truncated."""
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         self.target = SmoothTarget(self.network, "value_critics", self.config.target_rate)
         self._target_entropy = self.config.target_entropy * self.network.action_size
+        self.register_buffer("has_terminated", torch.tensor(False))
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> SacNetwork:
         assert isinstance(config.algo, SacConfig)
         return SacNetwork(config.algo, config.model, spaces)
+
+    def minibatches(
+        self, batch: Batch, trained_steps: int, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        self.has_terminated |= ranks.total((batch.terminated & batch.valid).sum()) > 0
+        return super().minibatches(batch, trained_steps, random)
 
     def prepared(self, drawn: Batch, random: np.random.Generator) -> Batch:
         """Adds the noise for sampling actions, which doesn't depend on the number of ranks."""
@@ -61,7 +73,7 @@ class Sac(ReplayAlgorithm[SacConfig]):
 
         policy = network.sampled(now, noise)
         with critics.frozen():
-            gains = torch.minimum(*critics(features.detach(), policy.mode()))
+            gains = self._combined(*critics(features.detach(), policy.mode()))
         value_loss, gain, entropy = batch.means(
             weights * squares, gains.unsqueeze(0), policy.entropy().unsqueeze(0)
         )
@@ -91,5 +103,12 @@ class Sac(ReplayAlgorithm[SacConfig]):
         neither pays nor charges for ending an episode.
         """
         policy, critics = self.network.sampled(inputs, noise), self.target.network.value_critics
-        values = torch.minimum(*critics(critics.encoder(inputs), policy.mode()))
+        values = self._combined(*critics(critics.encoder(inputs), policy.mode()))
         return values + temperature * (policy.entropy() - self._target_entropy)
+
+    def _combined(self, first: Tensor, second: Tensor) -> Tensor:
+        """Returns the lower of two values if episodes can terminate, and otherwise their mean.
+
+        Where nothing can go fatally wrong, pessimism only slows exploration (Lee et al. 2025).
+        """
+        return first.minimum(second).where(self.has_terminated, (first + second) / 2)

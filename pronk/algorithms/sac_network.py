@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from pronk.algorithms.sac_config import SacConfig
-from pronk.config.model import ModelConfig
+from pronk.config.model import Activation, ModelConfig
 from pronk.data.batch import Batch
 from pronk.data.goals import hindsight_shapes
 from pronk.data.spaces import Spaces, has_bounded_actions
@@ -19,7 +18,7 @@ from pronk.errors import InputError
 from pronk.models.distributions import Joint
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, check_dense, orthogonal
+from pronk.models.layers import Chain, dense, orthogonal
 from pronk.models.policy_network import PolicyNetwork
 from pronk.models.value_scale import ValueScale
 
@@ -33,15 +32,9 @@ class Critic(nn.Module):
     lets it learn at a high rate and with a target that follows closely.
     """
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self, widths: Sequence[int], activation: Activation) -> None:
         super().__init__()
-        check_dense(widths)
-        self.head, self.scale = Chain(), ValueScale()
-        for inputs, outputs in pairwise(widths):
-            layer = orthogonal(nn.Linear(inputs, outputs), gain=1.0)
-            if not self.head:  # Without a bias, normalising would hide the size of the inputs.
-                nn.init.uniform_(layer.bias, -(inputs**-0.5), inputs**-0.5)
-            self.head.extend([layer, nn.LayerNorm(outputs, elementwise_affine=False), nn.ReLU()])
+        self.head, self.scale = Chain(*dense(widths, activation, layer_norm=True)), ValueScale()
         self.head.add_module("output", orthogonal(nn.Linear(widths[-1], 1), gain=0.1))
 
     def forward(self, given: Tensor) -> Tensor:
@@ -55,7 +48,7 @@ class Critics(nn.Module):
         super().__init__()
         self.encoder = Encoder(model.model_copy(update={"layers": ()}), inputs)
         widths = [self.encoder.width + action_size, *(model.value_layers or _USUAL_CRITIC_LAYERS)]
-        self.first, self.second = Critic(widths), Critic(widths)
+        self.first, self.second = (Critic(widths, model.activation or "relu") for _ in range(2))
 
     def forward(self, features: Tensor, actions: Tensors) -> tuple[Tensor, Tensor]:
         """Returns each critic's values [B] of `actions`, given the encoder's `features`."""

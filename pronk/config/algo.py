@@ -174,6 +174,8 @@ PriorityExponent = Annotated[NonNegative, Field(le=10)]
 class ReplayConfig(OffPolicyConfig):
     """The settings of algorithms that train on samples from a replay buffer."""
 
+    fixed_on_resume: ClassVar[tuple[str, ...]] = ("average_updates",)
+
     unroll_steps: Count = 32
     minibatch_steps: Count | None = 128
     """Steps sampled per update."""
@@ -192,6 +194,8 @@ class ReplayConfig(OffPolicyConfig):
     """Prioritised replay's alpha; 0 is uniform."""
     importance_exponent: FractionSchedule = 0.4
     """Prioritised replay's beta, or its schedule."""
+    average_updates: Annotated[Count, Field(le=10**6)] = 1
+    """Actors and checkpoints get a running average of the weights, over about this many updates."""
     hindsight: bool = False
     """In a goal environment, also learn from goals that each episode did reach."""
     save_replay: bool = False

@@ -15,22 +15,22 @@ _LayerLimit = Field(max_length=_MAX_LAYERS)
 Widths = Annotated[tuple[Count, ...], _LayerLimit]
 Stride = Annotated[Count, Field(lt=2**16)]
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu"]
-EncoderName = Annotated[Component, one_of("auto", "mlp", "small", "nature", "resnet")]
+EncoderName = Annotated[Component, one_of("auto", "mlp", "rows", "small", "nature", "resnet")]
 
 
 class EncoderConfig(Section):
     """The settings of an encoder, which turns observations into features."""
 
     encoder: EncoderName = Component(name="auto")
-    """`nature`, `small`, `resnet`, `mlp` or `module:name`. `auto` is `nature` for images from 64
-    pixels, `small` from 22, and otherwise `mlp`."""
+    """`nature`, `small`, `resnet`, `mlp`, `rows` or `module:name`. `auto` is `nature` for images
+    from 64 pixels, `small` from 22, and otherwise `mlp`."""
     convolutions: Annotated[tuple[tuple[Count, Count, Stride], ...], _LayerLimit] | None = None
     """`[channels,kernel,stride]` of each convolution in `small` or `nature`."""
     resnet_channels: Widths = (16, 32, 32)
     """Channels in each stage of `resnet`."""
     layers: Widths | None = None
-    """Dense layers after the encoder. null is `[64,64]` for `mlp`, `[512]` for `nature`, `[256]`
-    for `small` and `resnet`, and none for your own or under `parts`."""
+    """Dense layers after the encoder. null is `[64,64]` for `mlp` and `rows`, `[512]` for
+    `nature`, `[256]` for `small` and `resnet`, and none for your own or under `parts`."""
 
 
 class GTrXLConfig(Section):
@@ -53,6 +53,8 @@ class ModelConfig(EncoderConfig):
     """Read small grids of integers as tile codes, and 4-D Boxes as stacked frames."""
     activation: Annotated[Activation, AnyCase] | None = None
     """`relu`, `tanh`, `elu`, `gelu` or `silu`; null is `relu` with convolutions, else `tanh`."""
+    layer_norm: bool = False
+    """Normalise each of `layers` before its activation."""
     core: Annotated[Component, one_of("none", "lstm", "gru", "gtrxl")] = Component(name="none")
     """The recurrent core: `none`, `lstm`, `gru`, `gtrxl` or `module:name`."""
     core_size: Count = 64

@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 CONCURRENT_ENVS = 16
+SHORT_EPISODE_STEPS = 40
+SECONDS_FOR_AN_END = 2.0
+"""A trial goes on for this long, while its first episode may still turn out to be short."""
 
 
 class Registration(NamedTuple):
@@ -22,6 +25,11 @@ class Trial(NamedTuple):
     is_sparse: bool
     terminates: bool = False
     """Whether an episode terminated, rather than being truncated."""
+    is_short: bool = False
+    """Whether the first episode ended within `SHORT_EPISODE_STEPS`, with rewards that varied.
+
+    With a steady reward, a good policy would make it last much longer.
+    """
     can_relabel: bool = False
     """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
 

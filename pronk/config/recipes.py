@@ -16,11 +16,11 @@ from gymnasium.spaces import Box, Discrete
 from pronk.config.algorithms import DEFAULT, algorithm_name
 from pronk.config.env import EnvConfig
 from pronk.config.loading import load_config, merged, parse_config, presets
-from pronk.config.observed import CONCURRENT_ENVS, Registration, Trial
+from pronk.config.observed import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Registration, Trial
 from pronk.config.run import Config
 from pronk.config.saved import carried_over
 from pronk.data.layouts import has_pixels
-from pronk.data.spaces import MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
+from pronk.data.spaces import MASK, MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
 from pronk.errors import InputError
 
 IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
@@ -35,6 +35,14 @@ _UPDATE_SECONDS = 0.0025
 """About what an update of `general-sac` takes on one CPU."""
 _MOST_ACTORS_FOR_PPO = 2
 _PLATEAU_STEPS, _SLOW_PLATEAU_STEPS = 1_000_000, 50_000
+_TABLE_ROWS, _TABLE_COLUMNS = range(3, 33), range(2, 17)
+_FOR_SHORT_EPISODES = {
+    "algo.gamma": 0.91,
+    "algo.n_step": 1,
+    "algo.gap_weight": 0.7,
+    "algo.target_every_updates": 100,
+}
+"""Here values needn't travel far, so DQN's targets can be slower and less noisy."""
 _NOVELTY = (0, 0.3), (100_000, 0.2), (500_000, 0.01)
 
 
@@ -94,6 +102,9 @@ def recipe_config(
             fitted = _for_environment(recipe, spaces, trial, registration.time_limit)
             if recipe.startswith("slow") and "stop.plateau_steps" in own:
                 fitted["stop.plateau_steps"] = _SLOW_PLATEAU_STEPS
+            is_raw = not (initial or given.connectors.observations)
+            if recipe == "slow-dqn" and is_raw and _is_small_table(spaces):
+                fitted["model.encoder"] = "rows"
             try:
                 config = _sized(recipe, own | fitted, overrides)
                 return config, _reason(recipe, trial)
@@ -139,6 +150,14 @@ def _has_box_actions(spaces: Spaces) -> bool:
     return any(isinstance(x, Box) for x in spaces.actions.values())
 
 
+def _is_small_table(spaces: Spaces) -> bool:
+    """Whether the observation looks like a few entities, each with a row of floats."""
+    match [x for name, x in spaces.observations.items() if name != MASK]:
+        case [Box(shape=(rows, columns)) as box] if box.low.dtype.kind == "f":
+            return rows in _TABLE_ROWS and columns in _TABLE_COLUMNS
+    return False
+
+
 def _for_environment(
     recipe: str, spaces: Spaces, trial: Trial, time_limit: int | None
 ) -> dict[str, Any]:
@@ -158,6 +177,9 @@ def _for_environment(
 
     if time_limit:  # Learning action values takes longer, and is less stable, the longer it is.
         settings["algo.gamma"] = round(1 - 1 / min(max(time_limit / 4, 20), 100), 4)
+    is_short = time_limit <= SHORT_EPISODE_STEPS if time_limit else trial.is_short
+    if algorithm == "dqn" and is_short and not trial.is_sparse:
+        settings |= _FOR_SHORT_EPISODES
     if relabels := trial.is_sparse and trial.can_relabel:
         settings |= {"algo.hindsight": True, "algo.unroll_steps": 64, "connectors.batch": []}
     elif trial.is_sparse and algorithm == "sac":

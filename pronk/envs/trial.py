@@ -1,6 +1,7 @@
 """Plays a few random steps, to see what a recipe needs to know about an environment."""
 
 import copy
+import math
 import time
 from contextlib import closing, suppress
 from statistics import median
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from pronk.config.env import EnvConfig
-from pronk.config.observed import Trial
+from pronk.config.observed import SECONDS_FOR_AN_END, SHORT_EPISODE_STEPS, Trial
 from pronk.data.goals import ACHIEVED, DESIRED, GOALS_PER_STEP
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, Leaf
@@ -32,7 +33,7 @@ def play_trial(envs: Envs, observations: Parts) -> Trial | None:
     for leaf in leaves.values():
         leaf.seed(0)
     wall, cpu, rewards = list[float](), list[float](), np.full((_MOST_STEPS, count), np.nan)
-    terminates = False
+    terminates, first_length = False, math.inf
     for t in range(_MOST_STEPS):
         if t % _STEPS_PER_ACTION == 0 or MASK in observations:
             actions = {name: _sample(x, observations, count) for name, x in leaves.items()}
@@ -42,9 +43,14 @@ def play_trial(envs: Envs, observations: Parts) -> Trial | None:
         cpu.append(time.process_time() - started[1])
         observations, terminates = step.observations, terminates or bool(step.terminated.any())
         rewards[t] = np.where(step.valid & ~step.finished, step.rewards, np.nan)
-        if len(wall) >= _LEAST_STEPS and sum(wall) > _SECONDS:
+        first_length = min(first_length, len(wall)) if step.finished[0] else first_length
+        is_open = len(wall) < min(first_length, SHORT_EPISODE_STEPS)
+        if len(wall) >= _LEAST_STEPS and sum(wall) > (SECONDS_FOR_AN_END if is_open else _SECONDS):
             break
-    return Trial(median(wall) / count, median(cpu) / count, _are_sparse(rewards), terminates)
+    varies = len(np.unique(rewards[~np.isnan(rewards)])) > 1
+    is_short = first_length <= SHORT_EPISODE_STEPS and varies
+    seconds = median(wall) / count, median(cpu) / count
+    return Trial(*seconds, _are_sparse(rewards), terminates, is_short)
 
 
 def can_relabel(config: EnvConfig) -> bool:

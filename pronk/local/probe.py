@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pronk.config.objects import share_named
-from pronk.config.observed import Registration, Trial
+from pronk.config.observed import SECONDS_FOR_AN_END, Registration, Trial
 from pronk.errors import InputError
 from pronk.local.output import echo_to_stderr
 from pronk.local.pausing import pausing_together
@@ -81,7 +81,8 @@ class Probe:
             return None
         seconds = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
         try:
-            limit = seconds + _RESETS_IN_A_TRIAL * (time.monotonic() - started)
+            limit = seconds + SECONDS_FOR_AN_END
+            limit += _RESETS_IN_A_TRIAL * (time.monotonic() - started)
             answer = json.loads(self._ask(f"stepping {config.id}", {"ask": "trial"}, limit))
         except _TooSlowError:
             return Trial(seconds, seconds, is_sparse=False)

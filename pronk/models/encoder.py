@@ -11,6 +11,7 @@ from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, r
 from pronk.models.entity_set import EntitySet
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, trying_out
+from pronk.models.rows import Rows
 from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
 from pronk.models.wide_linear import WideLinear
 
@@ -49,7 +50,9 @@ class Encoder(nn.Module):
 
         joined = sum(branch.width for branch in self._branches)
         widths = [joined, *shared_layers(config, kinds.values())]
-        self.layers = Chain(*dense(widths, self.activation, WideLinear))
+        self.layers = Chain(
+            *dense(widths, self.activation, WideLinear, layer_norm=config.layer_norm)
+        )
         self.width = widths[-1]
 
     def forward(self, inputs: Tensors) -> Tensor:
@@ -75,6 +78,8 @@ class _Branch(nn.Module):
                 raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
         elif kind == "set":
             modules = [EntitySet(shape[1] - 1)]
+        elif kind == "rows":
+            modules = [Rows(*shape)]
         elif kind == "resnet":
             modules = [resnet_stack(shape[0], config.resnet_channels, activation)]
         elif kind in CONVOLUTIONS:

@@ -1,6 +1,7 @@
 """Converts each part of an observation to the floats that an encoder takes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from pronk.data.spaces import Leaf, Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.models.one_hot import OneHot
-from pronk.models.sizes import input_layouts
+from pronk.models.sizes import encoder_kinds, input_layouts
 from pronk.models.text import TextFeatures
 from pronk.models.tile_codes import TileCodes
 
@@ -31,8 +32,9 @@ class Inputs(nn.Module):
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
         self.layouts = layouts = input_layouts(config, spaces)
+        kinds = encoder_kinds(config, layouts)
         self._parts = {
-            name: (_SetPart if layout.kind == "set" else _Part)(config, spaces, name, layout)
+            name: _class_of_part(layout, kinds[name])(config, spaces, name, layout)
             for name, layout in layouts.items()
         }
         self.parts = nn.ModuleList(self._parts.values())  # A part's name may not suit a module.
@@ -165,6 +167,24 @@ class _SetPart(_Part):
     def observe(self, observations: Tensor, valid: Tensor, ends: Tensor) -> None:
         present = (observations[..., 0] > 0) & valid[:, None]
         super().observe(observations[..., 1:].flatten(0, 1), present.flatten(), ends)
+
+
+class _RowsPart(_Part):
+    """Preprocesses a table whose rows share their statistics, as they share the encoder."""
+
+    def __init__(self, config: ModelConfig, spaces: Spaces, name: str, layout: Layout) -> None:
+        spaces = replace(spaces, stacked=frozenset())  # A stack's frames are its rows.
+        super().__init__(config, spaces, name, Layout("numbers", layout.shape[1:]))
+
+    def observe(self, observations: Tensor, valid: Tensor, ends: Tensor) -> None:
+        each_row = valid[:, None].expand(observations.shape[:2])
+        super().observe(observations.flatten(0, 1), each_row.flatten(), ends)
+
+
+def _class_of_part(layout: Layout, encoder: str) -> type[_Part]:
+    if layout.kind == "set":
+        return _SetPart
+    return _RowsPart if encoder == "rows" else _Part
 
 
 def _encoding(leaf: Leaf, layout: Layout) -> nn.Module | None:

@@ -105,15 +105,22 @@ def hidden_weights(module: nn.Module) -> list[str]:
 
 
 def dense(
-    widths: Sequence[int], activation: Activation, linear: type[nn.Linear] = nn.Linear
+    widths: Sequence[int],
+    activation: Activation,
+    linear: type[nn.Linear] = nn.Linear,
+    *,
+    layer_norm: bool = False,
 ) -> list[nn.Module]:
     """Returns linear layers from each of `widths` to the next, each followed by an activation."""
     check_dense(widths)
-    return [
-        module
-        for inputs, outputs in pairwise(widths)
-        for module in (orthogonal(linear(inputs, outputs)), ACTIVATIONS[activation]())
-    ]
+    modules: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layer = orthogonal(linear(inputs, outputs), gain=1.0 if layer_norm else math.sqrt(2))
+        if layer_norm and not modules:  # Without a bias, normalising would hide the inputs' size.
+            nn.init.uniform_(layer.bias, -(inputs**-0.5), inputs**-0.5)
+        norms = [nn.LayerNorm(outputs, elementwise_affine=False)] * layer_norm
+        modules += [layer, *norms, ACTIVATIONS[activation]()]
+    return modules
 
 
 def check_dense(widths: Sequence[int]) -> None:

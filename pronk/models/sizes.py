@@ -21,8 +21,10 @@ CONVOLUTIONS = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
 }
 ENTITY_LAYERS = 64, 64
+ROW_WIDTH = 32
 
-_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,), "mlp": (64, 64), "set": (64, 64)}
+_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,)}
+_LAYERS_WITHOUT_IMAGES = dict.fromkeys(["mlp", "rows", "set"], (64, 64))
 _SMALLER_IMAGES = "use smaller images, as with connectors.observations=[resize]"
 
 
@@ -33,7 +35,8 @@ def encoder_kinds(model: ModelConfig, layouts: Layouts) -> dict[str, str]:
 
 def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]:
     """The widths of the dense layers that follow all the parts' encoders."""
-    usual = next((layers for kind, layers in _LAYERS.items() if kind in kinds), ())
+    by_kind = _LAYERS | _LAYERS_WITHOUT_IMAGES
+    usual = next((layers for kind, layers in by_kind.items() if kind in kinds), ())
     return usual if model.layers is None else model.layers
 
 
@@ -105,6 +108,11 @@ class NetworkSize:
                 self._add("lower env.max_entities", inputs * width, entities * width)
                 inputs = width
             return 2 * inputs + 1
+        if kind == "rows":
+            rows, columns = shape
+            self._add(self._inputs_advice, (columns + rows + ROW_WIDTH) * ROW_WIDTH, 0)
+            self._add(self._inputs_advice, 0, 2 * rows * ROW_WIDTH)
+            return 2 * ROW_WIDTH
         if kind not in (*CONVOLUTIONS, "resnet"):
             return 0 if ":" in kind else math.prod(shape)
         inputs, height, width = shape
@@ -196,6 +204,11 @@ def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
     if kind in (*CONVOLUTIONS, "resnet") and not is_image:
         raise InputError(
             f"the {kind} encoder needs images, and {name} has shape {shape}; set model.encoder=mlp"
+        )
+    if kind == "rows" and len(shape) != 2:
+        raise InputError(
+            f"the rows encoder needs a 2-D table, and {name} has shape {shape}; set "
+            "model.encoder=mlp, and choose rows for single parts under model.parts"
         )
     if config.convolutions and kind not in CONVOLUTIONS:
         raise InputError(f"model.convolutions is for the small and nature encoders, not {kind}")

@@ -277,7 +277,7 @@ Global___StreamChunksResponse: _TypeAlias = StreamChunksResponse  # noqa: Y015
 
 @_typing.final
 class Check(_message.Message):
-    """Asks an actor to fetch a candidate, play `stop.check_episodes` new episodes with it, and report
+    """Asks an actor to fetch a candidate, play its share of `stop.check_episodes` with it, and report
     them with ReportEvaluation. It is repeated until the learner has the report. Meanwhile no actor
     gets a grant, and no chunk is acknowledged.
     """
@@ -286,19 +286,27 @@ class Check(_message.Message):
 
     CANDIDATE_FIELD_NUMBER: _builtins.int
     ENV_STEPS_FIELD_NUMBER: _builtins.int
+    EPISODES_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
     """The name of the weights, for GetCandidate."""
     env_steps: _builtins.int
     """The run's step count, which gives each check its own seeds."""
+    episodes: _builtins.int
+    """How many new episodes to play, as many in each task."""
+    share: _builtins.int
+    """The number of this share of the check, which gives it its own seeds."""
     def __init__(
         self,
         *,
         candidate: _builtins.str = ...,
         env_steps: _builtins.int = ...,
+        episodes: _builtins.int = ...,
+        share: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "env_steps", b"env_steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "env_steps", b"env_steps", "episodes", b"episodes", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

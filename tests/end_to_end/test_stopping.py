@@ -1,5 +1,9 @@
 """A run claims only what its saved policy does, and keeps the best that it has had."""
 
+import os
+import time
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,6 +11,8 @@ from gymnasium.spaces import Box, Discrete
 
 import pronk
 from pronk.runs.directory import RunDirectory
+from pronk_learner.ingest.goal_checks import share_sizes
+from tests.support.pipeline import make_config
 from tests.support.processes import pronk as run_pronk
 
 MODULE = "tests.end_to_end.test_stopping"
@@ -52,6 +58,23 @@ class CrashesInChecks(Scripted):
         return 5.0 / (self.seedings % 2)
 
 
+class PaysItsProcess(Scripted):
+    """In a check, it pays the id of its actor's process, and notes its seed."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = Path(folder)
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None and self.seedings:
+            (self.folder / f"{os.getpid()}-{seed}.seed").touch()
+        return super().reset(seed=seed)
+
+    def reward(self):
+        time.sleep(0.005)
+        return float(os.getpid()) if self.seedings > 1 else 5.0 * (self.episodes > 300)
+
+
 class Peaks(Scripted):
     def reward(self):
         return 9.0 if 64 < self.episodes <= 3000 else 1.0
@@ -71,6 +94,29 @@ def test_a_goal_stops_the_run_only_once_the_saved_policy_confirms_it(tmp_path):
     assert result["checked_env_steps"] == result["env_steps"]
     assert result["env_steps"] == result["trained_steps"] + result["queued_steps"]
     assert "The saved policy confirms it, with a return of 7.00" in said
+
+
+def test_actors_share_a_check_with_seeds_of_their_own(tmp_path):
+    settings = ["actors.count=2", "actors.envs_per_actor=2", f"env.kwargs.folder={tmp_path}"]
+    result, _ = train("PaysItsProcess", tmp_path / "run", "stop.return_mean=4", *settings)
+    ids, seeds = zip(*(map(int, x.stem.split("-")) for x in tmp_path.glob("*.seed")), strict=True)
+    assert (len({*ids}), len({*seeds})) == (2, 4)
+    assert result["checked_return_mean"] == pytest.approx(np.mean(ids))
+
+
+@pytest.mark.parametrize(
+    ("envs", "tasks", "chunk_seconds", "sizes"),
+    [
+        (1, None, [1, 1.5, 2], [11, 11, 10]),
+        (1, None, [1, 100, np.inf], [32]),
+        (16, None, [1] * 8, [16, 16]),
+        (4, {"a": {}, "b": {}}, [1] * 3, [12, 10, 10]),
+        (4, None, [], [32]),
+    ],
+)
+def test_only_fast_actors_get_a_share_and_only_if_it_saves_time(envs, tasks, chunk_seconds, sizes):
+    config = make_config(envs=envs, env={"tasks": tasks}, stop={"check_episodes": 32})
+    assert share_sizes(config, chunk_seconds) == sizes
 
 
 def test_a_goal_that_no_check_confirms_is_not_claimed_even_after_a_resume(tmp_path):

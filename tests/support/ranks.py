@@ -39,6 +39,7 @@ CASES = {
     "ppo-novelty": ({"name": "ppo", "minibatch_steps": 18, "novelty_weight": 1}, "none"),
     "sac": ({"name": "sac", **REPLAY}, "none"),
     "dqn": ({"name": "dqn", "target_every_updates": 5, **REPLAY}, "none"),
+    "qr-dqn": ({"name": "dqn", "quantiles": 3, "average_updates": 4, **REPLAY}, "none"),
 }
 LEADERS_ENVS = (3, 5, 0, 6, 1)
 """How many of each batch's 6 unrolls the leader gets."""
@@ -50,7 +51,7 @@ def started(case, rank):
     model = {"normalize_observations": True, "normalize_values": True, "layers": [8]}
     pipeline, _ = pipeline_on(
         MASKED if core == "gtrxl" else OBSERVATION,
-        {"dqn": Discrete(3), "sac": Box(-1, 1, (2,))}.get(case, MIXED),
+        {"dqn": Discrete(3), "sac": Box(-1, 1, (2,))}.get(algo["name"], MIXED),
         algo={**algo, "batch_steps": 36, "lr": 1e-4},
         model={**model, "core": core, "core_size": 8},
         connectors={

@@ -32,17 +32,17 @@ class GoalChecker:
             if weights is None or (player := self._players.for_training()) is None:
                 return False  # The learner will ask again.
             player.load(weights)
-            seed = derive_seeds(self._config.seed, Purpose.VALIDATION, check.env_steps).item()
-            self._returns = _play(self._config, self._envs, player, seed)
+            self._returns = _play(self._config, self._envs, player, check)
             self._candidate = check.candidate
         self._learner.report_evaluation(check.candidate, self._returns)
         return is_new
 
 
-def _play(config: Config, envs: Envs, player: Player, seed: int) -> list[float]:
-    """Returns the returns of `config.check_episodes` new episodes, as many in each task."""
+def _play(config: Config, envs: Envs, player: Player, check: Check) -> list[float]:
+    """Returns the returns of the check's episodes, as many in each task."""
+    seed = derive_seeds(config.seed, Purpose.VALIDATION, check.env_steps, check.share).item()
     sizes = np.bincount(task_of_each(envs.spaces.tasks, config.actors.envs_per_actor))
-    each = config.check_episodes // len(sizes)
+    each = check.episodes // len(sizes)
     counts = np.concatenate([each // size + (np.arange(size) < each % size) for size in sizes])
     while True:
         with suppress(EnvsRestarted):

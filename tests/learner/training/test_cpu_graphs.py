@@ -59,6 +59,15 @@ def test_nested_spaces(monkeypatch):
     assert compare(pipeline, monkeypatch, 4) == (4, 4)
 
 
+def test_a_table_with_quantiles_and_averaged_weights(monkeypatch):
+    algo = STEADY | {"name": "dqn", "replay_start_steps": 1, "minibatch_steps": 16}
+    algo |= {"replay_ratio": 2, "quantiles": 4, "gap_weight": 0.5, "average_updates": 3}
+    model = NORMALIZED | {"encoder": "rows", "layer_norm": True}
+    pipeline, _ = pipeline_on(Box(-1, 1, (3, 2)), Discrete(3), algo=algo, model=model)
+    replays, updates = compare(pipeline, monkeypatch, 5)
+    assert replays >= updates - 2 >= 4
+
+
 @pytest.mark.parametrize("reward", [1e9, torch.nan])
 def test_a_glitch_is_handled_as_in_torch_and_the_graph_goes_on(reward, monkeypatch):
     def spoil(number, batch):

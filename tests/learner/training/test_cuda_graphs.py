@@ -49,6 +49,7 @@ def config_of(task, name, optimizer, core, connectors):
     replays = name in ("dqn", "sac")
     algo |= {"replay_start_steps": 1, "replay_ratio": 1} if replays else {"epochs": 1}
     algo |= {"novelty_weight": 0.3} if name == "ppo" else {}
+    algo |= {"quantiles": 3, "gap_weight": 0.5, "average_updates": 4} if name == "dqn" else {}
     model = {"normalize_observations": True, "normalize_values": True, "core": core}
     return make_config(**task, steps=4, algo=algo, model=model, connectors={"batch": connectors})
 

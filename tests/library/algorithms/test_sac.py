@@ -57,6 +57,13 @@ def test_values_bootstrap_at_a_truncation_and_not_at_a_termination(normalizes):
     assert value("truncated") == pytest.approx(2, abs=0.15)
 
 
+@pytest.mark.parametrize(("ending", "expected"), [("terminated", 1), ("truncated", 2)])
+def test_the_lower_critic_counts_only_if_episodes_terminate(ending, expected):
+    pipeline = Pipeline(make_config(toy("OneStep"), algo=SAC, env={"kwargs": {"ending": ending}}))
+    algorithm = pipeline.train(1).trainer.algorithm
+    assert algorithm._combined(torch.tensor(3.0), torch.tensor(1.0)) == expected
+
+
 def test_held_noise_stays_standard_and_lasts_longest_at_the_lowest_place():
     network = Pipeline(make_config("Pendulum-v1", algo=SAC | {"noise_hold_steps": 16})).network
     places = torch.tensor([0, 0.5, 1]).expand(50_000, 3)

@@ -1,8 +1,10 @@
-"""Has an actor check a goal that the training episodes have reached, while training pauses."""
+"""Has the actors check a goal that the training episodes have reached, while training pauses."""
 
 import logging
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from pronk.config.run import Config
@@ -20,41 +22,83 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_REQUESTS = 1.0
 _MOST_SECONDS_WITH_RANKS = 540.0
 """Other ranks may be waiting for the leader's gradients, and they give up after ten minutes."""
+_MOST_SLOWDOWN = 2.0
+"""An actor gets a share only if its chunks take at most this many times the fastest actor's."""
+
+
+@dataclass
+class _Share:
+    """One actor's part of a check."""
+
+    request: pb.Check
+    evaluations: Evaluations
+    asked_at: float = -math.inf
 
 
 class GoalChecks:
     """Runs on the event loop. A request may be lost with its stream, so it is repeated."""
 
     def __init__(self, config: Config, progress: RunProgress) -> None:
+        self._config, self._progress = config, progress
+        self._pending: list[_Share] = []
+        self._returns: list[float] = []
+
+    @property
+    def evaluations(self) -> list[Evaluations]:
+        """The shares that actors may fetch weights for and report."""
+        return [share.evaluations for share in self._pending]
+
+    def begin(self, weights: bytes, streams: Iterable["Stream"]) -> None:
+        config, steps = self._config, self._progress.env_steps
+        log.info("training pauses while the actors check the goal on new episodes")
         seconds = config.evaluation.timeout_seconds
         if config.learner.ranks > 1:
             seconds = min(seconds or math.inf, _MOST_SECONDS_WITH_RANKS)
-        rules = {"episodes": config.check_episodes, "timeout_seconds": seconds}
-        self.evaluations = Evaluations(config.evaluation.model_copy(update=rules))
-        self._progress = progress
-        self._name, self._asked_at = "", 0.0
-
-    def begin(self, weights: bytes) -> None:
-        self._name, self._asked_at = f"at-{self._progress.env_steps}-steps", -math.inf
-        log.info("training pauses while an actor checks the goal on new episodes")
-        self.evaluations.offer(self._name, self._progress.env_steps, weights)
+        self._returns = []
+        sizes = share_sizes(config, [x.actor_credit.chunk_seconds for x in streams])
+        for share, episodes in enumerate(sizes):
+            rules = {"episodes": episodes, "timeout_seconds": seconds}
+            evaluations = Evaluations(config.evaluation.model_copy(update=rules))
+            evaluations.offer(name := f"at-{steps}-steps-{share + 1}", steps, weights)
+            request = pb.Check(candidate=name, env_steps=steps, episodes=episodes, share=share)
+            self._pending.append(_Share(request, evaluations))
 
     def advance(self, streams: Iterable["Stream"]) -> None:
-        """Asks the fastest actor for the check, or records its result."""
-        if not self._name:
+        """Asks the fastest actors for their shares, or records the check's result."""
+        if not self._pending:
             return
-        if done := self.evaluations.collect():
-            log.info("the policy scores %s on new episodes", format_return(done.result.return_mean))
-        elif self.evaluations.candidate:
-            if clock.now() >= self._asked_at + _SECONDS_BETWEEN_REQUESTS:
-                self._ask(streams)
-            return
-        self._name = ""
-        self._progress.record_check(done.result.return_mean if done else None)
+        by_speed = sorted(streams, key=lambda x: x.actor_credit.chunk_seconds)
+        for share in [*self._pending]:
+            if done := share.evaluations.collect():
+                self._returns += done.result.returns
+                self._pending.remove(share)
+            elif not share.evaluations.candidate:  # It was dropped, which spoils the whole check.
+                self._pending = []
+                self._progress.record_check(None)
+                return
+            elif clock.now() >= share.asked_at + _SECONDS_BETWEEN_REQUESTS:
+                _ask(share, by_speed)
+        if not self._pending:
+            log.info("the policy scores %s on new episodes", format_return(fmean(self._returns)))
+            self._progress.record_check(fmean(self._returns))
 
-    def _ask(self, streams: Iterable["Stream"]) -> None:
-        for stream in sorted(streams, key=lambda x: x.actor_credit.chunk_seconds):
-            if self.evaluations.task_for(stream.actor):
-                check = pb.Check(candidate=self._name, env_steps=self._progress.env_steps)
-                stream.outbox.put_nowait(pb.StreamChunksResponse(check=check))
-                self._asked_at = clock.now()
+
+def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:
+    """Divides a check's episodes among actors of these speeds, as far as that shortens it.
+
+    Every share has as many episodes in each task.
+    """
+    episodes, tasks = config.check_episodes, len(config.env.each_task())
+    fast = sum(x <= _MOST_SLOWDOWN * min(chunk_seconds) for x in chunk_seconds)
+    count = max(1, min(fast, math.ceil(episodes / config.actors.envs_per_actor)))
+    each, extra = divmod(episodes // tasks, count)
+    return [tasks * (each + (share < extra)) for share in range(count)]
+
+
+def _ask(share: _Share, by_speed: list["Stream"]) -> None:
+    """Asks the share's actor. A share that has none goes to the one whose turn it is by speed."""
+    turn = share.request.share
+    for stream in by_speed[turn:] + by_speed[:turn]:
+        if share.evaluations.task_for(stream.actor):
+            stream.outbox.put_nowait(pb.StreamChunksResponse(check=share.request))
+            share.asked_at = clock.now()

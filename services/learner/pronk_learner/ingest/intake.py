@@ -118,8 +118,8 @@ class Intake:
         self._dispatch()
 
     def check_goal(self, weights: bytes) -> None:
-        """Has an actor play `weights`. The run's progress gets the result."""
-        self.goal_checks.begin(weights)
+        """Has the actors play `weights`. The run's progress gets the result."""
+        self.goal_checks.begin(weights, self._streams.values())
         self._dispatch()
 
     def finish(self, stopped_by: str) -> None:

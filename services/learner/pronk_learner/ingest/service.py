@@ -17,6 +17,7 @@ from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Requests, readable
+from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.failures import VANISHED
 from pronk_learner.ingest.intake import Intake, Stream
 from pronk_learner.ingest.registry import MAX_ACTORS, ActorRegistry
@@ -60,9 +61,12 @@ class LearnerService(LearnerServiceServicer):
         self._intake = intake
         self._rank_group = intake.rank_group
         self._run_progress = intake.run_progress
-        self._evaluations = intake.evaluations, intake.goal_checks.evaluations
         self._get_status = get_status
         self._on_actor_failure = on_actor_failure
+
+    @property
+    def _evaluations(self) -> list[Evaluations]:
+        return [self._intake.evaluations, *self._intake.goal_checks.evaluations]
 
     async def Register(
         self, request: pb.RegisterRequest, context: Context

@@ -12,6 +12,7 @@ from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.optimizer import Optimizer
 from pronk.algorithms.registry import algorithm_class
 from pronk.algorithms.target import Target
+from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
 from pronk.connectors.tasks import make_batch_pipeline
@@ -26,6 +27,7 @@ from pronk.models.precision import wants_bfloat16
 from pronk.models.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk.runs.checkpoint import Checkpoint
 from pronk_learner.state.progress import BatchStats
+from pronk_learner.training.averaging import WeightAverage
 from pronk_learner.training.capturing import is_built_in, may_capture, may_capture_network
 from pronk_learner.training.device import accelerate
 from pronk_learner.training.outliers import OutlierWatch
@@ -60,6 +62,8 @@ class Trainer:
         if self._is_built_in and device.type == "cpu":  # A GPU's kernels take lists of tensors.
             self.optimizers["network"].use_flat_buffers()
         self._read_weights = state_reader(self._network)
+        span = config.algo.average_updates if isinstance(config.algo, ReplayConfig) else 1
+        self._average = WeightAverage(self._network, span)
         self._connectors = make_batch_pipeline(config, spaces).to(device)
         self._trained_steps, self._skips = 0, SkipCounter()
         self._unread: Readback[Launched] | None = None
@@ -75,6 +79,7 @@ class Trainer:
         }
         if resumed:
             assign_saved(self._read_weights(), resumed.network, resumed.name)
+            self._average.restart()
             _load_training(self._training_tensors(), without_replay(resumed.training), resumed.name)
             restore_replay(self.algorithm, config, resumed)
 
@@ -92,6 +97,7 @@ class Trainer:
         """Loads another run's network, and the reward scale that its values were learned in."""
         name = f"{other.name} of init.run_dir"
         assign_saved(self._read_weights(), other.network, name)
+        self._average.restart()
         if other.config.connectors.batch == self._config.connectors.batch:
             own = self._connectors.state_dict(prefix="connectors.")
             assign_saved(own, {key: x for key, x in other.training.items() if key in own}, name)
@@ -150,14 +156,15 @@ class Trainer:
             if is_check_due and ranks.any_of(should_stop(), self.device):
                 break
 
+        self._average.follow(len(updates))
         # Update the observation filters last, so the updates normalise as the actors did.
         self._captured_inputs(batch.observations, batch.valid, batch.terminated | batch.truncated)
         lr = value_at(self._config.algo.lr, trained_steps)
         return Launched(updates, lr, self._outliers.take_events())
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy of the network's state."""
-        return snapshot(self._read_weights())
+        """A copy of the network's state, as actors play it."""
+        return snapshot(self._played())
 
     def training_state(self) -> dict[str, Tensor]:
         """A copy of the rest of a checkpoint: optimizers, algorithm and connector state."""
@@ -173,10 +180,14 @@ class Trainer:
         own = {name: x for name, x in own.items() if not name.startswith("algorithm.network.")}
         guards = guard_state(self._network, f"{_GUARDS}network.")
         guards |= guard_state(self._connectors, f"{_GUARDS}connectors.")
+        own |= {f"latest.{name}": x for name, x in self._average.latest.items()}
         return optimizer | own | self._connectors.state_dict(prefix="connectors.") | guards
 
+    def _played(self) -> dict[str, Tensor]:
+        return self._read_weights() | self._average.averaged
+
     def _state(self) -> dict[str, Tensor]:
-        return self._read_weights() | self._training_tensors()
+        return self._played() | self._training_tensors()
 
     def _enable_graphs(self, *, bfloat16: bool) -> None:
         config, algorithm, parts = self._config, self.algorithm, list[Captured[..., Any]]()
