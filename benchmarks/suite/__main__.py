@@ -19,11 +19,13 @@ from benchmarks.suite.tasks import ALL, TASKS
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=ALL, default=[*TASKS], metavar="TASK")
-    parser.add_argument("--seeds", nargs="+", type=int, required=True)
+    parser.add_argument("--seeds", nargs="*", type=int, default=[])
     parser.add_argument("--peer-seeds", nargs="*", type=int, default=[])
     parser.add_argument("--longer", action="store_true", help="also train three times as long")
     parser.add_argument("--out", type=Path, default=Path("runs", "suite"))
     args = parser.parse_args()
+    if not (args.seeds or args.peer_seeds):
+        parser.error("give --seeds, --peer-seeds or both")
 
     print("| task | reached | seconds | steps | peer reached | peer's seconds | sooner | held |")
     print("|---" * 8 + "|")
@@ -34,18 +36,19 @@ def main() -> None:
             run = folder / f"pronk-{seed}"
             own.append(_once(run, run_pronk, name, seed, run))
             if args.longer and own[-1]["reached"]:
-                run = folder / f"longer-{seed}"
-                longer.append(_once(run, run_longer, name, seed, run, 3 * own[-1]["seconds"]))
+                copy, seconds = folder / f"longer-{seed}", 3 * own[-1]["seconds"]
+                longer.append(_once(copy, run_longer, name, seed, run, copy, seconds))
         peer = [_once(folder / f"peer-{seed}", run_peer, name, seed) for seed in args.peer_seeds]
         every += own
         sooner = ""
-        if peer:
+        if peer and own:
             ratios.append(median(x["seconds"] for x in peer) / median(x["seconds"] for x in own))
             sooner = f"{ratios[-1]:.1f}"
         cells = [name, _count(own, "reached"), _spread(own, "seconds"), _spread(own, "steps")]
         cells += [_count(peer, "reached"), _spread(peer, "seconds"), sooner, _count(longer, "held")]
         print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\n{_count(every, 'reached')} runs reached the goal.")
+    if every:
+        print(f"\n{_count(every, 'reached')} runs reached the goal.")
     if ratios:
         print(f"The geometric mean is {geometric_mean(ratios):.1f} times sooner.")
 

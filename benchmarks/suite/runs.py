@@ -1,6 +1,7 @@
 """Makes one run of the suite, in a process of its own, and times it from launch to exit."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ Outcome = dict[str, Any]
 
 
 def run_pronk(name: str, seed: int, run_dir: Path) -> Outcome:
+    run_dir.mkdir(parents=True)  # Fails if it is there: a resumed run would flatter the time.
     start = time.monotonic()
     goal = f"stop.return_mean={ALL[name].goal}"
     result = _train(name, seed, run_dir, goal, f"stop.seconds={CAP_SECONDS}")
@@ -37,8 +39,12 @@ def run_peer(name: str, seed: int) -> Outcome:
     return _timed(start, **json.loads(output.splitlines()[-1]))
 
 
-def run_longer(name: str, seed: int, run_dir: Path, seconds: float) -> Outcome:
-    """Trains with no goal, and says if it ends within a tenth of the way from random play to it."""
+def run_longer(name: str, seed: int, finished: Path, run_dir: Path, seconds: float) -> Outcome:
+    """Resumes a copy of a run without its goal, until it has trained for `seconds` in all.
+
+    It has held if it ends within a tenth of the way from random play to the goal.
+    """
+    shutil.copytree(finished, run_dir)
     stops = "stop.return_mean=off", f"stop.seconds={seconds}"
     final, goal = _train(name, seed, run_dir, *stops)["return_mean"], ALL[name].goal
     floor = goal - 0.1 * (goal - _random_return(name))
@@ -46,7 +52,6 @@ def run_longer(name: str, seed: int, run_dir: Path, seconds: float) -> Outcome:
 
 
 def _train(name: str, seed: int, run_dir: Path, *stops: str) -> Outcome:
-    run_dir.mkdir(parents=True)  # Fails if it is there: a resumed run would flatter the time.
     settings = [f"metrics.return_window={WINDOW}", f"seed={seed}", *stops]
     command = [str(PRONK), "train", ALL[name].env_id, *settings, f"--run-dir={run_dir}"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

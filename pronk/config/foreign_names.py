@@ -107,7 +107,8 @@ TRANSLATIONS = tuple(
 _WITHOUT_A_KEY = {
     "use_sde": "Pronk has no state-dependent exploration",
     "sde_sample_freq": "Pronk has no state-dependent exploration",
-    "tau": "Pronk copies target networks whole, as algo.target_every_updates says",
+    "tau": "SAC's is algo.target_rate; other algorithms copy target networks whole, as "
+    "algo.target_every_updates says",
     "ortho_init": "Pronk always initialises orthogonally",
     "use_kl_loss": "Pronk uses a KL penalty wherever algo.kl_weight is above 0",
     "verbose": "Pronk shows its progress unless `pronk.train` is given quiet=True",

@@ -17,6 +17,7 @@ from pronk.local.probe import probing
 from pronk.runs.resolving import resolve_config
 
 TOY = "tests.library.config.test_recipes:Toy"
+TABLE = "tests.library.config.test_recipes:Table"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
@@ -45,6 +46,22 @@ class Toy(gymnasium.Env):
         while time.process_time() < end:
             pass
         return np.zeros(2, np.float32), self.np_random.normal(), False, False, {}
+
+
+class Table(Toy):
+    """Slow steps, and episodes of `steps` whose rewards vary unless one is given."""
+
+    def __init__(self, shape, steps, reward=None):
+        super().__init__(busy=0.02)
+        self.observation_space, self.steps, self.reward = Box(0, 1, shape), steps, reward
+
+    def reset(self, *, seed=None, options=None):
+        self.left = self.steps
+        return self.observation_space.low, super().reset(seed=seed)[1]
+
+    def step(self, action):
+        reward, self.left = super().step(action)[1], self.left - 1
+        return self.observation_space.low, self.reward or reward, not self.left, False, {}
 
 
 def magnified_bits():
@@ -89,6 +106,27 @@ def recipe(env_id, overrides=None, resumed=None):
         (TOY, {"env.kwargs": {"busy": 0.003, "action": "box"}}, "general-sac", {}),
         ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 1280}),
         (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
+        (
+            TABLE,
+            {"env.kwargs": {"shape": [5, 4], "steps": 30}},
+            "slow-dqn",
+            {"model.encoder": "rows", "algo.n_step": 1},
+        ),
+        (
+            TABLE,
+            {"env.kwargs": {"shape": [5, 40], "steps": 50}},
+            "slow-dqn",
+            {"model.encoder": "auto", "algo.n_step": 3},
+        ),
+        (
+            TABLE,
+            {
+                "env.kwargs": {"shape": [5, 4], "steps": 9, "reward": 1},
+                "connectors.observations": ["frame_stack"],
+            },
+            "slow-dqn",
+            {"model.encoder": "auto", "algo.n_step": 3},
+        ),
         (TOY, {"env.kwargs": {"busy": 0.01, "action": "box"}}, "slow-sac", {}),
         (TOY, {"env.kwargs": {"busy": 0.01, "action": "several"}}, "slow-ppo", {}),
         (TOY, {"env.kwargs.action": "unbounded"}, "box-ppo", {"algo.entropy_weight": 0}),
