@@ -33,6 +33,9 @@ _SAC_STEP_SECONDS = 0.002
 """From this cost of a step, the steps that SAC saves outweigh its extra updates."""
 _UPDATE_SECONDS = 0.0025
 """About what an update of `general-sac` takes on one CPU."""
+_FEW_STEPS = 200_000
+_STEPS_FOR_SLOW_SAC = 50_000
+"""In a shorter run, the larger critics of `slow-sac` are not worth their time."""
 _MOST_ACTORS_FOR_PPO = 2
 _PLATEAU_STEPS, _SLOW_PLATEAU_STEPS = 1_000_000, 50_000
 _TABLE_ROWS, _TABLE_COLUMNS = range(3, 33), range(2, 17)
@@ -98,6 +101,10 @@ def recipe_config(
     error = None
     if not resumed and named in (None, "ppo", "sac", "dqn"):
         trial = inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False)
+        budget = _step_budget(given, trial) if named == "sac" else None
+        if budget:
+            seconds = _SLOW_STEP_SECONDS if budget >= _STEPS_FOR_SLOW_SAC else _UPDATE_SECONDS
+            trial = trial._replace(cpu_seconds=max(trial.cpu_seconds, seconds))
         if recipe := _choose(given, spaces, trial, named):
             fitted = _for_environment(recipe, spaces, trial, registration.time_limit)
             if recipe.startswith("slow") and "stop.plateau_steps" in own:
@@ -107,7 +114,7 @@ def recipe_config(
                 fitted["model.encoder"] = "rows"
             try:
                 config = _sized(recipe, own | fitted, overrides)
-                return config, _reason(recipe, trial)
+                return config, _reason(recipe, trial, budget)
             except InputError as found:  # Some setting may be one that only IMPALA has.
                 error = found
     try:
@@ -123,6 +130,12 @@ def _as_resumed(resumed: Config, overrides: Mapping[str, Any]) -> Config:
     kept["learner"] = {"publish_precision": resumed.learner.publish_precision}
     kept["stop"] = {"steps": load_config("discrete", {"env.id": "any"}).stop.steps}
     return parse_config(json.dumps(kept), "the run's recipe", overrides)
+
+
+def _step_budget(given: Config, trial: Trial) -> int | None:
+    """Returns `stop.steps` if it is so low that steps count as expensive, whatever their time."""
+    steps = given.stop.steps
+    return steps if steps and steps <= _FEW_STEPS and not trial.is_sparse else None
 
 
 def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> str | None:
@@ -175,8 +188,11 @@ def _for_environment(
             settings["algo.entropy_weight"] = 0
         return settings
 
-    if time_limit:  # Learning action values takes longer, and is less stable, the longer it is.
-        settings["algo.gamma"] = round(1 - 1 / min(max(time_limit / 4, 20), 100), 4)
+    # Learning action values takes longer, and is less stable, the longer the horizon is.
+    longest = 50 if recipe == "slow-sac" and not (trial.terminates or trial.is_sparse) else 100
+    if time_limit or recipe == "slow-sac":
+        horizon = min(max((time_limit or math.inf) / 4, 20), longest)
+        settings["algo.gamma"] = round(1 - 1 / horizon, 4)
     is_short = time_limit <= SHORT_EPISODE_STEPS if time_limit else trial.is_short
     if algorithm == "dqn" and is_short and not trial.is_sparse:
         settings |= _FOR_SHORT_EPISODES
@@ -209,7 +225,8 @@ def _sized(recipe: str, settings: dict[str, Any], overrides: Mapping[str, Any]) 
     return load_config(recipe, settings | {**overrides})
 
 
-def _reason(recipe: str, trial: Trial) -> str:
+def _reason(recipe: str, trial: Trial, budget: int | None) -> str:
     milliseconds = float(f"{1000 * trial.step_seconds:.2g}")
     cost = f"steps of {milliseconds:g} ms" if milliseconds else "its spaces"
+    cost += f" and a limit of {budget:,} steps" if budget else ""
     return f"{recipe}, for {cost}{' and sparse rewards' * trial.is_sparse}"

@@ -7,6 +7,10 @@ algo:
   batch_steps: 16
   max_lag: 4
   lr: [[0, 1e-3], [30_000, 1e-3], [100_000, 3e-4]]
+  optimizer: muon
+  muon:
+    momentum: 0.8
+    lr_scale: 1
   replay_start_steps: 2000
   replay_ratio: 128
   n_step: 1

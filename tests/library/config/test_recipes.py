@@ -52,7 +52,7 @@ class Table(Toy):
     """Slow steps, and episodes of `steps` whose rewards vary unless one is given."""
 
     def __init__(self, shape, steps, reward=None):
-        super().__init__(busy=0.02)
+        super().__init__(busy=0.008)
         self.observation_space, self.steps, self.reward = Box(0, 1, shape), steps, reward
 
     def reset(self, *, seed=None, options=None):
@@ -104,11 +104,25 @@ def recipe(env_id, overrides=None, resumed=None):
             {"algo.noise_hold_steps": 1, "algo.gamma": 0.98},
         ),
         (TOY, {"env.kwargs": {"busy": 0.003, "action": "box"}}, "general-sac", {}),
+        (
+            "HalfCheetah-v5",
+            {"algo.name": "sac", "stop.steps": 100_000},
+            "slow-sac",
+            {"algo.gamma": 0.98},
+        ),
+        ("Hopper-v5", {"algo.name": "sac", "stop.steps": 50_000}, "slow-sac", {"algo.gamma": 0.99}),
+        (
+            "Pendulum-v1",
+            {"algo.name": "sac", "stop.steps": 20_000},
+            "general-sac",
+            {"algo.replay_ratio": 128},
+        ),
+        ("Pendulum-v1", {"algo.name": "sac"}, "general-sac", {"algo.replay_ratio": 8}),
         ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 1280}),
         (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
         (
             TABLE,
-            {"env.kwargs": {"shape": [5, 4], "steps": 30}},
+            {"env.kwargs": {"shape": [5, 4], "steps": 35}},
             "slow-dqn",
             {"model.encoder": "rows", "algo.n_step": 1},
         ),
