@@ -23,8 +23,14 @@ CONVOLUTIONS = {
 ENTITY_LAYERS = 64, 64
 ROW_WIDTH = 32
 
-_LAYERS = {"nature": (512,), "small": (256,), "resnet": (256,)}
-_LAYERS_WITHOUT_IMAGES = dict.fromkeys(["mlp", "rows", "set"], (64, 64))
+_LAYERS = {
+    "nature": (512,),
+    "small": (256,),
+    "resnet": (256,),
+    "mlp": (64, 64),
+    "rows": (64, 64),
+    "set": (64, 64),
+}
 _SMALLER_IMAGES = "use smaller images, as with connectors.observations=[resize]"
 
 
@@ -35,8 +41,7 @@ def encoder_kinds(model: ModelConfig, layouts: Layouts) -> dict[str, str]:
 
 def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]:
     """The widths of the dense layers that follow all the parts' encoders."""
-    by_kind = _LAYERS | _LAYERS_WITHOUT_IMAGES
-    usual = next((layers for kind, layers in by_kind.items() if kind in kinds), ())
+    usual = next((layers for kind, layers in _LAYERS.items() if kind in kinds), ())
     return usual if model.layers is None else model.layers
 
 
@@ -110,8 +115,8 @@ class NetworkSize:
             return 2 * inputs + 1
         if kind == "rows":
             rows, columns = shape
-            self._add(self._inputs_advice, (columns + rows + ROW_WIDTH) * ROW_WIDTH, 0)
-            self._add(self._inputs_advice, 0, 2 * rows * ROW_WIDTH)
+            weights = (columns + rows + ROW_WIDTH) * ROW_WIDTH
+            self._add(self._inputs_advice, weights, 2 * rows * ROW_WIDTH)
             return 2 * ROW_WIDTH
         if kind not in (*CONVOLUTIONS, "resnet"):
             return 0 if ":" in kind else math.prod(shape)

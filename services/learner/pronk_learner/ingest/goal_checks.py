@@ -89,7 +89,8 @@ def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:
     Every share has as many episodes in each task.
     """
     episodes, tasks = config.check_episodes, len(config.env.each_task())
-    fast = sum(x <= _MOST_SLOWDOWN * min(chunk_seconds) for x in chunk_seconds)
+    limit = _MOST_SLOWDOWN * min(chunk_seconds, default=0.0)
+    fast = sum(x <= limit for x in chunk_seconds)
     count = max(1, min(fast, math.ceil(episodes / config.actors.envs_per_actor)))
     each, extra = divmod(episodes // tasks, count)
     return [tasks * (each + (share < extra)) for share in range(count)]
