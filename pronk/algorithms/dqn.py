@@ -17,6 +17,7 @@ from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
+from pronk.errors import InputError
 from pronk.returns import NStep
 
 _SQUARE_RANGE = 0.1
@@ -37,6 +38,11 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> QNetwork:
         assert isinstance(config.algo, DqnConfig)
+        if config.model.core.name != "none":
+            raise InputError(
+                "dqn replays single steps, so it can't train a recurrent core; use algo.name=r2d2, "
+                "or set model.core=none and try the frame_stack connector"
+            )
         return QNetwork(config.algo, config.model, spaces)
 
     def minibatches(
@@ -53,7 +59,7 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
         if self.config.gap_weight:
             rewards = rewards - self.config.gap_weight * self._gaps(now, actions[0])
         wanted = rewards.unsqueeze(1) + discounts.unsqueeze(1) * self._next_quantiles(later)
-        found = _of_actions(self.network.quantiles(now), actions[0])
+        found = of_actions(self.network.quantiles(now), actions[0])
         values, targets = (x.mean(1).unsqueeze(0) for x in (found, wanted))
         weights = self.weights_of(batch, values - targets, scale)
         total = batch.mean(weights * quantile_loss(found, wanted, scale.deviation))
@@ -87,7 +93,7 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
         """Returns the target network's quantiles [B, K] for the best action."""
         quantiles = self.target.network.quantiles(later)
         choosing = self.network.quantiles(later) if self.config.double else quantiles
-        return _of_actions(quantiles, self.network.action_values(choosing, later).argmax(-1))
+        return of_actions(quantiles, self.network.action_values(choosing, later).argmax(-1))
 
     @torch.no_grad()
     def _gaps(self, now: Tensors, actions: Tensor) -> Tensor:
@@ -117,5 +123,6 @@ def _huber(errors: Tensor) -> Tensor:
     return functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
 
 
-def _of_actions(quantiles: Tensor, actions: Tensor) -> Tensor:
+def of_actions(quantiles: Tensor, actions: Tensor) -> Tensor:
+    """Picks from `quantiles` [B, actions, K] those [B, K] of `actions` [B]."""
     return quantiles.gather(1, actions.view(-1, 1, 1).expand(-1, 1, quantiles.shape[2])).squeeze(1)

@@ -29,13 +29,8 @@ class QNetwork(ActorCritic):
     def __init__(self, config: DqnConfig, model: ModelConfig, spaces: Spaces) -> None:
         if [type(leaf) for leaf in spaces.actions.values()] != [Discrete]:
             raise InputError(
-                f"dqn takes the best of a list of actions, so it needs one Discrete, and not "
-                f"{spaces.env.action}; use another algorithm, or an action connector"
-            )
-        if model.core.name != "none":
-            raise InputError(
-                "dqn replays single steps, so it can't train a recurrent core; set "
-                "model.core=none, and try the frame_stack connector"
+                f"{config.name} takes the best of a list of actions, so it needs one Discrete, and "
+                f"not {spaces.env.action}; use another algorithm, or an action connector"
             )
         super().__init__(model, spaces)
         self._config = config
@@ -51,14 +46,11 @@ class QNetwork(ActorCritic):
 
     def quantiles(self, observations: Tensors) -> Tensor:
         """Returns the quantiles [B, actions, K] of each action's return. A lone one is its mean."""
-        inputs, count = self.inputs.forward(observations), self._config.quantiles
+        inputs = self.inputs.forward(observations)
         features, _ = self.trunk.step(inputs, {})
-        outputs = self.policy_head.forward(features).unflatten(1, (-1, count))
-        if self._config.dueling:
-            features = self.value_trunk.step(inputs, {})[0] if self.value_trunk else features
-            shared = self.value_head.forward(features).unsqueeze(1)
-            outputs = shared + outputs - outputs.mean(1, keepdim=True)
-        return self.value_scale.forward(outputs)
+        if self._config.dueling and self.value_trunk:
+            return self._heads(features, self.value_trunk.step(inputs, {})[0])
+        return self._heads(features, features)
 
     def action_values(self, quantiles: Tensor, observations: Tensors) -> Tensor:
         """Returns the means [B, actions] of `quantiles`. Illegal actions get a very low value."""
@@ -89,6 +81,13 @@ class QNetwork(ActorCritic):
         action_values = parameters.gather(-1, taken.unsqueeze(-1)).squeeze(-1)
         extras = {"action_value": action_values, "best_value": best_values}
         return probabilities.log(), extras if self._config.actor_priorities else {}
+
+    def _heads(self, features: Tensor, value_features: Tensor) -> Tensor:
+        outputs = self.policy_head.forward(features).unflatten(1, (-1, self._config.quantiles))
+        if self._config.dueling:
+            shared = self.value_head.forward(value_features).unsqueeze(1)
+            outputs = shared + outputs - outputs.mean(1, keepdim=True)
+        return self.value_scale.forward(outputs)
 
     def _value_outputs(self) -> tuple[nn.Linear, ...]:
         by_action = cast(nn.Linear, self.policy_head.output)

@@ -88,6 +88,8 @@ class AlgoConfig(Section):
 
     is_synchronous: ClassVar[bool] = False
     """Whether the algorithm allows no lag at all."""
+    default_core: ClassVar[str | None] = None
+    """The algorithm's `model.core`, where none is given."""
     fixed_on_resume: ClassVar[tuple[str, ...]] = ()
     """The algorithm's own settings that can't change once a run has a checkpoint."""
 

@@ -33,6 +33,8 @@ def check_config(data: Mapping[str, Any]) -> Config:
 def validate_config(data: Mapping[str, Any]) -> Config:
     """Fills in the defaults and checks every value."""
     algo = config_class(algorithm_name(data.get("algo")))
+    if algo.default_core and isinstance(model := data.get("model") or {}, Mapping):
+        data = {**data, "model": {"core": algo.default_core, **model}}
     try:
         return Config.model_validate(data)
     except ValidationError as error:

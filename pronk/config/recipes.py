@@ -24,7 +24,10 @@ from pronk.data.spaces import MASK, MAX_TASKS, EnvSpaces, Spaces, has_bounded_ac
 from pronk.errors import InputError
 
 IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
-TRIAL_RECIPES = "general-ppo", "box-ppo", "general-sac", "slow-ppo", "slow-sac", "slow-dqn"
+TRIAL_RECIPES = (
+    *("general-ppo", "box-ppo", "general-sac", "general-r2d2"),
+    *("slow-ppo", "slow-sac", "slow-dqn"),
+)
 """The presets that a trial chooses among. Each name ends with that of its algorithm."""
 RECIPES = *TRIAL_RECIPES, *IMPALA_RECIPES
 
@@ -99,7 +102,7 @@ def recipe_config(
     if initial:  # Its weights suit only its own network and kind of algorithm.
         own["model"], named = initial.model.model_dump(mode="json"), named or initial.algo.name
     error = None
-    if not resumed and named in (None, "ppo", "sac", "dqn"):
+    if not resumed and named in (None, "ppo", "sac", "dqn", "r2d2"):
         trial = inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False)
         budget = _step_budget(given, trial) if named == "sac" else None
         if budget:
@@ -143,7 +146,7 @@ def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> s
     speed = "slow" if trial.cost >= _SLOW_STEP_SECONDS else "general"
     ppo = "box-ppo" if speed == "general" and _has_box_actions(spaces) else f"{speed}-ppo"
     if named:
-        recipe = ppo if named == "ppo" else f"{speed}-{named}"
+        recipe = {"ppo": ppo, "r2d2": "general-r2d2"}.get(named, f"{speed}-{named}")
         return recipe if recipe in RECIPES else None
     # PPO waits for its slowest actor, which doesn't suit many, or those on other machines.
     count = given.actors.count
@@ -221,6 +224,8 @@ def _sized(recipe: str, settings: dict[str, Any], overrides: Mapping[str, Any]) 
             settings["algo.minibatch_steps"] = usual.algo.minibatch_envs * unroll
         elif steps := asked["stop"]["steps"]:
             settings["algo.replay_start_steps"] = min(algo["replay_start_steps"], steps // 4 + 1)
+        if usual.algo.name == "r2d2":
+            settings["algo.minibatch_steps"] = usual.algo.minibatch_envs * unroll
         settings["algo.batch_steps"] = unroll * unit * math.ceil(usual.algo.batch_envs / unit)
     return load_config(recipe, settings | {**overrides})
 

@@ -19,6 +19,10 @@ StateShapes = Mapping[str, tuple[int, ...]]
 TASK = "pronk.task"
 """The extra that holds the index of each column's task, in a run with several."""
 
+UNROLL_ID = "pronk.unroll_id"
+"""The extra that numbers each column for R2D2, as the three digits that `unroll_id` gives."""
+_DIGIT_SHIFTS, _DIGIT_MASK = np.array([0, 21, 42]), 2**21 - 1
+
 MAX_CHUNK_BYTES = int(0.99 * 2**30)
 """The size limit of a chunk, which is sent as one message of at most 1 GiB."""
 
@@ -101,6 +105,16 @@ class Column(NamedTuple):
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+
+def unroll_id(numbers: Array) -> Array:
+    """Splits 63-bit `numbers` [N] into digits [N, 3] that float32 holds exactly."""
+    return np.asarray(numbers[:, None] >> _DIGIT_SHIFTS & _DIGIT_MASK, np.float32)
+
+
+def unroll_numbers(ids: Array) -> Array:
+    """The inverse of `unroll_id`."""
+    return np.asarray((ids.clip(0, _DIGIT_MASK).astype(np.int64) << _DIGIT_SHIFTS).sum(axis=1))
 
 
 def observation_layout(spaces: Spaces, steps: int, envs: int) -> dict[str, Column]:

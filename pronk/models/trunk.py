@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
 from pronk.data.chunk import StateShapes
-from pronk.data.tensors import Tensors
+from pronk.data.tensors import Tensors, cleared
 from pronk.models.changed_patches import consecutive_steps
 from pronk.models.core import build_core
 from pronk.models.encoder import Encoder
@@ -59,13 +59,23 @@ class Trunk(nn.Module):
             features = self.encoder(inputs).unflatten(0, reset.shape)
         if not self.core:
             return features, last_features
-        starts = torch.cat([torch.zeros_like(reset[:1]), reset])
+        features, _ = self._run_core(torch.cat([features, last_features]), reset, state)
+        return features[:-1], features[-1:]
+
+    def state_after(self, inputs: Tensors, reset: Tensor, state: Tensors) -> Tensors:
+        """Returns the state that goes with the observation after `inputs` [T * B, ...]."""
+        with consecutive_steps(reset.shape[1]):
+            features = self.encoder(inputs).unflatten(0, reset.shape)
+        _, after = self._run_core(features, reset[:-1], state)
+        return {self._names[name]: x for name, x in cleared(after, reset[-1]).items()}
+
+    def _run_core(self, features: Tensor, reset: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        """`reset` has one row fewer than `features`, since `state` goes with their first."""
+        assert self.core
+        starts = torch.cat([reset.new_zeros(1, reset.shape[1]), reset])
         if not isinstance(self.core, LSTM | GRU):
             starts = starts.to(features.device, non_blocking=True)
-        features, _ = self.core(
-            torch.cat([features, last_features]), starts, self._own_state(state)
-        )
-        return features[:-1], features[-1:]
+        return self.core(features, starts, self._own_state(state))
 
     def _own_state(self, state: Tensors) -> Tensors:
         return {name: state[prefixed] for name, prefixed in self._names.items()}

@@ -32,18 +32,22 @@ class ReplayAlgorithm(Algorithm[Settings]):
     """
 
     errors: Tensor
-    """[1, steps]: the TD errors of the latest minibatch."""
+    """[1, samples]: the TD errors of the latest minibatch."""
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__(config, spaces)
-        self.replay = Replay(self.config, spaces)
+        self.replay = self.make_replay(spaces)
         self._steps_to_replay = 0.0
-        self._size = self.config.minibatch_steps or self.config.batch_steps
-        minibatch_bytes = self._size * self.replay.step_bytes
+        self._steps = self.config.minibatch_steps or self.config.batch_steps
+        self._size = self._steps // self.replay.steps_per_sample
+        minibatch_bytes = self._steps * self.replay.step_bytes
         self._draws_at_once = max(1, _BYTES_DRAWN_AT_ONCE // minibatch_bytes)
         self.register_buffer("errors", torch.zeros(1, self._size), persistent=False)
         self._pending_errors: list[tuple[int, Readback[Tensor]]] = []
         self.captured_transitions = Captured(self._transitions)
+
+    def make_replay(self, spaces: Spaces) -> Replay:
+        return Replay(self.config, spaces)
 
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
@@ -59,7 +63,7 @@ class ReplayAlgorithm(Algorithm[Settings]):
         earlier_errors, self._pending_errors = self._pending_errors, []
         if not arriving:
             self._store(earlier_errors, *new)
-        updates, self._steps_to_replay = divmod(self._steps_to_replay, self._size)
+        updates, self._steps_to_replay = divmod(self._steps_to_replay, self._steps)
         importance = value_at(self.config.importance_exponent, trained_steps)
         # Uniform samples don't depend on the updates, so several minibatches are drawn at once.
         at_once = 1 if self.config.priority_exponent else self._draws_at_once

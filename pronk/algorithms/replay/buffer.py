@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +26,20 @@ _COPIES_WHILE_SAVING = 3
 """The buffer, its copy for the checkpoint, and the bytes of the file."""
 
 
+class Sample(NamedTuple):
+    """This rank's part of a draw. A rank that holds none of it gets one placeholder."""
+
+    own: Array
+    """The indexes, in the whole draw, of the samples that this rank holds."""
+    unrolls: Array
+    rows: Array
+    weights: Array
+    slots: Array
+
+    def share(self, count: int) -> Share | None:
+        return Share(torch.from_numpy(self.own), count) if ranks.count() > 1 else None
+
+
 class Replay:
     """A ring buffer of unrolls in CPU memory. Each has T steps and T + 1 observations.
 
@@ -32,7 +47,12 @@ class Replay:
     stored only on the rank that received it, which evicts early if it gets more than its share.
     """
 
-    def __init__(self, config: ReplayConfig, spaces: Spaces) -> None:
+    steps_per_sample = 1
+
+    def __init__(
+        self, config: ReplayConfig, spaces: Spaces, more: Mapping[str, Column] | None = None
+    ) -> None:
+        """`more` has the shape of anything else that a subclass keeps of each unroll."""
         self._config = config
         self._spaces = spaces
         steps, batch = config.unroll_steps, config.batch_envs
@@ -51,13 +71,14 @@ class Replay:
         }
         goals = (GOAL_ROWS, GOAL_REWARDS) if config.hindsight else ()
         extras = dict.fromkeys(goals, Column((slots, steps, GOALS_PER_STEP), np.dtype("f4")))
-        self.nbytes = sum(x.nbytes for layout in (frames, actions, extras) for x in layout.values())
+        more = {name: Column((slots, *x.shape), x.dtype) for name, x in (more or {}).items()}
+        layouts = frames, actions, extras, more
+        self.nbytes = sum(x.nbytes for layout in layouts for x in layout.values())
         self.nbytes += 28 * self._capacity * steps
         self.step_bytes = self.nbytes // (slots * steps)
         _check_memory(self.nbytes * ranks.count_here(), config)
-        self._frames, self._actions, self._extras = (
-            {name: np.empty(*column) for name, column in layout.items()}
-            for layout in (frames, actions, extras)
+        self._frames, self._actions, self._extras, self._more = (
+            {name: np.empty(*column) for name, column in layout.items()} for layout in layouts
         )
         self._later_rows = np.empty((slots, steps), np.int32)
         self._rewards, self._discounts = np.empty((2, slots, steps), np.float32)
@@ -90,15 +111,15 @@ class Replay:
         self.added, self._stored = self.added + batch.envs, self._stored + len(own)
         self._store(slots, batch, ahead)
 
-        replaced = _by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
+        replaced = by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
         evicted_early = replaced[replaced > max(0, self.added - self._capacity)]
         self._priorities.fill((evicted_early - 1) % self._capacity, valid=False)
         unrolls = (serials - 1) % self._capacity
         self._slots[unrolls] = -1
         if len(own):
             self._slots[unrolls[own]], self._serials[slots] = slots, serials[own]
-        given = None if errors is None else _by_unroll(batch.joined(errors))
-        self._priorities.fill(unrolls, _by_unroll(batch.joined(batch.valid.int())), given)
+        given = None if errors is None else by_unroll(batch.joined(errors))
+        self._priorities.fill(unrolls, by_unroll(batch.joined(batch.valid.int())), given)
 
     def draw(
         self, count: int, importance: float, random: np.random.Generator, device: torch.device
@@ -109,18 +130,11 @@ class Replay:
         extras are the `discounts` for that observation's value, the importance `weights` (at most
         1), and the `places` in the buffer to pass to `set_errors`.
         """
-        drawn = self._priorities.draw(count, importance, random)
-        own = np.flatnonzero(self._slots[drawn.unrolls] >= 0)
-        mine = own if len(own) else np.array([0])
-        unrolls, rows, weights = (values[mine] for values in drawn)
-        slots = self._slots[unrolls] if len(own) else np.array([self._newest_slot])
-        at = slots, rows
+        own, unrolls, rows, weights, slots = sample = self._sample(count, importance, random)
+        at, mine = (slots, rows), own if len(own) else [0]
 
         def column(values: Array) -> Tensor:
-            tensor = torch.from_numpy(values[None])
-            if device.type == "cuda":  # A copy from pageable memory would block the CPU.
-                tensor = tensor.pin_memory()
-            return tensor.to(device, non_blocking=True)
+            return on_device(values[None], device)
 
         # All ranks draw every pick, so that their generators stay alike.
         picks = random.integers(GOALS_PER_STEP + 1, size=count)[mine] if self._extras else None
@@ -128,7 +142,7 @@ class Replay:
         no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
         return Batch(
             observations={name: column(x)[0] for name, x in observations.items()},
-            actions={name: column(_widened(x[at])) for name, x in self._actions.items()},
+            actions={name: column(widened(x[at])) for name, x in self._actions.items()},
             log_probs=no.float(),
             rewards=column(rewards),
             terminated=no,
@@ -142,7 +156,7 @@ class Replay:
                 "weights": column(weights),
                 "places": column(unrolls * self._config.unroll_steps + rows),
             },
-            share=Share(torch.from_numpy(own), count) if ranks.count() > 1 else None,
+            share=sample.share(count),
         )
 
     def set_errors(self, places: Tensor, errors: Tensor, added: int | None = None) -> None:
@@ -177,11 +191,19 @@ class Replay:
         shapes = {name: x.shape[1:] for name, x in contents.items() if name != "priorities"}
         return shapes == {name: x.shape[1:] for name, x in self._by_slot().items()}
 
+    def _sample(self, count: int, importance: float, random: np.random.Generator) -> Sample:
+        drawn = self._priorities.draw(count, importance, random)
+        own = np.flatnonzero(self._slots[drawn.unrolls] >= 0)
+        unrolls, rows, weights = (values[own if len(own) else [0]] for values in drawn)
+        slots = self._slots[unrolls] if len(own) else np.array([self._newest_slot])
+        return Sample(own, unrolls, rows, weights, slots)
+
     def _by_slot(self) -> Parts:
         return {
             **prefixed("observations/", self._frames),
             **prefixed("actions/", self._actions),
             **self._extras,
+            **self._more,
             "later_rows": self._later_rows,
             "rewards": self._rewards,
             "discounts": self._discounts,
@@ -214,22 +236,22 @@ class Replay:
     def _store(self, slots: Array, batch: Batch, ahead: NStep) -> None:
         self._newest_slot = int(slots[0])
         for name, frames in self._frames.items():
-            given = _by_unroll(batch.observations[name])
+            given = by_unroll(batch.observations[name])
             if name in self._spaces.stacked:
                 given = np.concatenate([given[:, 0], given[:, 1:, -1]], axis=1)
             frames[slots] = given
         for name, actions in self._actions.items():
-            actions[slots] = _by_unroll(batch.actions[name])
+            actions[slots] = by_unroll(batch.actions[name])
         for name, values in self._extras.items():
-            values[slots] = _by_unroll(batch.extras[name])
-        self._later_rows[slots] = _by_unroll(ahead.rows)
-        self._rewards[slots] = _by_unroll(ahead.rewards)
-        self._discounts[slots] = _by_unroll(ahead.discounts)
+            values[slots] = by_unroll(batch.extras[name])
+        self._later_rows[slots] = by_unroll(ahead.rows)
+        self._rewards[slots] = by_unroll(ahead.rewards)
+        self._discounts[slots] = by_unroll(ahead.discounts)
         # Find the row where each observation's episode starts, so that older frames can be zeroed
         # in its stack. The unroll's first episode needs no zeroing.
         rows, before = np.arange(1, len(batch.reset) + 1), np.iinfo(np.int32).min
         starts = np.pad(
-            np.where(_by_unroll(batch.reset), rows, before),
+            np.where(by_unroll(batch.reset), rows, before),
             [(0, 0), (1, 0)],
             constant_values=before,
         )
@@ -257,9 +279,16 @@ def _check_memory(needed: int, config: ReplayConfig) -> None:
         )
 
 
-def _by_unroll(column: Tensor) -> Array:
+def on_device(values: Array, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(values)
+    if device.type == "cuda":  # A copy from pageable memory would block the CPU.
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
+
+
+def by_unroll(column: Tensor) -> Array:
     return column.cpu().numpy().swapaxes(0, 1)
 
 
-def _widened(actions: Array) -> Array:
+def widened(actions: Array) -> Array:
     return actions.astype(np.int64) if actions.dtype == np.int32 else actions

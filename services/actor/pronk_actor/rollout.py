@@ -9,7 +9,7 @@ import numpy as np
 
 from pronk.acting.player import Player
 from pronk.config.run import Config
-from pronk.data.chunk import TASK, Chunk, Episodes, blank_chunk
+from pronk.data.chunk import TASK, UNROLL_ID, Chunk, Episodes, blank_chunk, unroll_id
 from pronk.data.nesting import Parts
 from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array
@@ -62,6 +62,7 @@ class Rollout:
         # Each environment gets a place in [0, 1), which sets its exploration rate in DQN.
         # Consecutive multiples of the golden ratio are spread evenly, whichever actors are running.
         player.explore((seeds.number * count + np.arange(count)) * _GOLDEN_RATIO % 1, seeds.actions)
+        self._unroll_numbers = np.random.default_rng(seeds.actions).integers(2**62, size=count)
         self._start_episodes(observations)
 
     def next_chunk(self, most_seconds: float = math.inf) -> tuple[Chunk, Episodes]:
@@ -80,6 +81,7 @@ class Rollout:
         count = len(self._env_seeds)
         self._episode_stats, self._return_so_far = EpisodeStats(count), np.zeros(count)
         self._final = np.zeros(count, bool)
+        self._unroll_numbers += 1  # The gap shows that the next unrolls don't follow the last.
         self.player.start(observations)
 
     def _next_chunk(self, most_seconds: float) -> tuple[Chunk, Episodes]:
@@ -99,6 +101,10 @@ class Rollout:
         episodes = self._finished_episodes(steps)
         if finals or steps < len(chunk.valid):
             insert_final_rows(chunk, steps, finals)
+        if UNROLL_ID in chunk.extras:
+            chunk.extras[UNROLL_ID][:] = unroll_id(self._unroll_numbers)
+            has_ended_early = ~(chunk.valid[-1] | chunk.reset[-1])
+            self._unroll_numbers += 1 + has_ended_early
         metrics.STEPS.inc(chunk.steps)
         metrics.INFERENCE.inc(inference_seconds)
         metrics.STEPPING.inc(perf_counter() - start - inference_seconds)
