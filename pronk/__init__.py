@@ -11,15 +11,18 @@ from pronk.errors import InputError, PronkError, RunError
 if TYPE_CHECKING:
     from pronk import returns
     from pronk.analysis.evaluating import evaluate
+    from pronk.local.callbacks import Callback, Run
     from pronk.local.training import train
     from pronk.policy import Policy, load_policy
     from pronk.service.security import Security
 
 __version__ = "0.1.0"
 __all__ = [
+    "Callback",
     "InputError",
     "Policy",
     "PronkError",
+    "Run",
     "RunError",
     "Security",
     "evaluate",
@@ -34,7 +37,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # These load on first use, since most of them need torch, which takes seconds to import.
 _LAZY_IMPORTS = {
+    "Callback": "pronk.local.callbacks",
     "Policy": "pronk.policy",
+    "Run": "pronk.local.callbacks",
     "Security": "pronk.service.security",
     "evaluate": "pronk.analysis.evaluating",
     "load_policy": "pronk.policy",

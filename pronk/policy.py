@@ -57,7 +57,7 @@ class Policy:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.config = checkpoint.config
-        self.checkpoint = checkpoint.name
+        self.checkpoint, self.env_steps = checkpoint.name, checkpoint.progress.env_steps
         self._spaces = spaces = checkpoint.spaces.padded_to(self.config.env.max_entities).env
         self.observation_space, self.action_space = spaces.observation, spaces.action
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.

@@ -6,6 +6,12 @@ import torch
 from tests.support.processes import Processes
 
 ROOT = Path(__file__).parent.parent
+OFFLINE_TRACKERS = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "MLFLOW_TRACKING_URI": "sqlite:///mlflow.db",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+}
 
 torch.set_num_threads(1)
 # Meta tensors stand in for a GPU's in some tests, and torch lacks this one operation for them.
@@ -27,6 +33,8 @@ def pytest_runtest_setup(item):
 def _repeatable(monkeypatch, tmp_path_factory):
     monkeypatch.chdir(ROOT)  # So that actors can import tests.support.envs.
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path_factory.getbasetemp()))
+    for name, value in OFFLINE_TRACKERS.items():
+        monkeypatch.setenv(name, value)
     torch.manual_seed(0)
 
 

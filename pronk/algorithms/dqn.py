@@ -1,6 +1,7 @@
 """DQN (Mnih et al. 2015): double, dueling, n-step and prioritised, as in Ape-X."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ _SQUARE_RANGE = 0.1
 class Dqn(ReplayAlgorithm[DqnConfig]):
     """Q-learning with a target network that is copied at intervals."""
 
-    Config = DqnConfig
+    Config: ClassVar[type[DqnConfig]] = DqnConfig
     network: QNetwork
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:

@@ -34,7 +34,11 @@ class R2d2(Dqn):
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """Returns the Huber loss of the TD errors on sequences from `SequenceReplay.draw`."""
-        (actions,), scale, shape = batch.actions.values(), self.network.value_scale, batch.valid.shape
+        (actions,), scale, shape = (
+            batch.actions.values(),
+            self.network.value_scale,
+            batch.valid.shape,
+        )
         quantiles = self.network.unroll_quantiles(batch)
         found = of_actions(quantiles[: shape.numel()], actions.flatten())
         wanted = self._targets(batch, quantiles.detach())

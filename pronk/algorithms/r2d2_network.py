@@ -47,7 +47,7 @@ class RecurrentQNetwork(QNetwork):
     def _refreshed(self, stored: Tensors, burn_in: BurnIn) -> Tensors:
         """Returns the state that the present weights reach over the preceding unrolls."""
         inputs = self.inputs({name: x.flatten(0, 1) for name, x in burn_in.observations.items()})
-        state = {}
+        state: Tensors = {}
         for trunk in filter(None, (self.trunk, self.value_trunk)):
             state |= trunk.state_after(inputs, burn_in.reset, burn_in.state)
         return {

@@ -23,6 +23,10 @@ class ScheduleTensors(nn.Module):
         for i in range(len(self._schedules)):
             self.register_buffer(f"value_{i}", torch.zeros(()), persistent=False)
 
+    def replace(self, config: AlgoConfig) -> None:
+        """Follows the schedules of `config` from the next call of `at`."""
+        self._schedules, self._trained_steps = config.schedules(), None
+
     def at(self, trained_steps: int) -> Tensors:
         """Returns the tensors by setting. It writes to them only if the step count has changed."""
         if trained_steps != self._trained_steps:

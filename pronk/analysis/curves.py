@@ -89,7 +89,7 @@ def read_groups(runs: Sequence[str], metric: str) -> dict[str, list[Curve]]:
     members: dict[object, list[int]] = {}
     for i, own in enumerate(settings):
         members.setdefault(frozenset(own.items()) or i, []).append(i)
-    keys = _distinguishing_keys([own for first, *_ in members.values() if (own := settings[first])])
+    keys = distinguishing_keys([own for first, *_ in members.values() if (own := settings[first])])
     groups = {}
     for first, *others in members.values():
         label = ", ".join(f"{key}={settings[first].get(key)}" for key in keys)
@@ -128,7 +128,7 @@ def _settings_but_seed(run: str) -> dict[str, str]:
         return {}
 
 
-def _distinguishing_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
+def distinguishing_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
     """Returns a few keys that tell all `settings` apart, preferring `env.id` and `algo.name`."""
 
     def kinds(keys: list[str]) -> int:

@@ -17,9 +17,11 @@ from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
 from pronk.envs.calls import Calls
 from pronk.envs.filming import Film
-from pronk.errors import InputError
+from pronk.errors import InputError, RunError
 from pronk.host.files import replacing
 from pronk.policy import Policy
+from pronk.runs.directory import RunDirectory
+from pronk.runs.tracking import Trackers
 
 _FASTEST_GIF = 50  # Browsers slow a faster one down to 10 frames a second.
 
@@ -52,6 +54,17 @@ def record(
             )
             frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))
             write(frames, film.rate, draft)
+
+
+def send_to_trackers(path: Path, policy: Policy, run_dir: str) -> None:
+    """Adds a video of `policy` to the tracked runs of `run_dir`."""
+    directory = RunDirectory(run_dir)
+    if not (names := directory.config().metrics.trackers):
+        raise InputError(f"{directory} has no metrics.trackers to send the video to")
+    trackers = Trackers(names, directory.run_id(), run_dir)
+    trackers.log_video(path, policy.env_steps)
+    if not trackers.close():
+        raise RunError("a tracker could not take the video")
 
 
 def _frames(evaluation: Evaluation, film: Film) -> Iterator[Array]:

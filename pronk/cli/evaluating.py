@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from pronk.cli.arguments import Checkpoint, PolicyOverrides, Run
+from pronk.errors import InputError
 from pronk.host.cpus import limit_threads
 from pronk.host.extras import needing_extra
 from pronk.service.program import host_environments, reserve_stdout
@@ -48,6 +49,9 @@ def evaluate(
     video_seconds: Annotated[
         float, Option(min=0, max=1e6, help="The maximum length of the video, in seconds.")
     ] = 120,
+    track: Annotated[
+        bool, Option("--track", help="Also send the video to the run's metrics.trackers.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Evaluate a run's checkpoint on new episodes."""
@@ -55,16 +59,18 @@ def evaluate(
     host_environments()
     video = video and video.absolute()  # The user's code may change the working directory.
 
+    if track and not video:
+        raise InputError("--track sends a video, so it needs --video")
     if video:
         with needing_extra("video"):
-            from pronk.analysis.video import record
+            from pronk.analysis.video import record, send_to_trackers
     from pronk.analysis.report import evaluating
     from pronk.config.loading import parse_overrides
     from pronk.data.seeds import Purpose, seed_global_generators
     from pronk.envs.watchdog import watching
     from pronk.policy import load_policy
 
-    output = reserve_stdout()
+    output, run_dir = reserve_stdout(), run if "://" in run else str(Path(run).absolute())
     seed_global_generators(seed, Purpose.EVALUATION)
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     with watching("pronk", policy.config.env) as calls:
@@ -79,6 +85,8 @@ def evaluate(
                 calls=calls,
             )
             print(f"Wrote {video}", file=sys.stderr)
+            if track:
+                send_to_trackers(video, policy, run_dir)
         with evaluating(
             policy, episodes, seed, deterministic, first_env_index, max_episode_steps, calls
         ) as report:

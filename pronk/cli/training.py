@@ -7,7 +7,7 @@ from typer import Option
 
 from pronk.cli.arguments import Overrides, What
 from pronk.host.cpus import limit_threads
-from pronk.service.program import exit_for_signal, on_stop_signal
+from pronk.service.program import exit_on_first_signal
 from pronk.service.security import Security
 from pronk.service.security_flags import server_flags
 
@@ -65,7 +65,7 @@ def train(
     ] = None,
 ) -> None:
     """Train with a learner, a weight store and actors on this machine."""
-    on_stop_signal(_stop)
+    exit_on_first_signal()
 
     from pronk.local.launching import launch
     from pronk.local.request import Request
@@ -79,8 +79,3 @@ def train(
     limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     print(*launch(make_request).lines(), sep="\n")
-
-
-def _stop(signal_number: int) -> None:
-    on_stop_signal(lambda _: None)  # A second signal mustn't cut the checkpoint short.
-    exit_for_signal(signal_number)

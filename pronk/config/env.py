@@ -1,15 +1,20 @@
 """The `env` section."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import Count, Fraction, Section, Timeout, Whole
+from pronk.config.section import Count, Fraction, Number, Section, Timeout, Whole
 from pronk.data.padded import DEFAULT_MAX_ENTITIES
 from pronk.data.spaces import MAX_TASKS
+from pronk.errors import InputError, suggest
+
+ANY_ATTRIBUTE = "*"
+"""Stands for the attributes of environments that can't list them."""
 
 
 class AtariConfig(Section):
@@ -88,6 +93,46 @@ def _by_name(given: Any) -> Any:
 Tasks = Annotated[dict[Id, TaskConfig], Field(max_length=MAX_TASKS), BeforeValidator(_by_name)]
 
 
+def _finite(values: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(values, allow_nan=False)
+    except ValueError:
+        raise ValueError("should have only finite numbers") from None
+    return values
+
+
+AttributeValues = Annotated[dict[str, JsonValue], AfterValidator(_finite)]
+
+
+class Stage(Section):
+    """One stage of a curriculum. It begins as soon as either of its conditions is met."""
+
+    steps: Whole | None = None
+    """Begin at this many steps of the run."""
+    return_mean: Number | None = None
+    """Begin at this mean return, over a full `metrics.return_window` of the stage before."""
+    attributes: AttributeValues
+    """The stage's changes to `env.attributes`."""
+
+    def is_due(self, steps: int, score: float | None) -> bool:
+        pairs = (steps, self.steps), (score, self.return_mean)
+        return any(x is not None and limit is not None and x >= limit for x, limit in pairs)
+
+    @model_validator(mode="after")
+    def _check_condition(self) -> Self:
+        if self.steps is None and self.return_mean is None:
+            raise ValueError("should have `steps` or `return_mean`, to say when the stage begins")
+        return self
+
+
+def check_attributes(wanted: Iterable[str], known: Collection[str]) -> None:
+    """Raises if the environments, which have the attributes `known`, lack a `wanted` one."""
+    for name in wanted:
+        if name not in known and ANY_ATTRIBUTE not in known:
+            hint = suggest(name, known) or "; define it in the environment's __init__"
+            raise InputError(f"the environment has no attribute {name!r} that can be set{hint}")
+
+
 class EnvConfig(Section):
     """The environment's settings."""
 
@@ -100,6 +145,10 @@ class EnvConfig(Section):
     tasks: Tasks = Field(default_factory=dict)
     """Several tasks for one policy: a list, or a mapping by name, of ids or of `{id, kwargs,
     wrappers}`."""
+    attributes: AttributeValues = Field(default_factory=dict)
+    """Attributes to set on each environment. A curriculum or a callback may change them."""
+    curriculum: tuple[Stage, ...] = ()
+    """Stages in order, each `{steps: N, attributes: {...}}` or with `return_mean` for `steps`."""
     ignore_parts: tuple[str, ...] = ()
     """Parts of the observation to leave out, by name."""
     max_entities: Annotated[Count, Field(le=2**16)] = DEFAULT_MAX_ENTITIES
@@ -134,6 +183,11 @@ class EnvConfig(Section):
     def whole_rounds(self, episodes: int) -> int:
         """Rounds a number of episodes up, so that every task can have equally many."""
         return episodes + -episodes % (len(self.tasks) or 1)
+
+    @property
+    def attribute_names(self) -> list[str]:
+        """The attributes that are set from the start, or by any stage of the curriculum."""
+        return [*self.attributes, *(name for stage in self.curriculum for name in stage.attributes)]
 
     @property
     def task_names(self) -> list[str]:

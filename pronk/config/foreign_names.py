@@ -99,7 +99,7 @@ TRANSLATIONS = tuple(
         ("connectors.observations", "frame_stack", "", "frame_stack"),
         ("metrics.tensorboard", "tensorboard_log", ""),
         ("metrics.return_window", "stats_window_size", "metrics_num_episodes_for_smoothing"),
-        ("evaluation.every_seconds", "eval_freq", "evaluation_interval", "in seconds"),
+        ("evaluation.every_steps", "eval_freq", "evaluation_interval", "in steps of the run"),
         ("evaluation.episodes", "n_eval_episodes", "evaluation_duration"),
     )
 )

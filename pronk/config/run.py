@@ -27,6 +27,7 @@ from pronk.config.section import (
 MIN_LOG_SECONDS = 0.001
 _MAX_EVALUATION_ENVS = 16
 _CHECK_EPISODES = 32
+Period = Annotated[Count | None, MayBeOff]
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
 
@@ -88,15 +89,22 @@ class MetricsConfig(Section):
     """Episodes averaged in `return_mean`."""
     every_seconds: Annotated[Number, Field(ge=MIN_LOG_SECONDS, le=int(MAX_SECONDS))] = 2.0
     """Time between metrics lines."""
+    every_steps: Period = None
+    """Also write a line at each multiple of this many steps. null writes a few before the first
+    timed line, so that a short run has a curve."""
     tensorboard: bool = False
     """Also write TensorBoard files, except on object storage."""
+    trackers: tuple[Annotated[Literal["wandb", "mlflow"], AnyCase], ...] = ()
+    """Experiment trackers to log to: `wandb`, `mlflow` or both."""
 
 
 class EvaluationConfig(Section):
     """Evaluation during training. When it is on, it decides which checkpoint is the best."""
 
     every_seconds: Limit = None
-    """Time between evaluations. null disables them."""
+    """Time between evaluations."""
+    every_steps: Period = None
+    """Evaluate at each multiple of this many steps. With neither period, there are none."""
     episodes: Annotated[Count, Field(le=100_000)] = 10
     """Episodes per evaluation."""
     max_episode_steps: Count = 100_000
@@ -105,6 +113,10 @@ class EvaluationConfig(Section):
     """Evaluate with the likeliest action instead of sampling."""
     timeout_seconds: Timeout = 3600.0
     """An evaluation that takes longer is dropped, with a warning."""
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.every_seconds or self.every_steps)
 
 
 class InitConfig(Section):
@@ -121,6 +133,8 @@ class CheckpointConfig(Section):
 
     every_seconds: Positive = 60.0
     """Time between checkpoints."""
+    every_steps: Period = None
+    """Also save one at each multiple of this many steps."""
     keep: Annotated[Count, Field(lt=2**63)] = 3
     """Recent checkpoints to keep, besides the best."""
     keep_every_seconds: Limit = 3600.0
@@ -143,6 +157,13 @@ class Config(Section):
     init: InitConfig = InitConfig()
     seed: Whole = 0
     """The root of all seeds."""
+    reproducible: bool = False
+    """Make the same seed and settings give the same weights, bit for bit, on one machine."""
+
+    @property
+    def first_actor_slot(self) -> int:
+        """Slot 0 is for the evaluation environments, if there are any."""
+        return int(self.evaluation.is_on)
 
     @property
     def most_busy_actors(self) -> int:
@@ -177,6 +198,15 @@ class Config(Section):
             raise ValueError(
                 "algo.save_replay needs learner.ranks=1, since each rank holds a part of the "
                 "replay buffer and only the leader writes checkpoints"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_reproducible(self) -> Self:
+        if self.reproducible and self.learner.ranks > 1:
+            raise ValueError(
+                "reproducible=true needs learner.ranks=1, since timing decides which rank gets "
+                "which actors"
             )
         return self
 

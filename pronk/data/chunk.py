@@ -94,6 +94,10 @@ class Episodes(NamedTuple):
     """Whether each ended with a true `is_success`. It is empty until the actor sees that key."""
     tasks: Sequence[int] = ()
     """The index of each episode's task. It is empty if there is only one task."""
+    revision: int = 0
+    """How often `env.attributes` had changed when these episodes began."""
+    outdated: int = 0
+    """How many others ended, which are left out because they began before the latest change."""
 
 
 class Column(NamedTuple):

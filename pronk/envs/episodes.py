@@ -21,8 +21,12 @@ class EpisodeStats:
     """The returns and lengths of N environments' episodes, counted from their first steps."""
 
     def __init__(self, envs: int) -> None:
-        self._running = np.zeros((envs, 2))
+        self._running, self._is_disregarded = np.zeros((envs, 2)), np.zeros(envs, bool)
         self._latest_returns = np.full(envs, np.nan)
+
+    def disregard_running(self) -> None:
+        """Leaves the episodes that are under way out of `add`, and forgets the latest returns."""
+        self._is_disregarded[:], self._latest_returns[:] = True, np.nan
 
     def add(self, rewards: Array, valid: Array, finished: Array, info: Array) -> Finished:
         """Adds steps, as arrays of shape [T, N, ...], and returns the episodes that they end."""
@@ -39,8 +43,11 @@ class EpisodeStats:
         last = np.flatnonzero(np.diff(envs, append=-1))
         self._running = totals[-1]
         self._running[envs[last]] -= at_ends[last]
-        self._latest_returns[envs[last]] = episodes[last, 0]
+        counts = ~self._is_disregarded[envs]
+        counts[follows], self._is_disregarded[envs] = True, False
+        self._latest_returns[envs[last]] = np.where(counts[last], episodes[last, 0], np.nan)
         order = np.argsort(times, kind="stable")
+        order = order[counts[order]]
         returns, lengths = episodes[order].T
         return Finished(envs[order], returns, lengths.astype(np.int64), info[times, envs][order])
 

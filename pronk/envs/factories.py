@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from pronk.config.env import EnvConfig
 from pronk.config.importing import Factory, build
+from pronk.envs.attributes import Attributes
 from pronk.envs.autoreset import declared_mode
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
@@ -33,6 +34,7 @@ class EnvFactory:
     first_index: int
     calls: Calls
     each: Callable[[Any], Any] | None
+    attributes: Attributes
     is_trained: bool
     warn: bool
     made: dict[int, tuple[int, Any]]
@@ -88,7 +90,8 @@ class EnvFactory:
     def _registered_vector(self, spec: EnvSpec, count: int) -> VectorEnv[Any, Any, Any] | None:
         """Returns a spec's vector form, unless its single form is needed or is more efficient."""
         has_single = spec.entry_point is not None
-        needs_single = self.config.wrappers or self.each or spec.additional_wrappers
+        changes = self.config.wrappers or self.config.attribute_names
+        needs_single = changes or self.each or spec.additional_wrappers
         if not spec.vector_entry_point or (has_single and (needs_single or self._takes_index())):
             return None
         kwargs: dict[str, Any] = self.config.kwargs
@@ -125,6 +128,7 @@ class EnvFactory:
             self._check_is_new(env, i)
             for wrapper in self.config.wrappers:
                 env = build("env.wrappers", wrapper, {}, env)
+            self.attributes.attach(env)
             # One warning is enough for a run, so it comes from the run's first environment.
             check_normalizers(env, is_trained=self.is_trained, warn=self.warn and i == 0)
             env = with_masks_in_info(env) if self.config.use_action_masks else env

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from pronk.config.env import AtariConfig, EnvConfig
+from pronk.envs.attributes import Attributes
 from pronk.envs.calls import Calls
 from pronk.envs.closing import close_all
 from pronk.envs.concurrent import AdaptiveEnvs, ThreadedEnvs
@@ -30,6 +31,7 @@ def make_envs(
     calls: Calls | None = None,
     each: Callable[[Any], Any] | None = None,
     *,
+    attributes: Attributes | None = None,
     is_trained: bool = False,
     may_restart: bool = False,
     quiet: bool = False,
@@ -43,13 +45,14 @@ def make_envs(
         first_index: the first of the numbers for a factory with the parameter `env_index`.
         calls: where to record the calls for the watchdog.
         each: the outermost wrapper for each copy or vector environment, except for Atari games.
+        attributes: what sets `env.attributes`, if the caller is going to change them.
         is_trained: the copies are for a saved policy, so a wrapper that training would refuse only
             causes a warning.
         may_restart: the caller handles `EnvsRestarted`, so copies that wait may move to threads.
         quiet: give no warnings, because the run's other environments give them.
     """
     calls, groups = calls or Calls(), dict[str, Envs]()
-    tasks = config.each_task()
+    tasks, attributes = config.each_task(), attributes or Attributes(config)
     counts = np.bincount(task_of_each(len(tasks), max(count, len(tasks)))).tolist()
     warn = not quiet and (is_trained or first_index == 0)
     singles: dict[int, tuple[int, Any]] = {}
@@ -57,9 +60,12 @@ def make_envs(
         for (name, task), share in zip(tasks.items(), counts, strict=True):
             calls.begin("reset")
             found = find_env(task.id)
-            factory = EnvFactory(found, task, first_index, calls, each, is_trained, warn, singles)
+            factory = EnvFactory(
+                found, task, first_index, calls, each, attributes, is_trained, warn, singles
+            )
             groups[name] = _naming_failures(task.id, _batch, factory, share, threads, may_restart)
             first_index += share
+        attributes.check()
         return groups[name] if len(groups) == 1 else TaskEnvs(groups, counts)
     except BaseException:
         for made in groups.values():

@@ -1,13 +1,24 @@
 """Shows a run's progress: live on a terminal or in a notebook, and as plain lines anywhere else."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.text import Text
 
 from pronk.config.run import StopConfig
 from pronk.local.notebook import NotebookBar, is_in_notebook
-from pronk.runs.summary import format_duration, summarize
+from pronk.runs.summary import format_duration, summarize, summarize_vitals
+
+
+class _Bar(Progress):
+    """A progress bar with a second line, for the statistics of the updates."""
+
+    vitals = ""
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield from super().get_renderables()
+        yield Text(f"  {self.vitals}", style="dim")
 
 
 class Display:
@@ -23,7 +34,7 @@ class Display:
         )
         self._cell = NotebookBar() if is_in_notebook() and not quiet else None
         self._live = self._console.is_interactive and not (quiet or self._cell)
-        self._bar = Progress(
+        self._bar = _Bar(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=None),
@@ -51,16 +62,18 @@ class Display:
             return
         if not self._shown:
             self.say(self.heading)
-        text, left = summarize(line), seconds_left(self._stop, line)
-        if left is not None:
+        summary, vitals, ending = summarize(line), summarize_vitals(line), ""
+        if (left := seconds_left(self._stop, line)) is not None:
             bound = "" if self._stop.return_mean is None else "at most "
-            text += f"  {bound}{format_duration(left)} left"
+            ending = f"  {bound}{format_duration(left)} left"
+        text = f"{summary}  {vitals}".rstrip() + ending
         total = None if left is None else line["seconds"] + left
         if self._cell:
             if text != self._shown:
                 self._cell.update(text, line["seconds"] / total if total else None)
         elif self._live:
-            self._bar.update(self._task, description=text, completed=line["seconds"], total=total)
+            self._bar.vitals, done = vitals, line["seconds"]
+            self._bar.update(self._task, description=summary + ending, completed=done, total=total)
         elif text != self._shown and line.get("env_steps"):
             self.say(text)
         self._shown, self._last_line = text, line

@@ -7,7 +7,7 @@ from pronk.config.run import StopConfig
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.records import Result
-from pronk.runs.summary import format_return, summarize
+from pronk.runs.summary import describe_stop, format_return, summarize
 
 Values = dict[str, Any]
 
@@ -27,7 +27,7 @@ class Ending(NamedTuple):
         result, goal = self.result, self.stop.return_mean
         # The last interval may have been spent in a check, and then has no speed to show.
         summary = summarize({**result, "steps_per_second": result.get("steps_per_second") or None})
-        condition = f"stop.{result['stopped_by']}"
+        condition = describe_stop(result["stopped_by"])
         if self.was_finished:
             lines = [
                 f"Nothing left to do: the run had already reached {condition}: {summary}",
@@ -94,7 +94,7 @@ def _meets(result: Values, stop: StopConfig) -> bool:
     """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
     limit, value = (
-        getattr(stop, condition),
+        getattr(stop, condition, None),
         result.get("env_steps" if condition == "steps" else condition),
     )
     if limit is None or value is None:

@@ -12,6 +12,7 @@ _OWN_FILES = (
     "config.yaml",
     "metrics.jsonl",
     "episodes.jsonl",
+    "changes.jsonl",
     "incarnations/[0-9][0-9][0-9][0-9][0-9][0-9].json",
     "tensorboard/events.out.tfevents.*",
 )

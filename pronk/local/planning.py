@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     """The settings that differ from those of the run that is resumed."""
     recipe: str
     """The recipe that was chosen for an environment and why, or ""."""
+    live_config: Config
+    """`config` with the changes that were made during the run that is resumed."""
 
 
 def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]]) -> Plan:
@@ -46,6 +48,11 @@ def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]])
     if not request.listen and (request.advertise or config.actors.count == 0):
         culprit = "--advertise" if request.advertise else "actors.count=0"
         raise InputError(f"{culprit} needs --listen")
+    if request.listen and config.reproducible:
+        raise InputError(
+            "a reproducible run has exactly actors.count actors, and pronk train starts them all "
+            "here; leave out --listen, or start the services by hand"
+        )
     share_named(settings := config.model_dump(mode="json"))
     if request.listen and (name := next(unimportable_names(settings), None)):
         raise InputError(
@@ -72,13 +79,18 @@ def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]])
     check_sizes(config, spaces)
     if config.actors.count is None:
         sizing = sizing._replace(actors=min(sizing.actors, most_actors))
+        if config.reproducible:  # The number of actors is one of the settings that it depends on.
+            actors = config.actors.model_copy(update={"count": sizing.actors})
+            config = config.model_copy(update={"actors": actors})
     if request.metrics_port is not None:
         check_metrics_ports(request.metrics_port, services=sizing.actors + 2)
 
     if not (request.run_dir or source.kind == "run"):
         new_run = NewRun(source.name)
-        return Plan(config, sizing, gpus, RunDirectory(new_run.path), new_run, [], source.recipe)
+        return Plan(
+            config, sizing, gpus, RunDirectory(new_run.path), new_run, [], source.recipe, config
+        )
     directory = RunDirectory(request.run_dir or source.name)
-    check_resume(directory, config, probe)
+    live = check_resume(directory, config, probe)
     changes = changed_settings(directory, config)
-    return Plan(config, sizing, gpus, directory, None, changes, source.recipe)
+    return Plan(config, sizing, gpus, directory, None, changes, source.recipe, live)

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pronk.service.security import Security
+
+if TYPE_CHECKING:
+    from pronk.local.callbacks import Callback
 
 
 class Request(NamedTuple):
@@ -20,3 +23,4 @@ class Request(NamedTuple):
     metrics_port: int | None
     quiet: bool = False
     from_python: bool = False
+    callbacks: tuple["Callback", ...] = ()

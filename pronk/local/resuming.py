@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 
 from pronk.config.checking import settings_by_key
+from pronk.config.live import redone
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
 from pronk.data.comparing import spaces_difference
@@ -13,10 +14,13 @@ from pronk.runs.checkpoint import Checkpoint, DamagedError
 from pronk.runs.directory import RunDirectory
 
 
-def check_resume(directory: RunDirectory, config: Config, probe: Probe) -> None:
-    """Raises if the settings or spaces don't fit the run's checkpoint. A new run passes."""
+def check_resume(directory: RunDirectory, config: Config, probe: Probe) -> Config:
+    """Raises if the settings or spaces don't fit the run's checkpoint. A new run passes.
+
+    Returns `config` with the changes that were made during the run.
+    """
     if (checkpoint := _newest_whole_checkpoint(directory)) is None:
-        return
+        return config
     check_resumable(checkpoint.config, config)
     found = probe.spaces_after_reset(config.env)
     if difference := spaces_difference(checkpoint.spaces.env, found):
@@ -24,6 +28,7 @@ def check_resume(directory: RunDirectory, config: Config, probe: Probe) -> None:
             f"can't resume {directory}, because the spaces of {config.env.id} have changed since "
             f"its checkpoint: {difference}; change them back, or use a new run directory"
         )
+    return redone(config, checkpoint.progress.changes)
 
 
 def changed_settings(directory: RunDirectory, config: Config) -> list[str]:

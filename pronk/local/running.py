@@ -1,8 +1,10 @@
 """Starts the services of a planned run, and watches them until it ends."""
 
 import shlex
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -16,6 +18,8 @@ from pronk.local.ports import Ports
 from pronk.local.request import Request
 from pronk.local.services import LocalServices
 from pronk.local.standby import Standby
+from pronk.local.steering import Steering
+from pronk.local.tracked_video import track_video
 from pronk.local.variables import child_variables
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import as_path
@@ -46,6 +50,8 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
     earlier = directory.result() if directory.holds_run() else None
     security = request.security or Security(read_token())
 
+    steering = Steering(request.callbacks, run_dir, plan.live_config)
+
     def is_finished() -> bool:
         """Whether the run has a result. The learner writes it before it stops the actors."""
         result = directory.result()
@@ -61,7 +67,7 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
             if request.listen
             else Network.private(ports, security.token)
         )
-        display = stack.enter_context(closing(Display(config.stop, request.quiet)))
+        display = stack.enter_context(closing(Display(plan.live_config.stop, request.quiet)))
         verb = "Resuming" if directory.checkpoints.names() else "Training"
         if plan.changes:
             display.warn(f"Changing the settings of {run_dir}: {'; '.join(plan.changes)}")
@@ -79,6 +85,7 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
             ports,
             request.metrics_port,
             display.warn,
+            has_callbacks=bool(request.callbacks),
         )
         stack.callback(run.stop_learner)
         actors = f"{plan.sizing.actors} x {config.actors.envs_per_actor} environments"
@@ -96,12 +103,24 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
         )
         if request.listen:
             display.warn(f"On each other machine, run: {network.invitation}")
+        channel = stack.enter_context(open_channel(network.learner, network.security))
+        learner = with_token(LearnerServiceStub(channel), network.security.token)
+        supervise = partial(_supervise, run, learner, display, is_finished)
         try:
-            _watch(run, display, is_finished)
+            if request.callbacks:
+                steering.call_back_during(supervise, learner)
+            else:
+                supervise(threading.Event())
         except (KeyboardInterrupt, SystemExit):
             display.say(f"Stopping. To resume: {_resuming_command(request, run_dir)}")
             raise
-    return ending_of(run_dir, directory, config.stop, earlier)
+        ending = ending_of(run_dir, directory, steering.run.config.stop, earlier)
+        has_video = config.metrics.trackers and not ending.was_finished
+        if has_video and (cause := track_video(str(directory), group.variables)):
+            display.say(f"The trackers get no video: {cause}")
+    for callback in request.callbacks:
+        callback.on_end(steering.run, ending.result)
+    return ending
 
 
 def _recipe_line(plan: Plan) -> str:
@@ -126,14 +145,18 @@ def _resuming_command(request: Request, run_dir: str) -> str:
     return f"pronk train {shlex.quote(as_path(run_dir))}"
 
 
-def _watch(run: LocalServices, display: Display, is_finished: Callable[[], bool]) -> None:
+def _supervise(
+    run: LocalServices,
+    learner: LearnerServiceStub,
+    display: Display,
+    is_finished: Callable[[], bool],
+    cancelled: threading.Event,
+) -> None:
     """Returns when the learner exits with status 0, and raises if the run fails."""
     line: Mapping[str, float] = {}
-    with open_channel(run.network.learner, run.network.security) as channel:
-        learner = with_token(LearnerServiceStub(channel), run.network.security.token)
-        while run.learner.process.poll() != 0:
-            with suppress(grpc.RpcError):  # It may be starting or stopping.
-                line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
-            display.show(line)
-            run.restart_dead_services(line, is_finished)
-            run.learner.wait(_WATCH_SECONDS)
+    while run.learner.process.poll() != 0 and not cancelled.is_set():
+        with suppress(grpc.RpcError):  # It may be starting or stopping.
+            line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
+        display.show(line)
+        run.restart_dead_services(line, is_finished)
+        run.learner.wait(_WATCH_SECONDS)

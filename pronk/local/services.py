@@ -65,6 +65,8 @@ class LocalServices:
         ports: Ports,
         metrics_port: int | None,
         warn: Callable[[str], None],
+        *,
+        has_callbacks: bool,
     ) -> None:
         self._warn = warn
         self._ports = ports
@@ -81,6 +83,7 @@ class LocalServices:
         flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={network.listening[0]}"]
         flags += [f"--advertise={network.learner.host}", f"--weights={network.store}"]
         flags += [f"--threads={sizing.learner_threads}"]
+        flags += ["--watchers=1"] * has_callbacks
         if resume_from:  # The random tag makes the learner rewind once, and not on every restart.
             flags.append(f"--resume-from={resume_from}#{secrets.token_hex(4)}")
         flags, text = self._with_shared_flags("learner", flags), format_config(config).encode()

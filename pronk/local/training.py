@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pronk.config.objects import callers_objects
@@ -12,6 +12,7 @@ from pronk.local.request import Request
 from pronk.service.security import Security
 
 if TYPE_CHECKING:
+    from pronk.local.callbacks import Callback
     from pronk.runs.records import Result
 
 
@@ -20,6 +21,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     *,
+    callbacks: "Iterable[Callback] | None" = None,
     resume_from: str | None = None,
     listen: str | None = None,
     advertise: str | None = None,
@@ -40,6 +42,7 @@ def train(
         overrides: changes to the config, by dotted key or as nested mappings. A class or a
             function may stand wherever the config takes a `module:name`.
         run_dir: a folder or a URL; a run that is already there is resumed. By default, in runs/.
+        callbacks: instances of `pronk.Callback`, which watch the run and may steer it.
         resume_from: `best` or a checkpoint's name, to rewind the run to.
         listen: `HOST:PORT` for actors on other machines; the weight store takes the next port.
         advertise: the host by which those actors reach this machine, if `listen` doesn't say.
@@ -54,6 +57,7 @@ def train(
 
     def make_request() -> Request:
         from pronk.config.bounds import check_overrides
+        from pronk.local.callbacks import checked_callbacks
 
         source = what
         if not isinstance(source, str | os.PathLike):
@@ -66,7 +70,14 @@ def train(
         check_overrides(overrides)
         options = resume_from, listen, advertise, security, metrics_port, quiet
         changes = objects.named(overrides or {})
-        return Request(source, changes, os.fspath(run_dir or ""), *options, from_python=True)
+        return Request(
+            source,
+            changes,
+            os.fspath(run_dir or ""),
+            *options,
+            from_python=True,
+            callbacks=checked_callbacks(callbacks),
+        )
 
     with callers_objects(for_children=True) as objects:
         objects.share_registry()

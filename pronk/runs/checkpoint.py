@@ -25,6 +25,7 @@ from pronk.wire.tensors import MalformedError
 FORMAT_VERSION = 2
 """Version 2 added settings, counts and the guards' state. In version 1 they take their defaults."""
 MANIFEST = "manifest.json"
+_EVALUATION_PERIODS = "every_seconds", "every_steps"
 _PARTS = ("network", "training")
 
 
@@ -65,7 +66,12 @@ class Manifest(BaseModel):
     @property
     def evaluates(self) -> bool:
         section = self.config.get("evaluation")
-        return isinstance(section, dict) and bool(section.get("every_seconds"))
+        return isinstance(section, dict) and any(map(section.get, _EVALUATION_PERIODS))
+
+    @property
+    def attributes(self) -> JsonValue:
+        section = self.config.get("env")
+        return (section.get("attributes") if isinstance(section, dict) else None) or {}
 
 
 def task_of(config: Config) -> str:

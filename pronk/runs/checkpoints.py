@@ -169,8 +169,10 @@ class Checkpoints:
         none.
         """
         manifests = self._readable(names)
-        task = manifests[max(manifests)].task if manifests else None
-        manifests = {name: m for name, m in manifests.items() if m.task == task}
+        settings = {name: (m.task, m.attributes) for name, m in manifests.items()}
+        manifests = {
+            name: m for name, m in manifests.items() if settings[name] == settings[max(settings)]
+        }
         scores = {name: m.progress.score for name, m in manifests.items()}
         if manifests and manifests[max(manifests)].evaluates:
             evaluated = {name: self._evaluation_of(name) for name in manifests}

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
+from pronk.config.live import redone, still_in_force
 from pronk.config.loading import format_config, parse_config
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
@@ -19,18 +20,18 @@ from pronk.errors import InputError, OutageError
 from pronk.runs.checkpoint import Checkpoint, incarnation_of
 from pronk.runs.checkpoints import Checkpoints
 from pronk.runs.disk import DiskStorage
-from pronk.runs.incarnations import check_newest, claim_incarnation, newest_incarnation
+from pronk.runs.incarnations import check_newest, claim_incarnation, newest_incarnation, run_id
 from pronk.runs.lineage import lineage_of, marked, read_record
 from pronk.runs.storage import open_storage
 
 log = logging.getLogger(__name__)
 
-LogName = Literal["metrics", "episodes"]
+LogName = Literal["metrics", "episodes", "changes"]
 
 _CONFIG = "config.yaml"
 _RESULT = "result.json"
-_WRITTEN = {_CONFIG, _RESULT, "metrics.jsonl", "episodes.jsonl"}
-_LOG_FOLDERS = {"metrics", "episodes"}
+_LOG_FOLDERS = {*get_args(LogName)}
+_WRITTEN = {_CONFIG, _RESULT, *(f"{name}.jsonl" for name in _LOG_FOLDERS)}
 _SECONDS_BETWEEN_CHECKS = 20
 
 
@@ -40,8 +41,14 @@ class Incarnation(NamedTuple):
     run: str
     number: int
     resumed: Checkpoint | None
-    config: Config
+    given: Config
+    """The config that it was started with, which config.yaml holds."""
     is_rewind: bool = False
+
+    @property
+    def config(self) -> Config:
+        """The config that it trains with, which has the changes made earlier in the run."""
+        return redone(self.given, self.resumed.progress.changes) if self.resumed else self.given
 
 
 class RunDirectory:
@@ -57,6 +64,9 @@ class RunDirectory:
 
     def holds_run(self) -> bool:
         return newest_incarnation(self._storage) > 0
+
+    def run_id(self) -> str:
+        return run_id(self._storage)
 
     def config(self, overrides: Mapping[str, Any] | None = None) -> Config:
         """The config that the run was last started with, changed by `overrides`."""
@@ -106,7 +116,9 @@ class RunDirectory:
             # Without a lock, the previous learner may have saved meanwhile.
             if self.checkpoints.names() != names:
                 resumed, is_rewind = self._starting_point(config, resume_from)
-            config = carried_over(resumed.config, config) if resumed else config
+            if resumed:
+                config = carried_over(resumed.config, config)
+                resumed.progress.changes = still_in_force(resumed.progress.changes, config)
             incarnation = Incarnation(run, number, resumed, config, is_rewind)
             if not resumed:
                 self._storage.write(_CONFIG, format_config(config).encode())
@@ -116,7 +128,7 @@ class RunDirectory:
         """Commits the incarnation's config and starting checkpoint to the run directory."""
         self.checkpoints.set_aside_the_damaged()
         if resumed := incarnation.resumed:
-            self._storage.write(_CONFIG, format_config(incarnation.config).encode())
+            self._storage.write(_CONFIG, format_config(incarnation.given).encode())
         # Saving a copy as the newest checkpoint makes the rewind survive a restart.
         if resumed and incarnation.is_rewind:
             log.warning("rewinding to checkpoint %s", resumed.name)

@@ -17,6 +17,11 @@ def newest_incarnation(storage: Storage) -> int:
     return max(_claimed(storage), default=0)
 
 
+def run_id(storage: Storage) -> str:
+    """Returns the id of a run that has been claimed."""
+    return _run_id(storage, _claimed(storage))
+
+
 def claim_incarnation(storage: Storage, after: int, record: Mapping[str, Any]) -> tuple[str, int]:
     """Returns the run's id, and a number above `after` that no other learner has."""
     while True:

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 
+from pronk.config.live import Change
+
 
 class Progress(BaseModel):
     """Counts over all of a run's incarnations. No count of steps includes dummy steps."""
@@ -33,6 +35,10 @@ class Progress(BaseModel):
     checked_return_mean: FiniteFloat | None = None
     """What the policy scored in the latest check of the goal, made at `checked_env_steps`."""
     checked_env_steps: NonNegativeInt = 0
+    changes: dict[str, Change] = Field(default_factory=dict)
+    """The settings that were changed during the run, by dotted key."""
+    stages: NonNegativeInt = 0
+    """How many stages of the curriculum have begun."""
     rewinds: list[str] = Field(default_factory=list)
     """Each `--resume-from` that has been carried out."""
     lineage: dict[int, tuple[int, int]] = Field(default_factory=dict)

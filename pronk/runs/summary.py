@@ -32,6 +32,12 @@ _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
     ("steps_per_second", "{:,.0f} steps/s".format),
     ("policy_lag_mean", "lag {:.1f}".format),
 )
+_VITALS = (
+    ("entropy", "entropy {:.3g}"),
+    ("epsilon", "epsilon {:.2g}"),
+    ("kl", "KL {:.2g}"),
+    ("explained_variance", "explained variance {:.2f}"),
+)
 
 
 def summarize(line: Mapping[str, float | None]) -> str:
@@ -63,6 +69,15 @@ def mean_info(episodes: Mapping[str, Iterable[float | None]]) -> dict[str, float
         given = [x for x in values if x is not None and not math.isnan(x)]
         means[INFO + key] = fmean(given) if given else None
     return means
+
+
+def describe_stop(stopped_by: str) -> str:
+    return "a callback's stop" if stopped_by == "callback" else f"stop.{stopped_by}"
+
+
+def summarize_vitals(line: Mapping[str, float | None]) -> str:
+    """Returns the statistics that show whether the updates are healthy."""
+    return "  ".join(form.format(x) for key, form in _VITALS if (x := line.get(key)) is not None)
 
 
 def format_duration(seconds: float) -> str:

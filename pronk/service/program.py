@@ -105,6 +105,16 @@ def on_stop_signal(handle: Callable[[int], object]) -> None:
         signal.signal(number, lambda received, _: handle(received))
 
 
+def exit_on_first_signal() -> None:
+    """Makes a stop signal unwind the main thread. A second mustn't cut a checkpoint short."""
+
+    def stop(number: int) -> None:
+        on_stop_signal(lambda _: None)
+        exit_for_signal(number)
+
+    on_stop_signal(stop)
+
+
 def exit_for_signal(number: int) -> NoReturn:
     raise StopSignal(128 + number)
 

@@ -136,10 +136,13 @@ class Chunk(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     RETURN_SO_FAR_FIELD_NUMBER: _builtins.int
     EXTRAS_FIELD_NUMBER: _builtins.int
+    CPU_SECONDS_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts an actor's chunks from 1. The learner ignores a number that it has already received."""
     fetch_seconds: _builtins.float
     """How long the actor took to get the weights."""
+    cpu_seconds: _builtins.float
+    """The CPU time that the actor's process has used since its last chunk."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """The weights that chose the actions."""
@@ -208,7 +211,9 @@ class Chunk(_message.Message):
         `action_value` is the value of the action taken, and `best_value` that of the best. With
         several tasks, `pronk.task` holds the index in `env.tasks` of each column's task. With
         `algo.hindsight`, `pronk.goal_rows` holds the rows whose achieved goals may replace each
-        step's goal (0 for none), and `pronk.goal_rewards` the step's reward for each of them.
+        step's goal (0 for none), and `pronk.goal_rewards` the step's reward for each of them. With
+        R2D2's burn-in, `pronk.unroll_id` holds a column's number as three 21-bit digits, lowest first.
+        A column that exactly continues another has the next number.
         """
 
     def __init__(
@@ -229,10 +234,11 @@ class Chunk(_message.Message):
         state: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
         return_so_far: _tensor_pb2.Tensor | None = ...,
         extras: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
+        cpu_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "log_probs", b"log_probs", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "extras", b"extras", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cpu_seconds", b"cpu_seconds", "episodes", b"episodes", "extras", b"extras", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -250,10 +256,16 @@ class Episodes(_message.Message):
     INFO_FIELD_NUMBER: _builtins.int
     SUCCESSES_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    OUTDATED_FIELD_NUMBER: _builtins.int
     latest_return_mean: _builtins.float
     """The mean, over the actor's environments, of each one's latest return; absent until all have
     one. Unlike the episodes that ended last, this doesn't favour the short ones.
     """
+    revision: _builtins.int
+    """The `attributes_revision` of the grant. Every episode that is listed began with those attributes."""
+    outdated: _builtins.int
+    """How many more episodes ended, which began with earlier attributes."""
     @_builtins.property
     def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The sum of each episode's raw rewards. An Atari episode includes all its lives."""
@@ -285,10 +297,12 @@ class Episodes(_message.Message):
         info: _abc.Iterable[_builtins.float] | None = ...,
         successes: _abc.Iterable[_builtins.bool] | None = ...,
         tasks: _abc.Iterable[_builtins.int] | None = ...,
+        revision: _builtins.int = ...,
+        outdated: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "latest_return_mean", b"latest_return_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "returns", b"returns", "successes", b"successes", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "outdated", b"outdated", "returns", b"returns", "revision", b"revision", "successes", b"successes", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__latest_return_mean: _TypeAlias = _typing.Literal["latest_return_mean"]  # noqa: Y015
     _WhichOneofArgType__latest_return_mean: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean"]  # noqa: Y015

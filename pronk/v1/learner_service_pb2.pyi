@@ -206,6 +206,7 @@ class Join(_message.Message):
     IDENTITY_FIELD_NUMBER: _builtins.int
     SPACES_FIELD_NUMBER: _builtins.int
     RELAY_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     relay: _builtins.str
     """The address of the follower that relays the stream, if one does. That follower fills it in."""
     @_builtins.property
@@ -216,16 +217,21 @@ class Join(_message.Message):
     def spaces(self) -> _spaces_pb2.Spaces:
         """The spaces of the actor's environments. The run's first actor sets them for all."""
 
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the environments' attributes, or `*` if the actor can't list them."""
+
     def __init__(
         self,
         *,
         identity: Global___Identity | None = ...,
         spaces: _spaces_pb2.Spaces | None = ...,
         relay: _builtins.str = ...,
+        attributes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "spaces", b"spaces"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "relay", b"relay", "spaces", b"spaces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "identity", b"identity", "relay", b"relay", "spaces", b"spaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -288,6 +294,7 @@ class Check(_message.Message):
     ENV_STEPS_FIELD_NUMBER: _builtins.int
     EPISODES_FIELD_NUMBER: _builtins.int
     SHARE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_JSON_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
     """The name of the weights, for GetCandidate."""
     env_steps: _builtins.int
@@ -296,6 +303,8 @@ class Check(_message.Message):
     """How many new episodes to play, as many in each task."""
     share: _builtins.int
     """The number of this share of the check, which gives it its own seeds."""
+    attributes_json: _builtins.str
+    """As in a grant."""
     def __init__(
         self,
         *,
@@ -303,10 +312,11 @@ class Check(_message.Message):
         env_steps: _builtins.int = ...,
         episodes: _builtins.int = ...,
         share: _builtins.int = ...,
+        attributes_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "env_steps", b"env_steps", "episodes", b"episodes", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes_json", b"attributes_json", "candidate", b"candidate", "env_steps", b"env_steps", "episodes", b"episodes", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -349,12 +359,23 @@ class Grant(_message.Message):
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
     REPLICA_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_JSON_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_REVISION_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
     candidate: _builtins.str
     """The name of a checkpoint that the actor is to evaluate between its chunks, for as long as its
     grants name it. It is usually empty.
     """
+    attributes_json: _builtins.str
+    """The run's `env.attributes` as a JSON object, if they have changed in this incarnation."""
+    weights: _builtins.bytes
+    """In a reproducible run, the chunk must be made with exactly `oldest`. These are those weights, as
+    safetensors, unless the actor's last grant had the same and it did not decline that.
+    """
+    attributes_revision: _builtins.int
+    """How often the attributes have changed in this incarnation."""
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest weights that the chunk may be made with."""
@@ -370,10 +391,13 @@ class Grant(_message.Message):
         acknowledged: _builtins.int = ...,
         replica: Global___Replica | None = ...,
         candidate: _builtins.str = ...,
+        attributes_json: _builtins.str = ...,
+        weights: _builtins.bytes = ...,
+        attributes_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "candidate", b"candidate", "oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "oldest", b"oldest", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -564,7 +588,7 @@ class Finish(_message.Message):
 
     STOPPED_BY_FIELD_NUMBER: _builtins.int
     stopped_by: _builtins.str
-    """The condition: `steps`, `seconds` or `return_mean`."""
+    """The condition: `steps`, `seconds`, `return_mean`, `plateau_steps` or `callback`."""
     def __init__(
         self,
         *,
@@ -853,3 +877,95 @@ class Advice(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Advice: _TypeAlias = Advice  # noqa: Y015
+
+@_typing.final
+class WatchRequest(_message.Message):
+    """Asks for the run's events."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchRequest: _TypeAlias = WatchRequest  # noqa: Y015
+
+@_typing.final
+class WatchResponse(_message.Message):
+    """One event of the run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METRICS_JSON_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    EVALUATION_JSON_FIELD_NUMBER: _builtins.int
+    metrics_json: _builtins.str
+    """A line of metrics.jsonl."""
+    checkpoint: _builtins.str
+    """The name of a checkpoint that has been saved."""
+    evaluation_json: _builtins.str
+    """A JSON object with an evaluation's `checkpoint`, `env_steps`, `return_mean` and `returns`."""
+    def __init__(
+        self,
+        *,
+        metrics_json: _builtins.str = ...,
+        checkpoint: _builtins.str = ...,
+        evaluation_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "evaluation_json", b"evaluation_json", "kind", b"kind", "metrics_json", b"metrics_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "evaluation_json", b"evaluation_json", "kind", b"kind", "metrics_json", b"metrics_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["metrics_json", "checkpoint", "evaluation_json"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
+
+@_typing.final
+class SteerRequest(_message.Message):
+    """Changes to a run in progress."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTINGS_JSON_FIELD_NUMBER: _builtins.int
+    STOP_FIELD_NUMBER: _builtins.int
+    settings_json: _builtins.str
+    """A JSON object of new values by dotted key, or nothing."""
+    stop: _builtins.bool
+    """Whether to end the run, as if it had reached a stop condition."""
+    def __init__(
+        self,
+        *,
+        settings_json: _builtins.str = ...,
+        stop: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["settings_json", b"settings_json", "stop", b"stop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerRequest: _TypeAlias = SteerRequest  # noqa: Y015
+
+@_typing.final
+class SteerResponse(_message.Message):
+    """Confirms that the changes have been made."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerResponse: _TypeAlias = SteerResponse  # noqa: Y015

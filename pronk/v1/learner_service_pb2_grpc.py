@@ -80,6 +80,16 @@ class LearnerServiceStub:
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.Watch = channel.unary_stream(
+                '/pronk.v1.LearnerService/Watch',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.WatchRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.WatchResponse.FromString,
+                _registered_method=True)
+        self.Steer = channel.unary_unary(
+                '/pronk.v1.LearnerService/Steer',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.SteerRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.SteerResponse.FromString,
+                _registered_method=True)
 
 
 class LearnerServiceServicer:
@@ -176,6 +186,23 @@ class LearnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Watch(self, request, context):
+        """Sends the run's events from now until the learner exits. The first response is empty. A caller
+        that falls 10,000 events behind misses the next ones.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Steer(self, request, context):
+        """Changes settings of the run, or stops it. It does nothing to a run that is already ending.
+
+        INVALID_ARGUMENT: a setting can't change or has a bad value, and so none was changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LearnerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -218,6 +245,16 @@ def add_LearnerServiceServicer_to_server(servicer, server):
                     servicer.GetStatus,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetStatusRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'Watch': grpc.unary_stream_rpc_method_handler(
+                    servicer.Watch,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.WatchRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.WatchResponse.SerializeToString,
+            ),
+            'Steer': grpc.unary_unary_rpc_method_handler(
+                    servicer.Steer,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.SteerRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.SteerResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -442,6 +479,60 @@ class LearnerService:
             '/pronk.v1.LearnerService/GetStatus',
             pronk_dot_v1_dot_learner__service__pb2.GetStatusRequest.SerializeToString,
             pronk_dot_v1_dot_learner__service__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Watch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/pronk.v1.LearnerService/Watch',
+            pronk_dot_v1_dot_learner__service__pb2.WatchRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Steer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pronk.v1.LearnerService/Steer',
+            pronk_dot_v1_dot_learner__service__pb2.SteerRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.SteerResponse.FromString,
             options,
             channel_credentials,
             insecure,

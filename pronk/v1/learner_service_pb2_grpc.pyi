@@ -91,6 +91,15 @@ class LearnerServiceStub:
     """
     GetStatus: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]
     """Returns the run's current state."""
+    Watch: _grpc.UnaryStreamMultiCallable[_learner_service_pb2.WatchRequest, _learner_service_pb2.WatchResponse]
+    """Sends the run's events from now until the learner exits. The first response is empty. A caller
+    that falls 10,000 events behind misses the next ones.
+    """
+    Steer: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.SteerRequest, _learner_service_pb2.SteerResponse]
+    """Changes settings of the run, or stops it. It does nothing to a run that is already ending.
+
+    INVALID_ARGUMENT: a setting can't change or has a bad value, and so none was changed.
+    """
 
 @_typing.type_check_only
 class LearnerServiceAsyncStub(LearnerServiceStub):
@@ -155,6 +164,15 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     """
     GetStatus: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetStatusRequest, _learner_service_pb2.GetStatusResponse]  # type: ignore[assignment]
     """Returns the run's current state."""
+    Watch: _aio.UnaryStreamMultiCallable[_learner_service_pb2.WatchRequest, _learner_service_pb2.WatchResponse]  # type: ignore[assignment]
+    """Sends the run's events from now until the learner exits. The first response is empty. A caller
+    that falls 10,000 events behind misses the next ones.
+    """
+    Steer: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.SteerRequest, _learner_service_pb2.SteerResponse]  # type: ignore[assignment]
+    """Changes settings of the run, or stops it. It does nothing to a run that is already ending.
+
+    INVALID_ARGUMENT: a setting can't change or has a bad value, and so none was changed.
+    """
 
 class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
     """The learner: it registers actors, sends them grants and receives their chunks. docs/glossary.md
@@ -264,5 +282,26 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_learner_service_pb2.GetStatusResponse, _abc.Awaitable[_learner_service_pb2.GetStatusResponse]]:
         """Returns the run's current state."""
+
+    @_abc_1.abstractmethod
+    def Watch(
+        self,
+        request: _learner_service_pb2.WatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_learner_service_pb2.WatchResponse], _abc.AsyncIterator[_learner_service_pb2.WatchResponse]]:
+        """Sends the run's events from now until the learner exits. The first response is empty. A caller
+        that falls 10,000 events behind misses the next ones.
+        """
+
+    @_abc_1.abstractmethod
+    def Steer(
+        self,
+        request: _learner_service_pb2.SteerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_learner_service_pb2.SteerResponse, _abc.Awaitable[_learner_service_pb2.SteerResponse]]:
+        """Changes settings of the run, or stops it. It does nothing to a run that is already ending.
+
+        INVALID_ARGUMENT: a setting can't change or has a bad value, and so none was changed.
+        """
 
 def add_LearnerServiceServicer_to_server(servicer: LearnerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

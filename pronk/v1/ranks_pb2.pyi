@@ -137,6 +137,7 @@ class Held(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     WIRE_BYTES_FIELD_NUMBER: _builtins.int
     DECODE_SECONDS_FIELD_NUMBER: _builtins.int
+    CPU_SECONDS_FIELD_NUMBER: _builtins.int
     ticket: _builtins.int
     """The follower's number for the chunk, which it keeps until the leader no longer needs it."""
     sequence: _builtins.int
@@ -147,6 +148,8 @@ class Held(_message.Message):
     """Its size on the wire."""
     decode_seconds: _builtins.float
     """How long it took to check and decode."""
+    cpu_seconds: _builtins.float
+    """Copied from the chunk."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """Copied from the chunk."""
@@ -170,10 +173,11 @@ class Held(_message.Message):
         steps: _abc.Iterable[_builtins.int] | None = ...,
         wire_bytes: _builtins.int = ...,
         decode_seconds: _builtins.float = ...,
+        cpu_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decode_seconds", b"decode_seconds", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "sequence", b"sequence", "steps", b"steps", "ticket", b"ticket", "version", b"version", "wire_bytes", b"wire_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "decode_seconds", b"decode_seconds", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "sequence", b"sequence", "steps", b"steps", "ticket", b"ticket", "version", b"version", "wire_bytes", b"wire_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -192,12 +196,15 @@ class Share(_message.Message):
     FIRST_FIELD_NUMBER: _builtins.int
     SPANS_FIELD_NUMBER: _builtins.int
     QUEUED_TICKETS_FIELD_NUMBER: _builtins.int
+    SCHEDULES_JSON_FIELD_NUMBER: _builtins.int
     batches: _builtins.int
     """How many batches come before this one."""
     trained_steps: _builtins.int
     """How many valid steps those earlier batches have."""
     first: _builtins.int
     """How many of the batch's environments come before the follower's."""
+    schedules_json: _builtins.str
+    """The algorithm's schedules as a JSON object, if they have changed in this incarnation."""
     @_builtins.property
     def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___Span]:
         """The follower's environments, in the batch's order."""
@@ -214,10 +221,11 @@ class Share(_message.Message):
         first: _builtins.int = ...,
         spans: _abc.Iterable[Global___Span] | None = ...,
         queued_tickets: _abc.Iterable[_builtins.int] | None = ...,
+        schedules_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "first", b"first", "queued_tickets", b"queued_tickets", "spans", b"spans", "trained_steps", b"trained_steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "first", b"first", "queued_tickets", b"queued_tickets", "schedules_json", b"schedules_json", "spans", b"spans", "trained_steps", b"trained_steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

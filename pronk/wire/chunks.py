@@ -75,7 +75,9 @@ class ChunkDecoder:
         latest = message.latest_return_mean if message.HasField("latest_return_mean") else None
         returns, lengths = list(message.returns), list(message.lengths)
         each = list(message.info), list(message.successes), list(message.tasks)
-        episodes = Episodes(returns, lengths, latest, *each)
+        episodes = Episodes(
+            returns, lengths, latest, *each, message.revision, min(message.outdated, ends)
+        )
         count = len(episodes.returns)
         if (
             not count == len(episodes.lengths) <= ends

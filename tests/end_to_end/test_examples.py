@@ -15,6 +15,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     ("name", "key", "least"),
     [
         ("own-environment", "info_success", 0.9),
+        ("curriculum", "episode_length_mean", 13),
         ("own-algorithm", "return_mean", 80),
         ("own-network", "return_mean", 80),
         ("own-connector", "return_mean", -1050),

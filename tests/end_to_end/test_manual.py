@@ -25,7 +25,8 @@ SHORT_STEPS = 2000
 
 # What must be true after the Python block that has this text in it.
 AFTERWARDS = {
-    "pronk.train(": "assert result['stopped_by'] == 'return_mean'",
+    "steered = pronk": "assert steered.stopped_by == 'callback'",
+    "result = pronk.train(": "assert result['stopped_by'] == 'return_mean'",
     "policy.value(": "assert actions.tolist() == [1, 2] and values.shape == (2,)",
     "next_{x.name}": "assert any(feed[x.name].any() for x in states if 'core' in x.name)",
 }
@@ -37,6 +38,11 @@ def page_name(page):
 
 def can_run_here(words):
     """The rest need a cluster, other machines, cloud keys, fixed ports or the user's shell."""
+    if words[1:2] == ["sweep"] and "homing.yaml" not in words:  # Those take minutes.
+        return False
+    # test_trackers.py runs that one.
+    if any(x.startswith("metrics.trackers") for x in words):
+        return False
     if words[0] != "pronk" or words[1] == "status" or words[1].startswith("-"):
         return False
     return not any("://" in x or x.startswith(("--listen", "--tls", "--token")) for x in words)

@@ -40,6 +40,7 @@ CASES = {
     "sac": ({"name": "sac", **REPLAY}, "none"),
     "dqn": ({"name": "dqn", "target_every_updates": 5, **REPLAY}, "none"),
     "qr-dqn": ({"name": "dqn", "quantiles": 3, "average_updates": 4, **REPLAY}, "none"),
+    "r2d2": ({"name": "r2d2", **REPLAY, "minibatch_steps": 18, "burn_in": False}, "lstm"),
 }
 LEADERS_ENVS = (3, 5, 0, 6, 1)
 """How many of each batch's 6 unrolls the leader gets."""
@@ -51,7 +52,7 @@ def started(case, rank):
     model = {"normalize_observations": True, "normalize_values": True, "layers": [8]}
     pipeline, _ = pipeline_on(
         MASKED if core == "gtrxl" else OBSERVATION,
-        {"dqn": Discrete(3), "sac": Box(-1, 1, (2,))}.get(algo["name"], MIXED),
+        {"dqn": Discrete(3), "r2d2": Discrete(3), "sac": Box(-1, 1, (2,))}.get(algo["name"], MIXED),
         algo={**algo, "batch_steps": 36, "lr": 1e-4},
         model={**model, "core": core, "core_size": 8},
         connectors={

@@ -83,9 +83,7 @@ class SequenceReplay(Replay):
             extras |= {name: tensor(x) for name, x in self._burn_in(slots).items()}
         return Batch(
             observations={name: tensor(x) for name, x in observations.items()},
-            actions={
-                name: tensor(widened(x[slots].T.copy())) for name, x in self._actions.items()
-            },
+            actions={name: tensor(widened(x[slots].T.copy())) for name, x in self._actions.items()},
             log_probs=no.float(),
             rewards=column(self._rewards),
             terminated=no,

@@ -1,10 +1,12 @@
 """Evaluates a checkpoint a few steps at a time, so that the actor keeps sending chunks."""
 
 import logging
+import time
 
 from pronk.acting.evaluation import Evaluation, describe_cuts, episodes_per_env
 from pronk.config.run import Config
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
+from pronk.envs.attributes import Attributes
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
@@ -12,6 +14,8 @@ from pronk_actor.learner_link import LearnerLink
 from pronk_actor.players import Players
 
 log = logging.getLogger(__name__)
+
+_SECONDS_AT_A_TIME = 1.0
 
 
 class Evaluator:
@@ -29,17 +33,18 @@ class Evaluator:
         learner: LearnerLink,
         threads: int,
         calls: Calls,
+        attributes: Attributes,
     ) -> None:
         self._config, self._training, self._learner = config, training, learner
         self._players, self._threads, self._calls = players, threads, calls
-        self._candidate = ""
+        self._attributes, self._candidate = attributes, ""
         self._evaluation: Evaluation | None = None
         self._envs: Envs | None = None
         self._random_state = GlobalStreams()
         self._has_given_notice = False
 
     def advance(self, candidate: str) -> None:
-        """Runs up to `algo.unroll_steps` steps of evaluation. Call it once for each grant.
+        """Runs some steps of evaluation. Call it once for each grant.
 
         `candidate` is the checkpoint that the grant names, or "" if there is nothing to evaluate.
         """
@@ -66,6 +71,10 @@ class Evaluator:
         for _ in range(self._config.algo.unroll_steps):
             if not evaluation.is_over:
                 evaluation.step()
+        # An evaluation by steps has to end before the next is due, however fast training is.
+        deadline = time.monotonic() + _SECONDS_AT_A_TIME * bool(self._config.evaluation.every_steps)
+        while not evaluation.is_over and time.monotonic() < deadline:
+            evaluation.step()
         self._has_given_notice = evaluation.has_given_notice
         if evaluation.is_over and evaluation.cut_episodes:
             rules = self._config.evaluation
@@ -85,7 +94,13 @@ class Evaluator:
         seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
         env = config.env.model_copy(update={"concurrent": self._training.is_concurrent})
         self._envs = self._envs or make_envs(
-            env, len(episode_counts), self._threads, 0, self._calls, quiet=True
+            env,
+            len(episode_counts),
+            self._threads,
+            0,
+            self._calls,
+            attributes=self._attributes,
+            quiet=True,
         )
         self._evaluation = Evaluation(
             player,

@@ -4,7 +4,7 @@ import logging
 import math
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -67,7 +67,7 @@ class LearnerLink:
         self._leader = self._rank = self._connect("the learner", address)
         self._unconfirmed_rank, self._avoided_until = "", dict[str, float]()
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
-        self._last_sent = pb.StreamChunksRequest()
+        self._last_sent, self._cpu_seconds = pb.StreamChunksRequest(), time.process_time()
 
     def register(self, slot: int | None) -> Registration:
         """Registers with the learner, retrying until it answers. `slot` is the one to ask for."""
@@ -89,9 +89,11 @@ class LearnerLink:
             weights = Address.parse(response.weights_address)
             return Registration(config, identity, response.slot, weights)
 
-    def grants(self, identity: pb.Identity, spaces: Spaces) -> Iterator[pb.Grant | pb.Check]:
+    def grants(
+        self, identity: pb.Identity, spaces: Spaces, attributes: Iterable[str]
+    ) -> Iterator[pb.Grant | pb.Check]:
         """Yields grants and checks until the run ends. Answer grants with `send` or `decline`."""
-        join = pb.Join(identity=identity, spaces=encode_spaces(spaces))
+        join = pb.Join(identity=identity, spaces=encode_spaces(spaces), attributes=attributes)
         while True:
             self._requests = SimpleQueue()
             self._requests.put(pb.StreamChunksRequest(join=join))
@@ -132,6 +134,8 @@ class LearnerLink:
         chunk.sequence = self._last_sent.chunk.sequence + 1
         chunk.version.CopyFrom(version)
         chunk.fetch_seconds = fetch_seconds
+        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+        chunk.cpu_seconds = self._cpu_seconds - before
         self._last_sent = pb.StreamChunksRequest(chunk=chunk)
         self._requests.put(self._last_sent)
         metrics.SENT_BYTES.inc(self._last_sent.ByteSize())

@@ -18,6 +18,7 @@ from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
 from pronk.data.nesting import Parts
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
+from pronk.envs.attributes import Attributes
 from pronk.envs.calls import Calls
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import find_env
@@ -37,7 +38,7 @@ from pronk_actor.hindsight import Hindsight
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
 from pronk_actor.players import Players, explaining_missing_torch
 from pronk_actor.rollout import Rollout, Seeds
-from pronk_actor.weights_link import WeightsLink
+from pronk_actor.weights_link import GrantedWeights, WeightsLink
 
 log = logging.getLogger(__name__)
 
@@ -79,23 +80,29 @@ def _collect_chunks(
     """Makes the environments, then answers each grant with a chunk until the run finishes."""
     config, identity, slot, weights_address = registration
     seed_key = identity.incarnation, identity.number
-    hindsight = None
+    attributes, hindsight = Attributes(config.env), None
     if isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
     with (
         watching("pronk-actor", config.env, learner.report) as calls,
-        closing(_make_seeded_envs(config, seed_key, threads, slot, calls, hindsight)) as envs,
+        closing(
+            _make_seeded_envs(config, seed_key, threads, slot, calls, hindsight, attributes)
+        ) as envs,
     ):
         seeds = Seeds.derived(config, identity)
         observations: Parts | None = envs.reset(seeds.envs)
         rollout, time_limits = None, iter(_time_limits(config))
         players = Players(config, envs.spaces, learner, threads)
-        with (
-            closing(WeightsLink(weights_address, security, players.load)) as weights,
-            closing(Evaluator(config, envs, players, learner, threads, calls)) as evaluator,
-        ):
+        weights = (
+            GrantedWeights(players.load)
+            if config.reproducible
+            else WeightsLink(weights_address, security, players.load)
+        )
+        evaluator = Evaluator(config, envs, players, learner, threads, calls, attributes)
+        with closing(weights), closing(evaluator):
             checker = GoalChecker(config, envs, players, learner)
-            for grant in learner.grants(identity, players.spaces):
+            for grant in learner.grants(identity, players.spaces, attributes.names):
+                attributes.update(grant.attributes_json)
                 if isinstance(grant, Check):
                     if checker.answer(grant):  # It has used the environments and the player.
                         seeds = Seeds.derived(config, identity, grant.env_steps)
@@ -109,6 +116,7 @@ def _collect_chunks(
                     first = observations or envs.reset(seeds.envs)
                     rollout = Rollout(config, envs, player, first, seeds)
                     release_freed_memory()
+                rollout.revise(grant.attributes_revision)
                 chunk, episodes = rollout.next_chunk(next(time_limits, math.inf))
                 if hindsight:
                     hindsight.relabel(chunk)
@@ -125,7 +133,7 @@ def _time_limits(config: Config) -> tuple[float, ...]:
     If batches wait for every chunk, a slow actor holds up the rest until the learner has timed it.
     """
     holds_up_others = config.algo.waits_for_slow_actors and config.actors.count != 1
-    return _SECONDS_FOR_FIRST_CHUNKS if holds_up_others else ()
+    return _SECONDS_FOR_FIRST_CHUNKS if holds_up_others and not config.reproducible else ()
 
 
 def _make_seeded_envs(
@@ -135,6 +143,7 @@ def _make_seeded_envs(
     slot: int,
     calls: Calls,
     hindsight: Hindsight | None,
+    attributes: Attributes,
 ) -> Envs:
     """Seeds the global generators for this actor, and makes its environments."""
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
@@ -144,6 +153,16 @@ def _make_seeded_envs(
     # Seed again: if the environment's module set a seed on import, all actors would be alike.
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 1)
     count, each = config.actors.envs_per_actor, hindsight.rewards.notice if hindsight else None
-    envs = make_envs(config.env, count, threads, slot * count, calls, each, may_restart=True)
+    adapts = not config.reproducible  # Timing decides whether the environments move to threads.
+    envs = make_envs(
+        config.env,
+        count,
+        threads,
+        slot * count,
+        calls,
+        each,
+        attributes=attributes,
+        may_restart=adapts,
+    )
     calls.end()
     return envs

@@ -54,6 +54,7 @@ class Rollout:
         self.player, self._envs, self._env_seeds = player, envs, seeds.envs
         self._gamma, count = config.algo.gamma, len(seeds.envs)
         self._chunk = blank_chunk(player.spaces, player, config.algo.unroll_steps, count)
+        self._revision = 0
         self._has_seen_reward = self._has_seen_success = False
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
@@ -64,6 +65,12 @@ class Rollout:
         player.explore((seeds.number * count + np.arange(count)) * _GOLDEN_RATIO % 1, seeds.actions)
         self._unroll_numbers = np.random.default_rng(seeds.actions).integers(2**62, size=count)
         self._start_episodes(observations)
+
+    def revise(self, revision: int) -> None:
+        """Notes a grant's revision of the attributes. Episodes under way may predate a new one."""
+        if revision != self._revision:
+            self._revision = revision
+            self._episode_stats.disregard_running()
 
     def next_chunk(self, most_seconds: float = math.inf) -> tuple[Chunk, Episodes]:
         """Returns the next chunk and the episodes that ended in it.
@@ -177,7 +184,7 @@ class Rollout:
         self._return_so_far = self._gamma * weights[-1] * self._return_so_far + gained
 
         ended = self._episode_stats.add(rewards, valid, self._finished[:steps], self._info[:steps])
-        metrics.EPISODES.inc(len(ended.returns))
+        metrics.EPISODES.inc(count := int(np.count_nonzero(self._finished[:steps])))
         successes = ended.info[:, -1]
         self._has_seen_success = self._has_seen_success or not np.isnan(successes).all()
         return Episodes(
@@ -187,4 +194,6 @@ class Rollout:
             ended.info[:, :-1].ravel().tolist(),
             (successes > 0).tolist() if self._has_seen_success else (),
             () if self._tasks is None else self._tasks[ended.envs].tolist(),
+            self._revision,
+            count - len(ended.returns),
         )

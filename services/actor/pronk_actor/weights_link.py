@@ -74,3 +74,26 @@ class WeightsLink:
             if pieces[0].version.incarnation != oldest.incarnation:
                 raise UnknownActorError
             self._load(self._held.update(pieces))
+
+
+class GrantedWeights:
+    """Takes the place of `WeightsLink` in a reproducible run, whose grants carry the weights."""
+
+    def __init__(self, load: Callable[[bytes], None]) -> None:
+        self._load = load
+        self._version: Version | None = None
+
+    def fetch(self, grant: Grant) -> tuple[Version, float] | None:
+        start = time.perf_counter()
+        if grant.weights:
+            self._load(grant.weights)
+            self._version = Version()
+            self._version.CopyFrom(grant.oldest)
+        metrics.FETCHING_WEIGHTS.inc(seconds := time.perf_counter() - start)
+        return (grant.oldest, seconds) if self._version == grant.oldest else None
+
+    def forget(self) -> None:
+        self._version = None
+
+    def close(self) -> None:
+        pass

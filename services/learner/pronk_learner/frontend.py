@@ -17,18 +17,21 @@ from pronk.models.weights import to_arrays
 from pronk.runs.directory import Incarnation
 from pronk.service.address import Address
 from pronk.service.rpc import Listener, serving
-from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse, RegisterResponse
+from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
 from pronk.v1.ranks_pb2 import Begin
 from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.spaces import encode_spaces
 from pronk_learner import SERVICE
+from pronk_learner.ingest.credit import make_pool
 from pronk_learner.ingest.failures import Failures
 from pronk_learner.ingest.graphs import GraphAnswers
 from pronk_learner.ingest.intake import Intake
+from pronk_learner.ingest.ordered import OrderedIntake
 from pronk_learner.ingest.registry import ActorRegistry
 from pronk_learner.ingest.service import LearnerService
+from pronk_learner.ingest.watchers import Watchers
 from pronk_learner.outputs.publisher import Publisher
 from pronk_learner.state import metrics
 from pronk_learner.state.events import Event, MetricsMeasured, RunLoaded
@@ -57,7 +60,12 @@ class Frontend:
         self._latest: RunLoaded | MetricsMeasured = RunLoaded({}, None)
         state.events.subscribe(self._keep_latest)
         self._failures = Failures(config.actors.patience_seconds)
-        self._intake = Intake(config, self._version(batches=state.progress.batches), state)
+        start = self._version(batches=state.progress.batches)
+        self._intake = (
+            OrderedIntake(config, start, state)
+            if config.reproducible
+            else Intake(config, start, state, make_pool(config, start.batches))
+        )
         self._rank_group, self.evaluations = self._intake.rank_group, self._intake.evaluations
         if incarnation.resumed:
             self._intake.spaces = incarnation.resumed.spaces.padded_to(config.env.max_entities)
@@ -65,16 +73,18 @@ class Frontend:
         self._offered_at = 0.0
         self._publisher = Publisher(stores, listener.security, self._intake, config.learner)
         metrics.REPLICAS.set_function(self._intake.replicas.current.__len__)
-        first_slot = int(bool(config.evaluation.every_seconds))
         capacity = most_connections() - _CONNECTIONS_FOR_OTHERS - config.learner.ranks
-        self._registry = ActorRegistry(incarnation.run, incarnation.number, first_slot, capacity)
-        registration = RegisterResponse(
-            config_json=config.model_dump_json(), weights_address=str(stores[0])
-        )
-        self._service = LearnerService(
-            registration, self._registry, self._intake, self._status, self._actor_failed
+        if config.reproducible:
+            capacity = config.actors.count or 0
+        registry = ActorRegistry(
+            incarnation.run, incarnation.number, config.first_actor_slot, capacity
         )
         self._loop = asyncio.new_event_loop()
+        self._watchers = Watchers(self._loop)
+        state.events.subscribe(self._watchers.listen)
+        self._service = LearnerService(
+            str(stores[0]), registry, self._intake, self._watchers, self._status, self._actor_failed
+        )
         # These threads pack weights, resolve names and probe stores. We start them all now, because
         # the default executor would add threads at unpredictable times.
         self._loop.set_default_executor(_started_threads(4))
@@ -95,10 +105,11 @@ class Frontend:
             self._loop.call_soon_threadsafe(self._closing.set)
             thread.join()
 
-    def wait_until_ready(self) -> Spaces | None:
-        """Waits for all ranks to connect, and returns the run's spaces, or None if interrupted."""
+    def wait_until_ready(self, watchers: int) -> Spaces | None:
+        """Waits for the ranks and `watchers`, and returns the spaces, or None if interrupted."""
         while not self._supervisor.interrupted():
-            if self._intake.spaces and len(self._rank_group) == self._rank_group.size:
+            has_ranks = len(self._rank_group) == self._rank_group.size
+            if self._intake.spaces and has_ranks and len(self._watchers) >= watchers:
                 return self._intake.spaces
             time.sleep(0.005)
         return None
@@ -133,6 +144,9 @@ class Frontend:
         While over half of the credit is already waiting as full batches, new grants aren't urgent,
         so this publishes at most once every `learner.publish_every_seconds`.
         """
+        if isinstance(self._intake, OrderedIntake):
+            self._loop.call_soon_threadsafe(self._intake.keep, batches, self._blob(weights()))
+            return
         has_backlog = self._run_progress.released_batches > max(
             2, (self._config.algo.max_lag + 1) // 2
         )
@@ -143,9 +157,8 @@ class Frontend:
 
     def check_goal(self, weights: Mapping[str, Tensor]) -> None:
         """Has an actor play `weights`, and waits until the run's progress has the result."""
-        blob = safetensors.numpy.save(to_arrays(weights, self._publisher.may_be_infinite))
         progress, steps = self._run_progress, self._run_progress.env_steps
-        self._loop.call_soon_threadsafe(self._intake.check_goal, blob)
+        self._loop.call_soon_threadsafe(self._intake.check_goal, self._blob(weights))
         # If the steps have changed, this check is over and the next one is already due.
         while progress.should_train() and progress.is_checking and progress.env_steps == steps:
             if self._supervisor.interrupted():
@@ -156,6 +169,9 @@ class Frontend:
         """Tells the actors and the other ranks that the run is over."""
         self._loop.call_soon_threadsafe(self._rank_group.dismiss, stopped_by)
         self._loop.call_soon_threadsafe(self._intake.finish, stopped_by)
+
+    def _blob(self, weights: Mapping[str, Tensor]) -> bytes:
+        return safetensors.numpy.save(to_arrays(weights, self._publisher.may_be_infinite))
 
     async def _serve(self) -> None:
         add_service = partial(add_LearnerServiceServicer_to_server, self._service)
@@ -169,6 +185,7 @@ class Frontend:
             tasks = [asyncio.ensure_future(job) for job in jobs]
             done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             self._rank_group.dismiss(None)
+            await self._watchers.close()
             for task in pending:
                 task.cancel()
             await asyncio.wait(pending)

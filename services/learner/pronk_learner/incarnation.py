@@ -27,13 +27,13 @@ from pronk_learner.frontend import Frontend
 from pronk_learner.ingest.graphs import graph_answers
 from pronk_learner.loop import learn
 from pronk_learner.outputs.checkpointer import Checkpointer
-from pronk_learner.outputs.listeners import make_listeners
+from pronk_learner.outputs.listeners import making_listeners
 from pronk_learner.outputs.notices import warn_if_no_update, warn_of_ended_schedules
 from pronk_learner.outputs.provenance import provenance
 from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.ranks import rendezvous
 from pronk_learner.state import clock, metrics
-from pronk_learner.state.events import EventStream, RunFinished
+from pronk_learner.state.events import EventListener, EventStream, RunFinished
 from pronk_learner.state.progress import RunProgress
 from pronk_learner.state.shared import SharedState
 from pronk_learner.state.supervisor import Supervisor
@@ -54,6 +54,8 @@ class Options(NamedTuple):
     stores: Sequence[Address]
     host: str
     """The address by which the other ranks reach this one."""
+    watchers: int = 0
+    """How many callers of `Watch` must be there before training begins."""
 
 
 def run_learner(config: Config, options: Options) -> int | None:
@@ -67,14 +69,23 @@ def run_learner(config: Config, options: Options) -> int | None:
     sys.setswitchinterval(0.001)  # A grant shouldn't wait the default 5 ms for the update loop.
     clock.start()
     claim = options.lock_wait_seconds, options.resume_from, provenance(config, device)
-    with options.directory.claim(config, *claim) as incarnation:
-        return _Learner(incarnation, options, device).run()
+    with (
+        options.directory.claim(config, *claim) as incarnation,
+        making_listeners(options.directory, incarnation) as listeners,
+    ):
+        return _Learner(incarnation, options, device, listeners).run()
 
 
 class _Learner:
     """Builds the objects that the loop in loop.py needs, and cleans up after it."""
 
-    def __init__(self, incarnation: Incarnation, options: Options, device: torch.device) -> None:
+    def __init__(
+        self,
+        incarnation: Incarnation,
+        options: Options,
+        device: torch.device,
+        listeners: Sequence[EventListener],
+    ) -> None:
         self._incarnation, self._options, self._device = incarnation, options, device
         self._config = config = incarnation.config
         supervisor, resumed = Supervisor(), incarnation.resumed
@@ -83,7 +94,7 @@ class _Learner:
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
         self._initial_checkpoint = None if resumed else _initial_checkpoint(config.init)
-        self._task_changed = bool(resumed and task_of(resumed.config) != task_of(config))
+        self._task_changed = bool(resumed and _task(resumed.config) != _task(config))
         self._start = resumed.progress if resumed else Progress()
         if self._task_changed:
             log.warning(
@@ -92,7 +103,7 @@ class _Learner:
             self._start = self._start.without_returns()
 
         self._state = SharedState(RunProgress(config, self._start), EventStream(), supervisor)
-        for listener in make_listeners(config.metrics, options.directory, incarnation.number):
+        for listener in listeners:
             self._state.events.subscribe(listener)
         self._frontend = Frontend(incarnation, options.listener, options.stores, self._state)
         self._reporter = Reporter(config, incarnation.number, self._state)
@@ -102,7 +113,7 @@ class _Learner:
         with self._frontend.serving():
             if progress.stopped_by:
                 self._finish_without_training(progress.stopped_by)
-            elif spaces := self._frontend.wait_until_ready():
+            elif spaces := self._frontend.wait_until_ready(self._options.watchers):
                 try:
                     self._train(self._make_trainer(spaces))
                 # A rank's own error report says more than the broken connection does.
@@ -126,7 +137,7 @@ class _Learner:
             return
         kept = resumed.config.model_copy(update={"stop": self._config.stop})
         if not directory.result():
-            directory.begin(incarnation._replace(config=kept))
+            directory.begin(incarnation._replace(given=kept))
         if kept != self._config:
             log.warning(
                 "the run has already reached stop.%s, so it made no update and keeps its earlier "
@@ -204,6 +215,10 @@ class _Learner:
                     checkpointer.save_last()
                     checkpointer.close()
             raise
+
+
+def _task(config: Config) -> tuple[object, ...]:
+    return task_of(config), config.env.attributes
 
 
 def _initial_checkpoint(config: InitConfig) -> Checkpoint | None:

@@ -37,13 +37,14 @@ def learn(
     # Actors get no grants until there are weights to act with.
     frontend.publish(progress.batches, trainer.weights)
     while not supervisor.interrupted() and progress.should_train() and prefetcher.has_more:
-        if progress.is_checking:
+        if progress.is_ready_to_check:
             frontend.check_goal(trainer.weights())
             continue
         with timed(metrics.WAITING_FOR_DATA):
             ready = prefetcher.next_batch()  # None after a short wait, so the checks still run.
         if ready is not None:
             batch, shard = ready
+            trainer.follow_schedules(shard.schedules_json)
             with timed(metrics.UPDATING):
                 stats = trainer.train(
                     batch, shard.batches, shard.trained_steps, supervisor.is_overdue

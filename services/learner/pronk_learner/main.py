@@ -49,6 +49,7 @@ def learner(
     local_ranks: learner_flags.LocalRanks = None,
     advertise: learner_flags.Advertise = "",
     local_rank: Annotated[int | None, Option(hidden=True)] = None,
+    watchers: Annotated[int, Option(hidden=True)] = 0,
 ) -> None:
     """Trains on the chunks that actors send, until the run reaches a stop condition."""
     from pronk.service.rpc import Listener
@@ -91,7 +92,7 @@ def learner(
             _exit(asyncio.new_event_loop().run_until_complete(follower.run()))
         serve_metrics(metrics)
         options = Options(
-            RunDirectory(run_dir), lock_wait_seconds, resume_from, listener, stores, host
+            RunDirectory(run_dir), lock_wait_seconds, resume_from, listener, stores, host, watchers
         )
         _exit(run_learner(config, options))
 

@@ -9,7 +9,7 @@ from pronk_learner.ingest.registry import RegisteredActor
 @pytest.fixture
 def evaluations():
     made = Evaluations(EvaluationConfig(every_seconds=1e-9, episodes=2))
-    assert made.begin()
+    assert made.begin(0)
     made.offer("a", 100, b"weights")
     return made
 
@@ -25,13 +25,13 @@ def test_one_actor_has_the_candidate_until_it_goes(evaluations):
     assert evaluations.weights_for(second, "a") == b"weights"
     assert not evaluations.report(first, "a", [9, 9])
     assert not evaluations.report(second, "b", [9, 9])
-    assert (evaluations.collect(), evaluations.is_due()) == (None, False)
+    assert (evaluations.collect(), evaluations.is_due(0)) == (None, False)
 
     assert evaluations.report(second, "a", [1, 2])
     assert (evaluations.task_for(second), evaluations.candidate) == ("", "a")
     done = evaluations.collect()
     assert (done.env_steps, done.result.return_mean, done.result.returns) == (100, 1.5, [1, 2])
-    assert (evaluations.collect(), evaluations.is_due()) == (None, True)
+    assert (evaluations.collect(), evaluations.is_due(0)) == (None, True)
 
 
 @pytest.mark.parametrize("returns", [[], [1, 2, 3], [1, float("nan")]])
@@ -44,12 +44,12 @@ def test_bad_returns_are_refused(evaluations, returns):
 
 def test_an_evaluation_that_keeps_losing_actors_is_dropped(evaluations, caplog):
     tasks = [evaluations.task_for(RegisteredActor(n, n, is_registering=False)) for n in range(4)]
-    assert (tasks, evaluations.is_due()) == (["a", "a", "a", ""], True)
+    assert (tasks, evaluations.is_due(0)) == (["a", "a", "a", ""], True)
     assert "3 actors have gone" in caplog.text
 
 
 def test_an_evaluation_that_never_ends_is_dropped(caplog):
     evaluations = Evaluations(EvaluationConfig(every_seconds=1e-9, timeout_seconds=1e-9))
     evaluations.offer("a", 100, b"weights")
-    assert (evaluations.task_for(RegisteredActor(1, 1)), evaluations.is_due()) == ("", True)
+    assert (evaluations.task_for(RegisteredActor(1, 1)), evaluations.is_due(0)) == ("", True)
     assert "evaluation.timeout_seconds" in caplog.text

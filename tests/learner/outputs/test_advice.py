@@ -44,3 +44,12 @@ def test_the_wanted_number_outlasts_the_actors_and_then_follows_a_change():
     assert adviser.advice(0).wanted_actors == 10
     adviser.add(Effort(updating=25, acting=60), 60, 1)
     assert adviser.advice(1).wanted_actors == 3
+
+
+def test_no_more_actors_are_wanted_on_cpus_that_are_full():
+    adviser = Adviser(make_config(algo={"max_lag": 50}))
+    adviser.add(Effort(updating=0.19, acting=2, computing=1.7), 1, 2)
+    assert adviser.advice(2).wanted_actors == 11
+    full = adviser.advice(2, are_cpus_full=True)
+    assert (full.limited_by, full.wanted_actors) == ("actors", 2)
+    assert "actors.count" not in full.text

@@ -41,6 +41,7 @@ def compare(pipeline, monkeypatch, batches, spoil=lambda number, batch: batch):
         ("CartPole-v1", {"name": "ppo", "epochs": 1}, "gtrxl"),
         ("Taxi-v4", {"name": "a3c"}, "gru"),
         ("CartPole-v1", {"name": "dqn", "replay_start_steps": 1, "replay_ratio": 1}, "none"),
+        ("CartPole-v1", {"name": "r2d2", "replay_start_steps": 1, "replay_ratio": 1}, "gru"),
         ("Pendulum-v1", {"name": "sac", "replay_start_steps": 1, "replay_ratio": 1}, "none"),
         ("Taxi-v4", {"name": "ppo", "epochs": 1, "novelty_weight": 0.3}, "none"),
     ],

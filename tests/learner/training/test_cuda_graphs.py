@@ -32,6 +32,7 @@ CASES = [
     (TAXI, "a3c", "rmsprop", "gru", ["scale_rewards"]),
     (PENDULUM, "sac", "adam", "none", ["scale_rewards"]),
     (SMALL_PONG, "dqn", "adam", "none", ["scale_rewards"]),
+    (TAXI, "r2d2", "adam", "lstm", ["scale_rewards"]),
 ]
 ALL_PAIRS = [
     pytest.param(PENDULUM, name, "adam", core, ["scale_rewards"], marks=pytest.mark.slow)
@@ -46,7 +47,7 @@ every_case = pytest.mark.parametrize(
 def config_of(task, name, optimizer, core, connectors):
     """Each batch gives two updates, and the learning rate changes with every batch."""
     algo = {"name": name, "optimizer": optimizer, "minibatch_steps": 8, "lr": [[0, 1e-3], [200, 0]]}
-    replays = name in ("dqn", "sac")
+    replays = name in ("dqn", "r2d2", "sac")
     algo |= {"replay_start_steps": 1, "replay_ratio": 1} if replays else {"epochs": 1}
     algo |= {"novelty_weight": 0.3} if name == "ppo" else {}
     algo |= {"quantiles": 3, "gap_weight": 0.5, "average_updates": 4} if name == "dqn" else {}
@@ -121,7 +122,7 @@ def test_an_update_is_one_fixed_graph_with_no_host_read(
     monkeypatch.setattr(captured, "_CudaGraph", ComparedGraph)
     monkeypatch.setattr(Readback, "result", read_as_ones)
     config = config_of(task, name, optimizer, core, connectors)
-    trainer, batches = trainer_and_batches(config, META, 3 if name in ("dqn", "sac") else 2)
+    trainer, batches = trainer_and_batches(config, META, 3 if name in ("dqn", "r2d2", "sac") else 2)
     stats = [trainer.train(batch, i, 16 * i) for i, batch in enumerate(batches)]
     updates = sum(len(x.updates) for x in (*stats, trainer.finish()))
     assert trainer.replays == updates >= 4

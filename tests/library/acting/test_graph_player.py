@@ -66,7 +66,7 @@ def check_players_agree(config, make=None):
     if config.algo.name == "sac":
         log_probs = network.distribution(network.unroll_policy(batch)).log_prob(batch.actions)
         assert_close(log_probs[batch.valid], batch.log_probs[batch.valid], atol=1e-3, rtol=1e-3)
-    elif config.algo.name != "dqn":
+    elif config.algo.name not in ("dqn", "r2d2"):
         log_probs = network.unroll(batch).policy.log_prob(batch.actions)
         assert_close(log_probs[batch.valid], batch.log_probs[batch.valid], atol=1e-4, rtol=1e-4)
 
@@ -117,7 +117,10 @@ def test_the_players_agree_on_each_encoder_and_connector(observation, action, se
 @pytest.mark.parametrize(
     ("env_id", "sections"),
     [
-        *(("CartPole-v1", {"algo.name": name}) for name in ("impala", "appo", "a3c", "dqn")),
+        *(
+            ("CartPole-v1", {"algo.name": name})
+            for name in ("impala", "appo", "a3c", "dqn", "r2d2")
+        ),
         ("CartPole-v1", {"algo.name": "ppo", "algo.minibatch_steps": 16}),
         (toy("Masked"), {}),
         ("Pendulum-v1", {"algo.name": "sac", "algo.noise_hold_steps": 4}),

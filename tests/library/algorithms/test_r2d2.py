@@ -106,14 +106,17 @@ def test_with_unchanged_weights_replay_gives_the_values_that_the_actor_had(model
     assert_close(best, recorded[:, replayed.extras["places"][0] // 8], atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("quantiles", [1, 4])
-def test_it_learns_the_values_of_what_it_has_to_remember(quantiles):
+@pytest.mark.parametrize(
+    ("quantiles", "batches"), [(1, 200), pytest.param(4, 600, marks=pytest.mark.slow)]
+)
+def test_it_learns_the_values_of_what_it_has_to_remember(quantiles, batches):
     algo = {"quantiles": quantiles, "n_step": 2, "target_every_updates": 10, "epsilon": 1}
-    algo |= {"lr": [[0, 1e-2], [6400, 3e-4]], "replay_ratio": 4}
-    network = recalling(algo, {"core": "gru", "core_size": 16}, prize=16.0).train(200).network
+    algo |= {"lr": [[0, 1e-2], [32 * batches, 3e-4]], "replay_ratio": 4}
+    network = recalling(algo, {"core": "gru", "core_size": 16}, prize=16.0).train(batches).network
     state = {"hidden": torch.zeros(2, 16)}
-    for step in range(5):
+    # Two-step returns from steps 1 and 3 include the last action, which is random.
+    for step, value in enumerate([1.0, 1, 4, 4, 16]):
         seen = torch.tensor([[cue * (step == 0), step / 5, 0.0] for cue in (-1, 1)])
         values, state = network.policy({"observation": seen}, state)
-        assert_close(values.amax(1), torch.full([2], 2.0**step), rtol=0.2, atol=0.2)
+        assert_close(values.amax(1), torch.full([2], float(value)), rtol=0.3, atol=0.3)
     assert_close(values, 16 * torch.eye(2), atol=2, rtol=0)

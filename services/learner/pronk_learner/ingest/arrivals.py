@@ -38,13 +38,14 @@ class Arrival(NamedTuple):
     wire_bytes: int
     fetch_seconds: float
     decode_seconds: float
+    cpu_seconds: float
 
     @classmethod
     def decoded(cls, message: chunk_pb2.Chunk, decode: ChunkDecoder) -> Self:
         """Decodes a chunk that an actor sent to this rank."""
         start = time.perf_counter()
         chunk, episodes = decode(message)
-        seconds = message.fetch_seconds, time.perf_counter() - start
+        seconds = message.fetch_seconds, time.perf_counter() - start, message.cpu_seconds
         return cls(message.sequence, message.version, chunk, episodes, message.ByteSize(), *seconds)
 
     @classmethod
@@ -52,7 +53,7 @@ class Arrival(NamedTuple):
         """Reads a follower's summary of a chunk that it holds."""
         unrolls = RemoteUnrolls(message.ticket, 0, decode.steps(message.steps))
         episodes = decode.episodes(message.episodes, unrolls.steps)
-        seconds = message.fetch_seconds, max(0.0, message.decode_seconds)
+        seconds = message.fetch_seconds, max(0.0, message.decode_seconds), message.cpu_seconds
         return cls(
             message.sequence, message.version, unrolls, episodes, message.wire_bytes, *seconds
         )
@@ -69,4 +70,5 @@ class Arrival(NamedTuple):
             steps=self.unrolls.valid.sum(axis=0).tolist(),
             wire_bytes=self.wire_bytes,
             decode_seconds=self.decode_seconds,
+            cpu_seconds=self.cpu_seconds,
         )

@@ -48,6 +48,7 @@ class ActorCredit:
     """One actor as the pool sees it: its rank, its latest grant and how fast it collects."""
 
     rank: int = 0
+    slot: int = 0
     granted_at: float = 0.0
     chunk_seconds: float = math.inf
     """The median recent time from a grant to its chunk. Infinite until the first chunk arrives."""

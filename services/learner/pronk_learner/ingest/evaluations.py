@@ -13,6 +13,7 @@ from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.state import clock
 from pronk_learner.state.events import CheckpointEvaluated
+from pronk_learner.state.marks import passes_multiple
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,8 @@ class _Candidate:
 class Evaluations:
     """Passes one checkpoint at a time from the checkpointer to an actor, and the result back."""
 
-    def __init__(self, config: EvaluationConfig) -> None:
-        self._config = config
+    def __init__(self, config: EvaluationConfig, env_steps: int = 0) -> None:
+        self._config, self._begun_at_steps = config, env_steps
         self._lock = threading.Lock()
         self._candidate: _Candidate | None = None
         self._evaluator: RegisteredActor | None = None
@@ -45,13 +46,16 @@ class Evaluations:
         """The name of the checkpoint under evaluation, which must not be pruned, or ""."""
         return candidate.name if (candidate := self._candidate) else ""
 
-    def is_due(self) -> bool:
-        return not self._candidate and _has_passed(self._config.every_seconds, self._begun_at)
+    def is_due(self, env_steps: int) -> bool:
+        return not self._candidate and (
+            _has_passed(self._config.every_seconds, self._begun_at)
+            or passes_multiple(self._begun_at_steps, env_steps, self._config.every_steps)
+        )
 
-    def begin(self) -> bool:
+    def begin(self, env_steps: int) -> bool:
         """Starts an evaluation if one is due. If it returns True, `offer` the next checkpoint."""
-        if is_due := self.is_due():
-            self._begun_at = clock.now()
+        if is_due := self.is_due(env_steps):
+            self._begun_at, self._begun_at_steps = clock.now(), env_steps
         return is_due
 
     def offer(self, name: str, env_steps: int, weights: bytes) -> None:

@@ -55,7 +55,7 @@ class GoalChecks:
         if config.learner.ranks > 1:
             seconds = min(seconds or math.inf, _MOST_SECONDS_WITH_RANKS)
         self._returns = []
-        sizes = share_sizes(config, [x.actor_credit.chunk_seconds for x in streams])
+        sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams])
         for share, episodes in enumerate(sizes):
             rules = {"episodes": episodes, "timeout_seconds": seconds}
             evaluations = Evaluations(config.evaluation.model_copy(update=rules))
@@ -67,7 +67,7 @@ class GoalChecks:
         """Asks the fastest actors for their shares, or records the check's result."""
         if not self._pending:
             return
-        by_speed = sorted(streams, key=lambda x: x.actor_credit.chunk_seconds)
+        by_speed = sorted(streams, key=lambda x: (self._chunk_seconds(x), x.actor.slot))
         for share in [*self._pending]:
             if done := share.evaluations.collect():
                 self._returns += done.result.returns
@@ -77,10 +77,15 @@ class GoalChecks:
                 self._progress.record_check(None)
                 return
             elif clock.now() >= share.asked_at + _SECONDS_BETWEEN_REQUESTS:
+                share.request.attributes_json = self._progress.settings.attributes_json
                 _ask(share, by_speed)
         if not self._pending:
             log.info("the policy scores %s on new episodes", format_return(fmean(self._returns)))
             self._progress.record_check(fmean(self._returns))
+
+    def _chunk_seconds(self, stream: "Stream") -> float:
+        """In a reproducible run, all actors count as equally fast."""
+        return 0.0 if self._config.reproducible else stream.actor_credit.chunk_seconds
 
 
 def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:

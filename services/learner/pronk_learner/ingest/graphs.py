@@ -20,7 +20,7 @@ GraphAnswers = dict[bool, GetGraphsResponse]
 def graph_answers(config: Config, spaces: Spaces, network: PolicyNetwork) -> GraphAnswers:
     """Traces a copy of `network` at the size of a chunk, and at that of any evaluation."""
     sizes = {False: (config.actors.envs_per_actor, config.algo.unroll_steps, _precision(config))}
-    if config.evaluation.every_seconds:
+    if config.evaluation.is_on:
         sizes[True] = config.evaluation_envs(), 1, "float32"
     if not (reason := reason_for_torch(config)):
         policy = config.connectors, spaces.env, plain_copy(network)

@@ -17,7 +17,7 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Arrival
-from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, Verdict, make_pool
+from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, CreditPool, Verdict
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.followers import RankGroup
 from pronk_learner.ingest.goal_checks import GoalChecks
@@ -41,6 +41,8 @@ class Stream:
     unanswered_grants: int = 0
     """An actor has at most one grant at a time, so this is 0 or 1."""
     replica: Replica | None = None
+    held_batches: int | None = None
+    """The version of the weights that the actor has, where grants carry them."""
     outbox: asyncio.Queue[pb.StreamChunksResponse | None] = field(default_factory=asyncio.Queue)
     """Messages to send to the actor. None ends the stream."""
 
@@ -48,11 +50,14 @@ class Stream:
 class Intake:
     """Connects the actors' streams to the credit pool."""
 
-    def __init__(self, config: Config, start: Version, state: SharedState) -> None:
+    def __init__(
+        self, config: Config, start: Version, state: SharedState, pool: CreditPool
+    ) -> None:
         self.run_progress = state.progress
         self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
         rounded = {"episodes": config.env.whole_rounds(config.evaluation.episodes)}
-        self.evaluations = Evaluations(config.evaluation.model_copy(update=rounded))
+        rules = config.evaluation.model_copy(update=rounded)
+        self.evaluations = Evaluations(rules, state.progress.env_steps)
         self.goal_checks = GoalChecks(config, state.progress)
         self.spaces: Spaces | None = None
         """The run's spaces, from the checkpoint or else from the first actor to join."""
@@ -62,7 +67,7 @@ class Intake:
         self.replicas = Replicas()
         self._start = start
         self._chunk_steps = config.algo.unroll_steps * config.actors.envs_per_actor
-        self._pool = make_pool(config, start.batches)
+        self._pool = pool
         self._streams: dict[ActorCredit, Stream] = {}
         self._finish: pb.StreamChunksResponse | None = None
 
@@ -72,7 +77,7 @@ class Intake:
 
     def open(self, actor: RegisteredActor, rank: int) -> Stream:
         """Adds an actor's stream, and asks for its first grant."""
-        stream = Stream(actor, ActorCredit(rank))
+        stream = Stream(actor, ActorCredit(rank, actor.slot))
         actor.may_leave_silently = True
         self.rank_group.count_actors(rank, +1)
         self._streams[stream.actor_credit] = stream
@@ -103,6 +108,8 @@ class Intake:
                 stream.actor.last_sequence = message.sequence
         elif message:
             metrics.DUPLICATE_CHUNKS.inc()
+        else:
+            stream.held_batches = None
         self._pool.withdraw(stream.actor_credit)
         current_rank = stream.actor_credit.rank
         if message and (rank := self.rank_group.better_rank(current_rank)) is not None:
@@ -148,57 +155,60 @@ class Intake:
         if actor_credit.chunk_seconds == math.inf or acting > actor_credit.lease_seconds:
             acting = 0.0  # A start-up or a freeze would distort the advice on what limits the run.
         fetching = min(max(0.0, arrival.fetch_seconds), acting)
+        computing = min(max(0.0, arrival.cpu_seconds), acting)
         self.run_progress.record_effort(
-            decoding=arrival.decode_seconds, acting=acting, fetching=fetching
+            decoding=arrival.decode_seconds, acting=acting, fetching=fetching, computing=computing
         )
+        return self._accept(stream, arrival)
 
-        actor_number, steps = stream.actor.number, arrival.unrolls.steps
+    def _accept(self, stream: Stream, arrival: Arrival) -> bool:
+        actor_credit, steps = stream.actor_credit, arrival.unrolls.steps
         with self.run_progress.transaction:
             if not self.run_progress.is_open:
                 return True
             if self.run_progress.is_checking:
                 return False
-            part = ChunkSlice(version.batches, arrival.unrolls, actor_credit.rank)
-            verdict = self._pool.deliver(actor_credit, part, now, steps / self._chunk_steps)
+            part = ChunkSlice(arrival.version.batches, arrival.unrolls, actor_credit.rank)
+            verdict = self._pool.deliver(actor_credit, part, clock.now(), steps / self._chunk_steps)
             if verdict is Verdict.NO_ROOM:
                 return False
-            self.run_progress.record_chunk(
-                actor_number, steps, arrival.episodes, arrival.wire_bytes
-            )
-            log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor_number, steps)
             if verdict is Verdict.STALE:
                 self.run_progress.record_stale(steps)
-            self.run_progress.record_queued(self._pool.queued_steps, [])
+            self._count(stream.actor.number, arrival)
         return True
+
+    def _count(self, actor: int, arrival: Arrival) -> None:
+        """Counts a chunk that the pool has taken."""
+        steps = arrival.unrolls.steps
+        self.run_progress.record_chunk(actor, steps, arrival.episodes, arrival.wire_bytes)
+        log.debug("chunk %d of actor %d has %d steps", arrival.sequence, actor, steps)
+        self.run_progress.record_queued(self._pool.queued_steps, [])
 
     def _dispatch(self) -> None:
         """Sends full batches to the ranks, and then sends grants for whatever room there is."""
         self.goal_checks.advance(self._streams.values())
-        with self.run_progress.transaction:
-            released = self._pool.batches(allow_uneven=not self.run_progress.is_open)
+        self._release_batches()
+        if self.run_progress.is_open and not self.run_progress.is_checking:
+            self._send_grants()
+
+    def _release_batches(self) -> None:
+        progress = self.run_progress
+        with progress.transaction:
             steps_by_batch = [
-                self.sharder.distribute(batch, self._pool.queue) for batch in released
+                self.sharder.distribute(batch, self._pool.queue, progress.settings.schedules_json)
+                for batch in self._pool.batches(allow_uneven=not progress.is_open)
             ]
-            self.run_progress.record_queued(self._pool.queued_steps, steps_by_batch)
-        if not self.run_progress.is_open:
-            self.sharder.leader_shards.put(None)
-            return
-        if self.run_progress.is_checking:
-            return
+            progress.record_queued(self._pool.queued_steps, steps_by_batch)
+            if not progress.is_open:
+                self.sharder.leader_shards.put(None)
+
+    def _send_grants(self) -> None:
         expired = self._pool.expired_leases
         for actor_credit, batches in self._pool.grants(clock.now()):
             stream = self._streams[actor_credit]
             stream.unanswered_grants += 1
             stream.actor.may_leave_silently = False
-            grant = pb.Grant(
-                oldest=self._version(batches),
-                acknowledged=stream.actor.last_sequence,
-                candidate=self.evaluations.task_for(stream.actor),
-            )
-            stream.replica = replica = self.replicas.assign(stream.replica)
-            if replica:
-                grant.replica.address, grant.replica.name = str(replica.address), replica.name
-            stream.outbox.put_nowait(pb.StreamChunksResponse(grant=grant))
+            stream.outbox.put_nowait(pb.StreamChunksResponse(grant=self._grant(stream, batches)))
         if self._pool.expired_leases > expired:
             metrics.EXPIRED_LEASES.inc(self._pool.expired_leases - expired)
         metrics.WAITING_ACTORS.set(self._pool.waiting)
@@ -206,6 +216,19 @@ class Intake:
             self.weights_wanted.set()
         else:
             self.weights_wanted.clear()
+
+    def _grant(self, stream: Stream, batches: int) -> pb.Grant:
+        grant = pb.Grant(
+            oldest=self._version(batches),
+            acknowledged=stream.actor.last_sequence,
+            candidate=self.evaluations.task_for(stream.actor),
+            attributes_json=self.run_progress.settings.attributes_json,
+            attributes_revision=self.run_progress.settings.revision,
+        )
+        stream.replica = replica = self.replicas.assign(stream.replica)
+        if replica:
+            grant.replica.address, grant.replica.name = str(replica.address), replica.name
+        return grant
 
     def _version(self, batches: int) -> Version:
         return Version(run=self._start.run, incarnation=self._start.incarnation, batches=batches)

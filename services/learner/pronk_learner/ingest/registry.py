@@ -16,6 +16,7 @@ class RegisteredActor:
     """A small number that no other connected actor has. It sets the environments' indexes."""
     is_registering: bool = True
     """Whether its Register call is still open, which shows it is alive even with no stream."""
+    host: str = ""
     last_sequence: int = 0
     """The sequence number of its last accepted chunk, used to ignore duplicates."""
     streams: int = 0

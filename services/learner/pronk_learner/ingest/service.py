@@ -1,14 +1,20 @@
 """The learner service of protos/pronk/v1/learner_service.proto."""
 
 import asyncio
+import json
 import logging
+import socket
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing
 from typing import Any, NoReturn
 
 import grpc
 
 import pronk
+from pronk.config.env import ANY_ATTRIBUTE, check_attributes
+from pronk.config.live import ATTRIBUTE
 from pronk.data.comparing import spaces_difference
+from pronk.errors import InputError
 from pronk.text import one_line
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
@@ -21,6 +27,7 @@ from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.failures import VANISHED
 from pronk_learner.ingest.intake import Intake, Stream
 from pronk_learner.ingest.registry import MAX_ACTORS, ActorRegistry
+from pronk_learner.ingest.watchers import Watchers
 from pronk_learner.state import metrics
 
 log = logging.getLogger(__name__)
@@ -48,15 +55,16 @@ class LearnerService(LearnerServiceServicer):
 
     def __init__(
         self,
-        registration: pb.RegisterResponse,
+        weights_address: str,
         registry: ActorRegistry,
         intake: Intake,
+        watchers: Watchers,
         get_status: Callable[[], pb.GetStatusResponse],
         on_actor_failure: Callable[[pb.Failure], None],
     ) -> None:
-        """`registration` holds the response fields that are the same for all actors."""
         self.graph_answers: Mapping[bool, pb.GetGraphsResponse] = {}
-        self._registration = registration
+        self._weights_address, self._watchers = weights_address, watchers
+        self._attribute_names = {ANY_ATTRIBUTE}  # Until an actor has listed them.
         self._registry = registry
         self._intake = intake
         self._rank_group = intake.rank_group
@@ -81,16 +89,19 @@ class LearnerService(LearnerServiceServicer):
         wanted_slot = request.slot if request.HasField("slot") else None
         if not (registered := self._registry.register(wanted_slot)):
             details = f"actors: this learner takes {self._registry.capacity:,} at most"
-            if self._registry.capacity < MAX_ACTORS:
+            if self._run_progress.config.reproducible:
+                details += ", since a reproducible run has exactly actors.count"
+            elif self._registry.capacity < MAX_ACTORS:
                 details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, actor = registered
+        actor.host = request.host
         try:
             yield pb.RegisterResponse(
                 identity=identity,
                 slot=actor.slot,
-                config_json=self._registration.config_json,
-                weights_address=self._registration.weights_address,
+                config_json=self._run_progress.config.model_dump_json(),
+                weights_address=self._weights_address,
                 rank_address=self._rank_group.address_of(actor.slot % self._rank_group.size),
             )
             await asyncio.Future()  # Waits until the actor disconnects, which cancels the call.
@@ -114,7 +125,8 @@ class LearnerService(LearnerServiceServicer):
             await context.abort(grpc.StatusCode.NOT_FOUND, "identity: unknown; register again")
         try:
             await self._agree_on_spaces(first.join, context)
-            self._run_progress.record_join(actor.number)
+            self._run_progress.record_join(actor.number, is_here=actor.host == socket.gethostname())
+            self._attribute_names = {*first.join.attributes}
             log.info("actor %d joined", actor.number)
             stream = self._intake.open(actor, rank)
             reader = asyncio.create_task(self._read(requests, stream))
@@ -199,6 +211,26 @@ class LearnerService(LearnerServiceServicer):
         self, request: pb.GetStatusRequest, context: Context
     ) -> pb.GetStatusResponse:
         return self._get_status()
+
+    async def Watch(
+        self, request: pb.WatchRequest, context: Context
+    ) -> AsyncIterator[pb.WatchResponse]:
+        async with aclosing(self._watchers.responses()) as responses:
+            async for response in responses:
+                yield response
+
+    async def Steer(self, request: pb.SteerRequest, context: Context) -> pb.SteerResponse:
+        try:
+            settings = dict(json.loads(request.settings_json or "{}"))
+            names = [key.removeprefix(ATTRIBUTE) for key in settings if key.startswith(ATTRIBUTE)]
+            check_attributes(names, self._attribute_names)
+            self._run_progress.change(settings)
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            cause = str(error) if isinstance(error, InputError) else "settings_json: not an object"
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, one_line(cause[:2000]))
+        if request.stop:
+            self._run_progress.stop("callback")
+        return pb.SteerResponse()
 
     async def _agree_on_spaces(self, join: pb.Join, context: Context) -> None:
         """Adopts the first actor's spaces, and refuses a later actor whose spaces differ."""

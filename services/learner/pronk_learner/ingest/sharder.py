@@ -22,21 +22,27 @@ class BatchSharder:
         self._rank_group = rank_group
         self._trained_steps = trained_steps
 
-    def distribute(self, batch: ReadyBatch, queue: Sequence[ChunkSlice]) -> int:
+    def distribute(
+        self, batch: ReadyBatch, queue: Sequence[ChunkSlice], schedules_json: str
+    ) -> int:
         """Sends out a batch's shards, and returns its number of valid steps.
 
-        `queue` is what remains for later batches, which the followers must keep.
+        `queue` is what remains for later batches, which the followers must keep. New schedules
+        go with the shards, so that all ranks begin to follow them at the same batch.
         """
         lags: Counter[int] = Counter()
         for version, unrolls, rank in batch.slices:
             lags[batch.number - version] += (steps := unrolls.steps)
             metrics.RANK_STEPS.labels(rank).inc(steps)
         chunks = [part.unrolls for part in batch.slices if isinstance(part.unrolls, Chunk)]
-        self.leader_shards.put(Shard(batch.number, self._trained_steps, 0, chunks, lags))
+        self.leader_shards.put(
+            Shard(batch.number, self._trained_steps, 0, chunks, lags, schedules_json)
+        )
         first = sum(chunk.envs for chunk in chunks)
         for rank in range(1, self._rank_group.size):
             held = _held_by(rank, batch.slices)
             share = Share(batches=batch.number, trained_steps=self._trained_steps, first=first)
+            share.schedules_json = schedules_json
             share.queued_tickets.extend(remote.ticket for remote in _held_by(rank, queue))
             self._rank_group.send_share(rank, share, held)
             first += sum(remote.envs for remote in held)

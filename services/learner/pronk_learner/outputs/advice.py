@@ -5,13 +5,18 @@ from dataclasses import astuple
 
 from pronk.config.run import Config
 from pronk.v1.learner_service_pb2 import Advice
-from pronk_learner.state.progress import Effort
+from pronk_learner.state.intervals import Effort
 
 LIMITS = ("no_actors", "actors", "weights", "max_lag", "learner")
 
 _DECAY_SECONDS = 15.0
 _BUSY = 0.85
 _SLOW_FETCHING = 0.4
+_COMPUTING = 0.25
+_FULL_CPUS = (
+    "The actors are the limit, and this machine's CPUs are full, so more actors here would not "
+    "help. To go faster, add actors on other machines (pronk train --listen), or use more CPUs."
+)
 
 
 class Adviser:
@@ -35,8 +40,11 @@ class Adviser:
             self._seconds = decay * self._seconds + seconds
             self._actor_seconds = decay * self._actor_seconds + seconds * actors
 
-    def advice(self, actors: int) -> Advice | None:
-        """Returns the current advice, or None if there are actors but no measurements yet."""
+    def advice(self, actors: int, *, are_cpus_full: bool = False) -> Advice | None:
+        """Returns the current advice, or None if there are actors but no measurements yet.
+
+        `are_cpus_full` says that the actors share the learner's machine, which has no CPU to spare.
+        """
         effort, most = self._effort, self._config.most_busy_actors
         # Updating and decoding are on threads of their own, and either can be the limit.
         learning = max(effort.updating, effort.decoding / self._config.learner.ranks)
@@ -47,6 +55,13 @@ class Adviser:
             limit, text = self._limit(actors, needed, learning / self._seconds)
         else:
             return None
+        # More actors still help if they use hardly any CPU, as when they wait for a simulator.
+        if (
+            are_cpus_full
+            and effort.computing > _COMPUTING * self._seconds
+            and limit in ("actors", "max_lag")
+        ):
+            limit, needed, text = "actors", min(needed, actors), _FULL_CPUS
         return Advice(limited_by=limit, wanted_actors=min(needed, most), text=text)
 
     def _limit(self, actors: int, needed: int, busy: float) -> tuple[str, str]:

@@ -16,6 +16,7 @@ from pronk.service.metrics import timed
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.state import metrics
 from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, TrainingBegan
+from pronk_learner.state.marks import passes_multiple
 from pronk_learner.state.shared import SharedState
 from pronk_learner.training.saved_replay import saved_replay
 from pronk_learner.training.trainer import Trainer
@@ -23,7 +24,7 @@ from pronk_learner.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 _FINAL_RETRY_SECONDS = 10
-_SHARE_OF_TIME_FOR_BESTS = 0.05
+_SHARE_OF_TIME_FOR_EXTRAS = 0.05
 
 
 class Checkpointer:
@@ -37,7 +38,7 @@ class Checkpointer:
         evaluations: Evaluations,
         state: SharedState,
     ) -> None:
-        self._config = config = incarnation.config
+        self._saved_config = config = incarnation.config
         self._directory, self._checkpoints = directory, directory.checkpoints
         self._incarnation = incarnation
         self._trainer = trainer
@@ -47,7 +48,7 @@ class Checkpointer:
         self._writer = ThreadPoolExecutor(1, "checkpointer")
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
-        self._saved_batches = state.progress.batches
+        self._saved_batches, self._saved_steps = state.progress.batches, state.progress.env_steps
         self._best_score = -math.inf if state.progress.score is None else state.progress.score
         self._save_seconds = 0.0
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
@@ -68,8 +69,13 @@ class Checkpointer:
             self._save(is_last=True)
 
     def is_due(self) -> bool:
-        due = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
-        due = due or self._evaluations.is_due() or self._is_new_best()
+        rules, steps = self._run_progress.config.checkpoint, self._run_progress.env_steps
+        due = (
+            time.monotonic() - self._saved_at >= rules.every_seconds
+            or passes_multiple(self._saved_steps, steps, rules.every_steps)
+            or self._evaluations.is_due(steps)
+            or self._has_news()
+        )
         return due and not self._writing and self._run_progress.batches > self._saved_batches
 
     def save_if_due(self) -> None:
@@ -84,33 +90,40 @@ class Checkpointer:
         if self.is_due():
             self._save(is_last=False)
 
-    def _is_new_best(self) -> bool:
-        """Whether the score is the best so far. With evaluation on, that picks the best instead."""
-        score = self._run_progress.score
-        if score is None or score <= self._best_score or self._config.evaluation.every_seconds:
+    def _has_news(self) -> bool:
+        """Whether settings have changed or the score is the best so far, and a save is cheap.
+
+        With evaluation on, that picks the best instead.
+        """
+        config, score = self._run_progress.config, self._run_progress.score
+        is_best = score is not None and score > self._best_score and not config.evaluation.is_on
+        if not is_best and config is self._saved_config:
             return False
-        return time.monotonic() - self._saved_at >= self._save_seconds / _SHARE_OF_TIME_FOR_BESTS
+        return time.monotonic() - self._saved_at >= self._save_seconds / _SHARE_OF_TIME_FOR_EXTRAS
 
     def _save(self, *, is_last: bool) -> None:
         self._wait_for_write()
         if is_last:
             self._save_evaluation()
             self._wait_for_write()
-        is_candidate = not is_last and self._evaluations.begin()
-        progress, spaces = self._run_progress.snapshot(), self._trainer.spaces
+        with self._run_progress.transaction:
+            progress, config = self._run_progress.snapshot(), self._run_progress.config
+        is_candidate = not is_last and self._evaluations.begin(progress.env_steps)
         network, training = self._trainer.weights(), self._trainer.training_state()
         replay = saved_replay(self._trainer.algorithm)
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
+        if config.env.attributes != self._saved_config.env.attributes:
+            self._best_score = -math.inf
+        self._saved_config, self._saved_steps = config, progress.env_steps
+        metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
         if progress.score is not None:
             self._best_score = max(self._best_score, progress.score)
 
         def write() -> None:
-            rules = self._config.checkpoint
+            rules, spaces = config.checkpoint, self._trainer.spaces
             with timed(metrics.CHECKPOINTING):
                 arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
-                checkpoint = Checkpoint(
-                    self._config, spaces, progress, arrays[0], arrays[1] | replay
-                )
+                checkpoint = Checkpoint(config, spaces, progress, arrays[0], arrays[1] | replay)
                 name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
                     weights = safetensors.numpy.save(arrays[0])

@@ -1,13 +1,18 @@
-"""The listeners that write a run's events to its directory, the console and TensorBoard."""
+"""The listeners that write a run's events to its directory, the console and elsewhere."""
 
+import json
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 
-from pronk.config.run import MetricsConfig
+from pronk.config.run import Config
 from pronk.errors import InputError
 from pronk.host.extras import needing_extra
-from pronk.runs.directory import RunDirectory
-from pronk.runs.summary import format_return, summarize
+from pronk.runs.directory import Incarnation, RunDirectory
+from pronk.runs.summary import describe_stop, format_return, summarize
+from pronk.runs.tracking import Trackers
 from pronk_learner.outputs.prometheus import show_in_prometheus
 from pronk_learner.state.events import (
     CheckpointEvaluated,
@@ -18,30 +23,37 @@ from pronk_learner.state.events import (
     MetricsMeasured,
     RunFinished,
     RunLoaded,
+    SettingsChanged,
     TrainingBegan,
 )
 
 log = logging.getLogger(__name__)
 
 
-def make_listeners(
-    config: MetricsConfig, directory: RunDirectory, incarnation: int
-) -> list[EventListener]:
-    """Returns the listeners that a run's events go to. Add a new one here."""
-    listeners: list[EventListener] = [RunLogs(directory, incarnation)]
-    if config.tensorboard:
+@contextmanager
+def making_listeners(
+    directory: RunDirectory, incarnation: Incarnation
+) -> Iterator[list[EventListener]]:
+    """Yields the listeners that a run's events go to. Add a new one here."""
+    config = incarnation.config
+    listeners: list[EventListener] = [RunLogs(directory, incarnation.number)]
+    if config.metrics.tensorboard:
         listeners.append(TensorBoardLog(directory))
-    return [*listeners, show_in_prometheus, log_to_console]
+    with closing(Trackers(config.metrics.trackers, incarnation.run, str(directory))) as trackers:
+        if config.metrics.trackers:
+            listeners.append(partial(log_to_trackers, trackers, config))
+        yield [*listeners, show_in_prometheus, log_to_console]
 
 
 class RunLogs:
-    """Writes metrics.jsonl, episodes.jsonl and result.json."""
+    """Writes the run's logs and result.json."""
 
     def __init__(self, directory: RunDirectory, incarnation: int) -> None:
         self._directory, self._incarnation = directory, incarnation
         self._has_begun = False
         self._latest: Line = {}
         self._episodes: list[Line] = []
+        self._unwritten: dict[float | None, Line] = {}  # The latest line at each step count.
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -51,17 +63,22 @@ class RunLogs:
                 self._directory.clear_result()
                 self._has_begun = True
             case MetricsMeasured(line, episodes):
-                self._latest = line
+                self._latest = self._unwritten[line["env_steps"]] = line
                 self._episodes += episodes
                 if self._has_begun:
                     self._append()
+            case SettingsChanged(settings, _, env_steps):
+                number = self._incarnation
+                record = {"env_steps": env_steps, "settings": settings, "incarnation": number}
+                self._directory.append_lines("changes", [record], number)
             case RunFinished(stopped_by):
                 # A run that had already finished keeps the figures that it ended with.
                 result = {**(self._directory.result() or self._latest), "stopped_by": stopped_by}
                 self._directory.write_result(result, self._incarnation)
 
     def _append(self) -> None:
-        self._directory.append_lines("metrics", [self._latest], self._incarnation)
+        lines, self._unwritten = self._unwritten, {}
+        self._directory.append_lines("metrics", lines.values(), self._incarnation)
         episodes, self._episodes = self._episodes, []
         if episodes:
             self._directory.append_lines("episodes", episodes, self._incarnation)
@@ -91,10 +108,24 @@ class TensorBoardLog:
                 self._file.add([line], time.time() - (line["seconds"] or 0))
 
 
+def log_to_trackers(trackers: Trackers, first_config: Config, event: Event) -> None:
+    match event:
+        case TrainingBegan():
+            trackers.log_config(first_config)
+        case SettingsChanged(_, config):
+            trackers.log_config(config)
+        case MetricsMeasured(line):
+            trackers.log_line(line)
+        case RunFinished():
+            trackers.mark_finished()
+
+
 def log_to_console(event: Event) -> None:
     match event:
         case MetricsMeasured(line):
             log.info("%s", summarize(line), extra={"metrics": line})
+        case SettingsChanged(settings, _, env_steps):
+            log.info("at %s steps, changed %s", f"{env_steps:,}", json.dumps(settings))
         case CheckpointSaved(name):
             log.info("saved checkpoint %s", name)
         case CheckpointEvaluated(name, _, result):
@@ -102,4 +133,4 @@ def log_to_console(event: Event) -> None:
                 "checkpoint %s has a mean return of %s", name, format_return(result.return_mean)
             )
         case RunFinished(stopped_by):
-            log.info("reached stop.%s", stopped_by)
+            log.info("reached %s", describe_stop(stopped_by))

@@ -1,19 +1,29 @@
-"""Turns the run's progress into a metrics line every few seconds."""
+"""Turns the run's progress into a metrics line every few seconds or steps."""
 
 import math
-import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from queue import Empty
 from statistics import fmean
 from typing import Any
 
 from pronk.config.run import Config
+from pronk.host.cpu_load import CpuLoad
 from pronk.runs.progress import Progress
+from pronk.runs.reading import is_number
 from pronk.runs.summary import INFO, SUCCESS_RATE, mean_info, of_task
 from pronk_learner.outputs.advice import Adviser
-from pronk_learner.state.events import CheckpointEvaluated, Event, Line, MetricsMeasured, RunLoaded
-from pronk_learner.state.progress import Interval
+from pronk_learner.state.events import (
+    CheckpointEvaluated,
+    Event,
+    Line,
+    MetricsMeasured,
+    RunLoaded,
+    SettingsChanged,
+)
+from pronk_learner.state.intervals import Interval
 from pronk_learner.state.shared import SharedState
 
 _MAX_EPISODES_PER_LINE = 200
@@ -25,7 +35,6 @@ class Reporter:
 
     def __init__(self, config: Config, incarnation: int, state: SharedState) -> None:
         """Emits `RunLoaded`, so the listeners must have subscribed by now."""
-        self._every_seconds = config.metrics.every_seconds
         self._stops_at_plateau = bool(config.stop.plateau_steps)
         self._info_keys = [INFO + key for key in config.env.metrics]
         self._incarnation, self._tasks = incarnation, config.env.task_names
@@ -34,39 +43,55 @@ class Reporter:
         # The training statistics. Each keeps its last value until there is a new one.
         self._learning: Line = {"policy_lag_mean": None}
         self._evaluation: Line = {}
-        self._adviser = Adviser(config)
+        self._attributes = config.env.attributes
+        self._adviser, self._cpus = Adviser(config), CpuLoad()
         self._events.subscribe(self._note_evaluation)
         self._events.emit(RunLoaded(self._line(self._before, Interval()), self._adviser.advice(0)))
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Emits lines on a timer, and one more at the end."""
-        done = threading.Event()
-
-        def report() -> None:
-            while not done.wait(self._every_seconds):
-                self._report()
-
-        thread = self._supervisor.start("reporter", report)
+        """Emits lines as they fall due, and one more at the end."""
+        thread = self._supervisor.start("reporter", self._emit_reports)
         try:
             yield
         finally:
-            done.set()
+            self._run_progress.reports.put(None)
             thread.join()
-        self._report()
+        self._run_progress.end_period()
+        self._run_progress.reports.put(None)
+        self._emit_reports()
+
+    def _emit_reports(self) -> None:
+        progress, period_began = self._run_progress, time.monotonic()
+        while True:
+            left = period_began + progress.config.metrics.every_seconds - time.monotonic()
+            try:
+                report = progress.reports.get(timeout=max(0, left))
+            except Empty:
+                progress.end_period()
+                period_began = time.monotonic()
+                continue
+            if report is None:
+                return
+            if isinstance(report, SettingsChanged):
+                self._attributes = report.config.env.attributes
+                self._events.emit(report)
+            else:
+                self._report(*report)
 
     def _note_evaluation(self, event: Event) -> None:
         if isinstance(event, CheckpointEvaluated):
             mean = event.result.return_mean
             self._evaluation = {"eval_return_mean": mean, "eval_env_steps": event.env_steps}
 
-    def _report(self) -> None:
-        progress, interval = self._run_progress.end_interval()
+    def _report(self, progress: Progress, interval: Interval) -> None:
         actors = self._run_progress.actors
         self._adviser.add(interval.effort, progress.seconds - self._before.seconds, actors)
         line, self._before = self._line(progress, interval), progress
         episodes = self._episode_lines(interval)
-        self._events.emit(MetricsMeasured(line, episodes, self._adviser.advice(actors)))
+        is_full = self._run_progress.are_actors_here and self._cpus.are_full()
+        advice = self._adviser.advice(actors, are_cpus_full=is_full)
+        self._events.emit(MetricsMeasured(line, episodes, advice))
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
         """Returns the lines for episodes.jsonl, evenly subsampled if there are very many."""
@@ -109,6 +134,7 @@ class Reporter:
             "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
             **_means(SUCCESS_RATE, progress.recent_successes),
             **mean_info(progress.recent_info),
+            **{f"attribute_{name}": x for name, x in self._attributes.items() if is_number(x)},
             **self._evaluation,
             **progress.model_dump(include=_CHECK_KEYS if progress.checked_env_steps else set()),
             **({"plateau_steps": progress.plateau_steps} if self._stops_at_plateau else {}),

@@ -90,7 +90,7 @@ class FollowerRank:
                     else:
                         share, parts = response.share, self._relay.take(response.share)
                         counts = share.batches, share.trained_steps, share.first
-                        self._shards.put(Shard(*counts, parts, Counter()))
+                        self._shards.put(Shard(*counts, parts, Counter(), share.schedules_json))
             except grpc.aio.AioRpcError as error:
                 if not self._has_begun:
                     await asyncio.to_thread(outage.wait_out, error)
@@ -141,4 +141,5 @@ class FollowerRank:
         prefetcher = BatchPrefetcher(self._shards, config, trainer, supervisor)
         while not supervisor.interrupted():
             if ready := prefetcher.next_batch():
+                trainer.follow_schedules(ready.shard.schedules_json)
                 trainer.train(ready.batch, ready.shard.batches, ready.shard.trained_steps)

@@ -6,7 +6,9 @@ To send a run's progress somewhere new, write a listener and subscribe it in out
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+from pronk.config.run import Config
 from pronk.runs.progress import EvaluationResult
 from pronk.v1.learner_service_pb2 import Advice
 
@@ -36,6 +38,15 @@ class MetricsMeasured:
 
 
 @dataclass(frozen=True)
+class SettingsChanged:
+    """A callback or the curriculum has changed `settings`, which makes the config `config`."""
+
+    settings: dict[str, Any]
+    config: Config
+    env_steps: int
+
+
+@dataclass(frozen=True)
 class CheckpointSaved:
     name: str
 
@@ -58,6 +69,7 @@ Event = (
     RunLoaded
     | TrainingBegan
     | MetricsMeasured
+    | SettingsChanged
     | CheckpointSaved
     | CheckpointEvaluated
     | RunFinished

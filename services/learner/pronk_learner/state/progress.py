@@ -3,16 +3,19 @@
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
+from pronk.config.live import ATTRIBUTE
 from pronk.config.run import Config
 from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
 from pronk_learner.state import clock, metrics
+from pronk_learner.state.events import SettingsChanged
+from pronk_learner.state.intervals import Intervals
 from pronk_learner.state.returns_window import ReturnsWindow
 from pronk_learner.state.score import Score
+from pronk_learner.state.settings import LiveSettings
 
 
 class BatchStats(NamedTuple):
@@ -27,43 +30,19 @@ class BatchStats(NamedTuple):
     warnings: list[str]
 
 
-@dataclass
-class Effort:
-    """Seconds spent on each kind of work in an interval. Actors' times are summed over actors."""
-
-    updating: float = 0.0
-    decoding: float = 0.0
-    acting: float = 0.0
-    """The time from each grant to the arrival of its chunk."""
-    fetching: float = 0.0
-    """The part of `acting` that was spent fetching weights."""
-
-
-@dataclass
-class Interval:
-    """What has happened since the last metrics line."""
-
-    steps: int = 0
-    wire_bytes: int = 0
-    effort: Effort = field(default_factory=Effort)
-    lags: Counter[int] = field(default_factory=Counter)
-    updates: list[dict[str, float]] = field(default_factory=list)
-    episodes: list[tuple[int, Episodes]] = field(default_factory=list)
-    """For each chunk, the run's step count when it arrived and the episodes that ended in it."""
-
-
 class RunProgress:
     """Counts what is received and trained, and notices when a stop condition is reached."""
 
     def __init__(self, config: Config, saved: Progress) -> None:
         self._lock = self.transaction = threading.RLock()
         """Hold this lock across several calls so that readers never see them half applied."""
-        self._stop = config.stop
         self._counts = saved.model_copy()
+        self.settings = LiveSettings(config, self._counts)
+        self._intervals = Intervals()
+        self.reports = self._intervals.reports
         self._window = ReturnsWindow(config.metrics.return_window, config.env, saved)
-        self._score = Score(config, self._counts, self._window.score)
-        self._interval = Interval()
-        self._actors: set[int] = set()
+        self._score = Score(config, self._goal, self._counts, self._window.score)
+        self._actors: dict[int, bool] = {}  # Whether each is on the learner's machine.
         self._started_at: float | None = None
         self._closed = False
         # Steps that were still queued when the checkpoint was saved were lost in the restart.
@@ -75,6 +54,11 @@ class RunProgress:
         self.skipped_updates = 0
         self.stopped_by: str | None = None
         self._check_stop()
+
+    @property
+    def config(self) -> Config:
+        """The config, with any changes that have been made during the run."""
+        return self.settings.config
 
     @property
     def batches(self) -> int:
@@ -98,6 +82,12 @@ class RunProgress:
         return len(self._actors)
 
     @property
+    def are_actors_here(self) -> bool:
+        """Whether all the actors are on the learner's machine."""
+        with self._lock:
+            return all(self._actors.values())
+
+    @property
     def is_open(self) -> bool:
         """Whether new chunks still count.
 
@@ -114,12 +104,35 @@ class RunProgress:
         """Whether the goal awaits its check. Until then no chunk counts, and nothing is trained."""
         return self._score.unchecked is not None and self.is_open
 
+    @property
+    def is_ready_to_check(self) -> bool:
+        """A reproducible run first trains on the batches that are waiting."""
+        with self._lock:
+            return self.is_checking and not (self.config.reproducible and self._released_steps)
+
     def record_check(self, return_mean: float | None) -> None:
         """Ends the pause with the check's result, or with None if it could not be made."""
         with self._lock:
             self._score.record_check(return_mean)
             self._window.forget(*self._actors)  # The check has reset an actor's environments.
             self._check_stop()
+
+    def change(self, settings: Mapping[str, Any]) -> None:
+        """Changes live settings. Returns from before a change of attributes no longer count."""
+        with self._lock:
+            if not (self.is_open and (made := self.settings.change(settings))):
+                return
+            self.reports.put(SettingsChanged(made, self.config, self.env_steps))
+            if changes_envs := any(key.startswith(ATTRIBUTE) for key in made):
+                size = self.config.metrics.return_window
+                self._window = ReturnsWindow(size, self.config.env, Progress())
+            if changes_envs or "stop.return_mean" in made:
+                self._score.restart(self._goal)
+
+    def stop(self, stopped_by: str) -> None:
+        with self._lock:
+            if self.is_open:
+                self.stopped_by = stopped_by
 
     def start_clock(self) -> None:
         self._started_at = clock.now()
@@ -131,41 +144,55 @@ class RunProgress:
             self._closed = True
 
     def should_train(self) -> bool:
-        """Whether to go on. Batches filled before `stop.steps` was reached are still trained on."""
+        """Whether to go on. Batches filled before `stop.steps` was reached are still trained on.
+
+        So are those before any other condition that a reproducible run reaches at a fixed step.
+        """
         with self._lock:
             self._check_stop()
+            if self.config.reproducible:
+                return self.stopped_by not in ("seconds", "callback")
             return self.stopped_by in (None, "steps")
 
-    def record_join(self, actor: int) -> None:
-        self._actors.add(actor)
+    def record_join(self, actor: int, *, is_here: bool) -> None:
+        with self._lock:
+            self._actors[actor] = is_here
 
     def record_leave(self, actor: int) -> None:
         with self._lock:
-            self._actors.discard(actor)
+            self._actors.pop(actor, None)
             self._window.forget(actor)
 
     def record_chunk(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> None:
         with self._lock:
-            counts, interval = self._counts, self._interval
+            counts, every = self._counts, self.config.metrics.every_steps
             counts.env_steps += steps
-            counts.episodes += len(episodes.returns)
-            interval.steps += steps
-            interval.wire_bytes += wire_bytes
-            interval.episodes.append((counts.env_steps, episodes))
+            counts.episodes += (ended := len(episodes.returns) + episodes.outdated)
+            if episodes.revision != self.settings.revision:
+                episodes = Episodes()
+            self._intervals.add_chunk(counts.env_steps, steps, episodes, every)
+            self._intervals.current.wire_bytes += wire_bytes
             self._window.add(actor, episodes)
             if episodes.returns:
                 self._score.follow(self._window.score)
+            while stage := self.settings.take_due_stage(self._window.score):
+                self._score.restart(self._goal)
+                self.change({ATTRIBUTE + name: x for name, x in stage.attributes.items()})
             self._check_stop()
         metrics.ENV_STEPS.inc(steps)
-        metrics.EPISODES.inc(len(episodes.returns))
+        metrics.EPISODES.inc(ended)
         metrics.RECEIVED_BYTES.inc(wire_bytes)
 
-    def record_effort(self, *, decoding: float, acting: float, fetching: float) -> None:
+    def record_effort(
+        self, *, decoding: float, acting: float, fetching: float, computing: float
+    ) -> None:
         """Adds the seconds that were spent on one chunk."""
         with self._lock:
-            self._interval.effort.decoding += decoding
-            self._interval.effort.acting += acting
-            self._interval.effort.fetching += fetching
+            effort = self._intervals.current.effort
+            effort.decoding += decoding
+            effort.acting += acting
+            effort.fetching += fetching
+            effort.computing += computing
         metrics.DECODING.inc(decoding)
 
     def record_stale(self, steps: int) -> None:
@@ -178,6 +205,8 @@ class RunProgress:
         with self._lock:
             self._pooled_steps = pooled_steps
             self._released_steps.extend(released_steps)
+            if self._intervals.is_line_due and self.is_open:  # Only now do the steps add up.
+                self._intervals.end(self.snapshot(), is_timed=False)
 
     def record_batch(self, lags: Counter[int], stats: BatchStats) -> None:
         """Counts a batch that has been trained on. `lags` has its number of steps at each lag."""
@@ -187,7 +216,8 @@ class RunProgress:
             self._counts.trained_steps += lags.total()
             self._lags_in_use.appendleft(lags)
             for age, earlier in enumerate(self._lags_in_use):  # A reused batch is older each time.
-                self._interval.lags.update({lag + age: steps for lag, steps in earlier.items()})
+                aged = {lag + age: steps for lag, steps in earlier.items()}
+                self._intervals.current.lags.update(aged)
             self.record_updates(stats)
         metrics.TRAINED_STEPS.inc(lags.total())
         metrics.BATCHES.inc()
@@ -197,8 +227,8 @@ class RunProgress:
             self._counts.updates += len(stats.updates)
             self._counts.outliers += stats.outliers
             self.skipped_updates += stats.skipped
-            self._interval.effort.updating += stats.seconds
-            self._interval.updates += stats.updates
+            self._intervals.current.effort.updating += stats.seconds
+            self._intervals.current.updates += stats.updates
         metrics.UPDATES.inc(len(stats.updates))
         metrics.SKIPPED_UPDATES.inc(stats.skipped)
 
@@ -212,23 +242,29 @@ class RunProgress:
                 }
             )
 
-    def end_interval(self) -> tuple[Progress, Interval]:
-        """Returns the totals and what happened since the last call, and starts a new interval."""
+    def end_period(self) -> None:
+        """Reports a line because `metrics.every_seconds` have passed, or the run is over."""
         with self._lock:
-            interval, self._interval = self._interval, Interval()
-            return self.snapshot(), interval
+            self._intervals.end(self.snapshot(), is_timed=True)
+
+    @property
+    def _goal(self) -> float | None:
+        """A return counts towards the goal only in the curriculum's last stage."""
+        return None if self.settings.next_stage else self.config.stop.return_mean
 
     def _seconds(self) -> float:
         running = 0.0 if self._started_at is None else clock.now() - self._started_at
         return self._counts.seconds + running
 
     def _check_stop(self) -> None:
-        counts, stop, is_checking = self._counts, self._stop, self._score.unchecked is not None
+        counts, stop = self._counts, self.config.stop
+        is_checking = self._score.unchecked is not None
+        may_level_off = not (is_checking or self.settings.next_stage)
         for name, value, limit in (
-            ("return_mean", -math.inf if counts.score is None else counts.score, stop.return_mean),
+            ("return_mean", -math.inf if counts.score is None else counts.score, self._goal),
             ("steps", counts.env_steps, None if is_checking else stop.steps),
             ("seconds", self._seconds(), stop.seconds),
-            ("plateau_steps", counts.plateau_steps, None if is_checking else stop.plateau_steps),
+            ("plateau_steps", counts.plateau_steps, stop.plateau_steps if may_level_off else None),
         ):
             if limit is not None and value >= limit:
                 self.stopped_by = self.stopped_by or name

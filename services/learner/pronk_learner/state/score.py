@@ -14,10 +14,12 @@ class Score:
     counts only once the present weights have met it too, in a check on new episodes.
     """
 
-    def __init__(self, config: Config, counts: Progress, first: float | None) -> None:
-        self._goal, self._check_episodes = config.stop.return_mean, config.check_episodes
+    def __init__(
+        self, config: Config, goal: float | None, counts: Progress, first: float | None
+    ) -> None:
+        self._goal, self._check_episodes = goal, config.check_episodes
         self._counts = counts
-        self._next_check_at = 0
+        self._next_check_at, self._is_check_outdated = 0, False
         counts.score = first
         checked = counts.checked_return_mean
         if (
@@ -29,6 +31,13 @@ class Score:
         self.unchecked: float | None = None
         """The score that is waiting for a check. Training pauses while there is one."""
 
+    def restart(self, goal: float | None) -> None:
+        """Forgets the scores so far, because the goal or the environments have changed."""
+        counts, self._goal = self._counts, goal
+        counts.score = counts.score_range = counts.checked_return_mean = None
+        counts.checked_env_steps = 0
+        self._is_check_outdated = self.unchecked is not None
+
     def follow(self, score: float | None) -> None:
         if score is None or self._goal is None or score < self._goal or not self._check_episodes:
             self._accept(score)
@@ -38,6 +47,8 @@ class Score:
     def record_check(self, return_mean: float | None) -> None:
         """Takes a check's result. If there is none, the window's score has to do."""
         counts, score, self.unchecked = self._counts, self.unchecked, None
+        if self._is_check_outdated:
+            score, self._is_check_outdated = None, False
         if score is not None and return_mean is not None:
             counts.checked_return_mean, counts.checked_env_steps = return_mean, counts.env_steps
             score = self._after_check(score, return_mean)

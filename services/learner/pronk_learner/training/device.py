@@ -1,6 +1,7 @@
 """Chooses the device that a rank trains on, and speeds up its encoders there."""
 
 import logging
+import os
 
 import torch
 from torch import nn
@@ -53,6 +54,13 @@ def configure_cuda(algorithm: nn.Module) -> None:
     torch.backends.cudnn.benchmark = ranks.count() == 1 and all(
         type(module).__module__.startswith(_BUILT_IN_MODULES) for module in algorithm.modules()
     )
+
+
+def use_deterministic_kernels() -> None:
+    """Asks for GPU kernels that repeat their results. torch warns of an operation that has none."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.backends.cudnn.benchmark = False
+    torch.use_deterministic_algorithms(True, warn_only=True)
 
 
 def accelerate(

@@ -30,6 +30,8 @@ class Shard(NamedTuple):
     chunks: list[Chunk]
     lags: Counter[int]
     """The number of the whole batch's valid steps at each lag. Only the leader has this."""
+    schedules_json: str = ""
+    """The algorithm's schedules, if they have been changed during the run."""
 
 
 class DeviceBatch(NamedTuple):

@@ -1,5 +1,6 @@
 """Turns batches into updates, the same way for any algorithm, device and number of ranks."""
 
+import json
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -29,7 +30,7 @@ from pronk.runs.checkpoint import Checkpoint
 from pronk_learner.state.progress import BatchStats
 from pronk_learner.training.averaging import WeightAverage
 from pronk_learner.training.capturing import is_built_in, may_capture, may_capture_network
-from pronk_learner.training.device import accelerate
+from pronk_learner.training.device import accelerate, use_deterministic_kernels
 from pronk_learner.training.outliers import OutlierWatch
 from pronk_learner.training.results import Launched, SkipCounter, UpdateStats, is_finite
 from pronk_learner.training.saved_replay import restore_replay, without_replay
@@ -49,11 +50,13 @@ class Trainer:
     ) -> None:
         self.spaces, self.device = spaces, device
         self._is_built_in = is_built_in(config)
-        self._config = config
+        self._config, self._schedules_json = config, ""
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
         bfloat16 = wants_bfloat16(config.learner.precision, config.model, spaces, device)
         accelerate(self.algorithm, device, bfloat16=bfloat16, compiled=config.learner.compile)
+        if config.reproducible and device.type == "cuda":
+            use_deterministic_kernels()
         self._network = self.algorithm.network
         # Ranks must make the same step, and their CPUs may not all have bfloat16.
         same_precision_on_all_ranks = config.learner.ranks == 1 or device.type == "cuda"
@@ -109,6 +112,14 @@ class Trainer:
         """Copies the leader's state to this rank. Every rank must call it once."""
         ranks.copy_from_leader(self._state().values(), self.device)
 
+    def follow_schedules(self, schedules_json: str) -> None:
+        """Replaces the algorithm's schedules with a shard's, if they have changed."""
+        if schedules_json != self._schedules_json:
+            self._schedules_json, old = schedules_json, self.algorithm.config
+            new = type(old).model_validate(old.model_dump() | json.loads(schedules_json))
+            self.algorithm.config = new
+            self.algorithm.schedule_tensors.replace(new)
+
     def train(
         self, batch: Batch, batches: int, trained_steps: int, should_stop: Callable[[], bool] = bool
     ) -> BatchStats:
@@ -159,7 +170,7 @@ class Trainer:
         self._average.follow(len(updates))
         # Update the observation filters last, so the updates normalise as the actors did.
         self._captured_inputs(batch.observations, batch.valid, batch.terminated | batch.truncated)
-        lr = value_at(self._config.algo.lr, trained_steps)
+        lr = value_at(self.algorithm.config.lr, trained_steps)
         return Launched(updates, lr, self._outliers.take_events())
 
     def weights(self) -> dict[str, Tensor]:

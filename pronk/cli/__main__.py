@@ -1,0 +1,3 @@
+from pronk.cli.app import main
+
+main()
