@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 import pronk
-from pronk.cli import configuring, evaluating, exporting, plotting, status, training
+from pronk.cli import (
+    comparing,
+    configuring,
+    diagnosing,
+    evaluating,
+    exporting,
+    plotting,
+    status,
+    sweeping,
+    training,
+)
 from pronk.service.program import run_program
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -27,6 +37,15 @@ _add(
 )
 _add("eval", evaluating.evaluate, "runs/pong --episodes 30", "runs/pong --video pong.mp4")
 _add("plot", plotting.plot, "runs/pong runs/pong-2", "runs/pong --metric entropy --csv")
+_add("diagnose", diagnosing.diagnose, "runs/pong")
+_add(
+    "sweep",
+    sweeping.sweep,
+    "cartpole --over algo.lr=1e-3,3e-3 --seeds 5 --dir runs/rates",
+    "Acrobot-v1 stop.steps=100_000 --over algo.lr=1e-5..1e-2 --trials 20",
+    "Acrobot-v1 stop.steps=400_000 --over algo.lr=1e-5..1e-2 --population 8",
+)
+_add("compare", comparing.compare, "runs/rates", "runs/a runs/b --metric success_rate --json")
 _add("export", exporting.export, "runs/pong --checkpoint best --output pong.onnx")
 _add("status", status.status, "50051", "learner.example.com:50051 --json")
 _add("config", configuring.config, "pong-cpu algo.lr=3e-4")

@@ -1,0 +1,69 @@
+"""`pronk sweep`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pronk.cli.arguments import Overrides, What
+from pronk.errors import InputError
+from pronk.host.cpus import limit_threads
+from pronk.service.program import exit_on_first_signal
+
+_MOST = 10_000
+
+
+def sweep(
+    what: What,
+    overrides: Overrides = None,
+    over: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUES",
+            show_default=False,
+            help="A setting to vary, with its values as A,B,C. A search or a population also takes "
+            "a range, as LOW..HIGH. Repeat the option for more settings.",
+        ),
+    ] = None,
+    seeds: Annotated[int, Option(min=1, max=_MOST, help="Runs of each point of a grid.")] = 1,
+    trials: Annotated[
+        int | None,
+        Option(min=1, max=_MOST, help="Search with Optuna, in this many runs, instead of a grid."),
+    ] = None,
+    population: Annotated[
+        int | None, Option(min=2, max=_MOST, help="Train a population of this size instead.")
+    ] = None,
+    rounds: Annotated[
+        int, Option(min=1, max=_MOST, help="The parts into which a population divides stop.steps.")
+    ] = 8,
+    jobs: Annotated[
+        int | None,
+        Option(min=1, max=1024, show_default="up to one for each CPU", help="Runs at a time."),
+    ] = None,
+    folder: Annotated[
+        str | None,
+        Option(
+            "--dir",
+            metavar="DIR",
+            show_default="a new one under runs/",
+            help="The folder for the runs. If it already holds this sweep, that is resumed.",
+        ),
+    ] = None,
+) -> None:
+    """Train many runs: a grid of settings and seeds, a search, or a population."""
+    exit_on_first_signal()
+    limit_threads(1)
+
+    from pronk.config.loading import parse_overrides
+    from pronk.local.new_runs import NewRun
+    from pronk.sweeps import sweeping
+    from pronk.sweeps.running import Base
+    from pronk.sweeps.space import parse_space
+
+    if folder and "://" in folder:
+        raise InputError(f"--dir should be a folder on this machine, not {folder}")
+    path = Path(folder).expanduser() if folder else NewRun(f"sweep-{Path(what).name}").path
+    base = Base(what, parse_overrides(overrides or []), path)
+    plan = sweeping.Plan(parse_space(over or []), seeds, trials, population, rounds, jobs)
+    print(sweeping.sweep(base, plan, lambda text: print(text, file=sys.stderr, flush=True)))

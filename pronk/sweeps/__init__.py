@@ -1,0 +1,1 @@
+"""Grids, searches and populations: many ordinary runs, each in a folder of its own."""

@@ -1,0 +1,79 @@
+"""Runs a sweep's members on this machine, each on CPUs of its own."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from pronk.errors import InputError
+from pronk.host.cpus import usable_cpus
+from pronk.local.pausing import pausing_together
+from pronk.local.processes import GRACE_SECONDS, ProcessGroup, Service
+from pronk.local.stopwatch import wait_until
+from pronk.local.variables import child_variables
+from pronk.runs.disk import file_error
+
+_LOG = "sweep.log"
+
+
+class Workers:
+    """Room for `jobs` runs at a time. They are stopped, with checkpoints, if this process dies."""
+
+    def __init__(self, group: ProcessGroup, lock: IO[str], jobs: int) -> None:
+        self.jobs, self._group, self._lock = jobs, group, lock
+        self.running: dict[str, tuple[Service, list[int]]] = {}
+        self._free_cpus = _divide_cpus(jobs)
+
+    def start(self, name: str, what: str, overrides: Mapping[str, Any], run_dir: Path) -> None:
+        cpus = self._free_cpus.pop(0)
+        order = {"what": what, "overrides": overrides, "run_dir": str(run_dir), "cpus": cpus}
+        # It shares the lock, so that a new sweep waits until it has saved its checkpoint.
+        service = self._group.start(
+            name, "pronk.sweeps.member", [], json.dumps(order).encode(), [self._lock.fileno()]
+        )
+        self.running[name] = service, cpus
+
+    def stop(self, name: str) -> None:
+        self.running[name][0].process.terminate()
+
+    def ended(self) -> Iterator[tuple[str, str | None]]:
+        """Yields the name of each run that has ended, with the cause if it failed."""
+        for name, (service, cpus) in [*self.running.items()]:
+            if (status := service.process.poll()) is not None:
+                del self.running[name]
+                self._free_cpus.append(cpus)
+                yield name, service.cause_of_death() if status else None
+
+
+@contextmanager
+def working_in(folder: Path, jobs: int) -> Iterator[Workers]:
+    """Locks the sweep's folder. What the members print goes to its log."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        log = (folder / _LOG).open("a", buffering=1, encoding="utf-8")
+    except OSError as error:
+        raise file_error(f"write in {folder}", error, InputError) from None
+    with log:
+        if not wait_until(lambda: _try_lock(log), GRACE_SECONDS + 5):
+            raise InputError(f"another sweep is running in {folder}")
+        group = ProcessGroup(child_variables(Path.cwd()), lambda text: print(text, file=log))
+        with pausing_together(group), closing(group):
+            yield Workers(group, log, jobs)
+
+
+def _try_lock(file: IO[str]) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _divide_cpus(jobs: int) -> list[list[int]]:
+    """Returns each job's CPUs, which are none where a process can't be held to some."""
+    if not hasattr(os, "sched_getaffinity"):
+        return [[] for _ in range(jobs)]
+    cpus = sorted(os.sched_getaffinity(0))[: usable_cpus()]
+    return [cpus[job::jobs] or [cpus[job % len(cpus)]] for job in range(jobs)]
