@@ -40,15 +40,18 @@ def run_peer(name: str, seed: int) -> Outcome:
 
 
 def run_longer(name: str, seed: int, finished: Path, run_dir: Path, seconds: float) -> Outcome:
-    """Resumes a copy of a run without its goal, until it has trained for `seconds` in all.
+    """Resumes a copy of a run without its goal, for the steps that `seconds` in all would give.
 
+    The steps come from the timed run's speed, so other work may share the machine with this one.
     It has held if it ends within a tenth of the way from random play to the goal.
     """
     shutil.copytree(finished, run_dir)
-    stops = "stop.return_mean=off", f"stop.seconds={seconds}"
+    timed = json.loads((finished / "result.json").read_text())
+    steps = round(timed["env_steps"] * seconds / timed["seconds"])
+    stops = "stop.return_mean=off", f"stop.steps={steps}"
     final, goal = _train(name, seed, run_dir, *stops)["return_mean"], ALL[name].goal
     floor = goal - 0.1 * (goal - _random_return(name))
-    return {"held": final >= floor, "return_mean": final, "floor": floor}
+    return {"held": final >= floor, "return_mean": final, "floor": floor, "steps": steps}
 
 
 def _train(name: str, seed: int, run_dir: Path, *stops: str) -> Outcome:
