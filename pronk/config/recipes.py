@@ -49,6 +49,8 @@ _FOR_SHORT_EPISODES = {
     "algo.target_every_updates": 100,
 }
 """Here values needn't travel far, so DQN's targets can be slower and less noisy."""
+_ENTROPY_WITH_FALLS = (0, 0.01), (400_000, 0)
+"""Without it, a policy that is punished for falling often learns to stand still for good."""
 _NOVELTY = (0, 0.3), (100_000, 0.2), (500_000, 0.01)
 
 
@@ -188,7 +190,8 @@ def _for_environment(
         if trial.is_sparse:
             settings["algo.novelty_weight"] = _NOVELTY
         if _has_box_actions(spaces):
-            settings["algo.entropy_weight"] = 0
+            may_stand_still = recipe == "box-ppo" and trial.terminates and not trial.is_sparse
+            settings["algo.entropy_weight"] = _ENTROPY_WITH_FALLS if may_stand_still else 0
         return settings
 
     # Learning action values takes longer, and is less stable, the longer the horizon is.

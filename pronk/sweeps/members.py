@@ -79,7 +79,7 @@ class Sweep(BaseModel):
 
     def add(self, settings: dict[str, Any], **fields: Any) -> Member:
         words = (f"{key.rpartition('.')[2]}={value}" for key, value in settings.items())
-        name = re.sub(r"[^\w.+=-]", "", "_".join([f"{len(self.members):03}", *words]), flags=re.A)
+        name = re.sub(r"[^\w.+=-]+", "-", "_".join([f"{len(self.members):03}", *words]), flags=re.A)
         self.members.append(
             member := Member(name=name[:_LONGEST_NAME], settings=settings, **fields)
         )

@@ -95,8 +95,13 @@ def recipe(env_id, overrides=None, resumed=None):
                 "stop.plateau_steps": None,
             },
         ),
-        ("Pendulum-v1", {}, "box-ppo", {"algo.gamma": 0.99}),
-        ("InvertedPendulum-v5", {}, "box-ppo", {"algo.gamma": 0.995}),
+        ("Pendulum-v1", {}, "box-ppo", {"algo.gamma": 0.99, "algo.entropy_weight": 0}),
+        (
+            "InvertedPendulum-v5",
+            {},
+            "box-ppo",
+            {"algo.gamma": 0.995, "algo.entropy_weight": [[0, 0.01], [400_000, 0]]},
+        ),
         (
             "Pendulum-v1",
             {"actors.count": 8},

@@ -59,9 +59,9 @@ def test_a_grid_that_has_grown_adds_only_what_is_new():
     Grid(parse_space(["a.b=1,x/../y"]), 5, 2).advance(sweep, 1)
     assert [(x.name, x.state) for x in sweep.members] == [
         ("000_b=1_seed=5", "done"),
-        ("001_b=x..y_seed=5", "waiting"),
+        ("001_b=x-..-y_seed=5", "waiting"),
         ("002_b=1_seed=6", "waiting"),
-        ("003_b=x..y_seed=6", "waiting"),
+        ("003_b=x-..-y_seed=6", "waiting"),
     ]
 
 
