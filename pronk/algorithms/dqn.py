@@ -64,15 +64,7 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
         values, targets = (x.mean(1).unsqueeze(0) for x in (found, wanted))
         weights = self.weights_of(batch, values - targets, scale)
         total = batch.mean(weights * quantile_loss(found, wanted, scale.deviation))
-
-        with torch.no_grad():
-            diagnostics = {
-                "value_loss": total,
-                "value_mean": batch.mean(values) * self.network.reward_unit,
-                "explained_variance": batch.explained_variance(values, targets),
-                "epsilon": self.network.epsilon,
-            }
-        return Loss(total, targets, diagnostics)
+        return Loss(total, targets, self._diagnostics(batch, total, values, targets))
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         super().after_update(batch, loss)
@@ -88,6 +80,19 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
         later = batch.extras["best_value"].gather(0, ahead.rows.clamp(max=len(ahead.rows) - 1))
         errors = ahead.rewards + ahead.discounts * later - batch.extras["action_value"]
         return self.network.value_scale.bounded(errors)
+
+    @torch.no_grad()
+    def _diagnostics(self, batch: Batch, total: Tensor, values: Tensor, targets: Tensor) -> Tensors:
+        return {
+            "value_loss": total,
+            "value_mean": batch.mean(self._as_returns(values)) * self.network.reward_unit,
+            "explained_variance": batch.explained_variance(values, targets),
+            "epsilon": self.network.epsilon,
+        }
+
+    def _as_returns(self, values: Tensor) -> Tensor:
+        """Converts values as the loss has them to the units of its rewards."""
+        return values
 
     @torch.no_grad()
     def _next_quantiles(self, later: Tensors) -> Tensor:

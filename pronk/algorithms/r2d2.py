@@ -34,11 +34,8 @@ class R2d2(Dqn):
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """Returns the Huber loss of the TD errors on sequences from `SequenceReplay.draw`."""
-        (actions,), scale, shape = (
-            batch.actions.values(),
-            self.network.value_scale,
-            batch.valid.shape,
-        )
+        (actions,) = batch.actions.values()
+        scale, shape = self.network.value_scale, batch.valid.shape
         quantiles = self.network.unroll_quantiles(batch)
         found = of_actions(quantiles[: shape.numel()], actions.flatten())
         wanted = self._targets(batch, quantiles.detach())
@@ -46,15 +43,7 @@ class R2d2(Dqn):
         errors = sequence_errors(scale.bounded((values - targets).detach()), batch.valid)
         losses = quantile_loss(found, wanted, scale.deviation).view(shape)
         total = batch.mean(self.weights_of(batch, errors, scale) * losses)
-
-        with torch.no_grad():
-            diagnostics = {
-                "value_loss": total,
-                "value_mean": batch.mean(unsquashed(values)) * self.network.reward_unit,
-                "explained_variance": batch.explained_variance(values, targets),
-                "epsilon": self.network.epsilon,
-            }
-        return Loss(total, targets, diagnostics)
+        return Loss(total, targets, self._diagnostics(batch, total, values, targets))
 
     def first_errors(self, batch: Batch, ahead: NStep) -> Tensor | None:
         if (errors := super().first_errors(batch, ahead)) is None:
@@ -62,6 +51,9 @@ class R2d2(Dqn):
         values = batch.extras["action_value"]
         errors = squashed(values + errors) - squashed(values)
         return sequence_errors(errors, batch.valid).expand_as(errors)
+
+    def _as_returns(self, values: Tensor) -> Tensor:
+        return unsquashed(values)
 
     @torch.no_grad()
     def _targets(self, batch: Batch, online: Tensor) -> Tensor:

@@ -170,9 +170,8 @@ class Checkpoints:
         """
         manifests = self._readable(names)
         settings = {name: (m.task, m.attributes) for name, m in manifests.items()}
-        manifests = {
-            name: m for name, m in manifests.items() if settings[name] == settings[max(settings)]
-        }
+        newest = settings.get(max(settings, default=""))
+        manifests = {name: m for name, m in manifests.items() if settings[name] == newest}
         scores = {name: m.progress.score for name, m in manifests.items()}
         if manifests and manifests[max(manifests)].evaluates:
             evaluated = {name: self._evaluation_of(name) for name in manifests}
