@@ -28,7 +28,9 @@ def lines_of(processes):
 def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     evaluation = {"every_seconds": 0.1, "episodes": 6}
     # So high a rate makes the scores jump about, and the best is seldom the newest.
-    learner = start(processes, make_config(evaluation=evaluation, algo={"lr": 0.05}, **OFTEN))
+    # Pendulum's returns always differ by seed, whereas a solved CartPole's are all 500.
+    config = make_config("Pendulum-v1", evaluation=evaluation, algo={"lr": 0.05}, **OFTEN)
+    learner = start(processes, config)
     wait_for(lambda: len({x.get("eval_env_steps") for x in lines_of(processes)}) > 8)
     learner.terminate()
     learner.wait()
@@ -44,8 +46,10 @@ def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     while not evaluation.is_over:
         evaluation.step()
     assert saved["returns"] == evaluation.episodes().returns.tolist()
-    assert saved["return_mean"] >= max(
-        x.get("eval_return_mean", 0) for x in lines_of(processes)[:-1]
+    assert all(
+        saved["return_mean"] >= x["eval_return_mean"]
+        for x in lines_of(processes)[:-1]
+        if "eval_return_mean" in x
     )
     assert len(RunDirectory(processes.run_dir).checkpoints.names()) <= 3
 
