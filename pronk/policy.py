@@ -1,6 +1,7 @@
 """A trained policy, for use outside training."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from pronk.data.nesting import ObservationReader, nest, unbatcher
 from pronk.data.spaces import MASK, Array
 from pronk.data.tensors import Tensors
 from pronk.data.values import as_numbers
-from pronk.errors import InputError
+from pronk.errors import InputError, suggest
 from pronk.host.extras import needing_extra
 from pronk.models.weights import assign_saved
 from pronk.runs.checkpoint import Checkpoint
@@ -53,23 +54,50 @@ class Policy:
         reward: the previous step's reward, for a policy that reads it.
         action_mask: `info["action_mask"]` or `env.action_masks()`, for an environment that has
             one. `predict` also takes it as `action_masks`, like MaskablePPO's.
+        agent: whose observation it is, in a multi-agent run with several policies.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.config = checkpoint.config
         self.checkpoint, self.env_steps = checkpoint.name, checkpoint.progress.env_steps
-        self._spaces = spaces = checkpoint.spaces.padded_to(self.config.env.max_entities).env
+        self.spaces = spaces = checkpoint.spaces.padded_to(self.config.env.max_entities).env
         self.observation_space, self.action_space = spaces.observation, spaces.action
+        self.agents = spaces.agents
+        """In a multi-agent run, the name of each agent's policy."""
+        self._generator: torch.Generator | None = None
+        self._policies: dict[str, Policy] = {}
+        if spaces.policies:
+            each = map(Policy, checkpoint.each_policy())
+            self._policies = dict(zip(spaces.policies, each, strict=True))
+            return
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.
             self.agent = Agent(checkpoint.config, spaces)
         assign_saved(self.agent.network.state_dict(), checkpoint.network, checkpoint.name)
         self._reader = ObservationReader(spaces)
         self._unbatch = unbatcher(spaces.action)
-        self._generator: torch.Generator | None = None
+
+    def each_policy(self) -> list["Policy"]:
+        """Returns each of a multi-agent run's policies, or just this one."""
+        return [*self._policies.values()] or [self]
+
+    def for_agent(self, agent: object) -> "Policy":
+        """Returns the policy that plays an agent, or the one of that name."""
+        if agent is None and not self._policies:
+            return self
+        if not self.agents:
+            raise InputError("this policy is for a single agent, so it takes no `agent=`")
+        if (name := self.agents.get(str(agent), str(agent))) not in self.agents.values():
+            problem = "this run has several policies, so give `agent=`"
+            problem = problem if agent is None else f"there is no agent {agent!r}"
+            hint = suggest(name, self.agents) or f"; there are {', '.join(self.agents)}"
+            raise InputError(problem + hint)
+        return self._policies.get(name, self)
 
     def seed(self, seed: int) -> None:
         """Samples actions from a private generator with this seed, not from torch's global one."""
-        self._generator = torch.Generator().manual_seed(seed)
+        generator = torch.Generator().manual_seed(seed)
+        for policy in self.each_policy():
+            policy._generator = generator
 
     @torch.inference_mode()
     def predict(
@@ -82,9 +110,13 @@ class Policy:
         reward: ArrayLike | None = None,
         action_mask: Any = None,
         action_masks: Any = None,
+        agent: object = None,
     ) -> tuple[Any, State | None]:
         """Returns actions that are ready for `step`, and the state for the next call."""
         action_mask = action_masks if action_mask is None else action_mask
+        if (own := self.for_agent(agent)) is not self:
+            given = observation, state, episode_start, deterministic
+            return own.predict(*given, reward=reward, action_mask=action_mask)
         inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
         places = torch.ones(len(next(iter(inputs.values()))))
         noise = None if deterministic else self.agent.network.noise(places, self._generator)
@@ -103,11 +135,20 @@ class Policy:
         *,
         reward: ArrayLike | None = None,
         action_mask: Any = None,
+        agent: object = None,
     ) -> Array:
         """Returns the expected discounted return, in raw reward units but after any clipping.
 
         With several tasks, a last axis has the value in each, in the order of their sorted names.
         """
+        if (own := self.for_agent(agent)) is not self:
+            given = observation, state, episode_start
+            return own.value(*given, reward=reward, action_mask=action_mask)
+        if self.spaces.state_size:
+            raise InputError(
+                "this run's critic reads the environment's state, so an observation has no value "
+                "by itself; train with model.central_critic=false to get one"
+            )
         inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
         if (raw := self.agent.network.raw_value(inputs, state.get("core", {}))) is None:
             raise InputError(f"the policy of {self.config.algo.name} has no value function")
@@ -118,7 +159,16 @@ class Policy:
         """Writes the policy as an ONNX model, as `pronk export` does."""
         with needing_extra("export"):
             from pronk.export import writing
-        writing.export(self, Path(path))
+        for file, policy in self.export_files(Path(path)).items():
+            writing.export(policy, file)
+
+    def export_files(self, path: Path) -> dict[Path, "Policy"]:
+        """Returns the file of each policy. With several, each has its name after `path`'s stem."""
+        names = [re.sub(r"[^\w-]", "_", name) for name in self._policies]
+        if len({*names}) < len(names):
+            names = [f"{i}-{name}" for i, name in enumerate(names)]
+        files = [path.with_stem(f"{path.stem}-{name}") for name in names] or [path]
+        return dict(zip(files, self.each_policy(), strict=True))
 
     def _prepare_inputs(
         self,
@@ -128,7 +178,7 @@ class Policy:
         reward: ArrayLike | None,
         action_mask: Any,
     ) -> tuple[Tensors, State]:
-        if (action_mask is not None) != bool(self._spaces.info_mask):
+        if (action_mask is not None) != bool(self.spaces.info_mask):
             need = "needs" if action_mask is None else "wasn't trained with"
             raise InputError(f"this policy {need} `action_mask=`, from `info` or `action_masks()`")
         reader, info = self._reader, {MASK: action_mask}

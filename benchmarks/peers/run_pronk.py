@@ -16,6 +16,7 @@ WORKS = {
     "pong": ["atari"],
     "cartpole": [*MLP, "env.id=CartPole-v1"],
     "cartpole-python": [*MLP, "env.id=gymnasium:make", "env.kwargs.id=CartPole-v1"],
+    "spread": ["mpe2.simple_spread_v3:parallel_env"],
     "small": ["discrete", "env.id=CartPole-v1", "model.layers=[64,64]", *FOUR_PASSES],
 }
 

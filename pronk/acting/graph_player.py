@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.numpy
 
 from pronk.acting.player import MaskCheck, Record
-from pronk.data.nesting import Parts, prefixed
+from pronk.data.nesting import Parts, prefixed, unprefixed
 from pronk.data.spaces import MASK, Array, Spaces, shape_of
 from pronk.errors import RunError
 from pronk.graphs.session import Graph, Session
@@ -37,8 +37,8 @@ class GraphPlayer:
         self._connectors = self._session(graphs.see) if graphs.HasField("see") else None
         self._observations = self._named("observation/") if self._connectors else self.inputs
         self._memories = self._carried("memory/")
-        self._state = [*self.core.values(), *self._named("memory/").values()]
-        self._state += self._named("action/").values()
+        self.memory = [*self.core.values(), *self._named("memory/").values()]
+        self.memory += self._named("action/").values()
         self._network = network = graphs.network
         self._noise, self._record = self._session(network.noise), self._session(network.record)
         self._prepare = self._session(network.prepare) if network.HasField("prepare") else None
@@ -90,8 +90,8 @@ class GraphPlayer:
         return {name: x.astype(dtype) for name, x, dtype in self._env_actions}
 
     def see(self, observations: Parts, starts: Array, rewards: Array) -> None:
-        if self._state and np.count_nonzero(starts):
-            for state in self._state:
+        if self.memory and np.count_nonzero(starts):
+            for state in self.memory:
                 state[starts] = 0
         self._connect(observations, starts, rewards)
         for memory, after in self._memories:
@@ -143,7 +143,7 @@ class GraphPlayer:
         self._recorded = self._named("all action/"), self._named("extra/")
 
     def _named(self, prefix: str) -> Parts:
-        return {n.removeprefix(prefix): x for n, x in self._arrays.items() if n.startswith(prefix)}
+        return unprefixed(prefix, self._arrays)
 
     def _carried(self, prefix: str) -> list[tuple[Array, Array]]:
         """Pairs each state that has this prefix with the output that is its next value."""

@@ -43,6 +43,10 @@ class Player(Shaped, Protocol):
     def core(self) -> Parts:
         """The recurrent state that the next choice starts from."""
 
+    @property
+    def memory(self) -> list[Array]:
+        """Views [N, ...] of all that it carries from one step to the next, which may be changed."""
+
     def load(self, weights: bytes) -> None:
         """Replaces the weights with those in a safetensors blob. Call it between stretches."""
 

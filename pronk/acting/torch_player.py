@@ -47,6 +47,12 @@ class TorchPlayer:
     def core(self) -> Parts:
         return _arrays(self._state.get("core", {}))
 
+    @property
+    def memory(self) -> list[Array]:
+        return [
+            tensors[name].numpy() for tensors in self._state.values() for name in sorted(tensors)
+        ]
+
     # If a module replaced a buffer in inference mode, only that mode can write to it.
     @torch.inference_mode()
     def load(self, weights: bytes) -> None:

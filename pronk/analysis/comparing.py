@@ -16,7 +16,7 @@ from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.reading import read_settings
 from pronk.runs.storage import open_storage
-from pronk.runs.summary import format_duration, format_return
+from pronk.runs.summary import GOALS, format_duration, format_return
 from pronk.text import one_line
 
 log = logging.getLogger(__name__)
@@ -123,7 +123,7 @@ def _row(group: Sequence[_Outcome], keys: Sequence[str], metric: str) -> Row:
         values=values,
         runs=[outcome.run for outcome in group],
         finished=sum(outcome.stopped_by is not None for outcome in group),
-        reached_goal=sum(outcome.stopped_by == "return_mean" for outcome in group),
+        reached_goal=sum(outcome.stopped_by in GOALS for outcome in group),
         env_steps=median(outcome.env_steps for outcome in group),
         seconds=median(outcome.seconds for outcome in group),
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pronk.analysis.history import History
 from pronk.errors import PronkError
-from pronk.runs.summary import format_return, summarize
+from pronk.runs.summary import RATING, format_return, summarize
 
 _STEPS_WITHOUT_EPISODE = 2000
 _FEW_EPISODES = 10
@@ -18,6 +18,7 @@ _FEW_UPDATES = 200
 _COLLAPSED_FRACTION = 0.05
 _COLLAPSED_BOX = -3.0
 """The entropy of one number with a deviation of about 0.01."""
+_NOTABLE_RATING = 100
 _MANY_DROPPED, _HIGH_LAG = 0.2, 30
 
 
@@ -47,6 +48,8 @@ def diagnose_run(history: History, *, may_play: bool) -> Diagnosis:
     summary = summarize({key: history[key].values[-1] for key in last if len(history[key].values)})
     if history.has_reached_goal:
         return Diagnosis(f"{summary}: it reached its goal.", [], [])
+    if history.settings.get("self_play.enabled"):
+        return Diagnosis(summary, [*_in_self_play(history)], [])
     if findings := [*_without_signal(history)][:1]:
         return Diagnosis(summary, findings, [])
     findings, notes = [*_unstable(history), *_stale(history)], []
@@ -61,6 +64,19 @@ def diagnose_run(history: History, *, may_play: bool) -> Diagnosis:
         else:
             notes.append("Too few episodes have ended to say whether the return is rising.")
     return Diagnosis(summary, findings, notes)
+
+
+def _in_self_play(history: History) -> Iterator[Finding]:
+    """The mean return says nothing here, so the rating shows whether the policy has improved."""
+    ratings = history[RATING].values
+    if not len(ratings) or ratings[-1] > min(ratings[0], 0) + _NOTABLE_RATING:
+        return
+    yield from (*_unstable(history), *_stale(history))
+    yield Finding(
+        "flat_rating",
+        f"The rating has not clearly risen: it is {ratings[-1]:,.0f}.",
+        "Train for longer, or check that each agent's observation shows which side it is on.",
+    )
 
 
 def _without_signal(history: History) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pronk.acting.evaluation import describe_cuts
 from pronk.analysis import report
+from pronk.analysis.playing import load_opponents
 from pronk.config.bounds import check_overrides
 from pronk.config.objects import callers_objects
 from pronk.errors import InputError
@@ -28,6 +29,7 @@ def evaluate(
     deterministic: bool = False,
     seed: int = 0,
     first_env_index: int = 0,
+    opponent: str | os.PathLike[str] | Callable[..., Any] | None = None,
 ) -> Report:
     """Plays new episodes, and returns `return_mean`, `return_std`, `returns` and more.
 
@@ -40,6 +42,8 @@ def evaluate(
         deterministic: take the most likely action instead of sampling.
         seed: the seed of the environments and of the sampled actions.
         first_env_index: the first `env_index` for a factory with that parameter.
+        opponent: with several agents, who plays the other sides: a run directory, `random`, a
+            `function(observation, info)` or `self`. By default, a self-play run's fixed opponents.
 
     Raises:
         InputError: an argument, the environment or the run directory is at fault.
@@ -49,10 +53,17 @@ def evaluate(
             raise InputError(f"{name} should be a whole number of at least {least}, not {value!r}")
     check_overrides(overrides)
     changes = {**(overrides or {}), **({} if env is None else {"env.id": env})}
-    with callers_objects(), chdir(Path.cwd()):  # The environment may change the working directory.
+    # The environment may change the working directory.
+    with callers_objects() as objects, chdir(Path.cwd()):
         policy = load_policy(run_dir, checkpoint, changes)
+        names = [os.fspath(objects.named(opponent, "self_play.opponents"))] if opponent else None
         found = report.evaluate(
-            policy, episodes, seed=seed, deterministic=deterministic, first_index=first_env_index
+            policy,
+            episodes,
+            seed=seed,
+            deterministic=deterministic,
+            first_index=first_env_index,
+            opponents=load_opponents(policy, names),
         )
     if found["cut_episodes"]:
         cuts = found["cut_episodes"], found["episodes"], found["max_episode_steps"]

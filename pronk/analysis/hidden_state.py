@@ -17,6 +17,7 @@ from pronk.acting.evaluation import require_same_spaces
 from pronk.acting.torch_player import TorchPlayer
 from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array, width_of
+from pronk.envs.games import Games
 from pronk.envs.making import make_envs
 from pronk.envs.watchdog import watching
 from pronk.errors import InputError
@@ -47,7 +48,9 @@ class _Steps(NamedTuple):
 
 def gain_from_history(run: str) -> Gain | None:
     """Returns what earlier steps help to predict, if they help a lot."""
-    steps = _play(load_policy(run))
+    if (policy := load_policy(run)).agents:
+        raise InputError("the environment has several agents")
+    steps = _play(policy)
     if steps.valid.sum() < _FEWEST_SAMPLES:
         raise InputError(f"the environment made too few steps in {_MOST_SECONDS:g} seconds")
     now = torch.cat([steps.observations[:-1], steps.actions], -1)
@@ -77,6 +80,7 @@ def _play(policy: Policy) -> _Steps:
         watching("pronk", config) as calls,
         closing(make_envs(config, _ENVS, calls=calls, is_trained=True, quiet=True)) as envs,
     ):
+        assert not isinstance(envs, Games)
         count = max(_ENVS, len(config.tasks))
         first = envs.reset(derive_seeds(0, Purpose.EVALUATION, count=count))
         require_same_spaces(player.spaces.env, envs.spaces)

@@ -12,6 +12,7 @@ from pronk.runs.directory import RunDirectory
 from pronk.runs.lineage import read_record
 from pronk.runs.reading import is_number, read_settings, stream_metrics
 from pronk.runs.storage import open_storage
+from pronk.runs.summary import GOALS
 
 _MAX_LINES = 20_000
 _EPISODES_IN_A_SAMPLE = 30
@@ -68,7 +69,7 @@ class History:
 
     @property
     def has_reached_goal(self) -> bool:
-        return self.result.get("stopped_by") == "return_mean"
+        return self.result.get("stopped_by") in GOALS
 
     @property
     def has_enough_episodes(self) -> bool:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pronk.acting.evaluation import Evaluation, episodes_per_env
-from pronk.acting.torch_player import TorchPlayer
+from pronk.acting.evaluation import Evaluation
+from pronk.acting.game_evaluation import GameEvaluation
+from pronk.analysis.playing import Opponents, begin_evaluation, episode_counts
 from pronk.config.env import EnvConfig
+from pronk.data.seats import returns_by_group
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
 from pronk.envs.atari_variants import atari_settings, game_variant
@@ -20,7 +22,7 @@ from pronk.envs.tasks import task_of_each
 from pronk.errors import RunError
 from pronk.host.cpus import usable_cpus
 from pronk.policy import Policy
-from pronk.runs.summary import SUCCESS_RATE, mean_info, of_task
+from pronk.runs.summary import SUCCESS_RATE, WIN_RATE, mean_info, of_task
 
 
 def evaluate(
@@ -31,10 +33,11 @@ def evaluate(
     deterministic: bool,
     first_index: int = 0,
     max_episode_steps: int | None = None,
+    opponents: Opponents | None = None,
 ) -> dict[str, Any]:
     """Returns what `pronk eval --json` prints. `max_episode_steps` defaults to the run's."""
     with evaluating(
-        policy, episodes, seed, deterministic, first_index, max_episode_steps, Calls()
+        policy, episodes, seed, deterministic, first_index, max_episode_steps, Calls(), opponents
     ) as report:
         return report
 
@@ -48,31 +51,28 @@ def evaluating(
     first_index: int,
     max_episode_steps: int | None,
     calls: Calls,
+    opponents: Opponents | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yields the report before closing the environments, so that a hung `close` can't lose it."""
-    config, episode_counts = policy.config.env, episodes_per_env(episodes, policy.config)
+    config, counts = policy.config.env, episode_counts(policy, episodes)
     limit = max_episode_steps or policy.config.evaluation.max_episode_steps
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
-        envs = make_envs(
-            config, len(episode_counts), usable_cpus(), first_index, calls, is_trained=True
-        )
+        envs = make_envs(config, len(counts), usable_cpus(), first_index, calls, is_trained=True)
         with closing(envs):
-            evaluation = Evaluation(
-                TorchPlayer(policy.agent),
-                envs,
-                episode_counts,
-                seed,
-                deterministic=deterministic,
-                max_episode_steps=limit,
-            )
+            rules = {"deterministic": deterministic, "max_episode_steps": limit}
+            evaluation = begin_evaluation(policy, envs, counts, seed, opponents or {}, **rules)
             while not evaluation.is_over:
                 evaluation.step()
             yield _report(policy, evaluation, seed, deterministic, limit)
 
 
 def _report(
-    policy: Policy, evaluation: Evaluation, seed: int, deterministic: bool, limit: int
+    policy: Policy,
+    evaluation: Evaluation | GameEvaluation,
+    seed: int,
+    deterministic: bool,
+    limit: int,
 ) -> dict[str, Any]:
     config, (envs, returns, lengths, info) = policy.config.env, evaluation.episodes()
     if not np.isfinite(returns).all():
@@ -90,12 +90,26 @@ def _report(
         "max_episode_steps": limit,
         **mean_info(dict(zip(config.metrics, info.T[:-1].tolist(), strict=True))),
         **_successes_and_tasks(config.task_names, tasks, returns, info[:, -1]),
+        **(_of_games(policy, evaluation) if isinstance(evaluation, GameEvaluation) else {}),
         "returns": returns.tolist(),
         "checkpoint": policy.checkpoint,
         "deterministic": deterministic,
         "seed": seed,
         "env": _settings(config),
     }
+
+
+def _of_games(policy: Policy, evaluation: GameEvaluation) -> dict[str, float]:
+    """Returns the mean of each agent and policy, or else the results against the opponents."""
+    results = evaluation.results
+    if not results[0].opponent:
+        groups = returns_by_group(policy.agents, np.array([x.ended.returns for x in results]))
+        return {key: float(np.mean(returns)) for key, returns in groups.items() if returns}
+    outcomes, names = np.array([x.outcome for x in results]), [x.opponent for x in results]
+    rates = {WIN_RATE: outcomes > 0, "draw_rate": outcomes == 0, "loss_rate": outcomes < 0}
+    for name in dict.fromkeys(names):
+        rates[of_task(WIN_RATE, name)] = outcomes[np.array(names) == name] > 0
+    return {key: float(x.mean()) for key, x in rates.items()}
 
 
 def _successes_and_tasks(

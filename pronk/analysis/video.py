@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 from pronk.acting.evaluation import Evaluation
-from pronk.acting.torch_player import TorchPlayer
+from pronk.acting.game_evaluation import GameEvaluation
+from pronk.analysis.playing import Opponents, begin_evaluation
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
 from pronk.envs.calls import Calls
@@ -35,22 +36,19 @@ def record(
     deterministic: bool,
     index: int = 0,
     calls: Calls | None = None,
+    opponents: Opponents | None = None,
 ) -> None:
     """Records one episode to `path`, stopping after `seconds` of video."""
     if (write := {".mp4": _write_mp4, ".gif": _write_gif}.get(path.suffix.lower())) is None:
         raise InputError(f"a video should be an .mp4 or a .gif, not {path}")
     # The environment may change the working directory.
-    path, episode_counts = path.absolute(), np.ones(1, int)
+    path, counts = path.absolute(), np.ones(len(policy.agents) or 1, int)
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
         film = Film(policy.config.env, index, calls)
         with closing(film.envs), replacing(path) as draft:
-            evaluation = Evaluation(
-                TorchPlayer(policy.agent),
-                film.envs,
-                episode_counts,
-                seed,
-                deterministic=deterministic,
+            evaluation = begin_evaluation(
+                policy, film.envs, counts, seed, opponents or {}, deterministic=deterministic
             )
             frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))
             write(frames, film.rate, draft)
@@ -67,7 +65,7 @@ def send_to_trackers(path: Path, policy: Policy, run_dir: str) -> None:
         raise RunError("a tracker could not take the video")
 
 
-def _frames(evaluation: Evaluation, film: Film) -> Iterator[Array]:
+def _frames(evaluation: Evaluation | GameEvaluation, film: Film) -> Iterator[Array]:
     while not evaluation.is_over:
         evaluation.step()
         yield from film.frames

@@ -38,6 +38,15 @@ def evaluate(
             help="Cut off an episode that has not ended after this many steps.",
         ),
     ] = None,
+    opponent: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WHO",
+            show_default="a self-play run's fixed opponents",
+            help="With several agents, who plays the other sides: a run directory, `random`, a "
+            "module:function or `self`. It may be repeated.",
+        ),
+    ] = None,
     video: Annotated[
         Path | None,
         Option(
@@ -64,6 +73,7 @@ def evaluate(
     if video:
         with needing_extra("video"):
             from pronk.analysis.video import record, send_to_trackers
+    from pronk.analysis.playing import load_opponents
     from pronk.analysis.report import evaluating
     from pronk.config.loading import parse_overrides
     from pronk.data.seeds import Purpose, seed_global_generators
@@ -73,6 +83,7 @@ def evaluate(
     output, run_dir = reserve_stdout(), run if "://" in run else str(Path(run).absolute())
     seed_global_generators(seed, Purpose.EVALUATION)
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
+    opponents = load_opponents(policy, opponent)
     with watching("pronk", policy.config.env) as calls:
         if video:
             record(
@@ -83,12 +94,20 @@ def evaluate(
                 deterministic=deterministic,
                 index=first_env_index,
                 calls=calls,
+                opponents=opponents,
             )
             print(f"Wrote {video}", file=sys.stderr)
             if track:
                 send_to_trackers(video, policy, run_dir)
         with evaluating(
-            policy, episodes, seed, deterministic, first_env_index, max_episode_steps, calls
+            policy,
+            episodes,
+            seed,
+            deterministic,
+            first_env_index,
+            max_episode_steps,
+            calls,
+            opponents,
         ) as report:
             print(
                 json.dumps(report) if as_json else _format_report(report), file=output, flush=True
@@ -122,4 +141,14 @@ def _format_report(report: dict[str, Any]) -> str:
     )
     cuts = [_format_cuts(report)] if report["cut_episodes"] else []
     summary = "; ".join([returns, *success, *summarize_info(report)])
-    return "\n".join([heading, summary, *summarize_tasks(report), *cuts])
+    return "\n".join([heading, summary, *(_format_games(report) or summarize_tasks(report)), *cuts])
+
+
+def _format_games(report: dict[str, Any]) -> list[str]:
+    from pronk.data.seats import AGENT_RETURN
+    from pronk.runs.summary import WIN_RATE, summarize_group
+
+    if WIN_RATE not in report:
+        return summarize_group(report, AGENT_RETURN)
+    rates = "Won {win_rate:.1%}, drew {draw_rate:.1%} and lost {loss_rate:.1%}".format_map(report)
+    return [rates, *(f"win rate against {x}" for x in summarize_group(report, WIN_RATE))]

@@ -30,10 +30,12 @@ def export(
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     with watching("pronk", policy.config.env) as calls:
         compare_with_environment(policy, calls)
-    model = writing.export(policy, path)
-    lines = [f"Wrote {output}"]
-    for side, values in (("in ", model.get_inputs()), ("out", model.get_outputs())):
-        for value in values:
-            kind = value.type.removeprefix("tensor(").removesuffix(")")
-            lines.append(f"  {side} {value.name}: {kind} [{', '.join(map(str, value.shape))}]")
+    lines = []
+    for file, each in policy.export_files(path).items():
+        model = writing.export(each, file)
+        lines.append(f"Wrote {output.with_name(file.name)}")
+        for side, values in (("in ", model.get_inputs()), ("out", model.get_outputs())):
+            for value in values:
+                kind = value.type.removeprefix("tensor(").removesuffix(")")
+                lines.append(f"  {side} {value.name}: {kind} [{', '.join(map(str, value.shape))}]")
     print(*lines, sep="\n", file=stdout, flush=True)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import Count, Fraction, Number, Section, Timeout, Whole
+from pronk.config.section import Count, Fraction, Number, Section, Timeout, Whole, as_list
 from pronk.data.padded import DEFAULT_MAX_ENTITIES
 from pronk.data.spaces import MAX_TASKS
 from pronk.errors import InputError, suggest
@@ -56,6 +56,8 @@ def _by_key(given: Any) -> Any:
 
 InfoKeys = Annotated[dict[str, Literal["last", "mean", "sum", "max"]], BeforeValidator(_by_key)]
 Id = Annotated[str, Field(min_length=1)]
+Name = Annotated[Id, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+"""An agent's or a policy's name. PettingZoo allows numbers too."""
 Wrappers = tuple[Annotated[Component, one_of()], ...]
 
 
@@ -145,6 +147,13 @@ class EnvConfig(Section):
     tasks: Tasks = Field(default_factory=dict)
     """Several tasks for one policy: a list, or a mapping by name, of ids or of `{id, kwargs,
     wrappers}`."""
+    policies: dict[Id, Annotated[tuple[Name, ...], BeforeValidator(as_list)]] = Field(
+        default_factory=dict
+    )
+    """With several agents, the agents of each named policy, such as `{hunter: [wolf_*]}`. Other
+    agents share a policy if they have the same spaces."""
+    frozen_policies: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
+    """Policies that play but are not trained. Their weights come from `init.run_dir`."""
     attributes: AttributeValues = Field(default_factory=dict)
     """Attributes to set on each environment. A curriculum or a callback may change them."""
     curriculum: tuple[Stage, ...] = ()

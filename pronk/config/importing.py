@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -44,8 +46,13 @@ def import_module(key: str, name: str) -> ModuleType:
         raise
     except (Exception, SystemExit) as error:
         local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != name]
+        package = name.rpartition(".")[0]
+        inner = pkgutil.iter_modules(
+            getattr(sys.modules.get(package), "__path__", []), f"{package}."
+        )
+        near = local + [module.name for module in inner if module.name != name]
         raise InputError(
-            f"{key}: can't import {name!r}: {describe(error)}{suggest(name, local)}"
+            f"{key}: can't import {name!r}: {describe(error)}{suggest(name, near)}"
         ) from error
 
 

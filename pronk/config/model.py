@@ -62,6 +62,9 @@ class ModelConfig(EncoderConfig):
     gtrxl: GTrXLConfig = GTrXLConfig()
     shared: bool = True
     """The value shares the policy's encoder and core."""
+    central_critic: bool = True
+    """With several agents, the value also reads the environment's `state()`, if that has at most
+    4,096 numbers."""
     policy_layers: Widths = ()
     """The policy head's hidden layers."""
     value_layers: Widths = ()

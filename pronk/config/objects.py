@@ -27,7 +27,7 @@ MAIN = "__main__"
 
 _REGISTRY = "the ids in gymnasium.registry"
 _KEYS_OF_CALLABLES = re.compile(
-    r"env\.id|env\.tasks(\.[^.]+)?(\.id)?|algo\.name"
+    r"env\.id|env\.tasks(\.[^.]+)?(\.id)?|algo\.name|self_play\.opponents"
     r"|(env(\.tasks.*)?\.wrappers|model(\.parts\..+)?\.encoder|model\.core|connectors\.\w+)(\.name)?"
 )
 

@@ -32,6 +32,8 @@ class Trial(NamedTuple):
     """
     can_relabel: bool = False
     """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
+    is_zero_sum: bool = False
+    """Whether it has several agents, and what one gains the others lose."""
 
     @property
     def cost(self) -> float:

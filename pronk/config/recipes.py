@@ -9,10 +9,12 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any, Protocol
 
 from gymnasium.spaces import Box, Discrete
 
+from pronk.config.agent_recipes import agent_recipe, in_whole_games
 from pronk.config.algorithms import DEFAULT, algorithm_name
 from pronk.config.env import EnvConfig
 from pronk.config.loading import load_config, merged, parse_config, presets
@@ -27,6 +29,7 @@ IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
 TRIAL_RECIPES = (
     *("general-ppo", "box-ppo", "general-sac", "general-r2d2"),
     *("slow-ppo", "slow-sac", "slow-dqn"),
+    *("agents-ppo", "selfplay-ppo"),
 )
 """The presets that a trial chooses among. Each name ends with that of its algorithm."""
 RECIPES = *TRIAL_RECIPES, *IMPALA_RECIPES
@@ -83,29 +86,44 @@ def recipe_config(
     sections = {key: x for key, x in overrides.items() if key.partition(".")[0] != "algo"}
     # Without the algorithm's settings, the others are valid only with room for any chunk.
     roomy = {"actors.envs_per_actor": MAX_TASKS, "algo.max_lag": 2**17}
+    asked = merged({}, overrides)
+    if resumed and resumed.self_play.enabled:
+        own["self_play"] = resumed.self_play.model_dump(mode="json")
+    elif isinstance(stop := asked.get("stop"), dict) and "win_rate" in stop:
+        own["self_play.enabled"] = True
     given = parse_config("", env_id, {**own, **roomy, **sections})
     given = carried_over(resumed, given) if resumed else given
     registration = inspector.find(given.env.model_copy(update={"id": env_id}), [*presets()])
     if registration.is_atari:
         return load_config("atari", {**own, **overrides}), "atari, for an Atari game"
     own["stop.return_mean"] = None if given.env.tasks else registration.reward_threshold
-    asked = merged({}, overrides)
     if not asked.get("stop"):
         own["stop.plateau_steps"] = resumed.stop.plateau_steps if resumed else _PLATEAU_STEPS
-    if resumed and resumed.algo.name != DEFAULT:
-        return _as_resumed(resumed, {**own, **overrides}), "that of the run"
 
     spaces = inspector.spaces(given.env).parts()
-    if has_pixels(spaces, given.model.detect_layouts):
-        return load_config("pixels", {**own, **overrides}), "pixels, for images"
-    kind = "continuous" if _has_box_actions(spaces) else "discrete"
+    overrides = in_whole_games(len(spaces.env.agents), given, overrides)
+    if resumed and resumed.algo.name != DEFAULT:
+        return _as_resumed(resumed, {**own, **overrides}), "that of the run"
     algo = asked.get("algo")
     named = algorithm_name(algo) if isinstance(algo, dict) and "name" in algo else None
-    if initial:  # Its weights suit only its own network and kind of algorithm.
+    is_pixels = has_pixels(spaces, given.model.detect_layouts)
+    if initial and (spaces.env.agents or not is_pixels):
+        # Its weights suit only its own network and kind of algorithm.
         own["model"], named = initial.model.model_dump(mode="json"), named or initial.algo.name
-    error = None
-    if not resumed and named in (None, "ppo", "sac", "dqn", "r2d2"):
-        trial = inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False)
+    try_out = cache(lambda: inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False))
+    if spaces.env.agents:
+        settings, chosen = agent_recipe(spaces, given, own, overrides, named, resumed, try_out)
+        if chosen:
+            return chosen
+        own |= settings
+    if is_pixels:
+        return load_config("pixels", {**own, **overrides}), "pixels, for images"
+    kind, error = "continuous" if _has_box_actions(spaces) else "discrete", None
+    with_trial = (
+        ("sac", "dqn", "r2d2") if spaces.env.agents else (None, "ppo", "sac", "dqn", "r2d2")
+    )
+    if not resumed and named in with_trial:
+        trial = try_out()
         budget = _step_budget(given, trial) if named == "sac" else None
         if budget:
             seconds = _SLOW_STEP_SECONDS if budget >= _STEPS_FOR_SLOW_SAC else _UPDATE_SECONDS

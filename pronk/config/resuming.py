@@ -10,6 +10,7 @@ _FIXED = (
     "seed",
     "env.tasks",
     "env.id",
+    "env.policies",
     "env.atari.frame_size",
     "env.atari.frame_stack",
     "env.atari.full_action_space",

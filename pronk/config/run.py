@@ -14,6 +14,7 @@ from pronk.config.section import (
     MAX_SECONDS,
     AnyCase,
     Count,
+    Fraction,
     Limit,
     MayBeOff,
     NonNegative,
@@ -23,6 +24,7 @@ from pronk.config.section import (
     Timeout,
     Whole,
 )
+from pronk.config.self_play import SelfPlayConfig
 
 MIN_LOG_SECONDS = 0.001
 _MAX_EVALUATION_ENVS = 16
@@ -37,7 +39,8 @@ class ActorsConfig(Section):
     count: Annotated[Whole, Field(le=2**14)] | None = None
     """Actors that `pronk train` starts. null fits the CPUs and `algo.max_lag`."""
     envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
-    """Environments in each actor's inference batch."""
+    """Environments in each actor's inference batch. With several agents, each agent counts as
+    one."""
     precision: Annotated[Literal["auto", "float32", "bfloat16", "int8"], AnyCase] = "auto"
     """The encoders' precision in actors."""
     device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
@@ -75,11 +78,23 @@ class StopConfig(Section):
     """Stop after this much training time, summed over resumes."""
     return_mean: Annotated[Number | None, MayBeOff] = None
     """Stop at this mean return over a full `metrics.return_window`, once a check confirms it."""
+    win_rate: Annotated[Fraction | None, MayBeOff] = None
+    """In self-play, stop at this fraction of wins against `self_play.opponents`, likewise."""
     check_episodes: Annotated[Whole, Field(le=100_000)] | None = None
-    """New episodes that the policy must then play at that mean. null is the window, up to 32; 0
-    skips the check."""
+    """New episodes that the policy must then play at that mean. null is the window, and at most
+    32 for a return; 0 skips the check."""
     plateau_steps: Annotated[Count | None, MayBeOff] = None
-    """Stop once the mean return hasn't risen in this many steps, nor in the run's second half."""
+    """Stop once the mean return hasn't risen in this many steps, nor in the run's second half.
+    Self-play uses the rating, or the win rate if that is the goal."""
+
+    @property
+    def goal_key(self) -> str:
+        """The key of the condition that means success."""
+        return "return_mean" if self.win_rate is None else "win_rate"
+
+    @property
+    def goal(self) -> float | None:
+        return self.return_mean if self.win_rate is None else self.win_rate
 
 
 class MetricsConfig(Section):
@@ -148,6 +163,7 @@ class Config(Section):
     connectors: ConnectorsConfig = ConnectorsConfig()
     algo: Annotated[SerializeAsAny[AlgoConfig], BeforeValidator(by_name)] = BUILT_IN[DEFAULT]()
     model: ModelConfig = ModelConfig()
+    self_play: SelfPlayConfig = SelfPlayConfig()
     actors: ActorsConfig = ActorsConfig()
     learner: LearnerConfig = LearnerConfig()
     stop: StopConfig = StopConfig()
@@ -173,7 +189,8 @@ class Config(Section):
     @property
     def check_episodes(self) -> int:
         """How many episodes check a goal that has been reached."""
-        given, usual = self.stop.check_episodes, min(self.metrics.return_window, _CHECK_EPISODES)
+        given, window = self.stop.check_episodes, self.metrics.return_window
+        usual = window if self.self_play.enabled else min(window, _CHECK_EPISODES)
         return self.env.whole_rounds(usual if given is None else given)
 
     def evaluation_envs(self, episodes: int | None = None) -> int:
@@ -189,6 +206,23 @@ class Config(Section):
             raise ValueError(
                 f"every actor plays all {tasks} of env.tasks, so actors.envs_per_actor should be "
                 f"at least {tasks}"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_self_play(self) -> Self:
+        if not self.self_play.enabled:
+            if self.stop.win_rate is not None:
+                raise ValueError("stop.win_rate needs opponents; set self_play.enabled=true")
+        elif self.stop.return_mean is not None:
+            raise ValueError(
+                "in self-play the mean return is not a goal; set stop.return_mean=off, and use "
+                "stop.win_rate or stop.plateau_steps"
+            )
+        elif self.reproducible:
+            raise ValueError(
+                "reproducible=true can't cover self-play, since timing decides which opponents are "
+                "in the pool; set self_play.enabled=false"
             )
         return self
 

@@ -27,6 +27,11 @@ def _lowercase(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def as_list(given: Any) -> Any:
+    """Lets a list of one name be written as that name."""
+    return [given] if isinstance(given, str | int) else given
+
+
 def _timeout(seconds: float | None) -> float | None:
     if seconds and seconds > MAX_SECONDS:
         raise ValueError(f"should be at most {MAX_SECONDS:.0e} seconds, or `off` for never")

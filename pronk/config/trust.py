@@ -57,11 +57,12 @@ class _Kind(NamedTuple):
 
 
 _MODULE = ("torch.nn:Module",)
-_ENVS = "gymnasium:Env", "gymnasium.vector:VectorEnv"
+_ENVS = "gymnasium:Env", "gymnasium.vector:VectorEnv", "pettingzoo:AECEnv", "pettingzoo:ParallelEnv"
 _CONNECTOR = _Kind("a connector should be callable", _MODULE, ("__call__",))
 _KINDS = {
     "env.id": _Kind("it should give a gymnasium.Env", (*_ENVS, "gym:Env")),
     "env.wrappers": _Kind("it should give a gymnasium.Wrapper", _ENVS, ("step", "__getattr__")),
+    "self_play.opponents": _Kind("it should be a function of (observation, info)", ()),
     "model.encoder": _Kind("it should give a torch.nn.Module", _MODULE),
     "model.core": _Kind("it should be a torch.nn.Module with `width` and `state_shapes`", _MODULE),
     "algo.name": _Kind(
@@ -134,14 +135,9 @@ def _may_produce(cls: type, kind: _Kind) -> bool:
 def _description(key: str, target: Any) -> str:
     if not isinstance(target, type):
         return "not a class"
-    packages = {
-        parent.__name__: _defining_module(parent).partition(".")[0] for parent in target.__mro__
-    }
     if key == "env.id":
-        if "VecEnv" in packages:
+        if any(parent.__name__ == "VecEnv" for parent in target.__mro__):
             return "a Stable-Baselines3 VecEnv, and Pronk makes the copies itself"
-        if "pettingzoo" in packages.values():
-            return "a PettingZoo environment"
         if hasattr(target, "step"):
             return (
                 "a class that does not derive from gymnasium.Env; if it was written for gym 0.21, "

@@ -20,6 +20,7 @@ from pronk.data.spaces import (
     Spaces,
     check_elements,
     is_choice,
+    joined_spaces,
     shape_of,
     width_of,
 )
@@ -108,6 +109,8 @@ def spaces_after(connectors: Sequence[Component], spaces: Spaces) -> Spaces | No
 
 def model_spaces(config: ConnectorsConfig, env: EnvSpaces) -> Spaces:
     """Returns the spaces after the observation and action connectors, which are all built in."""
+    if env.policies:
+        return joined_spaces([model_spaces(config, x) for x in env.each_policy()], env.agents)
     spaces = env.parts()
     for connector in reversed(config.actions):
         inputs = build("connectors.actions", connector, _FOR_ACTIONS, spaces)

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 
 from pronk.data.columns import map_columns
 from pronk.data.nesting import Parts
-from pronk.data.spaces import Array, Spaces, is_choice, shape_of, value_range, width_of
+from pronk.data.spaces import STATE, Array, Spaces, is_choice, shape_of, value_range, width_of
 from pronk.errors import InputError
 from pronk.host.ram import check_memory, gibibytes
 
@@ -18,6 +18,9 @@ StateShapes = Mapping[str, tuple[int, ...]]
 
 TASK = "pronk.task"
 """The extra that holds the index of each column's task, in a run with several."""
+
+POLICY = "pronk.policy"
+"""The extra that holds the index of each column's policy, in a run with several."""
 
 UNROLL_ID = "pronk.unroll_id"
 """The extra that numbers each column for R2D2, as the three digits that `unroll_id` gives."""
@@ -81,6 +84,14 @@ class Chunk(NamedTuple):
         return cls(*map_columns(lambda *columns: np.concatenate(columns, axis=1), *chunks))
 
 
+class Result(NamedTuple):
+    """How one game against an opponent ended."""
+
+    opponent: str
+    outcome: int
+    """1 if the policy that is being trained won, -1 if it lost, and 0 for a draw."""
+
+
 class Episodes(NamedTuple):
     """Statistics of the episodes that ended during a chunk."""
 
@@ -98,6 +109,10 @@ class Episodes(NamedTuple):
     """How often `env.attributes` had changed when these episodes began."""
     outdated: int = 0
     """How many others ended, which are left out because they began before the latest change."""
+    group_returns: Mapping[str, Sequence[float]] = {}
+    """With several agents, the returns of each agent and policy, by their keys in the logs."""
+    results: Sequence[Result] = ()
+    """In self-play, the results of the games that had an opponent."""
 
 
 class Column(NamedTuple):
@@ -142,6 +157,20 @@ class Shaped(Protocol):
     def extra_shapes(self) -> StateShapes: ...
 
 
+class Shapes(NamedTuple):
+    """The `Shaped` of a chunk whose columns belong to several networks."""
+
+    state_shapes: StateShapes
+    extra_shapes: StateShapes
+
+    @classmethod
+    def of_all(cls, networks: Sequence[Shaped]) -> Self:
+        if any(x.state_shapes != networks[0].state_shapes for x in networks):
+            raise InputError("model.core should have the same `state_shapes` for every policy")
+        extras = {name: shape for x in networks for name, shape in x.extra_shapes.items()}
+        return cls(networks[0].state_shapes, extras)
+
+
 def chunk_layout(
     spaces: Spaces, network: Shaped, steps: int, envs: int
 ) -> dict[str, Column | dict[str, Column]]:
@@ -151,8 +180,12 @@ def chunk_layout(
         return Column((rows, envs, *shape), np.dtype(dtype))
 
     extras = {**network.extra_shapes, **({TASK: ()} if spaces.env.tasks > 1 else {})}
+    extras |= {POLICY: ()} if spaces.policies else {}
+    observations = observation_layout(spaces, steps, envs)
+    if spaces.env.state_size:
+        observations[STATE] = column(steps + 1, np.float32, (spaces.env.state_size,))
     return {
-        "observations": observation_layout(spaces, steps, envs),
+        "observations": observations,
         "actions": {
             name: column(steps, np.float32 if isinstance(leaf, Box) else np.int64, shape_of(leaf))
             for name, leaf in spaces.actions.items()

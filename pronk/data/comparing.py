@@ -19,6 +19,21 @@ def spaces_difference(saved: EnvSpaces, found: EnvSpaces) -> str | None:
 
 
 def _differences(saved: EnvSpaces, found: EnvSpaces) -> Iterator[str]:
+    if [*saved.agents.items()] != [*found.agents.items()]:
+        yield f"it has {_seating(found)} instead of {_seating(saved)}"
+    elif saved.policies:
+        for name, own in saved.policies.items():
+            yield from (f"for {name}, {how}" for how in _differences(own, found.policies[name]))
+    else:
+        yield from _policy_differences(saved, found)
+
+
+def _seating(spaces: EnvSpaces) -> str:
+    seats = [f"{agent} ({policy})" for agent, policy in spaces.agents.items()]
+    return f"the agents (and policies) {', '.join(seats)}" if seats else "a single agent"
+
+
+def _policy_differences(saved: EnvSpaces, found: EnvSpaces) -> Iterator[str]:
     yield from _space_differences("observation", saved.observation, found.observation)
     yield from _space_differences("action", saved.action, found.action)
     if saved.info_mask != found.info_mask:

@@ -44,6 +44,13 @@ class ObservationReader:
     def zeros(self, count: int) -> Parts:
         return {n: np.zeros((count, *shape), dtype) for n, (shape, dtype) in self._forms.items()}
 
+    def blank(self, count: int) -> Parts:
+        """Returns `zeros`, except that a discrete part has its lowest value."""
+        parts = self.zeros(count)
+        for name, (start, _) in self._ranges.items():
+            parts[name][:] = start
+        return parts
+
     def is_single(self, observation: Any) -> bool:
         """Returns whether `observation` is a single observation rather than a batch."""
         # A sequence comes last, since only its contents can tell it from a batch.
@@ -127,6 +134,11 @@ class ObservationReader:
 
 def prefixed(prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
     return {prefix + name: value for name, value in parts.items()}
+
+
+def unprefixed(prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
+    """Returns the parts whose names have `prefix`, without it."""
+    return {name.removeprefix(prefix): x for name, x in parts.items() if name.startswith(prefix)}
 
 
 def with_info_mask(spaces: EnvSpaces, size: int) -> EnvSpaces:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ Path = tuple[str | int, ...]
 
 MASK = "action_mask"
 """The part that says which choices of the Discrete and MultiDiscrete actions are legal."""
+STATE = "pronk.state"
+"""The part of a chunk's observations that only a central critic reads."""
+MAX_AGENTS = 4096
 MAX_DEPTH = 16
 MAX_ELEMENTS = 2**26
 """The limit on a space's elements, over all its parts. Discrete values count as one-hots."""
@@ -40,6 +43,12 @@ class EnvSpaces:
     """The length that each `Sequence` is padded to."""
     tasks: int = 1
     """The number of tasks that share these spaces."""
+    state_size: int = 0
+    """The width of the part `STATE`, or 0 if there is no central critic."""
+    agents: Mapping[str, str] = field(default_factory=dict)
+    """In a multi-agent environment, the name of each agent's policy, in the order of the seats."""
+    policies: Mapping[str, "EnvSpaces"] = field(default_factory=dict)
+    """If there are several policies, each one's own spaces. See `with_agents`."""
 
     def __post_init__(self) -> None:
         leaves(self.observation, "observation"), leaves(self.action, "action")
@@ -48,6 +57,8 @@ class EnvSpaces:
 
     def parts(self) -> "Spaces":
         """Returns the flattened spaces before any connector, with any mask as one flat part."""
+        if self.policies:
+            return joined_spaces([x.parts() for x in self.policies.values()], self.agents)
         observations: dict[str, Leaf] = {}
         mask = self.info_mask
         for name, (path, leaf) in leaves(self.observation, "observation").items():
@@ -63,6 +74,9 @@ class EnvSpaces:
             observations[MASK] = mask_space(mask)
         actions = {name: leaf for name, (_, leaf) in leaves(self.action, "action").items()}
         return Spaces(self, observations, actions, frozenset(["observation"] * self.stacked))
+
+    def each_policy(self) -> list["EnvSpaces"]:
+        return [*self.policies.values()] or [self]
 
     def __str__(self) -> str:
         return " ".join(f"{self.observation} observations and {self.action} actions".split())
@@ -81,6 +95,12 @@ class Spaces:
     actions: Mapping[str, Leaf]
     stacked: frozenset[str] = frozenset()
     """The observations whose first axis is a stack of recent frames, zeroed at a reset."""
+    policies: tuple["Spaces", ...] = ()
+    """If there are several policies, each one's own spaces. See `joined_spaces`."""
+
+    def each_policy(self) -> dict[str, "Spaces"]:
+        """Returns each policy's spaces, by the prefix that its parts have here."""
+        return {f"{i}/": x for i, x in enumerate(self.policies)} or {"": self}
 
     def changed(self, side: str, changes: Mapping[str, Leaf | None]) -> "Spaces":
         """Returns a copy with `changes` applied to `side`, which is "observations" or "actions".
@@ -95,6 +115,9 @@ class Spaces:
 
     def padded_to(self, max_entities: int) -> "Spaces":
         """Returns a copy with room for another number of entities, which changes no weights."""
+        if self.policies:
+            padded = [x.padded_to(max_entities) for x in self.policies]
+            return joined_spaces(padded, self.env.agents)
         observations = {
             name: PaddedSet(max_entities, x.shape[1] - 1) if isinstance(x, PaddedSet) else x
             for name, x in self.observations.items()
@@ -126,6 +149,39 @@ class Spaces:
         """How many values each element of the Discrete and MultiDiscrete actions can have."""
         each = [value_range(leaf)[1].ravel() for leaf in self.actions.values() if is_choice(leaf)]
         return np.concatenate([np.zeros(0, np.int64), *each])
+
+
+def with_agents(each: Collection[EnvSpaces], agents: Mapping[str, str]) -> EnvSpaces:
+    """Returns a multi-agent environment's spaces, from those of `each` policy.
+
+    Policies are in the order of their first agents. Several become Dicts by the policies' names.
+    """
+    policies = dict(zip(dict.fromkeys(agents.values()), each, strict=True))
+    first, *others = each
+    if not others:
+        return replace(first, agents=agents)
+    observation = Dict({name: x.observation for name, x in policies.items()})
+    action = Dict({name: x.action for name, x in policies.items()})
+    return EnvSpaces(
+        observation, action, state_size=first.state_size, agents=agents, policies=policies
+    )
+
+
+def joined_spaces(each: Collection[Spaces], agents: Mapping[str, str]) -> Spaces:
+    """Returns the spaces of a chunk that has the parts of `each` policy, as `0/action` and so on.
+
+    A column uses only the parts of its own policy.
+    """
+    env = with_agents([x.env for x in each], agents)
+    if not env.policies:
+        return replace(next(iter(each)), env=env)
+    return Spaces(
+        env,
+        {f"{i}/{name}": x for i, own in enumerate(each) for name, x in own.observations.items()},
+        {f"{i}/{name}": x for i, own in enumerate(each) for name, x in own.actions.items()},
+        frozenset(f"{i}/{name}" for i, own in enumerate(each) for name in own.stacked),
+        tuple(each),
+    )
 
 
 def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:

@@ -9,6 +9,7 @@ import gymnasium
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from pronk.config.env import ANY_ATTRIBUTE, EnvConfig, check_attributes
+from pronk.envs.pettingzoo import is_game
 from pronk.errors import InputError, describe
 
 
@@ -97,5 +98,7 @@ def _layers(env: Any) -> Iterator[Any]:
     yield env
     if isinstance(env, gymnasium.Wrapper | VectorWrapper):
         yield from _layers(env.env)
+    elif is_game(env):
+        yield env.unwrapped
     elif old := getattr(env, "gym_env", None):  # Shimmy holds an environment of the old gym here.
         yield old.unwrapped

@@ -20,6 +20,7 @@ from pronk.envs.folders import make_in_first_folder
 from pronk.envs.mask_methods import with_masks_in_info
 from pronk.envs.normalizers import check_normalizers
 from pronk.envs.old_gym import from_old_gym
+from pronk.envs.pettingzoo import is_game
 from pronk.errors import InputError
 
 _INDEX, _COUNT = "env_index", "num_envs"
@@ -122,16 +123,17 @@ class EnvFactory:
         return make_in_first_folder(self.config.id, call)
 
     def _wrapped(self, env: Any, i: int) -> Any:
-        if not isinstance(env, gymnasium.Env | VectorEnv):
+        if not (isinstance(env, gymnasium.Env | VectorEnv) or is_game(env)):
             env = from_old_gym(self.config.id, env)
         try:
             self._check_is_new(env, i)
             for wrapper in self.config.wrappers:
                 env = build("env.wrappers", wrapper, {}, env)
             self.attributes.attach(env)
-            # One warning is enough for a run, so it comes from the run's first environment.
-            check_normalizers(env, is_trained=self.is_trained, warn=self.warn and i == 0)
-            env = with_masks_in_info(env) if self.config.use_action_masks else env
+            if not is_game(env):
+                # One warning is enough for a run, so it comes from the run's first environment.
+                check_normalizers(env, is_trained=self.is_trained, warn=self.warn and i == 0)
+                env = with_masks_in_info(env) if self.config.use_action_masks else env
             return self.each(env) if self.each else env
         except BaseException:
             close_all([env.close], self.calls)

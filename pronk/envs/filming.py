@@ -1,6 +1,6 @@
 """Captures the rendered frames of one environment's first episode."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -14,9 +14,11 @@ from pronk.envs.atari import reset_games, vector_games
 from pronk.envs.autoreset import declared_mode, has_finals
 from pronk.envs.calls import Calls
 from pronk.envs.factories import takes_keyword
+from pronk.envs.games import Games
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
+from pronk.envs.pettingzoo import is_game
 from pronk.errors import InputError, describe
 from pronk.host.extras import install_command
 
@@ -34,7 +36,7 @@ class Film:
         self.frames: list[Array] = []
         self.rate = 30.0
         """The frame rate, in frames per second."""
-        self.envs: Envs
+        self.envs: Envs | Games
         config = next(iter(config.each_task().values()))
         if game := atari_game(found := find_env(config.id), config.kwargs):
             self.envs, self.rate = _AtariRecorder(game, config, self), 60 / config.atari.frame_skip
@@ -47,9 +49,10 @@ class Film:
     def _recorded(self, env: Any) -> Any:
         if isinstance(env, VectorEnv):
             return _VectorRecorder(env, self)
-        if env.render_mode != _IMAGES and _IMAGES in env.metadata.get("render_modes", ()):
+        modes = getattr(env, "metadata", {}).get("render_modes", ())
+        if getattr(env, "render_mode", None) != _IMAGES and _IMAGES in modes:
             env.unwrapped.render_mode = _IMAGES  # Its factory takes no `render_mode`.
-        return _SingleRecorder(env, self)
+        return (_GameRecorder if is_game(env) else _SingleRecorder)(env, self)
 
 
 class _FrameRecorder:
@@ -58,7 +61,7 @@ class _FrameRecorder:
     def __init__(self, env: Any, film: Film) -> None:
         super().__init__(env)  # type: ignore[call-arg]
         self._film, self._resets = film, 0
-        film.rate = env.metadata.get("render_fps") or film.rate
+        film.rate = getattr(env, "metadata", {}).get("render_fps") or film.rate
 
     def reset(self, **kwargs: Any) -> Any:
         self._resets += 1
@@ -91,6 +94,20 @@ class _SingleRecorder(_FrameRecorder, gymnasium.Wrapper[Any, Any, Any, Any]):
     pass
 
 
+class _GameWrapper:
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.env, name)
+
+
+class _GameRecorder(_FrameRecorder, _GameWrapper):
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        return result if action is None else self._capture(result)  # None removes a dead agent.
+
+
 class _VectorRecorder(_FrameRecorder, VectorWrapper):
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
@@ -109,7 +126,7 @@ class _AtariRecorder:
     is_concurrent = False
 
     def __init__(self, game: EnvSpec, config: EnvConfig, film: Film) -> None:
-        self._played, self._film = make_envs(config, 1, quiet=True), film
+        self._played, self._film = cast(Envs, make_envs(config, 1, quiet=True)), film
         self._shown = vector_games(game, config, 1, 1, as_on_screen=True)
         self.spaces = self._played.spaces
 

@@ -14,10 +14,12 @@ from pronk.envs.concurrent import AdaptiveEnvs, ThreadedEnvs
 from pronk.envs.envpool import EnvPoolEnvs, is_envpool
 from pronk.envs.exits import raise_as_error
 from pronk.envs.factories import EnvFactory
+from pronk.envs.games import Games
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.looped import LoopedEnvs
 from pronk.envs.native import NativeEnvs
+from pronk.envs.pettingzoo import is_game
 from pronk.envs.tasks import TaskEnvs, task_of_each
 from pronk.errors import InputError, PronkError, describe
 from pronk.host.extras import install_command
@@ -35,8 +37,11 @@ def make_envs(
     is_trained: bool = False,
     may_restart: bool = False,
     quiet: bool = False,
-) -> Envs:
+    reads_state: bool = False,
+) -> Envs | Games:
     """Makes `count` copies of the environment, and at least one for each of `env.tasks`.
+
+    For a PettingZoo environment, it makes as many games as fit in `count` seats.
 
     Args:
         config: the `env` section.
@@ -50,8 +55,9 @@ def make_envs(
             causes a warning.
         may_restart: the caller handles `EnvsRestarted`, so copies that wait may move to threads.
         quiet: give no warnings, because the run's other environments give them.
+        reads_state: games also give their `state()`, for a central critic.
     """
-    calls, groups = calls or Calls(), dict[str, Envs]()
+    calls, groups = calls or Calls(), dict[str, Any]()
     tasks, attributes = config.each_task(), attributes or Attributes(config)
     counts = np.bincount(task_of_each(len(tasks), max(count, len(tasks)))).tolist()
     warn = not quiet and (is_trained or first_index == 0)
@@ -63,10 +69,13 @@ def make_envs(
             factory = EnvFactory(
                 found, task, first_index, calls, each, attributes, is_trained, warn, singles
             )
-            groups[name] = _naming_failures(task.id, _batch, factory, share, threads, may_restart)
+            options = share, threads, may_restart, reads_state
+            groups[name] = made = _naming_failures(task.id, _batch, factory, *options)
+            if isinstance(made, Games) and len(tasks) > 1:
+                raise InputError(f"env.tasks are for single agents, and {task.id} has several")
             first_index += share
         attributes.check()
-        return groups[name] if len(groups) == 1 else TaskEnvs(groups, counts)
+        return made if len(groups) == 1 else TaskEnvs(groups, counts)
     except BaseException:
         for made in groups.values():
             made.close()
@@ -75,7 +84,9 @@ def make_envs(
         calls.end()
 
 
-def _batch(factory: EnvFactory, count: int, threads: int, may_restart: bool) -> Envs:
+def _batch(
+    factory: EnvFactory, count: int, threads: int, may_restart: bool, reads_state: bool
+) -> Envs | Games:
     config, found, calls = factory.config, factory.found, factory.calls
     if game := atari_game(found, config.kwargs):
         from pronk.envs.atari import AtariEnvs
@@ -84,7 +95,14 @@ def _batch(factory: EnvFactory, count: int, threads: int, may_restart: bool) -> 
     # Format 1 saved sticky_actions=0 for every environment.
     if config.atari not in (AtariConfig(), AtariConfig(sticky_actions=0)):
         raise InputError(f"env.atari is for Atari games from pixels, but {config.id} is not one")
-    if not isinstance(made := factory.vector_or_first(count), VectorEnv):
+    if is_game(made := factory.vector_or_first(count)):
+        return Games(lambda i: factory.single(i) if i else made, count, config, calls, reads_state)
+    if config.policies or config.frozen_policies:
+        close_all([made.close], calls)
+        raise InputError(
+            f"env.policies and env.frozen_policies are for several agents, and {config.id} has one"
+        )
+    if not isinstance(made, VectorEnv):
         return _singles(factory, made, count, may_restart)
     try:
         if is_envpool(made):
@@ -106,7 +124,9 @@ def _singles(factory: EnvFactory, first: Any, count: int, may_restart: bool) -> 
     return looped
 
 
-def _naming_failures(env_id: str, make: Callable[..., Envs], *arguments: Any) -> Envs:
+def _naming_failures(
+    env_id: str, make: Callable[..., Envs | Games], *arguments: Any
+) -> Envs | Games:
     """Calls `make`, and turns any failure into an InputError that names the environment."""
     try:
         return make(*arguments)

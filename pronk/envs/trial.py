@@ -14,14 +14,17 @@ from pronk.config.observed import SECONDS_FOR_AN_END, SHORT_EPISODE_STEPS, Trial
 from pronk.data.goals import ACHIEVED, DESIRED, GOALS_PER_STEP
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, Leaf
+from pronk.envs.games import Games
 from pronk.envs.goals import GoalRewards
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
+from pronk.envs.random_play import RandomPlay
 from pronk.errors import InputError
 
 _MOST_STEPS, _LEAST_STEPS, _SECONDS = 256, 3, 0.2
 _STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
+_GAMES = 16
 
 
 def play_trial(envs: Envs, observations: Parts) -> Trial | None:
@@ -53,6 +56,28 @@ def play_trial(envs: Envs, observations: Parts) -> Trial | None:
     return Trial(*seconds, _are_sparse(rewards), terminates, is_short)
 
 
+def play_games(games: Games) -> Trial:
+    """Plays a few games on from a reset, to see whether the agents compete."""
+    player, returns, steps = RandomPlay(games, seed=0), list[Array](), 0
+    start, cpu_start, running = time.perf_counter(), time.process_time(), np.zeros(games.agents)
+    while len(returns) < _GAMES and time.perf_counter() < start + SECONDS_FOR_AN_END:
+        steps += len(actions := player.act(games.turn.acts))
+        turn = games.play(actions)
+        returns += [np.nan_to_num(x.returns) for x in turn.finished]
+        running += turn.rewards
+    seconds = (time.perf_counter() - start) / steps, (time.process_time() - cpu_start) / steps
+    return Trial(
+        *seconds, is_sparse=False, is_zero_sum=_is_zero_sum(np.array(returns or [running]))
+    )
+
+
+def _is_zero_sum(returns: Array) -> bool:
+    """Whether `returns` [games, agents] differ within games, and add up to 0 or to a constant."""
+    sums, tolerance = returns.sum(axis=1), 1e-6 * np.abs(returns).max()
+    is_constant = np.ptp(sums) <= tolerance < np.ptp(returns, axis=0).max()
+    return bool(np.ptp(returns, axis=1).any() and (is_constant or np.abs(sums).max() <= tolerance))
+
+
 def can_relabel(config: EnvConfig) -> bool:
     """Makes a goal environment, and returns whether `algo.hindsight` works with it.
 
@@ -65,6 +90,7 @@ def can_relabel(config: EnvConfig) -> bool:
         suppress(InputError),
         closing(make_envs(config, 1, each=rewards.notice, quiet=True)) as envs,
     ):
+        assert not isinstance(envs, Games)
         first, leaves = envs.reset(np.arange(1)), envs.spaces.parts().actions
         step = envs.step({name: _sample(x, first, 1) for name, x in leaves.items()})
         goals = (step.observations[x].repeat(GOALS_PER_STEP, axis=0) for x in (ACHIEVED, DESIRED))

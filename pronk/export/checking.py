@@ -21,14 +21,15 @@ def compare_with_environment(policy: Policy, calls: Calls) -> None:
 
     If the environment can't be created, this only warns, since exporting doesn't need it.
     """
-    trained = policy.agent.spaces.env
+    trained = policy.spaces
     try:
         envs = make_envs(policy.config.env, 1, calls=calls, is_trained=True)
     except Exception as error:
         _warn("spaces were", error)
         return
     with closing(envs):
-        require_same_spaces(replace(trained, info_mask=0), envs.spaces)
+        if not trained.policies:
+            require_same_spaces(replace(trained, info_mask=0), envs.spaces)
         try:
             envs.reset(np.zeros(len(policy.config.env.each_task()), np.int64))
         except Exception as error:

@@ -64,7 +64,7 @@ class Display:
             self.say(self.heading)
         summary, vitals, ending = summarize(line), summarize_vitals(line), ""
         if (left := seconds_left(self._stop, line)) is not None:
-            bound = "" if self._stop.return_mean is None else "at most "
+            bound = "" if self._stop.goal is None else "at most "
             ending = f"  {bound}{format_duration(left)} left"
         text = f"{summary}  {vitals}".rstrip() + ending
         total = None if left is None else line["seconds"] + left

@@ -7,7 +7,7 @@ from pronk.config.run import StopConfig
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.records import Result
-from pronk.runs.summary import describe_stop, format_return, summarize
+from pronk.runs.summary import GOALS, RATING, describe_stop, format_return, summarize
 
 Values = dict[str, Any]
 
@@ -24,7 +24,7 @@ class Ending(NamedTuple):
     """The best checkpoint's score, if that is not the newest checkpoint."""
 
     def lines(self) -> list[str]:
-        result, goal = self.result, self.stop.return_mean
+        result, goal = self.result, self.stop.goal
         # The last interval may have been spent in a check, and then has no speed to show.
         summary = summarize({**result, "steps_per_second": result.get("steps_per_second") or None})
         condition = describe_stop(result["stopped_by"])
@@ -42,27 +42,31 @@ class Ending(NamedTuple):
             lines += self._checkpoint_lines()
         else:
             problems.append("The run made no update, so it has learned nothing.")
-        if goal is not None and result["stopped_by"] != "return_mean":
-            problems.append(f"The goal, stop.return_mean={goal:g}, was not reached.")
+        if goal is not None and result["stopped_by"] not in GOALS:
+            problems.append(f"The goal, stop.{self.stop.goal_key}={goal:g}, was not reached.")
         return [*lines, " ".join(problems)] if problems else lines
 
     def _check_lines(self) -> list[str]:
-        result, checked = self.result, self.result.get("checked_return_mean")
-        is_reached = result["stopped_by"] == "return_mean"
+        result, checked = self.result, self.result.get(f"checked_{self.stop.goal_key}")
+        is_reached = result["stopped_by"] in GOALS
         if checked is None or (is_reached and result["checked_env_steps"] != result["env_steps"]):
             return ["The saved policy has not been checked against the goal."] * is_reached
         score = format_return(checked)
-        if self.stop.return_mean is not None and checked < self.stop.return_mean:
+        if self.stop.goal is not None and checked < self.stop.goal:
             return [f"On new episodes, the policy last scored {score}, which is below the goal."]
-        confirmation = f"The saved policy confirms it, with a return of {score} on new episodes."
+        kind = "return" if self.stop.win_rate is None else "win rate"
+        confirmation = f"The saved policy confirms it, with a {kind} of {score} on new episodes."
         return [confirmation] * is_reached
 
     def _checkpoint_lines(self) -> list[str]:
         command = f"To play it: pronk eval {shlex.quote(self.result['run_dir'])}"
         if self.better_score is None:
             return [command]
+        kind = "return"
+        if RATING in self.result and "eval_return_mean" not in self.result:
+            kind = "rating" if self.stop.win_rate is None else "win rate"
         return [
-            f"The best checkpoint, with a return of {format_return(self.better_score)}, is an "
+            f"The best checkpoint, with a {kind} of {format_return(self.better_score)}, is an "
             "earlier one.",
             f"{command} --checkpoint best",
         ]
@@ -79,9 +83,7 @@ def ending_of(
             f"the learner exited before the run had finished, with no result in {run_dir}"
         )
     name, score = directory.checkpoints.best() or ("", None)
-    is_newest = (
-        result["stopped_by"] == "return_mean" or [name] == directory.checkpoints.names()[-1:]
-    )
+    is_newest = result["stopped_by"] in GOALS or [name] == directory.checkpoints.names()[-1:]
     outcome = Result({**result, "run_dir": run_dir}, str(directory))
     return Ending(outcome, stop, is_old, None if is_newest else score)
 

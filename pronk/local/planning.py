@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pronk.algorithms.size_limits import check_sizes
+from pronk.config.agent_checks import check_agents
 from pronk.config.loading import chosen_keys
 from pronk.config.objects import share_named, unimportable_names
 from pronk.config.recipes import RECIPES
@@ -64,6 +65,7 @@ def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]])
     check_processes("actors.count", config.actors.count or 0, others=ranks)
 
     spaces = probe.spaces(config.env).parts()
+    check_agents(config, spaces.env)
     wants_gpu = config.learner.device != "cpu" and may_have_gpu()
     gpus = find_gpus()[:ranks] if wants_gpu else []
     most_actors = max(1, most_processes() - ranks)

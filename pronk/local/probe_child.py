@@ -21,10 +21,11 @@ from pronk.config.env import EnvConfig
 from pronk.config.observed import Registration, Trial
 from pronk.data.goals import has_goals
 from pronk.data.nesting import Parts
+from pronk.envs.games import Games
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
-from pronk.envs.trial import can_relabel, play_trial
+from pronk.envs.trial import can_relabel, play_games, play_trial
 from pronk.errors import InputError, PronkError, describe
 from pronk.service.program import ending_at_once, host_environments
 from pronk.wire.spaces import encode_spaces
@@ -80,8 +81,12 @@ def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:
     return Registration(is_atari, threshold, int(cast(int, limit)) if is_limited else None)
 
 
-def _trial(envs: Envs, first: Parts, config: EnvConfig, close: Callable[[], None]) -> Trial | None:
+def _trial(
+    envs: Envs | Games, first: Parts, config: EnvConfig, close: Callable[[], None]
+) -> Trial | None:
     with suppress(Exception):  # See `Probe.trial`.
+        if isinstance(envs, Games):
+            return play_games(envs)
         trial = play_trial(envs, first)
         if trial and has_goals(envs.spaces.parts()):
             close()  # It may hold a port or a licence that the next copy needs.
@@ -90,7 +95,7 @@ def _trial(envs: Envs, first: Parts, config: EnvConfig, close: Callable[[], None
     return None
 
 
-def _reset(envs: Envs, config: EnvConfig) -> None:
+def _reset(envs: Envs | Games, config: EnvConfig) -> None:
     try:
         envs.reset(np.array([secrets.randbits(30) for _ in config.each_task()]))
     except PronkError:
@@ -99,7 +104,7 @@ def _reset(envs: Envs, config: EnvConfig) -> None:
         raise InputError(f"can't reset {config.id}: {describe(error)}") from error
 
 
-def _spaces(envs: Envs) -> bytes:
+def _spaces(envs: Envs | Games) -> bytes:
     return encode_spaces(envs.spaces.parts()).SerializeToString()
 
 

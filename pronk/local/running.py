@@ -129,6 +129,7 @@ def _recipe_line(plan: Plan) -> str:
         form.format(limit)
         for limit, form in (
             (stop.return_mean, "a mean return of {:g}"),
+            (stop.win_rate, "a win rate of {:g}"),
             (stop.plateau_steps, "a plateau of {:,} steps"),
             (stop.steps, "{:,} steps"),
             (stop.seconds, "{:g} seconds"),

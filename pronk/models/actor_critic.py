@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from pronk.config.model import ModelConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch
-from pronk.data.spaces import MASK, Spaces
+from pronk.data.spaces import MASK, STATE, Spaces
 from pronk.data.tensors import Tensors
+from pronk.models.central_critic import CentralCritic
 from pronk.models.distributions import Joint
 from pronk.models.policy_network import PolicyNetwork
 from pronk.models.trunk import Trunk
@@ -51,6 +52,10 @@ class ActorCritic(PolicyNetwork):
         self.value_scale = ValueScale((tasks,) if tasks > 1 else ())
         self.state_shapes |= (self.value_trunk or self.trunk).state_shapes
         self._normalize_values = config.normalize_values
+        self.value_state = None
+        if spaces.env.state_size:
+            width, activation = self.trunk.width, self.trunk.encoder.activation
+            self.value_state = CentralCritic(config, spaces, width, activation)
 
     def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         """Returns the parameters [B, P] of `distribution` for one step, and the next state."""
@@ -60,8 +65,13 @@ class ActorCritic(PolicyNetwork):
             after |= self.value_trunk.step(inputs, state)[1]
         return self._parameters_of(features, observations.get(MASK)), after
 
-    def value(self, observations: Tensors, state: Tensors) -> Tensor:
-        """Returns the value [B] of each observation, or [B, tasks] if there are several."""
+    def value(self, observations: Tensors, state: Tensors) -> Tensor | None:
+        """Returns the value [B] of each observation, or [B, tasks] if there are several.
+
+        A central critic has no value for an observation alone.
+        """
+        if self.value_state:
+            return None
         features, _ = (self.value_trunk or self.trunk).step(self.inputs(observations), state)
         return self._values(features)
 
@@ -78,6 +88,10 @@ class ActorCritic(PolicyNetwork):
             if self.value_trunk
             else (features, last_features)
         )
+        if self.value_state:
+            states = batch.observations[STATE]
+            value_features = self.value_state.forward(value_features, states[:-1])
+            last_features = self.value_state.forward(last_features, states[-1:]).detach()
         values = self._values(value_features)
         with torch.no_grad():
             next_values = torch.cat([values[1:], self._values(last_features)])
@@ -88,6 +102,11 @@ class ActorCritic(PolicyNetwork):
             values, next_values = (x.take_along_dim(own, 2)[..., 0] for x in (values, next_values))
             deviation = deviation[batch.tasks]
         return Unroll(policy, values, next_values, parameters, deviation)
+
+    def observe_inputs(self, observations: Tensors, valid: Tensor, ends: Tensor) -> None:
+        super().observe_inputs(observations, valid, ends)
+        if self.value_state:
+            self.value_state.inputs.observe(observations, valid, ends)
 
     def observe_reward_size(self, size: Tensor) -> None:
         self.value_scale.reward_size.copy_(size)

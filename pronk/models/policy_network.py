@@ -74,6 +74,10 @@ class PolicyNetwork(nn.Module):
         """Returns the log-probabilities [T, N] of an actor's actions, and the chunk's extras."""
         return self.distribution(parameters).log_prob(actions), {}
 
+    def observe_inputs(self, observations: Tensors, valid: Tensor, ends: Tensor) -> None:
+        """Adds a batch to the statistics of the observations, as `Inputs.observe` does."""
+        self.inputs.observe(observations, valid, ends)
+
     def observe_reward_size(self, size: Tensor) -> None:
         """A hook that receives the usual size of the loss's rewards before each batch's updates."""
 

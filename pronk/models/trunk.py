@@ -25,13 +25,14 @@ class Trunk(nn.Module):
         NetworkSize(config, inputs.layouts).check()
         self.encoder = Encoder(config, inputs)
         self.core = build_core(config, self.encoder.width)
+        self.width = self.core.width if self.core else self.encoder.width
         shapes = self.core.state_shapes if self.core else {}
         self._names = {name: prefix + name for name in shapes}
         self.state_shapes: StateShapes = {prefix + n: tuple(shape) for n, shape in shapes.items()}
 
     def head(self, layers: Sequence[int], outputs: int, gain: float) -> Chain:
         """Builds a head on this trunk's features. Its last layer is named `output`."""
-        widths = [self.core.width if self.core else self.encoder.width, *layers]
+        widths = [self.width, *layers]
         check_dense([*widths, outputs])
         head = Chain(*dense(widths, self.encoder.activation))
         head.add_module("output", orthogonal(nn.Linear(widths[-1], outputs), gain))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from safetensors import SafetensorError
 
 from pronk.config.checking import check_config
 from pronk.config.run import Config
+from pronk.data.nesting import unprefixed
+from pronk.data.seats import weights_prefix
 from pronk.data.spaces import Array, Spaces
 from pronk.errors import InputError
 from pronk.runs.progress import Progress
@@ -27,6 +29,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _EVALUATION_PERIODS = "every_seconds", "every_steps"
 _PARTS = ("network", "training")
+_OPPONENT = "opponents."
 
 
 class DamagedError(InputError):
@@ -45,6 +48,20 @@ class Checkpoint:
     """State that only training needs: the optimizer's, algorithm's and batch connectors'."""
     name: str = ""
     """The name that it gets when it is saved: INCARNATION-SERIAL."""
+    opponents: Mapping[str, bytes] = field(default_factory=dict)
+    """In self-play, each opponent's network as safetensors. They are saved with `training`."""
+
+    def each_policy(self) -> list["Checkpoint"]:
+        """Returns what a run with only that policy would have saved, for each policy."""
+        return [
+            replace(
+                self,
+                spaces=spaces,
+                network=unprefixed(weights_prefix(i), self.network),
+                training=unprefixed(weights_prefix(i), self.training),
+            )
+            for i, spaces in enumerate(self.spaces.policies)
+        ] or [self]
 
 
 class Manifest(BaseModel):
@@ -61,7 +78,7 @@ class Manifest(BaseModel):
 
     @property
     def task(self) -> str:
-        return _task(self.config.get("env"))
+        return _task(self.config)
 
     @property
     def evaluates(self) -> bool:
@@ -75,14 +92,19 @@ class Manifest(BaseModel):
 
 
 def task_of(config: Config) -> str:
-    """Returns the environment settings that must be equal for two returns to be comparable."""
-    return _task(config.env.model_dump(mode="json"))
+    """Returns the settings that must be equal for two scores to be comparable."""
+    return _task(config.model_dump(mode="json", include={"env", "self_play", "stop"}))
 
 
-def _task(env: JsonValue) -> str:
-    section = env if isinstance(env, dict) else {}
-    keys = "id", "kwargs", "wrappers", "atari", "tasks"
-    return json.dumps([section.get(key) or None for key in keys], sort_keys=True)
+def _task(config: Mapping[str, JsonValue]) -> str:
+    env, self_play, stop = (
+        section if isinstance(section := config.get(name), dict) else {}
+        for name in ("env", "self_play", "stop")
+    )
+    settings = [env.get(key) or None for key in ("id", "kwargs", "wrappers", "atari", "tasks")]
+    if self_play.get("enabled"):
+        settings += [self_play.get("opponents"), stop.get("win_rate") is None]
+    return json.dumps(settings, sort_keys=True)
 
 
 def incarnation_of(name: str) -> int:
@@ -92,7 +114,9 @@ def incarnation_of(name: str) -> int:
 
 def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """Returns the checkpoint's files by name, with the manifest last."""
-    blobs = {part: safetensors.numpy.save(dict(getattr(checkpoint, part))) for part in _PARTS}
+    opponents = {_OPPONENT + k: np.frombuffer(x, np.uint8) for k, x in checkpoint.opponents.items()}
+    parts = {"network": {**checkpoint.network}, "training": {**checkpoint.training, **opponents}}
+    blobs = {part: safetensors.numpy.save(arrays) for part, arrays in parts.items()}
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         saved_at=time.time(),
@@ -141,7 +165,11 @@ def from_files(read: Callable[[str], bytes], name: str, config: Config | None = 
         config = config or check_config(manifest.config)
     except InputError as error:  # Such as a module of the user's that isn't here.
         raise InputError(f"has a config that can't be used: {error}") from None
-    return Checkpoint(config, spaces, manifest.progress, name=name, **parts)
+    network, training = parts["network"], parts["training"]
+    opponents = {
+        key: training.pop(_OPPONENT + key).tobytes() for key in unprefixed(_OPPONENT, training)
+    }
+    return Checkpoint(config, spaces, manifest.progress, network, training, name, opponents)
 
 
 def _read_part(read: Callable[[str], bytes], part: str, sha256: str | None) -> dict[str, Array]:

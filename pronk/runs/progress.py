@@ -5,6 +5,13 @@ from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 from pronk.config.live import Change
 
 
+class Rating(BaseModel):
+    """An estimate of a player's strength, on the Elo scale."""
+
+    mean: FiniteFloat
+    deviation: FiniteFloat
+
+
 class Progress(BaseModel):
     """Counts over all of a run's incarnations. No count of steps includes dummy steps."""
 
@@ -26,8 +33,17 @@ class Progress(BaseModel):
     """With several tasks, each one's own window, by its name."""
     recent_successes: dict[str, list[bool]] = Field(default_factory=dict)
     """Each task's latest `is_success` values, if there are any. A single task's name is empty."""
+    recent_group_returns: dict[str, list[FiniteFloat]] = Field(default_factory=dict)
+    """With several agents, each agent's and policy's own window, by its key in the logs."""
+    recent_wins: dict[str, list[bool]] = Field(default_factory=dict)
+    """In self-play, whether each of the latest games against each fixed opponent was won."""
+    ratings: dict[str, Rating] = Field(default_factory=dict)
+    """In self-play, each opponent's rating, and under "" that of the policy that is trained."""
+    pooled_env_steps: NonNegativeInt = 0
+    """The step count at which the policy was last added to the pool of opponents."""
     score: FiniteFloat | None = None
-    """The mean return used for stopping and for the best checkpoint, once it is reliable."""
+    """The mean return, or in self-play the rating or win rate, for stopping and for the best
+    checkpoint, once it is reliable."""
     score_range: tuple[FiniteFloat, FiniteFloat] | None = None
     """The lowest score so far, and the score after the latest notable gain."""
     gain_env_steps: NonNegativeInt = 0

@@ -36,7 +36,15 @@ class Record(dict[str, Any]):
 class Report(Record):
     """What `pronk.evaluate` returns, which is what `pronk eval --json` prints."""
 
-    _shown = "checkpoint", "episodes", "return_", "success_rate", "info_", "cut_episodes"
+    _shown = (
+        "checkpoint",
+        "episodes",
+        "return_",
+        "success_rate",
+        "win_rate",
+        "info_",
+        "cut_episodes",
+    )
 
 
 class Result(Record):
@@ -44,7 +52,7 @@ class Result(Record):
 
     _shown = (
         *("run_dir", "stopped_by", "return_mean", "success_rate", "eval_return_mean", "info_"),
-        *("env_steps", "episodes", "updates", "seconds"),
+        *("rating", "win_rate", "env_steps", "episodes", "updates", "seconds"),
     )
 
     def __init__(self, values: Mapping[str, Any], location: str | os.PathLike[str]) -> None:

@@ -10,6 +10,9 @@ from pronk.text import one_line
 INFO = "info_"
 """The prefix of each `env.metrics` key in the logs."""
 SUCCESS_RATE = "success_rate"
+RATING, WIN_RATE = "rating", "win_rate"
+GOALS = "return_mean", WIN_RATE
+"""The values of `stopped_by` that mean success."""
 TASK_KEYS = "return_mean", SUCCESS_RATE
 """The keys that a run with several tasks also logs for each task."""
 _MAX_TASKS_SHOWN = 4
@@ -28,6 +31,8 @@ _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
     ("env_steps", "{:,.0f} steps".format),
     ("return_mean", lambda value: f"return {format_return(value)}"),
     (SUCCESS_RATE, "success rate {:.0%}".format),
+    (RATING, "rating {:,.0f}".format),
+    (WIN_RATE, "win rate {:.0%}".format),
     ("eval_return_mean", lambda value: f"evaluated {format_return(value)}"),
     ("steps_per_second", "{:,.0f} steps/s".format),
     ("policy_lag_mean", "lag {:.1f}".format),
@@ -49,7 +54,13 @@ def summarize(line: Mapping[str, float | None]) -> str:
 
 
 def summarize_tasks(line: Mapping[str, Any]) -> list[str]:
-    prefix = of_task("return_mean", "")
+    """Returns the return of each task, or of each policy if there are several."""
+    policies = summarize_group(line, "policy_return_mean")
+    return policies if len(policies) > 1 else summarize_group(line, "return_mean")
+
+
+def summarize_group(line: Mapping[str, Any], group: str) -> list[str]:
+    prefix = of_task(group, "")
     return [
         f"{one_line(key.removeprefix(prefix))}: {format_return(value)}"
         for key, value in sorted(line.items())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from pronk.errors import InputError
 from pronk.host.files import replacing
 from pronk.runs.directory import RunDirectory
-from pronk.runs.summary import format_return
+from pronk.runs.summary import GOALS, format_return
 from pronk.sweeps.members import Member, Sweep
 from pronk.sweeps.workers import Workers
 
@@ -94,7 +94,7 @@ def _record_end(member: Member, cause: str | None, folder: Path) -> None:
         return
     member.state, member.cause = "done", ""
     member.env_steps, member.return_mean = result["env_steps"], result["return_mean"]
-    member.has_reached_goal = result["stopped_by"] == "return_mean"
+    member.has_reached_goal = result["stopped_by"] in GOALS
 
 
 def _copy_newest_checkpoint(run_dir: Path, copy: Path) -> None:

@@ -33,6 +33,11 @@ class Chunk(_message.Message):
 
     A column may end early, with dummy steps to fill it. Its last real step is then marked as
     truncated, and the episode goes on in the actor's next chunk.
+
+    With several agents, a column is one agent's seat in a game, and its step lasts from one of its
+    turns to the next. So the first action of a column may be one that the previous chunk's weights
+    chose. With several policies, the parts of policy i are named `i/NAME`, and a column uses only
+    those of its own policy.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -150,7 +155,8 @@ class Chunk(_message.Message):
     @_builtins.property
     def observations(self) -> _containers.MessageMap[_builtins.str, _tensor_pb2.Tensor]:
         """Each of `Spaces.inputs`, [T + 1, N, ...] in its own type. A stack of K frames is
-        [T + K, N, ...]: the K frames of the first observation, then the newest of each later one.
+        [T + K, N, ...]: the K frames of the first observation, then the newest of each later one. For
+        a central critic, `pronk.state` is the environment's flattened state and the agent's one-hot.
         """
 
     @_builtins.property
@@ -213,7 +219,8 @@ class Chunk(_message.Message):
         `algo.hindsight`, `pronk.goal_rows` holds the rows whose achieved goals may replace each
         step's goal (0 for none), and `pronk.goal_rewards` the step's reward for each of them. With
         R2D2's burn-in, `pronk.unroll_id` holds a column's number as three 21-bit digits, lowest first.
-        A column that exactly continues another has the next number.
+        A column that exactly continues another has the next number. With several policies,
+        `pronk.policy` holds the index of each column's policy.
         """
 
     def __init__(
@@ -250,6 +257,27 @@ class Episodes(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class GroupReturnsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Returns: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Returns | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RETURNS_FIELD_NUMBER: _builtins.int
     LENGTHS_FIELD_NUMBER: _builtins.int
     LATEST_RETURN_MEAN_FIELD_NUMBER: _builtins.int
@@ -258,6 +286,8 @@ class Episodes(_message.Message):
     TASKS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     OUTDATED_FIELD_NUMBER: _builtins.int
+    GROUP_RETURNS_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
     latest_return_mean: _builtins.float
     """The mean, over the actor's environments, of each one's latest return; absent until all have
     one. Unlike the episodes that ended last, this doesn't favour the short ones.
@@ -288,6 +318,16 @@ class Episodes(_message.Message):
     def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The index in `env.tasks` of each episode's task. It is empty if there is only one task."""
 
+    @_builtins.property
+    def group_returns(self) -> _containers.MessageMap[_builtins.str, Global___Returns]:
+        """With several agents, an episode is a whole game, and its return is the mean over its agents.
+        These are the returns by `agent_return_mean/NAME` and `policy_return_mean/NAME`.
+        """
+
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]:
+        """In self-play, the results of the games that had an opponent."""
+
     def __init__(
         self,
         *,
@@ -299,13 +339,65 @@ class Episodes(_message.Message):
         tasks: _abc.Iterable[_builtins.int] | None = ...,
         revision: _builtins.int = ...,
         outdated: _builtins.int = ...,
+        group_returns: _abc.Mapping[_builtins.str, Global___Returns] | None = ...,
+        results: _abc.Iterable[Global___Result] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "latest_return_mean", b"latest_return_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "outdated", b"outdated", "returns", b"returns", "revision", b"revision", "successes", b"successes", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean", "group_returns", b"group_returns", "info", b"info", "latest_return_mean", b"latest_return_mean", "lengths", b"lengths", "outdated", b"outdated", "results", b"results", "returns", b"returns", "revision", b"revision", "successes", b"successes", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__latest_return_mean: _TypeAlias = _typing.Literal["latest_return_mean"]  # noqa: Y015
     _WhichOneofArgType__latest_return_mean: _TypeAlias = _typing.Literal["_latest_return_mean", b"_latest_return_mean"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__latest_return_mean) -> _WhichOneofReturnType__latest_return_mean | None: ...
 
 Global___Episodes: _TypeAlias = Episodes  # noqa: Y015
+
+@_typing.final
+class Returns(_message.Message):
+    """The returns of one agent or policy, in the games that it took part in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """One for each game."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Returns: _TypeAlias = Returns  # noqa: Y015
+
+@_typing.final
+class Result(_message.Message):
+    """How one game against an opponent ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPPONENT_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    opponent: _builtins.str
+    """The opponent's name, from `Grant.opponent`."""
+    outcome: _builtins.int
+    """1 if the policy that is being trained won, -1 if it lost, and 0 for a draw."""
+    def __init__(
+        self,
+        *,
+        opponent: _builtins.str = ...,
+        outcome: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["opponent", b"opponent", "outcome", b"outcome"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Result: _TypeAlias = Result  # noqa: Y015

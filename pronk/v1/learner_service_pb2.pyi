@@ -362,6 +362,7 @@ class Grant(_message.Message):
     ATTRIBUTES_JSON_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_REVISION_FIELD_NUMBER: _builtins.int
+    OPPONENT_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
     candidate: _builtins.str
@@ -376,6 +377,10 @@ class Grant(_message.Message):
     """
     attributes_revision: _builtins.int
     """How often the attributes have changed in this incarnation."""
+    opponent: _builtins.str
+    """In self-play, the opponent for the games that begin during this chunk: one of
+    `self_play.opponents`, or a member of the pool.
+    """
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest weights that the chunk may be made with."""
@@ -394,10 +399,11 @@ class Grant(_message.Message):
         attributes_json: _builtins.str = ...,
         weights: _builtins.bytes = ...,
         attributes_revision: _builtins.int = ...,
+        opponent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "oldest", b"oldest", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "oldest", b"oldest", "opponent", b"opponent", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -433,25 +439,75 @@ class GetGraphsResponse(_message.Message):
 
     GRAPHS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    BY_POLICY_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
     """Why there are no graphs."""
     @_builtins.property
     def graphs(self) -> _graphs_pb2.PolicyGraphs:
         """Absent if the actor has to use torch."""
 
+    @_builtins.property
+    def by_policy(self) -> _containers.RepeatedCompositeFieldContainer[_graphs_pb2.PolicyGraphs]:
+        """With several agents, these take the place of `graphs`: each policy's graphs, for one step."""
+
     def __init__(
         self,
         *,
         graphs: _graphs_pb2.PolicyGraphs | None = ...,
         reason: _builtins.str = ...,
+        by_policy: _abc.Iterable[_graphs_pb2.PolicyGraphs] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["graphs", b"graphs", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_policy", b"by_policy", "graphs", b"graphs", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetGraphsResponse: _TypeAlias = GetGraphsResponse  # noqa: Y015
+
+@_typing.final
+class GetOpponentRequest(_message.Message):
+    """Asks for an opponent's weights."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The opponent's name."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetOpponentRequest: _TypeAlias = GetOpponentRequest  # noqa: Y015
+
+@_typing.final
+class GetOpponentResponse(_message.Message):
+    """An opponent's weights."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    weights: _builtins.bytes
+    """The network's tensors, as safetensors."""
+    def __init__(
+        self,
+        *,
+        weights: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetOpponentResponse: _TypeAlias = GetOpponentResponse  # noqa: Y015
 
 @_typing.final
 class GetCandidateRequest(_message.Message):
@@ -520,7 +576,7 @@ class ReportEvaluationRequest(_message.Message):
 
     @_builtins.property
     def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The return of each episode."""
+        """The return of each episode. In a check of `stop.win_rate`, it is 1 for a win and otherwise 0."""
 
     def __init__(
         self,
@@ -588,7 +644,7 @@ class Finish(_message.Message):
 
     STOPPED_BY_FIELD_NUMBER: _builtins.int
     stopped_by: _builtins.str
-    """The condition: `steps`, `seconds`, `return_mean`, `plateau_steps` or `callback`."""
+    """The condition: `steps`, `seconds`, `return_mean`, `win_rate`, `plateau_steps` or `callback`."""
     def __init__(
         self,
         *,

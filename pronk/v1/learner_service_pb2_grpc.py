@@ -65,6 +65,11 @@ class LearnerServiceStub:
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateRequest.SerializeToString,
                 response_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateResponse.FromString,
                 _registered_method=True)
+        self.GetOpponent = channel.unary_unary(
+                '/pronk.v1.LearnerService/GetOpponent',
+                request_serializer=pronk_dot_v1_dot_learner__service__pb2.GetOpponentRequest.SerializeToString,
+                response_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetOpponentResponse.FromString,
+                _registered_method=True)
         self.ReportEvaluation = channel.unary_unary(
                 '/pronk.v1.LearnerService/ReportEvaluation',
                 request_serializer=pronk_dot_v1_dot_learner__service__pb2.ReportEvaluationRequest.SerializeToString,
@@ -158,6 +163,16 @@ class LearnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetOpponent(self, request, context):
+        """Gives the weights of a self-play opponent that a grant names, or of one of the run directories
+        in `self_play.opponents`. They don't change during an incarnation.
+
+        NOT_FOUND: the opponent has left the pool.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReportEvaluation(self, request, context):
         """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
 
@@ -230,6 +245,11 @@ def add_LearnerServiceServicer_to_server(servicer, server):
                     servicer.GetCandidate,
                     request_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateRequest.FromString,
                     response_serializer=pronk_dot_v1_dot_learner__service__pb2.GetCandidateResponse.SerializeToString,
+            ),
+            'GetOpponent': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetOpponent,
+                    request_deserializer=pronk_dot_v1_dot_learner__service__pb2.GetOpponentRequest.FromString,
+                    response_serializer=pronk_dot_v1_dot_learner__service__pb2.GetOpponentResponse.SerializeToString,
             ),
             'ReportEvaluation': grpc.unary_unary_rpc_method_handler(
                     servicer.ReportEvaluation,
@@ -398,6 +418,33 @@ class LearnerService:
             '/pronk.v1.LearnerService/GetCandidate',
             pronk_dot_v1_dot_learner__service__pb2.GetCandidateRequest.SerializeToString,
             pronk_dot_v1_dot_learner__service__pb2.GetCandidateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetOpponent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pronk.v1.LearnerService/GetOpponent',
+            pronk_dot_v1_dot_learner__service__pb2.GetOpponentRequest.SerializeToString,
+            pronk_dot_v1_dot_learner__service__pb2.GetOpponentResponse.FromString,
             options,
             channel_credentials,
             insecure,

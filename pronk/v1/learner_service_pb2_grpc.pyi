@@ -76,6 +76,12 @@ class LearnerServiceStub:
 
     NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
     """
+    GetOpponent: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetOpponentRequest, _learner_service_pb2.GetOpponentResponse]
+    """Gives the weights of a self-play opponent that a grant names, or of one of the run directories
+    in `self_play.opponents`. They don't change during an incarnation.
+
+    NOT_FOUND: the opponent has left the pool.
+    """
     ReportEvaluation: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.ReportEvaluationRequest, _learner_service_pb2.ReportEvaluationResponse]
     """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
 
@@ -148,6 +154,12 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     """Gives the exact weights of the checkpoint that a grant or a check asks an actor to evaluate.
 
     NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
+    """
+    GetOpponent: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetOpponentRequest, _learner_service_pb2.GetOpponentResponse]  # type: ignore[assignment]
+    """Gives the weights of a self-play opponent that a grant names, or of one of the run directories
+    in `self_play.opponents`. They don't change during an incarnation.
+
+    NOT_FOUND: the opponent has left the pool.
     """
     ReportEvaluation: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.ReportEvaluationRequest, _learner_service_pb2.ReportEvaluationResponse]  # type: ignore[assignment]
     """Receives the returns of the episodes that the actor played to evaluate a checkpoint.
@@ -248,6 +260,18 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Gives the exact weights of the checkpoint that a grant or a check asks an actor to evaluate.
 
         NOT_FOUND: this actor is no longer asked to evaluate that checkpoint.
+        """
+
+    @_abc_1.abstractmethod
+    def GetOpponent(
+        self,
+        request: _learner_service_pb2.GetOpponentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_learner_service_pb2.GetOpponentResponse, _abc.Awaitable[_learner_service_pb2.GetOpponentResponse]]:
+        """Gives the weights of a self-play opponent that a grant names, or of one of the run directories
+        in `self_play.opponents`. They don't change during an incarnation.
+
+        NOT_FOUND: the opponent has left the pool.
         """
 
     @_abc_1.abstractmethod

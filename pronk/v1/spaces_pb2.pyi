@@ -34,6 +34,9 @@ class Spaces(_message.Message):
     STACKED_INPUTS_FIELD_NUMBER: _builtins.int
     MAX_ENTITIES_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
+    STATE_SIZE_FIELD_NUMBER: _builtins.int
+    AGENTS_FIELD_NUMBER: _builtins.int
+    POLICIES_FIELD_NUMBER: _builtins.int
     stacked: _builtins.bool
     """Whether the environment's own observation is a stack, in the sense of `stacked_inputs`."""
     info_mask: _builtins.int
@@ -42,6 +45,8 @@ class Spaces(_message.Message):
     """The length that each `Sequence` is padded to, or 0 for the default of 64."""
     tasks: _builtins.int
     """The number of `env.tasks`, or 0 if there is only one task."""
+    state_size: _builtins.int
+    """The width of a chunk's `pronk.state`, or 0 if there is no central critic."""
     @_builtins.property
     def observation(self) -> Global___Space:
         """The space of one observation, as the environment declares it."""
@@ -66,6 +71,16 @@ class Spaces(_message.Message):
         the frames from before the last reset.
         """
 
+    @_builtins.property
+    def agents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Agent]:
+        """The agents of a multi-agent environment, in the order of their seats."""
+
+    @_builtins.property
+    def policies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spaces]:
+        """If the agents have several policies, each one's spaces, in the order of their first agents.
+        Only `agents` is set beside this.
+        """
+
     def __init__(
         self,
         *,
@@ -78,14 +93,43 @@ class Spaces(_message.Message):
         stacked_inputs: _abc.Iterable[_builtins.str] | None = ...,
         max_entities: _builtins.int = ...,
         tasks: _builtins.int = ...,
+        state_size: _builtins.int = ...,
+        agents: _abc.Iterable[Global___Agent] | None = ...,
+        policies: _abc.Iterable[Global___Spaces] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "observation", b"observation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "info_mask", b"info_mask", "inputs", b"inputs", "max_entities", b"max_entities", "observation", b"observation", "outputs", b"outputs", "stacked", b"stacked", "stacked_inputs", b"stacked_inputs", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "agents", b"agents", "info_mask", b"info_mask", "inputs", b"inputs", "max_entities", b"max_entities", "observation", b"observation", "outputs", b"outputs", "policies", b"policies", "stacked", b"stacked", "stacked_inputs", b"stacked_inputs", "state_size", b"state_size", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Spaces: _TypeAlias = Spaces  # noqa: Y015
+
+@_typing.final
+class Agent(_message.Message):
+    """One of a multi-agent environment's agents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The environment's name for it."""
+    policy: _builtins.str
+    """The name of the policy that plays it."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        policy: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "policy", b"policy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Agent: _TypeAlias = Agent  # noqa: Y015
 
 @_typing.final
 class Space(_message.Message):

@@ -9,7 +9,8 @@ from gymnasium.spaces import Box
 
 from pronk.algorithms.size_limits import check_training
 from pronk.config.run import Config
-from pronk.data.chunk import TASK, Chunk, Column, Episodes, Shaped, chunk_layout
+from pronk.data.chunk import TASK, Chunk, Column, Episodes, Result, Shaped, chunk_layout
+from pronk.data.seats import return_groups
 from pronk.data.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
 from pronk.v1.tensor_pb2 import Tensor
@@ -20,7 +21,11 @@ _MIN_COMPRESSED_BYTES = 2**12
 
 def encode_chunk(chunk: Chunk, episodes: Episodes) -> pb.Chunk:
     """Returns the chunk's message. The sender still has to set its sequence and version."""
-    message = pb.Chunk(episodes=pb.Episodes(**episodes._asdict()))
+    nested: dict[str, Any] = {
+        "group_returns": {key: pb.Returns(values=x) for key, x in episodes.group_returns.items()},
+        "results": [pb.Result(**result._asdict()) for result in episodes.results],
+    }
+    message = pb.Chunk(episodes=pb.Episodes(**episodes._asdict() | nested))
     for field, value in chunk._asdict().items():
         if isinstance(value, Mapping):
             for name, column in value.items():
@@ -45,6 +50,7 @@ class ChunkDecoder:
         steps, envs = self._size = config.algo.unroll_steps, config.actors.envs_per_actor
         self._layout = chunk_layout(spaces, network, steps, envs)
         self._metrics, self._tasks = len(config.env.metrics), spaces.env.tasks
+        self._groups = return_groups(spaces.env.agents).keys()
         self._ranges = {}
         for field in ("observations", "actions"):
             for name, leaf in getattr(spaces, field).items():
@@ -75,8 +81,13 @@ class ChunkDecoder:
         latest = message.latest_return_mean if message.HasField("latest_return_mean") else None
         returns, lengths = list(message.returns), list(message.lengths)
         each = list(message.info), list(message.successes), list(message.tasks)
+        if self._groups:  # A game may end long after the last step that is trained on.
+            ends = len(returns) + message.outdated
+        groups = {key: list(x.values) for key, x in message.group_returns.items()}
+        results = [Result(x.opponent, x.outcome) for x in message.results]
+        outdated = min(message.outdated, ends)
         episodes = Episodes(
-            returns, lengths, latest, *each, message.revision, min(message.outdated, ends)
+            returns, lengths, latest, *each, message.revision, outdated, groups, results
         )
         count = len(episodes.returns)
         if (
@@ -92,8 +103,11 @@ class ChunkDecoder:
         wanted_tasks = count if self._tasks > 1 else 0
         if len(episodes.tasks) != wanted_tasks or max(episodes.tasks, default=0) >= self._tasks:
             raise MalformedError(f"episodes: expected {wanted_tasks} tasks below {self._tasks}")
-        given_info = (x for x in episodes.info if not math.isnan(x))
-        check_finite(np.array([*episodes.returns, latest or 0.0, *given_info]), "episodes")
+        if groups.keys() - self._groups or any(abs(x.outcome) > 1 for x in results):
+            raise MalformedError("episodes: an agent, a policy or an outcome is unknown")
+        given = [x for x in episodes.info if not math.isnan(x)]
+        given += [x for values in groups.values() for x in values]
+        check_finite(np.array([*episodes.returns, latest or 0.0, *given]), "episodes")
         return episodes
 
 

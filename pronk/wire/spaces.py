@@ -11,12 +11,14 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 from pronk.data.padded import DEFAULT_MAX_ENTITIES, PaddedSet, PaddedText, text_length
 from pronk.data.spaces import (
     MASK,
+    MAX_AGENTS,
     MAX_ELEMENTS,
     MAX_TASKS,
     Array,
     EnvSpaces,
     Leaf,
     Spaces,
+    joined_spaces,
     leaves,
     shape_of,
     value_range,
@@ -29,6 +31,9 @@ _MAX_AXES = 64  # NumPy refuses more.
 
 
 def encode_spaces(spaces: Spaces) -> pb.Spaces:
+    agents = [pb.Agent(name=name, policy=policy) for name, policy in spaces.env.agents.items()]
+    if spaces.policies:
+        return pb.Spaces(agents=agents, policies=map(encode_spaces, spaces.policies))
     has_sets = any(isinstance(x, PaddedSet) for x in spaces.env.parts().observations.values())
     return pb.Spaces(
         observation=_encode(spaces.env.observation),
@@ -40,10 +45,24 @@ def encode_spaces(spaces: Spaces) -> pb.Spaces:
         stacked_inputs=sorted(spaces.stacked),
         max_entities=spaces.env.max_entities if has_sets else 0,
         tasks=spaces.env.tasks if spaces.env.tasks > 1 else 0,
+        state_size=spaces.env.state_size,
+        agents=agents,
     )
 
 
 def decode_spaces(message: pb.Spaces) -> Spaces:
+    if not message.agents:
+        return _decode_one_policy(message)
+    agents, each = {x.name: x.policy for x in message.agents}, message.policies or [message]
+    if len(agents) > MAX_AGENTS or len({*agents.values()}) != len(each):
+        raise MalformedError(f"spaces: expected up to {MAX_AGENTS:,} agents, with these policies")
+    try:
+        return joined_spaces([*map(_decode_one_policy, each)], agents)
+    except InputError as error:
+        raise MalformedError(f"spaces: {error}") from None
+
+
+def _decode_one_policy(message: pb.Spaces) -> Spaces:
     try:
         sides = (
             [message.observation],
@@ -56,7 +75,7 @@ def decode_spaces(message: pb.Spaces) -> Spaces:
         if message.tasks > MAX_TASKS:
             raise ValueError(f"there should be at most {MAX_TASKS:,} tasks")
         sizes = message.max_entities or DEFAULT_MAX_ENTITIES, message.tasks or 1
-        env = EnvSpaces(*nested, message.stacked, message.info_mask, *sizes)
+        env = EnvSpaces(*nested, message.stacked, message.info_mask, *sizes, message.state_size)
         inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
     except (InputError, ValueError, TypeError, OverflowError, AssertionError) as error:
         raise MalformedError(f"spaces: {error}") from None

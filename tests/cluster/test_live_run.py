@@ -45,7 +45,10 @@ def test_a_new_replica_of_the_store_gets_weights_and_actors(release, prometheus)
 
 def test_every_query_of_the_dashboard_and_the_alerts_has_data(cluster, release, prometheus):
     dashboard = json.loads((CHART / "files/dashboard.json").read_text())
-    queries = [target["expr"] for p in dashboard["panels"] for target in p.get("targets", [])]
+    titles = [panel["title"] for panel in dashboard["panels"]]
+    # This run has one agent. tests/end_to_end/test_agents.py checks the series of the last row.
+    panels = dashboard["panels"][: titles.index("How do the agents do?")]
+    queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
     assert len(queries) > 30
     assert all(
         q.count('namespace=~"$namespace", run=~"$run"') == q.count("pronk_") for q in queries

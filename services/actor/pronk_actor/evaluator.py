@@ -3,15 +3,17 @@
 import logging
 import time
 
-from pronk.acting.evaluation import Evaluation, describe_cuts, episodes_per_env
+from pronk.acting.evaluation import Evaluation, describe_cuts
+from pronk.acting.game_evaluation import GameEvaluation
 from pronk.config.run import Config
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.envs.attributes import Attributes
 from pronk.envs.calls import Calls
+from pronk.envs.games import Games
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
 from pronk_actor.learner_link import LearnerLink
-from pronk_actor.players import Players
+from pronk_actor.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +30,18 @@ class Evaluator:
     def __init__(
         self,
         config: Config,
-        training: Envs,
-        players: Players,
+        training: Envs | Games,
+        worker: Worker,
         learner: LearnerLink,
         threads: int,
         calls: Calls,
         attributes: Attributes,
     ) -> None:
         self._config, self._training, self._learner = config, training, learner
-        self._players, self._threads, self._calls = players, threads, calls
+        self._worker, self._threads, self._calls = worker, threads, calls
         self._attributes, self._candidate = attributes, ""
-        self._evaluation: Evaluation | None = None
-        self._envs: Envs | None = None
+        self._evaluation: Evaluation | GameEvaluation | None = None
+        self._envs: Envs | Games | None = None
         self._random_state = GlobalStreams()
         self._has_given_notice = False
 
@@ -64,7 +66,7 @@ class Evaluator:
         if self._envs:
             self._envs.close()
 
-    def _step(self, evaluation: Evaluation) -> None:
+    def _step(self, evaluation: Evaluation | GameEvaluation) -> None:
         if evaluation.is_over:
             return
         evaluation.has_given_notice = self._has_given_notice  # Warn only once in a run.
@@ -83,32 +85,16 @@ class Evaluator:
                 "evaluating checkpoint %s: %s (evaluation.max_episode_steps)", self._candidate, cuts
             )
 
-    def _begin(self) -> Evaluation | None:
+    def _begin(self) -> Evaluation | GameEvaluation | None:
         """Fetches the checkpoint and starts evaluating it. Returns None if the fetch failed."""
-        weights = self._learner.candidate_weights(self._candidate)
-        if weights is None or (player := self._players.for_evaluation()) is None:
-            return None
-        player.load(weights)
-        config, rules = self._config, self._config.evaluation
-        episode_counts = episodes_per_env(rules.episodes, config)
-        seed_global_generators(config.seed, Purpose.VALIDATION, on_gpus=False)
-        env = config.env.model_copy(update={"concurrent": self._training.is_concurrent})
-        self._envs = self._envs or make_envs(
-            env,
-            len(episode_counts),
-            self._threads,
-            0,
-            self._calls,
-            attributes=self._attributes,
-            quiet=True,
-        )
-        self._evaluation = Evaluation(
-            player,
-            self._envs,
-            episode_counts,
-            config.seed,
-            deterministic=rules.deterministic,
-            max_episode_steps=rules.max_episode_steps,
-            purpose=Purpose.VALIDATION,
-        )
+        if (weights := self._learner.candidate_weights(self._candidate)) is not None:
+            self._evaluation = self._worker.evaluation(weights, self._own_envs)
         return self._evaluation
+
+    def _own_envs(self, count: int) -> Envs | Games:
+        seed_global_generators(self._config.seed, Purpose.VALIDATION, on_gpus=False)
+        env = self._config.env.model_copy(update={"concurrent": self._training.is_concurrent})
+        self._envs = self._envs or make_envs(
+            env, count, self._threads, 0, self._calls, attributes=self._attributes, quiet=True
+        )
+        return self._envs

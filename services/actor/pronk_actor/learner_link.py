@@ -161,6 +161,12 @@ class LearnerLink:
             return self._leader.stub.GetCandidate(request).weights
         return None
 
+    def opponent_weights(self, name: str) -> bytes | None:
+        """Fetches the weights of a self-play opponent. Returns None if the call fails."""
+        with suppress(grpc.RpcError):
+            return self._leader.stub.GetOpponent(pb.GetOpponentRequest(name=name)).weights
+        return None
+
     def report_evaluation(self, candidate: str, returns: list[float]) -> None:
         """Sends an evaluation's returns. If the call fails, later grants ask for them again."""
         if not all(map(math.isfinite, returns)):

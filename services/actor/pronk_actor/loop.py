@@ -16,16 +16,15 @@ import wrapt
 
 from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
-from pronk.data.nesting import Parts
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.attributes import Attributes
 from pronk.envs.calls import Calls
+from pronk.envs.games import Games
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
 from pronk.envs.watchdog import watching
 from pronk.errors import StopSignal
-from pronk.host.allocator import release_freed_memory
 from pronk.service.address import Address
 from pronk.service.metrics import timed
 from pronk.service.security import Security
@@ -36,9 +35,10 @@ from pronk_actor.evaluator import Evaluator
 from pronk_actor.goal_check import GoalChecker
 from pronk_actor.hindsight import Hindsight
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
-from pronk_actor.players import Players, explaining_missing_torch
-from pronk_actor.rollout import Rollout, Seeds
+from pronk_actor.players import explaining_missing_torch
+from pronk_actor.rollout import Seeds
 from pronk_actor.weights_link import GrantedWeights, WeightsLink
+from pronk_actor.workers import make_worker
 
 log = logging.getLogger(__name__)
 
@@ -89,33 +89,27 @@ def _collect_chunks(
             _make_seeded_envs(config, seed_key, threads, slot, calls, hindsight, attributes)
         ) as envs,
     ):
-        seeds = Seeds.derived(config, identity)
-        observations: Parts | None = envs.reset(seeds.envs)
-        rollout, time_limits = None, iter(_time_limits(config))
-        players = Players(config, envs.spaces, learner, threads)
+        worker = make_worker(config, envs, Seeds.derived(config, identity), learner, threads)
+        players, time_limits = worker.players, iter(_time_limits(config))
         weights = (
             GrantedWeights(players.load)
             if config.reproducible
             else WeightsLink(weights_address, security, players.load)
         )
-        evaluator = Evaluator(config, envs, players, learner, threads, calls, attributes)
+        evaluator = Evaluator(config, envs, worker, learner, threads, calls, attributes)
         with closing(weights), closing(evaluator):
-            checker = GoalChecker(config, envs, players, learner)
+            checker = GoalChecker(config, worker, learner)
             for grant in learner.grants(identity, players.spaces, attributes.names):
                 attributes.update(grant.attributes_json)
                 if isinstance(grant, Check):
                     if checker.answer(grant):  # It has used the environments and the player.
-                        seeds = Seeds.derived(config, identity, grant.env_steps)
-                        observations = rollout = None
+                        worker.restart(Seeds.derived(config, identity, grant.env_steps))
                         weights.forget()
                     continue
-                if not (player := players.for_training()) or not (fetched := weights.fetch(grant)):
+                if not players.for_training() or not (fetched := weights.fetch(grant)):
                     learner.decline()  # Something hasn't arrived; we retry at the next grant.
                     continue
-                if not rollout:
-                    first = observations or envs.reset(seeds.envs)
-                    rollout = Rollout(config, envs, player, first, seeds)
-                    release_freed_memory()
+                rollout = worker.rollout(grant)
                 rollout.revise(grant.attributes_revision)
                 chunk, episodes = rollout.next_chunk(next(time_limits, math.inf))
                 if hindsight:
@@ -144,7 +138,7 @@ def _make_seeded_envs(
     calls: Calls,
     hindsight: Hindsight | None,
     attributes: Attributes,
-) -> Envs:
+) -> Envs | Games:
     """Seeds the global generators for this actor, and makes its environments."""
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
     calls.begin("reset")
@@ -163,6 +157,7 @@ def _make_seeded_envs(
         each,
         attributes=attributes,
         may_restart=adapts,
+        reads_state=config.model.central_critic and not isinstance(config.algo, ReplayConfig),
     )
     calls.end()
     return envs

@@ -44,6 +44,15 @@ class Seeds(NamedTuple):
         )
 
 
+def exploration_places(seeds: Seeds) -> Array:
+    """Gives each environment a place in [0, 1), which sets its exploration rate in DQN.
+
+    Consecutive multiples of the golden ratio are spread evenly, whichever actors are running.
+    """
+    count = len(seeds.envs)
+    return (seeds.number * count + np.arange(count)) * _GOLDEN_RATIO % 1
+
+
 class Rollout:
     """Collects consecutive chunks. Episodes and recurrent state carry over from one to the next."""
 
@@ -60,9 +69,7 @@ class Rollout:
         self._finished = np.zeros_like(self._chunk.valid)
         self._info = np.zeros((*self._finished.shape, len(config.env.metrics) + 1))
         self._tasks = task_of_each(envs.spaces.tasks, count) if envs.spaces.tasks > 1 else None
-        # Each environment gets a place in [0, 1), which sets its exploration rate in DQN.
-        # Consecutive multiples of the golden ratio are spread evenly, whichever actors are running.
-        player.explore((seeds.number * count + np.arange(count)) * _GOLDEN_RATIO % 1, seeds.actions)
+        player.explore(exploration_places(seeds), seeds.actions)
         self._unroll_numbers = np.random.default_rng(seeds.actions).integers(2**62, size=count)
         self._start_episodes(observations)
 

@@ -165,6 +165,14 @@ class Frontend:
                 return
             time.sleep(0.005)
 
+    def add_to_pool_if_due(self, weights: Callable[[], Mapping[str, Tensor]]) -> None:
+        """In self-play, makes the present policy an opponent every `self_play.every_steps`."""
+        progress = self._run_progress
+        if progress.league and progress.league.wants_member(steps := progress.env_steps):
+            blob = self._blob(weights())
+            with progress.transaction:
+                progress.league.add_member(steps, blob)
+
     def finish(self, stopped_by: str) -> None:
         """Tells the actors and the other ranks that the run is over."""
         self._loop.call_soon_threadsafe(self._rank_group.dismiss, stopped_by)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 
 from pronk.config.run import Config, InitConfig
+from pronk.data.chunk import Shapes
 from pronk.data.spaces import Spaces
 from pronk.errors import InputError, LostRankError, PronkError, RunError
 from pronk.models.distributions import collapsed_entropy
@@ -34,12 +35,14 @@ from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.ranks import rendezvous
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.events import EventListener, EventStream, RunFinished
+from pronk_learner.state.league import League
 from pronk_learner.state.progress import RunProgress
 from pronk_learner.state.shared import SharedState
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device, describe_device
+from pronk_learner.training.opponents import check_opponents, opponent_weights
+from pronk_learner.training.policies import AnyTrainer, make_trainer
 from pronk_learner.training.prefetcher import BatchPrefetcher
-from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -98,11 +101,16 @@ class _Learner:
         self._start = resumed.progress if resumed else Progress()
         if self._task_changed:
             log.warning(
-                "the environment's settings have changed, so earlier returns no longer count"
+                "the %s settings have changed, so earlier returns no longer count",
+                "environment's or self-play's" if config.self_play.enabled else "environment's",
             )
             self._start = self._start.without_returns()
 
-        self._state = SharedState(RunProgress(config, self._start), EventStream(), supervisor)
+        league = None
+        if config.self_play.enabled:
+            league = League(config, self._start, opponent_weights(config, resumed))
+        progress = RunProgress(config, self._start, league)
+        self._state = SharedState(progress, EventStream(), supervisor)
         for listener in listeners:
             self._state.events.subscribe(listener)
         self._frontend = Frontend(incarnation, options.listener, options.stores, self._state)
@@ -145,7 +153,7 @@ class _Learner:
                 stopped_by,
             )
 
-    def _make_trainer(self, spaces: Spaces) -> Trainer:
+    def _make_trainer(self, spaces: Spaces) -> AnyTrainer:
         """Joins the other ranks, and gives them all the same starting state."""
         config, device = self._config, self._device
         log.info("training on %s with %s", device, spaces.env)
@@ -153,16 +161,18 @@ class _Learner:
         if config.learner.ranks > 1:
             invite = partial(self._frontend.invite, spaces, device.type)
             rendezvous.lead(self._options.host, config.learner.ranks, device, invite)
-        trainer = Trainer(config, spaces, device, self._incarnation.resumed)
+        trainer = make_trainer(config, spaces, device, self._incarnation.resumed)
         if self._initial_checkpoint:
             trainer.start_from(self._initial_checkpoint)
-        decoder = ChunkDecoder(config, spaces, trainer.algorithm.network)
+        if league := self._state.progress.league:
+            check_opponents(league.weights, trainer.weights())
+        decoder = ChunkDecoder(config, spaces, Shapes.of_all(trainer.networks))
         self._frontend.expect(decoder, trainer.may_be_infinite)
         trainer.copy_leader()
-        self._frontend.serve_graphs(graph_answers(config, spaces, trainer.algorithm.network))
+        self._frontend.serve_graphs(graph_answers(config, spaces, *trainer.networks))
         return trainer
 
-    def _train(self, trainer: Trainer) -> None:
+    def _train(self, trainer: AnyTrainer) -> None:
         config, state, frontend = self._config, self._state, self._frontend
         checkpointer = Checkpointer(
             self._options.directory, self._incarnation, trainer, frontend.evaluations, state

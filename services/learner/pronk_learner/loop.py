@@ -18,14 +18,14 @@ from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.state import metrics
 from pronk_learner.state.progress import BatchStats, RunProgress
 from pronk_learner.state.shared import SharedState
+from pronk_learner.training.policies import AnyTrainer
 from pronk_learner.training.prefetcher import BatchPrefetcher
-from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
 def learn(
-    trainer: Trainer,
+    trainer: AnyTrainer,
     prefetcher: BatchPrefetcher,
     frontend: Frontend,
     checkpointer: Checkpointer,
@@ -51,6 +51,7 @@ def learn(
                 )
                 progress.record_batch(shard.lags, stats)
                 frontend.publish(progress.batches, trainer.weights)
+            frontend.add_to_pool_if_due(trainer.weights)
             checkpointer.begin_writing()  # A resumed run writes nothing before its first batch.
             _warn(stats)
         if trainer.has_unread and (ready is None or checkpointer.is_due()):
@@ -59,7 +60,7 @@ def learn(
     _finish(trainer, progress)
 
 
-def _finish(trainer: Trainer, progress: RunProgress) -> None:
+def _finish(trainer: AnyTrainer, progress: RunProgress) -> None:
     """Records the statistics of the last batch, which a GPU's trainer returns one batch late."""
     progress.record_updates(stats := trainer.finish())
     _warn(stats)

@@ -9,6 +9,7 @@ from pronk.config.run import Config
 from pronk.data.spaces import Spaces
 from pronk.graphs.nodes import UntraceableError
 from pronk.models.policy_network import PolicyNetwork
+from pronk.v1.graphs_pb2 import PolicyGraphs
 from pronk.v1.learner_service_pb2 import GetGraphsResponse
 
 log = logging.getLogger(__name__)
@@ -17,22 +18,35 @@ GraphAnswers = dict[bool, GetGraphsResponse]
 """The answers, by whether they are for evaluation."""
 
 
-def graph_answers(config: Config, spaces: Spaces, network: PolicyNetwork) -> GraphAnswers:
-    """Traces a copy of `network` at the size of a chunk, and at that of any evaluation."""
-    sizes = {False: (config.actors.envs_per_actor, config.algo.unroll_steps, _precision(config))}
-    if config.evaluation.is_on:
+def graph_answers(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> GraphAnswers:
+    """Traces a copy of each network at the size of a chunk, and at that of any evaluation."""
+    envs = config.actors.envs_per_actor
+    sizes = {
+        False: (envs, 1 if spaces.env.agents else config.algo.unroll_steps, _precision(config))
+    }
+    if config.evaluation.is_on and not spaces.env.agents:
         sizes[True] = config.evaluation_envs(), 1, "float32"
     if not (reason := reason_for_torch(config)):
-        policy = config.connectors, spaces.env, plain_copy(network)
+        each = [*zip(spaces.env.each_policy(), map(plain_copy, networks), strict=True)]
         try:
             return {
-                key: GetGraphsResponse(graphs=trace_policy(*policy, *size))
+                key: _answer(
+                    spaces, [trace_policy(config.connectors, x, y, *size) for x, y in each]
+                )
                 for key, size in sizes.items()
             }
         except UntraceableError as error:
             reason = str(error)
             log.info("actors will use torch, since the policy can't be traced: %s", reason)
     return dict.fromkeys(sizes, GetGraphsResponse(reason=reason))
+
+
+def _answer(spaces: Spaces, each: list[PolicyGraphs]) -> GetGraphsResponse:
+    return (
+        GetGraphsResponse(by_policy=each)
+        if spaces.env.agents
+        else GetGraphsResponse(graphs=each[0])
+    )
 
 
 def _precision(config: Config) -> str:

@@ -225,6 +225,9 @@ class Intake:
             attributes_json=self.run_progress.settings.attributes_json,
             attributes_revision=self.run_progress.settings.revision,
         )
+        if league := self.run_progress.league:
+            with self.run_progress.transaction:
+                grant.opponent = league.draw_opponent()
         stream.replica = replica = self.replicas.assign(stream.replica)
         if replica:
             grant.replica.address, grant.replica.name = str(replica.address), replica.name

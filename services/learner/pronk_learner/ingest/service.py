@@ -194,6 +194,14 @@ class LearnerService(LearnerServiceServicer):
             await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
         return pb.GetCandidateResponse(weights=weights)
 
+    async def GetOpponent(
+        self, request: pb.GetOpponentRequest, context: Context
+    ) -> pb.GetOpponentResponse:
+        league = self._run_progress.league
+        if not league or (weights := league.weights.get(request.name)) is None:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "name: not one of the opponents")
+        return pb.GetOpponentResponse(weights=weights)
+
     async def ReportEvaluation(
         self, request: pb.ReportEvaluationRequest, context: Context
     ) -> pb.ReportEvaluationResponse:

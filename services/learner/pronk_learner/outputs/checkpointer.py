@@ -18,8 +18,7 @@ from pronk_learner.state import metrics
 from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, TrainingBegan
 from pronk_learner.state.marks import passes_multiple
 from pronk_learner.state.shared import SharedState
-from pronk_learner.training.saved_replay import saved_replay
-from pronk_learner.training.trainer import Trainer
+from pronk_learner.training.policies import AnyTrainer
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ class Checkpointer:
         self,
         directory: RunDirectory,
         incarnation: Incarnation,
-        trainer: Trainer,
+        trainer: AnyTrainer,
         evaluations: Evaluations,
         state: SharedState,
     ) -> None:
@@ -108,9 +107,10 @@ class Checkpointer:
             self._wait_for_write()
         with self._run_progress.transaction:
             progress, config = self._run_progress.snapshot(), self._run_progress.config
+            opponents = dict(league.weights) if (league := self._run_progress.league) else {}
         is_candidate = not is_last and self._evaluations.begin(progress.env_steps)
         network, training = self._trainer.weights(), self._trainer.training_state()
-        replay = saved_replay(self._trainer.algorithm)
+        replay = self._trainer.replay_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
         if config.env.attributes != self._saved_config.env.attributes:
             self._best_score = -math.inf
@@ -123,7 +123,9 @@ class Checkpointer:
             rules, spaces = config.checkpoint, self._trainer.spaces
             with timed(metrics.CHECKPOINTING):
                 arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
-                checkpoint = Checkpoint(config, spaces, progress, arrays[0], arrays[1] | replay)
+                checkpoint = Checkpoint(
+                    config, spaces, progress, arrays[0], arrays[1] | replay, opponents=opponents
+                )
                 name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
                     weights = safetensors.numpy.save(arrays[0])

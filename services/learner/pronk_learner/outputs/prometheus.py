@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from prometheus_client import Gauge
 
-from pronk.runs.summary import INFO, TASK_KEYS
+from pronk.data.seats import AGENT_RETURN, POLICY_RETURN
+from pronk.runs.summary import INFO, RATING, TASK_KEYS, WIN_RATE
 from pronk.v1.learner_service_pb2 import Advice
 from pronk_learner.outputs.advice import LIMITS
 from pronk_learner.state.events import CheckpointSaved, Event, Line, MetricsMeasured, RunLoaded
@@ -14,6 +15,15 @@ _INFO = Gauge("pronk_learner_episode_info_mean", "Each of env.metrics, over the 
 _BY_TASK = {
     key: Gauge(f"pronk_learner_task_{key}", f"`{key}` of each of env.tasks.", ["task"])
     for key in TASK_KEYS
+}
+_BY_NAME = _BY_TASK | {
+    key: Gauge(f"pronk_learner_{name}", about, [label])
+    for key, name, label, about in (
+        (AGENT_RETURN, AGENT_RETURN, "agent", "Each agent's return, over the window."),
+        (POLICY_RETURN, POLICY_RETURN, "policy", "The mean return of each policy's agents."),
+        (WIN_RATE, "opponent_win_rate", "opponent", "Wins against each fixed opponent."),
+        (RATING, "opponent_rating", "opponent", "Each fixed opponent's rating."),
+    )
 }
 _WANTED_ACTORS = Gauge("pronk_learner_wanted_actors", "Actors that would keep the learner busy.")
 _LIMITED_BY = Gauge("pronk_learner_limited_by", "1 for what limits the run's speed.", ["limit"])
@@ -45,9 +55,9 @@ def _show_line(line: Line) -> None:
         if name.startswith(INFO):
             _INFO.labels(name.removeprefix(INFO)).set(value)
             continue
-        key, _, task = name.partition("/")
-        if task and key in _BY_TASK:
-            _BY_TASK[key].labels(task).set(value)
+        key, _, label = name.partition("/")
+        if label and key in _BY_NAME:
+            _BY_NAME[key].labels(label).set(value)
             continue
         if name not in _GAUGES:
             _GAUGES[name] = _new_gauge(name)

@@ -13,7 +13,7 @@ from pronk.config.run import Config
 from pronk.host.cpu_load import CpuLoad
 from pronk.runs.progress import Progress
 from pronk.runs.reading import is_number
-from pronk.runs.summary import INFO, SUCCESS_RATE, mean_info, of_task
+from pronk.runs.summary import INFO, RATING, SUCCESS_RATE, WIN_RATE, mean_info, of_task
 from pronk_learner.outputs.advice import Adviser
 from pronk_learner.state.events import (
     CheckpointEvaluated,
@@ -27,7 +27,6 @@ from pronk_learner.state.intervals import Interval
 from pronk_learner.state.shared import SharedState
 
 _MAX_EPISODES_PER_LINE = 200
-_CHECK_KEYS = {"checked_return_mean", "checked_env_steps"}
 
 
 class Reporter:
@@ -36,6 +35,7 @@ class Reporter:
     def __init__(self, config: Config, incarnation: int, state: SharedState) -> None:
         """Emits `RunLoaded`, so the listeners must have subscribed by now."""
         self._stops_at_plateau = bool(config.stop.plateau_steps)
+        self._checked_key = f"checked_{config.stop.goal_key}"
         self._info_keys = [INFO + key for key in config.env.metrics]
         self._incarnation, self._tasks = incarnation, config.env.task_names
         self._run_progress, self._events, self._supervisor = state
@@ -125,6 +125,10 @@ class Reporter:
             self._learning[name] = mean if math.isfinite(mean) else None
 
         returns, seconds = progress.recent_returns, progress.seconds - self._before.seconds
+        check = {
+            self._checked_key: progress.checked_return_mean,
+            "checked_env_steps": progress.checked_env_steps,
+        }
         return {
             "seconds": round(progress.seconds, 3),
             **progress.model_dump(include={"env_steps", "trained_steps", "episodes"}),
@@ -133,10 +137,12 @@ class Reporter:
             "return_max": max(returns, default=None),
             "episode_length_mean": fmean(progress.recent_lengths) if returns else None,
             **_means(SUCCESS_RATE, progress.recent_successes),
+            **{key: fmean(x) if x else None for key, x in progress.recent_group_returns.items()},
+            **_self_play(progress),
             **mean_info(progress.recent_info),
             **{f"attribute_{name}": x for name, x in self._attributes.items() if is_number(x)},
             **self._evaluation,
-            **progress.model_dump(include=_CHECK_KEYS if progress.checked_env_steps else set()),
+            **(check if progress.checked_env_steps else {}),
             **({"plateau_steps": progress.plateau_steps} if self._stops_at_plateau else {}),
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,
@@ -148,6 +154,14 @@ class Reporter:
             "actors": self._run_progress.actors,
             "incarnation": self._incarnation,
         }
+
+
+def _self_play(progress: Progress) -> Line:
+    """Returns the policy's rating and win rate, and the same for each fixed opponent."""
+    if not (wins := progress.recent_wins):
+        return {}
+    ratings = {of_task(RATING, name): progress.ratings[name].mean for name in wins}
+    return {RATING: progress.ratings[""].mean, **ratings, **_means(WIN_RATE, wins)}
 
 
 def _means(key: str, windows: Mapping[str, Sequence[float]]) -> Line:

@@ -16,6 +16,7 @@ import torch
 
 import pronk
 from pronk.config.loading import parse_config
+from pronk.data.chunk import Shapes
 from pronk.errors import InputError, LostRankError, PronkError, RunError, describe
 from pronk.service.address import Address
 from pronk.service.program import stop_signals
@@ -33,8 +34,8 @@ from pronk_learner.ranks.address import RankAddress
 from pronk_learner.ranks.relay import Relay
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device
+from pronk_learner.training.policies import make_trainer
 from pronk_learner.training.prefetcher import BatchPrefetcher, Shard
-from pronk_learner.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from pronk.v1.learner_service_pb2_grpc import LearnerServiceAsyncStub
@@ -134,9 +135,9 @@ class FollowerRank:
         log.info("training as rank %d of %d, on %s", begin.rank, size, device)
         leader = Address.parse(begin.rendezvous)
         rendezvous.follow(leader, self._rank_address.host, begin.rank, size, device)
-        trainer, supervisor = Trainer(config, spaces, device, None), Supervisor()
-        network = trainer.algorithm.network
-        self._relay.expect(ChunkDecoder(config, spaces, network), config.algo.max_lag)
+        trainer, supervisor = make_trainer(config, spaces, device, None), Supervisor()
+        shapes = Shapes.of_all(trainer.networks)
+        self._relay.expect(ChunkDecoder(config, spaces, shapes), config.algo.max_lag)
         trainer.copy_leader()  # The leader publishes only after this, so no chunk comes earlier.
         prefetcher = BatchPrefetcher(self._shards, config, trainer, supervisor)
         while not supervisor.interrupted():

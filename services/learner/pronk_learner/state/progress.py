@@ -13,6 +13,7 @@ from pronk.runs.progress import Progress
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.events import SettingsChanged
 from pronk_learner.state.intervals import Intervals
+from pronk_learner.state.league import League
 from pronk_learner.state.returns_window import ReturnsWindow
 from pronk_learner.state.score import Score
 from pronk_learner.state.settings import LiveSettings
@@ -33,7 +34,7 @@ class BatchStats(NamedTuple):
 class RunProgress:
     """Counts what is received and trained, and notices when a stop condition is reached."""
 
-    def __init__(self, config: Config, saved: Progress) -> None:
+    def __init__(self, config: Config, saved: Progress, league: League | None = None) -> None:
         self._lock = self.transaction = threading.RLock()
         """Hold this lock across several calls so that readers never see them half applied."""
         self._counts = saved.model_copy()
@@ -41,7 +42,9 @@ class RunProgress:
         self._intervals = Intervals()
         self.reports = self._intervals.reports
         self._window = ReturnsWindow(config.metrics.return_window, config.env, saved)
-        self._score = Score(config, self._goal, self._counts, self._window.score)
+        self.league = league
+        """It is set in self-play. Hold `transaction` to use it."""
+        self._score = Score(config, self._goal, self._counts, self._recent_score)
         self._actors: dict[int, bool] = {}  # Whether each is on the learner's machine.
         self._started_at: float | None = None
         self._closed = False
@@ -126,6 +129,8 @@ class RunProgress:
             if changes_envs := any(key.startswith(ATTRIBUTE) for key in made):
                 size = self.config.metrics.return_window
                 self._window = ReturnsWindow(size, self.config.env, Progress())
+                if self.league:
+                    self.league.forget_wins()
             if changes_envs or "stop.return_mean" in made:
                 self._score.restart(self._goal)
 
@@ -173,8 +178,10 @@ class RunProgress:
             self._intervals.add_chunk(counts.env_steps, steps, episodes, every)
             self._intervals.current.wire_bytes += wire_bytes
             self._window.add(actor, episodes)
+            if self.league:
+                self.league.record(episodes.results)
             if episodes.returns:
-                self._score.follow(self._window.score)
+                self._score.follow(self._recent_score)
             while stage := self.settings.take_due_stage(self._window.score):
                 self._score.restart(self._goal)
                 self.change({ATTRIBUTE + name: x for name, x in stage.attributes.items()})
@@ -239,6 +246,7 @@ class RunProgress:
                     "seconds": self._seconds(),
                     "queued_steps": self._pooled_steps + sum(self._released_steps),
                     **self._window.saved_fields(),
+                    **(self.league.saved_fields() if self.league else {}),
                 }
             )
 
@@ -248,9 +256,13 @@ class RunProgress:
             self._intervals.end(self.snapshot(), is_timed=True)
 
     @property
+    def _recent_score(self) -> float | None:
+        return (self.league or self._window).score
+
+    @property
     def _goal(self) -> float | None:
         """A return counts towards the goal only in the curriculum's last stage."""
-        return None if self.settings.next_stage else self.config.stop.return_mean
+        return None if self.settings.next_stage else self.config.stop.goal
 
     def _seconds(self) -> float:
         running = 0.0 if self._started_at is None else clock.now() - self._started_at
@@ -261,7 +273,7 @@ class RunProgress:
         is_checking = self._score.unchecked is not None
         may_level_off = not (is_checking or self.settings.next_stage)
         for name, value, limit in (
-            ("return_mean", -math.inf if counts.score is None else counts.score, self._goal),
+            (stop.goal_key, -math.inf if counts.score is None else counts.score, self._goal),
             ("steps", counts.env_steps, None if is_checking else stop.steps),
             ("seconds", self._seconds(), stop.seconds),
             ("plateau_steps", counts.plateau_steps, stop.plateau_steps if may_level_off else None),

@@ -37,6 +37,7 @@ class ReturnsWindow:
         self._successes = {
             name: deque(saved.recent_successes.get(name, ()), maxlen=size) for name in self._names
         }
+        self._by_group = {k: deque(x, maxlen=size) for k, x in saved.recent_group_returns.items()}
         self._has_successes = bool(saved.recent_successes)
         self.score = saved.score if len(saved.recent_returns) == size else None
         """The lower of the window's mean and the mean of each environment's latest return.
@@ -52,6 +53,8 @@ class ReturnsWindow:
         self.lengths.extend(episodes.lengths)
         for i, values in enumerate(self.info.values()):
             values.extend(None if math.isnan(x) else x for x in episodes.info[i :: len(self.info)])
+        for key, returns in episodes.group_returns.items():
+            self._by_group.setdefault(key, deque(maxlen=self.returns.maxlen)).extend(returns)
         self._has_successes |= bool(episodes.successes)
         # An episode without `is_success` has not succeeded: some environments give it only if true.
         successes = episodes.successes or [False] * len(episodes.returns)
@@ -77,6 +80,7 @@ class ReturnsWindow:
             "recent_lengths": list(self.lengths),
             "recent_info": {key: list(x) for key, x in self.info.items()},
             "recent_task_returns": {name: list(x) for name, x in self._by_task.items()},
+            "recent_group_returns": {key: list(x) for key, x in sorted(self._by_group.items())},
             "recent_successes": {name: list(x) for name, x in successes.items()},
         }
 

@@ -9,12 +9,12 @@ import torch
 
 from pronk.config.run import Config
 from pronk.data.batch import Batch, Share
-from pronk.data.chunk import Chunk, blank_chunk
+from pronk.data.chunk import Chunk, Shapes, blank_chunk
 from pronk.service.metrics import timed
 from pronk_learner.state import metrics
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.host_to_device import HostToDevice
-from pronk_learner.training.trainer import Trainer
+from pronk_learner.training.policies import AnyTrainer
 
 _POLL_SECONDS = 0.02
 _SMALL_BYTES = 2**18
@@ -48,14 +48,14 @@ class BatchPrefetcher:
         self,
         shards: Queue[Shard | None],
         config: Config,
-        trainer: Trainer,
+        trainer: AnyTrainer,
         supervisor: Supervisor,
     ) -> None:
         self._shards = shards
         self._config, self._device = config, trainer.device
         self._to_device = HostToDevice(trainer.spaces, trainer.device)
         self._blank = blank_chunk(
-            trainer.spaces, trainer.algorithm.network, config.algo.unroll_steps
+            trainer.spaces, Shapes.of_all(trainer.networks), config.algo.unroll_steps
         )
         self._ready: Queue[DeviceBatch] = Queue(maxsize=1)
         self._is_finished = False

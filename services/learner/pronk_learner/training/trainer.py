@@ -33,7 +33,7 @@ from pronk_learner.training.capturing import is_built_in, may_capture, may_captu
 from pronk_learner.training.device import accelerate, use_deterministic_kernels
 from pronk_learner.training.outliers import OutlierWatch
 from pronk_learner.training.results import Launched, SkipCounter, UpdateStats, is_finite
-from pronk_learner.training.saved_replay import restore_replay, without_replay
+from pronk_learner.training.saved_replay import restore_replay, saved_replay, without_replay
 
 _UPDATES_BETWEEN_STOP_CHECKS = 16
 _GUARDS = "guards."
@@ -46,18 +46,25 @@ class Trainer:
     """
 
     def __init__(
-        self, config: Config, spaces: Spaces, device: torch.device, resumed: Checkpoint | None
+        self,
+        config: Config,
+        spaces: Spaces,
+        device: torch.device,
+        resumed: Checkpoint | None,
+        *policy: int,
     ) -> None:
+        """`policy` is its index in a run with several, which gives it weights of its own."""
         self.spaces, self.device = spaces, device
         self._is_built_in = is_built_in(config)
         self._config, self._schedules_json = config, ""
-        torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS).item())
+        torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS, *policy).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
         bfloat16 = wants_bfloat16(config.learner.precision, config.model, spaces, device)
         accelerate(self.algorithm, device, bfloat16=bfloat16, compiled=config.learner.compile)
         if config.reproducible and device.type == "cuda":
             use_deterministic_kernels()
         self._network = self.algorithm.network
+        self.networks = [self._network]
         # Ranks must make the same step, and their CPUs may not all have bfloat16.
         same_precision_on_all_ranks = config.learner.ranks == 1 or device.type == "cuda"
         muon_dtype = torch.bfloat16 if bfloat16 and same_precision_on_all_ranks else torch.float32
@@ -72,7 +79,7 @@ class Trainer:
         self._unread: Readback[Launched] | None = None
         self._captured_rewards = Captured(self._rewards)
         self._captured_update = Captured(self._update)
-        self._captured_inputs = Captured(self._network.inputs.observe)
+        self._captured_inputs = Captured(self._network.observe_inputs)
         self._enable_graphs(bfloat16=bfloat16)
         self._outliers = OutlierWatch(self._network, self._connectors)
         self.may_be_infinite = {
@@ -180,6 +187,10 @@ class Trainer:
     def training_state(self) -> dict[str, Tensor]:
         """A copy of the rest of a checkpoint: optimizers, algorithm and connector state."""
         return snapshot(self._training_tensors())
+
+    def replay_state(self) -> dict[str, Array]:
+        """A copy of the replay buffer, if checkpoints are to hold it."""
+        return saved_replay(self.algorithm)
 
     def _training_tensors(self) -> dict[str, Tensor]:
         optimizer = {

@@ -1,0 +1,120 @@
+"""Seats a team and its opponents in a batch of games, and makes their moves."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pronk.acting.team import Team
+from pronk.config.importing import find
+from pronk.config.self_play import RANDOM
+from pronk.data.seats import sides_of
+from pronk.data.spaces import Array, EnvSpaces
+from pronk.envs.games import FinishedGame, Games
+from pronk.envs.random_play import RandomPlay
+
+
+class Script:
+    """An opponent that is a user's `function(observation, info)`, which returns an action."""
+
+    def __init__(self, games: Games, name: str) -> None:
+        self._games, self._function = games, find("self_play.opponents", name)
+
+    def act(self, rows: Array) -> dict[int, Any]:
+        reports = {seat: self._games.raw[seat] for seat in np.flatnonzero(rows).tolist()}
+        return {seat: self._function(x.observation, x.info) for seat, x in reports.items()}
+
+
+Opponent = Team | Script | RandomPlay
+
+
+class Lineup(NamedTuple):
+    """Who plays one game. The team takes one side, and the opponent all the others."""
+
+    name: str
+    opponent: Opponent
+    side: int
+
+
+class GameResult(NamedTuple):
+    """A finished game, as the team that is being trained or evaluated sees it."""
+
+    ended: FinishedGame
+    opponent: str
+    """The opponent's name, or "" if the team played every side."""
+    own_return: float
+    """The mean return of the team's agents."""
+    outcome: int
+    """1 if that is above the mean return of each other side, -1 if it is below one, or else 0."""
+
+
+def scripted_opponent(name: str, games: Games, seed: int) -> Script | RandomPlay:
+    return RandomPlay(games, seed) if name == RANDOM else Script(games, name)
+
+
+def playable_sides(spaces: EnvSpaces, frozen: Collection[str]) -> list[int]:
+    """Returns the sides that a team may take against an opponent: those that it can train on."""
+    sides = sides_of(spaces.agents)
+    return sorted({*sides[[policy not in frozen for policy in spaces.agents.values()]].tolist()})
+
+
+class Match:
+    """Plays on from a reset of `games`. Call `show` and then `play`, again and again.
+
+    `choose_lineup` is called with a game's index whenever that game begins. If it returns None,
+    the team plays every side.
+    """
+
+    def __init__(
+        self, games: Games, team: Team, choose_lineup: Callable[[int], Lineup | None]
+    ) -> None:
+        self._games, self._choose_lineup = games, choose_lineup
+        self._team, self._sides = team, sides_of(games.spaces.agents)
+        self.own = np.ones(games.seats, bool)
+        """The seats that the team plays in the present games."""
+        self.lineups: dict[int, Lineup] = {}
+        """The present games that have an opponent, by index."""
+        for game in range(games.count):
+            self._seat(game)
+        self._movers = self._find_movers()
+
+    def show(self) -> None:
+        """Gives each network the observations that it must act on."""
+        turn = self._games.turn
+        for mover, seats in self._movers.items():
+            if isinstance(mover, Team):
+                mover.see(turn.acts & seats, self._games.observations, turn.starts, turn.rewards)
+
+    def play(self, most_steps: float = math.inf) -> list[GameResult]:
+        """Makes one move in each game, and returns the results of those that it ends."""
+        actions: dict[int, Any] = {}
+        for mover, seats in self._movers.items():
+            actions |= mover.act(self._games.turn.acts & seats)
+        results = [*map(self._result, self._games.play(actions, most_steps).finished)]
+        for result in results:
+            self._seat(result.ended.game)
+        if results:
+            self._movers = self._find_movers()
+        return results
+
+    def _seat(self, game: int) -> None:
+        self.lineups.pop(game, None)
+        if lineup := self._choose_lineup(game):
+            self.lineups[game] = lineup
+        self.own[self._games.seats_of(game)] = self._sides == lineup.side if lineup else True
+
+    def _find_movers(self) -> dict[Opponent, Array]:
+        movers: dict[Opponent, Array] = {self._team: self.own}
+        for game, lineup in self.lineups.items():
+            seats = self._games.seats_of(game)
+            movers.setdefault(lineup.opponent, np.zeros_like(self.own))[seats] = ~self.own[seats]
+        return movers
+
+    def _result(self, ended: FinishedGame) -> GameResult:
+        if not (lineup := self.lineups.get(ended.game)):
+            return GameResult(ended, "", float(np.nanmean(ended.returns)), 0)
+        totals = np.bincount(self._sides, np.nan_to_num(ended.returns))
+        means = totals / np.bincount(self._sides, ~np.isnan(ended.returns)).clip(min=1)
+        own, best = means[lineup.side], np.delete(means, lineup.side).max()
+        return GameResult(ended, lineup.name, float(own), int(np.sign(own - best)))
