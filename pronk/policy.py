@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 from numpy.typing import ArrayLike
 
@@ -65,6 +67,7 @@ class Policy:
         self.agents = spaces.agents
         """In a multi-agent run, the name of each agent's policy."""
         self._generator: torch.Generator | None = None
+        self._saved = replace(checkpoint, network={}, training={})
         self._policies: dict[str, Policy] = {}
         if spaces.policies:
             each = map(Policy, checkpoint.each_policy())
@@ -92,6 +95,11 @@ class Policy:
             hint = suggest(name, self.agents) or f"; there are {', '.join(self.agents)}"
             raise InputError(problem + hint)
         return self._policies.get(name, self)
+
+    def saved_opponent(self, name: str) -> "Policy | None":
+        """Returns a self-play opponent as this checkpoint holds it, or None for a scripted one."""
+        blob = self._saved.opponents.get(name)
+        return Policy(replace(self._saved, network=safetensors.numpy.load(blob))) if blob else None
 
     def seed(self, seed: int) -> None:
         """Samples actions from a private generator with this seed, not from torch's global one."""

@@ -1,16 +1,26 @@
 """Plays a fixed number of multi-agent games, a move at a time."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from pronk.acting.evaluation import require_same_spaces
-from pronk.acting.match import GameResult, Lineup, Match, playable_sides, scripted_opponent
+from pronk.acting.match import (
+    GameResult,
+    Lineup,
+    Match,
+    Opponent,
+    playable_sides,
+    scripted_opponent,
+)
 from pronk.acting.team import Team
+from pronk.config.run import Config
+from pronk.data.comparing import spaces_difference
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.episodes import Finished
 from pronk.envs.games import Games
+from pronk.errors import InputError
 
 
 class GameEvaluation:
@@ -25,6 +35,7 @@ class GameEvaluation:
 
     def __init__(
         self,
+        config: Config,
         team: Team,
         games: Games,
         episodes: int,
@@ -32,7 +43,6 @@ class GameEvaluation:
         opponents: Mapping[str, Team | None],
         *,
         deterministic: bool,
-        frozen: Collection[str] = (),
         max_episode_steps: int | None = None,
         purpose: Purpose = Purpose.EVALUATION,
     ) -> None:
@@ -42,20 +52,20 @@ class GameEvaluation:
         seed_global_generators(seed, purpose, 0, on_gpus=False)
         games.reset(derive_seeds(seed, purpose, count=games.count))
 
-        teams = [team, *opponents.values()]
-        seeds = derive_seeds(seed, purpose, 1, count=len(teams)).tolist()
-        for each, own_seed in zip(teams, seeds, strict=True):
-            if each:
-                require_same_spaces(each.spaces.env, games.spaces)
-                each.explore(np.ones(games.seats), None if deterministic else own_seed)
-        sides = playable_sides(games.spaces, frozen) if opponents else []
-        self._lineups = [
-            Lineup(name, opponent or scripted_opponent(name, games, own_seed + side), side)
-            for (name, opponent), own_seed in zip(opponents.items(), seeds[1:], strict=True)
-            for side in sides
-        ]
+        team_seed, *seeds = derive_seeds(seed, purpose, 1, count=1 + len(opponents)).tolist()
+        require_same_spaces(team.spaces.env, games.spaces)
+        team.explore(np.ones(games.seats), None if deterministic else team_seed)
+        players: dict[str, Opponent] = {}
+        for (name, other), own_seed in zip(opponents.items(), seeds, strict=True):
+            players[name] = other or scripted_opponent(name, games, own_seed)
+            if other:
+                if difference := spaces_difference(games.spaces, other.spaces.env):
+                    raise InputError(f"the opponent {name} doesn't fit this run: {difference}")
+                other.explore(np.ones(games.seats), None if deterministic else own_seed)
+        sides = playable_sides(config, games.spaces)
+        self._lineups = [Lineup(*player, side) for side in sides for player in players.items()]
         self._upcoming = self._numbers.copy()
-        self._match = Match(games, team, self._next_lineup)
+        self._match = Match(config, games, team, self._next_lineup)
 
     @property
     def is_over(self) -> bool:

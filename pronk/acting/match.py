@@ -1,29 +1,42 @@
 """Seats a team and its opponents in a batch of games, and makes their moves."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pronk.acting.team import Team
 from pronk.config.importing import find
+from pronk.config.run import Config
 from pronk.config.self_play import RANDOM
 from pronk.data.seats import sides_of
 from pronk.data.spaces import Array, EnvSpaces
 from pronk.envs.games import FinishedGame, Games
+from pronk.envs.pettingzoo import Report
 from pronk.envs.random_play import RandomPlay
+from pronk.errors import InputError, describe
 
 
 class Script:
     """An opponent that is a user's `function(observation, info)`, which returns an action."""
 
     def __init__(self, games: Games, name: str) -> None:
-        self._games, self._function = games, find("self_play.opponents", name)
+        self._games, self._name, self._function = games, name, find("self_play.opponents", name)
 
     def act(self, rows: Array) -> dict[int, Any]:
-        reports = {seat: self._games.raw[seat] for seat in np.flatnonzero(rows).tolist()}
-        return {seat: self._function(x.observation, x.info) for seat, x in reports.items()}
+        return {seat: self._action(self._games.raw[seat]) for seat in np.flatnonzero(rows).tolist()}
+
+    def _action(self, report: Report) -> Any:
+        try:
+            if (action := self._function(report.observation, report.info)) is None:
+                raise ValueError("it returned None")
+        except Exception as error:
+            raise InputError(
+                f"the opponent {self._name} should return an action for (observation, info): "
+                f"{describe(error)}"
+            ) from error
+        return action
 
 
 Opponent = Team | Script | RandomPlay
@@ -43,6 +56,8 @@ class GameResult(NamedTuple):
     ended: FinishedGame
     opponent: str
     """The opponent's name, or "" if the team played every side."""
+    own_returns: Array
+    """[agents]: the returns of the team's agents, and NaN for the others."""
     own_return: float
     """The mean return of the team's agents."""
     outcome: int
@@ -53,10 +68,10 @@ def scripted_opponent(name: str, games: Games, seed: int) -> Script | RandomPlay
     return RandomPlay(games, seed) if name == RANDOM else Script(games, name)
 
 
-def playable_sides(spaces: EnvSpaces, frozen: Collection[str]) -> list[int]:
+def playable_sides(config: Config, spaces: EnvSpaces) -> list[int]:
     """Returns the sides that a team may take against an opponent: those that it can train on."""
-    sides = sides_of(spaces.agents)
-    return sorted({*sides[[policy not in frozen for policy in spaces.agents.values()]].tolist()})
+    is_trained = [policy not in config.env.frozen_policies for policy in spaces.agents.values()]
+    return sorted({*sides_of(spaces.agents, config.self_play.sides)[is_trained].tolist()})
 
 
 class Match:
@@ -67,10 +82,14 @@ class Match:
     """
 
     def __init__(
-        self, games: Games, team: Team, choose_lineup: Callable[[int], Lineup | None]
+        self,
+        config: Config,
+        games: Games,
+        team: Team,
+        choose_lineup: Callable[[int], Lineup | None],
     ) -> None:
         self._games, self._choose_lineup = games, choose_lineup
-        self._team, self._sides = team, sides_of(games.spaces.agents)
+        self._team, self._sides = team, sides_of(games.spaces.agents, config.self_play.sides)
         self.own = np.ones(games.seats, bool)
         """The seats that the team plays in the present games."""
         self.lineups: dict[int, Lineup] = {}
@@ -113,8 +132,9 @@ class Match:
 
     def _result(self, ended: FinishedGame) -> GameResult:
         if not (lineup := self.lineups.get(ended.game)):
-            return GameResult(ended, "", float(np.nanmean(ended.returns)), 0)
+            return GameResult(ended, "", ended.returns, float(np.nanmean(ended.returns)), 0)
         totals = np.bincount(self._sides, np.nan_to_num(ended.returns))
         means = totals / np.bincount(self._sides, ~np.isnan(ended.returns)).clip(min=1)
         own, best = means[lineup.side], np.delete(means, lineup.side).max()
-        return GameResult(ended, lineup.name, float(own), int(np.sign(own - best)))
+        returns = np.where(self._sides == lineup.side, ended.returns, np.nan)
+        return GameResult(ended, lineup.name, returns, float(own), int(np.sign(own - best)))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from pronk.analysis.curves import distinguishing_keys, read_curve
+from pronk.analysis.curves import distinguishing_keys, main_metric_of, read_curve
 from pronk.data.spaces import Array
 from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
@@ -55,8 +55,9 @@ class _Outcome(NamedTuple):
     stopped_by: object
 
 
-def compare_runs(paths: Iterable[str], metric: str) -> list[Row]:
+def compare_runs(paths: Sequence[str], metric: str | None) -> list[Row]:
     """Returns the rows, from the highest value to the lowest. It imports nothing a run names."""
+    metric = metric or main_metric_of(next(_runs(paths), "."))
     groups: dict[str, list[_Outcome]] = {}
     for outcome in _outcomes(paths, metric):
         groups.setdefault(_text(sorted(outcome.settings.items())), []).append(outcome)

@@ -4,6 +4,7 @@ import csv
 import logging
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -13,6 +14,7 @@ from pronk.data.spaces import Array
 from pronk.errors import InputError, suggest
 from pronk.runs.reading import is_number, is_step, read_settings, stream_metrics
 from pronk.runs.storage import open_storage
+from pronk.runs.summary import WIN_RATE
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,14 @@ class _Column:
 
     def to_array(self) -> Array:
         return np.asarray(self._numbers)
+
+
+def main_metric_of(run: str) -> str:
+    """Returns the key by which runs compare. In self-play, the return says nothing."""
+    with suppress(InputError):  # Reading its curve names the fault.
+        if read_settings(open_storage(run)).get("self_play.enabled"):
+            return WIN_RATE
+    return "return_mean"
 
 
 def read_curve(run: str, metric: str) -> Curve:

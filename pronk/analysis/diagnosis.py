@@ -69,9 +69,16 @@ def diagnose_run(history: History, *, may_play: bool) -> Diagnosis:
 def _in_self_play(history: History) -> Iterator[Finding]:
     """The mean return says nothing here, so the rating shows whether the policy has improved."""
     ratings = history[RATING].values
-    if not len(ratings) or ratings[-1] > min(ratings[0], 0) + _NOTABLE_RATING:
+    if not len(ratings) or ratings[-1] > max(_NOTABLE_RATING, ratings.max() / 2):
         return
     yield from (*_unstable(history), *_stale(history))
+    if ratings.max() > 2 * _NOTABLE_RATING:
+        yield Finding(
+            "fallen_rating",
+            f"The rating rose to {ratings.max():,.0f}, and has fallen to {ratings[-1]:,.0f}.",
+            "Use --checkpoint best, and lower algo.lr or self_play.mirror_share.",
+        )
+        return
     yield Finding(
         "flat_rating",
         f"The rating has not clearly risen: it is {ratings[-1]:,.0f}.",

@@ -23,10 +23,10 @@ Opponents = Mapping[str, Policy | None]
 
 def load_opponents(policy: Policy, names: Sequence[str] | None) -> Opponents:
     """Loads the named opponents, or else the fixed ones of a self-play run."""
-    rules = policy.config.self_play
     if not names:
-        names = rules.opponents if rules.enabled else ()
-    elif len(policy.agents) < 2:
+        rules = policy.config.self_play
+        return {name: policy.saved_opponent(name) for name in rules.opponents if rules.enabled}
+    if len(policy.agents) < 2:
         raise InputError("an opponent needs a run with two or more agents")
     return {name: None if is_scripted(name) else _load(name) for name in names if name != SELF}
 
@@ -45,13 +45,12 @@ def begin_evaluation(
             require_same_spaces(policy.spaces, envs.spaces)
         return Evaluation(TorchPlayer(policy.agent), envs, counts, seed, **rules)
     teams = {name: _team(other, envs) if other else None for name, other in opponents.items()}
-    team, frozen = _team(policy, envs), policy.config.env.frozen_policies
     episodes = int(counts.sum()) // envs.agents
-    return GameEvaluation(team, envs, episodes, seed, teams, frozen=frozen, **rules)
+    return GameEvaluation(policy.config, _team(policy, envs), envs, episodes, seed, teams, **rules)
 
 
 def _team(policy: Policy, games: Games) -> Team:
-    if [*policy.agents] != [*games.spaces.agents]:
+    if not policy.agents:
         require_same_spaces(policy.spaces, games.spaces)
     return Team([TorchPlayer(x.agent) for x in policy.each_policy()], policy.spaces, games.seats)
 

@@ -17,8 +17,8 @@ Groups = Mapping[str, Sequence[Curve]]
 
 _LONGEST_LABEL = 200
 _VITALS = (
-    ["return_mean"], ["entropy", "epsilon"], ["kl", "value_mean"], ["explained_variance"],
-    ["grad_norm"], ["policy_lag_mean"], ["steps_per_second"],
+    ["rating", "return_mean"], ["entropy", "epsilon"], ["kl", "value_mean"],
+    ["explained_variance"], ["grad_norm"], ["policy_lag_mean"], ["steps_per_second"],
 )  # fmt: skip
 """Each panel shows the first of its metrics that the run's algorithm logs."""
 
@@ -37,7 +37,7 @@ def plot_vitals(history: History, problems: Sequence[str], path: Path) -> None:
     figure = Figure(figsize=(14, 6), layout="constrained")
     *panels, last = figure.subplots(2, 4).flat
     for axes, keys in zip(panels, _VITALS, strict=True):
-        key = next((x for x in keys if len(history[x].values)), keys[0])
+        key = next((x for x in keys if len(history[x].values)), keys[-1])
         steps, values = history[key]
         axes.plot(steps, values, marker="." if len(values) < 30 else "")
         axes.set_title(key if len(values) else f"{key} (not logged)", fontsize="medium")

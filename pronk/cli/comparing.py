@@ -19,8 +19,13 @@ def compare(
         ),
     ],
     metric: Annotated[
-        str, Option(metavar="KEY", help="The metric to compare: any key of metrics.jsonl.")
-    ] = "return_mean",
+        str | None,
+        Option(
+            metavar="KEY",
+            show_default="return_mean, or win_rate in self-play",
+            help="The metric to compare: any key of metrics.jsonl.",
+        ),
+    ] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print a JSON list of the rows.")] = False,
 ) -> None:

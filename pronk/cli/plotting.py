@@ -17,8 +17,13 @@ def plot(
         Path, Option(metavar="FILE", help="The figure to write: a .png, .svg or .pdf.")
     ] = Path("curves.png"),
     metric: Annotated[
-        str, Option(metavar="KEY", help="The metric to plot: any key of metrics.jsonl.")
-    ] = "return_mean",
+        str | None,
+        Option(
+            metavar="KEY",
+            show_default="return_mean, or win_rate in self-play",
+            help="The metric to plot: any key of metrics.jsonl.",
+        ),
+    ] = None,
     as_csv: Annotated[
         bool, Option("--csv", help="Print the values as CSV instead of plotting.")
     ] = False,
@@ -40,6 +45,7 @@ def plot(
 
     from pronk.analysis import curves
 
+    metric = metric or curves.main_metric_of(runs[0])
     groups = curves.read_groups(runs, metric)
     if as_csv:
         curves.write_csv(groups, metric, sys.stdout)

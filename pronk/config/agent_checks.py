@@ -2,6 +2,7 @@
 
 from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
+from pronk.data.seats import sides_of
 from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 
@@ -13,6 +14,8 @@ def check_agents(config: Config, spaces: EnvSpaces) -> None:
             f"self_play and stop.win_rate need a PettingZoo environment with two or more agents, "
             f"and {config.env.id} has one"
         )
+    if config.self_play.enabled:
+        sides_of(spaces.agents, config.self_play.sides)
     if agents > config.actors.envs_per_actor:
         raise InputError(
             f"each of the {agents} agents takes a column of a chunk, so actors.envs_per_actor "

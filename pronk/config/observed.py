@@ -1,5 +1,6 @@
 """What is observed of an environment in order to choose its recipe."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 CONCURRENT_ENVS = 16
@@ -34,6 +35,8 @@ class Trial(NamedTuple):
     """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
     is_zero_sum: bool = False
     """Whether it has several agents, and what one gains the others lose."""
+    sides: Sequence[Sequence[str]] = ()
+    """Such a game's agents, grouped by their partners. It is empty if none has a partner."""
 
     @property
     def cost(self) -> float:

@@ -14,7 +14,13 @@ from typing import Any, Protocol
 
 from gymnasium.spaces import Box, Discrete
 
-from pronk.config.agent_recipes import agent_recipe, in_whole_games
+from pronk.config.agent_recipes import (
+    has_large_images,
+    in_whole_games,
+    load_for_agents,
+    ppo_for_agents,
+    self_play_settings,
+)
 from pronk.config.algorithms import DEFAULT, algorithm_name
 from pronk.config.env import EnvConfig
 from pronk.config.loading import load_config, merged, parse_config, presets
@@ -89,7 +95,11 @@ def recipe_config(
     asked = merged({}, overrides)
     if resumed and resumed.self_play.enabled:
         own["self_play"] = resumed.self_play.model_dump(mode="json")
-    elif isinstance(stop := asked.get("stop"), dict) and "win_rate" in stop:
+    elif isinstance(stop := asked.get("stop"), dict) and stop.get("win_rate") not in (
+        None,
+        "off",
+        False,
+    ):
         own["self_play.enabled"] = True
     given = parse_config("", env_id, {**own, **roomy, **sections})
     given = carried_over(resumed, given) if resumed else given
@@ -101,28 +111,29 @@ def recipe_config(
         own["stop.plateau_steps"] = resumed.stop.plateau_steps if resumed else _PLATEAU_STEPS
 
     spaces = inspector.spaces(given.env).parts()
-    overrides = in_whole_games(len(spaces.env.agents), given, overrides)
+    agents = len(spaces.env.agents)
+    overrides = in_whole_games(agents, given, overrides)
     if resumed and resumed.algo.name != DEFAULT:
         return _as_resumed(resumed, {**own, **overrides}), "that of the run"
     algo = asked.get("algo")
     named = algorithm_name(algo) if isinstance(algo, dict) and "name" in algo else None
     is_pixels = has_pixels(spaces, given.model.detect_layouts)
-    if initial and (spaces.env.agents or not is_pixels):
-        # Its weights suit only its own network and kind of algorithm.
+    if agents:
+        is_pixels = has_large_images(spaces)
+    if initial and not is_pixels:  # Its weights suit only its own network and kind of algorithm.
         own["model"], named = initial.model.model_dump(mode="json"), named or initial.algo.name
     try_out = cache(lambda: inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False))
-    if spaces.env.agents:
-        settings, chosen = agent_recipe(spaces, given, own, overrides, named, resumed, try_out)
-        if chosen:
-            return chosen
-        own |= settings
+    if agents and not resumed:
+        own |= self_play_settings(given, overrides, try_out)
     if is_pixels:
-        return load_config("pixels", {**own, **overrides}), "pixels, for images"
+        return load_for_agents(agents, "pixels", own, overrides), "pixels, for images"
     kind, error = "continuous" if _has_box_actions(spaces) else "discrete", None
-    with_trial = (
-        ("sac", "dqn", "r2d2") if spaces.env.agents else (None, "ppo", "sac", "dqn", "r2d2")
-    )
-    if not resumed and named in with_trial:
+    if agents and not resumed and (named == "ppo" if named else _suits_ppo(given)):
+        try:
+            return ppo_for_agents(spaces, given, own, overrides)
+        except InputError as found:  # Some setting may be one that only IMPALA has.
+            error = found
+    elif not resumed and named in ("sac", "dqn", "r2d2", *((None, "ppo") * (not agents))):
         trial = try_out()
         budget = _step_budget(given, trial) if named == "sac" else None
         if budget:
@@ -135,13 +146,15 @@ def recipe_config(
             is_raw = not (initial or given.connectors.observations)
             if recipe == "slow-dqn" and is_raw and _is_small_table(spaces):
                 fitted["model.encoder"] = "rows"
+            if agents:
+                fitted["actors.envs_per_actor"] = agents * math.ceil(CONCURRENT_ENVS / agents)
             try:
                 config = _sized(recipe, own | fitted, overrides)
                 return config, _reason(recipe, trial, budget)
             except InputError as found:  # Some setting may be one that only IMPALA has.
                 error = found
     try:
-        return load_config(kind, {**own, **overrides}), f"{kind}, for the settings given"
+        return load_for_agents(agents, kind, own, overrides), f"{kind}, for the settings given"
     except InputError as found:
         raise error or found from None
 
@@ -168,9 +181,7 @@ def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> s
     if named:
         recipe = {"ppo": ppo, "r2d2": "general-r2d2"}.get(named, f"{speed}-{named}")
         return recipe if recipe in RECIPES else None
-    # PPO waits for its slowest actor, which doesn't suit many, or those on other machines.
-    count = given.actors.count
-    suits_ppo = count is None or 0 < count <= _MOST_ACTORS_FOR_PPO
+    suits_ppo = _suits_ppo(given)
     # Replay takes no recurrent core, and a user's connector may change the kind of action.
     changes_actions = any(":" in connector.name for connector in given.connectors.actions)
     if given.model.core.name == "none" and not (changes_actions or given.env.tasks):
@@ -180,6 +191,11 @@ def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> s
         if speed == "slow" and [type(x) for x in spaces.actions.values()] == [Discrete]:
             return "slow-dqn"
     return ppo if suits_ppo else None
+
+
+def _suits_ppo(given: Config) -> bool:
+    """PPO waits for its slowest actor, which doesn't suit many, or those on other machines."""
+    return given.actors.count is None or 0 < given.actors.count <= _MOST_ACTORS_FOR_PPO
 
 
 def _has_box_actions(spaces: Spaces) -> bool:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pronk.config.env import Id
+from pronk.config.env import Id, Name
 from pronk.config.section import Count, Decay, Section, Whole, as_list
 
 RANDOM = "random"
@@ -21,14 +21,18 @@ class SelfPlayConfig(Section):
     """Training against earlier versions of the policy and against fixed opponents."""
 
     enabled: bool = False
-    """Play against opponents, and judge the policy by its rating. Any key below turns it on."""
+    """Play against opponents, and judge the policy by its rating. In a new run, any other key of
+    `self_play` turns it on."""
     opponents: Annotated[tuple[Id, ...], BeforeValidator(as_list), Field(max_length=64)] = (RANDOM,)
     """Fixed opponents: `random`, `module:function` or a run directory. The first is rated 0."""
+    sides: tuple[Annotated[tuple[Name, ...], BeforeValidator(as_list)], ...] = ()
+    """The agents of each side, such as `[[north, south], [east, west]]`. If it is empty, agents of
+    one role are a side."""
     pool_size: Annotated[Whole, Field(le=256)] = 10
     """Earlier versions to play against. Every checkpoint holds their weights."""
     every_steps: Count = 100_000
     """Steps between adding the policy to the pool, in place of its oldest member."""
-    mirror_share: Decay = 0.5
+    mirror_share: Decay = 0.7
     """The fraction of games in which the policy plays every side."""
 
     @model_validator(mode="before")

@@ -1,11 +1,12 @@
 """Which agent, policy and side each column of a multi-agent actor belongs to."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from pronk.data.spaces import Array
+from pronk.errors import InputError
 
 AGENT_RETURN, POLICY_RETURN = "agent_return_mean", "policy_return_mean"
 
@@ -15,10 +16,21 @@ def role_of(agent: str) -> str:
     return re.sub(r"[_\- ]?\d+$", "", agent) or agent
 
 
-def sides_of(agents: Iterable[str]) -> Array:
-    """Numbers each agent's side. Agents of one role are a side, unless all have the same role."""
-    roles = [role_of(agent) for agent in agents]
-    return _numbered(roles) if len(set(roles)) > 1 else np.arange(len(roles))
+def sides_of(agents: Collection[str], given: Sequence[Sequence[str]] = ()) -> Array:
+    """Numbers each agent's side.
+
+    Unless sides are `given`, agents of one role are a side, or else all have the same role and each
+    is a side of its own.
+    """
+    if not given:
+        roles = [role_of(agent) for agent in agents]
+        return _numbered(roles) if len(set(roles)) > 1 else np.arange(len(roles))
+    if sorted(x for side in given for x in side) != sorted(agents) or sum(map(bool, given)) < 2:
+        raise InputError(
+            f"self_play.sides should divide the agents into two or more sides: {', '.join(agents)}"
+        )
+    side_of = {agent: str(i) for i, side in enumerate(given) for agent in side}
+    return _numbered(side_of[agent] for agent in agents)
 
 
 def policy_of_each(agents: Mapping[str, str], seats: int) -> Array:

@@ -13,7 +13,7 @@ from pronk.data.comparing import spaces_difference
 from pronk.data.seats import role_of
 from pronk.data.spaces import MAX_AGENTS, Array, EnvSpaces, with_agents
 from pronk.envs.interface import declared_spaces
-from pronk.errors import InputError, suggest
+from pronk.errors import InputError, describe, suggest
 
 log = logging.getLogger(__name__)
 
@@ -42,27 +42,23 @@ def game_spaces(env: Any, config: EnvConfig) -> EnvSpaces:
 
 
 def state_size(env: Any) -> int:
-    """Returns the size of the flattened `state()`, or 0 if there is none or it is too large."""
+    """Returns the size of the flattened `state()`, or 0 if there is none that a critic can use."""
     try:
-        size = flat_state(env).size
-    except NotImplementedError:
+        if (size := flat_state(env).size) > _MAX_STATE_SIZE:
+            raise ValueError(f"it has {size:,} numbers")
+    except Exception as error:  # PettingZoo's own default fails in several ways.
+        log.info("the critic doesn't read the environment's `state()`: %s", describe(error))
         return 0
-    if size > _MAX_STATE_SIZE:
-        log.info("the critic doesn't read `state()`, which has %s numbers", f"{size:,}")
-    return size if size <= _MAX_STATE_SIZE else 0
+    return size
 
 
 def flat_state(env: Any) -> Array:
     state = env.state()
-    try:
-        if not isinstance(state, np.ndarray) and isinstance(getattr(env, "state_space", 0), Space):
-            state = flatten(env.state_space, state)
-        return np.asarray(() if state is None else state, np.float32).ravel()
-    except (TypeError, ValueError):
-        raise InputError(
-            "`state()` should give an array of numbers or a value of `state_space`; to train "
-            "without it, set model.central_critic=false"
-        ) from None
+    if not isinstance(state, np.ndarray) and isinstance(getattr(env, "state_space", None), Space):
+        state = flatten(env.state_space, state)
+    if not np.isfinite(numbers := np.asarray(state, np.float32).ravel()).all():
+        raise ValueError("it should have only finite numbers")
+    return numbers
 
 
 def _named_policies(
@@ -91,7 +87,7 @@ def _named_policies(
 
 
 def _shared_policies(spaces: Mapping[str, EnvSpaces], config: EnvConfig) -> dict[str, str]:
-    """Groups agents by their spaces. A policy is named after its first agent's role, if possible."""
+    """Groups agents by their spaces. A policy takes its first agent's role or name as its own."""
     groups: dict[str, list[str]] = {}
     for agent, own in spaces.items():
         same = (first for first in groups if not spaces_difference(spaces[first], own))

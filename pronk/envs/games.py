@@ -19,7 +19,7 @@ from pronk.envs.closing import close_all
 from pronk.envs.exits import raise_as_error
 from pronk.envs.info import InfoStats
 from pronk.envs.pettingzoo import Report, game_of
-from pronk.errors import InputError, RunError
+from pronk.errors import InputError, RunError, describe
 
 
 class FinishedGame(NamedTuple):
@@ -142,15 +142,19 @@ class Games:
             raise_as_error(exiting, RunError, "the environment's reset failed")
 
     def _allocate(self, reports: list[Report]) -> None:
-        """Completes the spaces. If one agent has a mask in `info`, any agent may have one."""
+        """Completes the spaces. A policy that has yet to act may have masks if another has."""
         size = state_size(self._games[0].env) if self._reads_state else 0
-        has_masks = any(report.info.get(MASK) is not None for report in reports)
+        has_masks: dict[int, bool] = {}
+        for report in reports:
+            policy = self._policy_of[self._seat(0, report.agent)]
+            has_masks[policy] = has_masks.get(policy) or report.info.get(MASK) is not None
+        any_has = any(has_masks.values())
         each = [
             replace(
-                with_info_mask(own, has_masks * int(own.parts().choices.sum())),
+                with_info_mask(own, has_masks.get(i, any_has) * int(own.parts().choices.sum())),
                 state_size=size and size + self.agents,
             )
-            for own in self._declared.each_policy()
+            for i, own in enumerate(self._declared.each_policy())
         ]
         self.spaces = with_agents(each, self._declared.agents)
         self._readers = [ObservationReader(own) for own in each]
@@ -204,8 +208,7 @@ class Games:
                 turn.acts[seat], turn.starts[seat], goes_on = True, not was_playing, True
             self._write(seat, report)
             if STATE in self.observations:
-                state = self._state(game) if state is None else state
-                (self.finals if is_done else self.observations)[STATE][seat, : len(state)] = state
+                state = self._write_state(game, seat, state, is_done)
         self._info.note(game, infos)
         self._info.note_end(game, infos)
         return goes_on
@@ -224,13 +227,25 @@ class Games:
         else:
             raise InputError(f"{report.agent} must act, but has no observation")
 
-    def _state(self, game: int) -> Array:
-        state, size = flat_state(self._games[game].env), self.spaces.state_size - self.agents
-        if len(state) != size:
-            raise InputError(
-                f"`state()` has {len(state):,} numbers, and had {size:,} at first; to train "
-                "without it, set model.central_critic=false"
-            )
+    def _write_state(
+        self, game: int, seat: int, state: Array | None, is_final: bool
+    ) -> Array | None:
+        """Reads the game's state unless it is given, writes it for the seat, and returns it."""
+        row = (self.finals if is_final else self.observations)[STATE][seat, : -self.agents]
+        try:
+            state = flat_state(self._games[game].env) if state is None else state
+            if len(state) != len(row):
+                raise ValueError(f"it has {len(state):,} numbers, and had {len(row):,} at first")
+        except Exception as error:
+            if not is_final:
+                raise InputError(
+                    f"can't use the environment's `state()`: {describe(error)}; to train without "
+                    "it, set model.central_critic=false"
+                ) from error
+            # A state that is built from `agents` fails once all of them have left.
+            row[:] = self.observations[STATE][seat, : -self.agents]
+            return None
+        row[:] = state
         return state
 
     def _seat(self, game: int, agent: Any) -> int:

@@ -24,7 +24,7 @@ from pronk.errors import InputError
 _MOST_STEPS, _LEAST_STEPS, _SECONDS = 256, 3, 0.2
 _STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
-_GAMES = 16
+_DECISIVE_GAMES, _MOST_GAMES, _GAMES_FOR_PARTNERS = 24, 100, 12
 
 
 def play_trial(envs: Envs, observations: Parts) -> Trial | None:
@@ -57,18 +57,24 @@ def play_trial(envs: Envs, observations: Parts) -> Trial | None:
 
 
 def play_games(games: Games) -> Trial:
-    """Plays a few games on from a reset, to see whether the agents compete."""
-    player, returns, steps = RandomPlay(games, seed=0), list[Array](), 0
+    """Plays a few games on from a reset, to see whether the agents compete, and in which sides.
+
+    Only decisive games say so, which are those in which the agents' returns differ.
+    """
+    player, decisive, played, steps = RandomPlay(games, seed=0), list[Array](), 0, 0
     start, cpu_start, running = time.perf_counter(), time.process_time(), np.zeros(games.agents)
-    while len(returns) < _GAMES and time.perf_counter() < start + SECONDS_FOR_AN_END:
+    while len(decisive) < _DECISIVE_GAMES and played < _MOST_GAMES:
         steps += len(actions := player.act(games.turn.acts))
         turn = games.play(actions)
-        returns += [np.nan_to_num(x.returns) for x in turn.finished]
-        running += turn.rewards
+        decisive += filter(np.ptp, (np.nan_to_num(x.returns) for x in turn.finished))
+        played, running = played + len(turn.finished), running + turn.rewards
+        if time.perf_counter() > start + SECONDS_FOR_AN_END:
+            break
     seconds = (time.perf_counter() - start) / steps, (time.process_time() - cpu_start) / steps
-    return Trial(
-        *seconds, is_sparse=False, is_zero_sum=_is_zero_sum(np.array(returns or [running]))
-    )
+    returns = np.array(decisive or [running * (not played)])
+    is_zero_sum = _is_zero_sum(returns)
+    sides = _partners([*games.spaces.agents], returns) if is_zero_sum else []
+    return Trial(*seconds, is_sparse=False, is_zero_sum=is_zero_sum, sides=sides)
 
 
 def _is_zero_sum(returns: Array) -> bool:
@@ -76,6 +82,15 @@ def _is_zero_sum(returns: Array) -> bool:
     sums, tolerance = returns.sum(axis=1), 1e-6 * np.abs(returns).max()
     is_constant = np.ptp(sums) <= tolerance < np.ptp(returns, axis=0).max()
     return bool(np.ptp(returns, axis=1).any() and (is_constant or np.abs(sums).max() <= tolerance))
+
+
+def _partners(agents: list[str], returns: Array) -> list[list[str]]:
+    """Groups the agents that always had equal returns, if any did and that can't be chance."""
+    groups: dict[bytes, list[str]] = {}
+    for agent, own in zip(agents, returns.T + 0.0, strict=True):
+        groups.setdefault(own.tobytes() if np.ptp(own) else agent.encode(), []).append(agent)
+    is_clear = len(returns) >= _GAMES_FOR_PARTNERS and len(groups) < len(agents)
+    return [*groups.values()] if is_clear else []
 
 
 def can_relabel(config: EnvConfig) -> bool:

@@ -63,7 +63,7 @@ class Ending(NamedTuple):
         if self.better_score is None:
             return [command]
         kind = "return"
-        if RATING in self.result and "eval_return_mean" not in self.result:
+        if RATING in self.result:
             kind = "rating" if self.stop.win_rate is None else "win rate"
         return [
             f"The best checkpoint, with a {kind} of {format_return(self.better_score)}, is an "

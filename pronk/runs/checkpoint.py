@@ -82,7 +82,10 @@ class Manifest(BaseModel):
 
     @property
     def evaluates(self) -> bool:
-        section = self.config.get("evaluation")
+        """Whether evaluations decide the best checkpoint."""
+        section, self_play = self.config.get("evaluation"), self.config.get("self_play")
+        if isinstance(self_play, dict) and self_play.get("enabled"):
+            return False
         return isinstance(section, dict) and any(map(section.get, _EVALUATION_PERIODS))
 
     @property

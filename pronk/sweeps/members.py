@@ -29,6 +29,7 @@ class Member(BaseModel):
     """Why it failed."""
     env_steps: int = 0
     return_mean: float | None = None
+    """In self-play, this is the win rate."""
     has_reached_goal: bool = False
     steps: int | None = None
     """In a population, its `stop.steps` for the present round."""

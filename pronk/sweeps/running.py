@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from pronk.errors import InputError
 from pronk.host.files import replacing
 from pronk.runs.directory import RunDirectory
-from pronk.runs.summary import GOALS, format_return
+from pronk.runs.summary import GOALS, WIN_RATE, format_return
 from pronk.sweeps.members import Member, Sweep
 from pronk.sweeps.workers import Workers
 
@@ -93,7 +93,10 @@ def _record_end(member: Member, cause: str | None, folder: Path) -> None:
         member.state, member.cause = "failed", cause or "it left no result"
         return
     member.state, member.cause = "done", ""
-    member.env_steps, member.return_mean = result["env_steps"], result["return_mean"]
+    member.env_steps, member.return_mean = (
+        result["env_steps"],
+        result.get(WIN_RATE, result["return_mean"]),
+    )
     member.has_reached_goal = result["stopped_by"] in GOALS
 
 

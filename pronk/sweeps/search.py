@@ -17,7 +17,7 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from pronk.analysis.curves import read_curve
+from pronk.analysis.curves import main_metric_of, read_curve
 from pronk.errors import InputError
 from pronk.sweeps.members import Member, Sweep
 from pronk.sweeps.space import Choices, Range, Space
@@ -88,7 +88,8 @@ class Search:
     def _returns(self, member: Member) -> dict[int, float]:
         """Returns the mean return at each stage so far. One that ended early keeps its last."""
         with suppress(InputError):  # It may have no return yet.
-            _, axes, values = read_curve(str(self._folder / member.name), "return_mean")
+            run = str(self._folder / member.name)
+            _, axes, values = read_curve(run, main_metric_of(run))
             steps = axes["env_steps"]
             last = self._steps if member.state == "done" else steps[-1]
             marks = {stage: stage * self._steps // STAGES for stage in range(1, STAGES)}

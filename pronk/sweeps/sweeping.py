@@ -93,7 +93,7 @@ def _summary(state: Sweep, folder: Path, *, is_grid: bool) -> str:
     if all(member.return_mean is None for member in done):
         lines = ["No member has a return to compare, since no episode ended; raise stop.steps."]
     elif is_grid:
-        lines = [format_table(compare_runs([str(folder / x.name) for x in done], "return_mean"))]
+        lines = [format_table(compare_runs([str(folder / x.name) for x in done], None))]
     else:
         best = max(done, key=attrgetter("rank"))
         settings = [f"{key}={value}" for key, value in best.settings.items() if key != "seed"]

@@ -10,6 +10,8 @@ import torch
 from pronk.acting.match import scripted_opponent
 from pronk.acting.team import Team
 from pronk.acting.torch_player import actors_player
+from pronk.config.observed import Registration
+from pronk.config.recipes import recipe_config
 from pronk.connectors.outputs import model_spaces
 from pronk.data.batch import Batch
 from pronk.data.chunk import Shapes
@@ -23,7 +25,7 @@ from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk_actor.rollout import Seeds
 from pronk_actor.seat_rollout import SeatRollout
 from pronk_learner.training.policies import make_trainer
-from tests.support.pipeline import CPU, graph_player, make_config
+from tests.support.pipeline import CPU, checkpoint_of, graph_player, make_config
 
 
 def game(name):
@@ -156,7 +158,8 @@ def test_an_opponents_seats_are_not_trained_on():
     assert {x[0] for column in (1, 3) for x in steps_of(chunk, column)} == {8, 4}
     lost = [x for column in range(4) for x in steps_of(chunk, column) if x[1] == -1]
     assert len(lost) == [x.outcome for x in table.episodes.results].count(-1) > 10
-    assert len(table.episodes.results) == len(table.episodes.returns)
+    outcomes = [x.outcome for x in table.episodes.results]
+    assert table.episodes.group_returns["policy_return_mean/player"] == outcomes
 
 
 def test_only_the_critic_reads_the_state():
@@ -244,3 +247,65 @@ def test_a_trial_sees_whether_agents_compete(name, competes):
     games = make_envs(make_config(game(name)).env, 1)
     games.reset(np.arange(1))
     assert play_games(games).is_zero_sum == competes
+
+
+def test_a_state_that_fails_once_all_agents_have_left_gives_way_to_the_last_one():
+    assert steps_of(Table("StateOfTheLiving", 6, 3).next_chunk(), 0, STATE)[4] == (
+        104,
+        1,
+        "cut",
+        104,
+    )
+
+
+def recipe_of(name, **overrides):
+    def reset(config):
+        (games := make_envs(config, 1)).reset(np.arange(1))
+        return games
+
+    inspector = SimpleNamespace(
+        find=lambda *_: Registration(False, None, None),
+        spaces=lambda config: make_envs(config, 1).spaces,
+        trial=lambda config: play_games(reset(config)) if ":" not in name else None,
+    )
+    return recipe_config(game(name), overrides, inspector)[0]
+
+
+def test_partners_are_found_by_their_returns_and_win_together():
+    rules = recipe_of("Pairs").self_play
+    assert (rules.enabled, rules.sides) == (True, (("north", "south"), ("east", "west")))
+    table = Table("Pairs", 32, 4, opponent="random", self_play={"sides": rules.sides})
+    table.next_chunk()
+    assert {x.outcome for x in table.episodes.results} == {1, -1}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ({}, ("ppo", 48, 3072)),
+        ({"algo.batch_steps": 2048}, ("ppo", 64, 2048)),
+        ({"actors.envs_per_actor": 4}, ("ppo", 6, 3072)),
+        ({"stop.win_rate": "off", "algo.unroll_steps": 20}, ("ppo", 48, 1920)),
+    ],
+)
+def test_a_recipe_fits_its_sizes_to_three_agents(overrides, expected):
+    config = recipe_of("Comings", **overrides)
+    assert (config.algo.name, config.actors.envs_per_actor, config.algo.batch_steps) == expected
+    assert not config.self_play.enabled
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "impala", "appo", "a3c", "dqn", "r2d2"])
+def test_every_algorithm_gets_room_for_many_agents(algorithm):
+    overrides = {"env.kwargs.N": 35, "algo.name": algorithm, "self_play.enabled": False}
+    config = recipe_of("mpe2.simple_spread_v3:parallel_env", **overrides, **{"actors.count": 4})
+    assert (config.algo.name, config.actors.envs_per_actor) == (algorithm, 35)
+
+
+def test_initial_weights_go_to_the_policy_of_the_same_name():
+    first, second = (
+        Table("Comings", 4, 3, env={"policies": {"scout": agent, "rest": others}})
+        for agent, others in (("a_0", "a_[12]"), ("a_2", "a_[01]"))
+    )
+    second.trainer.start_from(checkpoint_of(first.trainer, first.config))
+    scouts = first.trainer.networks[0], second.trainer.networks[1]
+    assert torch.equal(*(x.policy_head.output.weight for x in scouts))

@@ -62,6 +62,9 @@ def test_self_play_is_chosen_for_a_zero_sum_game_and_judged_by_wins(tmp_path):
     weak = pronk.train(NIM, overrides=opponents, run_dir=tmp_path / "b")
     assert weak[f"rating/{run}"] == 0
     assert pronk.evaluate(run, episodes=200, opponent=tmp_path / "b").win_rate > 0.65
+    assert json.loads(output_of("compare", run, "--json"))[0]["iqm"] == result["win_rate"]
+    run.rename(tmp_path / "moved")  # The checkpoint holds its opponents.
+    assert f"win_rate/{run}" in pronk.evaluate(tmp_path / "b")
 
 
 @pytest.mark.slow

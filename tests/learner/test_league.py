@@ -55,3 +55,11 @@ def test_the_pool_keeps_its_newest_members_through_a_resume():
 def test_goals_that_cannot_be_met_are_refused(sections, words):
     with pytest.raises(InputError, match=words):
         make_config(**sections)
+
+
+def test_ratings_start_again_when_the_first_opponent_changes():
+    (league := league_of()).record([Result("random", 1)] * 20)
+    saved = Progress(**league.saved_fields())
+    assert league_of(saved).saved_fields()["ratings"][""].mean > 100
+    other = League(make_config(self_play={"opponents": ["a:b", "random"]}), saved, {})
+    assert other.saved_fields()["ratings"][""].mean == 0

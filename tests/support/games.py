@@ -163,3 +163,28 @@ class Signal(ParallelEnv):
 
     def _observations(self):
         return {"speaker_0": self.goal + 1, "listener_0": self.heard}
+
+
+class Pairs(ParallelEnv):
+    """One round of matching pennies, with partners opposite each other. It has no metadata."""
+
+    possible_agents = ("north", "east", "south", "west")
+
+    def observation_space(self, agent):
+        return Discrete(1)
+
+    def action_space(self, agent):
+        return Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents = [*self.possible_agents]
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        self.agents, prize = [], (-1) ** sum(actions.values())
+        return {}, dict(zip(actions, [prize, -prize] * 2, strict=True)), {}, {}, {}
+
+
+class StateOfTheLiving(Comings):
+    def state(self):
+        return np.array([100 + self.t + 0 * len(self.agents[0])])

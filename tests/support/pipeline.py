@@ -21,7 +21,6 @@ from pronk.runs.directory import RunDirectory
 from pronk.runs.progress import Progress
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk_actor.rollout import Rollout, Seeds
-from pronk_learner.training.saved_replay import saved_replay
 from pronk_learner.training.trainer import Trainer
 from tests.support.envs import Anything
 
@@ -42,7 +41,7 @@ def make_config(env_id="CartPole-v1", steps=8, envs=4, **sections):
 
 def checkpoint_of(trainer, config, **progress):
     network = to_arrays(trainer.weights())
-    training = to_arrays(trainer.training_state()) | saved_replay(trainer.algorithm)
+    training = to_arrays(trainer.training_state()) | trainer.replay_state()
     return Checkpoint(config, trainer.spaces, Progress(**progress), network, training)
 
 

@@ -2,17 +2,17 @@
 preset: general-ppo
 algo:
   name: ppo
-  gamma: 0.97
+  gamma: 0.95
   batch_steps: 3072
   minibatch_steps: 768
-  epochs: 4
+  epochs: 3
   optimizer: muon
   muon:
     momentum: 0.8
     lr_scale: 1.0
   lr: [[0, 3e-3], [1_000_000, 1.5e-3], [4_000_000, 3e-4]]
   trace_lambda: 0.9
-  entropy_weight: [[0, 0.02], [2_000_000, 0.005]]
+  entropy_weight: 0.01
 model:
   layers: [128, 128]
 actors:

@@ -2,11 +2,10 @@
 preset: agents-ppo
 algo:
   name: ppo
-  gamma: 0.99
-  trace_lambda: 0.8
-  entropy_weight: [[0, 0.05], [3_000_000, 0.02]]
+  lr: [[0, 3e-3], [1_000_000, 1e-3], [3_000_000, 3e-4]]
+  trace_lambda: 0.6
+  entropy_weight: [[0, 0.08], [800_000, 0.08], [2_000_000, 0.04]]
 model:
-  layers: [256, 128]
   shared: true
 self_play:
   enabled: true

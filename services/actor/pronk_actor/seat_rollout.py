@@ -1,5 +1,6 @@
 """Collects experience in multi-agent games, where each column of a chunk has its own clock."""
 
+import itertools
 import math
 from time import perf_counter
 
@@ -19,7 +20,7 @@ from pronk_actor import metrics
 from pronk_actor.opponents import Opponents
 from pronk_actor.rollout import Seeds, exploration_places
 
-_MOST_GAMES_WITHOUT_A_STEP = 10_000
+_MOST_MOVES_WITHOUT_A_STEP = 100_000
 
 
 class SeatRollout:
@@ -52,9 +53,9 @@ class SeatRollout:
         self._revision, self._has_seen_success = 0, False
         self._is_outdated = np.zeros(games.count, bool)
         self._latest_returns = np.full(games.count, np.nan)
-        self._sides = playable_sides(games.spaces, frozen) if config.self_play.enabled else []
+        self._sides = playable_sides(config, games.spaces)
         team.explore(exploration_places(seeds), seeds.actions)
-        self._match, self._has_shown = Match(games, team, self._lineup), False
+        self._match, self._has_shown = Match(config, games, team, self._lineup), False
 
     def revise(self, revision: int) -> None:
         """Notes a grant's revision of the attributes. Games under way may predate a new one."""
@@ -73,12 +74,13 @@ class SeatRollout:
             self._show(self._games.turn)
         self._write_observations(np.ones_like(self._is_open), self._inputs)
         results: list[GameResult] = []
-        while filled.max() < len(chunk.valid):
+        for moves in itertools.count(1):
             results += self._move()
-            if filled.any() and perf_counter() > start + most_seconds:
+            is_due = perf_counter() > start + most_seconds or moves > _MOST_MOVES_WITHOUT_A_STEP
+            if filled.max() == len(chunk.valid) or (is_due and filled.any()):
                 break
-            if len(results) > _MOST_GAMES_WITHOUT_A_STEP and not filled.any():
-                raise InputError(f"no agent that is trained has acted in {len(results):,} games")
+            if moves > _MOST_MOVES_WITHOUT_A_STEP:
+                raise InputError(f"no agent that is trained has ended a step in {moves:,} moves")
         self._end_columns()
         self._opponents.keep_only({lineup.name for lineup in self._match.lineups.values()})
         metrics.STEPS.inc(chunk.steps)
@@ -189,7 +191,7 @@ class SeatRollout:
             successes=(info[:, -1] > 0).tolist() if self._has_seen_success else (),
             revision=self._revision,
             outdated=outdated,
-            group_returns=returns_by_group(agents, returns),
+            group_returns=returns_by_group(agents, np.array([x.own_returns for x in counted])),
             results=[Result(x.opponent, x.outcome) for x in counted if x.opponent],
         )
 

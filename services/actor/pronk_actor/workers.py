@@ -115,10 +115,7 @@ class MultiAgentWorker:
         if not team or (opponents := fixed_opponents(config, self.players, self._learner)) is None:
             return None
         team.load(weights)
-        frozen = config.env.frozen_policies
-        return GameEvaluation(
-            team, games, episodes, seed, opponents, frozen=frozen, **_rules(config)
-        )
+        return GameEvaluation(config, team, games, episodes, seed, opponents, **_rules(config))
 
 
 Worker = SingleAgentWorker | MultiAgentWorker

@@ -97,6 +97,8 @@ class _Learner:
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
         self._initial_checkpoint = None if resumed else _initial_checkpoint(config.init)
+        if config.env.frozen_policies and not (resumed or self._initial_checkpoint):
+            log.warning("without init.run_dir, env.frozen_policies play with untrained weights")
         self._task_changed = bool(resumed and _task(resumed.config) != _task(config))
         self._start = resumed.progress if resumed else Progress()
         if self._task_changed:

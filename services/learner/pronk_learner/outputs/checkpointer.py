@@ -92,10 +92,11 @@ class Checkpointer:
     def _has_news(self) -> bool:
         """Whether settings have changed or the score is the best so far, and a save is cheap.
 
-        With evaluation on, that picks the best instead.
+        With evaluation on, that picks the best instead, except in self-play.
         """
         config, score = self._run_progress.config, self._run_progress.score
-        is_best = score is not None and score > self._best_score and not config.evaluation.is_on
+        decides = config.self_play.enabled or not config.evaluation.is_on
+        is_best = score is not None and score > self._best_score and decides
         if not is_best and config is self._saved_config:
             return False
         return time.monotonic() - self._saved_at >= self._save_seconds / _SHARE_OF_TIME_FOR_EXTRAS

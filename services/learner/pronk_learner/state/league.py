@@ -36,9 +36,11 @@ class League:
         self._pool = [x for x in saved.ratings if x.startswith(_POOLED) and x in weights]
         self._pooled_at = saved.pooled_env_steps
         self.weights = {x: weights[x] for x in (*self._fixed, *self._pool) if x in weights}
+        # Ratings from before the first fixed opponent was changed have another zero.
+        kept = saved.ratings if [*saved.ratings][:2] == [_POLICY, self._fixed[0]] else {}
         self._ratings = {}
         for name in (_POLICY, *self._fixed, *self._pool):
-            known = saved.ratings.get(name, Rating(mean=0, deviation=_FIRST_DEVIATION))
+            known = kept.get(name, Rating(mean=0, deviation=_FIRST_DEVIATION))
             self._ratings[name] = self._model.rating(known.mean, known.deviation)
         self._ratings[self._fixed[0]] = self._model.rating(0.0, _DRIFT_PER_GAME)
         size = config.metrics.return_window

@@ -30,8 +30,8 @@ def opponent_weights(config: Config, resumed: Checkpoint | None) -> dict[str, by
                 ) from None
             if _played_as(other.config) != _played_as(config):
                 raise InputError(
-                    f"self_play.opponents: {name} should have this run's `model`, and its "
-                    "observation and action connectors"
+                    f"self_play.opponents: {name} should have this run's `model`, `env.policies`, "
+                    "and observation and action connectors"
                 )
             weights[name] = safetensors.numpy.save(dict(other.network))
     return weights
@@ -44,4 +44,5 @@ def check_opponents(weights: Mapping[str, bytes], network: Mapping[str, Tensor])
 
 
 def _played_as(config: Config) -> tuple[object, ...]:
-    return config.model, config.connectors.observations, config.connectors.actions
+    connectors = config.connectors
+    return config.model, config.env.policies, connectors.observations, connectors.actions

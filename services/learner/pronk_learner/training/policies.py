@@ -48,12 +48,15 @@ class PolicyTrainers:
         return any(trainer.has_unread for trainer in self._trainers)
 
     def start_from(self, other: Checkpoint) -> None:
-        if (count := len(saved := other.each_policy())) not in (1, len(self._trainers)):
+        """Gives each policy the weights of the same name, or else the other run's only ones."""
+        theirs, ours = other.spaces.env.policies, self.spaces.env.policies
+        if theirs and theirs.keys() != ours.keys():
             raise InputError(
-                f"init.run_dir has {count} policies, and this run {len(self._trainers)}"
+                f"init.run_dir has the policies {', '.join(theirs)}, and this run {', '.join(ours)}"
             )
-        for i, trainer in enumerate(self._trainers):
-            trainer.start_from(saved[i % count])
+        saved = dict(zip(theirs, other.each_policy(), strict=False))
+        for name, trainer in zip(ours, self._trainers, strict=True):
+            trainer.start_from(saved.get(name, other))
 
     def copy_leader(self) -> None:
         for trainer in self._trainers:
