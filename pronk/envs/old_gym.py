@@ -23,7 +23,7 @@ def from_old_gym(env_id: str, env: Any) -> gymnasium.Env[Any, Any]:
         if hasattr(env, "step_wait"):
             advice = "; for a Stable-Baselines3 VecEnv, name the function that makes one copy"
         raise InputError(
-            f"{env_id} should give a gymnasium.Env or a gymnasium.vector.VectorEnv or a PettingZoo "
+            f"{env_id} should give a gymnasium.Env, a gymnasium.vector.VectorEnv or a PettingZoo "
             f"environment, and gave a {type(env).__name__}{advice}"
         )
     with needing_extra("gym"):

@@ -26,7 +26,9 @@ def refusals(service, address, security):
     with open_channel(address, security) as channel:
         for method in CALLS[service]:
             try:
-                list(channel.stream_stream(method)(iter([b""]), timeout=30, metadata=metadata))
+                call = channel.stream_stream(method)(iter([b""]), timeout=30, metadata=metadata)
+                next(call, None)  # Some streams have no end.
+                call.cancel()
                 said.append(None)
             except grpc.RpcError as error:
                 said.append(explain_refusal(error, address, security))

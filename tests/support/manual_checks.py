@@ -30,6 +30,7 @@ OTHER_PROGRAMS = {
     "kind",
     "kubectl",
     "openssl",
+    "sbatch",
     "source",
 }
 
@@ -92,7 +93,10 @@ def _check_overrides(what, assignments):
     if not is_config_source(what):
         assert re.search(r"[/:]|-v\d+$", what), f"there is no preset {what}"
         what = "cartpole"
-    load_config(what, parse_overrides(assignments or []))
+    overrides = parse_overrides(assignments or [])
+    if "stop.win_rate" in overrides:  # A game's recipe turns self-play on.
+        overrides = {"self_play.enabled": True, "stop.return_mean": None, **overrides}
+    load_config(what, overrides)
 
 
 def _check_config(data):

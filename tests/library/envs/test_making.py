@@ -36,7 +36,7 @@ def test_the_fastest_exact_form_is_chosen(env_id, kind):
         ({"id": "nowhere:Thing-v0"}, "can't import 'nowhere'"),
         (
             {"id": "tests.support.awkward:no_environment"},
-            "should give a gymnasium.Env or .*VectorEnv, and gave a dict",
+            "should give a gymnasium.Env, .*, and gave a dict",
         ),
         ({"id": "CartPole-v1", "kwargs": {"wings": 2}}, "unexpected keyword argument 'wings'"),
         ({"id": "CartPole-v1", "atari": {"noop_max": 3}}, "CartPole-v1 is not one"),

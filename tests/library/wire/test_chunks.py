@@ -19,7 +19,7 @@ def test_a_chunk_survives_the_wire(env_id):
     chunk, episodes = pipeline.rollout.next_chunk()
     decoded, decoded_episodes = pipeline.decode(encode_chunk(chunk, episodes))
     map_columns(partial(np.testing.assert_array_equal, strict=True), chunk, decoded)
-    assert decoded_episodes == episodes._replace(successes=[], tasks=[])
+    assert decoded_episodes == episodes._replace(successes=[], tasks=[], results=[])
 
 
 def test_an_atari_step_takes_under_400_bytes():
