@@ -15,17 +15,21 @@ GPU_TOOLS := hypothesis pytest pytest-timeout pytest-xdist
 GPU_WHEELS ?= gpu-wheels
 # Extra flags for `make gpu-check`, such as --out FOLDER
 GPU_CHECK_FLAGS ?=
+# The prefix of the cluster suite's images
+TEST_REGISTRY ?= localhost
+TEST_IMAGES := pronk-actor pronk-learner pronk-weights corridor-actor
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-slow test-floors test-cluster gpu-check gpu-rehearsal gpu-wheels lint protos
-.PHONY: manifests reference release images cuda-image cuda12-image wheels constraints
+.PHONY: demo test test-slow test-floors test-cluster test-kind test-slurm gpu-check gpu-rehearsal
+.PHONY: test-images gpu-wheels lint protos manifests reference release images cuda-image cuda12-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
 
 test: lint  ## Lint, type-check and test
+	$(VENV)/bin/python -m compileall -q pronk services tests/support  # Tests start many processes.
 	$(PYTEST) -m 'not slow'
 
 test-slow: $(VENV)/.develops  ## Run the slow tests that `make test` leaves out
@@ -36,7 +40,24 @@ test-floors:  ## Train, evaluate, plot and export at the lowest version of each 
 
 test-cluster: $(VENV)/.develops  ## Test on the cluster of TEST_KUBECONFIG; see docs/contributing.md
 	$(if $(TEST_KUBECONFIG),,$(error name a cluster that tests may use: TEST_KUBECONFIG=FILE))
-	$(VENV)/bin/pytest tests/cluster --kubeconfig=$(TEST_KUBECONFIG) --timeout=900 $(PYTEST_FLAGS)
+	$(VENV)/bin/pytest tests/cluster --kubeconfig=$(TEST_KUBECONFIG) --timeout=900 \
+	  --registry=$(TEST_REGISTRY) $(PYTEST_FLAGS)
+
+test-images:  ## Build the images that test-cluster needs, under TEST_REGISTRY
+	$(MAKE) images REGISTRY=$(TEST_REGISTRY) VERSION=dev
+	$(DOCKER) build --build-arg BASE=$(TEST_REGISTRY)/pronk-actor-slim:dev \
+	  -t $(TEST_REGISTRY)/corridor-actor:dev examples/own-image
+
+test-kind: test-images  ## Run test-cluster on a new kind cluster, and delete that afterwards
+	set -e; kubeconfig=$$(mktemp); kind create cluster --name pronk-test --kubeconfig $$kubeconfig; \
+	trap 'kind delete cluster --name pronk-test --kubeconfig $$kubeconfig' EXIT; \
+	kind load docker-image --name pronk-test $(TEST_IMAGES:%=$(TEST_REGISTRY)/%:dev); \
+	$(MAKE) test-cluster TEST_KUBECONFIG=$$kubeconfig
+
+# Slurm resolves no name on a machine whose only address is 127.0.0.1, so loopback gets a second.
+test-slurm: $(VENV)/.develops  ## Test the batch script on a Slurm of its own; see docs/contributing.md
+	unshare --net --pid --kill-child --mount-proc setsid \
+	  bash -c 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && $(VENV)/bin/pytest tests/slurm $(PYTEST_FLAGS); exit'
 
 gpu-check: $(if $(filter $(GPU_VENV)/%,$(GPU_PYTHON)),$(GPU_VENV)/.checks)  ## Test and measure a GPU; see docs/how-to/gpu.md
 	$(GPU_PYTHON) -m benchmarks.gpu_check $(GPU_MODE) $(GPU_CHECK_FLAGS)

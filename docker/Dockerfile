@@ -32,6 +32,7 @@ FROM tools AS pronk
 COPY README.md ./
 COPY pronk pronk
 COPY services services
+COPY deploy/helm deploy/helm
 ARG OFFLINE
 RUN --mount=type=bind,source=docker/wheels,target=/wheels python install.py pronk
 
@@ -40,6 +41,8 @@ FROM ${BASE} AS runtime
 RUN echo 'pronk:x:10001:10001::/tmp:/usr/sbin/nologin' >> /etc/passwd \
     && echo 'pronk:x:10001:' >> /etc/group
 ENV PATH=/opt/venv/bin:${PATH} PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1 PRONK_METRICS=0.0.0.0:9090
+# OpenShift runs an image as a user that /etc/passwd lacks, and libraries ask for a home and a name.
+ENV HOME=/tmp USER=pronk
 # The module of an `env.id` like `module:name` can also be imported from this folder.
 WORKDIR /app
 USER 10001:10001

@@ -7,6 +7,7 @@ import typer
 
 import pronk
 from pronk.cli import (
+    cluster,
     comparing,
     configuring,
     diagnosing,
@@ -48,6 +49,17 @@ _add(
 _add("compare", comparing.compare, "runs/rates", "runs/a runs/b --metric success_rate --json")
 _add("export", exporting.export, "runs/pong --checkpoint best --output pong.onnx")
 _add("status", status.status, "50051", "learner.example.com:50051 --json")
+_add(
+    "submit",
+    cluster.submit,
+    "Acrobot-v1 --name acrobot --set image.registry=registry.example.com/team",
+    "maze:Maze actors.count=16 --name maze --code .",
+)
+_add("watch", cluster.watch, "maze")
+_add("fetch", cluster.fetch, "maze")
+_add("list", cluster.list_runs)
+_add("scale", cluster.scale, "maze 32")
+_add("delete", cluster.delete, "maze", "maze --purge")
 _add("config", configuring.config, "pong-cpu algo.lr=3e-4")
 _add("presets", configuring.presets)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from pronk.cli import cluster_flags as flags
 from pronk.cli.arguments import Overrides, What
 from pronk.errors import InputError
 from pronk.host.cpus import limit_threads
@@ -39,7 +40,12 @@ def sweep(
     ] = 8,
     jobs: Annotated[
         int | None,
-        Option(min=1, max=1024, show_default="up to one for each CPU", help="Runs at a time."),
+        Option(
+            min=1,
+            max=1024,
+            show_default="up to one for each CPU, or 4 on a cluster",
+            help="Runs at a time.",
+        ),
     ] = None,
     folder: Annotated[
         str | None,
@@ -50,20 +56,41 @@ def sweep(
             help="The folder for the runs. If it already holds this sweep, that is resumed.",
         ),
     ] = None,
+    on_cluster: Annotated[
+        bool,
+        Option(
+            "--cluster",
+            help="Train the runs on Kubernetes, as `pronk submit` does with the options below.",
+        ),
+    ] = False,
+    code: flags.Code = "",
+    values_files: flags.ValuesFiles = None,
+    chart_settings: flags.ChartSettings = None,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
 ) -> None:
     """Train many runs: a grid of settings and seeds, a search, or a population."""
     exit_on_first_signal()
     limit_threads(1)
 
+    from pronk.cluster.submission import Shipping
+    from pronk.cluster.tools import Cluster
     from pronk.config.loading import parse_overrides
     from pronk.local.new_runs import NewRun
     from pronk.sweeps import sweeping
+    from pronk.sweeps.on_cluster import Remote
     from pronk.sweeps.running import Base
     from pronk.sweeps.space import parse_space
 
     if folder and "://" in folder:
         raise InputError(f"--dir should be a folder on this machine, not {folder}")
+    cluster = Cluster(kubeconfig, context, namespace)
+    if not on_cluster and (code or chart_settings or cluster.flags):
+        raise InputError("--code, --set, --namespace, --context and --kubeconfig need --cluster")
+    remote = Remote(cluster, Shipping(code, values_files or [], chart_settings or []))
     path = Path(folder).expanduser() if folder else NewRun(f"sweep-{Path(what).name}").path
     base = Base(what, parse_overrides(overrides or []), path)
     plan = sweeping.Plan(parse_space(over or []), seeds, trials, population, rounds, jobs)
+    plan = plan._replace(remote=remote if on_cluster else None)
     print(sweeping.sweep(base, plan, lambda text: print(text, file=sys.stderr, flush=True)))

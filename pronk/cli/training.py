@@ -1,6 +1,7 @@
 """`pronk train`."""
 
 import gc
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -42,7 +43,8 @@ def train(
             metavar="HOST:PORT",
             show_default=False,
             help="Accept actors from other machines at this address. The weight store uses the "
-            "next port. The TLS flags apply only with this option.",
+            "next port; with port 0, both are free ones. The TLS flags apply only with this "
+            "option.",
         ),
     ] = None,
     advertise: Annotated[
@@ -51,6 +53,14 @@ def train(
             metavar="HOST",
             show_default=False,
             help="With --listen, the host name or IP address by which actors reach this machine.",
+        ),
+    ] = None,
+    address_file: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            show_default=False,
+            help="Write the learner's address to this file, for a script that starts actors.",
         ),
     ] = None,
     metrics_port: Annotated[
@@ -74,7 +84,7 @@ def train(
         from pronk.config.loading import parse_overrides
 
         options = run_dir, resume_from, listen, advertise, security, metrics_port
-        return Request(what, parse_overrides(overrides or []), *options)
+        return Request(what, parse_overrides(overrides or []), *options, address_file=address_file)
 
     limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

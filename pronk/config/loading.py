@@ -34,7 +34,12 @@ def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config
     """Loads the preset or file `what` and applies `overrides`, whose keys may be dotted."""
     if what in presets():
         return _build_config({"preset": what}, what, overrides)
-    path = Path(what)
+    return _build_config(read_document(what), what, overrides)
+
+
+def read_document(source: str | Path) -> dict[str, Any]:
+    """Returns a config file's keys and values as they are written."""
+    what, path = str(source), Path(source)
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -43,7 +48,7 @@ def load_config(what: str, overrides: Mapping[str, Any] | None = None) -> Config
         raise InputError(f"there is no preset or file {what!r}{suggest(what, near)}") from None
     except OSError as error:
         raise InputError(f"can't read {what}: {error.strerror}") from None
-    return _build_config(_document(text, what), what, overrides)
+    return _document(text, what)
 
 
 def chosen_keys(

@@ -21,7 +21,7 @@ from pronk.config.agent_recipes import (
     ppo_for_agents,
     self_play_settings,
 )
-from pronk.config.algorithms import DEFAULT, algorithm_name
+from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name
 from pronk.config.env import EnvConfig
 from pronk.config.loading import load_config, merged, parse_config, presets
 from pronk.config.observed import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Registration, Trial
@@ -29,7 +29,7 @@ from pronk.config.run import Config
 from pronk.config.saved import carried_over
 from pronk.data.layouts import has_pixels
 from pronk.data.spaces import MASK, MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
-from pronk.errors import InputError
+from pronk.errors import InputError, suggest
 
 IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
 TRIAL_RECIPES = (
@@ -89,19 +89,12 @@ def recipe_config(
     several tasks.
     """
     own: dict[str, Any] = {"env.id": env_id}
-    sections = {key: x for key, x in overrides.items() if key.partition(".")[0] != "algo"}
-    # Without the algorithm's settings, the others are valid only with room for any chunk.
-    roomy = {"actors.envs_per_actor": MAX_TASKS, "algo.max_lag": 2**17}
     asked = merged({}, overrides)
     if resumed and resumed.self_play.enabled:
         own["self_play"] = resumed.self_play.model_dump(mode="json")
-    elif isinstance(stop := asked.get("stop"), dict) and stop.get("win_rate") not in (
-        None,
-        "off",
-        False,
-    ):
+    elif _stops_at_win_rate(asked):
         own["self_play.enabled"] = True
-    given = parse_config("", env_id, {**own, **roomy, **sections})
+    given = _without_algorithm(own, overrides)
     given = carried_over(resumed, given) if resumed else given
     registration = inspector.find(given.env.model_copy(update={"id": env_id}), [*presets()])
     if registration.is_atari:
@@ -157,6 +150,30 @@ def recipe_config(
         return load_for_agents(agents, kind, own, overrides), f"{kind}, for the settings given"
     except InputError as found:
         raise error or found from None
+
+
+def check_without_environment(env_id: str, overrides: Mapping[str, Any]) -> None:
+    """Raises for the overrides that would be wrong whichever recipe the environment got."""
+    asked = merged({}, overrides)
+    own = {"env.id": env_id, "self_play.enabled": _stops_at_win_rate(asked)}
+    _without_algorithm(own, overrides)
+    if isinstance(algo := asked.get("algo"), dict) and algorithm_name(algo) in BUILT_IN:
+        known = {key for kind in BUILT_IN.values() for key in kind.model_fields}
+        if key := min({*map(str, algo)} - known, default=None):
+            names = [f"algo.{name}" for name in known]
+            raise InputError(f"unknown config key 'algo.{key}'{suggest(f'algo.{key}', names)}")
+
+
+def _without_algorithm(own: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
+    sections = {key: x for key, x in overrides.items() if key.partition(".")[0] != "algo"}
+    # Without the algorithm's settings, the others are valid only with room for any chunk.
+    roomy = {"actors.envs_per_actor": MAX_TASKS, "algo.max_lag": 2**17}
+    return parse_config("", own["env.id"], {**own, **roomy, **sections})
+
+
+def _stops_at_win_rate(asked: Mapping[str, Any]) -> bool:
+    stop = asked.get("stop")
+    return isinstance(stop, dict) and stop.get("win_rate") not in (None, "off", False)
 
 
 def _as_resumed(resumed: Config, overrides: Mapping[str, Any]) -> Config:

@@ -1,1 +1,1 @@
-"""Programs that are needed only on Kubernetes."""
+"""The programs that the chart runs in pods, beside the three services."""

@@ -27,7 +27,7 @@ class Display:
     def __init__(self, stop: StopConfig, quiet: bool) -> None:
         self.heading = ""
         """Shown once training has begun, so that an error during start-up is the only output."""
-        self._stop = stop
+        self.stop = stop
         self._quiet = quiet
         self._console = Console(
             stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False
@@ -63,8 +63,8 @@ class Display:
         if not self._shown:
             self.say(self.heading)
         summary, vitals, ending = summarize(line), summarize_vitals(line), ""
-        if (left := seconds_left(self._stop, line)) is not None:
-            bound = "" if self._stop.goal is None else "at most "
+        if (left := seconds_left(self.stop, line)) is not None:
+            bound = "" if self.stop.goal is None else "at most "
             ending = f"  {bound}{format_duration(left)} left"
         text = f"{summary}  {vitals}".rstrip() + ending
         total = None if left is None else line["seconds"] + left

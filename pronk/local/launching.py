@@ -9,7 +9,7 @@ from pronk.local.request import Request
 from pronk.local.standby import standing_by
 
 if TYPE_CHECKING:
-    from pronk.local.ending import Ending
+    from pronk.runs.ending import Ending
 
 
 def launch(make_request: Callable[[], Request]) -> "Ending":

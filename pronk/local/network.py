@@ -28,17 +28,19 @@ class Network(NamedTuple):
         return cls(both, *both, Security(token or _new_token()))
 
     @classmethod
-    def open(cls, listen: str, advertise: str | None, given: Security) -> Self:
-        """Returns a network for `--listen`, with the weight store on the next port.
+    def open(cls, listen: str, advertise: str | None, given: Security, ports: Ports) -> Self:
+        """Returns a network for `--listen`. The weight store has the next port, or a free one.
 
         A token is generated unless the user gave one, or chose mutual TLS or `--insecure`.
         """
         learner = Address.parse(listen)
         if not listen.rpartition(":")[0]:
             raise InputError(f"--listen needs a host too, like 0.0.0.0:{learner.port}")
-        if not 0 < learner.port < 2**16 - 1:
-            raise InputError(f"--listen needs a port from 1 to 65534, not {learner.port}")
+        if learner.port == 2**16 - 1:
+            raise InputError(f"--listen needs a port from 0 to 65534, not {learner.port}")
         listening = learner, learner._replace(port=learner.port + 1)
+        if not learner.port:
+            listening = ports.take(learner.host), ports.take(learner.host)
         host = advertise or learner.reachable_host()
         learner, store = (address._replace(host=host) for address in listening)
         if not learner.resolve():

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pronk.service.security import Security
@@ -24,3 +25,4 @@ class Request(NamedTuple):
     quiet: bool = False
     from_python: bool = False
     callbacks: tuple["Callback", ...] = ()
+    address_file: Path | None = None

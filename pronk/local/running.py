@@ -10,8 +10,8 @@ from pathlib import Path
 import grpc
 
 from pronk.errors import InputError
+from pronk.host.files import replacing
 from pronk.local.display import Display
-from pronk.local.ending import Ending, ending_of
 from pronk.local.network import Network
 from pronk.local.planning import Plan
 from pronk.local.ports import Ports
@@ -22,6 +22,7 @@ from pronk.local.steering import Steering
 from pronk.local.tracked_video import track_video
 from pronk.local.variables import child_variables
 from pronk.runs.directory import RunDirectory
+from pronk.runs.ending import Ending, describe_recipe, ending_of
 from pronk.runs.resolving import as_path
 from pronk.service.rpc import open_channel
 from pronk.service.security import Security, read_token
@@ -63,10 +64,13 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
     with ExitStack() as stack:
         ports = stack.enter_context(closing(Ports()))
         network = (
-            Network.open(request.listen, request.advertise, security)
+            Network.open(request.listen, request.advertise, security, ports)
             if request.listen
             else Network.private(ports, security.token)
         )
+        if request.address_file:
+            with replacing(request.address_file) as draft:
+                draft.write_text(f"{network.learner}\n")
         display = stack.enter_context(closing(Display(plan.live_config.stop, request.quiet)))
         verb = "Resuming" if directory.checkpoints.names() else "Training"
         if plan.changes:
@@ -94,9 +98,10 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
         device = "the CPU"
         if plan.gpus:
             device = plan.gpus[0] if len(plan.gpus) == 1 else f"{len(plan.gpus)} x {plan.gpus[0]}"
+        recipe = f"{describe_recipe(plan.recipe, config.stop)}\n" if plan.recipe else ""
         display.heading = (
             f"{verb} {subject} with {config.algo.name} on {actors}, in {run_dir}\n"
-            f"{_recipe_line(plan)}"
+            f"{recipe}"
             f"The learner is on {device}, with batches of {config.algo.batch_steps:,} steps\n"
             f"For what limits it: pronk status {network.learner}; "
             f"for metrics: http://{run.metrics['learner']}/metrics"
@@ -121,23 +126,6 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
     for callback in request.callbacks:
         callback.on_end(steering.run, ending.result)
     return ending
-
-
-def _recipe_line(plan: Plan) -> str:
-    stop = plan.config.stop
-    ends = [
-        form.format(limit)
-        for limit, form in (
-            (stop.return_mean, "a mean return of {:g}"),
-            (stop.win_rate, "a win rate of {:g}"),
-            (stop.plateau_steps, "a plateau of {:,} steps"),
-            (stop.steps, "{:,} steps"),
-            (stop.seconds, "{:g} seconds"),
-        )
-        if limit is not None
-    ]
-    until = f"; it stops at {', or '.join(ends)}" if ends else ""
-    return f"The recipe is {plan.recipe}{until}\n" if plan.recipe else ""
 
 
 def _resuming_command(request: Request, run_dir: str) -> str:

@@ -39,8 +39,8 @@ def resolve_config(
 
     Without an `inspector`, as on a learner with no simulator, an environment id is refused.
     """
-    source = _identify(what, inspector, run_dir)
-    resumed = _saved_config(run_dir) if inspector and run_dir else None
+    source = identify(what, inspector, run_dir)
+    resumed = saved_config(run_dir) if inspector and run_dir else None
     if source.kind == "run":
         config = RunDirectory(source.name).config(overrides)
     elif source.kind == "preset or file":
@@ -63,18 +63,19 @@ def _initial_config(overrides: Mapping[str, Any], resumed: Config | None) -> Con
     """Returns the config that goes with a run's first weights, if they come from another run."""
     match merged({}, overrides):
         case {"init": {"run_dir": str(run_dir)}}:
-            return resumed or _saved_config(run_dir)
+            return resumed or saved_config(run_dir)
     return None
 
 
-def _saved_config(run_dir: str) -> Config | None:
+def saved_config(run_dir: str) -> Config | None:
+    """Returns the config of the run that would be resumed there, if any."""
     with suppress(InputError):  # The learner reports a run that can't be read.
         if (directory := RunDirectory(run_dir)).holds_run() and directory.checkpoints.names():
             return directory.config()
     return None
 
 
-def _identify(
+def identify(
     what: str | os.PathLike[str], inspector: EnvInspector | None, run_dir: str | None
 ) -> Source:
     """Decides what kind of source `what` is.
@@ -96,17 +97,17 @@ def _identify(
     if not is_named_twice:
         if name in presets():
             raise _ambiguous(name, is_run, "a preset", _PRESET)
-        if _may_be_env_id(name) and inspector and inspector.exists(name):
+        if may_be_env_id(name) and inspector and inspector.exists(name):
             raise _ambiguous(name, is_run, "an environment", _ENV)
     return Source("run" if is_run and name not in presets() else "preset or file", name)
 
 
 def as_path(location: str) -> str:
     """Prefixes ./ to a location that could be mistaken for a preset or an environment."""
-    return f"./{location}" if location in presets() or _may_be_env_id(location) else location
+    return f"./{location}" if location in presets() or may_be_env_id(location) else location
 
 
-def _may_be_env_id(name: str) -> bool:
+def may_be_env_id(name: str) -> bool:
     """An id with no module is Gymnasium's, ALE's or Pronk's, and those all start with a capital."""
     if name.startswith((".", "/", "~")) or "://" in name:
         return False

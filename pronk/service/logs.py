@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from pronk.errors import describe, format_traceback
 from pronk.text import escaped, one_line
@@ -13,6 +14,7 @@ from pronk.text import escaped, one_line
 log = logging.getLogger(__name__)
 
 _ERROR_MARK = ": error: "
+_DATA = "metrics", "stop", "ending"
 
 
 class _JsonFormatter(logging.Formatter):
@@ -31,9 +33,7 @@ class _JsonFormatter(logging.Formatter):
             entry["traceback"] = self.formatException(record.exc_info)
         if getattr(record, "traceback", ""):
             entry["traceback"] = vars(record)["traceback"]
-        if hasattr(record, "metrics"):
-            entry["metrics"] = record.metrics
-        return json.dumps(entry)
+        return json.dumps(entry | {key: x for key, x in vars(record).items() if key in _DATA})
 
 
 def start_logging(program: str, level: str, form: str) -> None:
@@ -59,16 +59,17 @@ def final_error_in(line: str) -> str | None:
     """Returns the cause if `print_final_error` wrote this line, and otherwise None."""
     if line.startswith("pronk-") and _ERROR_MARK in line:
         return line.partition(_ERROR_MARK)[2]
-    entry = _entry_in(line)
+    entry = entry_in(line)
     return entry.get("message") if entry.get("level") == "critical" else None
 
 
 def pass_on(name: str, line: str) -> str:
     """Formats a child process's line for its parent's output."""
-    return line if _is_json() and _entry_in(line) else f"[{name}] {line}"
+    return line if _is_json() and entry_in(line) else f"[{name}] {line}"
 
 
-def _entry_in(line: str) -> dict[str, str]:
+def entry_in(line: str) -> dict[str, Any]:
+    """Returns what a line of a JSON log holds, or `{}` for any other line."""
     with suppress(ValueError):
         if line.startswith('{"time": ') and "program" in (entry := json.loads(line)):
             return dict(entry)

@@ -1,6 +1,7 @@
 """Serving Prometheus metrics, and accounting for where time goes."""
 
 import logging
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,12 +20,14 @@ def serve_metrics(address: str) -> None:
     if not address:
         return
     host, port = parsed = Address.parse(address)
+    if parsed.is_wildcard and socket.has_dualstack_ipv6():  # gRPC serves both families too.
+        host = "::"
     prometheus_client.disable_created_metrics()
     try:
         server, _ = prometheus_client.start_http_server(port, host)
     except OSError as error:
         raise InputError(f"can't serve metrics on {parsed}: {error.strerror}") from None
-    log.info("metrics on http://%s/metrics", Address(host, server.server_port))
+    log.info("metrics on http://%s/metrics", parsed._replace(port=server.server_port))
 
 
 @contextmanager

@@ -12,7 +12,13 @@ from pronk.service.program import exit_on_first_signal, run_service
 def train_member() -> None:
     exit_on_first_signal()
     order = json.loads(sys.stdin.buffer.read())
-    if cpus := order.pop("cpus"):  # The run fits its actors and threads to these.
+    cpus, remote = order.pop("cpus"), order.pop("remote")
+    if remote:
+        from pronk.sweeps.on_cluster import Remote
+
+        Remote.from_json(remote).train(**order)
+        return
+    if cpus:  # The run fits its actors and threads to these.
         os.sched_setaffinity(0, cpus)
     limit_threads(1)
     pronk.train(**order, quiet=True)

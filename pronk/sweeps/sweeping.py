@@ -13,12 +13,14 @@ from pronk.host.extras import needing_extra
 from pronk.runs.directory import RunDirectory
 from pronk.sweeps.grid import Grid
 from pronk.sweeps.members import Sweep
+from pronk.sweeps.on_cluster import Remote
 from pronk.sweeps.population import Population
 from pronk.sweeps.running import Base, Strategy, describe_member, run_sweep
 from pronk.sweeps.space import Space
 from pronk.sweeps.workers import working_in
 
 _LINES_IN_A_SEARCHED_RUN = 20
+_JOBS_ON_A_CLUSTER = 4
 
 
 class Plan(NamedTuple):
@@ -30,6 +32,7 @@ class Plan(NamedTuple):
     population: int | None
     rounds: int
     jobs: int | None
+    remote: Remote | None = None
 
 
 def sweep(base: Base, plan: Plan, say: Callable[[str], None]) -> str:
@@ -41,6 +44,7 @@ def sweep(base: Base, plan: Plan, say: Callable[[str], None]) -> str:
     request["--over"] = plan.space if plan.trials or plan.population else sorted(plan.space)
     if plan.population:
         request |= {"--population": plan.population, "--rounds": plan.rounds}
+    request["--cluster"] = bool(plan.remote) or None
     strategy = _strategy(base, plan)
     if plan.trials:
         every = max(1, _steps(base.overrides) // _LINES_IN_A_SEARCHED_RUN)
@@ -48,7 +52,9 @@ def sweep(base: Base, plan: Plan, say: Callable[[str], None]) -> str:
 
     # A search learns nothing from runs that all begin at once.
     useful = max(1, strategy.size // 4) if plan.trials else strategy.size
-    with working_in(base.folder, plan.jobs or min(usable_cpus(), useful)) as workers:
+    remote = plan.remote and plan.remote._replace(resumes_members=bool(plan.population))
+    jobs = plan.jobs or min(_JOBS_ON_A_CLUSTER if remote else usable_cpus(), useful)
+    with working_in(base.folder, jobs, remote) as workers:
         state = Sweep.opened(base.folder, request)
         verb = "Resuming" if state.members else "Starting"
         say(f"{verb} a {request['kind']} in {base.folder}, with {workers.jobs} at a time")
@@ -57,6 +63,8 @@ def sweep(base: Base, plan: Plan, say: Callable[[str], None]) -> str:
         except (KeyboardInterrupt, SystemExit):
             say(f"Stopping. To resume, give the same command with --dir {_quoted(base.folder)}")
             raise
+    if remote:
+        remote.end(state, base.folder, say)
     return _summary(state, base.folder, is_grid=isinstance(strategy, Grid))
 
 

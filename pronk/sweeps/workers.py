@@ -1,8 +1,9 @@
-"""Runs a sweep's members on this machine, each on CPUs of its own."""
+"""Runs a sweep's members as processes, which each train on CPUs of their own or on a cluster."""
 
 import fcntl
 import json
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from pronk.local.processes import GRACE_SECONDS, ProcessGroup, Service
 from pronk.local.stopwatch import wait_until
 from pronk.local.variables import child_variables
 from pronk.runs.disk import file_error
+from pronk.sweeps.on_cluster import Remote
 
 _LOG = "sweep.log"
 
@@ -22,18 +24,19 @@ _LOG = "sweep.log"
 class Workers:
     """Room for `jobs` runs at a time. They are stopped, with checkpoints, if this process dies."""
 
-    def __init__(self, group: ProcessGroup, lock: IO[str], jobs: int) -> None:
+    def __init__(
+        self, group: ProcessGroup, lock: IO[str], jobs: int, remote: Remote | None
+    ) -> None:
         self.jobs, self._group, self._lock = jobs, group, lock
         self.running: dict[str, tuple[Service, list[int]]] = {}
-        self._free_cpus = _divide_cpus(jobs)
+        self._free_cpus, self._remote = _divide_cpus(jobs), remote
 
     def start(self, name: str, what: str, overrides: Mapping[str, Any], run_dir: Path) -> None:
         cpus = self._free_cpus.pop(0)
         order = {"what": what, "overrides": overrides, "run_dir": str(run_dir), "cpus": cpus}
+        text = json.dumps({**order, "remote": self._remote}).encode()
         # It shares the lock, so that a new sweep waits until it has saved its checkpoint.
-        service = self._group.start(
-            name, "pronk.sweeps.member", [], json.dumps(order).encode(), [self._lock.fileno()]
-        )
+        service = self._group.start(name, "pronk.sweeps.member", [], text, [self._lock.fileno()])
         self.running[name] = service, cpus
 
     def stop(self, name: str) -> None:
@@ -49,7 +52,7 @@ class Workers:
 
 
 @contextmanager
-def working_in(folder: Path, jobs: int) -> Iterator[Workers]:
+def working_in(folder: Path, jobs: int, remote: Remote | None = None) -> Iterator[Workers]:
     """Locks the sweep's folder. What the members print goes to its log."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -59,9 +62,17 @@ def working_in(folder: Path, jobs: int) -> Iterator[Workers]:
     with log:
         if not wait_until(lambda: _try_lock(log), GRACE_SECONDS + 5):
             raise InputError(f"another sweep is running in {folder}")
-        group = ProcessGroup(child_variables(Path.cwd()), lambda text: print(text, file=log))
+        if remote:
+            remote.begin(folder)
+
+        def echo(text: str) -> None:
+            print(text, file=log)
+            if remote:  # A member may be saying why its pods are pending.
+                print(text, file=sys.stderr)
+
+        group = ProcessGroup(child_variables(Path.cwd()), echo)
         with pausing_together(group), closing(group):
-            yield Workers(group, log, jobs)
+            yield Workers(group, log, jobs, remote)
 
 
 def _try_lock(file: IO[str]) -> bool:

@@ -164,3 +164,30 @@ tests:
             exp_annotations:
               summary: bad trains, but its checkpoints aren't being written.
               description: Look at its volume or object store.
+
+  - interval: 1m
+    input_series:
+      - series: pronk_weights_batches{run="bad"}
+        values: 7x30
+      - series: pronk_learner_actors{run="bad"}
+        values: 2x5 stale
+      - series: pronk_actor_run_finished{run="bad"}
+        values: 0x30
+      - series: pronk_weights_batches{run="good"}
+        values: 7x30
+      - series: pronk_learner_actors{run="good"}
+        values: 2x30
+      - series: pronk_weights_batches{run="finished"}
+        values: 7x30
+      - series: pronk_learner_actors{run="finished"}
+        values: 2x5 stale
+      - series: pronk_actor_run_finished{run="finished"}
+        values: 0x5 1x25
+    alert_rule_test:
+      - alertname: PronkLearnerAbsent
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {run: bad, severity: critical}
+            exp_annotations:
+              summary: bad has not finished, and has no learner.
+              description: See whether the learner's pod is pending or crashing, or its node has died.

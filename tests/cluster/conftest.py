@@ -16,7 +16,8 @@ from tests.support.processes import wait_for
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kubeconfig", help="Of a one-node cluster that these tests may use.")
+    parser.addoption("--kubeconfig", help="Of a cluster that these tests may use.")
+    parser.addoption("--registry", default="localhost", help="The prefix of the images' names.")
 
 
 @pytest.fixture(scope="module")
@@ -24,16 +25,17 @@ def cluster(request, tmp_path_factory):
     """A new namespace that enforces the restricted Pod Security level."""
     if not (kubeconfig := request.config.getoption("kubeconfig")):
         pytest.exit("name a cluster with --kubeconfig; the default one is never used", 2)
-    cluster = Cluster(kubeconfig, tmp_path_factory.mktemp("cluster"))
+    registry = request.config.getoption("registry")
+    cluster = Cluster(kubeconfig, tmp_path_factory.mktemp("cluster"), registry)
     yield cluster
     cluster.close()
 
 
 @pytest.fixture(scope="module")
 def minio(cluster):
-    """The variables that lead to a new MinIO on the node, which has a bucket named `runs`."""
+    """The variables that lead to a new MinIO here, which has a bucket named `runs`."""
     ports = Ports()
-    address = ports.take()._replace(host=cluster.node_address)
+    address = ports.take(cluster.own_address())
     user, password = secrets.token_hex(8), secrets.token_hex(16)
     settings = {"ROOT_USER": user, "ROOT_PASSWORD": password, "BROWSER": "off", "UPDATE": "off"}
     server = subprocess.Popen(
@@ -65,7 +67,10 @@ def s3(minio, monkeypatch):
 
 @pytest.fixture(scope="module")
 def prometheus(cluster):
-    """Asks a real Prometheus, which finds and labels pods as the chart's PodMonitor says."""
+    """Asks a real Prometheus, which finds and labels pods as the chart's PodMonitor says.
+
+    It scrapes through the API server, since this machine may have no route to the pods.
+    """
     ports = Ports()
     address = ports.take()
     (monitor,) = cluster.render("monitoring.podMonitor.enabled=true", kind="PodMonitor")
@@ -73,6 +78,14 @@ def prometheus(cluster):
     labels = {"namespace": "__meta_kubernetes_namespace", "pod": f"{pod}_name"}
     labels |= {name: f"{pod}_label_{name}" for name in monitor["spec"]["podTargetLabels"]}
     keep = {"source_labels": [f"{pod}_container_port_name"], "regex": endpoint["port"]}
+    through_api = {
+        "source_labels": [f"{pod}_name", f"{pod}_container_port_number"],
+        "separator": ":",
+        "target_label": "__metrics_path__",
+        "replacement": f"/api/v1/namespaces/{cluster.namespace}/pods/$1/proxy/metrics",
+    }
+    labels["instance"] = "__address__"
+    proxy = cluster.tunnel("proxy", "--port=0")
     discovery = {"role": "pod", "kubeconfig_file": cluster.kubeconfig}
     job = {
         "job_name": "pronk",
@@ -80,6 +93,8 @@ def prometheus(cluster):
         "relabel_configs": [
             {**keep, "action": "keep"},
             *({"source_labels": [x], "target_label": name} for name, x in labels.items()),
+            through_api,
+            {"target_label": "__address__", "replacement": str(proxy)},
         ],
     }
     config = cluster.folder / "prometheus.json"

@@ -1,13 +1,16 @@
 """What the chart renders, as Helm, the API server and promtool judge it."""
 
 import json
+import shutil
 
 import pytest
+from ruamel.yaml import YAML
 
 import pronk
 from tests.support.cluster import CHART, ROOT, run
 
 EVERYTHING = (
+    "what=Acrobot-v1,code.secrets={first,second},actors.spot=true,auth.createInCluster=true",
     "learner.gpus=1",
     "tls.existingSecret=certs,tls.mutual=true,tls.existingActorSecret=actor-certs",
     "actors.autoscaler.enabled=true",
@@ -25,6 +28,7 @@ EVERYTHING = (
             f"volumes[0].configMap.name=files-{service}",
             f"volumeMounts[0].name=own-{service}",
             "volumeMounts[0].mountPath=/own",
+            f"runtimeClassName=runtime-{service}",
             f"nodeSelector.pool=pool-{service}",
             f"tolerations[0].key=spot-{service}",
             f"podLabels.team=team-{service}",
@@ -40,8 +44,10 @@ def test_it_lints_and_has_the_packages_version(cluster):
 
 
 def test_every_option_reaches_its_own_service_and_is_accepted(cluster):
-    cluster.kubectl("create", "serviceaccount", "account-actors")  # The chart test's pod has it.
     resources = cluster.render(*EVERYTHING)
+    resources = [
+        r for r in resources if r["kind"] != "Pod"
+    ]  # That needs its RuntimeClass to exist.
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": resources})
     cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
     assert {"HorizontalPodAutoscaler", "NetworkPolicy"} <= {r["kind"] for r in resources}
@@ -54,6 +60,7 @@ def test_every_option_reaches_its_own_service_and_is_accepted(cluster):
         for prefix in ("my", "pull", "env", "own", "files", "pool", "spot", "team", "account"):
             assert f"{prefix}-{service}" in text
         assert f"OWN_{service}" in text
+        assert specs[service]["template"]["spec"]["runtimeClassName"] == f"runtime-{service}"
         assert ("actor-certs" in text) == (service == "actors")
 
 
@@ -77,6 +84,7 @@ def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):
         ("config.alg.lr=1", "'alg' not allowed"),
         ("storage.url=s3://key:secret@bucket", "storage/url"),
         ("storage.url=s3://bucket,storage.existingClaim=mine", "not both"),
+        ("config.seed=1,configText=seed: 2", "config or configText"),
         ("learner.pods=2,config.learner.ranks=3", "a multiple of learner.pods"),
         ("tls.mutual=true", "need tls.existingSecret"),
     ],
@@ -93,7 +101,7 @@ def test_the_alerts_fire_when_they_should_and_only_then():
 def test_a_releases_alerts_are_about_its_own_run(cluster):
     (rule,) = cluster.render("monitoring.prometheusRule.enabled=true", kind="PrometheusRule")
     (path := cluster.folder / "rules.json").write_text(json.dumps(rule["spec"]))
-    assert "7 rules found" in run("promtool", "check", "rules", path)
+    assert "8 rules found" in run("promtool", "check", "rules", path)
     for alert in rule["spec"]["groups"][0]["rules"]:
         own = f'{{namespace="{cluster.namespace}", run="demo"'
         assert alert["expr"].count(own) == alert["expr"].count("pronk_") > 0
@@ -113,3 +121,63 @@ def test_each_gpu_of_each_learner_pod_is_a_rank(cluster):
         assert {"name": "PRONK_LOCAL_RANKS", "value": "2"} in container["env"]
         assert container["resources"]["limits"] == {"nvidia.com/gpu": 2}
         assert "/dev/shm" in [mount["mountPath"] for mount in container["volumeMounts"]]
+
+
+def pod_specs(resources):
+    workloads = (r for r in resources if r["kind"] in ("Job", "Deployment"))
+    label = "app.kubernetes.io/component"
+    return {r["metadata"]["labels"][label]: r["spec"]["template"]["spec"] for r in workloads}
+
+
+@pytest.mark.parametrize(
+    ("setting", "has_recipe"),
+    [
+        ("config.env.id=Acrobot-v1,config.stop.steps=5", True),
+        ("what=Acrobot-v1,config.algo.lr=1e-3", True),
+        ("config.env.id=Acrobot-v1,config.algo.lr=1e-3", False),
+        ("config.env.id=Acrobot-v1,config.preset=discrete", False),
+        ("config.seed=1", False),
+    ],
+)
+def test_a_config_that_says_how_to_learn_gets_no_recipe(cluster, setting, has_recipe):
+    assert ("initContainers" in pod_specs(cluster.render(setting))["learner"]) == has_recipe
+
+
+def test_the_number_of_actors_is_no_part_of_the_learners_job(cluster):
+    few, many = (cluster.render(f"what=Acrobot-v1,actors.count={n}", kind="Job") for n in (1, 9))
+    assert few[0] == many[0]
+    assert "-learner-" in few[0]["metadata"]["name"]
+
+
+def test_only_pods_that_ask_for_a_gpu_or_a_spot_node_tolerate_one(cluster):
+    specs = pod_specs(cluster.render(r"actors.spot=true,actors.resources.limits.nvidia\.com/gpu=1"))
+    tolerated = {
+        name: {x["key"] for x in spec["tolerations"] if x["effect"] == "NoSchedule"}
+        for name, spec in specs.items()
+    }
+    spot = {"cloud.google.com/gke-spot", "kubernetes.azure.com/scalesetpriority"}
+    assert tolerated.pop("actors") == {"nvidia.com/gpu", *spot}
+    assert not any(tolerated.values())
+    assert [name for name, spec in specs.items() if "affinity" in spec] == ["actors"]
+
+
+def test_openshift_gets_to_choose_the_user(cluster):
+    assert "10001" in cluster.helm("template", "demo", CHART)
+    assert "10001" not in cluster.helm("template", "demo", CHART, "-a=security.openshift.io/v1")
+
+
+def test_the_values_of_the_last_release_still_render(cluster):
+    """`helm upgrade --reuse-values` gives the templates none of the later defaults."""
+    chart = shutil.copytree(CHART, cluster.folder / "reused")
+    released = (ROOT / "tests/compatibility/names.txt").read_text().splitlines()
+
+    def only_released(values, prefix=""):
+        return {
+            key: only_released(x, f"{prefix}{key}.") if isinstance(x, dict) else x
+            for key, x in values.items()
+            if f"chart {prefix}{key}" in released
+        }
+
+    values = only_released(YAML(typ="safe").load(CHART / "values.yaml"))
+    (chart / "values.yaml").write_text(json.dumps(values))
+    assert "name: recipe" in cluster.helm("template", "demo", chart, "--set=config.env.id=A-v0")

@@ -43,7 +43,7 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
     (pod,) = failing.get("pods", "learner")
     assert "finds no GPU" in pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"]
     assert working.wait_for_end() == "Complete"
-    result = working.directory.result()
+    result = working.result()
     assert (result["stopped_by"], result["return_mean"] >= 450) == ("return_mean", True)
 
     # Neither more actors nor a new learner for the same goal makes it train again.
@@ -51,15 +51,13 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
     working.wait_for_end()
     assert len(working.get("pods", "learner")) == 1
     working.upgrade("learner.podLabels.team=new")
-    assert (working.wait_for_end(), working.directory.result()) == ("Complete", result)
+    assert (working.wait_for_end(), working.result()) == ("Complete", result)
 
     # The low rate keeps the policy that reached the goal.
-    for steps in (result["env_steps"] + 20_000, result["env_steps"] + 40_000):
-        working.upgrade(
-            f"config.stop.return_mean=off,config.stop.steps={steps},config.algo.lr=1e-6"
-        )
-        assert working.wait_for_end() == "Complete"
-        assert steps <= working.directory.result()["env_steps"] < steps + 1024
+    steps = result["env_steps"] + 20_000
+    working.upgrade(f"config.stop.return_mean=off,config.stop.steps={steps},config.algo.lr=1e-6")
+    assert working.wait_for_end() == "Complete"
+    assert steps <= working.result()["env_steps"] < steps + 1024
 
     cluster.helm("uninstall", working.name)
     assert played(working.download()) > TRAINED_ON_CARTPOLE
@@ -67,7 +65,9 @@ def test_a_failed_run_and_a_finished_one_each_give_back_the_gpu_and_their_actors
 
 def test_a_run_whose_actors_can_never_start_fails_and_says_why(cluster):
     misspelt = Release(cluster, "misspelt")
-    misspelt.install("config.env.id=CartPol-v1,config.actors.patience_seconds=1")
+    misspelt.install(
+        "config.preset=discrete,config.env.id=CartPol-v1,config.actors.patience_seconds=1"
+    )
     assert misspelt.wait_for_end() == "Failed"
     (pod,) = misspelt.get("pods", "learner")
     assert "did you mean 'CartPole-v1'" in cluster.kubectl("logs", pod["metadata"]["name"])

@@ -88,7 +88,7 @@ def test_every_call_refuses_a_wrong_token(release, service):
 def test_the_token_is_in_no_log_pod_or_file_of_the_run(cluster, release):
     seen = cluster.kubectl("logs", "-l", "run", "--tail=-1") + json.dumps(release.get("pods"))
     assert "listening on" in seen
-    files = [path for path in Path(str(release.directory)).rglob("*") if path.is_file()]
+    files = [path for path in release.fetch().rglob("*") if path.is_file()]
     assert len(files) >= 4
     assert release.token() not in b"".join([seen.encode(), *map(Path.read_bytes, files)])
 

@@ -1,9 +1,9 @@
 """The plain manifests."""
 
 import json
-import secrets
 import shutil
 
+from pronk.runs.directory import RunDirectory
 from tests.support.cluster import ROOT, Release, played, run
 from tests.support.scores import STEADY_SCHEDULE, TRAINED_ON_CARTPOLE
 
@@ -25,26 +25,24 @@ def test_the_gpu_overlay_is_the_charts_gpu_learner_and_is_accepted(cluster):
 
 def test_apply_trains_cartpole_and_a_new_config_continues_it(cluster):
     release, folder = Release(cluster, "pronk"), cluster.folder / "overlay"
-    shutil.copytree(ROOT / "deploy/k8s/base", folder / "base")
-    with (folder / "base/config.yaml").open("a") as config:
-        config.write(f"algo.lr: {STEADY_SCHEDULE}\n")
+    shutil.copytree(ROOT / "deploy/k8s", folder / "k8s")
+    config = folder / "k8s/base/config.yaml"
+    config.write_text(f"{config.read_text()}algo.lr: {STEADY_SCHEDULE}\n")
     names = [f"pronk-{service}" for service in ("actor", "learner", "weights")]
-    images = [{"name": name, "newName": f"localhost/{name}", "newTag": "dev"} for name in names]
-    (folder / "kustomization.yaml").write_text(
-        json.dumps({"resources": ["base"], "images": images})
-    )
-    token = "--from-file=token=/dev/stdin"
-    cluster.kubectl("create", "secret", "generic", "pronk-token", token, stdin=secrets.token_hex())
+    images = [{"name": x, "newName": f"{cluster.registry}/{x}", "newTag": "dev"} for x in names]
+    (folder / "kustomization.yaml").write_text(json.dumps({"resources": ["k8s"], "images": images}))
     cluster.kubectl("apply", "-k", folder)
 
     assert release.wait_for_end() == "Complete"
-    result = release.directory.result()
+    result, token = RunDirectory(run_dir := release.download()).result(), release.token()
     assert (result["stopped_by"], result["return_mean"] >= 450) == ("return_mean", True)
-    assert played(release.download()) > TRAINED_ON_CARTPOLE
+    assert played(run_dir) > TRAINED_ON_CARTPOLE
 
     stop = {"return_mean": None, "steps": result["env_steps"] + 20_000}
-    (folder / "base/config.yaml").write_text(json.dumps({"preset": "cartpole", "stop": stop}))
+    config.write_text(json.dumps({"preset": "cartpole", "stop": stop}))
     cluster.kubectl("delete", "jobs", "-l", "app.kubernetes.io/instance=pronk")
     cluster.kubectl("apply", "-k", folder)
     assert release.wait_for_end() == "Complete"
-    assert release.directory.result()["env_steps"] >= stop["steps"]
+    shutil.rmtree(run_dir)
+    assert RunDirectory(release.download()).result()["env_steps"] >= stop["steps"]
+    assert release.token() == token

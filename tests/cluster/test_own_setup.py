@@ -56,5 +56,8 @@ def test_it_resumes_and_finishes_on_object_storage(cluster, release, s3, monkeyp
     assert release.wait_for_end() == "Complete"
     assert not release.get("pvc")
     assert RunDirectory("s3://runs/own").result()["incarnation"] == 2
+    fetched = RunDirectory(release.fetch())
+    assert fetched.read_lines("metrics") == RunDirectory("s3://runs/own").read_lines("metrics")
+    assert fetched.config().algo.name == "ppo"  # The values have only an id, and so get a recipe.
     monkeypatch.chdir(ROOT / "examples/own-image")
-    assert played("s3://runs/own") > 0.8
+    assert played(fetched.folder) > 0.8

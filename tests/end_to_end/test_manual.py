@@ -43,7 +43,7 @@ def can_run_here(words):
     # test_trackers.py runs that one.
     if any(x.startswith("metrics.trackers") for x in words):
         return False
-    if words[0] != "pronk" or words[1] == "status" or words[1].startswith("-"):
+    if words[0] != "pronk" or words[1] in ("status", "submit", "fetch") or words[1].startswith("-"):
         return False
     return not any("://" in x or x.startswith(("--listen", "--tls", "--token")) for x in words)
 
@@ -105,7 +105,7 @@ def check_block(block, page):
         for words in commands(block):
             check_command(words)
     elif block.language == "yaml":
-        check_yaml(block.text, is_about_kubernetes=page.stem == "kubernetes")
+        check_yaml(block.text, is_about_kubernetes=page.stem == "chart")
     elif block.language == "python":
         compile(block.text, page, "exec")
     else:
@@ -210,13 +210,13 @@ def test_commands_and_code_run(page, tutorial, finished_trainings, tmp_path):
             checks = [check for text, check in AFTERWARDS.items() if text in block.text]
             run_python(PRELUDE + block.text + "\n".join(checks), tmp_path)
         for words in commands(block) if block.language == "sh" else []:
-            has_downloaded |= words[0] == "deploy/download-run"
+            has_downloaded |= words[:2] == ["pronk", "fetch"]
             if not can_run_here(words):
                 continue
             if words[1] == "train":
                 train_briefly(words[1:], tmp_path, finished_trainings)
                 continue
-            if has_downloaded:
+            if has_downloaded and words[1] == "eval":
                 # The tutorial's run stands in for one that was downloaded from a cluster.
                 shutil.copytree(
                     tutorial[0] / "runs/homing", tmp_path / words[2], dirs_exist_ok=True

@@ -3,13 +3,17 @@
 import base64
 import json
 import os
+import re
 import secrets
+import socket
 import subprocess
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from pronk.analysis.status import fetch_status
+from pronk.cluster import tools
+from pronk.cluster.fetching import fetch
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.service.address import Address
@@ -18,7 +22,7 @@ from tests.support import processes
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy/helm/pronk"
-IMAGES = ("image.registry=localhost", "image.tag=dev", "image.pullPolicy=Never")
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 SMALL = tuple(f"{s}.resources.requests.cpu=50m" for s in ("learner", "actors", "weights"))
 
 
@@ -32,14 +36,22 @@ def run(*command, stdin=None, **options):
     return done.stdout
 
 
+def has_kubelet(node):
+    return bool(node["status"].get("addresses"))
+
+
 class Cluster:
-    def __init__(self, kubeconfig, folder):
+    def __init__(self, kubeconfig, folder, registry):
         self.kubeconfig, self.folder = str(Path(kubeconfig).absolute()), folder
         self.namespace = f"pronk-test-{secrets.token_hex(3)}"
         self.flags = [f"--kubeconfig={self.kubeconfig}", f"--namespace={self.namespace}"]
-        (node,) = self.get("nodes")
+        self.registry, self.images = registry, (f"image.registry={registry}", "image.tag=dev")
+        self.tunnels = []
+        node = next(x for x in self.get("nodes") if not x["spec"].get("taints") and has_kubelet(x))
         self.node = node["metadata"]["name"]
         self.node_address = node["status"]["addresses"][0]["address"]
+        classes = (x["metadata"].get("annotations", {}) for x in self.get("storageclasses"))
+        self.provisions = any(x.get(DEFAULT_CLASS) == "true" for x in classes)
         self.kubectl("create", "namespace", self.namespace)
         levels = [f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn")]
         self.kubectl("label", "namespace", self.namespace, *levels)
@@ -49,6 +61,25 @@ class Cluster:
 
     def helm(self, *arguments):
         return run("helm", *self.flags, *arguments)
+
+    def pronk(self, *arguments):
+        return processes.pronk(*arguments, *self.flags, cwd=self.folder)
+
+    def own_address(self):
+        """The address by which pods reach this machine. Connecting this socket sends nothing."""
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((self.node_address, 1))
+            return probe.getsockname()[0]
+
+    def tunnel(self, *arguments):
+        """Starts `kubectl proxy` or `port-forward`, and returns its address unless it fails."""
+        command = ["kubectl", *self.flags, *arguments, "--address=127.0.0.1"]
+        log = self.folder / f"tunnel-{len(self.tunnels)}.log"
+        with log.open("w") as output:
+            self.tunnels.append(process := subprocess.Popen(command, stdout=output, stderr=output))
+        processes.wait_for(lambda: "\n" in log.read_text() or process.poll() is not None)
+        found = re.search(r"(?:from|on) (127.0.0.1:\d+)", log.read_text())
+        return found and Address.parse(found[1])
 
     def get(self, kind, release=None, component=None):
         labels = {"instance": release, "component": component}
@@ -60,7 +91,9 @@ class Cluster:
         return [r for r in YAML(typ="safe").load_all(text) if r and kind in (None, r["kind"])]
 
     def add_volume(self, claim):
-        """A folder on the node, set aside for the claim of that name."""
+        """Without a provisioner, this machine must be the node, and sets a folder aside."""
+        if self.provisions:
+            return
         (path := self.folder / claim).mkdir()
         on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [self.node]}
         spec = {
@@ -73,9 +106,11 @@ class Cluster:
         metadata = {"name": f"{self.namespace}-{claim}", "labels": {"test": self.namespace}}
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata}
         self.kubectl("create", "-f", "-", stdin=json.dumps({**volume, "spec": spec}))
-        return path
 
     def close(self):
+        for process in self.tunnels:
+            process.kill()
+            process.wait()
         print(self.kubectl("get", "all"), self.kubectl("get", "events")[-4000:])
         print(self.kubectl("logs", "-l", "run", "--prefix", "--ignore-errors"))
         self.kubectl("delete", "namespace", self.namespace, "--wait=false")
@@ -87,11 +122,21 @@ class Release:
 
     def __init__(self, cluster, name, volume=True):
         self.cluster, self.name = cluster, name
-        self.directory = RunDirectory(cluster.add_volume(f"{name}-run") / name) if volume else None
-        self.tls = {}
+        self.tls, self._forwarded = {}, None
+        if volume:
+            cluster.add_volume(f"{name}-run")
+
+    def fetch(self):
+        """Returns the folder of a fresh copy of the run."""
+        cluster, folder = self.cluster, self.cluster.folder / "fetched" / self.name
+        fetch(tools.Cluster(cluster.kubeconfig, "", cluster.namespace), self.name, folder, print)
+        return folder
+
+    def result(self):
+        return RunDirectory(self.fetch()).result()
 
     def install(self, *settings, flags=()):
-        settings = (f"--set={x}" for x in (*IMAGES, *SMALL, *settings))
+        settings = (f"--set={x}" for x in (*self.cluster.images, *SMALL, *settings))
         return self.cluster.helm("install", self.name, CHART, *flags, *settings)
 
     def upgrade(self, *settings, flags=()):
@@ -114,22 +159,24 @@ class Release:
         return base64.b64decode(self.cluster.kubectl("get", secret, "-o=jsonpath={.data.token}"))
 
     def address(self, service="learner"):
-        if service == "learner":
-            return Address(self.get("services", service)[0]["spec"]["clusterIP"], 50051)
-        return Address(self.get("pods", service)[0]["status"]["podIP"], 50052)
+        port = {"learner": 50051, "weights": 50052}[service]
+        for pod in self.pods(service):
+            return self.cluster.tunnel("port-forward", pod, f":{port}")
+        return None
 
     def security(self):
         return Security(self.token().decode(), **self.tls)
 
     def wait_for_status(self, condition):
-        address, security = self.address(), self.security()
+        security = self.security()
 
         def check():
+            self._forwarded = self._forwarded or self.address()
             try:
-                status = fetch_status(address, security, 0)
+                status = self._forwarded and fetch_status(self._forwarded, security, 0)
             except RunError:
-                return None
-            return status if condition(status) else None
+                status = self._forwarded = None
+            return status if status and condition(status) else None
 
         return wait_for(check)
 
@@ -154,7 +201,7 @@ class Release:
 
     def download(self):
         folder = self.cluster.folder / "downloads"
-        image = {"IMAGE": "localhost/pronk-weights:dev"}
+        image = {"IMAGE": f"{self.cluster.registry}/pronk-weights:dev"}
         arguments = f"{self.name}-run", folder, *self.cluster.flags
         run(ROOT / "deploy/download-run", *arguments, env=os.environ | image)
         return folder / self.name

@@ -1,6 +1,20 @@
-# The run's config, as `pronk config` prints it; `preset: NAME` starts from a preset.
-# With neither `preset` nor `env.id`, it starts from `cartpole`.
+# An environment's id or a preset, as `pronk train` takes it. An environment gets the same recipe as
+# it does there, and `config` changes that recipe.
+what: ""
+
+# The run's settings, as `pronk config` prints them. Without `what`, this is a config file, in which
+# `preset: NAME` starts from a preset. An `env.id` with no `preset`, `algo`, `model` or `connectors`
+# beside it counts as `what`. With no environment at all, the run starts from `cartpole`.
 config: {}
+
+# The same as text, for --set-file. Helm can't drop its nulls or round its numbers.
+configText: ""
+
+code:
+  # Secrets whose `code` keys, joined in order, are a zip file with a folder named `source`. The
+  # learner and the actors work in that folder, and install its requirements.txt. `pronk submit`
+  # makes these.
+  secrets: []
 
 # The format of the services' logs: text, or json for one object per line.
 logFormat: text
@@ -40,7 +54,9 @@ learner:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
   priorityClassName: ""
+  runtimeClassName: ""
   podLabels: {}
   podAnnotations: {}
   serviceAccount:
@@ -49,15 +65,17 @@ learner:
     annotations: {}
 
 actors:
-  # The number of actor pods. Actors keep no state, so they can run on spot nodes.
+  # The number of actor pods.
   count: 2
+  # Tolerates and prefers the spot nodes of GKE, EKS, Karpenter and AKS. Actors keep no state.
+  spot: false
   autoscaler:
     # Scales the actors to pronk_learner_wanted_actors, which an external metrics API must serve.
     enabled: false
     min: 1
     max: 32
   image:
-    # pronk-actor-slim has no torch, and suits built-in networks (see docs/how-to/kubernetes.md).
+    # pronk-actor-slim has no torch, and suits built-in networks (see docs/how-to/images.md).
     repository: pronk-actor
     tag: ""
   imagePullSecrets: []
@@ -70,7 +88,9 @@ actors:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
   priorityClassName: ""
+  runtimeClassName: ""
   podLabels: {}
   podAnnotations: {}
   serviceAccount:
@@ -92,7 +112,9 @@ weights:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
   priorityClassName: ""
+  runtimeClassName: ""
   podLabels: {}
   podAnnotations: {}
   serviceAccount:
@@ -104,15 +126,20 @@ storage:
   # An object storage URL, such as s3://bucket/run, to use instead of a volume. Put its credentials
   # in learner.envFrom.
   url: ""
+  # The same, but the run goes in a folder under this URL that is named after the release.
+  baseUrl: ""
   # An existing volume claim. The run goes in a folder that is named after the release.
   existingClaim: ""
-  # Without either of those, the chart creates a claim. An empty class means the cluster's default.
+  # Without any of those, the chart creates a claim. An empty class means the cluster's default.
   storageClass: ""
   size: 10Gi
 
 auth:
   # A Secret with the key `token`. If empty, the chart creates one and keeps it across upgrades.
   existingSecret: ""
+  # Has a Job create that Secret, for `helm template` and Argo CD, which would otherwise render a new
+  # token each time. `helm uninstall` does not delete such a Secret.
+  createInCluster: false
 
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, which turns TLS on. Its certificate must name
@@ -128,6 +155,9 @@ tls:
 # weight store's image, imagePullSecrets and placement.
 sweeper:
   enabled: true
+  # Kubernetes doesn't replace a learner whose node has died, so the sweeper removes its pod. For
+  # that, its Role may patch and delete any pod in the namespace.
+  replacesLostLearner: true
   podLabels: {}
   podAnnotations: {}
 
@@ -154,7 +184,8 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
-# These meet the restricted Pod Security level.
+# These meet the restricted Pod Security level. On OpenShift, which assigns its own ids, the chart
+# leaves out those that are 10001.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 10001

@@ -1,6 +1,4 @@
-# A run on CPUs. First make its token:
-#
-#   kubectl create secret generic pronk-token --from-file=token=<(openssl rand -hex 32)
+# A run on CPUs.
 #
 # A Job can't be changed, so after changing config.yaml delete the Jobs and apply this again.
 # The run then goes on from its checkpoint.

@@ -126,6 +126,16 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pronk-token
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: token
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: pronk-run
@@ -159,14 +169,39 @@ rules:
   - list
 - apiGroups:
   - apps
-  resources:
-  - deployments
   resourceNames:
   - pronk-actors
   - pronk-weights
+  resources:
+  - deployments
   verbs:
   - get
   - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pronk-token
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: token
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -184,6 +219,23 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: pronk-sweeper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pronk-token
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: token
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pronk-token
+subjects:
+- kind: ServiceAccount
+  name: pronk-token
 ---
 apiVersion: v1
 kind: Service
@@ -248,6 +300,7 @@ spec:
         app.kubernetes.io/component: actors
         run: pronk
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'
         prometheus.io/port: '9090'
         prometheus.io/scrape: 'true'
     spec:
@@ -262,6 +315,15 @@ spec:
         runAsUser: 10001
         seccompProfile:
           type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 60
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 60
       containers:
       - name: actors
         image: pronk-actor:0.1.0
@@ -362,6 +424,15 @@ spec:
         runAsUser: 10001
         seccompProfile:
           type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 60
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 60
       containers:
       - name: weights
         image: pronk-weights:0.1.0
@@ -446,13 +517,11 @@ spec:
         status: 'True'
     - action: Ignore
       onExitCodes:
-        containerName: learner
         operator: In
         values:
         - 143
     - action: FailJob
       onExitCodes:
-        containerName: learner
         operator: In
         values:
         - 2
@@ -480,13 +549,58 @@ spec:
         runAsUser: 10001
         seccompProfile:
           type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 60
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 60
+      initContainers:
+      - name: recipe
+        image: pronk-actor:0.1.0
+        imagePullPolicy: IfNotPresent
+        command:
+        - python
+        - -P
+        - -m
+        - pronk.kubernetes.recipe
+        - /etc/pronk/config
+        - /tmp/config.yaml
+        args:
+        - --reason-file=/dev/termination-log
+        - --run-dir=/runs/pronk
+        env:
+        - name: PRONK_LOG_FORMAT
+          value: text
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/pronk/config
+          name: config
+          readOnly: true
+        - mountPath: /runs
+          name: runs
+        - mountPath: /tmp
+          name: tmp
       containers:
       - name: learner
         image: pronk-learner:0.1.0
         imagePullPolicy: IfNotPresent
         env:
         - name: PRONK_CONFIG
-          value: /etc/pronk/config/config.yaml
+          value: /tmp/config.yaml
         - name: PRONK_LOCK_WAIT_SECONDS
           value: '120'
         - name: PRONK_RUN_DIR
@@ -578,18 +692,7 @@ metadata:
     app.kubernetes.io/component: sweeper
     app.kubernetes.io/version: 0.1.0
 spec:
-  podFailurePolicy:
-    rules:
-    - action: Ignore
-      onPodConditions:
-      - type: DisruptionTarget
-        status: 'True'
-    - action: Ignore
-      onExitCodes:
-        containerName: sweeper
-        operator: In
-        values:
-        - 143
+  backoffLimit: 10000
   template:
     metadata:
       labels:
@@ -608,6 +711,15 @@ spec:
         runAsUser: 10001
         seccompProfile:
           type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 60
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 60
       containers:
       - name: sweeper
         image: pronk-weights:0.1.0
@@ -620,6 +732,67 @@ spec:
         - app.kubernetes.io/name=pronk,app.kubernetes.io/instance=pronk,app.kubernetes.io/component=learner
         - pronk-actors
         - pronk-weights
+        - --remove-lost-pods
+        resources:
+          requests:
+            cpu: 10m
+            memory: 48Mi
+          limits:
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: pronk-token
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: token
+    app.kubernetes.io/version: 0.1.0
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pronk
+        app.kubernetes.io/instance: pronk
+        app.kubernetes.io/component: token
+    spec:
+      restartPolicy: Never
+      serviceAccountName: pronk-token
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 60
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 60
+      containers:
+      - name: token
+        image: pronk-weights:0.1.0
+        imagePullPolicy: IfNotPresent
+        command:
+        - python
+        - -m
+        - pronk.kubernetes.token_maker
+        args:
+        - pronk-token
         resources:
           requests:
             cpu: 10m

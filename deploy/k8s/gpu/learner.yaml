@@ -1,8 +1,8 @@
 # Generated from the chart by `make manifests`. Change it in a kustomization, not here.
 - op: add
-  path: /spec/template/spec/tolerations
+  path: /spec/template/spec/tolerations/2
   value:
-  - effect: NoSchedule
+    effect: NoSchedule
     key: nvidia.com/gpu
     operator: Exists
 - op: replace

@@ -58,6 +58,7 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
         with closing(LearnerLink(address, security)) as learner, explaining_missing_torch():
             registration = learner.register(slot)
             slot = registration.slot
+            metrics.RUN_FINISHED.set(0)
             try:
                 _collect_chunks(learner, registration, security, threads)
             except UnknownActorError:
@@ -70,6 +71,7 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
                 raise
         if not stay:
             return
+        metrics.RUN_FINISHED.set(1)
         log.info("sleeping until the run goes on")
         time.sleep(_SLEEP_SECONDS_AFTER_FINISH)
 

@@ -5,9 +5,9 @@ import pytest
 from pronk.config.run import StopConfig
 from pronk.errors import InputError, RunError
 from pronk.local import capacity
-from pronk.local.ending import ending_of
 from pronk.local.new_runs import NewRun
 from pronk.runs.directory import RunDirectory
+from pronk.runs.ending import ending_of
 from pronk.runs.summary import format_return
 
 

@@ -2,6 +2,7 @@ import pytest
 
 import pronk
 from pronk.local.network import Network
+from pronk.local.ports import Ports
 from pronk.local.tokens import recall_token, remember_token
 from pronk.service.address import Address
 from tests.support.certificates import Authority
@@ -19,5 +20,5 @@ def test_the_invitation_has_the_tls_flags_that_an_actor_needs(tmp_path, mutual):
     files = {"certificate": str(made.certificate), "key": str(made.key)}
     security = pronk.Security(**files, authority=made.ca if mutual else None, mutual=mutual)
     assert security.key == made.key
-    line = Network.open("127.0.0.1:7", None, security).invitation
+    line = Network.open("127.0.0.1:7", None, security, Ports()).invitation
     assert ("--tls-ca" in line, "--tls-cert" in line, "TOKEN" in line) == (True, mutual, not mutual)

@@ -20,6 +20,18 @@ groups:
           summary: "{{ $labels.run }} has no actors, and its learner is idle."
           description: See whether the actors' pods are pending or crashing.
 
+      # The weight store stays for as long as the run does, or longer if there is no sweeper.
+      - alert: PronkLearnerAbsent
+        expr: >-
+          count by (namespace, run) (pronk_weights_batches{run!=""})
+          unless count by (namespace, run) (pronk_learner_actors{run!=""})
+          unless max by (namespace, run) (pronk_actor_run_finished{run!=""}) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.run }} has not finished, and has no learner."
+          description: See whether the learner's pod is pending or crashing, or its node has died.
+
       # Steps with too much lag are dropped, so dropped steps are a sign of high lag too.
       - alert: PronkHighLag
         expr: >-

@@ -3,16 +3,14 @@
 {{- $learner := .Values.learner -}}
 {{- $env := dict
   "PRONK_CONFIG" "/etc/pronk/config/config.yaml"
-  "PRONK_RUN_DIR" (.Values.storage.url | default (printf "/runs/%s" .Release.Name))
+  "PRONK_RUN_DIR" (include "pronk.runDir" .)
   "PRONK_WEIGHTS" (printf "%s-weights:50052" .Release.Name)
   "PRONK_LOCK_WAIT_SECONDS" "120" -}}
 {{- $volumes := list (dict "name" "config" "configMap" (dict "name" (printf "%s-config" .Release.Name))) -}}
 {{- $mounts := list (dict "name" "config" "mountPath" "/etc/pronk/config" "readOnly" true) -}}
-{{- if not .Values.storage.url -}}
+{{- if include "pronk.isOnVolume" . -}}
 {{- $volumes = append $volumes (dict "name" "runs" "persistentVolumeClaim" (dict "claimName" (include "pronk.claim" .))) -}}
 {{- $mounts = append $mounts (dict "name" "runs" "mountPath" "/runs") -}}
-{{- else if .Values.storage.existingClaim -}}
-{{- fail "set storage.url or storage.existingClaim, not both" -}}
 {{- end -}}
 {{- with $learner.resumeFrom -}}
 {{- $_ := set $env "PRONK_RESUME_FROM" . -}}
@@ -23,7 +21,12 @@
 {{- $_ := set $env "PRONK_SET" (join " " .) -}}
 {{- end -}}
 {{- $pod := dict "root" . "env" $env "volumes" $volumes "volumeMounts" $mounts
-  "threadsInConfig" (default dict .Values.config.learner).threads -}}
+  "threadsInConfig" (include "pronk.learnerConfig" . | fromJson).threads -}}
+{{- if include "pronk.needsRecipe" . -}}
+{{- $_ := set $pod "initContainer" (include "pronk.recipeContainer" (list . $mounts)) -}}
+{{- $_ := set $pod "volumes" (concat $volumes (include "pronk.recipeVolumes" . | fromJsonArray)) -}}
+{{- $_ := set $env "PRONK_CONFIG" "/tmp/config.yaml" -}}
+{{- end -}}
 backoffLimit: {{ $learner.retries }}
 podFailurePolicy:
   rules:
@@ -32,10 +35,10 @@ podFailurePolicy:
       onPodConditions:
         - {type: DisruptionTarget, status: "True"}
     - action: Ignore
-      onExitCodes: {containerName: learner, operator: In, values: [143]}
-    # A bad config, which trying again can't mend.
+      onExitCodes: {operator: In, values: [143]}
+    # A bad config or environment, which trying again can't mend.
     - action: FailJob
-      onExitCodes: {containerName: learner, operator: In, values: [2]}
+      onExitCodes: {operator: In, values: [2]}
 template:
   {{- include "pronk.learnerPod" $pod | nindent 2 }}
 {{- end }}
@@ -44,7 +47,7 @@ template:
 {{- define "pronk.ranks" -}}
 {{- $learner := .Values.learner -}}
 {{- $least := mul $learner.pods (max 1 $learner.gpus) -}}
-{{- $ranks := (default dict .Values.config.learner).ranks | default $least | int -}}
+{{- $ranks := (include "pronk.learnerConfig" . | fromJson).ranks | default $least | int -}}
 {{- if or (mod $ranks $learner.pods) (and $learner.gpus (ne $ranks (int $least))) -}}
 {{- fail "config.learner.ranks should be a multiple of learner.pods, with one for each GPU; leave it out to have it follow from those" -}}
 {{- end -}}
@@ -58,7 +61,6 @@ template:
 {{- $_ := set . "component" "learner" -}}
 {{- if $learner.gpus -}}
 {{- $_ := set . "resources" (merge (dict "limits" (dict $learner.gpuResource $learner.gpus)) $learner.resources) -}}
-{{- $_ := set . "tolerations" (list (dict "key" $learner.gpuResource "operator" "Exists" "effect" "NoSchedule")) -}}
 {{- end -}}
 {{- if gt $ranks 1 -}}
 {{- $_ := set . "advertises" true -}}

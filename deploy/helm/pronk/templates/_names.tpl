@@ -37,12 +37,35 @@ imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 {{ .Values.storage.existingClaim | default (printf "%s-run" .Release.Name) }}
 {{- end }}
 
+{{/* The run directory, as the learner sees it. */}}
+{{- define "pronk.runDir" -}}
+{{- $storage := .Values.storage -}}
+{{- if gt (len (compact (list $storage.url $storage.baseUrl $storage.existingClaim))) 1 -}}
+{{- fail "set storage.url or storage.baseUrl, not both, and neither with storage.existingClaim" -}}
+{{- end -}}
+{{ $storage.url | default (printf "%s/%s" ($storage.baseUrl | default "/runs" | trimSuffix "/") .Release.Name) }}
+{{- end }}
+
+{{/* "true" if the run directory is on a volume, and otherwise nothing. */}}
+{{- define "pronk.isOnVolume" -}}
+{{ if not (or .Values.storage.url .Values.storage.baseUrl) }}true{{ end }}
+{{- end }}
+
+{{/* The text of config.yaml. */}}
 {{- define "pronk.config" -}}
 {{- $config := deepCopy .Values.config -}}
-{{- if not (or $config.preset (default dict $config.env).id) -}}
+{{- if and $config .Values.configText -}}
+{{- fail "set config or configText, not both; `pronk submit` uses configText, and takes settings as KEY=VALUE" -}}
+{{- end -}}
+{{- if not (or .Values.what $config.preset (default dict $config.env).id) -}}
 {{- $_ := set $config "preset" "cartpole" -}}
 {{- end -}}
-{{ toYaml $config }}
+{{ .Values.configText | default (toYaml $config) }}
+{{- end }}
+
+{{/* The config's `learner` section, as JSON. */}}
+{{- define "pronk.learnerConfig" -}}
+{{ (include "pronk.config" . | fromYaml).learner | default dict | toJson }}
 {{- end }}
 
 {{/* A Job can't be changed, so its name ends in a hash of all that defines it. */}}

@@ -2,7 +2,7 @@
 The pod of one of the three services. It takes a dict of:
   root, component (learner, actors or weights),
   env (the variables that the service needs, as a dict),
-  and for the learner, resources, tolerations, volumes and volumeMounts of its own,
+  and for the learner, resources, volumes, volumeMounts and an initContainer of its own,
   advertises (others reach it by its IP address) and follows (it has no rank 0, and no metrics).
 */}}
 {{- define "pronk.pod" -}}
@@ -12,6 +12,13 @@ The pod of one of the three services. It takes a dict of:
 {{- $port := get (dict "learner" 50051 "weights" 50052) .component -}}
 {{- $own := list -}}
 {{- range $values.env }}{{ $own = append $own .name }}{{ end -}}
+{{- $hasCode := and ($root.Values.code).secrets (ne .component "weights") -}}
+{{- $env := merge (deepCopy .env) ($hasCode | empty | ternary dict (include "pronk.codeVariables" . | fromJson)) -}}
+{{- $annotations := dict "prometheus.io/scrape" (not .follows | toString) "prometheus.io/port" "9090" -}}
+{{- if eq .component "actors" -}}
+{{- /* Otherwise its emptyDir would keep the cluster's autoscaler from removing the node. */ -}}
+{{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict" "true" -}}
+{{- end -}}
 metadata:
   labels:
     {{- include "pronk.selector" (list $root (.follows | default false | ternary "followers" .component)) | nindent 4 }}
@@ -20,7 +27,7 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
   annotations:
-    {{- merge (deepCopy $values.podAnnotations) (dict "prometheus.io/scrape" (not .follows | toString) "prometheus.io/port" "9090") | toYaml | nindent 4 }}
+    {{- merge (deepCopy $values.podAnnotations) $annotations | toYaml | nindent 4 }}
 spec:
   {{- if eq .component "learner" }}
   restartPolicy: {{ .follows | default false | ternary "Always" "Never" }}
@@ -28,12 +35,24 @@ spec:
   {{- end }}
   serviceAccountName: {{ $values.serviceAccount.name | default (printf "%s-%s" $root.Release.Name .component) }}
   automountServiceAccountToken: false
-  {{- include "pronk.placement" (list $root .component .tolerations) | nindent 2 }}
+  {{- include "pronk.placement" (list $root .component $resources) | nindent 2 }}
+  {{- if or $hasCode .initContainer }}
+  initContainers:
+    {{- if $hasCode }}
+    {{- include "pronk.codeContainer" (list $root .component) | nindent 4 }}
+    {{- end }}
+    {{- with .initContainer }}
+    {{- . | nindent 4 }}
+    {{- end }}
+  {{- end }}
   containers:
     - name: {{ .component }}
       {{- include "pronk.image" (list $root .component) | nindent 6 }}
+      {{- if $hasCode }}
+      workingDir: /code/source
+      {{- end }}
       env:
-        {{- range $name, $value := .env }}
+        {{- range $name, $value := $env }}
         {{- if not (has $name $own) }}
         - name: {{ $name }}
           value: {{ $value | quote }}
@@ -106,6 +125,10 @@ spec:
         - name: credentials
           mountPath: /etc/pronk/credentials
           readOnly: true
+        {{- if $hasCode }}
+        - name: code
+          mountPath: /code
+        {{- end }}
         {{- with concat (default list .volumeMounts) $values.volumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -113,25 +136,10 @@ spec:
     - name: tmp
       emptyDir: {}
     {{- include "pronk.credentialVolume" (list $root .component) | nindent 4 }}
+    {{- if $hasCode }}
+    {{- include "pronk.codeVolumes" $root | nindent 4 }}
+    {{- end }}
     {{- with concat (default list .volumes) $values.volumes }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
-{{- end }}
-
-{{/* Where and as whom a pod runs. It takes the root, a component, and more tolerations or nil. */}}
-{{- define "pronk.placement" -}}
-{{- $root := index . 0 -}}
-{{- $values := index $root.Values (index . 1) -}}
-enableServiceLinks: false
-securityContext:
-  {{- toYaml $root.Values.podSecurityContext | nindent 2 }}
-{{- range $key, $value := pick $values "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName" }}
-{{- if $value }}
-{{ toYaml (dict $key $value) }}
-{{- end }}
-{{- end }}
-{{- with concat (default list (index . 2)) $values.tolerations }}
-tolerations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
 {{- end }}

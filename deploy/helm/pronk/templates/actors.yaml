@@ -6,6 +6,11 @@ spec:
   {{- if not .Values.actors.autoscaler.enabled }}
   replicas: {{ .Values.actors.count }}
   {{- end }}
+  {{- if (.Values.code).secrets }}
+  # No actor with the earlier code may send a chunk to the new learner.
+  strategy:
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 100%}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "pronk.selector" (list . "actors") | nindent 6 }}

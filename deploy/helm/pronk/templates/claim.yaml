@@ -1,4 +1,4 @@
-{{- if not (or .Values.storage.url .Values.storage.existingClaim) }}
+{{- if and (include "pronk.isOnVolume" .) (not .Values.storage.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

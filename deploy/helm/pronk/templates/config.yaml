@@ -3,5 +3,6 @@ kind: ConfigMap
 metadata:
   {{- include "pronk.metadata" (list . "config") | nindent 2 }}
 data:
-  config.yaml: |
-    {{- include "pronk.config" . | nindent 4 }}
+  config.yaml: {{ include "pronk.config" . | toJson }}
+  # A new run's recipe depends on this. It is not in the learner's Job, which outlasts a change of it.
+  actors: {{ .Values.actors.autoscaler.enabled | ternary .Values.actors.autoscaler.max .Values.actors.count | int | quote }}

@@ -1,31 +1,18 @@
 {{- if .Values.sweeper.enabled }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "pronk.metadata" (list . "sweeper") | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "pronk.metadata" (list . "sweeper") | nindent 2 }}
-rules:
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [list]
-  - apiGroups: [apps]
-    resources: [deployments]
-    resourceNames: {{ include "pronk.deployments" . }}
-    verbs: [get, delete]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "pronk.metadata" (list . "sweeper") | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ .Release.Name }}-sweeper
-subjects:
-  - kind: ServiceAccount
-    name: {{ .Release.Name }}-sweeper
+{{- include "pronk.access" (list . "sweeper" (include "pronk.sweeperRules" . | fromYamlArray)) }}
+{{- end }}
+
+{{- define "pronk.sweeperRules" -}}
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [deployments]
+  resourceNames: {{ include "pronk.deployments" . }}
+  verbs: [get, delete]
+{{- if .Values.sweeper.replacesLostLearner }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, patch, delete]
+{{- end }}
 {{- end }}

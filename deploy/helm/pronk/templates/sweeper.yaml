@@ -7,13 +7,8 @@ metadata:
   labels:
     {{- include "pronk.labels" (list . "sweeper") | nindent 4 }}
 spec:
-  podFailurePolicy:
-    rules:
-      - action: Ignore
-        onPodConditions:
-          - {type: DisruptionTarget, status: "True"}
-      - action: Ignore
-        onExitCodes: {containerName: sweeper, operator: In, values: [143]}
+  # With a podFailurePolicy, it would not be replaced if its own node died.
+  backoffLimit: 10000
   template:
     metadata:
       labels:
@@ -26,19 +21,10 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      restartPolicy: Never
-      serviceAccountName: {{ .Release.Name }}-sweeper
-      {{- include "pronk.placement" (list . "weights" list) | nindent 6 }}
-      containers:
-        - name: sweeper
-          {{- include "pronk.image" (list . "weights") | nindent 10 }}
-          command: [python, -m, pronk.kubernetes.sweeper]
-          args:
-            - app.kubernetes.io/name=pronk,app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component=learner
-            {{- include "pronk.deployments" . | fromJsonArray | toYaml | nindent 12 }}
-          resources:
-            requests: {cpu: 10m, memory: 48Mi}
-            limits: {memory: 128Mi}
-          securityContext:
-            {{- toYaml .Values.securityContext | nindent 12 }}
+      {{- $selector := printf "app.kubernetes.io/name=pronk,app.kubernetes.io/instance=%s,app.kubernetes.io/component=learner" .Release.Name }}
+      {{- $arguments := concat (list $selector) (include "pronk.deployments" . | fromJsonArray) }}
+      {{- if .Values.sweeper.replacesLostLearner }}
+      {{- $arguments = append $arguments "--remove-lost-pods" }}
+      {{- end }}
+      {{- include "pronk.helperPod" (list . "sweeper" "sweeper" $arguments) | nindent 6 }}
 {{- end }}

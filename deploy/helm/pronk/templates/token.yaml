@@ -1,4 +1,4 @@
-{{- if not .Values.auth.existingSecret }}
+{{- if not (or .Values.auth.existingSecret .Values.auth.createInCluster) }}
 {{- $kept := lookup "v1" "Secret" .Release.Namespace (printf "%s-token" .Release.Name) }}
 apiVersion: v1
 kind: Secret

@@ -1,7 +1,5 @@
 """The listeners that write a run's events to its directory, the console and elsewhere."""
 
-import json
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,12 +9,10 @@ from pronk.config.run import Config
 from pronk.errors import InputError
 from pronk.host.extras import needing_extra
 from pronk.runs.directory import Incarnation, RunDirectory
-from pronk.runs.summary import describe_stop, format_return, summarize
 from pronk.runs.tracking import Trackers
+from pronk_learner.outputs.console import ConsoleLog
 from pronk_learner.outputs.prometheus import show_in_prometheus
 from pronk_learner.state.events import (
-    CheckpointEvaluated,
-    CheckpointSaved,
     Event,
     EventListener,
     Line,
@@ -26,8 +22,6 @@ from pronk_learner.state.events import (
     SettingsChanged,
     TrainingBegan,
 )
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -42,7 +36,7 @@ def making_listeners(
     with closing(Trackers(config.metrics.trackers, incarnation.run, str(directory))) as trackers:
         if config.metrics.trackers:
             listeners.append(partial(log_to_trackers, trackers, config))
-        yield [*listeners, show_in_prometheus, log_to_console]
+        yield [*listeners, show_in_prometheus, ConsoleLog(directory, config.stop)]
 
 
 class RunLogs:
@@ -118,19 +112,3 @@ def log_to_trackers(trackers: Trackers, first_config: Config, event: Event) -> N
             trackers.log_line(line)
         case RunFinished():
             trackers.mark_finished()
-
-
-def log_to_console(event: Event) -> None:
-    match event:
-        case MetricsMeasured(line):
-            log.info("%s", summarize(line), extra={"metrics": line})
-        case SettingsChanged(settings, _, env_steps):
-            log.info("at %s steps, changed %s", f"{env_steps:,}", json.dumps(settings))
-        case CheckpointSaved(name):
-            log.info("saved checkpoint %s", name)
-        case CheckpointEvaluated(name, _, result):
-            log.info(
-                "checkpoint %s has a mean return of %s", name, format_return(result.return_mean)
-            )
-        case RunFinished(stopped_by):
-            log.info("reached %s", describe_stop(stopped_by))

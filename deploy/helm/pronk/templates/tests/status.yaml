@@ -11,7 +11,7 @@ spec:
   {{- with .Values.actors.serviceAccount.name }}
   serviceAccountName: {{ . }}
   {{- end }}
-  {{- include "pronk.placement" (list . "actors" list) | nindent 2 }}
+  {{- include "pronk.placement" (list . "actors" nil) | nindent 2 }}
   containers:
     - name: status
       {{- include "pronk.image" (list . "actors") | nindent 6 }}

@@ -1,4 +1,4 @@
-"""How a run has ended, and the lines that tell the user."""
+"""How a run is to end and how it has ended, and the lines that tell the user."""
 
 import shlex
 from typing import Any, NamedTuple
@@ -23,7 +23,8 @@ class Ending(NamedTuple):
     better_score: float | None = None
     """The best checkpoint's score, if that is not the newest checkpoint."""
 
-    def lines(self) -> list[str]:
+    def lines(self, before_playing: str = "") -> list[str]:
+        """`before_playing` is a command that must come before `pronk eval`."""
         result, goal = self.result, self.stop.goal
         # The last interval may have been spent in a check, and then has no speed to show.
         summary = summarize({**result, "steps_per_second": result.get("steps_per_second") or None})
@@ -39,7 +40,7 @@ class Ending(NamedTuple):
             lines = [f"Stopped at {condition} with no update: {summary}"]
         lines, problems = lines + self._check_lines(), []
         if result["updates"]:
-            lines += self._checkpoint_lines()
+            lines += self._checkpoint_lines(before_playing)
         else:
             problems.append("The run made no update, so it has learned nothing.")
         if goal is not None and result["stopped_by"] not in GOALS:
@@ -58,8 +59,9 @@ class Ending(NamedTuple):
         confirmation = f"The saved policy confirms it, with a {kind} of {score} on new episodes."
         return [confirmation] * is_reached
 
-    def _checkpoint_lines(self) -> list[str]:
-        command = f"To play it: pronk eval {shlex.quote(self.result['run_dir'])}"
+    def _checkpoint_lines(self, before: str) -> list[str]:
+        commands = filter(None, [before, f"pronk eval {shlex.quote(self.result['run_dir'])}"])
+        command = f"To play it: {' && '.join(commands)}"
         if self.better_score is None:
             return [command]
         kind = "return"
@@ -70,6 +72,21 @@ class Ending(NamedTuple):
             "earlier one.",
             f"{command} --checkpoint best",
         ]
+
+
+def describe_recipe(recipe: str, stop: StopConfig) -> str:
+    ends = [
+        form.format(limit)
+        for limit, form in (
+            (stop.return_mean, "a mean return of {:g}"),
+            (stop.win_rate, "a win rate of {:g}"),
+            (stop.plateau_steps, "a plateau of {:,} steps"),
+            (stop.steps, "{:,} steps"),
+            (stop.seconds, "{:g} seconds"),
+        )
+        if limit is not None
+    ]
+    return f"The recipe is {recipe}" + (f"; it stops at {', or '.join(ends)}" if ends else "")
 
 
 def ending_of(

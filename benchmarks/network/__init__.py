@@ -1,0 +1,1 @@
+"""Actors behind a slow link, and behind one that is cut."""

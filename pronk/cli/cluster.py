@@ -1,0 +1,156 @@
+"""`pronk submit`, `watch`, `fetch`, `list`, `scale` and `delete`: runs on Kubernetes."""
+
+import json
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pronk.cli import cluster_flags as flags
+from pronk.cli.arguments import Overrides, What
+from pronk.cluster.tools import Cluster
+from pronk.errors import InputError
+from pronk.service.program import exit_on_first_signal
+
+
+def submit(
+    what: What,
+    name: Annotated[
+        str,
+        Option(
+            "--name",
+            metavar="NAME",
+            show_default=False,
+            help="The name of the run and its Helm release. A run of that name is resumed.",
+        ),
+    ],
+    overrides: Overrides = None,
+    code: flags.Code = "",
+    values_files: flags.ValuesFiles = None,
+    chart_settings: flags.ChartSettings = None,
+    detach: Annotated[bool, Option("--detach", help="Return without watching the run.")] = False,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """Train on a Kubernetes cluster, through Helm and kubectl."""
+    exit_on_first_signal()
+
+    from pronk.cluster import releases
+    from pronk.cluster.submission import Shipping
+    from pronk.config.loading import parse_overrides
+
+    cluster = Cluster(kubeconfig, context, namespace)
+    shipping = Shipping(code, values_files or [], chart_settings or [])
+    releases.submit(cluster, name, what, parse_overrides(overrides or []), shipping)
+    if detach:
+        print(f"Submitted {name}. To follow it: {cluster.command('watch', name)}")
+    else:
+        _say(f"Submitted {name}. Ctrl-C stops watching it, and leaves it running.")
+        _watch(cluster, name)
+
+
+def watch(
+    name: flags.Name,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """Show the progress of a run on a cluster, until it ends."""
+    exit_on_first_signal()
+    _watch(Cluster(kubeconfig, context, namespace), name)
+
+
+def fetch(
+    name: flags.Name,
+    run_dir: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            show_default="runs/NAME",
+            help="The folder to copy it to. An earlier copy there is brought up to date.",
+        ),
+    ] = None,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """Copy a run's directory from a cluster, whether or not the run has ended."""
+    exit_on_first_signal()
+
+    from pronk.cluster import fetching
+    from pronk.runs.directory import RunDirectory
+    from pronk.runs.ending import ending_of
+
+    folder = run_dir.expanduser() if run_dir else Path("runs", name)
+    fetching.fetch(Cluster(kubeconfig, context, namespace), name, folder, _say)
+    directory, lines = RunDirectory(folder), ["It has not finished, and has no checkpoint yet."]
+    if directory.checkpoints.names():
+        lines = [f"It has not finished. To play it: pronk eval {shlex.quote(str(folder))}"]
+    if directory.result():
+        lines = ["It has finished."]
+        with suppress(InputError):  # Its config may name an algorithm that is not installed here.
+            lines = ending_of(str(folder), directory, directory.config().stop, None).lines()
+    print(f"Copied {name} to {folder}.", *lines, sep="\n")
+
+
+def list_runs(
+    as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """List the runs on a cluster."""
+    from pronk.cluster import listing
+
+    runs = listing.list_runs(Cluster(kubeconfig, context, namespace))
+    print(json.dumps(runs) if as_json else listing.format_runs(runs))
+
+
+def scale(
+    name: flags.Name,
+    actors: Annotated[
+        int, Argument(metavar="ACTORS", min=0, max=2**14, help="The number of actors.")
+    ],
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """Change the number of actors of a run on a cluster. Its learner keeps running."""
+    from pronk.cluster import releases
+
+    releases.scale(Cluster(kubeconfig, context, namespace), name, actors)
+    print(f"Scaling {name} to {actors} actor{'s' * (actors != 1)}.")
+
+
+def delete(
+    name: flags.Name,
+    purge: Annotated[
+        bool, Option("--purge", help="Also delete its volume claim, and so its run directory.")
+    ] = False,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """Stop a run on a cluster, after a checkpoint, and remove its pods."""
+    from pronk.cluster import releases
+
+    print(releases.delete(Cluster(kubeconfig, context, namespace), name, purge=purge))
+
+
+def _watch(cluster: Cluster, name: str) -> None:
+    from pronk.cluster import watching
+
+    try:
+        print(*watching.watch(cluster, name), sep="\n")
+    except (KeyboardInterrupt, SystemExit):
+        _say(f"{name} goes on. To follow it: {cluster.command('watch', name)}")
+        _say(f"To stop it: {cluster.command('delete', name)}")
+        raise
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
