@@ -11,12 +11,11 @@ from pronk.cluster.bundle import code_files, secrets_for
 from pronk.cluster.tools import Resource
 from pronk.config.loading import load_config, merged, presets
 from pronk.config.recipes import check_without_environment
+from pronk.config.self_play import SelfPlayConfig, is_scripted
 from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import identify, may_be_env_id
-
-_FIRST_WEIGHTS = "init"
 
 
 class Shipping(NamedTuple):
@@ -42,9 +41,7 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
         sys.path.append(str(Path(code).expanduser().absolute()))  # It may define the algorithm.
     asked = merged({}, overrides)
     chart_what, settings = _settings(what, merged({}, overrides))
-    if (init := settings.get("init") or {}).get("run_dir") and "://" not in init["run_dir"]:
-        files |= _first_weights(init["run_dir"], init.get("checkpoint", "newest"))
-        init |= {"run_dir": f"../{_FIRST_WEIGHTS}", "checkpoint": "newest"}
+    files |= _send_runs(settings)
     count = (settings.get("actors") or {}).get("count")
     if count is not None and not settings.get("reproducible"):
         del settings["actors"]["count"]  # The chart has it, so that it can change at any time.
@@ -84,15 +81,31 @@ def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]
     return f"env.id={source.name}", overrides
 
 
-def _first_weights(run_dir: str, checkpoint: str) -> dict[str, Path]:
-    """Returns the files of a run that has only that checkpoint."""
+def _send_runs(settings: dict[str, Any]) -> dict[str, Path]:
+    """Returns the files of the local runs that `settings` names, and points it at their copies."""
+    files: dict[str, Path] = {}
+    if (init := settings.get("init") or {}).get("run_dir") and "://" not in init["run_dir"]:
+        checkpoint = init.get("checkpoint", "newest")
+        files |= _run_files("init.run_dir", init["run_dir"], checkpoint, "init")
+        init |= {"run_dir": "../init", "checkpoint": "newest"}
+    if isinstance(rules := settings.get("self_play"), dict) and "opponents" in rules:
+        names = rules["opponents"] = [*SelfPlayConfig(opponents=rules["opponents"]).opponents]
+        for index, name in enumerate(names):
+            if not (is_scripted(name) or "://" in name):
+                files |= _run_files("self_play.opponents", name, "newest", f"opponent-{index}")
+                names[index] = f"../opponent-{index}"
+    return files
+
+
+def _run_files(key: str, run_dir: str, checkpoint: str, copy: str) -> dict[str, Path]:
+    """Returns the files of a run that has only that checkpoint, under the folder `copy`."""
     directory = RunDirectory(run_dir)
     try:
         name = directory.checkpoints.load(checkpoint).name
     except InputError as error:
-        raise InputError(f"init.run_dir: {error}") from None
+        raise InputError(f"{key}: {error}") from None
     folder = directory.folder
     assert folder
     patterns = "config.yaml", "incarnations/*", f"checkpoints/{name}/*"
     paths = (path for pattern in patterns for path in folder.glob(pattern))
-    return {f"{_FIRST_WEIGHTS}/{path.relative_to(folder)}": path for path in paths}
+    return {f"{copy}/{path.relative_to(folder)}": path for path in paths}

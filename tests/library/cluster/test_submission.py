@@ -8,6 +8,7 @@ import pytest
 from pronk.cluster.bundle import MAX_BYTES, MAX_FILES
 from pronk.cluster.submission import prepare
 from pronk.config.loading import load_config, parse_config
+from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError
 from pronk.kubernetes.unpacker import unpack
 from pronk.runs.directory import RunDirectory
@@ -74,6 +75,16 @@ def test_the_first_weights_go_with_the_run(tmp_path):
     assert sent.checkpoints.load().progress == RunDirectory(run_dir).checkpoints.load().progress
 
 
+def test_an_opponents_run_goes_with_the_run(tmp_path):
+    run_dir = "tests/compatibility/runs/format-1/dqn"
+    others = ["random", "players:greedy", "s3://bucket/run"]
+    submission = prepare("a", "game:env", {"self_play.opponents": [*others, run_dir]}, "")
+    *kept, named = parse_yaml(submission.values["configText"], "sent")["self_play"]["opponents"]
+    sent = RunDirectory(unpacked(submission, tmp_path) / "source" / named)
+    assert kept == others
+    assert sent.checkpoints.load().progress == RunDirectory(run_dir).checkpoints.load().progress
+
+
 @pytest.mark.parametrize(
     ("what", "overrides", "message"),
     [
@@ -82,6 +93,7 @@ def test_the_first_weights_go_with_the_run(tmp_path):
         ("Acrobot-v1", {"stop.step": 1}, "stop.steps"),
         ("Acrobot-v1", {"actors.count": "many"}, "actors.count"),
         ("Acrobot-v1", {"init.run_dir": "absent"}, "init.run_dir: there is no checkpoint"),
+        ("game:env", {"self_play.opponents": "absent"}, "opponents: there is no checkpoint"),
         ("tests/compatibility/runs/format-1/ppo-gtrxl", {}, "is a run"),
     ],
 )
