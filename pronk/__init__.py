@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pronk.policy import Policy, load_policy
     from pronk.service.security import Security
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Callback",
     "InputError",

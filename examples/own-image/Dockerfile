@@ -5,7 +5,7 @@
 #   helm install corridor ../../deploy/helm/pronk --values values.yaml
 
 # Use pronk-actor instead if your package imports torch, or defines a network or a connector.
-ARG BASE=pronk-actor-slim:0.1.0
+ARG BASE=pronk-actor-slim:0.2.0
 FROM ${BASE}
 USER root
 COPY . /tmp/corridor

@@ -23,7 +23,7 @@ image:
   # A prefix for each repository that has no slash, such as registry.example.com/team.
   registry: ""
   # Defaults to the chart's appVersion. A learner with GPUs adds -cuda to it. For CUDA 12, set
-  # learner.image.tag to the whole tag, such as 0.1.0-cuda12.
+  # learner.image.tag to the whole tag, such as 0.2.0-cuda12.
   tag: ""
   pullPolicy: IfNotPresent
 

@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: learner
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   podSelector:
     matchLabels:
@@ -37,7 +37,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: actors
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   podSelector:
     matchLabels:
@@ -60,7 +60,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: weights
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   podSelector:
     matchLabels:
@@ -90,7 +90,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: learner
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -101,7 +101,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: actors
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -112,7 +112,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: weights
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -123,7 +123,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: sweeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -133,7 +133,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: token
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -143,7 +143,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: run
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   accessModes:
   - ReadWriteOnce
@@ -159,7 +159,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: sweeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - batch
@@ -194,7 +194,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: token
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -211,7 +211,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: sweeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -228,7 +228,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: token
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -245,7 +245,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: learner
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: pronk
@@ -264,7 +264,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: weights
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   clusterIP: None
   selector:
@@ -284,7 +284,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: actors
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   selector:
@@ -326,7 +326,7 @@ spec:
         tolerationSeconds: 60
       containers:
       - name: actors
-        image: pronk-actor:0.1.0
+        image: pronk-actor:0.2.0
         imagePullPolicy: IfNotPresent
         env:
         - name: PRONK_LEARNER
@@ -394,7 +394,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: weights
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   selector:
@@ -435,7 +435,7 @@ spec:
         tolerationSeconds: 60
       containers:
       - name: weights
-        image: pronk-weights:0.1.0
+        image: pronk-weights:0.2.0
         imagePullPolicy: IfNotPresent
         env:
         - name: PRONK_LOG_FORMAT
@@ -506,7 +506,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: learner
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   backoffLimit: 6
   podFailurePolicy:
@@ -560,7 +560,7 @@ spec:
         tolerationSeconds: 60
       initContainers:
       - name: recipe
-        image: pronk-actor:0.1.0
+        image: pronk-actor:0.2.0
         imagePullPolicy: IfNotPresent
         command:
         - python
@@ -596,7 +596,7 @@ spec:
           name: tmp
       containers:
       - name: learner
-        image: pronk-learner:0.1.0
+        image: pronk-learner:0.2.0
         imagePullPolicy: IfNotPresent
         env:
         - name: PRONK_CONFIG
@@ -690,7 +690,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: sweeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   backoffLimit: 10000
   template:
@@ -722,7 +722,7 @@ spec:
         tolerationSeconds: 60
       containers:
       - name: sweeper
-        image: pronk-weights:0.1.0
+        image: pronk-weights:0.2.0
         imagePullPolicy: IfNotPresent
         command:
         - python
@@ -754,7 +754,7 @@ metadata:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
     app.kubernetes.io/component: token
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   template:
     metadata:
@@ -785,7 +785,7 @@ spec:
         tolerationSeconds: 60
       containers:
       - name: token
-        image: pronk-weights:0.1.0
+        image: pronk-weights:0.2.0
         imagePullPolicy: IfNotPresent
         command:
         - python

@@ -7,7 +7,7 @@
     operator: Exists
 - op: replace
   path: /spec/template/spec/containers/0/image
-  value: pronk-learner:0.1.0-cuda
+  value: pronk-learner:0.2.0-cuda
 - op: add
   path: /spec/template/spec/containers/0/env/3
   value:
