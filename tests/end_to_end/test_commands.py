@@ -53,7 +53,7 @@ def test_an_environment_in_the_working_directory_is_found(tmp_path):
         ("eval nowhere", "no checkpoint in nowhere"),
         ("export nowhere", "no checkpoint in nowhere"),
         ("train cartpole actors.count=0", "actors.count=0 needs --listen"),
-        ("train cartpole --listen=127.0.0.1:0", "needs a port from 1"),
+        ("train cartpole --listen=127.0.0.1:65535", "needs a port from 0 to 65534"),
         ("train cartpole --listen=50051", "needs a host too"),
         ("train cartpole --listen=127.0.0.1:9 --advertise=192.0.2.1", "no other machine can reach"),
         ("train preset=cartpol", "unknown preset 'cartpol'; did you mean 'cartpole'?"),
