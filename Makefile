@@ -22,7 +22,7 @@ VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' pronk/__init__.py)
 PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-slow test-floors test-cluster test-kind test-slurm gpu-check gpu-rehearsal
+.PHONY: demo test test-slow test-long test-floors test-cluster test-kind test-slurm gpu-check gpu-rehearsal
 .PHONY: test-images gpu-wheels lint protos manifests reference release images cuda-image cuda12-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
@@ -30,10 +30,13 @@ demo: $(VENV)/.runs  ## Train CartPole
 
 test: lint  ## Lint, type-check and test
 	$(VENV)/bin/python -m compileall -q pronk services tests/support  # Tests start many processes.
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not slow and not long'
 
 test-slow: $(VENV)/.develops  ## Run the slow tests that `make test` leaves out
 	$(PYTEST) -m slow
+
+test-long: $(VENV)/.develops  ## Run the long tests that CI leaves out
+	$(PYTEST) -m long
 
 test-floors:  ## Train, evaluate, plot and export at the lowest version of each dependency
 	$(PYTHON) scripts/check-floors

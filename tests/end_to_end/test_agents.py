@@ -25,6 +25,7 @@ def output_of(*arguments):
     return ended.stdout + ended.stderr
 
 
+@pytest.mark.slow
 def test_two_policies_agree_on_words(tmp_path):
     overrides = {"stop.return_mean": 0.6, "stop.steps": 400_000}  # Without words it is 1/3.
     result = pronk.train(Signal, overrides=overrides, run_dir=tmp_path)

@@ -68,6 +68,7 @@ assert pronk.evaluate("run", overrides={"env.kwargs.amount": 3}).return_mean == 
 """
 
 
+@pytest.mark.slow
 def test_a_script_trains_evaluates_and_resumes_with_its_own_objects(tmp_path, monkeypatch):
     (tmp_path / "script.py").write_text(DEFINITIONS + SCRIPT)
     monkeypatch.setenv("TMPDIR", str(temporary := tmp_path / "temporary"))

@@ -32,7 +32,7 @@ def test_a_step_that_fails_or_hangs_does_not_hide_the_next(tmp_path, monkeypatch
     assert not [x for x in psutil.Process().children() if hang in " ".join(x.cmdline())]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_rehearsal_runs_every_step(tmp_path):
     variables = f"GPU_PYTHON={sys.executable}", f"GPU_CHECK_FLAGS=--out={tmp_path}"
     done = subprocess.run(["make", "gpu-rehearsal", *variables], capture_output=True, text=True)

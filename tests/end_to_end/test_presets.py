@@ -28,7 +28,7 @@ def best_return(what, steps, goal, **overrides):
 
 
 @pytest.mark.parametrize("core", ["lstm", "gru", "gtrxl"])
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_core_balances_a_pole_that_it_sees_no_velocities_of(core):
     assert best_return("stateless-cartpole", 300_000, 100, model={"core": core}) >= 100
 

@@ -119,6 +119,7 @@ def test_only_fast_actors_get_a_share_and_only_if_it_saves_time(envs, tasks, chu
     assert share_sizes(config, chunk_seconds) == sizes
 
 
+@pytest.mark.slow
 def test_a_goal_that_no_check_confirms_is_not_claimed_even_after_a_resume(tmp_path):
     for steps in (3000, 6000):
         settings = "stop.return_mean=4", f"stop.steps={steps}"
@@ -130,6 +131,7 @@ def test_a_goal_that_no_check_confirms_is_not_claimed_even_after_a_resume(tmp_pa
         assert (RunDirectory(tmp_path).checkpoints.load().progress.score or 0) == 0
 
 
+@pytest.mark.slow
 def test_a_goal_raised_above_the_last_check_is_not_confirmed_by_it(tmp_path):
     assert train("ChecksLower", tmp_path, "stop.return_mean=2")[0]["checked_return_mean"] == 3
     result, said = train("ChecksLower", tmp_path, "stop.return_mean=4", "stop.steps=4000")
@@ -144,6 +146,7 @@ def test_a_check_that_cannot_be_made_is_said_to_be_missing(tmp_path):
     assert "has not been checked" in said
 
 
+@pytest.mark.slow
 def test_the_peak_is_saved_and_named_and_a_plateau_ends_the_run(tmp_path):
     result, said = train("Peaks", tmp_path, "stop.plateau_steps=80000")
     assert (result["stopped_by"], result["return_mean"]) == ("plateau_steps", 1)

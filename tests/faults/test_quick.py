@@ -19,7 +19,7 @@ FEW = [
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("faults", [FEW, pytest.param(FAULTS, marks=pytest.mark.slow)], ids=len)
+@pytest.mark.parametrize("faults", [FEW, pytest.param(FAULTS, marks=pytest.mark.long)], ids=len)
 def test_a_run_goes_on_through_faults_and_its_books_balance(tmp_path, faults):
     with closing(Chaos(tmp_path, seed=1, lr=1e-2)) as chaos:
         chaos.wait_for_flow()
@@ -33,7 +33,7 @@ def test_a_kill_in_the_middle_of_a_save_leaves_a_checkpoint_that_loads(processes
     assert kill_while_saving(processes, cuts=1, seed=1) >= 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_actors_that_come_and_go_leave_no_metric_or_descriptor_behind(processes):
     samples = soak(processes, lambda samples: len(samples["actor", "threads"]) == 8, pause=0)
     for service in ("learner", "weights"):

@@ -14,7 +14,7 @@ from tests.support.ranks import CASES, started, state_of, train
 pytestmark = pytest.mark.timeout(1900)  # Whichever comes first waits for the fixture.
 
 
-@pytest.fixture(scope="module", params=[40, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=[40, pytest.param(1000, marks=pytest.mark.long)])
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     command = [sys.executable, "-m", "tests.support.ranks", folder]

@@ -76,7 +76,7 @@ def test_an_actor_in_bfloat16_records_nearly_the_learners_probabilities(normaliz
     assert 0 < (exact - batch.log_probs).abs().max() < 0.01
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_compiled_encoders_make_the_same_update():
     config = make_config(**SMALL_PONG, algo={"optimizer": "rmsprop", "rmsprop": {"eps": 1}})
     assert share_of_error(config, CPU, compile=True) < 0.01

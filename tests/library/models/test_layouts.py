@@ -34,6 +34,7 @@ def exported_actions(policy, path, observations):
 
 
 @pytest.mark.parametrize("name", ["Instruction", "Largest", "Tile"])
+@pytest.mark.slow
 def test_a_task_that_needs_its_observation_read_rightly_is_learned_and_exported(name, tmp_path):
     config = make_config(BROUGHT + name, steps=4, envs=32, model=MODEL, algo={"lr": 3e-3})
     pipeline = Pipeline(config).train(250)
