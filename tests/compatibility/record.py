@@ -32,6 +32,19 @@ RUNS = {
         {"algo.name": "a3c", "algo.optimizer": "rmsprop", "model.normalize_values": True},
     ),
     "dqn": ("CartPole-v1", {"algo.name": "dqn", "algo.replay_start_steps": 64}),
+    "qr-dqn": (
+        "CartPole-v1",
+        {"algo.name": "dqn", "algo.replay_start_steps": 64, "algo.quantiles": 3},
+    ),
+    "r2d2": (
+        "CartPole-v1",
+        {"algo.name": "r2d2", "algo.replay_start_steps": 64, "model.core_size": 4},
+    ),
+    "sac": (
+        "Pendulum-v1",
+        {"algo.name": "sac", "algo.replay_start_steps": 64, "model.value_layers": [4]},
+    ),
+    "ppo-novelty": ("CartPole-v1", {"algo.name": "ppo", "algo.novelty_weight": 0.1}),
     "own-loss": ("maze:Maze-v0", {"algo.name": "awr:Awr", "env.metrics": ["success"]}),
     "own-hooks": ("CartPole-v1", {"algo.name": "every_hook:EveryHook"}),
     "own-subclass": ("CartPole-v1", {"algo.name": "every_hook:Warmup"}),
