@@ -45,6 +45,7 @@ def survivors(assets):
     return alive
 
 
+@pytest.mark.slow
 def test_eval_reports_and_leaves_nothing_behind_a_messy_environment(assets):
     save_run(assets.parent, "Messy")
     played = pronk("eval", "run", "--json", "--episodes=3", "--max-episode-steps=4")

@@ -144,6 +144,7 @@ def test_the_example_notebook_runs_and_learns(tmp_path):
     assert shown(own, "execute_result")[0]["text/plain"] == "0"
 
 
+@pytest.mark.slow
 def test_a_kernel_shows_live_progress_and_an_interrupt_saves_a_checkpoint(tmp_path):
     train = 'pronk.train(Pays, {"metrics.every_seconds": 0.2, "actors.count": 1}, "run")'
     cells = [DEFINITIONS, train, 'pronk.evaluate("run").return_mean']

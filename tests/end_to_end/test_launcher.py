@@ -132,6 +132,7 @@ def test_a_name_with_two_meanings_is_refused_and_each_can_be_named(tmp_path):
     assert RunDirectory(tmp_path / "cartpole").result()["incarnation"] == 2
 
 
+@pytest.mark.slow
 def test_a_run_with_no_update_says_so_and_resumes_only_with_its_own_spaces(tmp_path):
     settings = "env.kwargs.mask=true", "stop.steps=1", *SMALL, "algo.batch_steps=4096"
     ended = pronk("train", unruly("Plain"), *settings, "--run-dir", tmp_path)

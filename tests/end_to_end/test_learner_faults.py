@@ -59,6 +59,7 @@ def test_a_users_buffers_and_diagnostics_are_kept_and_its_failure_saves_them(pro
     assert read_lines(processes.run_dir / "metrics.jsonl")[-1]["even"] == 2
 
 
+@pytest.mark.slow
 def test_appo_counts_the_lag_of_reuse_a_pause_is_no_time_and_a_threads_failure_saves(processes):
     algo = {"name": "appo", "epochs": 3, "max_lag": 0}
     learner = processes.learner(make_config(COIN, algo=algo, metrics=OFTEN))

@@ -60,6 +60,7 @@ def test_an_ignored_part_never_reaches_the_policy(tmp_path):
 
 
 @pytest.mark.parametrize("algo", [{}, {"name": "dqn", "replay_start_steps": 32}])
+@pytest.mark.slow
 def test_minigrid_trains_as_it_is_and_exports(algo, tmp_path):
     config = make_config(
         "MiniGrid-GoToDoor-5x5-v0", model=MODEL, algo=algo | {"minibatch_steps": 32}
