@@ -22,7 +22,7 @@ def main(work: str, algorithm: str, runners: int, envs: int) -> None:
     config.env_runners(num_env_runners=runners, num_envs_per_env_runner=envs)
     config.learners(num_learners=0).training(train_batch_size_per_learner=1024)
     if algorithm == "ppo":  # These are the passes of Pronk's recipe. APPO makes fewer.
-        config.training(num_epochs=4, minibatch_size=768)
+        config.training(num_epochs=3, minibatch_size=768)
     config.rl_module(model_config=DefaultModelConfig(fcnet_hiddens=[128, 128]))
     trainer = config.reporting(min_time_s_per_iteration=2).build_algo()
     while True:
