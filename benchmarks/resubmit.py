@@ -13,8 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.solve import PRONK
+
 _EXAMPLE = Path(__file__).parents[1] / "examples/own-environment"
-_PRONK = str(Path(sys.executable).with_name("pronk"))
 
 
 def main() -> None:
@@ -26,7 +27,8 @@ def main() -> None:
     place = f"--kubeconfig={args.kubeconfig}"
     with tempfile.TemporaryDirectory() as folder:
         code = shutil.copytree(_EXAMPLE, Path(folder, "code"))
-        command = [_PRONK, "submit", "maze:Maze-v0", "stop.return_mean=off", "stop.seconds=3600"]
+        command = [str(PRONK), "submit", "maze:Maze-v0"]
+        command += ["stop.return_mean=off", "stop.seconds=3600"]
         command += ["--name=resubmit", f"--code={code}", place, *(f"--set={x}" for x in args.set)]
         try:
             print(f"The first submit trained after {_seconds_to_train(command):.1f} s.")
@@ -35,7 +37,7 @@ def main() -> None:
                     file.write(f"# Edit {edit}\n")
                 print(f"Edit {edit} trained after {_seconds_to_train(command):.1f} s.", flush=True)
         finally:
-            subprocess.run([_PRONK, "delete", "resubmit", "--purge", place], check=True)
+            subprocess.run([PRONK, "delete", "resubmit", "--purge", place], check=True)
 
 
 def _seconds_to_train(command: list[str]) -> float:
