@@ -9,6 +9,7 @@ from pronk.data.batch import Batch
 from pronk.models.inputs import Inputs
 
 _BITS = 16
+_REMEMBERED_EPISODES = 32
 
 
 class Novelty(nn.Module):
@@ -21,6 +22,8 @@ class Novelty(nn.Module):
     shifts: Tensor
     bit_values: Tensor
     counts: Tensor
+    success_rate: Tensor
+    """The share of recent episodes that ended at a goal."""
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__()
@@ -29,11 +32,14 @@ class Novelty(nn.Module):
         self.register_buffer("shifts", torch.rand(_BITS))
         self.register_buffer("bit_values", 2.0 ** torch.arange(_BITS), persistent=False)
         self.register_buffer("counts", torch.zeros(2**_BITS))
+        self.register_buffer("success_rate", torch.zeros(()))
 
     def forward(self, batch: Batch, inputs: Inputs) -> Tensor:
         """Counts the observations that the steps lead to, and returns each step's bonus [T, B].
 
-        The bonuses have a mean of zero. Otherwise they would pay for prolonging an episode.
+        The bonuses have a mean of zero. Otherwise they would pay for prolonging any episode. The
+        positive ones fade as episodes succeed, or the agent would linger near its goal, where
+        states are rare.
         """
         parts = inputs({name: x[1:].flatten(0, 1) for name, x in batch.observations.items()})
         features = torch.cat([x.flatten(1).float() for x in parts.values()], dim=1)
@@ -46,4 +52,16 @@ class Novelty(nn.Module):
         self.counts.index_add_(0, batch.joined(cells).flatten(), visits.flatten())
         bonuses = self.counts[cells].clamp(min=1).rsqrt()
         total, count = batch.means(bonuses * counted, counted.float())
-        return (bonuses - total / count.clamp(min=1e-9)) * counted
+        self._observe_endings(batch)
+        bonuses = (bonuses - total / count.clamp(min=1e-9)) * counted
+        return bonuses.minimum(bonuses * (1 - self.success_rate) ** 2)
+
+    def _observe_endings(self, batch: Batch) -> None:
+        """A termination is a success if it pays, or if it costs less than two average steps."""
+        is_good = batch.rewards > 2 * batch.mean(batch.rewards).clamp(max=0)
+        successes, ends = (
+            batch.joined((batch.valid & x).float()).sum()
+            for x in (batch.terminated & is_good, batch.terminated | batch.truncated)
+        )
+        change = (successes - ends * self.success_rate) / ends.clamp(min=_REMEMBERED_EPISODES)
+        self.success_rate += change

@@ -38,4 +38,4 @@ class PpoConfig(ActorCriticConfig):
     below."""
     novelty_weight: Schedule = 0.0
     """Exploration bonus for a new observation, or its schedule. It falls with the square root of
-    the visits to similar ones."""
+    the visits to similar ones, and fades as episodes end at a goal."""

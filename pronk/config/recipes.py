@@ -61,6 +61,8 @@ _FOR_SHORT_EPISODES = {
 _ENTROPY_WITH_FALLS = (0, 0.01), (400_000, 0)
 """Without it, a policy that is punished for falling often learns to stand still for good."""
 _NOVELTY = (0, 0.3), (100_000, 0.2), (500_000, 0.01)
+_FOR_SPARSE_REWARDS = {"algo.trace_lambda": 0.98, "algo.entropy_weight": 0.02}
+"""The reward comes long after its causes, and the first route to it is seldom the shortest."""
 
 
 class EnvInspector(Protocol):
@@ -240,6 +242,7 @@ def _for_environment(
             settings["algo.gamma"] = 0.995
         if trial.is_sparse:
             settings["algo.novelty_weight"] = _NOVELTY
+            settings |= _FOR_SPARSE_REWARDS if recipe == "general-ppo" else {}
         if _has_box_actions(spaces):
             may_stand_still = recipe == "box-ppo" and trial.terminates and not trial.is_sparse
             settings["algo.entropy_weight"] = _ENTROPY_WITH_FALLS if may_stand_still else 0

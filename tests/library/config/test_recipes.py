@@ -95,6 +95,7 @@ def recipe(env_id, overrides=None, resumed=None):
                 "stop.plateau_steps": None,
             },
         ),
+        ("MountainCar-v0", {}, "general-ppo", {"algo.trace_lambda": 0.98}),
         ("Pendulum-v1", {}, "box-ppo", {"algo.gamma": 0.99, "algo.entropy_weight": 0}),
         (
             "InvertedPendulum-v5",
