@@ -54,11 +54,13 @@ def test_an_older_learner_gives_way_to_a_newer(location, processes, tmp_path_fac
     ("url", "key", "message"),
     [("s3://absent/run", None, "bucket does not exist"), ("s3://runs/run", "wrong", "signature")],
 )
-def test_a_missing_bucket_or_a_wrong_key_gets_one_line(s3, monkeypatch, url, key, message):
+def test_a_missing_bucket_or_a_wrong_key_is_named_once(s3, monkeypatch, url, key, message):
+    """On a busy machine, an actor may first warn that it is still waiting for the learner."""
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key or s3["AWS_SECRET_ACCESS_KEY"])
     failed = pronk("train", "cartpole", "--run-dir", url)
-    (line,) = failed.stderr.splitlines()
-    assert (failed.returncode, message in line) == (2, True), line
+    assert (failed.returncode, failed.stderr.count(message)) == (2, 1), failed.stderr
+    assert message in failed.stderr.splitlines()[-1], failed.stderr
+    assert "Traceback" not in failed.stderr
 
 
 def test_a_learner_trains_on_through_an_outage_of_its_bucket(s3, processes):
