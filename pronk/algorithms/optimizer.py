@@ -20,6 +20,8 @@ from pronk.models.layers import hidden_weights
 from pronk.models.policy_network import PolicyNetwork
 
 _SLOTS = "momentum", "square", "step"
+_MIN_SIZE_FOR_BFLOAT16 = 2**16
+"""On a CPU, Muon gains little from bfloat16 on a smaller matrix, and loses on a narrow one."""
 
 
 class Loss(NamedTuple):
@@ -228,7 +230,8 @@ class Optimizer:
             gradient, lr = momentum.where(unless, gradient), lr.masked_fill(unless, 0)
         momentum.lerp_(gradient, 1 - muon.momentum)
         nesterov = gradient.lerp(momentum, muon.momentum).flatten(1)
-        direction = orthogonalize(nesterov.to(self._muon_dtype))
+        is_small = nesterov.is_cpu and nesterov.numel() < _MIN_SIZE_FOR_BFLOAT16
+        direction = orthogonalize(nesterov if is_small else nesterov.to(self._muon_dtype))
         # At this scale the elements have a root mean square of 0.2, about as Adam's steps do.
         scale = 0.2 * max(direction.shape) ** 0.5 * muon.lr_scale * self._scales[name]
         parameter.addcmul_(direction.view_as(gradient), lr, value=-scale)

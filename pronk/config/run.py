@@ -59,7 +59,8 @@ class LearnerConfig(Section):
     threads: Annotated[Count, Field(le=1024)] | None = None
     """CPU threads, shared by a machine's ranks. null fits the CPUs."""
     precision: Precision = "auto"
-    """Precision of encoders and Muon. `auto` is `bfloat16` for uint8 images, where supported."""
+    """Precision of encoders and Muon. Where it is supported, `auto` is `bfloat16` for uint8 images
+    and for Muon's large matrices."""
     compile: bool = False
     """Use `torch.compile` on the encoders."""
     publish_every_seconds: NonNegative = 0.1

@@ -25,6 +25,11 @@ def wants_bfloat16(setting: str, model: ModelConfig, spaces: Spaces, device: tor
     has_images = has_pixels(spaces, model.detect_layouts)
     if setting != "auto" or not has_images or any(x.low.itemsize > 1 for x in boxes):
         return setting == "bfloat16"
+    return has_bfloat16(device)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Returns whether the hardware computes in bfloat16, rather than emulating it."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

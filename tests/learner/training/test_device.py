@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from pronk.data.chunk import Chunk
 from pronk.data.columns import map_columns
 from pronk.errors import InputError
+from pronk.models.precision import has_bfloat16
 from pronk_learner.training.device import choose_device
 from pronk_learner.training.host_to_device import HostToDevice, Staging
 from pronk_learner.training.trainer import Trainer
@@ -65,6 +66,15 @@ def test_muon_in_bfloat16_steps_the_same_way():
     """So small a batch leaves most directions to rounding. No step would give 1, a random 1.4."""
     config = make_config(**SMALL_PONG, algo={"optimizer": "muon"})
     assert 1e-4 < share_of_error(config, CPU, precision="bfloat16") < 0.85
+
+
+@pytest.mark.parametrize("width", [64, 256])
+def test_without_images_only_muons_large_matrices_are_rounded(width):
+    sections = {"algo": {"optimizer": "muon"}, "model": {"layers": [width, width]}}
+    config = make_config(**sections, learner={"precision": "float32"})
+    error = share_of_error(config, CPU, precision="auto")
+    assert (error > 0) == (width == 256 and has_bfloat16(CPU))
+    assert error < 0.85
 
 
 @pytest.mark.parametrize("normalized", [False, True])

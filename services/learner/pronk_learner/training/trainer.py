@@ -24,7 +24,7 @@ from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array, Spaces
 from pronk.graphs.captured import Captured
 from pronk.models.guard import guard_state
-from pronk.models.precision import wants_bfloat16
+from pronk.models.precision import has_bfloat16, wants_bfloat16
 from pronk.models.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk.runs.checkpoint import Checkpoint
 from pronk_learner.state.progress import BatchStats
@@ -65,10 +65,7 @@ class Trainer:
             use_deterministic_kernels()
         self._network = self.algorithm.network
         self.networks = [self._network]
-        # Ranks must make the same step, and their CPUs may not all have bfloat16.
-        same_precision_on_all_ranks = config.learner.ranks == 1 or device.type == "cuda"
-        muon_dtype = torch.bfloat16 if bfloat16 and same_precision_on_all_ranks else torch.float32
-        self.optimizers = _make_optimizers(self.algorithm, muon_dtype)
+        self.optimizers = _make_optimizers(self.algorithm, _muon_dtype(config, device, bfloat16))
         if self._is_built_in and device.type == "cpu":  # A GPU's kernels take lists of tensors.
             self.optimizers["network"].use_flat_buffers()
         self._read_weights = state_reader(self._network)
@@ -244,6 +241,15 @@ class Trainer:
         applied = [{**x, "lr": launched.lr} for x in self._skips.applied(launched.updates)]
         skipped = len(launched.updates) - len(applied)
         return BatchStats(applied, skipped, 0.0, *self._outliers.describe(launched.outlier_events))
+
+
+def _muon_dtype(config: Config, device: torch.device, encodes_in_bfloat16: bool) -> torch.dtype:
+    learner, bfloat16 = config.learner, encodes_in_bfloat16
+    if device.type == "cpu":
+        is_faster = learner.precision == "auto" and has_bfloat16(device)
+        # Ranks must make the same step, and their CPUs may not all have bfloat16.
+        bfloat16 = (bfloat16 or is_faster) and learner.ranks == 1
+    return torch.bfloat16 if bfloat16 else torch.float32
 
 
 def _make_optimizers(algorithm: Algorithm[Any], muon_dtype: torch.dtype) -> dict[str, Optimizer]:
