@@ -7,6 +7,7 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from pronk.algorithms.dqn_config import DqnConfig
+from pronk.algorithms.held_noise import held
 from pronk.config.model import ModelConfig
 from pronk.data.goals import hindsight_shapes
 from pronk.data.spaces import MASK, Spaces
@@ -70,7 +71,8 @@ class QNetwork(ActorCritic):
         """Returns noise that makes a random legal action the best one, with probability epsilon."""
         explores = torch.rand(places.shape, generator=generator) < self._epsilons(places)
         bonuses = torch.rand(*places.shape, self.distribution.width, generator=generator)
-        return _EXPLORING_BONUS * bonuses * explores.unsqueeze(-1)
+        fresh = _EXPLORING_BONUS * bonuses * explores.unsqueeze(-1)
+        return held(fresh, places, self._config.noise_hold_steps, generator)
 
     def record(
         self, parameters: Tensor, actions: Tensors, places: Tensor

@@ -25,6 +25,3 @@ class SacConfig(ReplayConfig):
     """The entropy that the temperature aims for, per action element, with bounds scaled to ±1."""
     initial_temperature: Scale = 0.1
     """The first weight of the entropy bonus."""
-    noise_hold_steps: Annotated[Count, Field(le=10**6)] = 1
-    """Coherent exploration: each environment keeps its noise for between 1 and this many steps on
-    average, within a chunk."""

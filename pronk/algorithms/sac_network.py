@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from pronk.algorithms.held_noise import held
 from pronk.algorithms.sac_config import SacConfig
 from pronk.config.model import Activation, ModelConfig
 from pronk.data.batch import Batch
@@ -107,14 +108,7 @@ class SacNetwork(PolicyNetwork):
         return torch.minimum(*critics(critics.encoder(inputs), self.sampled(inputs, 0.0).mode()))
 
     def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
-        """Returns noise that an environment holds for `noise_hold_steps ** (1 - place)` steps."""
-        fresh = super().noise(places, generator)
-        if places.ndim < 2 or self._hold_steps == 1:
-            return fresh
-        chances = ((places - 1) * math.log(self._hold_steps)).exp()
-        redraws = (torch.rand(places.shape, generator=generator) < chances).long()
-        rows = redraws.cumsum(0) - redraws[:1]
-        return fresh.gather(0, rows.unsqueeze(-1).expand_as(fresh))
+        return held(super().noise(places, generator), places, self._hold_steps, generator)
 
     def observe_reward_size(self, size: Tensor) -> None:
         self.value_critics.first.scale.reward_size.copy_(size)

@@ -198,6 +198,9 @@ class ReplayConfig(OffPolicyConfig):
     """Prioritised replay's beta, or its schedule."""
     average_updates: Annotated[Count, Field(le=10**6)] = 1
     """Actors and checkpoints get a running average of the weights, over about this many updates."""
+    noise_hold_steps: Annotated[Count, Field(le=10**6)] = 1
+    """Coherent exploration: each environment keeps its noise for between 1 and this many steps on
+    average, within a chunk."""
     hindsight: bool = False
     """In a goal environment, also learn from goals that each episode did reach."""
     save_replay: bool = False

@@ -8,9 +8,8 @@ a recipe of their own.
 import json
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
-from typing import Any, Protocol
+from typing import Any
 
 from gymnasium.spaces import Box, Discrete
 
@@ -22,13 +21,15 @@ from pronk.config.agent_recipes import (
     self_play_settings,
 )
 from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name
-from pronk.config.env import EnvConfig
+from pronk.config.image_recipes import CPU_RECIPES, for_images
+from pronk.config.inspector import EnvInspector
 from pronk.config.loading import load_config, merged, parse_config, presets
-from pronk.config.observed import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Registration, Trial
+from pronk.config.observed import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Trial
+from pronk.config.recipe_fitting import allows_replay, load_sized
 from pronk.config.run import Config
 from pronk.config.saved import carried_over
 from pronk.data.layouts import has_pixels
-from pronk.data.spaces import MASK, MAX_TASKS, EnvSpaces, Spaces, has_bounded_actions
+from pronk.data.spaces import MASK, MAX_TASKS, Spaces, has_bounded_actions
 from pronk.errors import InputError, suggest
 
 IMPALA_RECIPES = "discrete", "continuous", "pixels", "atari"
@@ -38,7 +39,7 @@ TRIAL_RECIPES = (
     *("agents-ppo", "selfplay-ppo"),
 )
 """The presets that a trial chooses among. Each name ends with that of its algorithm."""
-RECIPES = *TRIAL_RECIPES, *IMPALA_RECIPES
+RECIPES = *TRIAL_RECIPES, *CPU_RECIPES, *IMPALA_RECIPES
 
 _SLOW_STEP_SECONDS = 0.005
 _SAC_STEP_SECONDS = 0.002
@@ -65,18 +66,6 @@ _FOR_SPARSE_REWARDS = {"algo.trace_lambda": 0.98, "algo.entropy_weight": 0.02}
 """The reward comes long after its causes, and the first route to it is seldom the shortest."""
 
 
-class EnvInspector(Protocol):
-    """Looks up environments and tries them, on a machine that has the simulator."""
-
-    def exists(self, env_id: str) -> bool: ...
-
-    def find(self, config: EnvConfig, also_suggest: list[str]) -> Registration: ...
-
-    def spaces(self, config: EnvConfig) -> EnvSpaces: ...
-
-    def trial(self, config: EnvConfig) -> Trial | None: ...
-
-
 def recipe_config(
     env_id: str,
     overrides: Mapping[str, Any],
@@ -100,7 +89,10 @@ def recipe_config(
     given = carried_over(resumed, given) if resumed else given
     registration = inspector.find(given.env.model_copy(update={"id": env_id}), [*presets()])
     if registration.is_atari:
-        return load_config("atari", {**own, **overrides}), "atari, for an Atari game"
+        if resumed and resumed.algo.name != DEFAULT:
+            own["env.atari.frame_size"] = resumed.env.atari.frame_size
+            return _as_resumed(resumed, {**own, **overrides}), "that of the run"
+        return for_images("atari", given, own, overrides, inspector, resumed or initial)
     own["stop.return_mean"] = None if given.env.tasks else registration.reward_threshold
     if not asked.get("stop"):
         own["stop.plateau_steps"] = resumed.stop.plateau_steps if resumed else _PLATEAU_STEPS
@@ -120,6 +112,8 @@ def recipe_config(
     try_out = cache(lambda: inspector.trial(given.env) or Trial(0.0, 0.0, is_sparse=False))
     if agents and not resumed:
         own |= self_play_settings(given, overrides, try_out)
+    if is_pixels and not agents:
+        return for_images("pixels", given, own, overrides, inspector, resumed or initial)
     if is_pixels:
         return load_for_agents(agents, "pixels", own, overrides), "pixels, for images"
     kind, error = "continuous" if _has_box_actions(spaces) else "discrete", None
@@ -144,7 +138,7 @@ def recipe_config(
             if agents:
                 fitted["actors.envs_per_actor"] = agents * math.ceil(CONCURRENT_ENVS / agents)
             try:
-                config = _sized(recipe, own | fitted, overrides)
+                config = load_sized(recipe, own | fitted, overrides)
                 return config, _reason(recipe, trial, budget)
             except InputError as found:  # Some setting may be one that only IMPALA has.
                 error = found
@@ -201,9 +195,7 @@ def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> s
         recipe = {"ppo": ppo, "r2d2": "general-r2d2"}.get(named, f"{speed}-{named}")
         return recipe if recipe in RECIPES else None
     suits_ppo = _suits_ppo(given)
-    # Replay takes no recurrent core, and a user's connector may change the kind of action.
-    changes_actions = any(":" in connector.name for connector in given.connectors.actions)
-    if given.model.core.name == "none" and not (changes_actions or given.env.tasks):
+    if allows_replay(given):
         needs_sac = trial.is_sparse or trial.cost >= _SAC_STEP_SECONDS or not suits_ppo
         if needs_sac and has_bounded_actions(spaces):
             return f"{speed}-sac"
@@ -266,25 +258,6 @@ def _for_environment(
     elif trial.cpu_seconds < trial.cost:
         settings["actors.envs_per_actor"] = CONCURRENT_ENVS
     return settings
-
-
-def _sized(recipe: str, settings: dict[str, Any], overrides: Mapping[str, Any]) -> Config:
-    """Loads the recipe, with batches and a start of replay that fit the sizes which were given."""
-    usual = load_config(recipe, {"env.id": "any"})
-    asked = merged(merged(usual.model_dump(mode="json"), settings), overrides)
-    with suppress(TypeError, ValueError, ZeroDivisionError):  # `load_config` names a bad value.
-        algo, tasks = asked["algo"], len(asked["env"]["tasks"] or ())
-        envs = settings["actors.envs_per_actor"] = max(asked["actors"]["envs_per_actor"], tasks)
-        unroll, unit = algo["unroll_steps"], envs
-        if usual.algo.is_synchronous:
-            unit = math.lcm(envs, usual.algo.minibatch_envs)
-            settings["algo.minibatch_steps"] = usual.algo.minibatch_envs * unroll
-        elif steps := asked["stop"]["steps"]:
-            settings["algo.replay_start_steps"] = min(algo["replay_start_steps"], steps // 4 + 1)
-        if usual.algo.name == "r2d2":
-            settings["algo.minibatch_steps"] = usual.algo.minibatch_envs * unroll
-        settings["algo.batch_steps"] = unroll * unit * math.ceil(usual.algo.batch_envs / unit)
-    return load_config(recipe, settings | {**overrides})
 
 
 def _reason(recipe: str, trial: Trial, budget: int | None) -> str:

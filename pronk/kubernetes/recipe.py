@@ -20,6 +20,7 @@ def choose_recipe(
     output: Path,
     run_dir: str = "",
     what: str = "",
+    has_gpu: bool = False,
     reason_file: Path | None = None,
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
@@ -40,6 +41,8 @@ def choose_recipe(
         has_count = (settings.get("actors") or {}).get("count") is not None
         if not has_count and (given / "actors").exists():
             settings = merged(settings, {"actors.count": int((given / "actors").read_text())})
+        if has_gpu:  # It belongs to the learner's container, so this one can't see it.
+            settings = merged(settings, {"learner.device": "cuda"})
         config, source = resolve_config(what, settings, probe, run_dir)
     if not (has_count or config.reproducible):  # The number of pods may change at any time.
         actors = config.actors.model_copy(update={"count": None})

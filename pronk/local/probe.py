@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pronk.config.objects import share_named
 from pronk.config.observed import SECONDS_FOR_AN_END, Registration, Trial
 from pronk.errors import InputError
+from pronk.host.gpus import may_have_gpu
 from pronk.local.output import echo_to_stderr
 from pronk.local.pausing import pausing_together
 from pronk.local.processes import ProcessGroup, Service
@@ -23,7 +24,8 @@ from pronk.local.variables import child_variables
 
 if TYPE_CHECKING:
     from pronk.config.env import EnvConfig
-    from pronk.data.spaces import EnvSpaces
+    from pronk.config.run import Config
+    from pronk.data.spaces import EnvSpaces, Spaces
 
 _MIN_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0
@@ -61,6 +63,17 @@ class Probe:
             request = {"ask": "make", "config": _sent(config)}
             self._made = config, _decode(self._ask(f"making {config.id}", request, _limit(config)))
         return self._made[1]
+
+    def connected_spaces(self, config: "Config") -> "Spaces":
+        """Returns the spaces after the observation connectors, if those are all built in."""
+        from pronk.connectors.outputs import spaces_after
+
+        spaces = self.spaces(config.env).parts()
+        return spaces_after(config.connectors.observations, spaces) or spaces
+
+    def has_gpu(self) -> bool:
+        """Whether torch can use a GPU here. A machine with no driver doesn't wait for torch."""
+        return may_have_gpu() and self._ask("importing torch", {"ask": "gpus"}, math.inf) != b"0"
 
     def spaces_after_reset(self, config: "EnvConfig") -> "EnvSpaces":
         """Returns the spaces as an actor sees them, including any action mask in `info`."""
@@ -146,7 +159,7 @@ def _limit(config: "EnvConfig") -> float:
 
 
 def _decode(answer: bytes) -> "EnvSpaces":
-    from pronk.v1.spaces_pb2 import Spaces
+    from pronk.v1 import spaces_pb2
     from pronk.wire.spaces import decode_spaces
 
-    return decode_spaces(Spaces.FromString(answer)).env
+    return decode_spaces(spaces_pb2.Spaces.FromString(answer)).env

@@ -27,6 +27,7 @@ from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
 from pronk.envs.trial import can_relabel, play_games, play_trial
 from pronk.errors import InputError, PronkError, describe
+from pronk.host.gpus import count_usable_gpus
 from pronk.service.program import ending_at_once, host_environments
 from pronk.wire.spaces import encode_spaces
 
@@ -57,6 +58,8 @@ def answer_requests(connection: Connection) -> None:
                 case {"ask": "trial"}:
                     trial = _trial(envs, observed, config, stack.close) if observed else None
                     answer = json.dumps(trial).encode()
+                case {"ask": "gpus"}:
+                    answer = str(count_usable_gpus()).encode()
                 case _:
                     return
             connection.send_bytes(answer)

@@ -12,7 +12,7 @@ from pronk.models.entity_set import EntitySet
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, trying_out
 from pronk.models.rows import Rows
-from pronk.models.sizes import Shapes, encoder_kinds, shared_layers
+from pronk.models.sizes import Shapes, convolutions_of, encoder_kinds, shared_layers
 from pronk.models.wide_linear import WideLinear
 
 
@@ -83,7 +83,7 @@ class _Branch(nn.Module):
         elif kind == "resnet":
             modules = [resnet_stack(shape[0], config.resnet_channels, activation)]
         elif kind in CONVOLUTIONS:
-            modules = [plain_stack(shape, config.convolutions or CONVOLUTIONS[kind], activation)]
+            modules = [plain_stack(shape, convolutions_of(config, kind, shape), activation)]
         else:
             modules = [FlattenImage() if is_image else nn.Flatten()] if len(shape) > 1 else []
         # `Chain` skips `__call__`, which a user's module may need, for example if it is compiled.

@@ -8,7 +8,16 @@ from gymnasium.spaces import MultiBinary
 
 from pronk.config.model import EncoderConfig, ModelConfig
 from pronk.data.layouts import Layout, layout_of
-from pronk.data.spaces import MASK, MAX_ELEMENTS, Leaf, Spaces, is_choice, value_range, width_of
+from pronk.data.spaces import (
+    MASK,
+    MAX_ELEMENTS,
+    MIN_IMAGE_SIDE,
+    Leaf,
+    Spaces,
+    is_choice,
+    value_range,
+    width_of,
+)
 from pronk.errors import InputError
 from pronk.host.ram import check_memory
 
@@ -18,6 +27,7 @@ Layouts = Mapping[str, Layout]
 MAX_PARAMETERS = 2**29
 CONVOLUTIONS = {
     "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),
+    "compact": ((16, 4, 2), (32, 4, 2), (32, 3, 1)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
 }
 ENTITY_LAYERS = 64, 64
@@ -26,17 +36,31 @@ ROW_WIDTH = 32
 _LAYERS = {
     "nature": (512,),
     "small": (256,),
+    "compact": (128,),
     "resnet": (256,),
     "mlp": (64, 64),
     "rows": (64, 64),
     "set": (64, 64),
 }
+_COMPACT_SIDE = 21
+"""The first convolution of `compact` reduces an image's shorter side to about this."""
 _SMALLER_IMAGES = "use smaller images, as with connectors.observations=[resize]"
 
 
 def encoder_kinds(model: ModelConfig, layouts: Layouts) -> dict[str, str]:
     """Returns the encoder name for each part. A convolutional one applies only to images."""
     return {name: _kind(model, name, layouts) for name in layouts}
+
+
+def convolutions_of(
+    config: EncoderConfig, kind: str, shape: tuple[int, ...]
+) -> tuple[tuple[int, int, int], ...]:
+    """Returns (channels, kernel, stride) of each layer, for images of `shape` (C, H, W)."""
+    if config.convolutions or kind != "compact":
+        return config.convolutions or CONVOLUTIONS[kind]
+    (channels, _, _), *rest = CONVOLUTIONS[kind]
+    stride = round(min(shape[1:]) / _COMPACT_SIDE)
+    return (channels, 2 * stride, stride), *rest
 
 
 def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]:
@@ -129,7 +153,7 @@ class NetworkSize:
                 self._add(advice, 4 * 9 * channels**2, 5 * channels * height * width)
         else:
             advice = f"lower {section}.convolutions, or {_SMALLER_IMAGES}"
-            for channels, kernel, stride in config.convolutions or CONVOLUTIONS[kind]:
+            for channels, kernel, stride in convolutions_of(config, kind, shape):
                 if kernel > min(height, width):
                     raise InputError(
                         f"images of {shape[1]}x{shape[2]} are too small for the encoder: a kernel "
@@ -203,9 +227,10 @@ def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
     has_images = any(layout.axes for layout in layouts.values())
     if not is_image and config is model and has_images and ":" not in kind:
         return "mlp"
-    if kind == "auto":
-        side = min(shape[1:]) if is_image else 0
-        kind = "nature" if side >= 64 else "small" if side >= 22 or config.convolutions else "mlp"
+    side = min(shape[1:]) if is_image else 0
+    if kind == "auto" or (kind == "compact" and 0 < side < MIN_IMAGE_SIDE):
+        convolves = side >= MIN_IMAGE_SIDE or config.convolutions
+        kind = "nature" if side >= 64 else "small" if convolves else "mlp"
     if kind in (*CONVOLUTIONS, "resnet") and not is_image:
         raise InputError(
             f"the {kind} encoder needs images, and {name} has shape {shape}; set model.encoder=mlp"
@@ -216,5 +241,7 @@ def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
             "model.encoder=mlp, and choose rows for single parts under model.parts"
         )
     if config.convolutions and kind not in CONVOLUTIONS:
-        raise InputError(f"model.convolutions is for the small and nature encoders, not {kind}")
+        raise InputError(
+            f"model.convolutions is for the small, compact and nature encoders, not {kind}"
+        )
     return kind

@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from pronk.config.inspector import EnvInspector
 from pronk.config.loading import is_config_source, load_config, merged, presets
-from pronk.config.recipes import EnvInspector, recipe_config
+from pronk.config.recipes import recipe_config
 from pronk.config.run import Config
 from pronk.config.saved import carried_over
 from pronk.errors import InputError, suggest

@@ -143,6 +143,12 @@ def test_a_config_that_says_how_to_learn_gets_no_recipe(cluster, setting, has_re
     assert ("initContainers" in pod_specs(cluster.render(setting))["learner"]) == has_recipe
 
 
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_the_recipe_is_told_of_the_learners_gpu(cluster, gpus):
+    learner = pod_specs(cluster.render(f"what=ALE/Pong-v5,learner.gpus={gpus}"))["learner"]
+    assert ("--has-gpu" in learner["initContainers"][-1]["args"]) == bool(gpus)
+
+
 def test_the_number_of_actors_is_no_part_of_the_learners_job(cluster):
     few, many = (cluster.render(f"what=Acrobot-v1,actors.count={n}", kind="Job") for n in (1, 9))
     assert few[0] == many[0]

@@ -16,7 +16,7 @@ def test_presets_are_listed_with_what_they_do():
     assert listed["pong-cpu"].startswith("Pong from")
 
 
-def test_an_atari_id_starts_from_the_atari_preset():
+def test_an_atari_id_starts_from_an_atari_preset():
     printed = pronk("config", "ALE/Breakout-v5", "algo.lr=1e-5").stdout
     assert "lr: 1.0e-05" in printed
     config = parse_config(printed, "printed")

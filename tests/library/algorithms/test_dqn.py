@@ -77,3 +77,13 @@ def test_actors_get_the_average_of_the_weights_and_a_resume_keeps_both():
     started = Trainer(pipeline.config, pipeline.spaces, CPU, None)
     started.start_from(checkpoint)
     assert_close(started.weights(), trainer.weights())
+
+
+def test_a_held_random_action_lasts_longer_and_is_no_more_common():
+    config = make_config(algo=DQN | {"noise_hold_steps": 8, "epsilon": 0.25, "epsilon_spread": 0})
+    places = torch.tensor([0.0, 1.0]).expand(100_000, 2)
+    noise = Pipeline(config).network.noise(places, torch.Generator().manual_seed(0))[..., 0]
+    explores = noise > 0
+    repeats = ((noise[1:] == noise[:-1]) & explores[1:]).sum(0) / explores[1:].sum(0)
+    assert_close(explores.float().mean(0), torch.tensor([0.25, 0.25]), atol=0.02, rtol=0)
+    assert_close(repeats, torch.tensor([7 / 8, 0]), atol=0.01, rtol=0)

@@ -36,3 +36,9 @@ def test_a_run_that_was_begun_from_a_bare_id_as_a_file_goes_on_so(tmp_path):
     as_file = parse_config(json.dumps(ACROBOT), "file")
     (tmp_path / "run/config.yaml").write_text(format_config(as_file))
     assert chosen(tmp_path, ACROBOT, 2) == as_file
+
+
+@pytest.mark.parametrize(("flags", "algorithm"), [([], "dqn"), (["--has-gpu"], "impala")])
+def test_the_recipe_for_images_suits_the_learners_device(tmp_path, flags, algorithm):
+    config = {"env": {"id": "ALE/Pong-v5"}, "learner": {"device": "cpu"}}
+    assert chosen(tmp_path, config, 2, *flags).algo.name == algorithm

@@ -164,7 +164,6 @@ def recipe(env_id, overrides=None, resumed=None):
         ("CartPole-v1", {"algo.max_lag": 3}, "discrete", {"algo.name": "impala"}),
         ("CartPole-v1", {"actors.count": 8}, "discrete", {"algo.name": "impala"}),
         ("Pendulum-v1", {"algo": {"clip_rho": 2}}, "continuous", {"algo.name": "impala"}),
-        ("tests.support.envs:Bright", {}, "pixels", {"algo.name": "impala"}),
     ],
 )
 def test_the_recipe_follows_from_what_is_observed(env_id, overrides, preset, settings):

@@ -54,8 +54,7 @@ def documented(column, algorithm=DEFAULT):
 @pytest.mark.parametrize("recipe", IMPALA_RECIPES)
 def test_the_page_shows_what_an_environment_id_gets(recipe):
     env_id = ENVIRONMENTS[recipe]
-    overrides = ["algo.name=impala"] * (recipe in ("discrete", "continuous"))
-    command = [Path(sys.executable).with_name("pronk"), "config", env_id, *overrides]
+    command = [Path(sys.executable).with_name("pronk"), "config", env_id, "algo.name=impala"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     spec = gymnasium.registry.get(env_id)
     goal = spec.reward_threshold if spec and recipe != "atari" else None

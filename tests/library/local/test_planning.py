@@ -17,7 +17,7 @@ def test_only_a_run_that_will_use_a_gpu_is_sized_for_it(monkeypatch, tmp_path):
     monkeypatch.setattr(planning, "most_processes", lambda: 100)
 
     def sizes(gpus, **overrides):
-        request = Request("ALE/Pong-v5", overrides, str(tmp_path), *[None] * 5)
+        request = Request("atari", overrides, str(tmp_path), *[None] * 5)
         plan = planning.plan_run(request, probe, lambda: gpus)
         return plan.gpus, plan.sizing.actors, plan.config.algo.batch_steps
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch.testing import assert_close
@@ -6,6 +7,7 @@ from torch.testing import assert_close
 from pronk.config.model import ModelConfig
 from pronk.data.spaces import EnvSpaces
 from pronk.models.convolutions import CONVOLUTIONS, plain_stack
+from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, Tanh
 
@@ -85,3 +87,20 @@ def test_a_large_batchs_tanh_has_the_plain_ones_values_and_gradients():
     )
     assert "Sigmoid" in type(quick[0].grad_fn).__name__
     torch.testing.assert_close(quick, plain, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "features"),
+    [
+        ((42, 42, 3), 32 * 7 * 7),
+        ((84, 84, 1), 32 * 7 * 7),
+        ((210, 160, 3), 32 * 9 * 6),
+        ((22, 22, 3), 32 * 7 * 7),
+        ((32, 32, 3), 32 * 4 * 4),
+        ((12, 12, 3), 12 * 12 * 3),
+    ],
+)
+def test_the_compact_encoder_has_about_as_many_features_for_any_image(shape, features):
+    spaces = EnvSpaces(Box(0, 255, shape, np.uint8), Discrete(2)).parts()
+    model = ModelConfig(encoder="compact", layers=(), detect_layouts=False)
+    assert Encoder(model, Inputs(model, spaces)).width == features

@@ -44,6 +44,9 @@ writes the config. See pronk/kubernetes/recipe.py.
   args:
     - --reason-file=/dev/termination-log
     - {{ printf "--run-dir=%s" (include "pronk.runDir" $root) | quote }}
+    {{- if $values.learner.gpus }}
+    - --has-gpu
+    {{- end }}
     {{- with $values.what }}
     - {{ printf "--what=%s" . | quote }}
     {{- end }}
