@@ -21,7 +21,7 @@ class AtariConfig(Section):
     """Preprocessing for Atari games. A run says where these differ from the game's id."""
 
     frame_size: Annotated[Count, Field(ge=8, le=210)] = 84
-    """Side of the greyscale frames, in pixels."""
+    """Side of the greyscale frames, in pixels. The recipe `atari-cpu` has smaller ones."""
     frame_skip: Annotated[Count, Field(le=1000)] = 4
     """Emulator frames per step. The last two are max-pooled."""
     frame_stack: Annotated[Count, Field(le=256)] = 4

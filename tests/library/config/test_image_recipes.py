@@ -3,10 +3,12 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Box, Discrete
 
 from pronk.config.loading import load_config
 from pronk.config.recipes import recipe_config
+from pronk.errors import InputError
 from pronk.local import probe as probe_module
 from pronk.local.probe import probing
 
@@ -41,7 +43,10 @@ def without_gpu(monkeypatch):
         (GAME, {"algo.entropy_weight": 0.1}, "atari"),
         (GAME, {"actors.count": 8}, "atari"),
         (GAME, {"model.core": "lstm"}, "atari"),
+        (GAME, {"model.encoder": "nature"}, "atari"),
+        (GAME, {"model": {"convolutions": [[8, 50, 1]]}}, "atari"),
         (CAMERA, {}, "pixels-cpu"),
+        (CAMERA, {"env.kwargs.side": 500}, "pixels"),
         (CAMERA, {"algo.unroll_steps": 20, "actors.envs_per_actor": 3}, "pixels-cpu"),
         (CAMERA, {"env.kwargs.steers": True}, "pixels"),
         (CAMERA, {"connectors.observations": [{"name": "resize", "size": 10}]}, "pixels"),
@@ -53,9 +58,20 @@ def test_a_cpu_replays_unless_the_settings_rule_that_out(probe, env_id, override
     assert (config.algo.name == "dqn") == preset.endswith("-cpu")
 
 
-def test_a_gpu_counts_only_if_torch_can_use_it_and_the_learner_may(probe, monkeypatch):
-    import torch
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ({"algo.replay_ratio": -1}, "algo.replay_ratio.* greater than 0"),
+        ({"algo.quantiles": 8, "algo.epsilonn": 0.1}, "epsilonn"),
+        ({"algo.name": "ppo", "algo.entropy_weight": "much"}, "algo.entropy_weight"),
+    ],
+)
+def test_a_mistake_is_explained_for_the_algorithm_that_would_run(probe, overrides, cause):
+    with pytest.raises(InputError, match=cause):
+        recipe_config(GAME, overrides, probe)
 
+
+def test_a_gpu_counts_only_if_torch_can_use_it_and_the_learner_may(probe, monkeypatch):
     monkeypatch.setattr(probe_module, "may_have_gpu", lambda: True)
     assert probe.has_gpu() == torch.cuda.is_available()
     monkeypatch.setattr(probe, "has_gpu", lambda: True)
