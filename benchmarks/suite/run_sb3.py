@@ -11,8 +11,10 @@ from statistics import fmean
 from typing import Any
 
 import gymnasium
+import numpy as np
 import stable_baselines3
 import torch
+from gymnasium.wrappers import DtypeObservation
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -45,7 +47,8 @@ def _make(env_id: str) -> gymnasium.Env[Any, Any]:
     if env_id.startswith("minigrid:"):
         from minigrid.wrappers import FlatObsWrapper
 
-        env = FlatObsWrapper(env)
+        # The peer stores normalised observations in the space's dtype, and bytes would spoil them.
+        env = DtypeObservation(FlatObsWrapper(env), np.float32)
     return env
 
 
