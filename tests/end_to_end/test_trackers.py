@@ -38,12 +38,13 @@ def test_both_get_the_config_the_metrics_and_a_video_in_one_run_across_a_resume(
         done = pronk("train", *arguments, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
     lines = read_lines(tmp_path / "run/metrics.jsonl")
-    logged = sorted((x["env_steps"], x["return_mean"]) for x in lines if x["return_mean"])
+    # Before the first update, the log keeps one line for each step count, and a tracker gets all.
+    logged = {(x["env_steps"], x["return_mean"]) for x in lines if x["return_mean"]}
 
     client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
     (run,) = client.search_runs([client.get_experiment_by_name("pronk").experiment_id])
     history = client.get_metric_history(run.info.run_id, "return_mean")
-    assert {(x.step, x.value) for x in history} == {*logged}
+    assert {(x.step, x.value) for x in history} == logged
     assert (run.data.params["algo.lr"], run.data.tags["stop.steps"]) == ("0.002", "6000")
     assert run.info.status == "FINISHED"
     assert len(client.list_artifacts(run.info.run_id, "videos")) == 2
@@ -52,7 +53,7 @@ def test_both_get_the_config_the_metrics_and_a_video_in_one_run_across_a_resume(
     assert len({file.name for file in files}) == 1
     records = [record for file in files for record in wandb_records(file)]
     rows = [values(record.history.item) for record in records]
-    assert sorted((x["env_steps"], x["return_mean"]) for x in rows if "return_mean" in x) == logged
+    assert {(x["env_steps"], x["return_mean"]) for x in rows if "return_mean" in x} == logged
     assert any(values(record.config.update).get("algo.lr") == 0.002 for record in records)
     assert any(record.metric.step_metric == "env_steps" for record in records)
     assert len([*tmp_path.glob("wandb/offline-run-*/files/media/videos/*.mp4")]) == 2
