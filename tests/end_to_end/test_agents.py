@@ -100,7 +100,7 @@ def test_the_pool_survives_a_lost_store_and_a_resume(processes):
     assert all(after.progress.ratings[x] != before.progress.ratings[x] for x in after.opponents)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_particles_with_two_policies_train_on_two_ranks_and_are_filmed_and_exported(tmp_path):
     run, env = tmp_path / "run", "mpe2.simple_speaker_listener_v4:env"
     settings = "stop.steps=3000", "actors.envs_per_actor=5", "learner.ranks=2", "model.core=gru"

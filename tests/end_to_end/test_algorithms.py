@@ -18,7 +18,7 @@ def test_it_learns_cartpole(tmp_path, name):
     assert RunDirectory(tmp_path).checkpoints.load().config.algo.name == name
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_ppo_round_outlasts_actors_that_freeze_die_and_join_and_is_all_on_policy(processes):
     algo = {"name": "ppo", "batch_steps": 128, "minibatch_steps": 64, "epochs": 1}
     processes.weights()

@@ -57,7 +57,7 @@ def test_eval_reports_and_leaves_nothing_behind_a_messy_environment(assets):
     wait_for(lambda: not survivors(assets))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_actor_leaves_nothing_behind_a_messy_environment(assets, processes):
     processes.learner(make_config(awkward("Messy"), stop={"steps": 200})), processes.weights()
     actor = processes.actor()
@@ -66,7 +66,7 @@ def test_an_actor_leaves_nothing_behind_a_messy_environment(assets, processes):
     wait_for(lambda: not survivors(assets))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_video_lands_where_it_was_asked_for(assets):
     save_run(assets.parent, "Messy")
     assert pronk("eval", "run", "--episodes=1", "--video=film.gif").returncode == 0
@@ -114,7 +114,7 @@ def test_an_environment_that_has_changed(tmp_path, command, simulator, status, m
     assert message in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_actors_draw_apart_say_what_they_cut_off_and_outlive_a_pause(processes):
     (folder := processes.folder / "draws").mkdir()
     env = {"kwargs": {"folder": str(folder), "length": -1}}

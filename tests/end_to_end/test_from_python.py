@@ -172,7 +172,7 @@ def test_a_kernel_shows_live_progress_and_an_interrupt_saves_a_checkpoint(tmp_pa
     assert shown(notebook.cells[2], "execute_result")[0]["text/plain"] == "1.0"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_tasks_cross_the_services_and_two_ranks_and_resume(tmp_path):
     tasks = {"large": lambda: Cue(0, 1000), "small": lambda: Cue(1, 1)}
     settings = {"env.tasks": tasks, "learner.ranks": 2, "stop.steps": 60_000}

@@ -20,7 +20,7 @@ from tests.support.unruly import unruly
 SMALL = ("actors.count=1", "actors.envs_per_actor=4", "algo.batch_steps=128")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_messy_environment_touches_neither_the_caller_nor_the_run(tmp_path, monkeypatch, capfd):
     (assets := tmp_path / "assets").mkdir()
     monkeypatch.syspath_prepend(Path.cwd())
@@ -107,7 +107,7 @@ def test_ctrl_z_pauses_every_rank_and_a_paused_launcher_can_be_killed(processes)
     wait_for(lambda: not running(members))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_name_with_two_meanings_is_refused_and_each_can_be_named(tmp_path):
     first = ("cartpole", "stop.steps=2000", "algo.gamma=0.5", "--run-dir", "cartpole")
     trained = pronk("train", *first, cwd=tmp_path)

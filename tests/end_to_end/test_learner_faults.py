@@ -25,8 +25,8 @@ OFTEN = {"every_seconds": 0.1}
     ("name", "seconds", "holds_lock"),
     [
         ("impala", 3, False),
-        pytest.param("a3c", 3, False, marks=pytest.mark.slow),
-        pytest.param("ppo", 20, True, marks=pytest.mark.slow),  # Longer than the keep-alive.
+        pytest.param("a3c", 3, False, marks=pytest.mark.long),
+        pytest.param("ppo", 20, True, marks=pytest.mark.long),  # Longer than the keep-alive.
     ],
 )
 def test_a_slow_reset_loses_no_step(processes, name, seconds, holds_lock):
@@ -101,7 +101,7 @@ def test_a_learner_takes_all_the_actors_that_it_has_files_for(processes, hard, t
         channel.close()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_resume_changes_nothing_until_it_trains_and_then_forgets_an_old_tasks_returns(tmp_path):
     def files():
         paths = (x for x in tmp_path.rglob("*") if x.is_file() and "incarnations" not in x.parts)

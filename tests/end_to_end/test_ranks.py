@@ -80,7 +80,7 @@ def test_actors_are_spread_and_moved_and_a_killed_rank_restarts_all(processes):
     assert last["return_min"] == last["return_max"] == 5
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_another_machines_rank_can_be_stopped_frozen_or_left_without_its_leader(processes):
     processes.weights()
     processes.actor(), processes.actor()
@@ -124,7 +124,7 @@ def test_a_rank_that_fails_ends_the_run_with_its_cause(processes):
     assert "failed: MemoryError: out of room" in last
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_ranks_that_can_never_meet_end_the_run(processes, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "absent0")
     processes.weights(), processes.actor()

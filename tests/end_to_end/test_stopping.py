@@ -131,7 +131,7 @@ def test_a_goal_that_no_check_confirms_is_not_claimed_even_after_a_resume(tmp_pa
         assert (RunDirectory(tmp_path).checkpoints.load().progress.score or 0) == 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_goal_raised_above_the_last_check_is_not_confirmed_by_it(tmp_path):
     assert train("ChecksLower", tmp_path, "stop.return_mean=2")[0]["checked_return_mean"] == 3
     result, said = train("ChecksLower", tmp_path, "stop.return_mean=4", "stop.steps=4000")

@@ -102,7 +102,7 @@ def test_any_signal_leaves_a_checkpoint_of_every_update_and_no_process(processes
     assert "Traceback" not in launcher.output()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_even_a_hung_actor_and_its_simulator_go_when_the_launcher_is_killed(processes):
     marker = processes.folder / "stepping"
     arguments = toy("StartsSimulator"), f"env.kwargs.marker={marker}", "actors.count=1"
@@ -135,7 +135,7 @@ def test_any_service_that_is_killed_is_replaced(processes):
 @pytest.mark.parametrize(
     ("how", "cause"), [("raises", "the [simulator] fell over"), ("nan", "rewards: holds a NaN")]
 )
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_environment_that_always_fails_ends_the_run_with_its_cause(tmp_path, how, cause):
     arguments = toy("Broken"), f"env.kwargs.how={how}", "actors.count=1", "--run-dir", tmp_path
     failed = pronk("train", *arguments)

@@ -85,7 +85,7 @@ def test_a_second_network_and_its_optimizer_are_saved_but_not_published():
     assert not [name for name in trainer.weights() if "critic" in name or "value" in name]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_policy_with_no_value_function_trains_plays_and_exports(tmp_path):
     settings = {"algo": {"name": TWO_OPTIMIZERS, "lr": 0.01}, "stop.steps": 40_000}
     pronk.train(COIN, settings, run := tmp_path / "run", quiet=True)
