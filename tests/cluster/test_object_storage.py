@@ -52,7 +52,10 @@ def test_an_older_learner_gives_way_to_a_newer(location, processes, tmp_path_fac
 
 @pytest.mark.parametrize(
     ("url", "key", "message"),
-    [("s3://absent/run", None, "bucket does not exist"), ("s3://runs/run", "wrong", "signature")],
+    [
+        ("s3://absent/run", None, "bucket does not exist"),
+        ("s3://runs/run", "wrong", "signature we calculated does not match"),
+    ],
 )
 def test_a_missing_bucket_or_a_wrong_key_is_named_once(s3, monkeypatch, url, key, message):
     """On a busy machine, an actor may first warn that it is still waiting for the learner."""

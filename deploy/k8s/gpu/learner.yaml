@@ -5,6 +5,9 @@
     effect: NoSchedule
     key: nvidia.com/gpu
     operator: Exists
+- op: add
+  path: /spec/template/spec/initContainers/0/args/2
+  value: --has-gpu
 - op: replace
   path: /spec/template/spec/containers/0/image
   value: pronk-learner:0.2.0-cuda
