@@ -13,7 +13,7 @@ from pronk.config.algo import ReplayConfig
 from pronk.config.algorithms import algorithm_name
 from pronk.config.inspector import EnvInspector
 from pronk.config.loading import load_config, merged
-from pronk.config.recipe_fitting import allows_replay, load_sized
+from pronk.config.recipe_fitting import allows_replay, has_few_actors, load_sized
 from pronk.config.run import Config
 from pronk.data.chunk import observation_layout
 from pronk.data.spaces import Spaces
@@ -22,8 +22,6 @@ from pronk.errors import InputError
 CPU_RECIPES = "pixels-cpu", "atari-cpu"
 
 _SUBJECTS = {"pixels": "images", "atari": "an Atari game"}
-_MOST_ACTORS = 2
-"""More would only wait for a learner that replays on a CPU."""
 _REPLAY_BYTES = 2**31
 
 
@@ -63,8 +61,7 @@ def _suits_replay(given: Config, overrides: Mapping[str, Any]) -> bool:
     """An encoder of the user's choice may need larger frames, and be too slow to replay to."""
     chooses_encoder = {"encoder", "convolutions"} & {*(merged({}, overrides).get("model") or ())}
     is_compact = given.model.encoder.name == "compact" or not chooses_encoder
-    has_few_actors = given.actors.count is None or 0 < given.actors.count <= _MOST_ACTORS
-    return is_compact and has_few_actors and allows_replay(given)
+    return is_compact and has_few_actors(given) and allows_replay(given)
 
 
 def _has_gpu(given: Config, inspector: EnvInspector) -> bool:

@@ -8,6 +8,16 @@ from typing import Any
 from pronk.config.loading import load_config, merged
 from pronk.config.run import Config
 
+_FEW_ACTORS = 2
+
+
+def has_few_actors(given: Config) -> bool:
+    """Whether the actors are few and local.
+
+    PPO waits for the slowest of many, and many would only wait for a learner that replays on a CPU.
+    """
+    return given.actors.count is None or 0 < given.actors.count <= _FEW_ACTORS
+
 
 def allows_replay(given: Config) -> bool:
     """Replay takes no recurrent core, and a user's connector may change the kind of action."""

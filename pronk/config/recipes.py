@@ -25,7 +25,7 @@ from pronk.config.image_recipes import CPU_RECIPES, for_images
 from pronk.config.inspector import EnvInspector
 from pronk.config.loading import load_config, merged, parse_config, presets
 from pronk.config.observed import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Trial
-from pronk.config.recipe_fitting import allows_replay, load_sized
+from pronk.config.recipe_fitting import allows_replay, has_few_actors, load_sized
 from pronk.config.run import Config
 from pronk.config.saved import carried_over
 from pronk.data.layouts import has_pixels
@@ -49,7 +49,6 @@ _UPDATE_SECONDS = 0.0025
 _FEW_STEPS = 200_000
 _STEPS_FOR_SLOW_SAC = 50_000
 """In a shorter run, the larger critics of `slow-sac` are not worth their time."""
-_MOST_ACTORS_FOR_PPO = 2
 _PLATEAU_STEPS, _SLOW_PLATEAU_STEPS = 1_000_000, 50_000
 _TABLE_ROWS, _TABLE_COLUMNS = range(3, 33), range(2, 17)
 _FOR_SHORT_EPISODES = {
@@ -117,7 +116,7 @@ def recipe_config(
     if is_pixels:
         return load_for_agents(agents, "pixels", own, overrides), "pixels, for images"
     kind, error = "continuous" if _has_box_actions(spaces) else "discrete", None
-    if agents and not resumed and (named == "ppo" if named else _suits_ppo(given)):
+    if agents and not resumed and (named == "ppo" if named else has_few_actors(given)):
         try:
             return ppo_for_agents(spaces, given, own, overrides)
         except InputError as found:  # Some setting may be one that only IMPALA has.
@@ -194,7 +193,7 @@ def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> s
     if named:
         recipe = {"ppo": ppo, "r2d2": "general-r2d2"}.get(named, f"{speed}-{named}")
         return recipe if recipe in RECIPES else None
-    suits_ppo = _suits_ppo(given)
+    suits_ppo = has_few_actors(given)
     if allows_replay(given):
         needs_sac = trial.is_sparse or trial.cost >= _SAC_STEP_SECONDS or not suits_ppo
         if needs_sac and has_bounded_actions(spaces):
@@ -202,11 +201,6 @@ def _choose(given: Config, spaces: Spaces, trial: Trial, named: str | None) -> s
         if speed == "slow" and [type(x) for x in spaces.actions.values()] == [Discrete]:
             return "slow-dqn"
     return ppo if suits_ppo else None
-
-
-def _suits_ppo(given: Config) -> bool:
-    """PPO waits for its slowest actor, which doesn't suit many, or those on other machines."""
-    return given.actors.count is None or 0 < given.actors.count <= _MOST_ACTORS_FOR_PPO
 
 
 def _has_box_actions(spaces: Spaces) -> bool:

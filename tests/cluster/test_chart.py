@@ -143,9 +143,10 @@ def test_a_config_that_says_how_to_learn_gets_no_recipe(cluster, setting, has_re
     assert ("initContainers" in pod_specs(cluster.render(setting))["learner"]) == has_recipe
 
 
+@pytest.mark.parametrize("key", ["gpus", r"resources.limits.nvidia\.com/gpu"])
 @pytest.mark.parametrize("gpus", [0, 1])
-def test_the_recipe_is_told_of_the_learners_gpu(cluster, gpus):
-    learner = pod_specs(cluster.render(f"what=ALE/Pong-v5,learner.gpus={gpus}"))["learner"]
+def test_the_recipe_is_told_of_the_learners_gpu(cluster, key, gpus):
+    learner = pod_specs(cluster.render(f"what=ALE/Pong-v5,learner.{key}={gpus}"))["learner"]
     assert ("--has-gpu" in learner["initContainers"][-1]["args"]) == bool(gpus)
 
 
