@@ -1,4 +1,4 @@
-"""V-trace on against off, with every step exactly 0, 8 or 32 updates behind.
+"""V-trace on against off, with every step exactly 0 or 100 updates behind.
 
 Actors use the newest weights, and the learner holds each batch back for that many updates. The two
 algorithms have the same settings, and differ only in the correction.
@@ -26,8 +26,17 @@ from pronk.config.loading import load_config
 from pronk.config.section import Whole
 from pronk.data.batch import Batch
 
-PRESET = "pendulum"
-LAGS = (0, 8, 32)
+PRESET = "discrete"
+SETTINGS = {
+    "env.id": "CartPole-v1",
+    "model.activation": "relu",
+    "actors": {"count": 1, "envs_per_actor": 16},
+    "metrics.every_seconds": 0.2,
+}
+# RMSProp has a large epsilon, as in the IMPALA paper, so a step shrinks with its gradient. Adam
+# would scale the gradient of stale steps back up, after V-trace had weighted them down.
+ALGO = {"optimizer": "rmsprop", "rmsprop": {"eps": 0.1}, "max_grad_norm": 40, "lr": 3e-3}
+LAGS = (0, 100)
 
 
 class OnConfig(ImpalaConfig):
@@ -64,22 +73,22 @@ def main() -> None:
     from pronk.analysis import plotting
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[11, 12, 13, 14, 15])
     parser.add_argument("--steps", type=int, default=400_000)
     parser.add_argument("--out", type=Path, default=Path("runs", time.strftime("lag-%m%d-%H%M%S")))
     parser.add_argument("--figure", type=Path, default=Path("lag.png"))
     args = parser.parse_args()
 
-    shared = load_config(PRESET).algo.model_dump(include=set(A3CConfig.model_fields))
-    figure = Figure(figsize=(11, 3.4), layout="constrained")
+    usual = load_config(PRESET, SETTINGS).algo.model_dump(include=set(A3CConfig.model_fields))
+    shared = {**usual, **ALGO, "batch_steps": 256, "max_lag": 0}
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
     panels = dict(zip(LAGS, figure.subplots(1, len(LAGS), sharey=True), strict=True))
     print("| lag | V-trace | mean return over the last quarter, by seed |\n|---|---|---|")
     for lag, axes in panels.items():
         groups: dict[str, list[Curve]] = {"On": [], "Off": []}
         for name, seed in product(groups, args.seeds):
-            algo = {**shared, "name": f"benchmarks.lag:{name}", "lag": lag, "max_lag": 0}
-            overrides = {"algo": algo, "seed": seed, "metrics.every_seconds": 0.2}
-            overrides |= {"stop": {"steps": args.steps, "return_mean": None}}
+            algo = {**shared, "name": f"benchmarks.lag:{name}", "lag": lag}
+            overrides = {**SETTINGS, "algo": algo, "seed": seed, "stop.steps": args.steps}
             run = args.out / f"{name}-{lag}-{seed}"
             pronk.train(PRESET, overrides, run, quiet=True)
             groups[name].append(read_curve(str(run), "return_mean"))
@@ -87,7 +96,7 @@ def main() -> None:
             late = (fmean(c.values[c.axes["env_steps"] > 0.75 * args.steps]) for c in curves)
             print(f"| {lag} | {name.lower()} | {', '.join(f'{x:.0f}' for x in late)} |", flush=True)
         plotting.draw(axes, {f"V-trace {name.lower()}": x for name, x in groups.items()})
-        axes.set_title(f"Pendulum, {lag} updates behind")
+        axes.set_title(f"CartPole, {lag} updates behind")
     figure.axes[0].set_ylabel("return_mean")
     plotting.save(figure, args.figure)
 
