@@ -161,8 +161,12 @@ class ActorCriticConfig(AlgoConfig):
 class OffPolicyConfig(AlgoConfig):
     """The settings of algorithms that can train on late chunks, and so need not wait for them."""
 
+    fixed_on_resume: ClassVar[tuple[str, ...]] = ("average_updates",)
+
     drop_lag: Annotated[Whole | None, MayBeOff] = 100_000
     """Chunks with more lag are dropped. Set it to `max_lag` to wait for slow actors instead."""
+    average_updates: Annotated[Count, Field(le=10**6)] = 1
+    """Actors and checkpoints get a running average of the weights, over about this many updates."""
 
     @property
     def lag_limit(self) -> float:
@@ -175,8 +179,6 @@ PriorityExponent = Annotated[NonNegative, Field(le=10)]
 
 class ReplayConfig(OffPolicyConfig):
     """The settings of algorithms that train on samples from a replay buffer."""
-
-    fixed_on_resume: ClassVar[tuple[str, ...]] = ("average_updates",)
 
     unroll_steps: Count = 32
     minibatch_steps: Count | None = 128
@@ -196,8 +198,6 @@ class ReplayConfig(OffPolicyConfig):
     """Prioritised replay's alpha; 0 is uniform."""
     importance_exponent: FractionSchedule = 0.4
     """Prioritised replay's beta, or its schedule."""
-    average_updates: Annotated[Count, Field(le=10**6)] = 1
-    """Actors and checkpoints get a running average of the weights, over about this many updates."""
     noise_hold_steps: Annotated[Count, Field(le=10**6)] = 1
     """Coherent exploration: each environment keeps its noise for between 1 and this many steps on
     average, within a chunk."""

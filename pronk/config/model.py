@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import AnyCase, Count, Number, Scale, Section
+from pronk.config.section import AnyCase, Count, MayBeOff, Number, Scale, Section
 
 MAX_LOG_STD = 40
 """Beyond this log standard deviation, the variance overflows float32 or rounds to zero."""
@@ -79,6 +79,9 @@ class ModelConfig(EncoderConfig):
     """Standardise each input, pixels and one-hots included, by its running mean and deviation."""
     observation_clip: Scale = 5.0
     """Standardised observations are clipped to this many deviations."""
+    frame_limit: Annotated[Scale | None, MayBeOff] = None
+    """Scale each standardised frame down to at most this root mean square. It tames flashes, and
+    the blank frames with which a stack starts."""
     normalize_values: bool = False
     """Normalise value targets by their running mean and deviation (PopArt)."""
 

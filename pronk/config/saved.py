@@ -1,14 +1,16 @@
 """Reads saved configs as the release that saved them meant them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+from pronk.config.algo import OffPolicyConfig
 from pronk.config.algorithms import BUILT_IN, algorithm_name
 from pronk.config.model import MAX_LOG_STD
 from pronk.config.run import MIN_LOG_SECONDS, Config
-from pronk.config.section import LARGEST_FLOAT32, MAX_SECONDS, SMALLEST_FLOAT32
+from pronk.config.section import LARGEST_FLOAT32, MAX_SECONDS, SMALLEST_FLOAT32, Section
 
 Ranges = Mapping[str, tuple[float, float]]
+Settings = TypeVar("Settings", bound=Section)
 
 _FLOAT32 = SMALLEST_FLOAT32, LARGEST_FLOAT32
 _RANGES: Ranges = {
@@ -61,16 +63,26 @@ def as_saved(data: Mapping[str, Any]) -> dict[str, Any]:
 
 def carried_over(saved: Config, wanted: Config) -> Config:
     """Lets the command that began a run in format 1 resume it, although defaults have changed."""
-    changes = {
-        section: getattr(wanted, section).model_copy(update={key: False})
+    changes: dict[str, object] = {
+        f"{section}.{key}": False
         for section, key in _OFF_IN_FORMAT_1.items()
         if not getattr(getattr(saved, section), key)
     }
-    if len(changes) == len(_OFF_IN_FORMAT_1) and wanted.env.atari.sticky_actions is None:
-        sticky = {"sticky_actions": saved.env.atari.sticky_actions}
-        atari = wanted.env.atari.model_copy(update=sticky)
-        changes["env"] = changes["env"].model_copy(update={"atari": atari})
-    return wanted.model_copy(update=changes)
+    if len(changes) == len(_OFF_IN_FORMAT_1):
+        changes["model.frame_limit"] = saved.model.frame_limit
+        if isinstance(saved.algo, OffPolicyConfig) and isinstance(wanted.algo, OffPolicyConfig):
+            changes["algo.average_updates"] = saved.algo.average_updates
+        if wanted.env.atari.sticky_actions is None:
+            changes["env.atari.sticky_actions"] = saved.env.atari.sticky_actions
+    for key, value in changes.items():
+        wanted = _replaced(wanted, key.split("."), value)
+    return wanted
+
+
+def _replaced(section: Settings, path: list[str], value: object) -> Settings:
+    name, *rest = path
+    value = _replaced(getattr(section, name), rest, value) if rest else value
+    return section.model_copy(update={name: value})
 
 
 def _clamped(value: Any, path: list[str], low: float, high: float) -> Any:

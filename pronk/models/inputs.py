@@ -100,6 +100,7 @@ class _Part(nn.Module):
         # Standardised counts of words would make the rarest words the largest inputs.
         standardizes = config.normalize_observations and layout.kind != "text"
         self._clip = config.observation_clip if standardizes else None
+        self._frame_limit = config.frame_limit if self._max_pixel else None
 
         if self._clip is not None:
             shape = tuple(self._arranged(torch.empty(1, *self._input_shape)).shape[1:])
@@ -118,6 +119,7 @@ class _Part(nn.Module):
         if self._clip is not None:
             inputs = floats - self.offset if floats is inputs else floats.sub_(self.offset)
             inputs.mul_(self.gain).clamp_(-self._clip, self._clip)
+            inputs = _limited(inputs, self._frame_limit) if self._frame_limit else inputs
         else:
             inputs = floats.mul_(1 / self._max_pixel) if self._max_pixel else floats
         # This only relabels the axes: torch's convolutions then run channels-last.
@@ -179,6 +181,16 @@ class _RowsPart(_Part):
     def observe(self, observations: Tensor, valid: Tensor, ends: Tensor) -> None:
         each_row = valid[:, None].expand(observations.shape[:2])
         super().observe(observations.flatten(0, 1), each_row.flatten(), ends)
+
+
+def _limited(images: Tensor, limit: float) -> Tensor:
+    """Scales each channel of `images` [B, H, W, C] down to a root mean square of at most `limit`.
+
+    On a still background, a blank frame is far from the mean in every pixel. Its gradient would
+    swamp those of all the other steps in the minibatch.
+    """
+    sizes = images.square().mean((1, 2), keepdim=True).sqrt()
+    return images * (limit / sizes.clamp(min=limit))
 
 
 def _class_of_part(layout: Layout, encoder: str) -> type[_Part]:

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 import pronk
+from pronk.config.loading import load_config, parse_config
+from pronk.config.resuming import check_resumable
+from pronk.config.saved import carried_over
 from pronk.runs.directory import RunDirectory
 from pronk_learner.training.trainer import Trainer
 from tests.compatibility.names import RELEASED, present_names
@@ -48,6 +51,18 @@ def test_a_released_run_resumes_whole(name, tmp_path):
     assert after.progress.updates > before.progress.updates
     assert after.progress.lineage == {1: (before.progress.env_steps, before.progress.updates)}
     assert run.lasting_metrics()[: len(lines)] == lines
+
+
+def test_a_released_pong_run_resumes_by_its_command_with_the_network_that_it_had():
+    today = load_config("pong-cpu")
+    saved = today.model_dump(mode="json")
+    del saved["model"]["frame_limit"], saved["model"]["detect_layouts"]
+    del saved["env"]["use_action_masks"], saved["algo"]["average_updates"]
+    released = parse_config(json.dumps(saved), "config.yaml")
+    resumed = carried_over(released, today)
+    check_resumable(released, resumed)
+    assert (today.model.frame_limit, resumed.model.frame_limit) == (0.5, None)
+    assert (today.algo.average_updates, resumed.algo.average_updates) == (50, 1)
 
 
 @pytest.fixture

@@ -15,3 +15,4 @@ model:
   convolutions: null
   layers: [256]
   observation_clip: 5
+  frame_limit: null

@@ -14,3 +14,4 @@ model:
   convolutions: null
   layers: [256]
   observation_clip: 5
+  frame_limit: null

@@ -17,5 +17,6 @@ model:
   convolutions: null
   layers: [256]
   observation_clip: 5
+  frame_limit: null
 stop:
   return_mean: 19

@@ -13,12 +13,14 @@ algo:
   max_lag: 2
   optimizer: muon
   muon:
-    lr_scale: 4
-  lr: [[0, 5e-4], [1_500_000, 1e-4]]
+    lr_scale: 2.5
+  # Muon's steps are large and noisy, and a rally is won by a few pixels.
+  average_updates: 50
+  lr: [[0, 5e-4], [1_000_000, 2.5e-4], [3_000_000, 1e-4]]
   trace_lambda: 0.9
   value_weight: 2
   # Entropy starts high, or the policy stops moving the paddle before it has learnt to score.
-  entropy_weight: [[0, 0.04], [800_000, 0.003]]
+  entropy_weight: [[0, 0.04], [500_000, 0.01]]
 model:
   encoder: small
   # A last stride of 1 and a wide clip preserve the ball's exact position.
@@ -27,6 +29,7 @@ model:
   layers: [128]
   normalize_observations: true
   observation_clip: 15
+  frame_limit: 0.5
 actors:
   envs_per_actor: 16
 learner:

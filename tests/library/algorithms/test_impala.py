@@ -71,3 +71,13 @@ def test_standardized_advantages_ignore_a_bonus_on_every_step_even_off_policy():
     plain = algorithm.loss(batch, 0).diagnostics["policy_loss"]
     shifted = algorithm.loss(batch._replace(rewards=batch.rewards + 20), 0)
     assert shifted.diagnostics["policy_loss"].item() == pytest.approx(plain.item(), abs=1e-5)
+
+
+def test_with_averaged_weights_the_learner_corrects_for_the_actors_policy():
+    plain, averaged = (
+        Pipeline(make_config(algo={"average_updates": span, "lr": 0.01})).train(5)
+        for span in (1, 20)
+    )
+    assert plain.stats.updates[-1]["kl"] < 1e-8
+    assert averaged.stats.updates[-1]["kl"] > 1e-5
+    assert averaged.stats.updates[-1]["rho_clipped"] > 0

@@ -13,9 +13,9 @@ from pronk.models.layers import Chain, Tanh
 
 
 class OnePart:
-    def __init__(self, space, stacked=False, normalize=True):
+    def __init__(self, space, stacked=False, normalize=True, **settings):
         spaces = EnvSpaces(space, Discrete(2), stacked).parts()
-        self.inputs = Inputs(ModelConfig(normalize_observations=normalize), spaces)
+        self.inputs = Inputs(ModelConfig(normalize_observations=normalize, **settings), spaces)
 
     def __call__(self, observations):
         return self.inputs({"observation": observations})["observation"]
@@ -51,6 +51,21 @@ def test_each_frame_of_a_stack_counts_once_and_all_share_the_statistics():
     newest = stacks[:, -1].float()
     expected = (stacks - newest.mean(0)) / (newest.var(0, correction=0) + 25).sqrt()
     assert_close(inputs(stacks), expected)
+
+
+def test_the_frame_limit_shrinks_blank_frames_and_leaves_the_others_alone():
+    space, settings = Box(0, 255, (4, 24, 24), np.uint8), {"observation_clip": 15}
+    plain, limited = (OnePart(space, True, frame_limit=x, **settings) for x in (None, 0.5))
+    stacks = torch.full((24, 4, 24, 24), 90, dtype=torch.uint8)
+    stacks[range(24), :, range(24), 3] = 200
+    for inputs in (plain, limited):
+        inputs.observe(stacks, torch.ones(24, dtype=torch.bool))
+    stacks[0, :3] = 0
+    before, after = (x(stacks).square().mean((2, 3)).sqrt() for x in (plain, limited))
+    assert before[0, :3].min() > 14
+    assert_close(after[0, :3], torch.full((3,), 0.5))
+    assert torch.equal(limited(stacks)[:, 3], plain(stacks)[:, 3])
+    assert torch.equal(limited(stacks)[1:], plain(stacks)[1:])
 
 
 def test_without_standardizing_only_pixels_are_scaled():

@@ -13,7 +13,7 @@ from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.optimizer import Optimizer
 from pronk.algorithms.registry import algorithm_class
 from pronk.algorithms.target import Target
-from pronk.config.algo import ReplayConfig
+from pronk.config.algo import OffPolicyConfig
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
 from pronk.connectors.tasks import make_batch_pipeline
@@ -69,7 +69,7 @@ class Trainer:
         if self._is_built_in and device.type == "cpu":  # A GPU's kernels take lists of tensors.
             self.optimizers["network"].use_flat_buffers()
         self._read_weights = state_reader(self._network)
-        span = config.algo.average_updates if isinstance(config.algo, ReplayConfig) else 1
+        span = config.algo.average_updates if isinstance(config.algo, OffPolicyConfig) else 1
         self._average = WeightAverage(self._network, span)
         self._connectors = make_batch_pipeline(config, spaces).to(device)
         self._trained_steps, self._skips = 0, SkipCounter()
