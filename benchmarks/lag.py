@@ -37,6 +37,7 @@ SETTINGS = {
 # would scale the gradient of stale steps back up, after V-trace had weighted them down.
 ALGO = {"optimizer": "rmsprop", "rmsprop": {"eps": 0.1}, "max_grad_norm": 40, "lr": 3e-3}
 LAGS = (0, 100)
+SOLVED = 475
 
 
 class OnConfig(ImpalaConfig):
@@ -83,7 +84,8 @@ def main() -> None:
     shared = {**usual, **ALGO, "batch_steps": 256, "max_lag": 0}
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     panels = dict(zip(LAGS, figure.subplots(1, len(LAGS), sharey=True), strict=True))
-    print("| lag | V-trace | mean return over the last quarter, by seed |\n|---|---|---|")
+    print(f"| lag | V-trace | thousands of steps to {SOLVED} | mean return over the last quarter |")
+    print("|---|---|---|---|")
     for lag, axes in panels.items():
         groups: dict[str, list[Curve]] = {"On": [], "Off": []}
         for name, seed in product(groups, args.seeds):
@@ -94,11 +96,17 @@ def main() -> None:
             groups[name].append(read_curve(str(run), "return_mean"))
         for name, curves in groups.items():
             late = (fmean(c.values[c.axes["env_steps"] > 0.75 * args.steps]) for c in curves)
-            print(f"| {lag} | {name.lower()} | {', '.join(f'{x:.0f}' for x in late)} |", flush=True)
+            solved, means = ", ".join(map(_solved_at, curves)), ", ".join(f"{x:.0f}" for x in late)
+            print(f"| {lag} | {name.lower()} | {solved} | {means} |", flush=True)
         plotting.draw(axes, {f"V-trace {name.lower()}": x for name, x in groups.items()})
         axes.set_title(f"CartPole, {lag} updates behind")
     figure.axes[0].set_ylabel("return_mean")
     plotting.save(figure, args.figure)
+
+
+def _solved_at(curve: Curve) -> str:
+    steps = curve.axes["env_steps"][curve.values >= SOLVED]
+    return f"{steps[0] / 1000:.0f}" if len(steps) else "never"
 
 
 if __name__ == "__main__":

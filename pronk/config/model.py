@@ -80,8 +80,8 @@ class ModelConfig(EncoderConfig):
     observation_clip: Scale = 5.0
     """Standardised observations are clipped to this many deviations."""
     frame_limit: Annotated[Scale | None, MayBeOff] = None
-    """Scale each standardised frame down to at most this root mean square. It tames flashes, and
-    the blank frames with which a stack starts."""
+    """With `normalize_observations`, scale each channel of a `uint8` image down to at most this
+    root mean square. It tames flashes, and the blank frames with which a stack starts."""
     normalize_values: bool = False
     """Normalise value targets by their running mean and deviation (PopArt)."""
 

@@ -69,9 +69,11 @@ def carried_over(saved: Config, wanted: Config) -> Config:
         if not getattr(getattr(saved, section), key)
     }
     if len(changes) == len(_OFF_IN_FORMAT_1):
-        changes["model.frame_limit"] = saved.model.frame_limit
-        if isinstance(saved.algo, OffPolicyConfig) and isinstance(wanted.algo, OffPolicyConfig):
-            changes["algo.average_updates"] = saved.algo.average_updates
+        if saved.model.frame_limit is None:
+            changes["model.frame_limit"] = None
+        may_average = isinstance(wanted.algo, OffPolicyConfig)
+        if may_average and getattr(saved.algo, "average_updates", None) == 1:
+            changes["algo.average_updates"] = 1
         if wanted.env.atari.sticky_actions is None:
             changes["env.atari.sticky_actions"] = saved.env.atari.sticky_actions
     for key, value in changes.items():

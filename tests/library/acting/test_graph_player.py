@@ -107,6 +107,11 @@ def test_the_players_agree_on_generated_spaces(seed):
         (Sequence(Tuple([VECTOR, Discrete(3)])), Discrete(3), {}),
         (VECTOR, MultiDiscrete([2] * 9 + [600]), {}),
         (VECTOR, Box(-2, 5, (2,)), {"connectors.actions": ["clip_actions"]}),
+        (
+            Box(0, 255, (4, 24, 24), np.uint8),
+            VECTOR,
+            {"model.normalize_observations": True, "model.frame_limit": 0.1},
+        ),
         *((VECTOR, VECTOR, {"model.activation": name}) for name in ("elu", "gelu", "silu")),
     ],
 )

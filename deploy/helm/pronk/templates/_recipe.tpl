@@ -44,7 +44,7 @@ writes the config. See pronk/kubernetes/recipe.py.
   args:
     - --reason-file=/dev/termination-log
     - {{ printf "--run-dir=%s" (include "pronk.runDir" $root) | quote }}
-    {{- if or $values.learner.gpus (get (($values.learner.resources).limits | default dict) $values.learner.gpuResource) }}
+    {{- if or $values.learner.gpus (get (($values.learner.resources).limits | default dict) $values.learner.gpuResource | int) }}
     - --has-gpu
     {{- end }}
     {{- with $values.what }}
