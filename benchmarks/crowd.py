@@ -22,9 +22,9 @@ from benchmarks.services import serving
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
 from pronk.errors import RunError
-from pronk.host.cpus import limit_threads
-from pronk.service.address import Address
-from pronk.service.security import Security
+from pronk.host.resources import limit_threads
+from pronk.runtime.address import Address
+from pronk.runtime.security import Security
 
 PROCESSES = 8
 

@@ -10,7 +10,7 @@ import torch
 from ale_py.vector_env import AtariVectorEnv
 from torch import Tensor, nn
 
-from pronk.host.cpus import usable_cpus
+from pronk.host.resources import usable_cpus
 
 
 def bare_costs(work: str) -> dict[str, float]:

@@ -22,7 +22,7 @@ from pronk.data.batch import Batch, Share
 from pronk.data.chunk import Chunk
 from pronk.host.allocator import reuse_freed_memory
 from pronk.models.actor_critic import ActorCritic
-from pronk.service.address import LOOPBACK, Address
+from pronk.runtime.address import LOOPBACK, Address
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.ranks import rendezvous
 from pronk_learner.training.trainer import Trainer

@@ -8,7 +8,7 @@ import numpy as np
 from pronk.acting.torch_player import actors_player
 from pronk.config.run import Config
 from pronk.data.spaces import Spaces
-from pronk.envs.games import Games
+from pronk.envs.games.seats import Games
 from pronk.envs.making import make_envs
 from pronk.v1.chunk_pb2 import Chunk
 from pronk.wire.chunks import encode_chunk

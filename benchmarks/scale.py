@@ -27,10 +27,10 @@ from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
 from pronk.config.section import NonNegative
 from pronk.data.batch import Batch
-from pronk.local.processes import Service
-from pronk.service.address import Address
-from pronk.service.rpc import open_async_channel
-from pronk.service.security import Security
+from pronk.launch.processes import Service
+from pronk.runtime.address import Address
+from pronk.runtime.rpc import open_async_channel
+from pronk.runtime.security import Security
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.v1.version_pb2 import Version

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from pronk.config.loading import format_config
 from pronk.config.run import Config
-from pronk.local.ports import Ports
-from pronk.local.processes import ProcessGroup, Service
+from pronk.launch.local.network import Ports
+from pronk.launch.processes import ProcessGroup, Service
 from pronk.runs.directory import RunDirectory
-from pronk.service.address import Address
+from pronk.runtime.address import Address
 
 
 class Servers(NamedTuple):

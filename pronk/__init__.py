@@ -2,19 +2,17 @@
 
 import importlib
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
-from pronk._moved import MovedModules
 from pronk.errors import InputError, PronkError, RunError
 
 if TYPE_CHECKING:
     from pronk import returns
     from pronk.analysis.evaluating import evaluate
-    from pronk.local.callbacks import Callback, Run
-    from pronk.local.training import train
+    from pronk.launch.local.callbacks import Callback, Run
+    from pronk.launch.local.training import train
     from pronk.policy import Policy, load_policy
-    from pronk.service.security import Security
+    from pronk.runtime.security import Security
 
 __version__ = "0.2.0"
 __all__ = [
@@ -31,19 +29,18 @@ __all__ = [
     "train",
 ]
 
-sys.meta_path.append(MovedModules())
 # ONNX Runtime reads this when it is imported. Without it, it uploads usage events to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # These load on first use, since most of them need torch, which takes seconds to import.
 _LAZY_IMPORTS = {
-    "Callback": "pronk.local.callbacks",
+    "Callback": "pronk.launch.local.callbacks",
     "Policy": "pronk.policy",
-    "Run": "pronk.local.callbacks",
-    "Security": "pronk.service.security",
+    "Run": "pronk.launch.local.callbacks",
+    "Security": "pronk.runtime.security",
     "evaluate": "pronk.analysis.evaluating",
     "load_policy": "pronk.policy",
-    "train": "pronk.local.training",
+    "train": "pronk.launch.local.training",
 }
 
 

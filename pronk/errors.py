@@ -89,7 +89,7 @@ def format_traceback(error: BaseException) -> str:
         (frame, line)
         for frame, line in frames
         if _package(frame) not in _PLUMBING
-        and _module(frame) not in ("pronk.service.program", "torch.nn.modules.module")
+        and _module(frame) not in ("pronk.runtime.program", "torch.nn.modules.module")
     ] or frames
     stack = "".join(traceback.StackSummary.extract(frames[-_MAX_FRAMES:]).format())
     last, *causes = (one_line(describe(x)) for x in _with_causes(shown or error))

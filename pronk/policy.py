@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from pronk.acting.agent import Agent, State
 from pronk.config.bounds import check_overrides
-from pronk.config.objects import callers_objects
+from pronk.config.callables import callers_objects
 from pronk.data.nesting import ObservationReader, nest, unbatcher
 from pronk.data.spaces import MASK, Array
 from pronk.data.tensors import Tensors

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.gpu_check.report import format_report
 from benchmarks.gpu_check.steps import Outcome, plan_steps, run_step
-from pronk.service.program import exit_for_signal, on_stop_signal
+from pronk.runtime.program import exit_for_signal, on_stop_signal
 
 
 def main() -> None:

@@ -11,8 +11,7 @@ import torch
 
 import pronk
 from pronk.errors import InputError
-from pronk.host.cpus import usable_cpus
-from pronk.host.ram import usable_memory
+from pronk.host.resources import usable_cpus, usable_memory
 from pronk_learner.training.device import choose_device, describe_device
 
 _PACKAGES = "onnxruntime", "ale-py", "numpy", "grpcio"

@@ -7,7 +7,7 @@ import time
 import pronk
 from pronk.config.loading import parse_overrides
 from pronk.errors import PronkError
-from pronk.host.cpus import usable_cpus
+from pronk.host.resources import usable_cpus
 from pronk.runs.summary import summarize
 
 _CPUS = 16

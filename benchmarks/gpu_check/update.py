@@ -11,7 +11,7 @@ from benchmarks.recording import record
 from pronk.config.loading import load_config
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.training.device import choose_device
-from pronk_learner.training.host_to_device import HostToDevice
+from pronk_learner.training.prefetcher import HostToDevice
 from pronk_learner.training.trainer import Trainer
 
 _BATCHES = 6  # The first three updates precede the CUDA graph.

@@ -24,10 +24,10 @@ from typing import Any
 from benchmarks.network.link import Link
 from pronk.analysis.status import fetch_status
 from pronk.config.loading import format_config, load_config, parse_overrides
-from pronk.local.ports import Ports
-from pronk.local.processes import ProcessGroup
-from pronk.service.address import Address
-from pronk.service.security import Security
+from pronk.launch.local.network import Ports
+from pronk.launch.processes import ProcessGroup
+from pronk.runtime.address import Address
+from pronk.runtime.security import Security
 
 _SETTLING_SECONDS = 3
 _ENDLESS = {"stop.return_mean": None, "stop.steps": None, "metrics.every_seconds": 0.25}

@@ -5,7 +5,7 @@ import math
 import time
 from contextlib import suppress
 
-from pronk.service.address import Address
+from pronk.runtime.address import Address
 
 
 class Link:

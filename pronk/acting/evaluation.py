@@ -6,8 +6,8 @@ import numpy as np
 
 from pronk.acting.player import Player
 from pronk.config.run import Config
-from pronk.data.comparing import spaces_difference
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
+from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import Array, EnvSpaces
 from pronk.envs.episodes import Finished
 from pronk.envs.interface import Envs

@@ -16,10 +16,10 @@ from pronk.acting.match import (
 )
 from pronk.acting.team import Team
 from pronk.config.run import Config
-from pronk.data.comparing import spaces_difference
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
+from pronk.data.space_differences import spaces_difference
 from pronk.envs.episodes import Finished
-from pronk.envs.games import Games
+from pronk.envs.games.seats import Games
 from pronk.errors import InputError
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import safetensors.numpy
 
+from pronk.accel.session import Graph, Session
 from pronk.acting.player import MaskCheck, Record
 from pronk.data.nesting import Parts, prefixed, unprefixed
 from pronk.data.spaces import MASK, Array, Spaces, shape_of
 from pronk.errors import RunError
-from pronk.graphs.session import Graph, Session
 from pronk.v1 import graphs_pb2 as pb
 
 

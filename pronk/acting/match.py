@@ -12,9 +12,9 @@ from pronk.config.run import Config
 from pronk.config.self_play import RANDOM
 from pronk.data.seats import sides_of
 from pronk.data.spaces import Array, EnvSpaces
-from pronk.envs.games import FinishedGame, Games
-from pronk.envs.pettingzoo import Report
-from pronk.envs.random_play import RandomPlay
+from pronk.envs.games.pettingzoo import Report
+from pronk.envs.games.random_play import RandomPlay
+from pronk.envs.games.seats import FinishedGame, Games
 from pronk.errors import InputError, describe
 
 

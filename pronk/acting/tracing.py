@@ -8,8 +8,10 @@ import torch
 from gymnasium.spaces import Box
 from torch import nn
 
+from pronk.accel.int8 import Int8Rewrite
+from pronk.accel.onnx_model import checked_session, graph_of
+from pronk.accel.tracer import Tracer
 from pronk.acting.agent import State
-from pronk.acting.int8 import Int8Rewrite
 from pronk.config.connectors import ConnectorsConfig
 from pronk.connectors.acting import ActionPipeline, ObservationPipeline
 from pronk.connectors.interface import Context
@@ -17,8 +19,6 @@ from pronk.data.chunk import StateShapes
 from pronk.data.nesting import prefixed
 from pronk.data.spaces import MASK, EnvSpaces, Leaf, shape_of, value_range
 from pronk.data.tensors import Tensors
-from pronk.graphs.onnx_model import checked_session, graph_of
-from pronk.graphs.tracer import Tracer
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.policy_network import PolicyNetwork

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.captured import Captured
 from pronk.algorithms.optimizer import Loss, Optimizer
 from pronk.algorithms.schedules import ScheduleTensors
 from pronk.config.algo import AlgoConfig
 from pronk.config.run import Config as RunConfig
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
-from pronk.graphs.captured import Captured
 from pronk.models.actor_critic import ActorCritic
 from pronk.models.policy_network import PolicyNetwork
 

@@ -4,20 +4,30 @@ Adam is torch's fused kernel, called directly: `torch.optim.Optimizer` imports t
 would double the learner's start-up time.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from pronk.algorithms.flat import flatten
+from pronk.accel.tracer import after_graph
 from pronk.algorithms.newton_schulz import orthogonalize
 from pronk.config.algo import AlgoConfig
 from pronk.data import ranks
-from pronk.graphs.tracer import after_graph
-from pronk.models.guard import known_false
 from pronk.models.layers import hidden_weights
+from pronk.models.moments import known_false
 from pronk.models.policy_network import PolicyNetwork
+
+
+@torch.no_grad()
+def flatten(tensors: Sequence[Tensor]) -> Tensor:
+    """Returns a new flat buffer, of which the dense `tensors` become views with the same layout."""
+    flat, start = tensors[0].new_empty(sum(tensor.numel() for tensor in tensors)), 0
+    for tensor in tensors:
+        tensor.data = flat.as_strided(tensor.shape, tensor.stride(), start).copy_(tensor)
+        start += tensor.numel()
+    return flat
+
 
 _SLOTS = "momentum", "square", "step"
 _MIN_SIZE_FOR_BFLOAT16 = 2**16

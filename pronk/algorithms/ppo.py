@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pronk.accel.captured import Captured
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, fraction, gae
 from pronk.algorithms.novelty import Novelty
@@ -17,7 +18,6 @@ from pronk.data import ranks
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
-from pronk.graphs.captured import Captured
 from pronk.models.actor_critic import ActorCritic
 
 _MAX_KL_SCALE = 2.0**12

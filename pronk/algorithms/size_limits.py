@@ -11,7 +11,7 @@ from pronk.config.run import Config
 from pronk.connectors.outputs import spaces_after
 from pronk.data.chunk import Shaped, check_chunk_size, chunk_bytes, observation_layout
 from pronk.data.spaces import Spaces
-from pronk.host.ram import check_memory
+from pronk.host.resources import check_memory
 from pronk.models.sizes import NetworkSize, input_layouts, policy_width
 
 _FLOAT_BYTES = 4

@@ -11,7 +11,7 @@ from pronk.acting.evaluation import describe_cuts
 from pronk.analysis import report
 from pronk.analysis.playing import load_opponents
 from pronk.config.bounds import check_overrides
-from pronk.config.objects import callers_objects
+from pronk.config.callables import callers_objects
 from pronk.errors import InputError
 from pronk.policy import load_policy
 from pronk.runs.records import Report

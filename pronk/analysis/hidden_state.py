@@ -17,9 +17,9 @@ from pronk.acting.evaluation import require_same_spaces
 from pronk.acting.torch_player import TorchPlayer
 from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array, width_of
-from pronk.envs.games import Games
+from pronk.envs.checks.watchdog import watching
+from pronk.envs.games.seats import Games
 from pronk.envs.making import make_envs
-from pronk.envs.watchdog import watching
 from pronk.errors import InputError
 from pronk.policy import Policy, load_policy
 

@@ -9,7 +9,7 @@ from pronk.acting.team import Team
 from pronk.acting.torch_player import TorchPlayer
 from pronk.config.self_play import is_scripted
 from pronk.data.spaces import Array
-from pronk.envs.games import Games
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
 from pronk.errors import InputError
 from pronk.policy import Policy, load_policy

@@ -14,13 +14,13 @@ from pronk.config.env import EnvConfig
 from pronk.data.seats import returns_by_group
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
-from pronk.envs.atari_variants import atari_settings, game_variant
-from pronk.envs.calls import Calls
+from pronk.envs.checks.calls import Calls
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
-from pronk.envs.tasks import task_of_each
+from pronk.envs.vector.atari_variants import atari_settings, game_variant
+from pronk.envs.vector.tasks import task_of_each
 from pronk.errors import RunError
-from pronk.host.cpus import usable_cpus
+from pronk.host.resources import usable_cpus
 from pronk.policy import Policy
 from pronk.runs.summary import SUCCESS_RATE, WIN_RATE, mean_info, of_task
 

@@ -7,11 +7,11 @@ import grpc
 
 from pronk.errors import InputError, RunError
 from pronk.runs.summary import summarize
-from pronk.service.address import Address
-from pronk.service.refusals import explain_refusal
-from pronk.service.rpc import open_channel
-from pronk.service.security import Security
-from pronk.service.tokens import with_token
+from pronk.runtime.address import Address
+from pronk.runtime.retrying import explain_refusal
+from pronk.runtime.rpc import open_channel
+from pronk.runtime.security import Security
+from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 

@@ -16,7 +16,7 @@ from pronk.acting.game_evaluation import GameEvaluation
 from pronk.analysis.playing import Opponents, begin_evaluation
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
-from pronk.envs.calls import Calls
+from pronk.envs.checks.calls import Calls
 from pronk.envs.filming import Film
 from pronk.errors import InputError, RunError
 from pronk.host.files import replacing

@@ -6,19 +6,8 @@ from typing import Annotated
 import typer
 
 import pronk
-from pronk.cli import (
-    cluster,
-    comparing,
-    configuring,
-    diagnosing,
-    evaluating,
-    exporting,
-    plotting,
-    status,
-    sweeping,
-    training,
-)
-from pronk.service.program import run_program
+from pronk.cli import cluster, inspecting, policies, sweeping, training
+from pronk.runtime.program import run_program
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,9 +25,9 @@ _add(
     "Acrobot-v1 algo.lr=3e-4 model.core=gru",
     "atari --listen 0.0.0.0:50051",
 )
-_add("eval", evaluating.evaluate, "runs/pong --episodes 30", "runs/pong --video pong.mp4")
-_add("plot", plotting.plot, "runs/pong runs/pong-2", "runs/pong --metric entropy --csv")
-_add("diagnose", diagnosing.diagnose, "runs/pong")
+_add("eval", policies.evaluate, "runs/pong --episodes 30", "runs/pong --video pong.mp4")
+_add("plot", inspecting.plot, "runs/pong runs/pong-2", "runs/pong --metric entropy --csv")
+_add("diagnose", inspecting.diagnose, "runs/pong")
 _add(
     "sweep",
     sweeping.sweep,
@@ -46,9 +35,9 @@ _add(
     "Acrobot-v1 stop.steps=100_000 --over algo.lr=1e-5..1e-2 --trials 20",
     "Acrobot-v1 stop.steps=400_000 --over algo.lr=1e-5..1e-2 --population 8",
 )
-_add("compare", comparing.compare, "runs/rates", "runs/a runs/b --metric success_rate --json")
-_add("export", exporting.export, "runs/pong --checkpoint best --output pong.onnx")
-_add("status", status.status, "50051", "learner.example.com:50051 --json")
+_add("compare", inspecting.compare, "runs/rates", "runs/a runs/b --metric success_rate --json")
+_add("export", policies.export, "runs/pong --checkpoint best --output pong.onnx")
+_add("status", inspecting.status, "50051", "learner.example.com:50051 --json")
 _add(
     "submit",
     cluster.submit,
@@ -60,8 +49,8 @@ _add("fetch", cluster.fetch, "maze")
 _add("list", cluster.list_runs)
 _add("scale", cluster.scale, "maze 32")
 _add("delete", cluster.delete, "maze", "maze --purge")
-_add("config", configuring.config, "pong-cpu algo.lr=3e-4")
-_add("presets", configuring.presets)
+_add("config", training.config, "pong-cpu algo.lr=3e-4")
+_add("presets", training.presets)
 
 
 def _show_version(asked: bool) -> None:

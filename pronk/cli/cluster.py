@@ -9,11 +9,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pronk.cli import cluster_flags as flags
+from pronk.cli import arguments as flags
 from pronk.cli.arguments import Overrides, What
-from pronk.cluster.tools import Cluster
 from pronk.errors import InputError
-from pronk.service.program import exit_on_first_signal
+from pronk.launch.cluster.tools import Cluster
+from pronk.runtime.program import exit_on_first_signal
 
 
 def submit(
@@ -39,9 +39,9 @@ def submit(
     """Train on a Kubernetes cluster, through Helm and kubectl."""
     exit_on_first_signal()
 
-    from pronk.cluster import releases
-    from pronk.cluster.submission import Shipping
     from pronk.config.loading import parse_overrides
+    from pronk.launch.cluster import releases
+    from pronk.launch.cluster.submission import Shipping
 
     cluster = Cluster(kubeconfig, context, namespace)
     shipping = Shipping(code, values_files or [], chart_settings or [])
@@ -81,7 +81,7 @@ def fetch(
     """Copy a run's directory from a cluster, whether or not the run has ended."""
     exit_on_first_signal()
 
-    from pronk.cluster import fetching
+    from pronk.launch.cluster import fetching
     from pronk.runs.directory import RunDirectory
     from pronk.runs.ending import ending_of
 
@@ -104,7 +104,7 @@ def list_runs(
     kubeconfig: flags.Kubeconfig = "",
 ) -> None:
     """List the runs on a cluster."""
-    from pronk.cluster import listing
+    from pronk.launch.cluster import listing
 
     runs = listing.list_runs(Cluster(kubeconfig, context, namespace))
     print(json.dumps(runs) if as_json else listing.format_runs(runs))
@@ -120,7 +120,7 @@ def scale(
     kubeconfig: flags.Kubeconfig = "",
 ) -> None:
     """Change the number of actors of a run on a cluster. Its learner keeps running."""
-    from pronk.cluster import releases
+    from pronk.launch.cluster import releases
 
     releases.scale(Cluster(kubeconfig, context, namespace), name, actors)
     print(f"Scaling {name} to {actors} actor{'s' * (actors != 1)}.")
@@ -136,13 +136,13 @@ def delete(
     kubeconfig: flags.Kubeconfig = "",
 ) -> None:
     """Stop a run on a cluster, after a checkpoint, and remove its pods."""
-    from pronk.cluster import releases
+    from pronk.launch.cluster import releases
 
     print(releases.delete(Cluster(kubeconfig, context, namespace), name, purge=purge))
 
 
 def _watch(cluster: Cluster, name: str) -> None:
-    from pronk.cluster import watching
+    from pronk.launch.cluster import watching
 
     try:
         print(*watching.watch(cluster, name), sep="\n")

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Option
 
-from pronk.cli import cluster_flags as flags
+from pronk.cli import arguments as flags
 from pronk.cli.arguments import Overrides, What
 from pronk.errors import InputError
-from pronk.host.cpus import limit_threads
-from pronk.service.program import exit_on_first_signal
+from pronk.host.resources import limit_threads
+from pronk.runtime.program import exit_on_first_signal
 
 _MOST = 10_000
 
@@ -74,14 +74,14 @@ def sweep(
     exit_on_first_signal()
     limit_threads(1)
 
-    from pronk.cluster.submission import Shipping
-    from pronk.cluster.tools import Cluster
     from pronk.config.loading import parse_overrides
-    from pronk.local.new_runs import NewRun
-    from pronk.sweeps import sweeping
-    from pronk.sweeps.on_cluster import Remote
-    from pronk.sweeps.running import Base
-    from pronk.sweeps.space import parse_space
+    from pronk.launch.cluster.submission import Shipping
+    from pronk.launch.cluster.tools import Cluster
+    from pronk.launch.local.new_runs import NewRun
+    from pronk.launch.sweeps import sweeping
+    from pronk.launch.sweeps.on_cluster import Remote
+    from pronk.launch.sweeps.running import Base
+    from pronk.launch.sweeps.space import parse_space
 
     if folder and "://" in folder:
         raise InputError(f"--dir should be a folder on this machine, not {folder}")

@@ -1,4 +1,4 @@
-"""`pronk train`."""
+"""`pronk train`, and `pronk config` and `pronk presets`, which show what it would train."""
 
 import gc
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from pronk.cli.arguments import Overrides, What
-from pronk.host.cpus import limit_threads
-from pronk.service.program import exit_on_first_signal
-from pronk.service.security import Security
-from pronk.service.security_flags import server_flags
+from pronk.host.resources import limit_threads
+from pronk.runtime.flags import server_flags
+from pronk.runtime.program import exit_on_first_signal
+from pronk.runtime.security import Security
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Imports make many objects, and little garbage.
 
@@ -77,8 +77,8 @@ def train(
     """Train with a learner, a weight store and actors on this machine."""
     exit_on_first_signal()
 
-    from pronk.local.launching import launch
-    from pronk.local.request import Request
+    from pronk.launch.local.request import Request
+    from pronk.launch.local.training import launch
 
     def make_request() -> Request:
         from pronk.config.loading import parse_overrides
@@ -89,3 +89,25 @@ def train(
     limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     print(*launch(make_request).lines(), sep="\n")
+
+
+def config(what: What, overrides: Overrides = None) -> None:
+    """Validate a config and print it as YAML, with all defaults filled in."""
+    from pronk.launch.local.probe import probing
+
+    with probing() as probe:
+        from pronk.config.loading import format_config, parse_overrides
+        from pronk.runs.resolving import resolve_config
+
+        resolved, _ = resolve_config(what, parse_overrides(overrides or []), probe)
+    print(format_config(resolved), end="")
+
+
+def presets() -> None:
+    """List the presets."""
+    from pronk.config import loading
+
+    descriptions = loading.presets()
+    width = max(map(len, descriptions))
+    for name, description in descriptions.items():
+        print(f"{name:{width}}  {description}")

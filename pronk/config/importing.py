@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from pronk.config.callables import given_object, is_importable, missing_object
 from pronk.config.component import Component
-from pronk.config.objects import given_object, is_importable, missing_object
 from pronk.config.trust import PATH_VARIABLE as PATH_VARIABLE
 from pronk.config.trust import check_callable, check_import, extend_import_path
 from pronk.errors import InputError, StopSignal, describe, suggest

@@ -1,7 +1,7 @@
 """Checks which settings may change when a run is resumed."""
 
+from pronk.config.callables import unimportable_names
 from pronk.config.checking import settings_by_key
-from pronk.config.objects import unimportable_names
 from pronk.config.run import Config
 from pronk.errors import InputError
 

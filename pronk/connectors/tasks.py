@@ -7,8 +7,8 @@ from pronk.config.component import Component
 from pronk.config.run import Config
 from pronk.connectors.batches import BatchPipeline
 from pronk.data.batch import Batch
-from pronk.data.columns import map_columns
 from pronk.data.spaces import Spaces
+from pronk.data.trees import map_columns
 
 
 class TaskPipelines(nn.Module):

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from pronk.data import ranks
 from pronk.data.chunk import TASK, Chunk
-from pronk.data.columns import map_columns
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
+from pronk.data.trees import map_columns
 
 _PIXELS_PER_BLOCK = 2**13
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from gymnasium.spaces import Box
 
-from pronk.data.columns import map_columns
 from pronk.data.nesting import Parts
 from pronk.data.spaces import STATE, Array, Spaces, is_choice, shape_of, value_range, width_of
+from pronk.data.trees import map_columns
 from pronk.errors import InputError
-from pronk.host.ram import check_memory, gibibytes
+from pronk.host.resources import check_memory, gibibytes
 
 StateShapes = Mapping[str, tuple[int, ...]]
 """The shape of each tensor in one environment's recurrent state, or in a step's extras."""

@@ -1,11 +1,14 @@
-"""Named tensors: parts of observations and actions, and recurrent state."""
+"""Named tensors, such as the parts of an observation, and their copies in host memory."""
 
 from collections.abc import Mapping
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
+
+from pronk.data.trees import map_leaves, tree_leaves
 
 Tensors = dict[str, Tensor]
 
@@ -20,3 +23,25 @@ def cleared(tensors: Mapping[str, Tensor], rows: Tensor) -> Tensors:
         name: torch.where(rows.view(-1, *[1] * (x.ndim - 1)), x.new_zeros(()), x)
         for name, x in tensors.items()
     }
+
+
+Tree = TypeVar("Tree")
+
+
+class Readback(Generic[Tree]):
+    """Starts to copy nested tensors, as they are after the work that is queued so far."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._arrival: torch.cuda.Event | None = None
+        if any(x.is_cuda for x in tree_leaves(tree, Tensor)):
+            # Torch puts such copies in pinned memory.
+            self._tree = map_leaves(lambda x: x.to("cpu", non_blocking=True), tree, Tensor)
+            self._arrival = torch.cuda.Event(blocking=True)
+            self._arrival.record()
+
+    def result(self) -> Tree:
+        """Waits for the copies, but not for any work that was queued after them."""
+        if self._arrival:
+            self._arrival.synchronize()
+        return self._tree

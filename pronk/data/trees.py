@@ -3,7 +3,7 @@
 These run on every update, and torch's own pytrees take several times as long.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 Leaf = TypeVar("Leaf")
@@ -35,3 +35,16 @@ def with_leaves(tree: Any, leaves: Iterator[Any], kind: type[Any]) -> Any:
 
 
 _LISTS = list, tuple
+
+
+def map_columns(function: Callable[..., Any], *records: Iterable[Any]) -> list[Any]:
+    """Calls `function` on the corresponding arrays of all `records`, and returns the new fields.
+
+    A record is a `Chunk` or a `Batch`, whose fields are arrays or dicts of arrays.
+    """
+    return [
+        {name: function(*(field[name] for field in fields)) for name in fields[0]}
+        if isinstance(fields[0], dict)
+        else function(*fields)
+        for fields in zip(*records, strict=True)
+    ]

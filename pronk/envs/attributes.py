@@ -9,7 +9,7 @@ import gymnasium
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from pronk.config.env import ANY_ATTRIBUTE, EnvConfig, check_attributes
-from pronk.envs.pettingzoo import is_game
+from pronk.envs.games.pettingzoo import is_game
 from pronk.errors import InputError, describe
 
 

@@ -1,10 +1,12 @@
 """Calls what an `env.id` names, to get single environments or one vector environment."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -13,15 +15,46 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from pronk.config.env import EnvConfig
 from pronk.config.importing import Factory, build
 from pronk.envs.attributes import Attributes
-from pronk.envs.autoreset import declared_mode
-from pronk.envs.calls import Calls
-from pronk.envs.closing import close_all
-from pronk.envs.folders import make_in_first_folder
+from pronk.envs.checks.calls import Calls
+from pronk.envs.checks.closing import close_all
+from pronk.envs.checks.normalizers import check_normalizers
+from pronk.envs.games.pettingzoo import is_game
 from pronk.envs.mask_methods import with_masks_in_info
-from pronk.envs.normalizers import check_normalizers
 from pronk.envs.old_gym import from_old_gym
-from pronk.envs.pettingzoo import is_game
+from pronk.envs.vector.autoreset import declared_mode
 from pronk.errors import InputError
+
+T = TypeVar("T")
+
+_moves: dict[str, tuple[Path, Path]] = {}
+"""For each `env.id`, the working directory before and after its first copy was made."""
+
+
+def make_in_first_folder(env_id: str, make: Callable[[], T]) -> T:
+    """Makes a copy where the first was made, so that a relative `os.chdir` works every time.
+
+    The process then stays in the environment's folder, which its steps may rely on.
+    """
+    start, end = _moves.get(env_id, (None, None))
+    if not (start and end and start.is_dir() and end.is_dir()):
+        start, made = Path.cwd(), make()
+        if Path.cwd() != start:
+            _moves[env_id] = start, Path.cwd()
+        return made
+    os.chdir(start)
+    try:
+        made = make()
+    except Exception:
+        # It may change directory only once, such as when it imports a simulator.
+        if Path.cwd() == start:
+            os.chdir(end)
+            with suppress(Exception):
+                return make()
+        raise
+    if Path.cwd() == start:
+        os.chdir(end)
+    return made
+
 
 _INDEX, _COUNT = "env_index", "num_envs"
 

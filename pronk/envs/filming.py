@@ -10,15 +10,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from pronk.config.env import EnvConfig
 from pronk.data.nesting import Parts
 from pronk.data.spaces import Array
-from pronk.envs.atari import reset_games, vector_games
-from pronk.envs.autoreset import declared_mode, has_finals
-from pronk.envs.calls import Calls
+from pronk.envs.checks.calls import Calls
 from pronk.envs.factories import takes_keyword
-from pronk.envs.games import Games
+from pronk.envs.games.pettingzoo import is_game
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
-from pronk.envs.pettingzoo import is_game
+from pronk.envs.vector.atari import reset_games, vector_games
+from pronk.envs.vector.autoreset import declared_mode, has_finals
 from pronk.errors import InputError, describe
 from pronk.host.extras import install_command
 

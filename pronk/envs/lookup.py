@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
+from pronk.config.callables import register_callers_ids
 from pronk.config.importing import Factory, callables, callers_object, import_module
-from pronk.config.objects import register_callers_ids
 from pronk.config.trust import check_callable, unwrapped
 from pronk.errors import InputError, suggest
 

@@ -8,19 +8,17 @@ from gymnasium.vector import VectorEnv
 
 from pronk.config.env import AtariConfig, EnvConfig
 from pronk.envs.attributes import Attributes
-from pronk.envs.calls import Calls
-from pronk.envs.closing import close_all
-from pronk.envs.concurrent import AdaptiveEnvs, ThreadedEnvs
-from pronk.envs.envpool import EnvPoolEnvs, is_envpool
-from pronk.envs.exits import raise_as_error
+from pronk.envs.checks.calls import Calls, raise_as_error
+from pronk.envs.checks.closing import close_all
 from pronk.envs.factories import EnvFactory
-from pronk.envs.games import Games
+from pronk.envs.games.pettingzoo import is_game
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
-from pronk.envs.looped import LoopedEnvs
-from pronk.envs.native import NativeEnvs
-from pronk.envs.pettingzoo import is_game
-from pronk.envs.tasks import TaskEnvs, task_of_each
+from pronk.envs.vector.concurrent import AdaptiveEnvs, ThreadedEnvs
+from pronk.envs.vector.looped import LoopedEnvs
+from pronk.envs.vector.native import EnvPoolEnvs, NativeEnvs, is_envpool
+from pronk.envs.vector.tasks import TaskEnvs, task_of_each
 from pronk.errors import InputError, PronkError, describe
 from pronk.host.extras import install_command
 
@@ -89,7 +87,7 @@ def _batch(
 ) -> Envs | Games:
     config, found, calls = factory.config, factory.found, factory.calls
     if game := atari_game(found, config.kwargs):
-        from pronk.envs.atari import AtariEnvs
+        from pronk.envs.vector.atari import AtariEnvs
 
         return AtariEnvs(game, config, count, threads, calls, warn=factory.warn)
     # Format 1 saved sticky_actions=0 for every environment.

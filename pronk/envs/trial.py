@@ -14,11 +14,11 @@ from pronk.config.observed import SECONDS_FOR_AN_END, SHORT_EPISODE_STEPS, Trial
 from pronk.data.goals import ACHIEVED, DESIRED, GOALS_PER_STEP
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, Leaf
-from pronk.envs.games import Games
+from pronk.envs.games.random_play import RandomPlay
+from pronk.envs.games.seats import Games
 from pronk.envs.goals import GoalRewards
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
-from pronk.envs.random_play import RandomPlay
 from pronk.errors import InputError
 
 _MOST_STEPS, _LEAST_STEPS, _SECONDS = 256, 3, 0.2

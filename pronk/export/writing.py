@@ -4,7 +4,8 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import closing, contextmanager, redirect_stderr
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,16 @@ import onnxscript.ir
 import torch
 
 import pronk
+from pronk.acting.evaluation import require_same_spaces
 from pronk.config.run import Config
 from pronk.data.tensors import Tensors
-from pronk.errors import InputError
+from pronk.envs.checks.calls import Calls
+from pronk.envs.making import make_envs
+from pronk.errors import InputError, describe
 from pronk.export.step import NEXT, STATE, PolicyStep
 from pronk.host.files import replacing
 from pronk.policy import Policy
+from pronk.text import one_line
 
 _OPSET = 18
 
@@ -108,3 +113,33 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+log = logging.getLogger(__name__)
+
+
+def compare_with_environment(policy: Policy, calls: Calls) -> None:
+    """Raises InputError if the environment's spaces have changed since training.
+
+    If the environment can't be created, this only warns, since exporting doesn't need it.
+    """
+    trained = policy.spaces
+    try:
+        envs = make_envs(policy.config.env, 1, calls=calls, is_trained=True)
+    except Exception as error:
+        _warn("spaces were", error)
+        return
+    with closing(envs):
+        if not trained.policies:
+            require_same_spaces(replace(trained, info_mask=0), envs.spaces)
+        try:
+            envs.reset(np.zeros(len(policy.config.env.each_task()), np.int64))
+        except Exception as error:
+            _warn("action mask was", error)
+            return
+        require_same_spaces(trained, envs.spaces)
+
+
+def _warn(what: str, error: Exception) -> None:
+    cause = one_line(describe(error))
+    log.warning("the environment's %s not compared with the checkpoint's: %s", what, cause)

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from pronk.host.cpus import usable_cpus
+from pronk.host.resources import usable_cpus
 
 _MIN_SECONDS = 1.0
 _SPARE_CPUS, _SPARE_FRACTION = 0.5, 0.1

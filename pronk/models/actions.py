@@ -10,8 +10,14 @@ from torch.nn import functional
 
 from pronk.data.spaces import MASK, Array, Leaf, Spaces, is_choice, shape_of, value_range
 from pronk.errors import InputError
-from pronk.models.distributions import Categorical, Distribution, Gaussian, Joint, SquashedGaussian
-from pronk.models.grouped import GroupedCategorical
+from pronk.models.distributions import (
+    Categorical,
+    Distribution,
+    Gaussian,
+    GroupedCategorical,
+    Joint,
+    SquashedGaussian,
+)
 from pronk.models.sizes import policy_width
 
 ILLEGAL = -1e9

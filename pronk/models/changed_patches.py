@@ -16,8 +16,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pronk.accel.tracer import is_tracing
 from pronk.data.spaces import Array
-from pronk.graphs.tracer import is_tracing
 
 # The time to compare a pixel, and to gather an element of a patch, in a convolution's products.
 _COMPARISON_COST, _GATHERING_COST = 15, 25

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.tracer import is_tracing
 from pronk.config.model import Activation
-from pronk.graphs.tracer import is_tracing
 from pronk.models.changed_patches import convolve_changes
 from pronk.models.layers import ACTIVATIONS, Chain, has_hooks, orthogonal
 from pronk.models.sizes import CONVOLUTIONS as CONVOLUTIONS

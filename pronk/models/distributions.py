@@ -6,8 +6,8 @@ parameters.
 """
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from gymnasium.spaces import Box
@@ -164,3 +164,35 @@ def collapsed_entropy(spaces: Spaces) -> float:
         math.prod(shape_of(leaf)) * (per_number if isinstance(leaf, Box) else per_choice)
         for leaf in spaces.actions.values()
     )
+
+
+class GroupedCategorical(NamedTuple):
+    """A `Distribution` whose actions and results are in the action space's own order and shape."""
+
+    groups: Sequence[Categorical]
+    sizes: list[int]
+    """The number of elements in each group."""
+    order: Tensor
+    """The elements' flat indexes, group after group."""
+    places: Tensor
+    """The inverse of `order`."""
+    shape: tuple[int, ...]
+
+    def mode(self) -> Tensor:
+        return self._joined(group.mode() for group in self.groups)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        slices = (
+            actions.flatten(-len(self.shape)).index_select(-1, self.order).split(self.sizes, -1)
+        )
+        return self._joined(group.log_prob(x) for group, x in zip(self.groups, slices, strict=True))
+
+    def entropy(self) -> Tensor:
+        return self._joined(group.entropy() for group in self.groups)
+
+    def kl(self, other: "GroupedCategorical") -> Tensor:
+        return self._joined(p.kl(q) for p, q in zip(self.groups, other.groups, strict=True))
+
+    def _joined(self, results: Iterable[Tensor]) -> Tensor:
+        flat = torch.cat(list(results), -1).index_select(-1, self.places)
+        return flat.reshape(flat.shape[:-1] + self.shape)

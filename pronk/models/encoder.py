@@ -8,10 +8,9 @@ from pronk.config.model import Activation, EncoderConfig, ModelConfig
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError, suggest
 from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
-from pronk.models.entity_set import EntitySet
+from pronk.models.entities import EntitySet, Rows
 from pronk.models.inputs import Inputs
 from pronk.models.layers import Chain, dense, trying_out
-from pronk.models.rows import Rows
 from pronk.models.sizes import Shapes, convolutions_of, encoder_kinds, shared_layers
 from pronk.models.wide_linear import WideLinear
 

@@ -12,11 +12,10 @@ from pronk.config.model import ModelConfig
 from pronk.data.layouts import Layout
 from pronk.data.spaces import Leaf, Spaces
 from pronk.data.tensors import Tensors
+from pronk.models.categories import OneHot, TileCodes
 from pronk.models.moments import MomentsGuard, RunningMoments
-from pronk.models.one_hot import OneHot
 from pronk.models.sizes import encoder_kinds, input_layouts
 from pronk.models.text import TextFeatures
-from pronk.models.tile_codes import TileCodes
 
 # Added to a variance, so that a constant feature stays finite. The floor for pixels is larger,
 # (2% of white) squared, so that faint flicker in a static background is not amplified.

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.tracer import is_tracing
 from pronk.config.model import Activation
-from pronk.graphs.tracer import is_tracing
 from pronk.models.sizes import check_parameters
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
+from pronk.accel.tracer import active_tracer
 from pronk.data.tensors import Tensors, cleared
-from pronk.graphs.tracer import active_tracer
 from pronk.models.layers import fill_orthogonal
 
 

@@ -19,7 +19,7 @@ from pronk.data.spaces import (
     width_of,
 )
 from pronk.errors import InputError
-from pronk.host.ram import check_memory
+from pronk.host.resources import check_memory
 
 Shapes = Mapping[str, tuple[int, ...]]
 Layouts = Mapping[str, Layout]

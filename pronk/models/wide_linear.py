@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pronk.graphs.tracer import is_tracing
+from pronk.accel.tracer import is_tracing
 
 _MIN_OPERATIONS = 2**24
 _HAS_KERNELS = (

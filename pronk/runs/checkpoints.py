@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pronk.config.evaluating import config_for_playing
+from pronk.config.policy_overrides import config_for_playing
 from pronk.errors import InputError, PronkError, suggest
 from pronk.runs.checkpoint import (
     MANIFEST,

@@ -50,6 +50,6 @@ def open_storage(location: str | os.PathLike[str]) -> Storage:
     text = os.fspath(location).removeprefix("file://")
     if "://" not in text:
         return DiskStorage(text)
-    from pronk.runs.objects import ObjectStorage
+    from pronk.runs.object_storage import ObjectStorage
 
     return ObjectStorage(text)

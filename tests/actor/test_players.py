@@ -13,17 +13,17 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch.testing import assert_close
 
+from pronk.accel import tracer
 from pronk.acting.agent import Agent
 from pronk.acting.graph_player import GraphPlayer
 from pronk.acting.torch_player import TorchPlayer, actors_player
 from pronk.config.importing import import_module
 from pronk.data.batch import Batch
 from pronk.data.spaces import EnvSpaces
-from pronk.envs.calls import Calls
-from pronk.envs.native import NativeEnvs
+from pronk.envs.checks.calls import Calls
+from pronk.envs.vector.native import NativeEnvs
 from pronk.errors import InputError
-from pronk.graphs import tracer
-from pronk.service.address import Address
+from pronk.runtime.address import Address
 from pronk.v1 import learner_service_pb2_grpc as rpc
 from pronk_actor.learner_link import LearnerLink
 from pronk_actor.players import Players, explaining_missing_torch

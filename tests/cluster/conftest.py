@@ -10,7 +10,7 @@ import urllib.request
 import fsspec
 import pytest
 
-from pronk.local.ports import Ports
+from pronk.launch.local.network import Ports
 from tests.support.cluster import Cluster
 from tests.support.processes import wait_for
 

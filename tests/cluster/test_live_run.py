@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pronk.service.security import Security
+from pronk.runtime.security import Security
 from tests.support.calls import refusals
 from tests.support.cluster import CHART, Release, wait_for
 

@@ -10,8 +10,8 @@ import pronk
 from pronk.acting.agent import NoLegalActionError
 from pronk.config.env import EnvConfig
 from pronk.data.spaces import leaves
-from pronk.envs.calls import Calls
-from pronk.envs.looped import LoopedEnvs
+from pronk.envs.checks.calls import Calls
+from pronk.envs.vector.looped import LoopedEnvs
 from pronk.errors import InputError
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from tests.support.envs import Anything

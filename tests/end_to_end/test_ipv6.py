@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from pronk.service.address import Address
+from pronk.runtime.address import Address
 from tests.support.pipeline import make_config
 from tests.support.processes import scrape
 

@@ -10,7 +10,7 @@ import pytest
 import pronk
 from pronk.errors import PronkError
 from pronk.runs.directory import RunDirectory
-from pronk.service.rpc import open_channel
+from pronk.runtime.rpc import open_channel
 from pronk.v1.learner_service_pb2 import RegisterRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from tests.support import processes as commands

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pronk.local.probe import probing
+from pronk.launch.local.probe import probing
 from pronk.runs.resolving import resolve_config
 from tests.support.pipeline import Pipeline, toy
 

@@ -8,9 +8,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from pronk.analysis.status import fetch_status
 from pronk.errors import InputError
-from pronk.service.address import Address
-from pronk.service.rpc import open_channel
-from pronk.service.security import Security, read_token
+from pronk.runtime.address import Address
+from pronk.runtime.rpc import open_channel
+from pronk.runtime.security import Security, read_token
 from tests.support.calls import refusals
 from tests.support.certificates import Authority
 from tests.support.pipeline import make_config

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from pronk.local.ports import Ports
+from pronk.launch.local.network import Ports
 from tests.support.processes import pronk, read_lines
 
 pytestmark = pytest.mark.slow

@@ -26,8 +26,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 from pronk.config.loading import load_config
 from pronk.data.chunk import Episodes, blank_chunk
-from pronk.data.columns import map_columns
 from pronk.data.spaces import EnvSpaces
+from pronk.data.trees import map_columns
 from pronk.errors import InputError
 from pronk.runs.checkpoint import MANIFEST, Checkpoint, from_files, sealed, to_files
 from pronk.runs.progress import Progress

@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from pronk_learner.ingest.followers import RankGroup
-from pronk_learner.ingest.sharder import BatchSharder
+from pronk_learner.ingest.followers import BatchSharder, RankGroup
 from pronk_learner.state import clock
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.prefetcher import BatchPrefetcher

@@ -3,8 +3,8 @@
 import grpc
 from grpc_reflection.v1alpha import reflection_pb2
 
-from pronk.service.refusals import explain_refusal
-from pronk.service.rpc import open_channel
+from pronk.runtime.retrying import explain_refusal
+from pronk.runtime.rpc import open_channel
 from pronk.v1 import learner_service_pb2, weights_service_pb2
 
 

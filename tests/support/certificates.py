@@ -2,7 +2,7 @@
 
 import trustme
 
-from pronk.service.security import Security
+from pronk.runtime.security import Security
 
 
 class Authority:

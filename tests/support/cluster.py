@@ -12,12 +12,12 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from pronk.analysis.status import fetch_status
-from pronk.cluster import tools
-from pronk.cluster.fetching import fetch
 from pronk.errors import RunError
+from pronk.launch.cluster import tools
+from pronk.launch.cluster.fetching import fetch
 from pronk.runs.directory import RunDirectory
-from pronk.service.address import Address
-from pronk.service.security import Security
+from pronk.runtime.address import Address
+from pronk.runtime.security import Security
 from tests.support import processes
 
 ROOT = Path(__file__).parents[2]

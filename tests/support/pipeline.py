@@ -11,9 +11,9 @@ from pronk.algorithms.registry import algorithm_class
 from pronk.config.loading import parse_config
 from pronk.connectors.outputs import model_spaces
 from pronk.data.batch import Batch
-from pronk.envs.calls import Calls
-from pronk.envs.looped import LoopedEnvs
+from pronk.envs.checks.calls import Calls
 from pronk.envs.making import make_envs
+from pronk.envs.vector.looped import LoopedEnvs
 from pronk.models.weights import snapshot, to_arrays
 from pronk.policy import load_policy
 from pronk.runs.checkpoint import Checkpoint

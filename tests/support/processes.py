@@ -12,9 +12,9 @@ import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from pronk.config.loading import format_config
-from pronk.local.ports import Ports
-from pronk.service.rpc import open_channel
-from pronk.service.security import Security
+from pronk.launch.local.network import Ports
+from pronk.runtime.rpc import open_channel
+from pronk.runtime.security import Security
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 

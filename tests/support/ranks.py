@@ -17,7 +17,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from pronk.data.chunk import Chunk
-from pronk.service.address import LOOPBACK, Address
+from pronk.runtime.address import LOOPBACK, Address
 from pronk_learner.ranks import rendezvous
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.prefetcher import BatchPrefetcher, Shard

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from pronk.service.rpc import open_async_channel, open_channel
+from pronk.runtime.rpc import open_async_channel, open_channel
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.learner_service_pb2 import Grant
 from pronk.v1.version_pb2 import Version

@@ -6,7 +6,7 @@ import grpc
 import psutil
 import pytest
 
-from pronk.service.rpc import open_channel
+from pronk.runtime.rpc import open_channel
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub

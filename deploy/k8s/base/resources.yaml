@@ -566,7 +566,7 @@ spec:
         - python
         - -P
         - -m
-        - pronk.kubernetes.recipe
+        - pronk.launch.pod.recipe
         - /etc/pronk/config
         - /tmp/config.yaml
         args:
@@ -727,7 +727,7 @@ spec:
         command:
         - python
         - -m
-        - pronk.kubernetes.sweeper
+        - pronk.launch.pod.sweeper
         args:
         - app.kubernetes.io/name=pronk,app.kubernetes.io/instance=pronk,app.kubernetes.io/component=learner
         - pronk-actors
@@ -790,7 +790,7 @@ spec:
         command:
         - python
         - -m
-        - pronk.kubernetes.token_maker
+        - pronk.launch.pod.token_maker
         args:
         - pronk-token
         resources:

@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pronk.accel.captured import Captured
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.replay.buffer import Replay
 from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
-from pronk.data.readback import Readback
 from pronk.data.spaces import Spaces
-from pronk.graphs.captured import Captured
-from pronk.models.guard import GLITCH_RATIO
+from pronk.data.tensors import Readback
+from pronk.models.moments import GLITCH_RATIO
 from pronk.models.value_scale import ValueScale
 from pronk.returns import NStep, n_step
 

@@ -18,7 +18,7 @@ from pronk.data.goals import ACHIEVED, DESIRED, GOAL_REWARDS, GOAL_ROWS, GOALS_P
 from pronk.data.nesting import Parts, prefixed
 from pronk.data.spaces import Array, Spaces, shape_of
 from pronk.errors import InputError
-from pronk.host.ram import usable_memory
+from pronk.host.resources import usable_memory
 from pronk.returns import NStep
 
 _MAX_MEMORY_FRACTION = 0.8

@@ -8,8 +8,8 @@ from pronk.acting.game_evaluation import GameEvaluation
 from pronk.config.run import Config
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.envs.attributes import Attributes
-from pronk.envs.calls import Calls
-from pronk.envs.games import Games
+from pronk.envs.checks.calls import Calls
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
 from pronk_actor.learner_link import LearnerLink

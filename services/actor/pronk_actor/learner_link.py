@@ -15,12 +15,12 @@ from pronk.config.loading import parse_config
 from pronk.config.run import Config
 from pronk.data.spaces import Spaces
 from pronk.errors import InputError, RunError, describe, format_traceback
-from pronk.service.address import Address
-from pronk.service.metrics import timed
-from pronk.service.retrying import Outage
-from pronk.service.rpc import open_channel
-from pronk.service.security import Security
-from pronk.service.tokens import with_token
+from pronk.runtime.address import Address
+from pronk.runtime.metrics import timed
+from pronk.runtime.retrying import Outage
+from pronk.runtime.rpc import open_channel
+from pronk.runtime.security import Security
+from pronk.runtime.tokens import with_token
 from pronk.text import escaped, one_line
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk

@@ -18,16 +18,16 @@ from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.attributes import Attributes
-from pronk.envs.calls import Calls
-from pronk.envs.games import Games
+from pronk.envs.checks.calls import Calls
+from pronk.envs.checks.watchdog import watching
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
-from pronk.envs.watchdog import watching
 from pronk.errors import StopSignal
-from pronk.service.address import Address
-from pronk.service.metrics import timed
-from pronk.service.security import Security
+from pronk.runtime.address import Address
+from pronk.runtime.metrics import timed
+from pronk.runtime.security import Security
 from pronk.v1.learner_service_pb2 import Check
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from pronk.host.allocator import lasting_objects, reuse_freed_memory
-from pronk.host.cpus import limit_threads, usable_cpus
-from pronk.service import flags
-from pronk.service.address import Address
-from pronk.service.logs import start_logging
-from pronk.service.program import host_environments, run_service
-from pronk.service.security import Security
-from pronk.service.security_flags import client_flags
+from pronk.host.resources import limit_threads, usable_cpus
+from pronk.runtime import flags
+from pronk.runtime.address import Address
+from pronk.runtime.flags import client_flags
+from pronk.runtime.logs import start_logging
+from pronk.runtime.program import host_environments, run_service
+from pronk.runtime.security import Security
 
 
 @client_flags
@@ -42,7 +42,7 @@ def actor(
     reuse_freed_memory()
 
     with lasting_objects():
-        from pronk.service.metrics import serve_metrics
+        from pronk.runtime.metrics import serve_metrics
         from pronk_actor.loop import act
 
     serve_metrics(metrics)

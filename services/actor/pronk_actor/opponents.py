@@ -8,7 +8,7 @@ from pronk.acting.match import Opponent, scripted_opponent
 from pronk.acting.team import Team
 from pronk.config.run import Config
 from pronk.config.self_play import is_scripted
-from pronk.envs.games import Games
+from pronk.envs.games.seats import Games
 from pronk_actor.learner_link import LearnerLink
 from pronk_actor.players import Teams
 

@@ -11,7 +11,7 @@ from pronk.acting.team import Team
 from pronk.config.run import Config
 from pronk.connectors.outputs import model_spaces
 from pronk.data.spaces import EnvSpaces
-from pronk.envs.games import Games
+from pronk.envs.games.seats import Games
 from pronk.errors import InputError
 from pronk.v1.learner_service_pb2 import GetGraphsResponse
 from pronk_actor.learner_link import LearnerLink

@@ -15,7 +15,7 @@ from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array
 from pronk.envs.episodes import EpisodeStats
 from pronk.envs.interface import Envs, EnvsRestarted, Step
-from pronk.envs.tasks import task_of_each
+from pronk.envs.vector.tasks import task_of_each
 from pronk.v1.learner_service_pb2 import Identity
 from pronk_actor import metrics
 from pronk_actor.final_rows import insert_final_rows, needs_final_row

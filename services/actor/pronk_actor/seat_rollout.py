@@ -14,7 +14,7 @@ from pronk.data.chunk import POLICY, UNROLL_ID, Chunk, Episodes, Result, blank_c
 from pronk.data.nesting import Parts
 from pronk.data.seats import policy_of_each, returns_by_group
 from pronk.data.spaces import STATE, Array
-from pronk.envs.games import Games, Turn
+from pronk.envs.games.seats import Games, Turn
 from pronk.errors import InputError
 from pronk_actor import metrics
 from pronk_actor.opponents import Opponents

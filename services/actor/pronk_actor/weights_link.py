@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import grpc
 
-from pronk.service.address import Address
-from pronk.service.retrying import Outage
-from pronk.service.rpc import open_channel
-from pronk.service.security import Security
-from pronk.service.tokens import with_token
+from pronk.runtime.address import Address
+from pronk.runtime.retrying import Outage
+from pronk.runtime.rpc import open_channel
+from pronk.runtime.security import Security
+from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import Grant, Replica
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest

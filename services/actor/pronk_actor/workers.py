@@ -14,9 +14,9 @@ from pronk.acting.team import Team
 from pronk.config.agent_checks import check_agents
 from pronk.config.run import Config
 from pronk.data.seeds import Purpose
-from pronk.envs.games import Games
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
-from pronk.envs.tasks import task_of_each
+from pronk.envs.vector.tasks import task_of_each
 from pronk.host.allocator import release_freed_memory
 from pronk.v1.learner_service_pb2 import Grant
 from pronk_actor.learner_link import LearnerLink

@@ -12,11 +12,11 @@ import safetensors.numpy
 from torch import Tensor
 
 from pronk.data.spaces import Spaces
-from pronk.host.open_files import most_connections
+from pronk.host.resources import most_connections
 from pronk.models.weights import to_arrays
 from pronk.runs.directory import Incarnation
-from pronk.service.address import Address
-from pronk.service.rpc import Listener, serving
+from pronk.runtime.address import Address
+from pronk.runtime.rpc import Listener, serving
 from pronk.v1.learner_service_pb2 import Failure, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import add_LearnerServiceServicer_to_server
 from pronk.v1.ranks_pb2 import Begin

@@ -20,16 +20,16 @@ from pronk.models.distributions import collapsed_entropy
 from pronk.runs.checkpoint import Checkpoint, task_of
 from pronk.runs.directory import Incarnation, RunDirectory
 from pronk.runs.progress import Progress
-from pronk.service.address import Address
-from pronk.service.program import on_stop_signal
-from pronk.service.rpc import Listener
+from pronk.runtime.address import Address
+from pronk.runtime.program import on_stop_signal
+from pronk.runtime.rpc import Listener
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.frontend import Frontend
 from pronk_learner.ingest.graphs import graph_answers
 from pronk_learner.loop import learn
+from pronk_learner.outputs.advice import warn_if_no_update, warn_of_ended_schedules
 from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.outputs.listeners import making_listeners
-from pronk_learner.outputs.notices import warn_if_no_update, warn_of_ended_schedules
 from pronk_learner.outputs.provenance import provenance
 from pronk_learner.outputs.reporter import Reporter
 from pronk_learner.ranks import rendezvous

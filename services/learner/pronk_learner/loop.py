@@ -12,7 +12,7 @@ incarnation.py builds these objects and calls `learn`. The losses are in pronk/a
 
 import logging
 
-from pronk.service.metrics import timed
+from pronk.runtime.metrics import timed
 from pronk_learner.frontend import Frontend
 from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.state import metrics

@@ -10,18 +10,18 @@ from typer import Option
 
 from pronk.errors import InputError
 from pronk.host.allocator import lasting_objects, reuse_freed_memory
-from pronk.host.cpus import limit_threads, usable_cpus
-from pronk.service import flags
-from pronk.service.address import Address
-from pronk.service.logs import start_logging
-from pronk.service.program import (
+from pronk.host.resources import limit_threads, usable_cpus
+from pronk.runtime import flags
+from pronk.runtime.address import Address
+from pronk.runtime.flags import server_flags
+from pronk.runtime.logs import start_logging
+from pronk.runtime.program import (
     ending_at_once,
     exit_for_signal,
     on_stop_signal,
     run_service,
 )
-from pronk.service.security import Security
-from pronk.service.security_flags import server_flags
+from pronk.runtime.security import Security
 from pronk_learner import PROGRAM
 from pronk_learner import flags as learner_flags
 from pronk_learner.ranks.address import RankAddress
@@ -52,7 +52,7 @@ def learner(
     watchers: Annotated[int, Option(hidden=True)] = 0,
 ) -> None:
     """Trains on the chunks that actors send, until the run reaches a stop condition."""
-    from pronk.service.rpc import Listener
+    from pronk.runtime.rpc import Listener
 
     start_logging(PROGRAM, log_level, log_format)
     on_stop_signal(exit_for_signal)
@@ -79,7 +79,7 @@ def learner(
     reuse_freed_memory()
     with lasting_objects():
         from pronk.runs.directory import RunDirectory
-        from pronk.service.metrics import serve_metrics
+        from pronk.runtime.metrics import serve_metrics
         from pronk_learner.incarnation import Options, run_learner
 
     with nullcontext() if is_single_rank else ending_at_once(PROGRAM):

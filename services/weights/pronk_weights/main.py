@@ -4,14 +4,14 @@ import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pronk.service import flags
-from pronk.service.logs import start_logging
-from pronk.service.program import exit_for_signal, run_service, stop_signals
-from pronk.service.security import Security
-from pronk.service.security_flags import server_flags
+from pronk.runtime import flags
+from pronk.runtime.flags import server_flags
+from pronk.runtime.logs import start_logging
+from pronk.runtime.program import exit_for_signal, run_service, stop_signals
+from pronk.runtime.security import Security
 
 if TYPE_CHECKING:
-    from pronk.service.rpc import Listener
+    from pronk.runtime.rpc import Listener
 
 
 @server_flags
@@ -24,8 +24,8 @@ def weights(
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
     """Holds a run's newest weights, and serves them to its actors."""
-    from pronk.service.metrics import serve_metrics
-    from pronk.service.rpc import Listener
+    from pronk.runtime.metrics import serve_metrics
+    from pronk.runtime.rpc import Listener
 
     start_logging("pronk-weights", log_level, log_format)
     listener = Listener.parse(listen, security, probes)
@@ -35,7 +35,7 @@ def weights(
 
 async def _serve(listener: "Listener") -> int:
     """Runs until a signal comes, and returns its number."""
-    from pronk.service.rpc import serving
+    from pronk.runtime.rpc import serving
     from pronk.v1.weights_service_pb2_grpc import add_WeightsServiceServicer_to_server
     from pronk_weights.store import WeightStore
 

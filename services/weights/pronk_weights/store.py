@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 import grpc
+from prometheus_client import Counter, Gauge
 
-from pronk.service.metrics import timed
+from pronk.runtime.metrics import timed
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceServicer
-from pronk_weights import metrics
 from pronk_weights.history import History
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -32,7 +32,7 @@ class WeightStore(WeightsServiceServicer):
         if pieces[0].HasField("base"):
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "piece.base: a blob has none")
         await self._store(pieces, context)
-        metrics.BLOB_BYTES.set(pieces[0].total_bytes)
+        BLOB_BYTES.set(pieces[0].total_bytes)
         return pb.PublishResponse(takes_differences=True)
 
     async def PublishDifference(
@@ -53,17 +53,17 @@ class WeightStore(WeightsServiceServicer):
         self, request: pb.PollRequest, context: Context
     ) -> AsyncIterator[pb.PollResponse]:
         if not (answer := self._history.answer(request)):
-            with metrics.WAITING_POLLS.track_inprogress(), suppress(TimeoutError):
+            with WAITING_POLLS.track_inprogress(), suppress(TimeoutError):
                 wait = min(_LONGEST_WAIT_SECONDS, request.wait_seconds)
                 async with asyncio.timeout(wait), self._changed:
                     answer = await self._changed.wait_for(lambda: self._history.answer(request))
         if answer:
-            with timed(metrics.SENDING):
+            with timed(SENDING):
                 for part in answer:
                     for response in part.responses:
                         yield response
-            metrics.FETCHES.inc()
-            metrics.SENT_BYTES.inc(sum(part.size for part in answer))
+            FETCHES.inc()
+            SENT_BYTES.inc(sum(part.size for part in answer))
 
     async def GetVersion(
         self, request: pb.GetVersionRequest, context: Context
@@ -80,15 +80,15 @@ class WeightStore(WeightsServiceServicer):
         async with self._changed:
             self._history.add(pieces)
             self._changed.notify_all()
-        metrics.PUBLISHES.inc()
-        metrics.BATCHES.set(version.batches)
+        PUBLISHES.inc()
+        BATCHES.set(version.batches)
 
 
 async def _receive(
     requests: AsyncIterator[pb.PublishRequest | pb.PublishDifferenceRequest], context: Context
 ) -> list[pb.Piece]:
     """Returns the pieces of one whole blob or difference, and aborts the call on any others."""
-    with timed(metrics.RECEIVING):
+    with timed(RECEIVING):
         pieces, size = [], 0
         async for request in requests:
             pieces.append(request.piece)
@@ -104,3 +104,15 @@ async def _receive(
             f"piece: {len(pieces)} pieces of {size} bytes in all are not one whole blob",
         )
     return pieces
+
+
+BATCHES = Gauge("pronk_weights_batches", "Batches that the stored weights were trained on.")
+BLOB_BYTES = Gauge("pronk_weights_blob_bytes", "Size of the stored weights.")
+WAITING_POLLS = Gauge("pronk_weights_waiting_polls", "Polls that wait for newer weights.")
+PUBLISHES = Counter("pronk_weights_publishes", "Blobs and differences stored.")
+FETCHES = Counter("pronk_weights_fetches", "Copies of the weights sent.")
+SENT_BYTES = Counter("pronk_weights_sent_bytes", "Bytes of weights sent.")
+
+_SECONDS = Counter("pronk_weights_seconds", "Total time spent in calls.", ["phase"])
+RECEIVING = _SECONDS.labels("receiving")
+SENDING = _SECONDS.labels("sending")

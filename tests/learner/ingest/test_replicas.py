@@ -1,7 +1,7 @@
 from collections import Counter
 
-from pronk.service.address import Address
-from pronk_learner.ingest.replicas import Replica, Replicas
+from pronk.runtime.address import Address
+from pronk_learner.ingest.registry import Replica, Replicas
 
 A, B, C = (Replica(Address(f"10.0.0.{i}", 1), "weights") for i in range(3))
 

@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from pronk.config.loading import parse_config
-from pronk.service.rpc import open_channel
+from pronk.runtime.rpc import open_channel
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.wire.spaces import encode_spaces

@@ -6,7 +6,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from torch.testing import assert_close
 
-from pronk.graphs.captured import Captured
+from pronk.accel.captured import Captured
 from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import CPU, Pipeline, make_config, pipeline_on
 

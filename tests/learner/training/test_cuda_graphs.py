@@ -14,9 +14,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pronk.data.readback import Readback
-from pronk.graphs import captured
-from pronk_learner.training.host_to_device import HostToDevice
+from pronk.accel import captured
+from pronk.data.tensors import Readback
+from pronk_learner.training.prefetcher import HostToDevice
 from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import Pipeline, make_config
 

@@ -6,11 +6,11 @@ import torch
 from torch.testing import assert_close
 
 from pronk.data.chunk import Chunk
-from pronk.data.columns import map_columns
+from pronk.data.trees import map_columns
 from pronk.errors import InputError
 from pronk.models.precision import has_bfloat16
 from pronk_learner.training.device import choose_device
-from pronk_learner.training.host_to_device import HostToDevice, Staging
+from pronk_learner.training.prefetcher import HostToDevice, Staging
 from pronk_learner.training.trainer import Trainer
 from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config
 

@@ -3,13 +3,13 @@ import pytest
 import torch
 
 import pronk
-from pronk.config.evaluating import config_for_playing
 from pronk.config.loading import load_config
+from pronk.config.policy_overrides import config_for_playing
 from pronk.config.resuming import check_resumable
 from pronk.data.chunk import Episodes
 from pronk.errors import InputError
 from pronk.runs.progress import Progress
-from pronk_learner.state.returns_window import ReturnsWindow
+from pronk_learner.state.score import ReturnsWindow
 from tests.support.pipeline import Pipeline, make_config
 
 CUE = "tests.support.brought:Cue"

@@ -10,11 +10,11 @@ from torch.testing import assert_close
 from pronk.acting.player import NoLegalActionError
 from pronk.acting.torch_player import actors_player
 from pronk.data.batch import Batch
-from pronk.data.columns import map_columns
 from pronk.data.spaces import EnvSpaces
-from pronk.envs.calls import Calls
-from pronk.envs.looped import LoopedEnvs
+from pronk.data.trees import map_columns
+from pronk.envs.checks.calls import Calls
 from pronk.envs.making import make_envs
+from pronk.envs.vector.looped import LoopedEnvs
 from pronk.errors import RunError
 from pronk.models.weights import halved
 from pronk.wire.spaces import encode_spaces

@@ -31,7 +31,7 @@ RAGGED = MultiDiscrete([100_000] + [2] * 100_000)
 
 @pytest.fixture(autouse=True)
 def laptop(monkeypatch):
-    monkeypatch.setattr("pronk.host.ram.usable_memory", lambda: 8 * 2**30)
+    monkeypatch.setattr("pronk.host.resources.usable_memory", lambda: 8 * 2**30)
 
 
 def config_with(settings):

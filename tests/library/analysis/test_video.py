@@ -6,7 +6,7 @@ from PIL import Image, ImageSequence
 
 from pronk import InputError
 from pronk.analysis.video import record
-from pronk.config.objects import callers_objects
+from pronk.config.callables import callers_objects
 from pronk.envs.filming import Film
 from tests.support.envs import Paints
 from tests.support.pipeline import Pipeline, make_config, toy

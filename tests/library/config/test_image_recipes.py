@@ -9,8 +9,8 @@ from gymnasium.spaces import Box, Discrete
 from pronk.config.loading import load_config
 from pronk.config.recipes import recipe_config
 from pronk.errors import InputError
-from pronk.local import probe as probe_module
-from pronk.local.probe import probing
+from pronk.launch.local import probe as probe_module
+from pronk.launch.local.probe import probing
 
 CAMERA = "tests.library.config.test_image_recipes:Camera"
 GAME = "ALE/Breakout-v5"

@@ -13,7 +13,7 @@ import pronk
 from pronk.config.checking import settings_by_key
 from pronk.config.recipes import recipe_config
 from pronk.errors import InputError
-from pronk.local.probe import probing
+from pronk.launch.local.probe import probing
 from pronk.runs.resolving import resolve_config
 
 TOY = "tests.library.config.test_recipes:Toy"

@@ -10,11 +10,11 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from pronk.analysis.report import evaluate
 from pronk.config.env import EnvConfig
-from pronk.envs.calls import Calls
-from pronk.envs.folders import make_in_first_folder
-from pronk.envs.looped import LoopedEnvs
+from pronk.envs.checks.calls import Calls
+from pronk.envs.factories import make_in_first_folder
 from pronk.envs.making import make_envs
-from pronk.envs.native import NativeEnvs
+from pronk.envs.vector.looped import LoopedEnvs
+from pronk.envs.vector.native import NativeEnvs
 from pronk.errors import InputError, RunError, format_traceback
 from tests.support.awkward import Gives, GivesBatch
 from tests.support.pipeline import Pipeline, make_config, toy

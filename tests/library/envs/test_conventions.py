@@ -15,10 +15,10 @@ from stable_baselines3 import A2C, DQN, PPO
 
 import pronk
 from pronk.config.algorithms import BUILT_IN
+from pronk.config.callables import callers_objects
 from pronk.config.checking import config_fields
 from pronk.config.foreign_names import TRANSLATIONS
 from pronk.config.loading import load_config
-from pronk.config.objects import callers_objects
 from pronk.data.spaces import MASK
 from pronk.envs.making import make_envs
 from pronk.errors import InputError

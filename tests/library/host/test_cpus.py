@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from pronk.host import cpus
-from pronk.host.ram import usable_memory
+from pronk.host import resources
+from pronk.host.resources import usable_memory
 
 
 @pytest.mark.parametrize(
@@ -26,28 +26,27 @@ def test_cpu_limits_are_read_from_both_versions_of_cgroups(tmp_path, membership,
     for name, text in {**files, "proc/self/cgroup": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert cpus.cgroup_limits(tmp_path) == limits
+    assert resources.cgroup_limits(tmp_path) == limits
 
 
 @pytest.mark.parametrize(("limits", "usable"), [([], 64), ([1.0], 1), ([0.2], 1), ([8, 2.5], 2)])
 def test_the_tightest_limit_wins_on_a_big_node(monkeypatch, limits, usable):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(cpus, "cgroup_limits", lambda: limits)
-    assert cpus.usable_cpus() == usable
+    monkeypatch.setattr(resources, "cgroup_limits", lambda: limits)
+    assert resources.usable_cpus() == usable
 
 
 def test_torch_follows_the_thread_limit_before_and_after_it_is_loaded():
     show = "print(torch.get_num_threads())"
-    code = (
-        f"from pronk.host.cpus import limit_threads as f; f(1); import torch; {show}; f(2); {show}"
-    )
+    code = "from pronk.host.resources import limit_threads as limit; "
+    code += f"limit(1); import torch; {show}; limit(2); {show}"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n2\n"
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")  # noqa: PTH110
 def test_neither_blas_nor_the_emulator_starts_more_threads_than_that():
     code = """
-import os, pronk.host.cpus as c
+import os, pronk.host.resources as c
 c.limit_threads(1)
 import numpy as np
 np.ones((300, 300)) @ np.ones((300, 300))

@@ -3,7 +3,7 @@ import sys
 
 SIGNALLED_AS_IT_EXITS = """
 import atexit, signal
-from pronk.service.program import host_environments, run_service
+from pronk.runtime.program import host_environments, run_service
 
 def clean_up():
     signal.raise_signal(signal.SIGTERM)

@@ -5,7 +5,7 @@ import pytest
 import zstandard
 from gymnasium.spaces import Box, Discrete
 
-from pronk.data.columns import map_columns
+from pronk.data.trees import map_columns
 from pronk.errors import InputError
 from pronk.v1 import tensor_pb2
 from pronk.wire.chunks import ChunkDecoder, encode_chunk

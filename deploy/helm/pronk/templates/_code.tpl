@@ -1,4 +1,4 @@
-{{/* The user's code, which an init container unpacks into /code. See pronk/kubernetes/unpacker.py. */}}
+{{/* The user's code, which an init container unpacks into /code. See pronk/launch/pod/unpacker.py. */}}
 
 {{/* As JSON. The image's /app stays importable, although it is no longer the working directory. */}}
 {{- define "pronk.codeVariables" -}}
@@ -11,7 +11,7 @@
 {{- $values := index $root.Values (index . 1) -}}
 - name: code
   {{- include "pronk.image" . | nindent 2 }}
-  command: [python, -m, pronk.kubernetes.unpacker, /etc/pronk/code, /code]
+  command: [python, -m, pronk.launch.pod.unpacker, /etc/pronk/code, /code]
   {{- pick $values "env" "envFrom" "resources" | toYaml | nindent 2 }}
   terminationMessagePolicy: FallbackToLogsOnError
   securityContext:

@@ -29,7 +29,7 @@ subjects:
     name: {{ $name }}
 {{- end }}
 
-{{/* A pod's spec. It takes the root, a component, a module of pronk.kubernetes and its arguments. */}}
+{{/* A pod's spec. It takes the root, a component, a module of pronk.launch.pod and its arguments. */}}
 {{- define "pronk.helperPod" -}}
 {{- $root := index . 0 -}}
 restartPolicy: Never
@@ -38,7 +38,7 @@ serviceAccountName: {{ $root.Release.Name }}-{{ index . 1 }}
 containers:
   - name: {{ index . 1 }}
     {{- include "pronk.image" (list $root "weights") | nindent 4 }}
-    command: [python, -m, pronk.kubernetes.{{ index . 2 }}]
+    command: [python, -m, pronk.launch.pod.{{ index . 2 }}]
     args:
       {{- index . 3 | toYaml | nindent 6 }}
     resources:

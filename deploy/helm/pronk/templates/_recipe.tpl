@@ -1,6 +1,6 @@
 {{/*
 The learner has no simulator, so an init container with the actors' image tries the environment and
-writes the config. See pronk/kubernetes/recipe.py.
+writes the config. See pronk/launch/pod/recipe.py.
 */}}
 
 {{/* "true" if the config may need a recipe, and otherwise nothing. */}}
@@ -40,7 +40,7 @@ writes the config. See pronk/kubernetes/recipe.py.
 {{- end -}}
 - name: recipe
   {{- include "pronk.image" (list $root "actors") | nindent 2 }}
-  command: [python, -P, -m, pronk.kubernetes.recipe, /etc/pronk/config, /tmp/config.yaml]
+  command: [python, -P, -m, pronk.launch.pod.recipe, /etc/pronk/config, /tmp/config.yaml]
   args:
     - --reason-file=/dev/termination-log
     - {{ printf "--run-dir=%s" (include "pronk.runDir" $root) | quote }}

@@ -13,7 +13,7 @@ from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.registry import RegisteredActor
 from pronk_learner.state import clock
 from pronk_learner.state.events import CheckpointEvaluated
-from pronk_learner.state.marks import passes_multiple
+from pronk_learner.state.intervals import passes_multiple
 
 log = logging.getLogger(__name__)
 

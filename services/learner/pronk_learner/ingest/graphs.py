@@ -2,12 +2,12 @@
 
 import logging
 
+from pronk.accel.nodes import UntraceableError
 from pronk.acting.player import reason_for_torch
 from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.config.algo import OffPolicyConfig
 from pronk.config.run import Config
 from pronk.data.spaces import Spaces
-from pronk.graphs.nodes import UntraceableError
 from pronk.models.policy_network import PolicyNetwork
 from pronk.v1.graphs_pb2 import PolicyGraphs
 from pronk.v1.learner_service_pb2 import GetGraphsResponse

@@ -19,11 +19,9 @@ from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Arrival
 from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, CreditPool, Verdict
 from pronk_learner.ingest.evaluations import Evaluations
-from pronk_learner.ingest.followers import RankGroup
+from pronk_learner.ingest.followers import BatchSharder, RankGroup
 from pronk_learner.ingest.goal_checks import GoalChecks
-from pronk_learner.ingest.registry import RegisteredActor
-from pronk_learner.ingest.replicas import Replica, Replicas
-from pronk_learner.ingest.sharder import BatchSharder
+from pronk_learner.ingest.registry import RegisteredActor, Replica, Replicas
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.shared import SharedState
 

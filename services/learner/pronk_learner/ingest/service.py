@@ -13,7 +13,7 @@ import grpc
 import pronk
 from pronk.config.env import ANY_ATTRIBUTE, check_attributes
 from pronk.config.live import ATTRIBUTE
-from pronk.data.comparing import spaces_difference
+from pronk.data.space_differences import spaces_difference
 from pronk.errors import InputError
 from pronk.text import one_line
 from pronk.v1 import learner_service_pb2 as pb

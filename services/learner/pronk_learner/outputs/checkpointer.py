@@ -12,11 +12,11 @@ from pronk.errors import OutageError
 from pronk.models.weights import to_arrays
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import Incarnation, RunDirectory
-from pronk.service.metrics import timed
+from pronk.runtime.metrics import timed
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.state import metrics
 from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, TrainingBegan
-from pronk_learner.state.marks import passes_multiple
+from pronk_learner.state.intervals import passes_multiple
 from pronk_learner.state.shared import SharedState
 from pronk_learner.training.policies import AnyTrainer
 

@@ -9,7 +9,7 @@ import torch
 
 from pronk.data.spaces import Array
 from pronk.models.weights import halved, is_matrix
-from pronk.service.metrics import timed
+from pronk.runtime.metrics import timed
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import Difference, Piece
 from pronk.wire.differences import Grid, encode_increments, round_to_grid

@@ -13,7 +13,7 @@ import torch
 
 import pronk
 from pronk.config.run import Config
-from pronk.host.cpus import usable_cpus
+from pronk.host.resources import usable_cpus
 
 _PACKAGES = ("numpy", "gymnasium", "ale-py", "mujoco", "grpcio")
 

@@ -12,17 +12,17 @@ from torch import Tensor
 from pronk.config.run import LearnerConfig
 from pronk.errors import RunError
 from pronk.models.weights import to_arrays
-from pronk.service.address import Address
-from pronk.service.metrics import timed
-from pronk.service.refusals import explain_refusal
-from pronk.service.rpc import open_async_channel
-from pronk.service.security import Security
-from pronk.service.tokens import with_token
+from pronk.runtime.address import Address
+from pronk.runtime.metrics import timed
+from pronk.runtime.retrying import explain_refusal
+from pronk.runtime.rpc import open_async_channel
+from pronk.runtime.security import Security
+from pronk.runtime.tokens import with_token
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk_learner.ingest.intake import Intake
-from pronk_learner.ingest.replicas import Replica
+from pronk_learner.ingest.registry import Replica
 from pronk_learner.outputs.packing import Packed, Packer
 from pronk_learner.state import metrics
 

@@ -18,11 +18,11 @@ import pronk
 from pronk.config.loading import parse_config
 from pronk.data.chunk import Shapes
 from pronk.errors import InputError, LostRankError, PronkError, RunError, describe
-from pronk.service.address import Address
-from pronk.service.program import stop_signals
-from pronk.service.retrying import Outage
-from pronk.service.rpc import Listener, open_async_channel, serving
-from pronk.service.tokens import with_token
+from pronk.runtime.address import Address
+from pronk.runtime.program import stop_signals
+from pronk.runtime.retrying import Outage
+from pronk.runtime.rpc import Listener, open_async_channel, serving
+from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import FollowRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.v1.ranks_pb2 import Begin, Leaving, Offer

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from pronk.config.loading import format_config
 from pronk.config.run import Config
 from pronk.errors import InputError, RunError
-from pronk.local.capacity import check_processes
-from pronk.local.pausing import pausing_together
-from pronk.local.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service
+from pronk.launch.local.capacity import check_processes
+from pronk.launch.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service, pausing_together
 from pronk.runs.directory import RunDirectory
-from pronk.service.address import Address
-from pronk.service.program import on_stop_signal
+from pronk.runtime.address import Address
+from pronk.runtime.program import on_stop_signal
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from torch import distributed
 from torch.distributed import Store, TCPStore  # type: ignore[attr-defined]
 
 from pronk.errors import LostRankError, RunError
-from pronk.service.address import Address
+from pronk.runtime.address import Address
 
 _CONNECT_TIMEOUT = timedelta(seconds=120)
 # This catches a rank that is stuck but still answers gRPC's pings.

@@ -1,5 +1,6 @@
-"""What has happened between one metrics line and the next, and when a line is due by steps."""
+"""What has happened between one metrics line and the next, and when periodic work is due."""
 
+import bisect
 from collections import Counter
 from dataclasses import dataclass, field
 from queue import Queue
@@ -7,7 +8,18 @@ from queue import Queue
 from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
 from pronk_learner.state.events import SettingsChanged
-from pronk_learner.state.marks import passes_multiple, passes_round_number
+
+_ROUND_NUMBERS = [int(x * 10**power) for power in range(3, 20) for x in (1, 1.5, 2, 3, 5, 7)]
+
+
+def passes_multiple(before: int, now: int, every: int | None) -> bool:
+    """Whether a multiple of `every` lies after `before`, and not after `now`."""
+    return every is not None and now // every > before // every
+
+
+def passes_round_number(before: int, now: int) -> bool:
+    """The same for 1,000, 1,500, 2,000, 3,000, 5,000, 7,000, 10,000 and so on."""
+    return bisect.bisect(_ROUND_NUMBERS, now) > bisect.bisect(_ROUND_NUMBERS, before)
 
 
 @dataclass

@@ -14,8 +14,7 @@ from pronk_learner.state import clock, metrics
 from pronk_learner.state.events import SettingsChanged
 from pronk_learner.state.intervals import Intervals
 from pronk_learner.state.league import League
-from pronk_learner.state.returns_window import ReturnsWindow
-from pronk_learner.state.score import Score
+from pronk_learner.state.score import ReturnsWindow, Score
 from pronk_learner.state.settings import LiveSettings
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from pronk.errors import LostRankError, PronkError
-from pronk.service.logs import print_final_error
+from pronk.runtime.logs import print_final_error
 from pronk_learner import PROGRAM
 from pronk_learner.state import clock
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pronk.accel.captured import Captured
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.optimizer import Optimizer
 from pronk.algorithms.registry import algorithm_class
@@ -19,20 +20,29 @@ from pronk.config.schedule import value_at
 from pronk.connectors.tasks import make_batch_pipeline
 from pronk.data import ranks
 from pronk.data.batch import Batch
-from pronk.data.readback import Readback
 from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array, Spaces
-from pronk.graphs.captured import Captured
-from pronk.models.guard import guard_state
+from pronk.data.tensors import Readback
+from pronk.models.moments import guard_state
 from pronk.models.precision import has_bfloat16, wants_bfloat16
 from pronk.models.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk.runs.checkpoint import Checkpoint
 from pronk_learner.state.progress import BatchStats
 from pronk_learner.training.averaging import WeightAverage
-from pronk_learner.training.capturing import is_built_in, may_capture, may_capture_network
-from pronk_learner.training.device import accelerate, use_deterministic_kernels
-from pronk_learner.training.outliers import OutlierWatch
-from pronk_learner.training.results import Launched, SkipCounter, UpdateStats, is_finite
+from pronk_learner.training.device import (
+    accelerate,
+    is_built_in,
+    may_capture,
+    may_capture_network,
+    use_deterministic_kernels,
+)
+from pronk_learner.training.results import (
+    Launched,
+    OutlierWatch,
+    SkipCounter,
+    UpdateStats,
+    is_finite,
+)
 from pronk_learner.training.saved_replay import restore_replay, saved_replay, without_replay
 
 _UPDATES_BETWEEN_STOP_CHECKS = 16

@@ -1,0 +1,94 @@
+"""Writes a trace as an ONNX model, and checks that the model computes what torch did."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+
+from pronk.accel.nodes import Node, UntraceableError
+from pronk.accel.onnx_messages import attribute, element_type, onnx, tensor, value_info
+from pronk.accel.session import Graph, Session
+from pronk.accel.tracer import Tracer
+from pronk.data.spaces import Array
+
+_OPERATOR_SETS = {"": 20, "com.microsoft": 1}
+_IR_VERSION = 9
+_TOLERANCE = 0.02
+
+
+def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str] = ()) -> Graph:
+    """Returns the trace's graph, without those of the `optional` inputs that it doesn't use.
+
+    The inputs named in `constants` are given when a session starts, so that it can rearrange them.
+    """
+    names = {x: name for name, x in trace.inputs.items()}
+    graph, needed = onnx.GraphProto(name="pronk"), list(in_order(trace.outputs.values()))
+    known: dict[object, str] = {}
+    for x in needed:
+        if x.operator != "Input":
+            names[x] = _add_node(graph, x, [names[inner] for inner in x.inputs], known)
+    for name, x in trace.outputs.items():
+        graph.node.add(op_type="Identity", input=[names[x]], output=[name])
+        graph.output.append(value_info(name, x.dtype, x.shape))
+    used, given = set(needed), []
+    for name, x in trace.inputs.items():
+        if name in constants and x in used:
+            given.append(name)
+            stub = graph.initializer.add(name=name, data_type=element_type(x.dtype), dims=x.shape)
+            stub.data_location = onnx.TensorProto.EXTERNAL
+            stub.external_data.add(key="location", value="memory")
+        elif x in used or name not in optional:
+            graph.input.append(value_info(name, x.dtype, x.shape))
+    sets = [onnx.OperatorSetIdProto(domain=name, version=x) for name, x in _OPERATOR_SETS.items()]
+    model = onnx.ModelProto(graph=graph, ir_version=_IR_VERSION, opset_import=sets)
+    return Graph(model.SerializeToString(), tuple(given))
+
+
+def checked_session(graph: Graph, trace: Tracer, threads: int = 1) -> Session:
+    """Starts a session, and raises UntraceableError unless it repeats the traced call's results."""
+    try:
+        session = Session(graph, threads, trace.examples)
+        for name, buffer in session.inputs.items():
+            buffer[...] = trace.examples[name]
+        session.run()
+    except Exception as error:  # ONNX Runtime's errors have no common base.
+        raise UntraceableError(f"ONNX Runtime can't run it: {error}") from error
+    for name, found in session.outputs.items():
+        if not _is_close(found, trace.examples[name]):
+            raise UntraceableError(f"ONNX Runtime and torch differ in {name}")
+    return session
+
+
+def _add_node(graph: onnx.GraphProto, x: Node, inputs: list[str], known: dict[object, str]) -> str:
+    """Adds a node unless an equal one is `known`, and returns the name of its output."""
+    value = x.attributes.get("value")
+    content = repr(x.attributes) if value is None else value.tobytes()
+    if (key := (x.operator, x.dtype, x.shape, content, *inputs)) in known:
+        return known[key]
+    name = known[key] = str(len(known))
+    if value is not None:
+        graph.initializer.append(tensor(name, value))
+        return name
+    domain, _, operator = x.operator.rpartition(".")
+    attributes = {"to": element_type(x.dtype)} if operator == "Cast" else x.attributes
+    outputs = [name, f"{name} indexes"] if operator == "TopK" else [name]
+    added = graph.node.add(op_type=operator, domain=domain, input=inputs, output=outputs)
+    added.attribute.extend(attribute(*pair) for pair in attributes.items() if pair[1] is not None)
+    return name
+
+
+def in_order(outputs: Iterable[Node]) -> Iterator[Node]:
+    """Yields the nodes that `outputs` depend on, each after its inputs."""
+    seen, stack = set[Node](), [(x, False) for x in outputs]
+    while stack:
+        x, has_inputs = stack.pop()
+        if has_inputs:
+            yield x
+        elif x not in seen:
+            seen.add(x)
+            stack += [(x, True), *((inner, False) for inner in x.inputs)]
+
+
+def _is_close(found: Array, expected: Array) -> bool:
+    is_finite = np.isfinite(expected)
+    found, expected = (x[is_finite].astype(np.float64) for x in (found, expected))
+    return bool(np.linalg.norm(found - expected) <= _TOLERANCE * (np.linalg.norm(expected) + 0.01))

@@ -1,0 +1,111 @@
+"""Turns the arguments of `pronk submit` into the chart's values and the files to send."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pronk.config.loading import load_config, merged, presets
+from pronk.config.recipes import check_without_environment
+from pronk.config.self_play import SelfPlayConfig, is_scripted
+from pronk.config.yaml_text import format_yaml
+from pronk.errors import InputError, suggest
+from pronk.launch.cluster.bundle import code_files, secrets_for
+from pronk.launch.cluster.tools import Resource
+from pronk.runs.directory import RunDirectory
+from pronk.runs.resolving import identify, may_be_env_id
+
+
+class Shipping(NamedTuple):
+    """What goes to the cluster with a run, besides its settings."""
+
+    code: str = ""
+    values_files: Sequence[str] = ()
+    chart_settings: Sequence[str] = ()
+
+
+class Submission(NamedTuple):
+    values: dict[str, Any]
+    """These replace any others."""
+    defaults: dict[str, Any]
+    """Any others replace these."""
+    secrets: list[Resource]
+
+
+def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Submission:
+    """Checks all that can be checked without the environment, which only the cluster may have."""
+    files = code_files(Path(code).expanduser()) if code else {}
+    if code:
+        sys.path.append(str(Path(code).expanduser().absolute()))  # It may define the algorithm.
+    asked = merged({}, overrides)
+    chart_what, settings = _settings(what, merged({}, overrides))
+    files |= _send_runs(settings)
+    count = (settings.get("actors") or {}).get("count")
+    if count is not None and not settings.get("reproducible"):
+        del settings["actors"]["count"]  # The chart has it, so that it can change at any time.
+
+    secrets = secrets_for(name, files) if files else []
+    values: dict[str, Any] = {
+        "what": chart_what,
+        "configText": format_yaml(settings),
+        "code": {"secrets": [secret["metadata"]["name"] for secret in secrets]},
+    }
+    # This restarts the actors, which might otherwise be waiting out the back-off of an old error.
+    digest = hashlib.sha256(json.dumps(values).encode()).hexdigest()[:12]
+    values["actors"] = {"podAnnotations": {"pronk/submission": digest}}
+    defaults: dict[str, Any] = {"logFormat": "json", "actors": {}}
+    if count is not None:
+        is_given = "count" in (asked.get("actors") or {}) or settings.get("reproducible")
+        (values if is_given else defaults)["actors"]["count"] = int(count)
+    return Submission(values, defaults, secrets)
+
+
+def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Returns the chart's `what` with the overrides, or else "" with a whole config."""
+    source = identify(what, None, None)
+    if source.kind == "run":
+        raise InputError(
+            f"{what} is a run; to go on from its weights, submit its config.yaml with "
+            f"init.run_dir={what}"
+        )
+    if source.kind == "preset or file":
+        settings = load_config(source.name, overrides).model_dump(mode="json")
+        if settings["learner"]["ranks"] == 1:  # Then the chart's GPUs and pods decide.
+            del settings["learner"]["ranks"]
+        return "", settings
+    if source.name == what and not may_be_env_id(what):
+        raise InputError(f"there is no preset or file {what!r}{suggest(what, presets())}")
+    check_without_environment(source.name, overrides)
+    return f"env.id={source.name}", overrides
+
+
+def _send_runs(settings: dict[str, Any]) -> dict[str, Path]:
+    """Returns the files of the local runs that `settings` names, and points it at their copies."""
+    files: dict[str, Path] = {}
+    if (init := settings.get("init") or {}).get("run_dir") and "://" not in init["run_dir"]:
+        checkpoint = init.get("checkpoint", "newest")
+        files |= _run_files("init.run_dir", init["run_dir"], checkpoint, "init")
+        init |= {"run_dir": "../init", "checkpoint": "newest"}
+    if isinstance(rules := settings.get("self_play"), dict) and "opponents" in rules:
+        names = rules["opponents"] = [*SelfPlayConfig(opponents=rules["opponents"]).opponents]
+        for index, name in enumerate(names):
+            if not (is_scripted(name) or "://" in name):
+                files |= _run_files("self_play.opponents", name, "newest", f"opponent-{index}")
+                names[index] = f"../opponent-{index}"
+    return files
+
+
+def _run_files(key: str, run_dir: str, checkpoint: str, copy: str) -> dict[str, Path]:
+    """Returns the files of a run that has only that checkpoint, under the folder `copy`."""
+    directory = RunDirectory(run_dir)
+    try:
+        name = directory.checkpoints.load(checkpoint).name
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    folder = directory.folder
+    assert folder
+    patterns = "config.yaml", "incarnations/*", f"checkpoints/{name}/*"
+    paths = (path for pattern in patterns for path in folder.glob(pattern))
+    return {f"{copy}/{path.relative_to(folder)}": path for path in paths}

@@ -1,0 +1,173 @@
+"""Starts the services of a planned run, and watches them until it ends."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+
+import grpc
+
+from pronk.errors import InputError
+from pronk.host.files import replacing
+from pronk.launch.local.display import Display
+from pronk.launch.local.network import Network, Ports
+from pronk.launch.local.planning import Plan
+from pronk.launch.local.request import Request
+from pronk.launch.local.services import LocalServices
+from pronk.launch.local.standby import Standby
+from pronk.launch.local.steering import Steering
+from pronk.launch.processes import child_variables
+from pronk.runs.directory import RunDirectory
+from pronk.runs.ending import Ending, describe_recipe, ending_of
+from pronk.runs.resolving import as_path
+from pronk.runtime.flags import as_variables
+from pronk.runtime.rpc import open_channel
+from pronk.runtime.security import Security, read_token
+from pronk.runtime.tokens import with_token
+from pronk.v1.learner_service_pb2 import GetStatusRequest
+from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+
+_MOST_SECONDS = 300
+_VIDEO_SECONDS = 30
+
+
+def track_video(run_dir: str, variables: Mapping[str, str]) -> str | None:
+    """Runs `pronk eval` with these environment variables. Returns why it failed, if it did."""
+    with tempfile.TemporaryDirectory(prefix="pronk-") as folder:
+        command = [sys.executable, "-P", "-m", "pronk.cli", "eval", run_dir, "--track"]
+        command += [f"--video={folder}/episode.mp4", f"--video-seconds={_VIDEO_SECONDS}"]
+        command += ["--episodes=1", "--max-episode-steps=1"]
+        try:
+            ended = subprocess.run(
+                command, env=variables, capture_output=True, text=True, errors="replace",
+                timeout=_MOST_SECONDS,
+            )  # fmt: skip
+        except subprocess.TimeoutExpired:
+            return f"it took over {_MOST_SECONDS} seconds"
+    last_line = ended.stderr.strip().rpartition("\n")[2]
+    return last_line.removeprefix("pronk: error: ") if ended.returncode else None
+
+
+_WATCH_SECONDS = 0.25
+_SECONDS_FOR_A_FINISHED_LEARNER = 10.0
+
+
+def run_plan(request: Request, plan: Plan, standby: Standby) -> Ending:
+    try:
+        return _run(request, plan, standby)
+    except InputError:
+        if plan.new_run:
+            plan.new_run.discard()
+        raise
+
+
+def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
+    config, run_dir, folder = plan.config, str(plan.directory), Path.cwd()
+    # Another thread of the caller may change folder during the run.
+    directory = RunDirectory(folder / plan.directory.folder if plan.directory.folder else run_dir)
+    earlier = directory.result() if directory.holds_run() else None
+    security = request.security or Security(read_token())
+
+    steering = Steering(request.callbacks, run_dir, plan.live_config)
+
+    def is_finished() -> bool:
+        """Whether the run has a result. The learner writes it before it stops the actors."""
+        result = directory.result()
+        # An old result is either about to be removed, or that of a run with nothing left to do.
+        return bool(result) and (
+            result != earlier or run.learner.wait(_SECONDS_FOR_A_FINISHED_LEARNER)
+        )
+
+    with ExitStack() as stack:
+        ports = stack.enter_context(closing(Ports()))
+        network = (
+            Network.open(request.listen, request.advertise, security, ports)
+            if request.listen
+            else Network.private(ports, security.token)
+        )
+        if request.address_file:
+            with replacing(request.address_file) as draft:
+                draft.write_text(f"{network.learner}\n")
+        display = stack.enter_context(closing(Display(plan.live_config.stop, request.quiet)))
+        verb = "Resuming" if directory.checkpoints.names() else "Training"
+        if plan.changes:
+            display.warn(f"Changing the settings of {run_dir}: {'; '.join(plan.changes)}")
+        group = standby.group
+        group.variables |= child_variables(folder) | as_variables(network.security)
+        group.echo = display.warn
+        stack.callback(group.close)
+        run = LocalServices(
+            standby,
+            config,
+            run_dir,
+            request.resume_from,
+            plan.sizing,
+            network,
+            ports,
+            request.metrics_port,
+            display.warn,
+            has_callbacks=bool(request.callbacks),
+        )
+        stack.callback(run.stop_learner)
+        actors = f"{plan.sizing.actors} x {config.actors.envs_per_actor} environments"
+        actors += " here" if request.listen else ""
+        subject = f"{len(names)} tasks" if (names := config.env.task_names) else config.env.id
+        device = "the CPU"
+        if plan.gpus:
+            device = plan.gpus[0] if len(plan.gpus) == 1 else f"{len(plan.gpus)} x {plan.gpus[0]}"
+        recipe = f"{describe_recipe(plan.recipe, config.stop)}\n" if plan.recipe else ""
+        display.heading = (
+            f"{verb} {subject} with {config.algo.name} on {actors}, in {run_dir}\n"
+            f"{recipe}"
+            f"The learner is on {device}, with batches of {config.algo.batch_steps:,} steps\n"
+            f"For what limits it: pronk status {network.learner}; "
+            f"for metrics: http://{run.metrics['learner']}/metrics"
+        )
+        if request.listen:
+            display.warn(f"On each other machine, run: {network.invitation}")
+        channel = stack.enter_context(open_channel(network.learner, network.security))
+        learner = with_token(LearnerServiceStub(channel), network.security.token)
+        supervise = partial(_supervise, run, learner, display, is_finished)
+        try:
+            if request.callbacks:
+                steering.call_back_during(supervise, learner)
+            else:
+                supervise(threading.Event())
+        except (KeyboardInterrupt, SystemExit):
+            display.say(f"Stopping. To resume: {_resuming_command(request, run_dir)}")
+            raise
+        ending = ending_of(run_dir, directory, steering.run.config.stop, earlier)
+        has_video = config.metrics.trackers and not ending.was_finished
+        if has_video and (cause := track_video(str(directory), group.variables)):
+            display.say(f"The trackers get no video: {cause}")
+    for callback in request.callbacks:
+        callback.on_end(steering.run, ending.result)
+    return ending
+
+
+def _resuming_command(request: Request, run_dir: str) -> str:
+    if request.from_python:
+        return f"call pronk.train again, with run_dir={run_dir!r}"
+    return f"pronk train {shlex.quote(as_path(run_dir))}"
+
+
+def _supervise(
+    run: LocalServices,
+    learner: LearnerServiceStub,
+    display: Display,
+    is_finished: Callable[[], bool],
+    cancelled: threading.Event,
+) -> None:
+    """Returns when the learner exits with status 0, and raises if the run fails."""
+    line: Mapping[str, float] = {}
+    while run.learner.process.poll() != 0 and not cancelled.is_set():
+        with suppress(grpc.RpcError):  # It may be starting or stopping.
+            line = learner.GetStatus(GetStatusRequest(), timeout=1).metrics
+        display.show(line)
+        run.restart_dead_services(line, is_finished)
+        run.learner.wait(_WATCH_SECONDS)

@@ -1,0 +1,44 @@
+"""The program that chooses a recipe in the learner's pod."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from pronk.config.loading import format_config, load_config, parse_config
+from tests.support.processes import pronk
+
+ACROBOT = {"env": {"id": "Acrobot-v1"}, "stop": {"steps": 1e6}}
+
+
+def chosen(folder, config, actors, *flags):
+    (folder / "config.yaml").write_text(json.dumps(config))
+    (folder / "actors").write_text(str(actors))
+    program = sys.executable, "-m", "pronk.launch.pod.recipe"
+    subprocess.run(
+        [*program, folder, folder / "out.yaml", f"--run-dir={folder}/run", *flags], check=True
+    )
+    return load_config(str(folder / "out.yaml"))
+
+
+@pytest.mark.parametrize(("actors", "algorithm"), [(2, "ppo"), (32, "impala")])
+def test_a_bare_id_gets_the_laptops_recipe_for_that_many_actors(tmp_path, actors, algorithm):
+    here = pronk("config", "Acrobot-v1", "stop.steps=1e6", f"actors.count={actors}").stdout
+    config = chosen(tmp_path, ACROBOT, actors)
+    assert config == parse_config(here, "here", {"actors.count": None})
+    assert (config.algo.name, config.stop.return_mean) == (algorithm, -100)
+
+
+def test_a_run_that_was_begun_from_a_bare_id_as_a_file_goes_on_so(tmp_path):
+    shutil.copytree("tests/compatibility/runs/format-1/ppo-gtrxl", tmp_path / "run")
+    as_file = parse_config(json.dumps(ACROBOT), "file")
+    (tmp_path / "run/config.yaml").write_text(format_config(as_file))
+    assert chosen(tmp_path, ACROBOT, 2) == as_file
+
+
+@pytest.mark.parametrize(("flags", "algorithm"), [([], "dqn"), (["--has-gpu"], "impala")])
+def test_the_recipe_for_images_suits_the_learners_device(tmp_path, flags, algorithm):
+    config = {"env": {"id": "ALE/Pong-v5"}, "learner": {"device": "cpu"}}
+    assert chosen(tmp_path, config, 2, *flags).algo.name == algorithm

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+
+from pronk.config.loading import chosen_keys, load_config
+from pronk.config.recipes import RECIPES
+from pronk.config.run import Config
+from pronk.data.spaces import EnvSpaces
+from pronk.launch.local.sizing import fit_to_cpus, fit_to_gpu
+from tests.support.pipeline import make_config
+
+VECTORS = EnvSpaces(Box(0, 1, (4,)), Discrete(2)).parts()
+IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
+
+
+@pytest.mark.parametrize(
+    ("spaces", "cpus", "settings", "expected"),
+    [
+        (IMAGES, 1, {}, (1, 1, 1)),
+        (IMAGES, 2, {}, (2, 1, 1)),
+        (IMAGES, 8, {}, (5, 1, 4)),
+        (IMAGES, 64, {}, (5, 6, 32)),  # The default algo.max_lag keeps five actors busy.
+        (IMAGES, 8, {"algo": {"name": "ppo", "minibatch_steps": 8}}, (1, 8, 8)),  # In turns.
+        (VECTORS, 64, {"algo": {"max_lag": 100}}, (64, 1, 1)),
+        (IMAGES, 8, {"actors": {"count": 3}, "learner": {"threads": 2}}, (3, 2, 2)),
+    ],
+)
+def test_actors_and_threads_fit_the_cpus_and_the_lag(spaces, cpus, settings, expected):
+    assert fit_to_cpus(make_config(**settings), spaces, cpus) == expected
+
+
+@pytest.mark.parametrize(
+    ("what", "overrides", "cpus", "actors", "batch", "lag"),
+    [
+        ("atari", {}, 2, 1, 512, 4),
+        ("atari", {}, 16, 14, 1024, 7),
+        ("atari", {}, 64, 56, 4096, 7),
+        ("atari", {}, 208, 182, 4096, 23),
+        ("atari", {"learner.ranks": 8}, 208, 182, 16384, 6),
+        ("atari", {"algo.batch_steps": 512}, 16, 14, 512, 14),
+        ("atari", {"algo": {"max_lag": 2}}, 16, 14, 4096, 2),
+        ("atari", {"algo.batch_steps": 512, "algo.max_lag": 4}, 64, 5, 512, 4),
+        ("atari", {"actors.count": 3}, 64, 3, 512, 4),
+        ("atari", {"algo.drop_lag": 6, "algo.batch_steps": 512}, 64, 6, 512, 5),
+        ("atari-paper", {}, 64, 18, 640, 8),
+        ("pong-cpu", {}, 16, 3, 256, 2),
+    ],
+)
+def test_a_gpu_run_grows_with_the_machine_except_where_a_size_was_chosen(
+    what, overrides, cpus, actors, batch, lag
+):
+    chosen = chosen_keys(what, overrides, RECIPES)
+    config, sizing = fit_to_gpu(load_config(what, overrides), IMAGES, cpus, 1000, chosen)
+    assert (sizing.actors, config.algo.batch_steps, config.algo.max_lag) == (actors, batch, lag)
+    assert Config.model_validate_json(config.model_dump_json()) == config
+
+
+def test_a_gpu_leaves_the_lag_of_ppo_and_all_sizes_without_images():
+    ppo = load_config("atari", {"algo.name": "ppo"})
+    config, sizing = fit_to_gpu(ppo, IMAGES, 16, 1000, ())
+    assert config.algo.max_lag == ppo.algo.max_lag
+    assert sizing.actors > fit_to_cpus(ppo, IMAGES, 16).actors
+    plain = make_config()
+    assert fit_to_gpu(plain, VECTORS, 64, 1000, ()) == (plain, fit_to_cpus(plain, VECTORS, 64))
+
+
+def test_a_file_chooses_its_own_keys_and_not_its_recipes(tmp_path):
+    (file := tmp_path / "run.yaml").write_text("{preset: atari, algo.max_lag: 3}")
+    assert chosen_keys(str(file), {"seed": 1}, RECIPES) == {"algo.max_lag", "seed"}
