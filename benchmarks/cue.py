@@ -1,4 +1,7 @@
-"""A test of memory across chunks: a cue is shown once, and asked for `delay` steps later."""
+"""A test of memory across chunks: a cue is shown once, and asked for `delay` steps later.
+
+python -m benchmarks.solve benchmarks/cue.yaml model.core=gru --seeds 1 2 3
+"""
 
 import time
 from typing import Any

@@ -1,6 +1,6 @@
 """Draws the runs that `benchmarks.solve` has left, with a panel for each task.
 
-python -m benchmarks.curves runs/*/seed-* --figure docs/figures/algorithms.png
+python -m benchmarks.curves runs/*/seed-* --figure algorithms.png
 """
 
 import argparse

@@ -3,7 +3,7 @@
 Actors use the newest weights, and the learner holds each batch back for that many updates. The two
 algorithms have the same settings, and differ only in the correction.
 
-python -m benchmarks.lag --figure docs/figures/lag.png
+python -m benchmarks.lag --figure lag.png
 """
 
 import argparse

@@ -4,7 +4,7 @@ Each batch is 512 steps, trained once: Pong at 84x84 with the Nature network, or
 tanh layers of 256. `solve` is the time from launch to a mean return of 450 on CartPole. It needs
 Linux, `unshare` and `ip`.
 
-python -m benchmarks.peers --figure docs/figures/peers.png
+python -m benchmarks.peers --figure peers.png
 """
 
 import argparse

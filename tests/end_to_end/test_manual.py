@@ -38,7 +38,7 @@ def page_name(page):
 
 def can_run_here(words):
     """The rest need a cluster, other machines, cloud keys, fixed ports or the user's shell."""
-    if words[1:2] == ["sweep"] and "homing.yaml" not in words:  # Those take minutes.
+    if words[1:2] == ["sweep"] and "homing:Homing-v0" not in words:  # Those take minutes.
         return False
     # test_trackers.py runs that one.
     if any(x.startswith("metrics.trackers") for x in words):

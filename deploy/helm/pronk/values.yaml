@@ -31,7 +31,7 @@ learner:
   # The number of learner pods that share each batch. The values below apply to each pod. Pods after
   # the first form the Deployment RELEASE-followers, and need no volume.
   pods: 1
-  # The number of GPUs in each pod. Each GPU gets one rank (see docs/how-to/ranks.md). Above 0, the
+  # The number of GPUs in each pod. Each GPU gets one rank (see docs/how-to/gpu.md). Above 0, the
   # learner refuses to fall back to the CPU.
   gpus: 0
   gpuResource: nvidia.com/gpu
