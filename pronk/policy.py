@@ -12,7 +12,8 @@ import safetensors.numpy
 import torch
 from numpy.typing import ArrayLike
 
-from pronk.acting.agent import Agent, State
+from pronk.acting.player import MaskCheck
+from pronk.acting.step import PolicyStep, State
 from pronk.config.bounds import check_overrides
 from pronk.config.callables import callers_objects
 from pronk.data.nesting import ObservationReader, nest, unbatcher
@@ -74,8 +75,9 @@ class Policy:
             self._policies = dict(zip(spaces.policies, each, strict=True))
             return
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.
-            self.agent = Agent(checkpoint.config, spaces)
-        assign_saved(self.agent.network.state_dict(), checkpoint.network, checkpoint.name)
+            self.step = PolicyStep(checkpoint.config, spaces)
+        assign_saved(self.step.network.state_dict(), checkpoint.network, checkpoint.name)
+        self._check_mask = MaskCheck(self.step.spaces)
         self._reader = ObservationReader(spaces)
         self._unbatch = unbatcher(spaces.action)
 
@@ -127,9 +129,11 @@ class Policy:
             return own.predict(*given, reward=reward, action_mask=action_mask)
         inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
         places = torch.ones(len(next(iter(inputs.values()))))
-        noise = None if deterministic else self.agent.network.noise(places, self._generator)
-        choice = self.agent.choose(inputs, state, noise)
-        actions = self.agent.to_env(choice.sampled)
+        noise = None if deterministic else self.step.network.noise(places, self._generator)
+        if MASK in inputs:
+            self._check_mask(inputs[MASK].numpy(), None)
+        choice = self.step.choose(inputs, state, noise)
+        actions = self.step.to_env(choice.sampled)
         if self._reader.is_single(observation):
             return self._unbatch(actions)[0], choice.state or None
         return nest(self.action_space, iter(actions.values())), choice.state or None
@@ -158,7 +162,7 @@ class Policy:
                 "by itself; train with model.central_critic=false to get one"
             )
         inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
-        if (raw := self.agent.network.raw_value(inputs, state.get("core", {}))) is None:
+        if (raw := self.step.network.raw_value(inputs, state.get("core", {}))) is None:
             raise InputError(f"the policy of {self.config.algo.name} has no value function")
         values: Array = raw.numpy()
         return values[0] if self._reader.is_single(observation) else values
@@ -201,10 +205,10 @@ class Policy:
                 f"the state is of {state_count} environments, and the observations of {count}"
             )
         starts = _per_observation(episode_start, count, "episode_start", not state)
-        if self.agent.remembers and not state and not starts.all():
+        if self.step.remembers and not state and not starts.all():
             raise InputError("in mid-episode this policy needs the state that `predict` last gave")
         rewards = None if reward is None else _per_observation(reward, count, "reward", 0.0)
-        return self.agent.see(parts, starts, rewards, state or {})
+        return self.step.see_arrays(parts, starts, rewards, state or {})
 
 
 def _per_observation(given: ArrayLike | None, count: int, name: str, default: float) -> Array:

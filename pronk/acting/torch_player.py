@@ -7,12 +7,12 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from pronk.acting.agent import Agent, Choice, State
-from pronk.acting.player import Record
+from pronk.acting.player import MaskCheck, Record
+from pronk.acting.step import Choice, PolicyStep, State
 from pronk.config.run import Config
 from pronk.data.nesting import Parts
 from pronk.data.seeds import GlobalStreams
-from pronk.data.spaces import Array, EnvSpaces
+from pronk.data.spaces import MASK, Array, EnvSpaces
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError
 from pronk.models.precision import encode_in_bfloat16, keep_in_bfloat16, wants_bfloat16
@@ -27,13 +27,14 @@ class TorchPlayer:
     Only its own methods are in inference mode, since an environment may need autograd.
     """
 
-    def __init__(self, agent: Agent, steps: int = 1) -> None:
-        self.agent, self.spaces, self._steps = agent, agent.spaces, steps
-        self.state_shapes, self.extra_shapes = (
-            agent.network.state_shapes,
-            agent.network.extra_shapes,
-        )
-        self._read_weights = state_reader(agent.network)
+    def __init__(self, step: PolicyStep, steps: int = 1) -> None:
+        self.step = step
+        self.spaces = step.spaces
+        self.state_shapes = step.network.state_shapes
+        self.extra_shapes = step.network.extra_shapes
+        self._steps = steps
+        self._read_weights = state_reader(step.network)
+        self._check_mask = MaskCheck(step.spaces)
         self._inputs: Tensors = {}
         self._state: State = {}
         self._choices: list[Choice] = []
@@ -59,29 +60,31 @@ class TorchPlayer:
         assign(self._read_weights(), safetensors.numpy.load(weights))
 
     def explore(self, places: Array, seed: int | None) -> None:
-        device = self.agent.device
+        device = self.step.device
         self._places = torch.tensor(places).float().to(device).expand(self._steps, -1)
         self._generator = None if seed is None else torch.Generator(device).manual_seed(seed)
 
     @torch.inference_mode()
     def start(self, observations: Parts) -> None:
         starts = np.ones(self._places.shape[1], bool)
-        self._inputs, self._state = self.agent.see(observations, starts, None, {})
+        self._inputs, self._state = self.step.see_arrays(observations, starts, None, {})
 
     @torch.inference_mode()
     def begin(self) -> None:
         self._choices.clear()
         if self._generator:
-            with self.agent.device:
-                self._noises = self.agent.network.noise(self._places, self._generator).unbind()
+            with self.step.device:
+                self._noises = self.step.network.noise(self._places, self._generator).unbind()
 
     def choose(self, final: Array) -> Parts:
+        if MASK in self._inputs:
+            self._check_mask(self._inputs[MASK].numpy(), final)
         with torch.inference_mode():
             noise = self._noises[len(self._choices)]
-            choice = self.agent.choose(self._inputs, self._state, noise, final)
+            choice = self.step.choose(self._inputs, self._state, noise)
             self._state = choice.state
             self._choices.append(choice._replace(state={}))
-            return self.agent.to_env(choice.sampled)
+            return self.step.to_env(choice.sampled)
 
     def see(self, observations: Parts, starts: Array, rewards: Array) -> None:
         self._inputs, self._state = self._seen(observations, starts, rewards)
@@ -96,16 +99,16 @@ class TorchPlayer:
             name: torch.stack([choice.sampled[name] for choice in self._choices])
             for name in self.spaces.actions
         }
-        taken = {name: x.to(self.agent.device) for name, x in actions.items()}
+        taken = {name: x.to(self.step.device) for name, x in actions.items()}
         places = self._places[: len(parameters)]
-        log_probs, extras = self.agent.network.record(parameters, taken, places)
+        log_probs, extras = self.step.network.record(parameters, taken, places)
         return Record(_arrays(actions), log_probs.numpy(force=True), _arrays(extras))
 
     def _seen(self, observations: Parts, starts: Array, rewards: Array) -> tuple[Tensors, State]:
-        if not self.agent.remembers:
-            return self.agent.see(observations, starts, rewards, self._state)
+        if not self.step.remembers:
+            return self.step.see_arrays(observations, starts, rewards, self._state)
         with torch.inference_mode():
-            return self.agent.see(observations, starts, rewards, self._state)
+            return self.step.see_arrays(observations, starts, rewards, self._state)
 
 
 def actors_player(config: Config, spaces: EnvSpaces, *, evaluates: bool = False) -> TorchPlayer:
@@ -115,15 +118,15 @@ def actors_player(config: Config, spaces: EnvSpaces, *, evaluates: bool = False)
         raise InputError(f"actors.device is cuda, and torch {torch.__version__} finds no GPU here")
     # A user's network may reseed the global generators, which the environments draw from.
     with GlobalStreams().active():
-        agent = Agent(config, spaces, device)
+        step = PolicyStep(config, spaces, device)
     if evaluates:
-        return TorchPlayer(agent)
+        return TorchPlayer(step)
     if config.actors.precision == "int8":
         log.warning("actors.precision=int8 has no effect in torch, so this actor uses float32")
-    if wants_bfloat16(config.actors.precision, config.model, agent.spaces, device):
-        encode_in_bfloat16(agent.network, device)
-        keep_in_bfloat16(agent.network)
-    return TorchPlayer(agent, config.algo.unroll_steps)
+    if wants_bfloat16(config.actors.precision, config.model, step.spaces, device):
+        encode_in_bfloat16(step.network, device)
+        keep_in_bfloat16(step.network)
+    return TorchPlayer(step, config.algo.unroll_steps)
 
 
 def _arrays(tensors: Tensors) -> Parts:

@@ -1,4 +1,4 @@
-"""Traces a built-in policy into the graphs that a `GraphPlayer` runs."""
+"""Traces a built-in policy's step into the graphs that a `GraphPlayer` runs."""
 
 import copy
 from collections.abc import Callable, Collection
@@ -11,13 +11,10 @@ from torch import nn
 from pronk.accel.int8 import Int8Rewrite
 from pronk.accel.onnx_model import checked_session, graph_of
 from pronk.accel.tracer import Tracer
-from pronk.acting.agent import State
-from pronk.config.connectors import ConnectorsConfig
-from pronk.connectors.acting import ActionPipeline, ObservationPipeline
-from pronk.connectors.interface import Context
+from pronk.acting.step import PolicyStep, State
 from pronk.data.chunk import StateShapes
 from pronk.data.nesting import prefixed
-from pronk.data.spaces import MASK, EnvSpaces, Leaf, shape_of, value_range
+from pronk.data.spaces import MASK, Leaf, shape_of, value_range
 from pronk.data.tensors import Tensors
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
@@ -40,100 +37,106 @@ def plain_copy(network: PolicyNetwork) -> PolicyNetwork:
 
 @torch.no_grad()
 def trace_policy(
-    connectors: ConnectorsConfig,
-    spaces: EnvSpaces,
-    network: PolicyNetwork,
-    envs: int,
-    steps: int,
-    precision: str = "float32",
+    step: PolicyStep, envs: int, steps: int, precision: str = "float32"
 ) -> pb.PolicyGraphs:
     """Returns the graphs for `steps` steps of `envs` environments, or raises UntraceableError.
 
     Every float32 graph is checked against torch. The global generators are left alone. A
     `precision` of "auto" means int8 if the network has large convolutions that can use it.
     """
-    tracing = _Tracing(connectors, spaces, envs, steps)
-    see, inputs = tracing.connectors(network)
+    tracing = _Tracing(step, envs, steps)
+    see, inputs = tracing.see()
+    noise = tracing.noise()
+    act, prepare = tracing.act(inputs, precision)
+    network = pb.NetworkGraphs(
+        weights=step.network.state_dict(),
+        noise=noise,
+        act=act,
+        record=tracing.record(),
+        prepare=prepare,
+    )
     return pb.PolicyGraphs(
         see=see,
-        network=tracing.network(network, inputs, precision),
-        state_shapes=_shapes(network.state_shapes),
-        extra_shapes=_shapes(network.extra_shapes),
+        network=network,
+        state_shapes=_shapes(step.network.state_shapes),
+        extra_shapes=_shapes(step.network.extra_shapes),
     )
 
 
 class _Tracing:
     """Makes each graph of protos/pronk/v1/graphs.proto, from random examples of its inputs."""
 
-    def __init__(
-        self, connectors: ConnectorsConfig, spaces: EnvSpaces, envs: int, steps: int
-    ) -> None:
-        self._spaces, self._envs, self._steps = spaces.parts(), envs, steps
-        self._to_env = ActionPipeline(connectors, self._spaces)
-        self._to_model = ObservationPipeline(connectors, self._to_env.spaces)
+    def __init__(self, step: PolicyStep, envs: int, steps: int) -> None:
+        self._step = step
+        self._network = step.network
+        self._envs = envs
+        self._steps = steps
+        self._weights = prefixed("weight/", step.network.state_dict())
+        self._places = torch.linspace(0, 1, envs)
+        self._all_places = self._places.expand(steps, envs)
         self._random = np.random.default_rng(0)
 
-    def connectors(self, network: PolicyNetwork) -> tuple[pb.Graph | None, Tensors]:
+    def see(self) -> tuple[pb.Graph | None, Tensors]:
         """Returns the graph `see`, and an example of the network's inputs."""
-        observations = {n: self._example(n, x) for n, x in self._spaces.observations.items()}
-        if not self._to_model:
+        leaves = self._step.spaces.env.parts().observations
+        observations = {name: self._example(name, leaf) for name, leaf in leaves.items()}
+        if not self._step.to_model:
             return None, observations
-        start, reward = torch.zeros(self._envs, dtype=torch.bool), self._floats(self._envs)
-        parameters = self._floats(self._envs, network.distribution.width)
-        action = _copies(network.distribution(parameters).mode())
-        memories: State = {}
+        start = torch.zeros(self._envs, dtype=torch.bool)
+        reward = self._floats(self._envs)
+        parameters = self._floats(self._envs, self._network.distribution.width)
+        action = self._network.distribution(parameters).mode()
+        # The connectors make their memories in the first call.
+        example, state = self._step.see(observations, start, reward, {"action": action})
+        state = {owner: _copies(tensors) for owner, tensors in state.items()}
 
         def see() -> Tensors:
-            context = Context(start, action, {}, reward.masked_fill(start, 0))
-            inputs = self._to_model(dict(observations), context, memories)
-            return prefixed("input/", inputs) | prefixed("next memory/", _flat(memories))
+            inputs, after = self._step.see(observations, start, reward, state)
+            return prefixed("input/", inputs) | prefixed("next memory/", _memories(after))
 
-        example = see()  # The connectors make their memories in the first call.
-        memories = {key: _copies(memory) for key, memory in memories.items()}
-        given = prefixed("observation/", observations) | prefixed("action/", action)
-        given |= prefixed("memory/", _flat(memories)) | {"start": start, "reward": reward}
-        inputs = {name: example[f"input/{name}"] for name in self._to_model.spaces.observations}
-        return _graph(see, given, {}), _copies(inputs)
+        given = prefixed("observation/", observations) | prefixed("action/", state["action"])
+        given |= prefixed("memory/", _memories(state)) | {"start": start, "reward": reward}
+        return _graph(see, given, {}), _copies(example)
 
-    def network(self, network: PolicyNetwork, inputs: Tensors, precision: str) -> pb.NetworkGraphs:
-        envs, width, tensors = self._envs, network.distribution.width, network.state_dict()
-        weights, places = prefixed("weight/", tensors), torch.linspace(0, 1, envs)
-        all_places, generator = places.expand(self._steps, envs), torch.Generator().manual_seed(0)
-        noise_graph = _graph(
-            lambda: {"all noise": network.noise(all_places, generator)}, {"places": places}, weights
-        )
+    def noise(self) -> pb.Graph:
+        generator = torch.Generator().manual_seed(0)
 
-        core = {name: self._floats(envs, *shape) for name, shape in network.state_shapes.items()}
-        noise = self._floats(envs, width)
+        def noise() -> Tensors:
+            return {"all noise": self._network.noise(self._all_places, generator)}
+
+        return _graph(noise, {"places": self._places}, self._weights)
+
+    def act(self, inputs: Tensors, precision: str) -> tuple[pb.Graph, pb.Graph | None]:
+        """Returns the graph `act`, and the graph `prepare` if `act` is in int8."""
+        shapes = self._network.state_shapes
+        core = {name: self._floats(self._envs, *shape) for name, shape in shapes.items()}
+        noise = self._floats(self._envs, self._network.distribution.width)
 
         def act() -> Tensors:
-            parameters, after = network.policy(inputs, dict(core))
-            sampled = network.distribution(parameters + noise).mode()
-            actions = prefixed("env action/", self._to_env.connect(sampled))
-            actions |= prefixed("action/", sampled)
-            return {"parameters": parameters, **actions, **prefixed("next core/", after)}
+            choice = self._step.choose(inputs, {"core": core}, noise)
+            return {
+                "parameters": choice.parameters,
+                **prefixed("env action/", self._step.to_env.connect(choice.sampled)),
+                **prefixed("action/", choice.sampled),
+                **prefixed("next core/", choice.state["core"]),
+            }
 
         given = prefixed("input/", inputs) | prefixed("core/", core) | {"noise": noise}
-        trace = _traced(act, given | weights)
-        act_graph = _checked(trace, weights, weights if _wants_constants(network) else ())
-        act_graph, prepare_graph = _in_int8(trace, network, precision) or (act_graph, None)
+        trace = _traced(act, given | self._weights)
+        constants = self._weights if _wants_constants(self._network) else ()
+        in_float32 = _checked(trace, self._weights, constants)
+        return _in_int8(trace, self._network, precision) or (in_float32, None)
 
-        all_parameters = self._floats(self._steps, envs, width)
-        all_actions = _copies(network.distribution(all_parameters.flip(1)).mode())
+    def record(self) -> pb.Graph:
+        parameters = self._floats(self._steps, self._envs, self._network.distribution.width)
+        actions = _copies(self._network.distribution(parameters.flip(1)).mode())
 
         def record() -> Tensors:
-            log_probs, extras = network.record(all_parameters, all_actions, all_places)
+            log_probs, extras = self._network.record(parameters, actions, self._all_places)
             return {"log_probs": log_probs, **prefixed("extra/", extras)}
 
-        given = {"all parameters": all_parameters, "places": places}
-        record_graph = _graph(record, given | prefixed("all action/", all_actions), weights)
-        return pb.NetworkGraphs(
-            weights=tensors,
-            noise=noise_graph,
-            act=act_graph,
-            record=record_graph,
-            prepare=prepare_graph,
-        )
+        given = {"all parameters": parameters, "places": self._places}
+        return _graph(record, given | prefixed("all action/", actions), self._weights)
 
     def _floats(self, *shape: int) -> torch.Tensor:
         return torch.from_numpy(self._random.standard_normal(shape, np.float32))
@@ -200,8 +203,14 @@ def _copies(tensors: Tensors) -> Tensors:
     return {name: x.clone(memory_format=torch.contiguous_format) for name, x in tensors.items()}
 
 
-def _flat(memories: State) -> Tensors:
-    return {f"{key}/{name}": x for key, memory in memories.items() for name, x in memory.items()}
+def _memories(state: State) -> Tensors:
+    """Returns the connectors' part of the state, by flat names."""
+    return {
+        f"{owner}/{name}": x
+        for owner, tensors in state.items()
+        if owner != "action"
+        for name, x in tensors.items()
+    }
 
 
 def _shapes(shapes: StateShapes) -> dict[str, pb.Shape]:

@@ -68,12 +68,12 @@ def gain_from_history(run: str) -> Gain | None:
 
 @torch.no_grad()
 def _play(policy: Policy) -> _Steps:
-    player, config, rows = TorchPlayer(policy.agent), policy.config.env, list[list[Array]]()
+    player, config, rows = TorchPlayer(policy.step), policy.config.env, list[list[Array]]()
     if sum(map(width_of, player.spaces.observations.values())) > _MAX_INPUTS:
         raise InputError(f"its observations have over {_MAX_INPUTS} numbers")
 
     def seen() -> Tensor:
-        inputs = policy.agent.network.inputs({k: torch.tensor(x) for k, x in player.inputs.items()})
+        inputs = policy.step.network.inputs({k: torch.tensor(x) for k, x in player.inputs.items()})
         return torch.cat([x.flatten(1).float() for x in inputs.values()], 1)
 
     with (

@@ -43,7 +43,7 @@ def begin_evaluation(
     if not isinstance(envs, Games):
         if policy.agents:
             require_same_spaces(policy.spaces, envs.spaces)
-        return Evaluation(TorchPlayer(policy.agent), envs, counts, seed, **rules)
+        return Evaluation(TorchPlayer(policy.step), envs, counts, seed, **rules)
     teams = {name: _team(other, envs) if other else None for name, other in opponents.items()}
     episodes = int(counts.sum()) // envs.agents
     return GameEvaluation(policy.config, _team(policy, envs), envs, episodes, seed, teams, **rules)
@@ -52,7 +52,7 @@ def begin_evaluation(
 def _team(policy: Policy, games: Games) -> Team:
     if not policy.agents:
         require_same_spaces(policy.spaces, games.spaces)
-    return Team([TorchPlayer(x.agent) for x in policy.each_policy()], policy.spaces, games.seats)
+    return Team([TorchPlayer(x.step) for x in policy.each_policy()], policy.spaces, games.seats)
 
 
 def _load(name: str) -> Policy:

@@ -20,10 +20,12 @@ from pronk.data.tensors import Tensors
 from pronk.envs.checks.calls import Calls
 from pronk.envs.making import make_envs
 from pronk.errors import InputError, describe
-from pronk.export.step import NEXT, STATE, PolicyStep
+from pronk.export.signature import NEXT, STATE, ExportedStep
 from pronk.host.files import replacing
 from pronk.policy import Policy
 from pronk.text import one_line
+
+log = logging.getLogger(__name__)
 
 _OPSET = 18
 
@@ -36,11 +38,14 @@ def export(policy: Policy, path: Path) -> onnxruntime.InferenceSession:
     with replacing(path) as draft:
         try:
             with _quietly(), torch.no_grad():
-                model = _traced(step := PolicyStep(policy.agent).eval())
-                model.producer_name, model.producer_version = "pronk", pronk.__version__
+                step = ExportedStep(policy.step).eval()
+                model = _traced(step)
+                model.producer_name = "pronk"
+                model.producer_version = pronk.__version__
                 model.metadata_props.update(env=policy.config.env.id, checkpoint=policy.checkpoint)
                 blob = onnxscript.ir.to_proto(model).SerializeToString()
-                _check(step, session := onnxruntime.InferenceSession(blob))
+                session = onnxruntime.InferenceSession(blob)
+                _check(step, session)
         except Exception as error:
             raise InputError(
                 f"can't export {_custom_components(policy.config)}: {_cause(error)}"
@@ -49,7 +54,7 @@ def export(policy: Policy, path: Path) -> onnxruntime.InferenceSession:
     return session
 
 
-def _traced(step: PolicyStep) -> onnxscript.ir.Model:
+def _traced(step: ExportedStep) -> onnxscript.ir.Model:
     example, batch = step.example(5, np.random.default_rng(0)), torch.export.Dim("batch")
     shapes = ({name: {0: batch} for name in example},)
     # On its own, the ONNX exporter would settle for a fixed batch size.
@@ -70,7 +75,7 @@ def _traced(step: PolicyStep) -> onnxscript.ir.Model:
     return program.model
 
 
-def _check(step: PolicyStep, session: onnxruntime.InferenceSession) -> None:
+def _check(step: ExportedStep, session: onnxruntime.InferenceSession) -> None:
     """Compares ONNX Runtime with torch, since tracing silently freezes code it can't follow."""
     random = np.random.default_rng(1)
     for count in (1, 3):
@@ -113,9 +118,6 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(logging.NOTSET)
-
-
-log = logging.getLogger(__name__)
 
 
 def compare_with_environment(policy: Policy, calls: Calls) -> None:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from pronk.v1 import version_pb2 as pronk_dot_v1_dot_version__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epronk/v1/weights_service.proto\x12\x08pronk.v1\x1a\x16pronk/v1/version.proto\"o\n\x05Piece\x12\"\n\x07version\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x1f\n\x04\x62\x61se\x18\x04 \x01(\x0b\x32\x11.pronk.v1.Version\"\xa1\x01\n\nDifference\x12\x10\n\x08replaced\x18\x01 \x01(\x0c\x12\x38\n\nincrements\x18\x02 \x03(\x0b\x32$.pronk.v1.Difference.IncrementsEntry\x1aG\n\x0fIncrementsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.pronk.v1.Increments:\x02\x38\x01\"(\n\nIncrements\x12\x0c\n\x04step\x18\x01 \x01(\x02\x12\x0c\n\x04zstd\x18\x02 \x01(\x0c\"0\n\x0ePublishRequest\x12\x1e\n\x05piece\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Piece\",\n\x0fPublishResponse\x12\x19\n\x11takes_differences\x18\x01 \x01(\x08\":\n\x18PublishDifferenceRequest\x12\x1e\n\x05piece\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Piece\"/\n\x19PublishDifferenceResponse\x12\x12\n\nwants_blob\x18\x01 \x01(\x08\"g\n\x0bPollRequest\x12!\n\x06oldest\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\x12\x1f\n\x04held\x18\x03 \x01(\x0b\x32\x11.pronk.v1.Version\".\n\x0cPollResponse\x12\x1e\n\x05piece\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Piece\"\x13\n\x11GetVersionRequest\"L\n\x12GetVersionResponse\x12\"\n\x07version\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x12\n\nwants_blob\x18\x02 \x01(\x08\x32\xb4\x02\n\x0eWeightsService\x12@\n\x07Publish\x12\x18.pronk.v1.PublishRequest\x1a\x19.pronk.v1.PublishResponse(\x01\x12^\n\x11PublishDifference\x12\".pronk.v1.PublishDifferenceRequest\x1a#.pronk.v1.PublishDifferenceResponse(\x01\x12\x37\n\x04Poll\x12\x15.pronk.v1.PollRequest\x1a\x16.pronk.v1.PollResponse0\x01\x12G\n\nGetVersion\x12\x1b.pronk.v1.GetVersionRequest\x1a\x1c.pronk.v1.GetVersionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epronk/v1/weights_service.proto\x12\x08pronk.v1\x1a\x16pronk/v1/version.proto\"o\n\x05Piece\x12\"\n\x07version\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x1f\n\x04\x62\x61se\x18\x04 \x01(\x0b\x32\x11.pronk.v1.Version\"\xa1\x01\n\nDifference\x12\x10\n\x08replaced\x18\x01 \x01(\x0c\x12\x38\n\nincrements\x18\x02 \x03(\x0b\x32$.pronk.v1.Difference.IncrementsEntry\x1aG\n\x0fIncrementsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.pronk.v1.Increments:\x02\x38\x01\"(\n\nIncrements\x12\x0c\n\x04step\x18\x01 \x01(\x02\x12\x0c\n\x04zstd\x18\x02 \x01(\x0c\"0\n\x0ePublishRequest\x12\x1e\n\x05piece\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Piece\"0\n\x0fPublishResponse\x12\x1d\n\x11takes_differences\x18\x01 \x01(\x08\x42\x02\x18\x01\":\n\x18PublishDifferenceRequest\x12\x1e\n\x05piece\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Piece\"/\n\x19PublishDifferenceResponse\x12\x12\n\nwants_blob\x18\x01 \x01(\x08\"g\n\x0bPollRequest\x12!\n\x06oldest\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\x12\x1f\n\x04held\x18\x03 \x01(\x0b\x32\x11.pronk.v1.Version\".\n\x0cPollResponse\x12\x1e\n\x05piece\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Piece\"\x13\n\x11GetVersionRequest\"L\n\x12GetVersionResponse\x12\"\n\x07version\x18\x01 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x12\n\nwants_blob\x18\x02 \x01(\x08\x32\xb4\x02\n\x0eWeightsService\x12@\n\x07Publish\x12\x18.pronk.v1.PublishRequest\x1a\x19.pronk.v1.PublishResponse(\x01\x12^\n\x11PublishDifference\x12\".pronk.v1.PublishDifferenceRequest\x1a#.pronk.v1.PublishDifferenceResponse(\x01\x12\x37\n\x04Poll\x12\x15.pronk.v1.PollRequest\x1a\x16.pronk.v1.PollResponse0\x01\x12G\n\nGetVersion\x12\x1b.pronk.v1.GetVersionRequest\x1a\x1c.pronk.v1.GetVersionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,6 +34,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DIFFERENCE_INCREMENTSENTRY']._loaded_options = None
   _globals['_DIFFERENCE_INCREMENTSENTRY']._serialized_options = b'8\001'
+  _globals['_PUBLISHRESPONSE'].fields_by_name['takes_differences']._loaded_options = None
+  _globals['_PUBLISHRESPONSE'].fields_by_name['takes_differences']._serialized_options = b'\030\001'
   _globals['_PIECE']._serialized_start=68
   _globals['_PIECE']._serialized_end=179
   _globals['_DIFFERENCE']._serialized_start=182
@@ -45,19 +47,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PUBLISHREQUEST']._serialized_start=387
   _globals['_PUBLISHREQUEST']._serialized_end=435
   _globals['_PUBLISHRESPONSE']._serialized_start=437
-  _globals['_PUBLISHRESPONSE']._serialized_end=481
-  _globals['_PUBLISHDIFFERENCEREQUEST']._serialized_start=483
-  _globals['_PUBLISHDIFFERENCEREQUEST']._serialized_end=541
-  _globals['_PUBLISHDIFFERENCERESPONSE']._serialized_start=543
-  _globals['_PUBLISHDIFFERENCERESPONSE']._serialized_end=590
-  _globals['_POLLREQUEST']._serialized_start=592
-  _globals['_POLLREQUEST']._serialized_end=695
-  _globals['_POLLRESPONSE']._serialized_start=697
-  _globals['_POLLRESPONSE']._serialized_end=743
-  _globals['_GETVERSIONREQUEST']._serialized_start=745
-  _globals['_GETVERSIONREQUEST']._serialized_end=764
-  _globals['_GETVERSIONRESPONSE']._serialized_start=766
-  _globals['_GETVERSIONRESPONSE']._serialized_end=842
-  _globals['_WEIGHTSSERVICE']._serialized_start=845
-  _globals['_WEIGHTSSERVICE']._serialized_end=1153
+  _globals['_PUBLISHRESPONSE']._serialized_end=485
+  _globals['_PUBLISHDIFFERENCEREQUEST']._serialized_start=487
+  _globals['_PUBLISHDIFFERENCEREQUEST']._serialized_end=545
+  _globals['_PUBLISHDIFFERENCERESPONSE']._serialized_start=547
+  _globals['_PUBLISHDIFFERENCERESPONSE']._serialized_end=594
+  _globals['_POLLREQUEST']._serialized_start=596
+  _globals['_POLLREQUEST']._serialized_end=699
+  _globals['_POLLRESPONSE']._serialized_start=701
+  _globals['_POLLRESPONSE']._serialized_end=747
+  _globals['_GETVERSIONREQUEST']._serialized_start=749
+  _globals['_GETVERSIONREQUEST']._serialized_end=768
+  _globals['_GETVERSIONRESPONSE']._serialized_start=770
+  _globals['_GETVERSIONRESPONSE']._serialized_end=846
+  _globals['_WEIGHTSSERVICE']._serialized_start=849
+  _globals['_WEIGHTSSERVICE']._serialized_end=1157
 # @@protoc_insertion_point(module_scope)

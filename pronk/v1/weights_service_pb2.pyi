@@ -17,6 +17,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
@@ -167,8 +172,16 @@ class PublishResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TAKES_DIFFERENCES_FIELD_NUMBER: _builtins.int
-    takes_differences: _builtins.bool
-    """Whether the store has `PublishDifference`."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def takes_differences(self) -> _builtins.bool:
+        """Not used: every store has `PublishDifference`."""
+
+    @takes_differences.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def takes_differences(self, value: _builtins.bool) -> None:
+        """Not used: every store has `PublishDifference`."""
+
     def __init__(
         self,
         *,
@@ -245,7 +258,7 @@ class PollRequest(_message.Message):
 
     @_builtins.property
     def held(self) -> _version_pb2.Version:
-        """The version that the actor has, or an empty one. Absent if the actor can't apply differences."""
+        """The version that the actor has, or an empty one."""
 
     def __init__(
         self,

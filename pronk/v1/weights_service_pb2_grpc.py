@@ -101,8 +101,8 @@ class WeightsServiceServicer:
         of the newest, in order. If the wait runs out first, the stream ends with status OK and no
         pieces.
 
-        A request that has `held` may instead get the differences that lead from there to the newest
-        version, or an earlier blob and the differences that follow it.
+        The actor may instead get the differences that lead from `held` to the newest version,
+        or an earlier blob and the differences that follow it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -58,8 +58,8 @@ class WeightsServiceStub:
     of the newest, in order. If the wait runs out first, the stream ends with status OK and no
     pieces.
 
-    A request that has `held` may instead get the differences that lead from there to the newest
-    version, or an earlier blob and the differences that follow it.
+    The actor may instead get the differences that lead from `held` to the newest version,
+    or an earlier blob and the differences that follow it.
     """
     GetVersion: _grpc.UnaryUnaryMultiCallable[_weights_service_pb2.GetVersionRequest, _weights_service_pb2.GetVersionResponse]
     """Says which version the store holds."""
@@ -94,8 +94,8 @@ class WeightsServiceAsyncStub(WeightsServiceStub):
     of the newest, in order. If the wait runs out first, the stream ends with status OK and no
     pieces.
 
-    A request that has `held` may instead get the differences that lead from there to the newest
-    version, or an earlier blob and the differences that follow it.
+    The actor may instead get the differences that lead from `held` to the newest version,
+    or an earlier blob and the differences that follow it.
     """
     GetVersion: _aio.UnaryUnaryMultiCallable[_weights_service_pb2.GetVersionRequest, _weights_service_pb2.GetVersionResponse]  # type: ignore[assignment]
     """Says which version the store holds."""
@@ -145,8 +145,8 @@ class WeightsServiceServicer(metaclass=_abc_1.ABCMeta):
         of the newest, in order. If the wait runs out first, the stream ends with status OK and no
         pieces.
 
-        A request that has `held` may instead get the differences that lead from there to the newest
-        version, or an earlier blob and the differences that follow it.
+        The actor may instead get the differences that lead from `held` to the newest version,
+        or an earlier blob and the differences that follow it.
         """
 
     @_abc_1.abstractmethod

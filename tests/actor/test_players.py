@@ -1,4 +1,4 @@
-"""Which player an actor gets from a learner that has graphs, has none, or predates them."""
+"""Which player an actor gets from a learner that has graphs, or has none."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +14,8 @@ from gymnasium.spaces import Box, Discrete
 from torch.testing import assert_close
 
 from pronk.accel import tracer
-from pronk.acting.agent import Agent
 from pronk.acting.graph_player import GraphPlayer
+from pronk.acting.step import PolicyStep
 from pronk.acting.torch_player import TorchPlayer, actors_player
 from pronk.config.importing import import_module
 from pronk.data.batch import Batch
@@ -37,8 +37,8 @@ SPACES = EnvSpaces(Box(-1, 1, (3,)), Discrete(2))
 
 class Tracing(rpc.LearnerServiceServicer):
     def __init__(self, config):
-        agent = actors_player(make_config(), SPACES).agent
-        self.answers = graph_answers(config, agent.spaces, agent.network)
+        step = actors_player(make_config(), SPACES).step
+        self.answers = graph_answers(config, step.spaces, step.network)
 
     def GetGraphs(self, request, context):
         return self.answers[request.for_evaluation]
@@ -73,11 +73,6 @@ def test_a_policy_that_cannot_be_traced_needs_torch(players_from, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r"needs torch .*it is too large.*pronk-actor"):
         players_from(learner, config).for_training()
-
-
-def test_a_learner_of_an_earlier_release_means_torch(players_from):
-    players = players_from(rpc.LearnerServiceServicer(), make_config())
-    assert isinstance(players.for_training(), TorchPlayer)
 
 
 def test_a_missing_gpu_is_named(players_from, monkeypatch):
@@ -118,10 +113,10 @@ def test_an_actor_on_a_device_records_what_a_learner_on_the_cpu_computes(device,
     envs = NativeEnvs(OnDevice(gymnasium.make_vec(env_id, 4), device), config.env, Calls())
     seeds = Seeds(np.arange(4), actions=0, number=1)
     observations, player = envs.reset(seeds.envs), actors_player(config, envs.spaces)
-    network = Agent(config, envs.spaces).network
+    network = PolicyStep(config, envs.spaces).network
     player.load(blob_of(network))
     chunk, _ = Rollout(config, envs, player, observations, seeds).next_chunk()
     batch = Batch.from_chunk(chunk.joined([chunk]), player.spaces, CPU)
     log_probs = network.unroll(batch).policy.log_prob(batch.actions)
-    assert next(player.agent.network.parameters()).device.type == device
+    assert next(player.step.network.parameters()).device.type == device
     assert_close(log_probs[batch.valid], batch.log_probs[batch.valid], atol=1e-4, rtol=0)

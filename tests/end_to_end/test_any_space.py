@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from torch.testing import assert_close
 
 import pronk
-from pronk.acting.agent import NoLegalActionError
+from pronk.acting.player import NoLegalActionError
 from pronk.config.env import EnvConfig
 from pronk.data.spaces import leaves
 from pronk.envs.checks.calls import Calls

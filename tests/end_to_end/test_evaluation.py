@@ -41,7 +41,7 @@ def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     assert saved["returns"] != evaluate(best, 6, seed=0, deterministic=False)["returns"]
     owed = episodes_per_env(6, best.config)
     envs = make_envs(best.config.env, len(owed))
-    player = graph_player(best.config, envs.spaces, best.agent.network, len(owed), steps=1)
+    player = graph_player(best.config, envs.spaces, best.step.network, len(owed), steps=1)
     evaluation = Evaluation(player, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION)
     while not evaluation.is_over:
         evaluation.step()

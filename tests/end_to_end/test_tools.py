@@ -68,7 +68,7 @@ def test_tensorboard_reads_the_live_events_and_the_converted(scripted, tmp_path)
 @pytest.mark.slow
 def test_a_new_run_starts_from_anothers_weights_and_resumes_without_it(tmp_path):
     initial_checkpoint = Pipeline(make_config()).train(3)
-    before = initial_checkpoint.saved_policy(tmp_path / "donor").agent.network.state_dict()
+    before = initial_checkpoint.saved_policy(tmp_path / "donor").step.network.state_dict()
     changes = {
         "init.run_dir": str(tmp_path / "donor"),
         "seed": 5,

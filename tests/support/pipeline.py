@@ -5,6 +5,7 @@ import safetensors.numpy
 import torch
 
 from pronk.acting.graph_player import GraphPlayer
+from pronk.acting.step import PolicyStep
 from pronk.acting.torch_player import actors_player
 from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.algorithms.registry import algorithm_class
@@ -51,7 +52,7 @@ def blob_of(network):
 
 def graph_player(config, spaces, network, envs, steps):
     """A player of `network`, made as an actor makes it, with the network's present weights."""
-    graphs = trace_policy(config.connectors, spaces, plain_copy(network), envs, steps)
+    graphs = trace_policy(PolicyStep(config, spaces, network=plain_copy(network)), envs, steps)
     player = GraphPlayer(graphs, model_spaces(config.connectors, spaces), envs, threads=1)
     player.load(blob_of(network))
     return player
@@ -65,7 +66,7 @@ class Pipeline:
         seeds = Seeds(seed * 1000 + np.arange(count), actions=seed, number=1)
         observations, player = self.envs.reset(seeds.envs), actors_player(config, self.envs.spaces)
         self.rollout = Rollout(config, self.envs, player, observations, seeds)
-        self.spaces, self.network = player.spaces, player.agent.network
+        self.spaces, self.network = player.spaces, player.step.network
         self.trainer = Trainer(config, self.spaces, device, None)
         self.network.load_state_dict(self.trainer.weights())
         self.algorithm = algorithm_class(config)(config, self.spaces)

@@ -13,12 +13,8 @@ from pronk.runtime.rpc import open_async_channel, open_channel
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.learner_service_pb2 import Grant
 from pronk.v1.version_pb2 import Version
-from pronk.v1.weights_service_pb2_grpc import (
-    WeightsServiceServicer,
-    WeightsServiceStub,
-    add_WeightsServiceServicer_to_server,
-)
-from pronk.wire.versions import MAX_DIFFERENCES, join_blob, split_blob
+from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
+from pronk.wire.versions import MAX_DIFFERENCES, split_blob
 from pronk_actor.weights_link import WeightsLink
 from pronk_learner.outputs.packing import Packer
 from pronk_learner.outputs.publisher import Sender
@@ -149,16 +145,6 @@ def test_late_and_slow_actors_get_a_blob(processes, parts, stack):
     slow.fetch(learner)
 
 
-def test_an_actor_of_an_earlier_release_gets_every_version_as_a_blob(parts, stub):
-    _, learner, actor = parts
-    for _ in range(3):
-        pieces = [x.piece for x in stub.Poll(pb.PollRequest(oldest=learner.version))]
-        assert not any(piece.HasField("base") for piece in pieces)
-        learner.check(join_blob(pieces))
-        learner.train()
-        actor.fetch(learner)
-
-
 def test_the_store_and_the_learner_may_restart(processes, parts, stack):
     store, learner, actor = parts
     for batches in (0, 1):
@@ -173,37 +159,6 @@ def test_the_store_and_the_learner_may_restart(processes, parts, stack):
     for _ in range(2):
         resumed.train()
         actor.fetch(resumed)
-
-
-class EarlierStore(WeightsServiceServicer):
-    """A store that knows only blobs."""
-
-    def Publish(self, requests, context):
-        self.pieces = [request.piece for request in requests]
-        return pb.PublishResponse()
-
-    def Poll(self, request, context):
-        return (pb.PollResponse(piece=piece) for piece in self.pieces)
-
-    def GetVersion(self, request, context):
-        return pb.GetVersionResponse(version=self.pieces[0].version)
-
-    def PublishDifference(self, requests, context):
-        context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
-
-
-def test_the_store_may_be_replaced_by_one_of_an_earlier_release(processes, parts, stack):
-    store, learner, actor = parts
-    store.kill()
-    store.wait()
-    server = grpc.server(ThreadPoolExecutor(2))
-    add_WeightsServiceServicer_to_server(EarlierStore(), server)
-    server.add_insecure_port(str(processes.weights_address))
-    server.start()
-    stack.callback(server.stop, None)
-    for _ in range(3):
-        learner.train()
-        actor.fetch(learner)
 
 
 def test_the_store_refuses_a_difference_without_a_proper_base_or_from_an_old_learner(parts, stub):

@@ -83,7 +83,7 @@ class Games:
             raise
         self.count, self.seats = len(self._games), max(seats, self.agents)
         self._ids = list(self._games[0].env.possible_agents)
-        self._places = {agent: i for i, agent in enumerate(self._ids)}
+        self._indexes = {agent: i for i, agent in enumerate(self._ids)}
         self._policy_of: list[int] = policy_of_each(self.spaces.agents, self.seats).tolist()
         self._info = InfoStats(config.metrics, self.count)
         self.raw: dict[int, Report] = {}
@@ -248,9 +248,9 @@ class Games:
         return state
 
     def _seat(self, game: int, agent: Any) -> int:
-        if agent not in self._places:
+        if agent not in self._indexes:
             raise InputError(f"the agent {agent!r} is not in the environment's `possible_agents`")
-        return game * self.agents + self._places[agent]
+        return game * self.agents + self._indexes[agent]
 
     def _checked(self) -> Parts:
         self._calls.end()

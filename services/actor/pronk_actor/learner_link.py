@@ -149,8 +149,6 @@ class LearnerLink:
         try:
             return self._leader.stub.GetGraphs(pb.GetGraphsRequest(for_evaluation=for_evaluation))
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
-                return pb.GetGraphsResponse(reason="it is of an earlier release")
             self._leader.outage.wait_out(error)
             return None
 

@@ -59,18 +59,15 @@ class History:
 
         If the actor needs a blob, this asks the learner for them.
         """
-        takes_differences = request.HasField("held")
-        if not takes_differences:
-            self._want_blobs()
         if not self.holds(request.oldest):
             return []
-        if takes_differences and (chain := self._chain_from(request.held)):
+        if chain := self._chain_from(request.held):
             return chain
         if self._blob and self._blob.version == self.newest:
             if time.monotonic() < self._wants_blobs_until:
                 self._want_blobs()
             return [self._blob]
-        if self._blob and takes_differences and (chain := self._chain_from(self._blob.version)):
+        if self._blob and (chain := self._chain_from(self._blob.version)):
             return [self._blob, *chain]
         self._want_blobs()
         return []

@@ -33,7 +33,7 @@ class WeightStore(WeightsServiceServicer):
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "piece.base: a blob has none")
         await self._store(pieces, context)
         BLOB_BYTES.set(pieces[0].total_bytes)
-        return pb.PublishResponse(takes_differences=True)
+        return pb.PublishResponse()
 
     async def PublishDifference(
         self, request_iterator: AsyncIterator[pb.PublishDifferenceRequest], context: Context

@@ -5,8 +5,8 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
-from pronk.acting.agent import Agent
 from pronk.acting.graph_player import GraphPlayer
+from pronk.acting.step import PolicyStep
 from pronk.data.spaces import EnvSpaces
 from pronk_actor.rollout import Rollout, Seeds
 from pronk_learner.ingest.graphs import graph_answers
@@ -19,18 +19,18 @@ NATURE = {"model.encoder": "nature"}
 
 def player_of(observation, precision, sections, envs=ENVS, steps=STEPS):
     config = make_config(steps=steps, envs=envs, **{"actors.precision": precision, **sections})
-    agent = Agent(config, EnvSpaces(observation, Discrete(6)))
+    step = PolicyStep(config, EnvSpaces(observation, Discrete(6)))
     with torch.no_grad():
-        for name, parameter in agent.network.named_parameters():
+        for name, parameter in step.network.named_parameters():
             if name.endswith("bias") and "encoder" in name:
                 parameter.normal_(std=0.1)
-    answers = graph_answers(config, agent.spaces, agent.network)
-    player = GraphPlayer(answers[False].graphs, agent.spaces, envs, threads=1)
+    answers = graph_answers(config, step.spaces, step.network)
+    player = GraphPlayer(answers[False].graphs, step.spaces, envs, threads=1)
     player.explore(np.zeros(envs), seed=0)
-    player.load(blob_of(agent.network))
+    player.load(blob_of(step.network))
     return (
         player,
-        agent.network,
+        step.network,
         {k: x.graphs.network.HasField("prepare") for k, x in answers.items()},
     )
 

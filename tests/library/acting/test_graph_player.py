@@ -42,7 +42,7 @@ def check_players_agree(config, make=None):
     first, second = (make() if make else make_envs(config.env, 3) for _ in range(2))
     observations = first.reset(SEEDS.envs), second.reset(SEEDS.envs)
     in_torch = actors_player(config, first.spaces)
-    network = in_torch.agent.network
+    network = in_torch.step.network
     traced = graph_player(config, first.spaces, network, 3, config.algo.unroll_steps)
     assert encode_spaces(traced.spaces) == encode_spaces(in_torch.spaces)
     rollouts = [
@@ -146,7 +146,7 @@ def test_the_players_agree_for_each_algorithm_and_kind_of_environment(env_id, se
 
 def sampling_player(action, **sections):
     config, spaces = make_config(**sections), EnvSpaces(VECTOR, action)
-    network = actors_player(config, spaces).agent.network
+    network = actors_player(config, spaces).step.network
     disturb(network)
     player = graph_player(config, spaces, network, envs=500, steps=40)
     return player, network
@@ -231,7 +231,7 @@ def test_a_mask_with_no_legal_action_is_refused():
     config = make_config(toy("Masked"), envs=3, env={"kwargs": {"legal": 0}})
     envs = make_envs(config.env, 3)
     observations = envs.reset(SEEDS.envs)
-    network = actors_player(config, envs.spaces).agent.network
+    network = actors_player(config, envs.spaces).step.network
     player = graph_player(config, envs.spaces, network, 3, 8)
     with pytest.raises(NoLegalActionError):
         Rollout(config, envs, player, observations, SEEDS).next_chunk()

@@ -10,7 +10,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from torch.testing import assert_close
 
-from pronk.acting.agent import Agent
+from pronk.acting.step import PolicyStep
 from pronk.algorithms.size_limits import check_sizes
 from pronk.config.loading import parse_config
 from pronk.connectors.outputs import spaces_after
@@ -39,9 +39,9 @@ def config_with(settings):
 
 
 def start_services(config, spaces):
-    agent = Agent(config, spaces)
-    blank_chunk(agent.spaces, agent.network, config.algo.unroll_steps, config.actors.envs_per_actor)
-    ChunkDecoder(config, agent.spaces, agent.network)
+    step = PolicyStep(config, spaces)
+    blank_chunk(step.spaces, step.network, config.algo.unroll_steps, config.actors.envs_per_actor)
+    ChunkDecoder(config, step.spaces, step.network)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_connector_refuses_a_huge_output(connector, message):
     with pytest.raises(InputError, match=message):
         check_sizes(config, spaces.parts())
     with pytest.raises(InputError, match=message):
-        Agent(config, spaces)
+        PolicyStep(config, spaces)
 
 
 def test_the_launcher_foresees_the_spaces_that_built_in_connectors_give():
@@ -94,7 +94,7 @@ def test_the_launcher_foresees_the_spaces_that_built_in_connectors_give():
     config = config_with({"connectors.observations": names})
     spaces = EnvSpaces(Dict(image=IMAGE, cell=Discrete(5)), TWO)
     foreseen = spaces_after(config.connectors.observations, spaces.parts())
-    assert foreseen == Agent(config, spaces).spaces
+    assert foreseen == PolicyStep(config, spaces).spaces
     assert foreseen.observations["image"].shape == (4, 84, 84, 1)
 
 
@@ -102,7 +102,7 @@ def test_resized_full_hd_frames_are_accepted_and_a_policy_ignores_the_size_of_ba
     config, spaces = config_with({"connectors.observations": ["resize"]}), EnvSpaces(FULL_HD, TWO)
     check_sizes(config, spaces.parts())
     start_services(config, spaces)
-    assert Agent(config_with({"algo.batch_steps": 1e9}), EnvSpaces(VECTOR, TWO)).network
+    assert PolicyStep(config_with({"algo.batch_steps": 1e9}), EnvSpaces(VECTOR, TWO)).network
 
 
 @pytest.mark.parametrize(
@@ -117,12 +117,12 @@ def test_resized_full_hd_frames_are_accepted_and_a_policy_ignores_the_size_of_ba
 def test_the_count_of_parameters_is_the_networks_less_its_biases(model):
     config = config_with({"model": model, "connectors.observations": ["frame_stack"]})
     action = Dict(move=MultiDiscrete([90, 7]), press=MultiBinary(3), turn=VECTOR)
-    agent = Agent(config, EnvSpaces(Dict(image=IMAGE, cell=Discrete(500)), action))
-    assert policy_width(agent.spaces.actions) == 97 + 6 + 4
-    layouts = input_layouts(config.model, agent.spaces)
-    assert layouts == agent.network.inputs.layouts
-    size = NetworkSize(config.model, layouts, policy_width(agent.spaces.actions))
-    real = sum(x.numel() for x in agent.network.parameters())
+    step = PolicyStep(config, EnvSpaces(Dict(image=IMAGE, cell=Discrete(500)), action))
+    assert policy_width(step.spaces.actions) == 97 + 6 + 4
+    layouts = input_layouts(config.model, step.spaces)
+    assert layouts == step.network.inputs.layouts
+    size = NetworkSize(config.model, layouts, policy_width(step.spaces.actions))
+    real = sum(x.numel() for x in step.network.parameters())
     assert 0.99 * real < size.parameters.total() <= real
 
 

@@ -4,7 +4,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from torch.testing import assert_close
 
-from pronk.acting.agent import Agent
+from pronk.acting.step import PolicyStep
 from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from tests.support.pipeline import Pipeline, make_config, pipeline_on, toy
@@ -14,9 +14,9 @@ HERE = "tests.library.connectors.test_observations"
 
 def seen(space, observation, *connectors):
     config = make_config(connectors={"observations": connectors}, model={"encoder": "mlp"})
-    agent = Agent(config, EnvSpaces(space, Discrete(2)))
-    inputs, _ = agent.see({"observation": observation[None]}, np.ones(1, bool), None, {})
-    assert agent.spaces.observations["observation"].contains(inputs["observation"][0].numpy())
+    step = PolicyStep(config, EnvSpaces(space, Discrete(2)))
+    inputs, _ = step.see_arrays({"observation": observation[None]}, np.ones(1, bool), None, {})
+    assert step.spaces.observations["observation"].contains(inputs["observation"][0].numpy())
     return inputs["observation"][0]
 
 

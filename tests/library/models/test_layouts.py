@@ -23,7 +23,7 @@ MODEL = {"shared": False, "normalize_observations": True}
 
 def exported_actions(policy, path, observations):
     policy.export(path)
-    reader = ObservationReader(policy.agent.spaces.env)
+    reader = ObservationReader(policy.step.spaces.env)
     parts = reader.zeros(len(observations))
     for row, observation in enumerate(observations):
         reader.write(parts, row, observation, {})

@@ -4,6 +4,7 @@ import logging
 
 from pronk.accel.nodes import UntraceableError
 from pronk.acting.player import reason_for_torch
+from pronk.acting.step import PolicyStep
 from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.config.algo import OffPolicyConfig
 from pronk.config.run import Config
@@ -20,20 +21,21 @@ GraphAnswers = dict[bool, GetGraphsResponse]
 
 def graph_answers(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> GraphAnswers:
     """Traces a copy of each network at the size of a chunk, and at that of any evaluation."""
-    envs = config.actors.envs_per_actor
-    sizes = {
-        False: (envs, 1 if spaces.env.agents else config.algo.unroll_steps, _precision(config))
-    }
-    if config.evaluation.is_on and not spaces.env.agents:
+    is_game = bool(spaces.env.agents)
+    steps = 1 if is_game else config.algo.unroll_steps
+    sizes = {False: (config.actors.envs_per_actor, steps, _precision(config))}
+    if config.evaluation.is_on and not is_game:
         sizes[True] = config.evaluation_envs(), 1, "float32"
-    if not (reason := reason_for_torch(config)):
-        each = [*zip(spaces.env.each_policy(), map(plain_copy, networks), strict=True)]
+    reason = reason_for_torch(config)
+    if not reason:
+        policies = [
+            PolicyStep(config, own, network=plain_copy(network))
+            for own, network in zip(spaces.env.each_policy(), networks, strict=True)
+        ]
         try:
             return {
-                key: _answer(
-                    spaces, [trace_policy(config.connectors, x, y, *size) for x, y in each]
-                )
-                for key, size in sizes.items()
+                for_evaluation: _answer(spaces, [trace_policy(x, *size) for x in policies])
+                for for_evaluation, size in sizes.items()
             }
         except UntraceableError as error:
             reason = str(error)

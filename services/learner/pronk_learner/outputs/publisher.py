@@ -142,7 +142,6 @@ class Sender:
     def __init__(self, stub: "WeightsServiceAsyncStub") -> None:
         self._stub = stub
         self._sent: Version | None = None
-        self._takes_differences = False
 
     async def send(self, packed: Packed | None) -> None:
         """Sends a new version, or the same again if the replica has lost it or wants its blob."""
@@ -152,21 +151,21 @@ class Sender:
                 return
         if not await self._differences_suffice(packed):
             requests = (pb.PublishRequest(piece=piece) for piece in await packed.blob())
-            response = await self._stub.Publish(requests, timeout=_CALL_SECONDS)
-            self._sent, self._takes_differences = packed.version, response.takes_differences
+            await self._stub.Publish(requests, timeout=_CALL_SECONDS)
+            self._sent = packed.version
         metrics.PUBLISHES.inc()
 
     async def _differences_suffice(self, packed: Packed) -> bool:
         """Sends the differences that the replica lacks. Returns False if it needs the blob."""
-        if not (self._sent and self._takes_differences):
+        if not self._sent:
             return False
-        # After a failure the replica may hold any version, or be of an earlier release.
-        self._takes_differences, wants_blob = False, True
+        wants_blob = True
         for pieces in packed.differences_from(self._sent):
+            self._sent = None  # If the call fails, the replica may hold any version.
             requests = (pb.PublishDifferenceRequest(piece=piece) for piece in pieces)
             response = await self._stub.PublishDifference(requests, timeout=_CALL_SECONDS)
-            self._sent, wants_blob = pieces[0].version, response.wants_blob
-        self._takes_differences = True
+            self._sent = pieces[0].version
+            wants_blob = response.wants_blob
         return not wants_blob
 
 
