@@ -1,107 +1,109 @@
-"""Plays a fixed number of episodes, a step at a time."""
+"""Plays a fixed number of episodes, a step at a time, with one agent or several."""
 
+import itertools
 import logging
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from pronk.acting.player import Player
+from pronk.acting.match import Lineup, Match, Opponent, playable_sides, scripted_opponent
+from pronk.acting.team import Team
 from pronk.config.run import Config
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import Array, EnvSpaces
-from pronk.envs.episodes import Finished
+from pronk.envs.episodes import Episode
+from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
+from pronk.envs.making import AnyEnvs
+from pronk.envs.vector.tasks import task_of_each
 from pronk.errors import InputError
 
 log = logging.getLogger(__name__)
 
 _STEPS_BEFORE_WARNING = 10_000
 
+OpponentTeams = Mapping[str, Team | None]
+"""Opponents by name. A scripted one has None in place of a team."""
+
+
+class Rules(NamedTuple):
+    """How an evaluation is played."""
+
+    episodes: int
+    """With several tasks, it is rounded up to give each as many."""
+    seed: int
+    deterministic: bool = False
+    max_episode_steps: float = math.inf
+    purpose: Purpose = Purpose.EVALUATION
+
+
+class LongEpisodeWarning:
+    """Warns once about an episode that may never end. Evaluations may share one."""
+
+    def __init__(self) -> None:
+        self._has_warned = False
+
+    def check(self, lengths: Array, limit: float) -> None:
+        if self._has_warned or limit == math.inf or lengths.max() < _STEPS_BEFORE_WARNING:
+            return
+        self._has_warned = True
+        log.warning(
+            "an evaluation episode has not ended after %s steps; it will be cut off at the limit "
+            "of %s steps (evaluation.max_episode_steps, or pronk eval --max-episode-steps)",
+            f"{_STEPS_BEFORE_WARNING:,}",
+            f"{limit:,}",
+        )
+
 
 class Evaluation:
     """An evaluation in progress. Call `step` until `is_over`, and then read `episodes`.
 
-    Environment i plays exactly `episode_counts[i]` episodes. Taking the first episodes to end, from
-    any environment, would favour short ones.
-
-    An episode is cut off after `max_episode_steps`. The environments can only be reset together, so
-    that environment then waits until the others have finished their episodes or been cut off too.
+    Each environment has its share of the episodes from the start. Taking the first episodes to end,
+    from any environment, would favour short ones.
 
     It seeds the global generators. A caller that also uses them should wrap it in `GlobalStreams`.
     """
 
     def __init__(
         self,
-        player: Player,
-        envs: Envs,
-        episode_counts: Array,
-        seed: int,
-        *,
-        deterministic: bool,
-        max_episode_steps: int | None = None,
-        purpose: Purpose = Purpose.EVALUATION,
+        config: Config,
+        team: Team,
+        envs: AnyEnvs,
+        rules: Rules,
+        opponents: OpponentTeams | None = None,
+        warning: LongEpisodeWarning | None = None,
     ) -> None:
-        self.envs, self.cut_episodes = len(episode_counts), 0
-        self.has_given_notice = max_episode_steps is None
-        """Whether the warning about a very long episode has been logged, or is not needed."""
-        self._player, self._envs, self._remaining = player, envs, episode_counts.copy()
-        self._seed, self._purpose, self._restarts = seed, purpose, 0
-        self._limit = max_episode_steps or np.iinfo(np.int64).max
-        self._ended = list[Finished]()
-        *env_seeds, action_seed = derive_seeds(seed, purpose, count=len(episode_counts) + 1)
-        player.explore(np.ones(self.envs), None if deterministic else int(action_seed))
-        seed_global_generators(seed, purpose, 0, on_gpus=False)
-        self._start(np.array(env_seeds))
-
-    def _start(self, seeds: Array) -> None:
-        count, observations = len(seeds), self._envs.reset(seeds)
-        require_same_spaces(self._player.spaces.env, self._envs.spaces)
-        self._player.start(observations)
-        self._final, self._playing = np.zeros(count, bool), self._remaining > 0
-        self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        if bool(team.spaces.env.agents) != isinstance(envs, Games):
+            require_same_spaces(team.spaces.env, envs.spaces)
+        self.episodes: list[Episode] = []
+        """The episodes that have ended so far."""
+        self._wanted = rules.episodes + -rules.episodes % envs.spaces.tasks
+        seed_global_generators(rules.seed, rules.purpose, 0, on_gpus=False)
+        if isinstance(envs, Games):
+            self._steps = _play_games(config, team, envs, rules, opponents or {})
+        else:
+            shares = _shares(self._wanted, envs.spaces.tasks, team.seats)
+            self._steps = _play_alone(team, envs, rules, shares, warning or LongEpisodeWarning())
 
     @property
     def is_over(self) -> bool:
-        return not self._remaining.any()
+        return len(self.episodes) >= self._wanted
+
+    @property
+    def cut_episodes(self) -> int:
+        return sum(episode.is_cut for episode in self.episodes)
 
     def step(self) -> None:
-        player, count = self._player, len(self._remaining)
-        if not self._playing.any():
-            self._restarts += 1
-            self._start(derive_seeds(self._seed, self._purpose, self._restarts, count=count))
-        player.begin()
-        step = self._envs.step(player.choose(self._final))
-        player.see(step.observations, step.reset, step.rewards)
-        self._final = step.finished & ~step.reset
-        counted = step.valid & self._playing
-        self._returns += np.where(counted, step.rewards, 0.0)
-        self._lengths += counted
-        if (ended := self._playing & (step.finished | (self._lengths >= self._limit))).any():
-            self._end_episodes(ended, ended & ~step.finished, step.info)
-        if not self.has_given_notice and self._lengths.max() >= _STEPS_BEFORE_WARNING:
-            self._warn_of_long_episode()
+        self.episodes += next(self._steps)
 
-    def episodes(self) -> Finished:
-        """Returns the episodes that have ended so far."""
-        return Finished(*map(np.concatenate, zip(*self._ended, strict=True)))
-
-    def _end_episodes(self, ended: Array, cut: Array, info: Array) -> None:
-        envs, info = np.flatnonzero(ended), info.copy()
-        info[cut, -1] = np.nan  # An episode that was cut off has no `is_success`.
-        self._ended.append(Finished(envs, self._returns[envs], self._lengths[envs], info[envs]))
-        self._returns[envs], self._lengths[envs] = 0, 0
-        self._remaining -= ended
-        self._playing &= (self._remaining > 0) & ~cut
-        self.cut_episodes += int(cut.sum())
-
-    def _warn_of_long_episode(self) -> None:
-        self.has_given_notice = True
-        log.warning(
-            "an evaluation episode has not ended after %s steps; it will be cut off at the limit "
-            "of %s steps (evaluation.max_episode_steps, or pronk eval --max-episode-steps)",
-            f"{_STEPS_BEFORE_WARNING:,}",
-            f"{self._limit:,}",
-        )
+    def finish(self) -> list[Episode]:
+        """Plays to the end, and returns the episodes."""
+        while not self.is_over:
+            self.step()
+        return self.episodes
 
 
 def require_same_spaces(trained: EnvSpaces, found: EnvSpaces) -> None:
@@ -120,12 +122,94 @@ def describe_cuts(cut: int, episodes: int, limit: int) -> str:
     )
 
 
-def episodes_per_env(episodes: int, config: Config) -> Array:
-    """Divides an evaluation's episodes among its environments, and returns each one's count.
+def _shares(episodes: int, tasks: int, envs: int) -> Array:
+    """Returns how many episodes each environment plays, so that every task gets as many."""
+    each = episodes // tasks
+    sizes = np.bincount(task_of_each(tasks, envs))
+    return np.concatenate([each // size + (np.arange(size) < each % size) for size in sizes])
 
-    Every task gets the same numbers of environments and of episodes.
+
+def _play_alone(
+    team: Team, envs: Envs, rules: Rules, shares: Array, warning: LongEpisodeWarning
+) -> Iterator[list[Episode]]:
+    """Yields the episodes that each step of single agents ends.
+
+    The environments can only be reset together. So one whose episode is cut off then waits until
+    the others have played their shares or been cut off too.
     """
-    tasks = len(config.env.each_task())
-    each = config.env.whole_rounds(episodes) // tasks
-    count = config.evaluation_envs(episodes) // tasks
-    return np.tile(each // count + (np.arange(count) < each % count), tasks)
+    (player,) = team.players
+    count = len(shares)
+    remaining = shares.copy()
+    first_seeds = derive_seeds(rules.seed, rules.purpose, count=count + 1)
+    player.explore(np.ones(count), None if rules.deterministic else int(first_seeds[-1]))
+    seeds = first_seeds[:-1]
+    for restarts in itertools.count(1):
+        observations = envs.reset(seeds)
+        require_same_spaces(player.spaces.env, envs.spaces)
+        player.start(observations)
+        final = np.zeros(count, bool)
+        returns = np.zeros(count)
+        lengths = np.zeros(count, np.int64)
+        playing = remaining > 0
+        while playing.any():
+            player.begin()
+            step = envs.step(player.choose(final))
+            player.see(step.observations, step.reset, step.rewards)
+            final = step.finished & ~step.reset
+            counted = step.valid & playing
+            returns += np.where(counted, step.rewards, 0.0)
+            lengths += counted
+
+            episodes = []
+            ended = playing & (step.finished | (lengths >= rules.max_episode_steps))
+            for env in np.flatnonzero(ended).tolist():
+                is_cut = not step.finished[env]
+                info = step.info[env].copy()
+                if is_cut:
+                    info[-1] = np.nan  # An episode that was cut off has no `is_success`.
+                episodes.append(Episode(env, float(returns[env]), int(lengths[env]), info, is_cut))
+                returns[env] = lengths[env] = 0
+                remaining[env] -= 1
+                playing[env] = remaining[env] > 0 and not is_cut
+            warning.check(lengths, rules.max_episode_steps)
+            yield episodes
+        seeds = derive_seeds(rules.seed, rules.purpose, restarts, count=count)
+
+
+def _play_games(
+    config: Config, team: Team, games: Games, rules: Rules, opponents: OpponentTeams
+) -> Iterator[list[Episode]]:
+    """Yields the episodes that each move of several agents ends.
+
+    Copy i of G plays the episodes i, i + G and so on. With `opponents`, the team takes each side in
+    turn against each of them.
+    """
+    games.reset(derive_seeds(rules.seed, rules.purpose, count=games.count))
+    require_same_spaces(team.spaces.env, games.spaces)
+    seeds = derive_seeds(rules.seed, rules.purpose, 1, count=1 + len(opponents)).tolist()
+    team.explore(np.ones(games.seats), None if rules.deterministic else seeds[0])
+    seated: dict[str, Opponent] = {}
+    for (name, other), seed in zip(opponents.items(), seeds[1:], strict=True):
+        if other is None:
+            seated[name] = scripted_opponent(name, games, seed)
+            continue
+        if difference := spaces_difference(games.spaces, other.spaces.env):
+            raise InputError(f"the opponent {name} doesn't fit this run: {difference}")
+        other.explore(np.ones(games.seats), None if rules.deterministic else seed)
+        seated[name] = other
+    lineups = [
+        Lineup(name, opponent, side)
+        for side in playable_sides(config, games.spaces)
+        for name, opponent in seated.items()
+    ]
+    numbers = np.arange(games.count) - games.count  # The episode that each copy is playing.
+
+    def next_lineup(game: int) -> Lineup | None:
+        numbers[game] += games.count
+        return lineups[numbers[game] % len(lineups)] if lineups else None
+
+    match = Match(config, games, team, next_lineup)
+    while True:
+        is_wanted = numbers < rules.episodes
+        match.show()
+        yield [x for x in match.play(rules.max_episode_steps) if is_wanted[x.env]]

@@ -12,9 +12,10 @@ from pronk.config.run import Config
 from pronk.config.self_play import RANDOM
 from pronk.data.seats import sides_of
 from pronk.data.spaces import Array, EnvSpaces
+from pronk.envs.episodes import Episode
 from pronk.envs.games.pettingzoo import Report
 from pronk.envs.games.random_play import RandomPlay
-from pronk.envs.games.seats import FinishedGame, Games
+from pronk.envs.games.seats import Games
 from pronk.errors import InputError, describe
 
 
@@ -48,20 +49,6 @@ class Lineup(NamedTuple):
     name: str
     opponent: Opponent
     side: int
-
-
-class GameResult(NamedTuple):
-    """A finished game, as the team that is being trained or evaluated sees it."""
-
-    ended: FinishedGame
-    opponent: str
-    """The opponent's name, or "" if the team played every side."""
-    own_returns: Array
-    """[agents]: the returns of the team's agents, and NaN for the others."""
-    own_return: float
-    """The mean return of the team's agents."""
-    outcome: int
-    """1 if that is above the mean return of each other side, -1 if it is below one, or else 0."""
 
 
 def scripted_opponent(name: str, games: Games, seed: int) -> Script | RandomPlay:
@@ -105,17 +92,17 @@ class Match:
             if isinstance(mover, Team):
                 mover.see(turn.acts & seats, self._games.observations, turn.starts, turn.rewards)
 
-    def play(self, most_steps: float = math.inf) -> list[GameResult]:
-        """Makes one move in each game, and returns the results of those that it ends."""
+    def play(self, most_steps: float = math.inf) -> list[Episode]:
+        """Makes one move in each game, and returns the episodes that it ends."""
         actions: dict[int, Any] = {}
         for mover, seats in self._movers.items():
             actions |= mover.act(self._games.turn.acts & seats)
-        results = [*map(self._result, self._games.play(actions, most_steps).finished)]
-        for result in results:
-            self._seat(result.ended.game)
-        if results:
+        episodes = [self._judged(x) for x in self._games.play(actions, most_steps).finished]
+        for episode in episodes:
+            self._seat(episode.env)
+        if episodes:
             self._movers = self._find_movers()
-        return results
+        return episodes
 
     def _seat(self, game: int) -> None:
         self.lineups.pop(game, None)
@@ -130,11 +117,18 @@ class Match:
             movers.setdefault(lineup.opponent, np.zeros_like(self.own))[seats] = ~self.own[seats]
         return movers
 
-    def _result(self, ended: FinishedGame) -> GameResult:
-        if not (lineup := self.lineups.get(ended.game)):
-            return GameResult(ended, "", ended.returns, float(np.nanmean(ended.returns)), 0)
-        totals = np.bincount(self._sides, np.nan_to_num(ended.returns))
-        means = totals / np.bincount(self._sides, ~np.isnan(ended.returns)).clip(min=1)
-        own, best = means[lineup.side], np.delete(means, lineup.side).max()
-        returns = np.where(self._sides == lineup.side, ended.returns, np.nan)
-        return GameResult(ended, lineup.name, returns, float(own), int(np.sign(own - best)))
+    def _judged(self, episode: Episode) -> Episode:
+        """Adds the result against the opponent, if the game had one."""
+        lineup = self.lineups.get(episode.env)
+        if not lineup:
+            return episode
+        returns = episode.agent_returns
+        totals = np.bincount(self._sides, np.nan_to_num(returns))
+        means = totals / np.bincount(self._sides, ~np.isnan(returns)).clip(min=1)
+        best_other = np.delete(means, lineup.side).max()
+        return episode._replace(
+            own_return=float(means[lineup.side]),
+            own_returns=np.where(self._sides == lineup.side, returns, np.nan),
+            opponent=lineup.name,
+            outcome=int(np.sign(means[lineup.side] - best_other)),
+        )

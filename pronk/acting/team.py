@@ -1,4 +1,4 @@
-"""Plays the seats of multi-agent games, with one `Player` for each policy."""
+"""All of a run's policies, with one `Player` for each. A single agent is a team of one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,11 +24,15 @@ class _Member(NamedTuple):
 class Team:
     """Its methods take `rows` [N], the seats that they apply to. The others keep their memory.
 
-    Each player covers all N seats, in stretches of one step. Parts are named as in a chunk.
+    Each player covers all N seats. In games it plays in stretches of one step, and parts are named
+    as in a chunk. Single agents all step together, so their loops call the one player directly.
     """
 
     def __init__(self, players: Sequence[Player], spaces: EnvSpaces, seats: int) -> None:
-        self.spaces = joined_spaces([player.spaces for player in players], spaces.agents)
+        self.players = players
+        self.seats = seats
+        each = [player.spaces for player in players]
+        self.spaces = joined_spaces(each, spaces.agents) if spaces.agents else each[0]
         self.state_shapes, self.extra_shapes = Shapes.of_all(players)
         policy_of = policy_of_each(spaces.agents, seats)
         self._members = [

@@ -1,22 +1,34 @@
-"""`pronk.evaluate`: plays a saved policy in the caller's process."""
+"""Plays a saved policy in the caller's process, for `pronk.evaluate` and `pronk eval`."""
 
 import logging
 import os
-from collections.abc import Callable, Mapping
-from contextlib import chdir
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import chdir, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pronk.acting.evaluation import describe_cuts
-from pronk.analysis import report
-from pronk.analysis.playing import load_opponents
+from pronk.acting.evaluation import Evaluation, Rules, describe_cuts
+from pronk.acting.team import Team
+from pronk.acting.torch_player import TorchPlayer
+from pronk.analysis.report import make_report
 from pronk.config.bounds import check_overrides
 from pronk.config.callables import callers_objects
+from pronk.config.self_play import is_scripted
+from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
+from pronk.envs.checks.calls import Calls
+from pronk.envs.making import AnyEnvs, make_envs
 from pronk.errors import InputError
-from pronk.policy import load_policy
+from pronk.host.resources import usable_cpus
+from pronk.policy import Policy, load_policy
 from pronk.runs.records import Report
 
 log = logging.getLogger(__name__)
+
+SELF = "self"
+"""The opponent that means none: the policy plays every side."""
+
+Opponents = Mapping[str, Policy | None]
+"""Opponents by name. A scripted one has None in place of a policy."""
 
 
 def evaluate(
@@ -57,15 +69,67 @@ def evaluate(
     with callers_objects() as objects, chdir(Path.cwd()):
         policy = load_policy(run_dir, checkpoint, changes)
         names = [os.fspath(objects.named(opponent, "self_play.opponents"))] if opponent else None
-        found = report.evaluate(
-            policy,
-            episodes,
-            seed=seed,
-            deterministic=deterministic,
-            first_index=first_env_index,
-            opponents=load_opponents(policy, names),
-        )
+        rules = Rules(episodes, seed, deterministic, policy.config.evaluation.max_episode_steps)
+        with evaluating(policy, rules, load_opponents(policy, names), first_env_index) as found:
+            report = Report(found)
     if found["cut_episodes"]:
         cuts = found["cut_episodes"], found["episodes"], found["max_episode_steps"]
         log.warning("%s", describe_cuts(*cuts))
-    return Report(found)
+    return report
+
+
+@contextmanager
+def evaluating(
+    policy: Policy,
+    rules: Rules,
+    opponents: Opponents,
+    first_index: int = 0,
+    calls: Calls | None = None,
+) -> Iterator[dict[str, Any]]:
+    """Yields the report before closing the environments, so that a hung `close` can't lose it."""
+    copies = policy.config.evaluation_envs(rules.episodes)
+    seats = _seats(policy, copies)
+    with GlobalStreams().active():
+        seed_global_generators(rules.seed, Purpose.EVALUATION, on_gpus=False)
+        config = policy.config.env
+        envs = make_envs(config, seats, usable_cpus(), first_index, calls, is_trained=True)
+        with closing(envs):
+            episodes = begin_evaluation(policy, envs, copies, rules, opponents).finish()
+            yield make_report(policy, episodes, rules)
+
+
+def begin_evaluation(
+    policy: Policy, envs: AnyEnvs, copies: int, rules: Rules, opponents: Opponents
+) -> Evaluation:
+    """Seats the policy and its opponents in `envs`, which has that many environments or games."""
+    seats = _seats(policy, copies)
+    teams = {name: _team(other, seats) if other else None for name, other in opponents.items()}
+    return Evaluation(policy.config, _team(policy, seats), envs, rules, teams)
+
+
+def load_opponents(policy: Policy, names: Sequence[str] | None) -> Opponents:
+    """Loads the named opponents, or else the fixed ones of a self-play run."""
+    if not names:
+        rules = policy.config.self_play
+        return {name: policy.saved_opponent(name) for name in rules.opponents if rules.enabled}
+    if len(policy.agents) < 2:
+        raise InputError("an opponent needs a run with two or more agents")
+    return {name: None if is_scripted(name) else _load(name) for name in names if name != SELF}
+
+
+def _seats(policy: Policy, copies: int) -> int:
+    return copies * (len(policy.agents) or 1)
+
+
+def _team(policy: Policy, seats: int) -> Team:
+    return Team([TorchPlayer(x.step) for x in policy.each_policy()], policy.spaces, seats)
+
+
+def _load(name: str) -> Policy:
+    try:
+        return load_policy(name)
+    except InputError as error:
+        raise InputError(
+            f"the opponent {name} is not `{SELF}`, `random`, a module:function or a run that can "
+            f"be loaded: {error}"
+        ) from None

@@ -1,83 +1,32 @@
 """The report of `pronk eval`."""
 
 import math
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
 
-from pronk.acting.evaluation import Evaluation
-from pronk.acting.game_evaluation import GameEvaluation
-from pronk.analysis.playing import Opponents, begin_evaluation, episode_counts
+from pronk.acting.evaluation import Rules
 from pronk.config.env import EnvConfig
 from pronk.data.seats import returns_by_group
-from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
-from pronk.envs.checks.calls import Calls
+from pronk.envs.episodes import Episode
 from pronk.envs.lookup import atari_game, find_env
-from pronk.envs.making import make_envs
 from pronk.envs.vector.atari_variants import atari_settings, game_variant
 from pronk.envs.vector.tasks import task_of_each
 from pronk.errors import RunError
-from pronk.host.resources import usable_cpus
 from pronk.policy import Policy
 from pronk.runs.summary import SUCCESS_RATE, WIN_RATE, mean_info, of_task
 
 
-def evaluate(
-    policy: Policy,
-    episodes: int,
-    *,
-    seed: int,
-    deterministic: bool,
-    first_index: int = 0,
-    max_episode_steps: int | None = None,
-    opponents: Opponents | None = None,
-) -> dict[str, Any]:
-    """Returns what `pronk eval --json` prints. `max_episode_steps` defaults to the run's."""
-    with evaluating(
-        policy, episodes, seed, deterministic, first_index, max_episode_steps, Calls(), opponents
-    ) as report:
-        return report
-
-
-@contextmanager
-def evaluating(
-    policy: Policy,
-    episodes: int,
-    seed: int,
-    deterministic: bool,
-    first_index: int,
-    max_episode_steps: int | None,
-    calls: Calls,
-    opponents: Opponents | None = None,
-) -> Iterator[dict[str, Any]]:
-    """Yields the report before closing the environments, so that a hung `close` can't lose it."""
-    config, counts = policy.config.env, episode_counts(policy, episodes)
-    limit = max_episode_steps or policy.config.evaluation.max_episode_steps
-    with GlobalStreams().active():
-        seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
-        envs = make_envs(config, len(counts), usable_cpus(), first_index, calls, is_trained=True)
-        with closing(envs):
-            rules = {"deterministic": deterministic, "max_episode_steps": limit}
-            evaluation = begin_evaluation(policy, envs, counts, seed, opponents or {}, **rules)
-            while not evaluation.is_over:
-                evaluation.step()
-            yield _report(policy, evaluation, seed, deterministic, limit)
-
-
-def _report(
-    policy: Policy,
-    evaluation: Evaluation | GameEvaluation,
-    seed: int,
-    deterministic: bool,
-    limit: int,
-) -> dict[str, Any]:
-    config, (envs, returns, lengths, info) = policy.config.env, evaluation.episodes()
+def make_report(policy: Policy, episodes: list[Episode], rules: Rules) -> dict[str, Any]:
+    """Returns what `pronk eval --json` prints."""
+    config = policy.config.env
+    returns = np.array([x.own_return for x in episodes])
     if not np.isfinite(returns).all():
         raise RunError("the environment gave a reward that is not finite")
-    tasks = task_of_each(len(config.each_task()), evaluation.envs)[envs]
+    info = np.array([x.info for x in episodes])
+    envs = policy.config.evaluation_envs(rules.episodes)
+    tasks = task_of_each(len(config.each_task()), envs)[[x.env for x in episodes]]
     return {
         "episodes": len(returns),
         "return_mean": float(returns.mean()),
@@ -85,27 +34,27 @@ def _report(
         "return_std": float(returns.std()),
         "return_min": float(returns.min()),
         "return_max": float(returns.max()),
-        "episode_length_mean": float(lengths.mean()),
-        "cut_episodes": evaluation.cut_episodes,
-        "max_episode_steps": limit,
+        "episode_length_mean": float(np.mean([x.length for x in episodes])),
+        "cut_episodes": sum(x.is_cut for x in episodes),
+        "max_episode_steps": rules.max_episode_steps,
         **mean_info(dict(zip(config.metrics, info.T[:-1].tolist(), strict=True))),
         **_successes_and_tasks(config.task_names, tasks, returns, info[:, -1]),
-        **(_of_games(policy, evaluation) if isinstance(evaluation, GameEvaluation) else {}),
+        **(_of_games(policy, episodes) if policy.agents else {}),
         "returns": returns.tolist(),
         "checkpoint": policy.checkpoint,
-        "deterministic": deterministic,
-        "seed": seed,
+        "deterministic": rules.deterministic,
+        "seed": rules.seed,
         "env": _settings(config),
     }
 
 
-def _of_games(policy: Policy, evaluation: GameEvaluation) -> dict[str, float]:
+def _of_games(policy: Policy, episodes: list[Episode]) -> dict[str, float]:
     """Returns the mean of each agent and policy, or else the results against the opponents."""
-    results = evaluation.results
-    if not results[0].opponent:
-        groups = returns_by_group(policy.agents, np.array([x.ended.returns for x in results]))
+    if not episodes[0].opponent:
+        groups = returns_by_group(policy.agents, np.array([x.agent_returns for x in episodes]))
         return {key: float(np.mean(returns)) for key, returns in groups.items() if returns}
-    outcomes, names = np.array([x.outcome for x in results]), [x.opponent for x in results]
+    outcomes = np.array([x.outcome for x in episodes])
+    names = [x.opponent for x in episodes]
     rates = {WIN_RATE: outcomes > 0, "draw_rate": outcomes == 0, "loss_rate": outcomes < 0}
     for name in dict.fromkeys(names):
         rates[of_task(WIN_RATE, name)] = outcomes[np.array(names) == name] > 0

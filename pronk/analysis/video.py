@@ -8,12 +8,10 @@ from itertools import chain, islice
 from pathlib import Path
 
 import av
-import numpy as np
 from PIL import Image
 
-from pronk.acting.evaluation import Evaluation
-from pronk.acting.game_evaluation import GameEvaluation
-from pronk.analysis.playing import Opponents, begin_evaluation
+from pronk.acting.evaluation import Evaluation, Rules
+from pronk.analysis.evaluating import Opponents, begin_evaluation
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
 from pronk.envs.checks.calls import Calls
@@ -41,15 +39,13 @@ def record(
     """Records one episode to `path`, stopping after `seconds` of video."""
     if (write := {".mp4": _write_mp4, ".gif": _write_gif}.get(path.suffix.lower())) is None:
         raise InputError(f"a video should be an .mp4 or a .gif, not {path}")
-    # The environment may change the working directory.
-    path, counts = path.absolute(), np.ones(len(policy.agents) or 1, int)
+    path = path.absolute()  # The environment may change the working directory.
+    rules = Rules(episodes=1, seed=seed, deterministic=deterministic)
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
         film = Film(policy.config.env, index, calls)
         with closing(film.envs), replacing(path) as draft:
-            evaluation = begin_evaluation(
-                policy, film.envs, counts, seed, opponents or {}, deterministic=deterministic
-            )
+            evaluation = begin_evaluation(policy, film.envs, 1, rules, opponents or {})
             frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))
             write(frames, film.rate, draft)
 
@@ -65,7 +61,7 @@ def send_to_trackers(path: Path, policy: Policy, run_dir: str) -> None:
         raise RunError("a tracker could not take the video")
 
 
-def _frames(evaluation: Evaluation | GameEvaluation, film: Film) -> Iterator[Array]:
+def _frames(evaluation: Evaluation, film: Film) -> Iterator[Array]:
     while not evaluation.is_over:
         evaluation.step()
         yield from film.frames

@@ -73,8 +73,8 @@ def evaluate(
     if video:
         with needing_extra("video"):
             from pronk.analysis.video import record, send_to_trackers
-    from pronk.analysis.playing import load_opponents
-    from pronk.analysis.report import evaluating
+    from pronk.acting.evaluation import Rules
+    from pronk.analysis.evaluating import evaluating, load_opponents
     from pronk.config.loading import parse_overrides
     from pronk.data.seeds import Purpose, seed_global_generators
     from pronk.envs.checks.watchdog import watching
@@ -99,16 +99,9 @@ def evaluate(
             print(f"Wrote {video}", file=sys.stderr)
             if track:
                 send_to_trackers(video, policy, run_dir)
-        with evaluating(
-            policy,
-            episodes,
-            seed,
-            deterministic,
-            first_env_index,
-            max_episode_steps,
-            calls,
-            opponents,
-        ) as report:
+        limit = max_episode_steps or policy.config.evaluation.max_episode_steps
+        rules = Rules(episodes, seed, deterministic, limit)
+        with evaluating(policy, rules, opponents, first_env_index, calls) as report:
             print(
                 json.dumps(report) if as_json else _format_report(report), file=output, flush=True
             )

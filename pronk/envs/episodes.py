@@ -7,6 +7,29 @@ import numpy as np
 from pronk.data.spaces import Array
 
 
+class Episode(NamedTuple):
+    """A finished episode, as the team that is being trained or evaluated sees it."""
+
+    env: int
+    """The index of its environment or game."""
+    own_return: float
+    """With several agents, the mean return of the team's own."""
+    length: int
+    """With several agents, the most actions that any one of them took."""
+    info: Array
+    """As in `Step.info`."""
+    is_cut: bool
+    """Whether it was cut off at an evaluation's limit."""
+    agent_returns: Array = np.zeros(0)
+    """[agents]: the sum of each agent's rewards in a game, or NaN if it took no part."""
+    own_returns: Array = np.zeros(0)
+    """[agents]: the same, with NaN for the opponent's agents too."""
+    opponent: str = ""
+    """The opponent's name, or "" if the team played every side."""
+    outcome: int = 0
+    """1 if `own_return` is above that of each other side, -1 if it is below one, or else 0."""
+
+
 class Finished(NamedTuple):
     """Episodes in the order that they ended, each with the index of its environment."""
 

@@ -13,10 +13,9 @@ from pronk.data.spaces import Array
 from pronk.envs.checks.calls import Calls
 from pronk.envs.factories import takes_keyword
 from pronk.envs.games.pettingzoo import is_game
-from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
-from pronk.envs.making import make_envs
+from pronk.envs.making import AnyEnvs, make_envs
 from pronk.envs.vector.atari import reset_games, vector_games
 from pronk.envs.vector.autoreset import declared_mode, has_finals
 from pronk.errors import InputError, describe
@@ -36,7 +35,7 @@ class Film:
         self.frames: list[Array] = []
         self.rate = 30.0
         """The frame rate, in frames per second."""
-        self.envs: Envs | Games
+        self.envs: AnyEnvs
         config = next(iter(config.each_task().values()))
         if game := atari_game(found := find_env(config.id), config.kwargs):
             self.envs, self.rate = _AtariRecorder(game, config, self), 60 / config.atari.frame_skip

@@ -22,6 +22,9 @@ from pronk.envs.vector.tasks import TaskEnvs, task_of_each
 from pronk.errors import InputError, PronkError, describe
 from pronk.host.extras import install_command
 
+AnyEnvs = Envs | Games
+"""Environments with one agent each, or games with several. They differ in how they are stepped."""
+
 
 def make_envs(
     config: EnvConfig,
@@ -36,7 +39,7 @@ def make_envs(
     may_restart: bool = False,
     quiet: bool = False,
     reads_state: bool = False,
-) -> Envs | Games:
+) -> AnyEnvs:
     """Makes `count` copies of the environment, and at least one for each of `env.tasks`.
 
     For a PettingZoo environment, it makes as many games as fit in `count` seats.
@@ -84,7 +87,7 @@ def make_envs(
 
 def _batch(
     factory: EnvFactory, count: int, threads: int, may_restart: bool, reads_state: bool
-) -> Envs | Games:
+) -> AnyEnvs:
     config, found, calls = factory.config, factory.found, factory.calls
     if game := atari_game(found, config.kwargs):
         from pronk.envs.vector.atari import AtariEnvs
@@ -122,9 +125,7 @@ def _singles(factory: EnvFactory, first: Any, count: int, may_restart: bool) -> 
     return looped
 
 
-def _naming_failures(
-    env_id: str, make: Callable[..., Envs | Games], *arguments: Any
-) -> Envs | Games:
+def _naming_failures(env_id: str, make: Callable[..., AnyEnvs], *arguments: Any) -> AnyEnvs:
     """Calls `make`, and turns any failure into an InputError that names the environment."""
     try:
         return make(*arguments)

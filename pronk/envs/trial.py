@@ -66,7 +66,7 @@ def play_games(games: Games) -> Trial:
     while len(decisive) < _DECISIVE_GAMES and played < _MOST_GAMES:
         steps += len(actions := player.act(games.turn.acts))
         turn = games.play(actions)
-        decisive += filter(np.ptp, (np.nan_to_num(x.returns) for x in turn.finished))
+        decisive += filter(np.ptp, (np.nan_to_num(x.agent_returns) for x in turn.finished))
         played, running = played + len(turn.finished), running + turn.rewards
         if time.perf_counter() > start + SECONDS_FOR_AN_END:
             break

@@ -26,7 +26,7 @@ from pronk.errors import InputError
 from pronk.runtime.address import Address
 from pronk.v1 import learner_service_pb2_grpc as rpc
 from pronk_actor.learner_link import LearnerLink
-from pronk_actor.players import Players, explaining_missing_torch
+from pronk_actor.players import PlayerSource, explaining_missing_torch
 from pronk_actor.rollout import Rollout, Seeds
 from pronk_learner.ingest.graphs import graph_answers
 from tests.support.pipeline import CPU, blob_of, make_config
@@ -52,7 +52,8 @@ def players_from():
         address = Address.parse(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}")
         server.start()
         stack.callback(server.stop, None)
-        return Players(config, SPACES, stack.enter_context(closing(LearnerLink(address, PLAIN))), 1)
+        learner = stack.enter_context(closing(LearnerLink(address, PLAIN)))
+        return PlayerSource(config, SPACES, learner, 1)
 
     with ExitStack() as stack:
         yield connect
@@ -61,7 +62,7 @@ def players_from():
 def test_training_and_evaluation_get_graphs_of_their_own_sizes(players_from):
     config = make_config(evaluation={"every_seconds": 1, "episodes": 3})
     players = players_from(Tracing(config), config)
-    both = players.for_training(), players.for_evaluation()
+    both = *players.for_training().players, *players.for_evaluation().players
     assert all(isinstance(player, GraphPlayer) for player in both)
     assert [len(player.inputs["observation"]) for player in both] == [4, 3]
 
@@ -69,7 +70,7 @@ def test_training_and_evaluation_get_graphs_of_their_own_sizes(players_from):
 def test_a_policy_that_cannot_be_traced_needs_torch(players_from, monkeypatch):
     monkeypatch.setattr(tracer, "_MAX_OPERATIONS", 2)
     learner = Tracing(config := make_config())
-    assert isinstance(players_from(learner, config).for_training(), TorchPlayer)
+    assert isinstance(players_from(learner, config).for_training().players[0], TorchPlayer)
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r"needs torch .*it is too large.*pronk-actor"):
         players_from(learner, config).for_training()

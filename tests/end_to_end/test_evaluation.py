@@ -5,12 +5,12 @@ import json
 import pytest
 
 import pronk
-from pronk.acting.evaluation import Evaluation, episodes_per_env
-from pronk.analysis.report import evaluate
+from pronk.acting.evaluation import Evaluation, Rules
+from pronk.acting.team import Team
 from pronk.data.seeds import Purpose
 from pronk.envs.making import make_envs
 from pronk.runs.directory import RunDirectory
-from tests.support.pipeline import graph_player, make_config, toy
+from tests.support.pipeline import evaluate, graph_player, make_config, toy
 from tests.support.processes import read_lines, wait_for
 
 OFTEN = {"metrics": {"every_seconds": 0.05}, "checkpoint": {"keep": 1, "keep_every_seconds": None}}
@@ -39,13 +39,12 @@ def test_it_decides_the_best_on_other_episodes_than_pronk_eval_plays(processes):
     saved = processes.run_dir / "checkpoints" / best.checkpoint / "evaluation.json"
     saved = json.loads(saved.read_text())
     assert saved["returns"] != evaluate(best, 6, seed=0, deterministic=False)["returns"]
-    owed = episodes_per_env(6, best.config)
-    envs = make_envs(best.config.env, len(owed))
-    player = graph_player(best.config, envs.spaces, best.step.network, len(owed), steps=1)
-    evaluation = Evaluation(player, envs, owed, 0, deterministic=False, purpose=Purpose.VALIDATION)
-    while not evaluation.is_over:
-        evaluation.step()
-    assert saved["returns"] == evaluation.episodes().returns.tolist()
+    count = best.config.evaluation_envs(6)
+    envs = make_envs(best.config.env, count)
+    player = graph_player(best.config, envs.spaces, best.step.network, count, steps=1)
+    team, rules = Team([player], envs.spaces, count), Rules(6, 0, purpose=Purpose.VALIDATION)
+    episodes = Evaluation(best.config, team, envs, rules).finish()
+    assert saved["returns"] == [episode.own_return for episode in episodes]
     assert all(
         saved["return_mean"] >= x["eval_return_mean"]
         for x in lines_of(processes)[:-1]

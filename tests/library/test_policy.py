@@ -8,9 +8,9 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import pronk
-from pronk.analysis.report import confidence_interval, evaluate
+from pronk.analysis.report import confidence_interval
 from tests.support import envs
-from tests.support.pipeline import Pipeline, make_config, toy
+from tests.support.pipeline import Pipeline, evaluate, make_config, toy
 
 
 def test_box_actions_are_learned_and_a_loaded_policy_keeps_its_filter_and_scaling(tmp_path):

@@ -4,11 +4,13 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from pronk.acting.evaluation import Rules
 from pronk.acting.graph_player import GraphPlayer
 from pronk.acting.step import PolicyStep
 from pronk.acting.torch_player import actors_player
 from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.algorithms.registry import algorithm_class
+from pronk.analysis.evaluating import evaluating
 from pronk.config.loading import parse_config
 from pronk.connectors.outputs import model_spaces
 from pronk.data.batch import Batch
@@ -56,6 +58,12 @@ def graph_player(config, spaces, network, envs, steps):
     player = GraphPlayer(graphs, model_spaces(config.connectors, spaces), envs, threads=1)
     player.load(blob_of(network))
     return player
+
+
+def evaluate(policy, episodes, *, seed, deterministic, max_episode_steps=100_000):
+    """The report of `pronk eval` for a loaded policy."""
+    with evaluating(policy, Rules(episodes, seed, deterministic, max_episode_steps), {}) as report:
+        return report
 
 
 class Pipeline:

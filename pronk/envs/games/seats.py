@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,23 +15,11 @@ from pronk.data.spaces import MASK, STATE, Array, with_agents
 from pronk.data.values import as_rewards
 from pronk.envs.checks.calls import Calls, raise_as_error
 from pronk.envs.checks.closing import close_all
+from pronk.envs.episodes import Episode
 from pronk.envs.games.agents import flat_state, game_spaces, state_size
 from pronk.envs.games.pettingzoo import Report, game_of
 from pronk.envs.info import InfoStats
 from pronk.errors import InputError, RunError, describe
-
-
-class FinishedGame(NamedTuple):
-    """One episode of one copy of the environment."""
-
-    game: int
-    returns: Array
-    """[agents]: the sum of each agent's rewards, or NaN if it took no part."""
-    length: int
-    """The most actions that any one agent took."""
-    info: Array
-    """As in `Step.info`."""
-    is_cut: bool
 
 
 class Turn:
@@ -43,7 +31,7 @@ class Turn:
         self.terminated, self.truncated = np.zeros((2, seats), bool)
         self.rewards = np.zeros(seats)
         """The reward of each step that has ended."""
-        self.finished: list[FinishedGame] = []
+        self.finished: list[Episode] = []
 
 
 class Games:
@@ -179,7 +167,9 @@ class Games:
 
     def _finish(self, game: int, length: int, info: Array, is_cut: bool) -> None:
         turn, seats = self.turn, self.seats_of(game)
-        turn.finished.append(FinishedGame(game, self._returns[seats].copy(), length, info, is_cut))
+        returns = self._returns[seats].copy()
+        mean = float(np.nanmean(returns))
+        turn.finished.append(Episode(game, mean, length, info, is_cut, returns, returns))
         turn.closed[seats] |= (left := self._is_playing[seats] & ~turn.starts[seats])
         turn.terminated[seats] |= left
         turn.acts[seats] = turn.starts[seats] = self._is_playing[seats] = False

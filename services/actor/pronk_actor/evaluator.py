@@ -1,19 +1,24 @@
-"""Evaluates a checkpoint a few steps at a time, so that the actor keeps sending chunks."""
+"""Plays the episodes that the learner asks for: those of a checkpoint, or those of a goal check.
+
+Either is one job: fetch some weights, play a number of episodes from a seed, and report the scores.
+A request or a report may be lost, so the learner repeats its request until it has the report.
+"""
 
 import logging
 import time
+from contextlib import suppress
 
-from pronk.acting.evaluation import Evaluation, describe_cuts
-from pronk.acting.game_evaluation import GameEvaluation
+from pronk.acting.evaluation import Evaluation, LongEpisodeWarning, Rules, describe_cuts
+from pronk.acting.team import Team
 from pronk.config.run import Config
-from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
+from pronk.data.seeds import GlobalStreams, Purpose, derive_seeds, seed_global_generators
 from pronk.envs.attributes import Attributes
 from pronk.envs.checks.calls import Calls
-from pronk.envs.games.seats import Games
-from pronk.envs.interface import Envs
-from pronk.envs.making import make_envs
+from pronk.envs.interface import EnvsRestarted
+from pronk.envs.making import AnyEnvs, make_envs
+from pronk.v1.learner_service_pb2 import Check
 from pronk_actor.learner_link import LearnerLink
-from pronk_actor.workers import Worker
+from pronk_actor.players import PlayerSource
 
 log = logging.getLogger(__name__)
 
@@ -21,80 +26,141 @@ _SECONDS_AT_A_TIME = 1.0
 
 
 class Evaluator:
-    """Evaluates the checkpoints that grants name, as `pronk eval` does but with other seeds.
-
-    It has its own environments, which it reuses for the next checkpoint. It also has its own state
-    of the global random generators, so evaluation doesn't change what training draws.
-    """
+    """Evaluates weights as `pronk eval` does, but with other seeds."""
 
     def __init__(
         self,
         config: Config,
-        training: Envs | Games,
-        worker: Worker,
+        training_envs: AnyEnvs,
+        players: PlayerSource,
         learner: LearnerLink,
         threads: int,
         calls: Calls,
         attributes: Attributes,
     ) -> None:
-        self._config, self._training, self._learner = config, training, learner
-        self._worker, self._threads, self._calls = worker, threads, calls
-        self._attributes, self._candidate = attributes, ""
-        self._evaluation: Evaluation | GameEvaluation | None = None
-        self._envs: Envs | Games | None = None
+        self._config = config
+        self._training_envs = training_envs
+        self._players = players
+        self._learner = learner
+        self._threads = threads
+        self._calls = calls
+        self._attributes = attributes
+        self._own_envs: AnyEnvs | None = None
         self._random_state = GlobalStreams()
-        self._has_given_notice = False
+        self._warning = LongEpisodeWarning()
+        self._checkpoint = ""
+        self._evaluation: Evaluation | None = None
+        self._checked = ""
+        self._check_scores: list[float] = []
 
-    def advance(self, candidate: str) -> None:
-        """Runs some steps of evaluation. Call it once for each grant.
+    def advance(self, checkpoint: str) -> None:
+        """Plays a few steps for the checkpoint that a grant names, if any, between two chunks.
 
-        `candidate` is the checkpoint that the grant names, or "" if there is nothing to evaluate.
+        These have their own environments and their own state of the global random generators, so
+        they don't change what training draws.
         """
-        if candidate != self._candidate:
-            self._candidate, self._evaluation = candidate, None
-        if not candidate:
+        if checkpoint != self._checkpoint:
+            self._checkpoint = checkpoint
+            self._evaluation = None
+        if not checkpoint:
             return
         with self._random_state.active():
-            if not (evaluation := self._evaluation or self._begin()):
+            self._evaluation = self._evaluation or self._begin_checkpoint()
+            if not self._evaluation:
                 return
-            self._step(evaluation)
-        # A report may be lost, so we repeat it until the grants stop naming the checkpoint.
-        if evaluation.is_over:
-            self._learner.report_evaluation(candidate, evaluation.episodes().returns.tolist())
+            if not self._evaluation.is_over:
+                self._play_for_a_while(self._evaluation)
+        if self._evaluation.is_over:
+            returns = [episode.own_return for episode in self._evaluation.episodes]
+            self._learner.report_evaluation(checkpoint, returns)
+
+    def check_goal(self, check: Check) -> bool:
+        """Reports a check's scores, and returns whether it had to play them first.
+
+        Training is paused, so it plays with the training team and environments. Making more of them
+        would fail with a simulator that has a fixed number of ports or licences.
+        """
+        is_new = check.candidate != self._checked
+        if is_new:
+            scores = self._play_check(check)
+            if scores is None:
+                return False
+            self._checked = check.candidate
+            self._check_scores = scores
+        self._learner.report_evaluation(check.candidate, self._check_scores)
+        return is_new
 
     def close(self) -> None:
-        if self._envs:
-            self._envs.close()
+        if self._own_envs:
+            self._own_envs.close()
 
-    def _step(self, evaluation: Evaluation | GameEvaluation) -> None:
-        if evaluation.is_over:
-            return
-        evaluation.has_given_notice = self._has_given_notice  # Warn only once in a run.
+    def _begin_checkpoint(self) -> Evaluation | None:
+        """Returns None if the learner didn't answer."""
+        weights = self._learner.candidate_weights(self._checkpoint)
+        if weights is None:
+            return None
+        team = self._players.for_evaluation()
+        opponents = self._players.fixed_opponents()
+        if team is None or opponents is None:
+            return None
+        team.load(weights)
+        rules = self._rules(self._config.evaluation.episodes, self._config.seed)
+        return Evaluation(self._config, team, self._envs_for(team), rules, opponents, self._warning)
+
+    def _play_check(self, check: Check) -> list[float] | None:
+        """Returns each episode's return, or in self-play whether it was won."""
+        config = self._config
+        weights = self._learner.candidate_weights(check.candidate)
+        team = self._players.for_training()
+        opponents = self._players.fixed_opponents()
+        if weights is None or team is None or opponents is None:
+            return None
+        seed = derive_seeds(config.seed, Purpose.VALIDATION, check.env_steps, check.share).item()
+        rules = self._rules(check.episodes, seed)
+        while True:
+            with suppress(EnvsRestarted):
+                team.load(weights)
+                episodes = Evaluation(config, team, self._training_envs, rules, opponents).finish()
+                if config.self_play.enabled:
+                    return [float(episode.outcome > 0) for episode in episodes]
+                return [episode.own_return for episode in episodes]
+
+    def _rules(self, episodes: int, seed: int) -> Rules:
+        settings = self._config.evaluation
+        return Rules(
+            episodes, seed, settings.deterministic, settings.max_episode_steps, Purpose.VALIDATION
+        )
+
+    def _play_for_a_while(self, evaluation: Evaluation) -> None:
+        settings = self._config.evaluation
         for _ in range(self._config.algo.unroll_steps):
             if not evaluation.is_over:
                 evaluation.step()
         # An evaluation by steps has to end before the next is due, however fast training is.
-        deadline = time.monotonic() + _SECONDS_AT_A_TIME * bool(self._config.evaluation.every_steps)
-        while not evaluation.is_over and time.monotonic() < deadline:
-            evaluation.step()
-        self._has_given_notice = evaluation.has_given_notice
+        if settings.every_steps:
+            deadline = time.monotonic() + _SECONDS_AT_A_TIME
+            while not evaluation.is_over and time.monotonic() < deadline:
+                evaluation.step()
         if evaluation.is_over and evaluation.cut_episodes:
-            rules = self._config.evaluation
-            cuts = describe_cuts(evaluation.cut_episodes, rules.episodes, rules.max_episode_steps)
             log.warning(
-                "evaluating checkpoint %s: %s (evaluation.max_episode_steps)", self._candidate, cuts
+                "evaluating checkpoint %s: %s (evaluation.max_episode_steps)",
+                self._checkpoint,
+                describe_cuts(
+                    evaluation.cut_episodes, settings.episodes, settings.max_episode_steps
+                ),
             )
 
-    def _begin(self) -> Evaluation | GameEvaluation | None:
-        """Fetches the checkpoint and starts evaluating it. Returns None if the fetch failed."""
-        if (weights := self._learner.candidate_weights(self._candidate)) is not None:
-            self._evaluation = self._worker.evaluation(weights, self._own_envs)
-        return self._evaluation
-
-    def _own_envs(self, count: int) -> Envs | Games:
-        seed_global_generators(self._config.seed, Purpose.VALIDATION, on_gpus=False)
-        env = self._config.env.model_copy(update={"concurrent": self._training.is_concurrent})
-        self._envs = self._envs or make_envs(
-            env, count, self._threads, 0, self._calls, attributes=self._attributes, quiet=True
-        )
-        return self._envs
+    def _envs_for(self, team: Team) -> AnyEnvs:
+        """Returns the checkpoints' environments, which are made once."""
+        if not self._own_envs:
+            seed_global_generators(self._config.seed, Purpose.VALIDATION, on_gpus=False)
+            is_concurrent = self._training_envs.is_concurrent
+            self._own_envs = make_envs(
+                self._config.env.model_copy(update={"concurrent": is_concurrent}),
+                team.seats,
+                self._threads,
+                calls=self._calls,
+                attributes=self._attributes,
+                quiet=True,
+            )
+        return self._own_envs

@@ -14,16 +14,15 @@ from contextlib import closing
 
 import wrapt
 
+from pronk.config.agent_checks import check_agents
 from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.attributes import Attributes
 from pronk.envs.checks.calls import Calls
 from pronk.envs.checks.watchdog import watching
-from pronk.envs.games.seats import Games
-from pronk.envs.interface import Envs
 from pronk.envs.lookup import find_env
-from pronk.envs.making import make_envs
+from pronk.envs.making import AnyEnvs, make_envs
 from pronk.errors import StopSignal
 from pronk.runtime.address import Address
 from pronk.runtime.metrics import timed
@@ -32,13 +31,12 @@ from pronk.v1.learner_service_pb2 import Check
 from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator
-from pronk_actor.goal_check import GoalChecker
 from pronk_actor.hindsight import Hindsight
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
-from pronk_actor.players import explaining_missing_torch
+from pronk_actor.players import PlayerSource, explaining_missing_torch
 from pronk_actor.rollout import Seeds
 from pronk_actor.weights_link import GrantedWeights, WeightsLink
-from pronk_actor.workers import make_worker
+from pronk_actor.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +80,8 @@ def _collect_chunks(
     """Makes the environments, then answers each grant with a chunk until the run finishes."""
     config, identity, slot, weights_address = registration
     seed_key = identity.incarnation, identity.number
-    attributes, hindsight = Attributes(config.env), None
+    attributes = Attributes(config.env)
+    hindsight = None
     if isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
     with (
@@ -91,29 +90,30 @@ def _collect_chunks(
             _make_seeded_envs(config, seed_key, threads, slot, calls, hindsight, attributes)
         ) as envs,
     ):
-        worker = make_worker(config, envs, Seeds.derived(config, identity), learner, threads)
-        players, time_limits = worker.players, iter(_time_limits(config))
+        check_agents(config, envs.spaces)
+        seeds = Seeds.derived(config, identity)
+        first = envs.reset(seeds.envs)  # The spaces are complete only after a reset.
+        players = PlayerSource(config, envs.spaces, learner, threads)
+        worker = Worker(config, envs, players, first, seeds)
+        time_limits = iter(_time_limits(config))
         weights = (
             GrantedWeights(players.load)
             if config.reproducible
             else WeightsLink(weights_address, security, players.load)
         )
-        evaluator = Evaluator(config, envs, worker, learner, threads, calls, attributes)
+        evaluator = Evaluator(config, envs, players, learner, threads, calls, attributes)
         with closing(weights), closing(evaluator):
-            checker = GoalChecker(config, worker, learner)
             for grant in learner.grants(identity, players.spaces, attributes.names):
                 attributes.update(grant.attributes_json)
                 if isinstance(grant, Check):
-                    if checker.answer(grant):  # It has used the environments and the player.
+                    if evaluator.check_goal(grant):  # It has used the environments and the team.
                         worker.restart(Seeds.derived(config, identity, grant.env_steps))
                         weights.forget()
                     continue
                 if not players.for_training() or not (fetched := weights.fetch(grant)):
                     learner.decline()  # Something hasn't arrived; we retry at the next grant.
                     continue
-                rollout = worker.rollout(grant)
-                rollout.revise(grant.attributes_revision)
-                chunk, episodes = rollout.next_chunk(next(time_limits, math.inf))
+                chunk, episodes = worker.collect(grant, next(time_limits, math.inf))
                 if hindsight:
                     hindsight.relabel(chunk)
                 with timed(metrics.ENCODING):
@@ -140,7 +140,7 @@ def _make_seeded_envs(
     calls: Calls,
     hindsight: Hindsight | None,
     attributes: Attributes,
-) -> Envs | Games:
+) -> AnyEnvs:
     """Seeds the global generators for this actor, and makes its environments."""
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
     calls.begin("reset")

@@ -6,7 +6,7 @@ from time import perf_counter
 
 import numpy as np
 
-from pronk.acting.match import GameResult, Lineup, Match, playable_sides
+from pronk.acting.match import Lineup, Match, playable_sides
 from pronk.acting.player import Record
 from pronk.acting.team import Team
 from pronk.config.run import Config
@@ -14,6 +14,7 @@ from pronk.data.chunk import POLICY, UNROLL_ID, Chunk, Episodes, Result, blank_c
 from pronk.data.nesting import Parts
 from pronk.data.seats import policy_of_each, returns_by_group
 from pronk.data.spaces import STATE, Array
+from pronk.envs.episodes import Episode
 from pronk.envs.games.seats import Games, Turn
 from pronk.errors import InputError
 from pronk_actor import metrics
@@ -73,7 +74,7 @@ class SeatRollout:
             self._has_shown = True
             self._show(self._games.turn)
         self._write_observations(np.ones_like(self._is_open), self._inputs)
-        results: list[GameResult] = []
+        results: list[Episode] = []
         for moves in itertools.count(1):
             results += self._move()
             is_due = perf_counter() > start + most_seconds or moves > _MOST_MOVES_WITHOUT_A_STEP
@@ -88,7 +89,7 @@ class SeatRollout:
         metrics.STEPPING.inc(perf_counter() - start)
         return chunk, self._episodes(results)
 
-    def _move(self) -> list[GameResult]:
+    def _move(self) -> list[Episode]:
         acting = self._games.turn.acts & self._match.own & self._is_trained
         results = self._match.play()
         self._team.write_record(acting, self._taken)
@@ -170,22 +171,23 @@ class SeatRollout:
             return None
         return Lineup(*present, self._sides[self._random.integers(len(self._sides))])
 
-    def _episodes(self, results: list[GameResult]) -> Episodes:
+    def _episodes(self, results: list[Episode]) -> Episodes:
         counted = []
         for result in results:
-            if not self._is_outdated[game := result.ended.game]:
+            game = result.env
+            if not self._is_outdated[game]:
                 counted.append(result)
-                self._latest_returns[game] = np.nanmean(result.ended.returns)
+                self._latest_returns[game] = np.nanmean(result.agent_returns)
             self._is_outdated[game] = False
         agents, outdated = self._games.spaces.agents, len(results) - len(counted)
         if not counted:
             return Episodes(revision=self._revision, outdated=outdated)
-        returns = np.array([x.ended.returns for x in counted])
-        info, latest = np.array([x.ended.info for x in counted]), float(self._latest_returns.mean())
+        returns = np.array([x.agent_returns for x in counted])
+        info, latest = np.array([x.info for x in counted]), float(self._latest_returns.mean())
         self._has_seen_success = self._has_seen_success or not np.isnan(info[:, -1]).all()
         return Episodes(
             returns=np.nanmean(returns, axis=1).tolist(),
-            lengths=[x.ended.length for x in counted],
+            lengths=[x.length for x in counted],
             latest_return_mean=None if math.isnan(latest) else latest,
             info=info[:, :-1].ravel().tolist(),
             successes=(info[:, -1] > 0).tolist() if self._has_seen_success else (),

@@ -17,17 +17,18 @@ def evaluations():
 def test_one_actor_has_the_candidate_until_it_goes(evaluations):
     first, second = RegisteredActor(1, 1, streams=1), RegisteredActor(2, 2, streams=1)
     assert [evaluations.task_for(x) for x in (first, second, first)] == ["a", "", "a"]
-    assert evaluations.weights_for(second, "a") is None
+    assert not evaluations.job.is_for(second, "a")
     first.streams = 0  # As when it moves to another rank.
     assert evaluations.task_for(second) == ""
     first.is_registering = False
     assert evaluations.task_for(second) == "a"
-    assert evaluations.weights_for(second, "a") == b"weights"
-    assert not evaluations.report(first, "a", [9, 9])
-    assert not evaluations.report(second, "b", [9, 9])
+    assert evaluations.job.is_for(second, "a")
+    assert evaluations.job.weights == b"weights"
+    assert not evaluations.job.is_for(first, "a")
+    assert not evaluations.job.is_for(second, "b")
     assert (evaluations.collect(), evaluations.is_due(0)) == (None, False)
 
-    assert evaluations.report(second, "a", [1, 2])
+    evaluations.job.report([1, 2])
     assert (evaluations.task_for(second), evaluations.candidate) == ("", "a")
     done = evaluations.collect()
     assert (done.env_steps, done.result.return_mean, done.result.returns) == (100, 1.5, [1, 2])
@@ -38,7 +39,7 @@ def test_one_actor_has_the_candidate_until_it_goes(evaluations):
 def test_bad_returns_are_refused(evaluations, returns):
     evaluations.task_for(actor := RegisteredActor(1, 1, streams=1))
     with pytest.raises(MalformedError, match="returns: should be 2 finite"):
-        evaluations.report(actor, "a", returns)
+        evaluations.job.report(returns)
     assert evaluations.task_for(actor) == "a"
 
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
-from pronk.analysis.report import evaluate
 from pronk.config.env import EnvConfig
 from pronk.envs.checks.calls import Calls
 from pronk.envs.factories import make_in_first_folder
@@ -17,7 +16,7 @@ from pronk.envs.vector.looped import LoopedEnvs
 from pronk.envs.vector.native import NativeEnvs
 from pronk.errors import InputError, RunError, format_traceback
 from tests.support.awkward import Gives, GivesBatch
-from tests.support.pipeline import Pipeline, make_config, toy
+from tests.support.pipeline import Pipeline, evaluate, make_config, toy
 
 BYTES, FLOATS = Box(0, 255, (1,), np.uint8), Box(-np.inf, np.inf, (1,))
 

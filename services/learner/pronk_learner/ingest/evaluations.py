@@ -1,10 +1,9 @@
-"""Evaluation during training: the checkpoint being evaluated, its actor, and the result."""
+"""Evaluation during training: a job for one actor, and when a checkpoint becomes one."""
 
 import logging
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import mean
 
 from pronk.config.run import EvaluationConfig
@@ -20,101 +19,128 @@ log = logging.getLogger(__name__)
 _MAX_LOST_EVALUATORS = 3
 
 
-@dataclass
-class _Candidate:
-    """The checkpoint that is being evaluated."""
+class EvaluationJob:
+    """Weights for one actor to play: those of a checkpoint, or a share of a goal check.
 
-    name: str
-    env_steps: int
-    weights: bytes
-    lost_evaluators: int = 0
-    result: EvaluationResult | None = None
+    It belongs to `actor`, or else to the first to ask, for as long as that actor stays connected.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        weights: bytes,
+        episodes: int,
+        timeout_seconds: float | None,
+        actor: RegisteredActor | None = None,
+    ) -> None:
+        self.name = name
+        self.weights = weights
+        self.actor = actor
+        self.result: EvaluationResult | None = None
+        self.is_dropped = False
+        self._episodes = episodes
+        self._timeout_seconds = timeout_seconds
+        self._begun_at = clock.now()
+        self._lost_actors = 0
+
+    def offer_to(self, actor: RegisteredActor) -> bool:
+        """Returns whether this actor should play the job. A job that keeps failing is dropped."""
+        if self.result or self.is_dropped:
+            return False
+        if self.actor is None:
+            self.actor = actor
+        elif not (self.actor.streams or self.actor.is_registering):
+            self._lost_actors += 1
+            self.actor = actor
+        if cause := self._cause_to_drop():
+            log.warning("dropping the evaluation of checkpoint %s: %s", self.name, cause)
+            self.is_dropped = True
+        return self.is_for(actor, self.name)
+
+    def is_for(self, actor: RegisteredActor | None, name: str) -> bool:
+        """Whether the job has that name, and the actor may fetch its weights and report on it."""
+        is_theirs = actor is not None and actor is self.actor
+        return is_theirs and name == self.name and not self.is_dropped
+
+    def report(self, returns: Sequence[float]) -> None:
+        if len(returns) != self._episodes or not all(map(math.isfinite, returns)):
+            raise MalformedError(f"returns: should be {self._episodes} finite numbers")
+        self.result = EvaluationResult(return_mean=mean(returns), returns=list(returns))
+
+    def _cause_to_drop(self) -> str | None:
+        if self._lost_actors >= _MAX_LOST_EVALUATORS:
+            return f"{_MAX_LOST_EVALUATORS} actors have gone while evaluating it; see pronk status"
+        if _has_passed(self._timeout_seconds, self._begun_at):
+            return (
+                f"it took over {self._timeout_seconds:g} seconds; check that its episodes end, and "
+                "see evaluation.timeout_seconds"
+            )
+        return None
 
 
 class Evaluations:
-    """Passes one checkpoint at a time from the checkpointer to an actor, and the result back."""
+    """Passes one checkpoint at a time from the checkpointer to an actor, and the result back.
+
+    Each job goes to the actor that had the last one, because that actor has the environments.
+    """
 
     def __init__(self, config: EvaluationConfig, env_steps: int = 0) -> None:
-        self._config, self._begun_at_steps = config, env_steps
+        self.job: EvaluationJob | None = None
+        self._config = config
         self._lock = threading.Lock()
-        self._candidate: _Candidate | None = None
         self._evaluator: RegisteredActor | None = None
-        self._begun_at = self._offered_at = clock.now()
+        self._begun_at = clock.now()
+        self._begun_at_steps = self._job_steps = env_steps
 
     @property
     def candidate(self) -> str:
         """The name of the checkpoint under evaluation, which must not be pruned, or ""."""
-        return candidate.name if (candidate := self._candidate) else ""
+        job = self.job
+        return job.name if job else ""
 
     def is_due(self, env_steps: int) -> bool:
-        return not self._candidate and (
+        return not self.job and (
             _has_passed(self._config.every_seconds, self._begun_at)
             or passes_multiple(self._begun_at_steps, env_steps, self._config.every_steps)
         )
 
     def begin(self, env_steps: int) -> bool:
         """Starts an evaluation if one is due. If it returns True, `offer` the next checkpoint."""
-        if is_due := self.is_due(env_steps):
-            self._begun_at, self._begun_at_steps = clock.now(), env_steps
-        return is_due
+        if not self.is_due(env_steps):
+            return False
+        self._begun_at = clock.now()
+        self._begun_at_steps = env_steps
+        return True
 
     def offer(self, name: str, env_steps: int, weights: bytes) -> None:
         """Makes a saved checkpoint available for an actor to evaluate."""
+        rules = self._config
         with self._lock:
-            self._candidate, self._offered_at = _Candidate(name, env_steps, weights), clock.now()
+            self._job_steps = env_steps
+            self.job = EvaluationJob(
+                name, weights, rules.episodes, rules.timeout_seconds, self._evaluator
+            )
 
     def task_for(self, actor: RegisteredActor) -> str:
-        """Returns the name of the checkpoint that this actor should evaluate, or "".
-
-        The first actor to ask does all evaluations for as long as it stays connected.
-        """
+        """Returns the name of the checkpoint that this actor should evaluate, or ""."""
         with self._lock:
-            if not (candidate := self._candidate) or candidate.result:
+            job = self.job
+            if not job:
                 return ""
-            evaluator = self._evaluator
-            if not (evaluator and (evaluator.streams or evaluator.is_registering)):
-                candidate.lost_evaluators += evaluator is not None
-                self._evaluator = actor
-            if cause := self._cause_to_drop(candidate):
-                log.warning("dropping the evaluation of checkpoint %s: %s", candidate.name, cause)
-                self._candidate = None
-            return self.candidate if self._evaluator is actor else ""
-
-    def weights_for(self, actor: RegisteredActor | None, name: str) -> bytes | None:
-        candidate = self._assigned_to(actor, name)
-        return candidate.weights if candidate else None
-
-    def report(self, actor: RegisteredActor | None, name: str, returns: Sequence[float]) -> bool:
-        """Records an actor's returns. Returns False if it wasn't asked to evaluate `name`."""
-        if not (candidate := self._assigned_to(actor, name)):
-            return False
-        if len(returns) != self._config.episodes or not all(map(math.isfinite, returns)):
-            raise MalformedError(f"returns: should be {self._config.episodes} finite numbers")
-        candidate.result = EvaluationResult(return_mean=mean(returns), returns=list(returns))
-        return True
+            is_theirs = job.offer_to(actor)
+            self._evaluator = job.actor
+            if job.is_dropped:
+                self.job = None
+            return job.name if is_theirs else ""
 
     def collect(self) -> CheckpointEvaluated | None:
         """Removes and returns the finished evaluation, if any, so that the next can start."""
         with self._lock:
-            if not ((candidate := self._candidate) and candidate.result):
+            job = self.job
+            if not (job and job.result):
                 return None
-            self._candidate = None
-            return CheckpointEvaluated(candidate.name, candidate.env_steps, candidate.result)
-
-    def _assigned_to(self, actor: RegisteredActor | None, name: str) -> _Candidate | None:
-        candidate = self._candidate
-        is_assigned = actor and actor is self._evaluator and candidate and candidate.name == name
-        return candidate if is_assigned else None
-
-    def _cause_to_drop(self, candidate: _Candidate) -> str | None:
-        if candidate.lost_evaluators >= _MAX_LOST_EVALUATORS:
-            return f"{_MAX_LOST_EVALUATORS} actors have gone while evaluating it; see pronk status"
-        if _has_passed(seconds := self._config.timeout_seconds, self._offered_at):
-            return (
-                f"it took over {seconds:g} seconds; check that its episodes end, and see "
-                "evaluation.timeout_seconds"
-            )
-        return None
+            self.job = None
+            return CheckpointEvaluated(job.name, self._job_steps, job.result)
 
 
 def _has_passed(seconds: float | None, since: float) -> bool:

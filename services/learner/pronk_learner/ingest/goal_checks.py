@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pronk.config.run import Config
 from pronk.runs.summary import format_return
 from pronk.v1 import learner_service_pb2 as pb
-from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.ingest.evaluations import EvaluationJob
 from pronk_learner.state import clock
 from pronk_learner.state.progress import RunProgress
 
@@ -31,7 +31,7 @@ class _Share:
     """One actor's part of a check."""
 
     request: pb.Check
-    evaluations: Evaluations
+    job: EvaluationJob
     asked_at: float = -math.inf
 
 
@@ -44,9 +44,9 @@ class GoalChecks:
         self._returns: list[float] = []
 
     @property
-    def evaluations(self) -> list[Evaluations]:
+    def jobs(self) -> list[EvaluationJob]:
         """The shares that actors may fetch weights for and report."""
-        return [share.evaluations for share in self._pending]
+        return [share.job for share in self._pending]
 
     def begin(self, weights: bytes, streams: Iterable["Stream"]) -> None:
         config, steps = self._config, self._progress.env_steps
@@ -57,11 +57,9 @@ class GoalChecks:
         self._returns = []
         sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams])
         for share, episodes in enumerate(sizes):
-            rules = {"episodes": episodes, "timeout_seconds": seconds}
-            evaluations = Evaluations(config.evaluation.model_copy(update=rules))
-            evaluations.offer(name := f"at-{steps}-steps-{share + 1}", steps, weights)
+            name = f"at-{steps}-steps-{share + 1}"
             request = pb.Check(candidate=name, env_steps=steps, episodes=episodes, share=share)
-            self._pending.append(_Share(request, evaluations))
+            self._pending.append(_Share(request, EvaluationJob(name, weights, episodes, seconds)))
 
     def advance(self, streams: Iterable["Stream"]) -> None:
         """Asks the fastest actors for their shares, or records the check's result."""
@@ -69,10 +67,10 @@ class GoalChecks:
             return
         by_speed = sorted(streams, key=lambda x: (self._chunk_seconds(x), x.actor.slot))
         for share in [*self._pending]:
-            if done := share.evaluations.collect():
-                self._returns += done.result.returns
+            if share.job.result:
+                self._returns += share.job.result.returns
                 self._pending.remove(share)
-            elif not share.evaluations.candidate:  # It was dropped, which spoils the whole check.
+            elif share.job.is_dropped:  # That spoils the whole check.
                 self._pending = []
                 self._progress.record_check(None)
                 return
@@ -105,6 +103,6 @@ def _ask(share: _Share, by_speed: list["Stream"]) -> None:
     """Asks the share's actor. A share that has none goes to the one whose turn it is by speed."""
     turn = share.request.share
     for stream in by_speed[turn:] + by_speed[:turn]:
-        if share.evaluations.task_for(stream.actor):
+        if share.job.offer_to(stream.actor):
             stream.outbox.put_nowait(pb.StreamChunksResponse(check=share.request))
             share.asked_at = clock.now()

@@ -23,7 +23,7 @@ from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Requests, readable
-from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.ingest.evaluations import EvaluationJob
 from pronk_learner.ingest.failures import VANISHED
 from pronk_learner.ingest.intake import Intake, Stream
 from pronk_learner.ingest.registry import MAX_ACTORS, ActorRegistry
@@ -44,8 +44,6 @@ _FIELDS = {
     "returns",
 }
 """The allowed labels of the refusals metric, so that callers can't create unlimited series."""
-
-_NOT_ASSIGNED = "candidate: not one that this actor is to evaluate"
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -71,10 +69,6 @@ class LearnerService(LearnerServiceServicer):
         self._run_progress = intake.run_progress
         self._get_status = get_status
         self._on_actor_failure = on_actor_failure
-
-    @property
-    def _evaluations(self) -> list[Evaluations]:
-        return [self._intake.evaluations, *self._intake.goal_checks.evaluations]
 
     async def Register(
         self, request: pb.RegisterRequest, context: Context
@@ -188,11 +182,8 @@ class LearnerService(LearnerServiceServicer):
     async def GetCandidate(
         self, request: pb.GetCandidateRequest, context: Context
     ) -> pb.GetCandidateResponse:
-        actor = self._registry.find(request.identity)
-        found = (each.weights_for(actor, request.candidate) for each in self._evaluations)
-        if (weights := next(filter(None, found), None)) is None:
-            await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
-        return pb.GetCandidateResponse(weights=weights)
+        job = await self._job(request.identity, request.candidate, context)
+        return pb.GetCandidateResponse(weights=job.weights)
 
     async def GetOpponent(
         self, request: pb.GetOpponentRequest, context: Context
@@ -205,12 +196,9 @@ class LearnerService(LearnerServiceServicer):
     async def ReportEvaluation(
         self, request: pb.ReportEvaluationRequest, context: Context
     ) -> pb.ReportEvaluationResponse:
-        actor = self._registry.find(request.identity)
+        job = await self._job(request.identity, request.candidate, context)
         try:
-            if not any(
-                x.report(actor, request.candidate, request.returns) for x in self._evaluations
-            ):
-                await context.abort(grpc.StatusCode.NOT_FOUND, _NOT_ASSIGNED)
+            job.report(request.returns)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
         return pb.ReportEvaluationResponse()
@@ -239,6 +227,16 @@ class LearnerService(LearnerServiceServicer):
         if request.stop:
             self._run_progress.stop("callback")
         return pb.SteerResponse()
+
+    async def _job(self, identity: pb.Identity, name: str, context: Context) -> EvaluationJob:
+        """Returns the actor's job of that name, or aborts the call."""
+        actor = self._registry.find(identity)
+        jobs = self._intake.evaluations.job, *self._intake.goal_checks.jobs
+        theirs = [job for job in jobs if job and job.is_for(actor, name)]
+        if not theirs:
+            details = "candidate: not one that this actor is to evaluate"
+            await context.abort(grpc.StatusCode.NOT_FOUND, details)
+        return theirs[0]
 
     async def _agree_on_spaces(self, join: pb.Join, context: Context) -> None:
         """Adopts the first actor's spaces, and refuses a later actor whose spaces differ."""
