@@ -34,6 +34,7 @@ trap 'rm -f "$address"' EXIT
 
 pronk train "$1" actors.count=0 learner.threads=$((LEARNER_TASKS * cpus)) "${@:2}" \
   --run-dir "${RUN_DIR:-runs/slurm-$SLURM_JOB_ID}" \
+  --total-actors $((SLURM_NTASKS - LEARNER_TASKS)) \
   --listen 0.0.0.0:0 --advertise "$host" --address-file "$address" &
 training=$!
 is_training() { kill -0 "$training" 2>/dev/null; }

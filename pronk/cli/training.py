@@ -2,7 +2,7 @@
 
 import gc
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +11,9 @@ from pronk.host.resources import limit_threads
 from pronk.runtime.flags import server_flags
 from pronk.runtime.program import exit_on_first_signal
 from pronk.runtime.security import Security
+
+if TYPE_CHECKING:
+    from pronk.launch.local.planning import Request
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Imports make many objects, and little garbage.
 
@@ -73,34 +76,64 @@ def train(
             "The weight store and the actors use the ports that follow it.",
         ),
     ] = None,
+    total_actors: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            show_default="actors.count",
+            help="With --listen, size the run for this many actors, here and on other machines.",
+        ),
+    ] = None,
 ) -> None:
     """Train with a learner, a weight store and actors on this machine."""
     exit_on_first_signal()
 
-    from pronk.launch.local.request import Request
     from pronk.launch.local.training import launch
 
-    def make_request() -> Request:
+    def make_request() -> "Request":
         from pronk.config.loading import parse_overrides
+        from pronk.launch.local.planning import Request
 
         options = run_dir, resume_from, listen, advertise, security, metrics_port
-        return Request(what, parse_overrides(overrides or []), *options, address_file=address_file)
+        changes = parse_overrides(overrides or [])
+        return Request(
+            what, changes, *options, address_file=address_file, total_actors=total_actors
+        )
 
     limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     print(*launch(make_request).lines(), sep="\n")
 
 
-def config(what: What, overrides: Overrides = None) -> None:
-    """Validate a config and print it as YAML, with all defaults filled in."""
+def config(
+    what: What,
+    overrides: Overrides = None,
+    explain: Annotated[
+        bool,
+        Option(
+            "--explain",
+            help="List each setting that isn't a default, under the preset, rule, plan or "
+            "override that set it.",
+        ),
+    ] = False,
+) -> None:
+    """Validate a config and print it as YAML, with the sizes that it would train with here."""
     from pronk.launch.local.probe import probing
 
     with probing() as probe:
         from pronk.config.loading import format_config, parse_overrides
+        from pronk.host.gpus import count_usable_gpus, may_have_gpu
+        from pronk.launch.local.planning import this_machine
+        from pronk.recipes.recipe import explanation
         from pronk.runs.resolving import resolve_config
 
-        resolved, _ = resolve_config(what, parse_overrides(overrides or []), probe)
-    print(format_config(resolved), end="")
+        resources = this_machine(lambda: may_have_gpu() and count_usable_gpus() > 0)
+        resolved = resolve_config(what, parse_overrides(overrides or []), probe, resources)
+    if explain:
+        print(*explanation(resolved.config, resolved.recipe), sep="\n")
+    else:
+        print(format_config(resolved.config), end="")
 
 
 def presets() -> None:

@@ -3,10 +3,11 @@
 import math
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from pronk.config.schedule import FractionSchedule, Schedule, is_schedule
 from pronk.config.section import (
+    DRAFT,
     AnyCase,
     Count,
     Decay,
@@ -132,7 +133,9 @@ class AlgoConfig(Section):
         ]
 
     @model_validator(mode="after")
-    def _check_sizes(self) -> Self:
+    def _check_sizes(self, info: ValidationInfo) -> Self:
+        if info.context == DRAFT:
+            return self
         for key, part_key in self._multiples():
             steps, part = (getattr(self, name) or self.batch_steps for name in (key, part_key))
             if steps % part:

@@ -5,9 +5,10 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import ValidationInfo
+
 import pronk.algorithms
-from pronk.config.algo import ActorCriticConfig as ActorCriticConfig
-from pronk.config.algo import AlgoConfig as AlgoConfig
+from pronk.config.algo import AlgoConfig
 from pronk.config.importing import find
 from pronk.errors import InputError, suggest
 
@@ -28,14 +29,6 @@ def _built_in() -> dict[str, type[AlgoConfig]]:
 
 
 BUILT_IN = _built_in()
-
-
-def __getattr__(name: str) -> type[AlgoConfig]:
-    """Keeps `ImpalaConfig` and the others importable from here, as in the first release."""
-    for config in BUILT_IN.values():
-        if config.__name__ == name:
-            return config
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def algorithm_name(section: object) -> str:
@@ -59,9 +52,19 @@ def config_class(name: str) -> type[AlgoConfig]:
     return found
 
 
-def by_name(section: Any) -> Any:
+def family_of(name: str) -> str:
+    """Returns the built-in algorithm whose settings a user's own extends, or else `name`."""
+    if ":" not in name:
+        return name
+    built_in = {kind: known for known, kind in BUILT_IN.items()}
+    return next((built_in[x] for x in config_class(name).__mro__ if x in built_in), name)
+
+
+def by_name(section: Any, info: ValidationInfo) -> Any:
     """Validates an `algo` section with the config class of the algorithm that it names."""
     if isinstance(section, AlgoConfig) or not isinstance(section, Mapping | None):
         return section
     name = algorithm_name(section)
-    return config_class(name).model_validate({**(section or {}), "name": name})
+    return config_class(name).model_validate(
+        {**(section or {}), "name": name}, context=info.context
+    )

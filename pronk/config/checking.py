@@ -9,34 +9,26 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from pronk.config.algo import AlgoConfig
 from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name, config_class
-from pronk.config.bounds import check_bounds
 from pronk.config.foreign_names import translate
 from pronk.config.run import Config
-from pronk.config.saved import as_saved
-from pronk.config.section import Section
+from pronk.config.section import DRAFT, Section
 from pronk.errors import InputError, suggest
 
 _MAX_KEYS = 30
 """The most unknown keys that one error explains."""
 
 
-def check_config(data: Mapping[str, Any]) -> Config:
-    """Validates the config that a checkpoint holds, clamping values that are out of range."""
-    check_bounds(data, "the config")
-    return validate_config(as_saved(data))
-
-
-def validate_config(data: Mapping[str, Any]) -> Config:
+def validate_config(data: Mapping[str, Any], *, is_draft: bool = False) -> Config:
     """Fills in the defaults and checks every value."""
     algo = config_class(algorithm_name(data.get("algo")))
     if algo.default_core and isinstance(model := data.get("model") or {}, Mapping):
         data = {**data, "model": {"core": algo.default_core, **model}}
     try:
-        return Config.model_validate(data)
+        return Config.model_validate(data, context=DRAFT if is_draft else None)
     except ValidationError as error:
         keys = [key for key, _ in config_fields(algo)]
         # An unknown key comes first: it is often the cause of a missing one.
@@ -63,6 +55,15 @@ def settings_by_key(config: Config) -> dict[str, Any]:
     data = config.model_dump(mode="json")
     keys = (key for key, _ in config_fields(type(config.algo)))
     return {key: reduce(lambda inner, name: inner[name], key.split("."), data) for key in keys}
+
+
+def default_settings(algo: type[AlgoConfig]) -> dict[str, Any]:
+    """Returns every setting's default as `settings_by_key` would, or None if it has none."""
+    defaults = {}
+    for key, field in config_fields(algo):
+        default = None if field.is_required() else field.get_default(call_default_factory=True)
+        defaults[key] = to_jsonable_python(default)
+    return defaults
 
 
 def _key_of(error: ErrorDetails) -> str:

@@ -14,7 +14,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from pronk.config.callables import given_object, is_importable, missing_object
 from pronk.config.component import Component
-from pronk.config.trust import PATH_VARIABLE as PATH_VARIABLE
 from pronk.config.trust import check_callable, check_import, extend_import_path
 from pronk.errors import InputError, StopSignal, describe, suggest
 
@@ -45,6 +44,11 @@ def import_module(key: str, name: str) -> ModuleType:
     except StopSignal:
         raise
     except (Exception, SystemExit) as error:
+        if _is_missing_from_pronk(error) and not name.startswith("pronk."):
+            raise InputError(
+                f"{key}: {name!r} imports something that this release of Pronk doesn't have "
+                f"({error}); CHANGELOG.md lists the paths that have moved"
+            ) from error
         local = [path.stem for path in Path.cwd().glob("*.py") if path.stem != name]
         package = name.rpartition(".")[0]
         inner = pkgutil.iter_modules(
@@ -54,6 +58,10 @@ def import_module(key: str, name: str) -> ModuleType:
         raise InputError(
             f"{key}: can't import {name!r}: {describe(error)}{suggest(name, near)}"
         ) from error
+
+
+def _is_missing_from_pronk(error: BaseException) -> bool:
+    return isinstance(error, ImportError) and str(error.name).partition(".")[0] == "pronk"
 
 
 def callables(module: ModuleType) -> list[str]:

@@ -7,9 +7,8 @@ from typing import Any
 from pronk.config.bounds import check_bounds
 from pronk.config.callables import is_importable
 from pronk.config.checking import config_fields, validate_config
-from pronk.config.loading import merged
+from pronk.config.layers import merged
 from pronk.config.run import Config
-from pronk.config.saved import as_saved
 from pronk.errors import InputError
 
 _FREE = "env.", "evaluation.max_episode_steps", "actors.envs_per_actor"
@@ -23,7 +22,7 @@ def config_for_playing(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -
     They may name the user's own classes anew, since those may have moved to another module.
     """
     check_bounds([saved, overrides], "the config")
-    old = as_saved(saved)
+    old = saved
     changes = merged({}, overrides)
     if isinstance(env := changes.get("env"), dict):
         env["tasks"] = _tasks_to_play(old["env"], env, replace="env.tasks" in overrides)

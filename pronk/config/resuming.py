@@ -1,7 +1,10 @@
-"""Checks which settings may change when a run is resumed."""
+"""Which settings may change when a run is resumed, and which it keeps."""
+
+from collections.abc import Sequence
 
 from pronk.config.callables import unimportable_names
 from pronk.config.checking import settings_by_key
+from pronk.config.layers import Layer, nested
 from pronk.config.run import Config
 from pronk.errors import InputError
 
@@ -18,6 +21,22 @@ _FIXED = (
     "connectors.",
     "model.",
 )
+_KEPT = ("model.", "env.use_action_masks", "env.atari.sticky_actions")
+
+
+def kept_settings(saved: Config, layers: Sequence[Layer]) -> Layer:
+    """Returns the settings that a run's weights depend on, except those that the user has given.
+
+    A preset or a default may have changed since the run began, and the same command must resume it.
+    """
+    given = [layer for layer in layers if layer.kind in ("file", "override")]
+    prefixes = (*_KEPT, *(f"algo.{name}" for name in saved.algo.fixed_on_resume))
+    kept = {
+        key: value
+        for key, value in settings_by_key(saved).items()
+        if key.startswith(prefixes) and not any(layer.sets(key) for layer in given)
+    }
+    return Layer("run", "", nested(kept))
 
 
 def check_resumable(saved: Config, wanted: Config) -> None:

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
 from pronk.config.algo import AlgoConfig, ReplayConfig
 from pronk.config.algorithms import BUILT_IN, DEFAULT, by_name
@@ -11,6 +11,7 @@ from pronk.config.connectors import ConnectorsConfig
 from pronk.config.env import EnvConfig
 from pronk.config.model import ModelConfig
 from pronk.config.section import (
+    DRAFT,
     MAX_SECONDS,
     AnyCase,
     Count,
@@ -202,8 +203,9 @@ class Config(Section):
         return tasks * min(each, most)
 
     @model_validator(mode="after")
-    def _check_tasks(self) -> Self:
-        if (tasks := len(self.env.tasks)) > self.actors.envs_per_actor:
+    def _check_tasks(self, info: ValidationInfo) -> Self:
+        tasks = len(self.env.tasks)
+        if tasks > self.actors.envs_per_actor and info.context != DRAFT:
             raise ValueError(
                 f"every actor plays all {tasks} of env.tasks, so actors.envs_per_actor should be "
                 f"at least {tasks}"
@@ -246,7 +248,9 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_credit(self) -> Self:
+    def _check_credit(self, info: ValidationInfo) -> Self:
+        if info.context == DRAFT:
+            return self
         # Credit must cover one more chunk even when the queue is just short of a batch.
         batch, chunk = self.algo.batch_envs, self.actors.envs_per_actor
         min_lag = math.ceil((chunk - math.gcd(batch, chunk)) / batch)

@@ -11,6 +11,8 @@ DESCRIBE_VARIABLE = "PRONK_DESCRIBE_SETTINGS"
 MAX_SECONDS = 1e9
 """About 32 years. The system's timers overflow at nine times this."""
 SMALLEST_FLOAT32, LARGEST_FLOAT32 = 1.2e-38, 3.4e38
+DRAFT = "draft"
+"""The validation context of a config whose sizes have not been fitted to each other yet."""
 
 
 def _numeric(value: Any) -> Any:

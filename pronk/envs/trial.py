@@ -1,16 +1,21 @@
-"""Plays a few random steps, to see what a recipe needs to know about an environment."""
+"""Plays a few random steps, to see what a recipe needs to know about an environment.
+
+A trial never reads the time that it has spent waiting for a CPU, so a busy machine gives the same
+facts as an idle one.
+"""
 
 import copy
 import math
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from statistics import median
 
 import numpy as np
+import psutil
 from gymnasium.spaces import Discrete
 
 from pronk.config.env import EnvConfig
-from pronk.config.observed import SECONDS_FOR_AN_END, SHORT_EPISODE_STEPS, Trial
 from pronk.data.goals import ACHIEVED, DESIRED, GOALS_PER_STEP
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, Leaf
@@ -20,40 +25,78 @@ from pronk.envs.goals import GoalRewards
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
 from pronk.errors import InputError
+from pronk.recipes.facts import MOST_TRIAL_SECONDS, SHORT_EPISODE_STEPS, Trial
 
-_MOST_STEPS, _LEAST_STEPS, _SECONDS = 256, 3, 0.2
+_STEPS_BY_SECONDS = {0.005: 256, 0.05: SHORT_EPISODE_STEPS, 0.25: 8, math.inf: 3}
+"""The length of a trial whose steps take less than each of these times."""
+_MOST_STEPS = max(_STEPS_BY_SECONDS.values())
 _STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
-_DECISIVE_GAMES, _MOST_GAMES, _GAMES_FOR_PARTNERS = 24, 100, 12
+_DECISIVE_GAMES = 24
+_MOST_GAMES = 100
+_GAMES_FOR_PARTNERS = 12
 
 
-def play_trial(envs: Envs, observations: Parts) -> Trial | None:
-    """Plays on from a reset. Returns None if it can't sample from the environment's action mask."""
+class _StepTimes:
+    """The time that each step has computed, and the time that it has waited."""
+
+    def __init__(self) -> None:
+        self.cpu: list[float] = []
+        self.waits: list[float] = []
+        self._process = psutil.Process()
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        switches = self._process.num_ctx_switches().voluntary
+        wall_start = time.perf_counter()
+        cpu_start = time.process_time()
+        yield
+        cpu = time.process_time() - cpu_start
+        wall = time.perf_counter() - wall_start
+        # A busy machine also makes steps slow, but only a wait gives up the CPU voluntarily.
+        has_waited = self._process.num_ctx_switches().voluntary > switches
+        self.cpu.append(cpu)
+        self.waits.append(max(0.0, wall - cpu) if has_waited else 0.0)
+
+    def are_enough(self) -> bool:
+        seconds = median(self.cpu) + median(self.waits)
+        steps = next(steps for limit, steps in _STEPS_BY_SECONDS.items() if seconds < limit)
+        return len(self.cpu) >= steps
+
+
+def play_trial(envs: Envs, observations: Parts) -> Trial:
+    """Plays on from a reset, unless it can't sample from the environment's action mask."""
     count = envs.spaces.tasks
     leaves = copy.deepcopy(dict(envs.spaces.parts().actions))
     if MASK in observations and [type(x) for x in leaves.values()] != [Discrete]:
-        return None
+        return Trial()
     for leaf in leaves.values():
         leaf.seed(0)
-    wall, cpu, rewards = list[float](), list[float](), np.full((_MOST_STEPS, count), np.nan)
-    terminates, first_length = False, math.inf
+    times = _StepTimes()
+    rewards = np.full((_MOST_STEPS, count), np.nan)
+    terminates = False
+    first_length = math.inf
     for t in range(_MOST_STEPS):
         if t % _STEPS_PER_ACTION == 0 or MASK in observations:
             actions = {name: _sample(x, observations, count) for name, x in leaves.items()}
-        started = time.perf_counter(), time.process_time()
-        step = envs.step({name: x.copy() for name, x in actions.items()})
-        wall.append(time.perf_counter() - started[0])
-        cpu.append(time.process_time() - started[1])
-        observations, terminates = step.observations, terminates or bool(step.terminated.any())
+        copies = {name: x.copy() for name, x in actions.items()}
+        with times.timing():
+            step = envs.step(copies)
+        observations = step.observations
+        terminates |= bool(step.terminated.any())
         rewards[t] = np.where(step.valid & ~step.finished, step.rewards, np.nan)
-        first_length = min(first_length, len(wall)) if step.finished[0] else first_length
-        is_open = len(wall) < min(first_length, SHORT_EPISODE_STEPS)
-        if len(wall) >= _LEAST_STEPS and sum(wall) > (SECONDS_FOR_AN_END if is_open else _SECONDS):
+        if step.finished[0]:
+            first_length = min(first_length, t + 1)
+        if times.are_enough():
             break
     varies = len(np.unique(rewards[~np.isnan(rewards)])) > 1
-    is_short = first_length <= SHORT_EPISODE_STEPS and varies
-    seconds = median(wall) / count, median(cpu) / count
-    return Trial(*seconds, _are_sparse(rewards), terminates, is_short)
+    return Trial(
+        cpu_seconds=median(times.cpu) / count,
+        wait_seconds=median(times.waits) / count,
+        is_sparse=_are_sparse(rewards),
+        terminates=terminates,
+        is_short=first_length <= SHORT_EPISODE_STEPS and varies,
+    )
 
 
 def play_games(games: Games) -> Trial:
@@ -61,20 +104,31 @@ def play_games(games: Games) -> Trial:
 
     Only decisive games say so, which are those in which the agents' returns differ.
     """
-    player, decisive, played, steps = RandomPlay(games, seed=0), list[Array](), 0, 0
-    start, cpu_start, running = time.perf_counter(), time.process_time(), np.zeros(games.agents)
-    while len(decisive) < _DECISIVE_GAMES and played < _MOST_GAMES:
-        steps += len(actions := player.act(games.turn.acts))
-        turn = games.play(actions)
+    player = RandomPlay(games, seed=0)
+    times = _StepTimes()
+    decisive: list[Array] = []
+    played = 0
+    steps = 0
+    seconds = 0.0
+    running = np.zeros(games.agents)
+    while len(decisive) < _DECISIVE_GAMES and played < _MOST_GAMES and seconds < MOST_TRIAL_SECONDS:
+        with times.timing():
+            actions = player.act(games.turn.acts)
+            turn = games.play(actions)
+        steps += len(actions)
+        seconds += times.cpu[-1] + times.waits[-1]
         decisive += filter(np.ptp, (np.nan_to_num(x.agent_returns) for x in turn.finished))
-        played, running = played + len(turn.finished), running + turn.rewards
-        if time.perf_counter() > start + SECONDS_FOR_AN_END:
-            break
-    seconds = (time.perf_counter() - start) / steps, (time.process_time() - cpu_start) / steps
+        played += len(turn.finished)
+        running = running + turn.rewards
     returns = np.array(decisive or [running * (not played)])
     is_zero_sum = _is_zero_sum(returns)
     sides = _partners([*games.spaces.agents], returns) if is_zero_sum else []
-    return Trial(*seconds, is_sparse=False, is_zero_sum=is_zero_sum, sides=sides)
+    return Trial(
+        cpu_seconds=sum(times.cpu) / steps,
+        wait_seconds=sum(times.waits) / steps,
+        is_zero_sum=is_zero_sum,
+        sides=sides,
+    )
 
 
 def _is_zero_sum(returns: Array) -> bool:

@@ -13,7 +13,8 @@ from google.protobuf import json_format
 from pydantic import BaseModel, FiniteFloat, JsonValue
 from safetensors import SafetensorError
 
-from pronk.config.checking import check_config
+from pronk.config.checking import validate_config
+from pronk.config.migrations import migrate
 from pronk.config.run import Config
 from pronk.data.nesting import unprefixed
 from pronk.data.seats import weights_prefix
@@ -145,7 +146,9 @@ def read_manifest(text: bytes) -> Manifest:
         if checksum != _checksum(document) and (checksum or version <= FORMAT_VERSION):
             raise ValueError
         if version <= FORMAT_VERSION:
-            return Manifest.model_validate(document)
+            manifest = Manifest.model_validate(document)
+            manifest.config = migrate(manifest.config, version)
+            return manifest
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedError(f"is damaged: {MANIFEST} is not as it was written") from None
     raise InputError(
@@ -165,7 +168,7 @@ def from_files(read: Callable[[str], bytes], name: str, config: Config | None = 
     except (json_format.ParseError, MalformedError, OverflowError):
         raise DamagedError("is damaged: its spaces can't be read") from None
     try:
-        config = config or check_config(manifest.config)
+        config = config or validate_config(manifest.config)
     except InputError as error:  # Such as a module of the user's that isn't here.
         raise InputError(f"has a config that can't be used: {error}") from None
     network, training = parts["network"], parts["training"]

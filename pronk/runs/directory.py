@@ -11,12 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
+from pydantic import ValidationError
+
+from pronk.config.checking import validate_config
 from pronk.config.live import redone, still_in_force
-from pronk.config.loading import format_config, parse_config
+from pronk.config.loading import format_config, parse_document
+from pronk.config.migrations import migrate
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
-from pronk.config.saved import carried_over
 from pronk.errors import InputError, OutageError
+from pronk.recipes.recipe import Recipe
 from pronk.runs.checkpoint import Checkpoint, incarnation_of
 from pronk.runs.checkpoints import Checkpoints
 from pronk.runs.disk import DiskStorage
@@ -29,9 +33,10 @@ log = logging.getLogger(__name__)
 LogName = Literal["metrics", "episodes", "changes"]
 
 _CONFIG = "config.yaml"
+_RECIPE = "recipe.json"
 _RESULT = "result.json"
 _LOG_FOLDERS = {*get_args(LogName)}
-_WRITTEN = {_CONFIG, _RESULT, *(f"{name}.jsonl" for name in _LOG_FOLDERS)}
+_WRITTEN = {_CONFIG, _RECIPE, _RESULT, *(f"{name}.jsonl" for name in _LOG_FOLDERS)}
 _SECONDS_BETWEEN_CHECKS = 20
 
 
@@ -44,6 +49,7 @@ class Incarnation(NamedTuple):
     given: Config
     """The config that it was started with, which config.yaml holds."""
     is_rewind: bool = False
+    recipe: Recipe | None = None
 
     @property
     def config(self) -> Config:
@@ -68,9 +74,19 @@ class RunDirectory:
     def run_id(self) -> str:
         return run_id(self._storage)
 
-    def config(self, overrides: Mapping[str, Any] | None = None) -> Config:
-        """The config that the run was last started with, changed by `overrides`."""
-        return parse_config(self._storage.read(_CONFIG) or b"", f"{self}/{_CONFIG}", overrides)
+    def config(self) -> Config:
+        """The config that the run was last started with."""
+        return validate_config(self.config_document())
+
+    def config_document(self) -> dict[str, Any]:
+        """That config as plain data, in today's format."""
+        return migrate(parse_document(self._storage.read(_CONFIG) or b"", f"{self}/{_CONFIG}"))
+
+    def recipe(self) -> Recipe:
+        """How the run got that config. It is empty if the run has no readable record of that."""
+        with suppress(ValidationError):
+            return Recipe.model_validate_json(self._storage.read(_RECIPE) or b"")
+        return Recipe()
 
     def result(self) -> dict[str, Any] | None:
         """Returns the contents of result.json, or None if the run has not finished."""
@@ -99,6 +115,7 @@ class RunDirectory:
         wait_seconds: float = 0,
         resume_from: str = "",
         provenance: Mapping[str, Any] | None = None,
+        recipe: Recipe | None = None,
     ) -> Iterator[Incarnation]:
         """Starts a new run here, or the next incarnation of the existing run.
 
@@ -117,18 +134,17 @@ class RunDirectory:
             if self.checkpoints.names() != names:
                 resumed, is_rewind = self._starting_point(config, resume_from)
             if resumed:
-                config = carried_over(resumed.config, config)
                 resumed.progress.changes = still_in_force(resumed.progress.changes, config)
-            incarnation = Incarnation(run, number, resumed, config, is_rewind)
+            incarnation = Incarnation(run, number, resumed, config, is_rewind, recipe)
             if not resumed:
-                self._storage.write(_CONFIG, format_config(config).encode())
+                self._write_settings(incarnation)
             yield incarnation
 
     def begin(self, incarnation: Incarnation) -> None:
         """Commits the incarnation's config and starting checkpoint to the run directory."""
         self.checkpoints.set_aside_the_damaged()
         if resumed := incarnation.resumed:
-            self._storage.write(_CONFIG, format_config(incarnation.given).encode())
+            self._write_settings(incarnation)
         # Saving a copy as the newest checkpoint makes the rewind survive a restart.
         if resumed and incarnation.is_rewind:
             log.warning("rewinding to checkpoint %s", resumed.name)
@@ -162,6 +178,11 @@ class RunDirectory:
     def clear_result(self) -> None:
         self._storage.delete(_RESULT)
 
+    def _write_settings(self, incarnation: Incarnation) -> None:
+        self._storage.write(_CONFIG, format_config(incarnation.given).encode())
+        if incarnation.recipe:
+            self._storage.write(_RECIPE, incarnation.recipe.model_dump_json(indent=2).encode())
+
     def _starting_point(self, config: Config, resume_from: str) -> tuple[Checkpoint | None, bool]:
         """Returns the checkpoint to start from, and whether starting from it is a rewind."""
         if not (resume_from or self.checkpoints.names()):
@@ -182,6 +203,6 @@ class RunDirectory:
             log.info("the run has been rewound to %s already", resume_from)
         elif (last := self.checkpoints.folders()[-1]) > self.checkpoints.names()[-1]:
             log.warning("checkpoint %s in %s is incomplete; using %s", last, self, checkpoint.name)
-        check_resumable(checkpoint.config, carried_over(checkpoint.config, config))
+        check_resumable(checkpoint.config, config)
         checkpoint.progress.lineage = lineage_of(checkpoint)
         return checkpoint, is_rewind

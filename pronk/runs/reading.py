@@ -6,11 +6,9 @@ The run may be someone else's, so no value is taken to be of the type that Pronk
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 
-from pydantic_core import to_jsonable_python
-
 from pronk.config.algorithms import BUILT_IN, DEFAULT
-from pronk.config.checking import config_fields
-from pronk.config.saved import as_saved
+from pronk.config.checking import default_settings
+from pronk.config.migrations import migrate
 from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError
 from pronk.runs.lineage import read_record
@@ -50,14 +48,9 @@ def read_settings(storage: Storage) -> dict[str, Any]:
     section = document.get("algo")
     name = section.get("name") if isinstance(section, dict) else None
     # A user's algorithm is not imported, so its own settings have no defaults here.
-    defaults = {
-        key: None
-        if field.is_required()
-        else to_jsonable_python(field.get_default(call_default_factory=True))
-        for key, field in config_fields(BUILT_IN.get(str(name), BUILT_IN[DEFAULT]))
-    }
+    defaults = default_settings(BUILT_IN.get(str(name), BUILT_IN[DEFAULT]))
     sections = {key[:i] for key in defaults for i, letter in enumerate(key) if letter == "."}
-    return defaults | dict(_flatten(as_saved(document), sections))
+    return defaults | dict(_flatten(migrate(document), sections))
 
 
 def _flatten(

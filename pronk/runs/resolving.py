@@ -5,17 +5,32 @@ WHAT is a preset, a YAML file, a run directory or an environment's id.
 
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pronk.config.inspector import EnvInspector
-from pronk.config.loading import is_config_source, load_config, merged, presets
-from pronk.config.recipes import recipe_config
+from pronk.config.layers import Layer, nested
+from pronk.config.loading import (
+    build_config,
+    document_layers,
+    for_algorithm,
+    is_config_source,
+    named_algorithm,
+    override_layer,
+    parse_document,
+    presets,
+    read_document,
+)
+from pronk.config.resuming import kept_settings
 from pronk.config.run import Config
-from pronk.config.saved import carried_over
+from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
+from pronk.recipes.choosing import Choice, as_resumed, choose
+from pronk.recipes.observing import EnvInspector
+from pronk.recipes.plan import Planner, Resources
+from pronk.recipes.recipe import Recipe, origins_of
 from pronk.runs.directory import RunDirectory
 
 _PRESET, _ENV = "preset=", "env.id="
@@ -26,45 +41,108 @@ class Source(NamedTuple):
 
     kind: Literal["preset or file", "run", "environment"]
     name: str
-    recipe: str = ""
-    """For an environment, the recipe that was chosen and why."""
+
+
+class Resolved(NamedTuple):
+    """A complete config, with the record of how it came about."""
+
+    config: Config
+    recipe: Recipe
+    source: Source
+
+    def for_learner(self) -> str:
+        """Returns the text from which `resolve_for_learner` reads both back."""
+        recipe = self.recipe.model_dump(mode="json")
+        return format_yaml({**self.config.model_dump(mode="json"), "recipe": recipe})
 
 
 def resolve_config(
     what: str | os.PathLike[str],
     overrides: Mapping[str, Any],
-    inspector: EnvInspector | None,
+    inspector: EnvInspector,
+    resources: Resources,
     run_dir: str | None = None,
-) -> tuple[Config, Source]:
-    """Returns the config that `what` names, with `overrides` applied, and its source.
-
-    Without an `inspector`, as on a learner with no simulator, an environment id is refused.
-    """
+) -> Resolved:
+    """Returns the config that `what` names, with `overrides` applied and its sizes planned."""
     source = identify(what, inspector, run_dir)
-    resumed = saved_config(run_dir) if inspector and run_dir else None
+    resumed = saved_config(run_dir) if run_dir else None
     if source.kind == "run":
-        config = RunDirectory(source.name).config(overrides)
+        run_dir = source.name
+        choice = Choice(_run_layers(source.name, overrides))
     elif source.kind == "preset or file":
-        config = load_config(source.name, overrides)
-    elif inspector:
-        initial = _initial_config(overrides, resumed)
-        config, recipe = recipe_config(source.name, overrides, inspector, resumed, initial)
-        source = source._replace(recipe=recipe)
+        choice = Choice(_file_layers(read_document(source.name), source.name, overrides, resumed))
+    elif resumed:
+        choice = as_resumed(source.name, overrides, inspector, resumed)
     else:
+        choice = choose(source.name, overrides, inspector, resources, _initial_config(overrides))
+
+    planner = Planner(choice.layers, source.name, inspector.spaces)
+    if source.kind != "environment":
+        inspector.find(planner.draft.env, [])
+    planner.fit_resources(resources)
+    is_resumed = resumed or source.kind == "run"
+    return _resolved(
+        choice._replace(layers=planner.layers), source, run_dir if is_resumed else None
+    )
+
+
+def resolve_for_learner(what: str, overrides: Mapping[str, Any], run_dir: str) -> Resolved:
+    """Like `resolve_config` for a learner, which has no simulator. "-" is standard input."""
+    source = Source("preset or file", "standard input") if what == "-" else identify(what)
+    if source.kind == "environment":
         raise InputError(
             f"there is no preset, file or run {source.name!r}{suggest(source.name, presets())} "
             f"(for an environment's id, give the file that `pronk config {source.name}` prints)"
         )
-    if inspector and source.kind != "environment":
-        inspector.find(config.env, [])
-    return carried_over(resumed, config) if resumed else config, source
+    if source.kind == "run":
+        return _resolved(Choice(_run_layers(source.name, overrides)), source, source.name)
+
+    if what == "-":
+        document = parse_document(sys.stdin.buffer.read(), source.name)
+    else:
+        document = read_document(source.name)
+    if isinstance(document.get("recipe"), dict):  # A launcher has resolved it already.
+        recipe = Recipe.model_validate(document.pop("recipe"))
+        config = build_config(document_layers(document, source.name, overrides), source.name)
+        return Resolved(config, recipe, source)
+    resumed = saved_config(run_dir)
+    layers = _file_layers(document, source.name, overrides, resumed)
+    return _resolved(Choice(layers), source, run_dir if resumed else None)
 
 
-def _initial_config(overrides: Mapping[str, Any], resumed: Config | None) -> Config | None:
+def _resolved(choice: Choice, source: Source, resumed_dir: str | None) -> Resolved:
+    """A resumed run keeps the facts and the reason that it began with."""
+    config = build_config(choice.layers, source.name)
+    earlier = RunDirectory(resumed_dir).recipe() if resumed_dir else Recipe()
+    recipe = Recipe(
+        reason=earlier.reason or choice.reason,
+        facts=earlier.facts or choice.facts,
+        origins=origins_of(config, choice.layers, earlier),
+    )
+    return Resolved(config, recipe, source)
+
+
+def _run_layers(run_dir: str, overrides: Mapping[str, Any]) -> list[Layer]:
+    saved = Layer("run", "", nested(RunDirectory(run_dir).config_document()))
+    user = override_layer(overrides)
+    return [*for_algorithm([saved], named_algorithm([user])), user]
+
+
+def _file_layers(
+    document: Mapping[str, Any], name: str, overrides: Mapping[str, Any], resumed: Config | None
+) -> list[Layer]:
+    layers = document_layers(document, name, overrides)
+    # With another algorithm, the run can't be resumed, and `check_resumable` will say so.
+    if resumed and build_config(layers, name, is_draft=True).algo.name == resumed.algo.name:
+        layers.append(kept_settings(resumed, layers))
+    return layers
+
+
+def _initial_config(overrides: Mapping[str, Any]) -> Config | None:
     """Returns the config that goes with a run's first weights, if they come from another run."""
-    match merged({}, overrides):
+    match nested(overrides):
         case {"init": {"run_dir": str(run_dir)}}:
-            return resumed or saved_config(run_dir)
+            return saved_config(run_dir)
     return None
 
 
@@ -77,7 +155,7 @@ def saved_config(run_dir: str) -> Config | None:
 
 
 def identify(
-    what: str | os.PathLike[str], inspector: EnvInspector | None, run_dir: str | None
+    what: str | os.PathLike[str], inspector: EnvInspector | None = None, run_dir: str | None = None
 ) -> Source:
     """Decides what kind of source `what` is.
 

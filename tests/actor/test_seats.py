@@ -10,8 +10,6 @@ import torch
 from pronk.acting.match import scripted_opponent
 from pronk.acting.team import Team
 from pronk.acting.torch_player import actors_player
-from pronk.config.observed import Registration
-from pronk.config.recipes import recipe_config
 from pronk.connectors.outputs import model_spaces
 from pronk.data.batch import Batch
 from pronk.data.chunk import Shapes
@@ -20,6 +18,9 @@ from pronk.envs.making import make_envs
 from pronk.envs.trial import play_games
 from pronk.errors import InputError
 from pronk.models.weights import to_arrays
+from pronk.recipes.facts import Registration, Trial
+from pronk.recipes.plan import Resources
+from pronk.runs.resolving import resolve_config
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk_actor.rollout import Seeds
@@ -264,11 +265,11 @@ def recipe_of(name, **overrides):
         return games
 
     inspector = SimpleNamespace(
-        find=lambda *_: Registration(False, None, None),
+        find=lambda *_: Registration(),
         spaces=lambda config: make_envs(config, 1).spaces,
-        trial=lambda config: play_games(reset(config)) if ":" not in name else None,
+        trial=lambda config: play_games(reset(config)) if ":" not in name else Trial(),
     )
-    return recipe_config(game(name), overrides, inspector)[0]
+    return resolve_config(game(name), overrides, inspector, Resources()).config
 
 
 def test_partners_are_found_by_their_returns_and_win_together():

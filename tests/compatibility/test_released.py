@@ -9,14 +9,17 @@ import numpy as np
 import pytest
 
 import pronk
-from pronk.config.loading import load_config, parse_config
+from pronk.config.checking import validate_config
+from pronk.config.loading import load_config
+from pronk.config.migrations import migrate
 from pronk.config.resuming import check_resumable
-from pronk.config.saved import carried_over
+from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
 from pronk_learner.training.trainer import Trainer
 from tests.compatibility.names import RELEASED, present_names
 from tests.compatibility.record import behaviour
 from tests.support.pipeline import CPU, Pipeline
+from tests.support.recipes import resolved, saved_run
 
 HERE = Path(__file__).parent
 FORMATS = ["format-1"]
@@ -53,16 +56,37 @@ def test_a_released_run_resumes_whole(name, tmp_path):
     assert run.lasting_metrics()[: len(lines)] == lines
 
 
-def test_a_released_pong_run_resumes_by_its_command_with_the_network_that_it_had():
+def test_a_released_pong_run_resumes_by_its_command_with_the_network_that_it_had(tmp_path):
     today = load_config("pong-cpu")
     saved = today.model_dump(mode="json")
     del saved["model"]["frame_limit"], saved["model"]["detect_layouts"]
     del saved["env"]["use_action_masks"], saved["algo"]["average_updates"]
-    released = parse_config(json.dumps(saved), "config.yaml")
-    resumed = carried_over(released, today)
+    released = validate_config(migrate(saved, 1))
+    run_dir = saved_run(tmp_path / "run", released)
+    resumed = resolved("pong-cpu", {}, run_dir).config
     check_resumable(released, resumed)
     assert (today.model.frame_limit, resumed.model.frame_limit) == (0.5, None)
     assert (today.algo.average_updates, resumed.algo.average_updates) == (50, 1)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("model.frame_limit", 0.5), ("model.detect_layouts", True)]
+)
+def test_a_setting_that_a_format_1_run_cannot_take_is_refused_by_name(tmp_path, key, value):
+    run = shutil.copytree(HERE / "format-1", tmp_path / "run")
+    with pytest.raises(InputError, match=f"{key} is .* in this run and can't become"):
+        pronk.train(run, {key: value, "stop.steps": 10**6}, quiet=True)
+
+
+@pytest.mark.parametrize("line", ["import pronk.algorithms.terms", "from pronk import ranks"])
+def test_a_runs_code_that_imports_a_deleted_path_is_named(tmp_path, monkeypatch, line):
+    path = line.split()[-1]
+    module = f"uses_{path.replace('.', '_')}"
+    (tmp_path / f"{module}.py").write_text(line)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=f"'{module}' imports .*{path}.*CHANGELOG.md"):
+        resolved("cartpole", {"algo.name": f"{module}:Awr"})
+    assert path in (HERE.parents[1] / "CHANGELOG.md").read_text()
 
 
 @pytest.fixture

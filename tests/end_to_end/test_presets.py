@@ -3,21 +3,17 @@
 import numpy as np
 import pytest
 
-from pronk.launch.local.probe import probing
-from pronk.runs.resolving import resolve_config
 from tests.support.pipeline import Pipeline, toy
-
-
-def resolved(what, overrides=None):
-    with probing() as probe:
-        return resolve_config(what, overrides or {}, probe)[0]
+from tests.support.recipes import resolved
 
 
 def best_return(what, steps, goal, **overrides):
     """The best mean of 64 episodes in a row, up to `goal`."""
-    config = resolved(what, overrides)
+    config = resolved(what, overrides).config
     if config.algo.name == "ppo":  # A pipeline has one actor, whose chunk must be the whole batch.
-        config = resolved(what, overrides | {"actors.envs_per_actor": config.algo.batch_envs})
+        config = resolved(
+            what, overrides | {"actors.envs_per_actor": config.algo.batch_envs}
+        ).config
     pipeline, best = Pipeline(config), -np.inf
     for _ in range(steps // config.algo.batch_steps):
         if len(returns := pipeline.train(1).returns) >= 64:

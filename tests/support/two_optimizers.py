@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.ppo import Ppo
 from pronk.config.algo import OffPolicyConfig
 from pronk.config.schedule import Schedule
 from pronk.models.policy_network import PolicyNetwork
@@ -40,3 +41,7 @@ class FollowsCritic(Algorithm):
         gain = batch.mean((log_probs.exp() * soft_rewards).sum(-1))
         actor = optimizers["network"].minimize(Loss(-gain, None, {}))
         return Loss(critic.total + actor.total, None, critic.diagnostics | actor.diagnostics)
+
+
+class UnchangedPpo(Ppo):
+    pass

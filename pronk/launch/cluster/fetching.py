@@ -1,5 +1,6 @@
 """Copies a run's directory from a cluster to this machine."""
 
+import inspect
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from pronk.errors import InputError, RunError
 from pronk.launch.cluster.problems import Teller, event_problems, pod_problems
 from pronk.launch.cluster.state import find_run
 from pronk.launch.cluster.tools import Cluster, Resource
+from pronk.launch.pod import archiver
 from pronk.runs.copying import copy_from_url, updating_copy
 
 _SECONDS_TO_START = 300
@@ -22,7 +24,7 @@ def fetch(cluster: Cluster, name: str, folder: Path, say: Callable[[str], None])
     """Makes `folder` a copy of the run as it is now, or brings an earlier copy up to date."""
     state = find_run(cluster, name)
     if not (record := state.record):
-        raise InputError(f"an earlier release installed {name}; use deploy/download-run")
+        raise InputError(f"{name} has no record of its run directory; use deploy/download-run")
     if any(claim["status"].get("phase") == "Pending" for claim in state.claims):
         raise RunError(f"{name} has written nothing yet, since its volume claim is pending")
     with updating_copy(folder) as draft:
@@ -30,7 +32,8 @@ def fetch(cluster: Cluster, name: str, folder: Path, say: Callable[[str], None])
             copy_from_url(record["runDir"], draft)
             return
         with _reading(cluster, json.loads(record["reader"]), say) as pod, TemporaryFile() as file:
-            program = "python", "-m", "pronk.launch.pod.archiver", record["runDir"]
+            # Sent as text, it works whichever release the run's image has.
+            program = "python", "-c", inspect.getsource(archiver), record["runDir"]
             cluster.kubectl("exec", pod, "--", *program, out=file)
             try:
                 ZipFile(file).extractall(draft)

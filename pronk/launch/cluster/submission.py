@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pronk.config.loading import load_config, merged, presets
-from pronk.config.recipes import check_without_environment
+from pronk.config.layers import merged, nested
+from pronk.config.loading import build_config, document_layers, presets, read_document
 from pronk.config.self_play import SelfPlayConfig, is_scripted
 from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
 from pronk.launch.cluster.bundle import code_files, secrets_for
 from pronk.launch.cluster.tools import Resource
+from pronk.recipes.choosing import check_without_environment
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import identify, may_be_env_id
 
@@ -39,12 +40,11 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
     files = code_files(Path(code).expanduser()) if code else {}
     if code:
         sys.path.append(str(Path(code).expanduser().absolute()))  # It may define the algorithm.
-    asked = merged({}, overrides)
-    chart_what, settings = _settings(what, merged({}, overrides))
+    chart_what, settings, count = _settings(what, nested(overrides))
     files |= _send_runs(settings)
-    count = (settings.get("actors") or {}).get("count")
     if count is not None and not settings.get("reproducible"):
-        del settings["actors"]["count"]  # The chart has it, so that it can change at any time.
+        # The chart has the count, so that it can change at any time.
+        settings = merged(settings, {"actors.count": None})
 
     secrets = secrets_for(name, files) if files else []
     values: dict[str, Any] = {
@@ -57,28 +57,34 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
     values["actors"] = {"podAnnotations": {"pronk/submission": digest}}
     defaults: dict[str, Any] = {"logFormat": "json", "actors": {}}
     if count is not None:
-        is_given = "count" in (asked.get("actors") or {}) or settings.get("reproducible")
-        (values if is_given else defaults)["actors"]["count"] = int(count)
+        is_given = "count" in (nested(overrides).get("actors") or {}) or settings.get(
+            "reproducible"
+        )
+        (values if is_given else defaults)["actors"]["count"] = count
     return Submission(values, defaults, secrets)
 
 
-def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Returns the chart's `what` with the overrides, or else "" with a whole config."""
-    source = identify(what, None, None)
+def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any], int | None]:
+    """Returns the chart's `what`, its config and the number of actors, if that is set.
+
+    The config has only what the user has given, so that the plan can size the rest in the pod.
+    """
+    source = identify(what)
     if source.kind == "run":
         raise InputError(
             f"{what} is a run; to go on from its weights, submit its config.yaml with "
             f"init.run_dir={what}"
         )
     if source.kind == "preset or file":
-        settings = load_config(source.name, overrides).model_dump(mode="json")
-        if settings["learner"]["ranks"] == 1:  # Then the chart's GPUs and pods decide.
-            del settings["learner"]["ranks"]
-        return "", settings
+        document = read_document(source.name)
+        config = build_config(document_layers(document, source.name, overrides), source.name)
+        # Without that key, the chart might take the file for a request for a recipe.
+        settings = {"preset": None, **nested(document)}
+        return "", merged(settings, overrides), config.actors.count
     if source.name == what and not may_be_env_id(what):
         raise InputError(f"there is no preset or file {what!r}{suggest(what, presets())}")
-    check_without_environment(source.name, overrides)
-    return f"env.id={source.name}", overrides
+    count = check_without_environment(source.name, overrides).actors.count
+    return f"env.id={source.name}", overrides, count
 
 
 def _send_runs(settings: dict[str, Any]) -> dict[str, Path]:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from pronk.config.layers import merged
 from pronk.config.live import ATTRIBUTE, changed_live
-from pronk.config.loading import merged
 from pronk.config.run import Config
 from pronk.errors import InputError
 from pronk.runs.records import Record, Result

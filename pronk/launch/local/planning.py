@@ -1,34 +1,56 @@
-"""Plans and validates a local run before any service starts."""
+"""Validates a local run and prepares its start, before any service is started."""
 
-from collections.abc import Callable
-from contextlib import chdir
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import chdir, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pronk.algorithms.size_limits import check_sizes
 from pronk.config.agent_checks import check_agents
 from pronk.config.callables import share_named, unimportable_names
-from pronk.config.loading import chosen_keys
-from pronk.config.recipes import RECIPES
+from pronk.config.checking import settings_by_key
+from pronk.config.live import redone
+from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
+from pronk.data.space_differences import spaces_difference
 from pronk.errors import InputError
-from pronk.host.gpus import may_have_gpu
 from pronk.host.resources import usable_cpus
+from pronk.launch.local.callbacks import Callback
 from pronk.launch.local.capacity import check_metrics_ports, check_processes, most_processes
 from pronk.launch.local.new_runs import NewRun
 from pronk.launch.local.probe import Probe
-from pronk.launch.local.request import Request
-from pronk.launch.local.resuming import changed_settings, check_resume
-from pronk.launch.local.sizing import Sizing, fit_to_cpus, fit_to_gpu
+from pronk.recipes.plan import Processes, Resources, plan_processes
+from pronk.runs.checkpoint import Checkpoint, DamagedError
 from pronk.runs.directory import RunDirectory
-from pronk.runs.resolving import resolve_config
+from pronk.runs.resolving import Resolved, resolve_config
+from pronk.runtime.security import Security
 
 
-class Plan(NamedTuple):
+class Request(NamedTuple):
+    """The arguments of `pronk.train` and `pronk train`, which describe them."""
+
+    what: str | os.PathLike[str]
+    overrides: Mapping[str, Any]
+    run_dir: str | None
+    resume_from: str | None
+    listen: str | None
+    advertise: str | None
+    security: Security | None
+    metrics_port: int | None
+    quiet: bool = False
+    from_python: bool = False
+    callbacks: tuple[Callback, ...] = ()
+    address_file: Path | None = None
+    total_actors: int | None = None
+
+
+class Launch(NamedTuple):
     """A validated config, with the run's directory and its numbers of processes and threads."""
 
-    config: Config
-    sizing: Sizing
+    resolved: Resolved
+    processes: Processes
     gpus: list[str]
     """The names of the GPUs that the learner will use."""
     directory: RunDirectory
@@ -36,63 +58,100 @@ class Plan(NamedTuple):
     """Set if the launcher has chosen the directory."""
     changes: list[str]
     """The settings that differ from those of the run that is resumed."""
-    recipe: str
-    """The recipe that was chosen for an environment and why, or ""."""
     live_config: Config
-    """`config` with the changes that were made during the run that is resumed."""
+    """The config with the changes that were made during the run that is resumed."""
 
 
-def plan_run(request: Request, probe: Probe, find_gpus: Callable[[], list[str]]) -> Plan:
-    """`find_gpus` waits for torch to load, so it is called only if there may be a GPU."""
+def this_machine(has_gpu: Callable[[], bool], total_actors: int | None = None) -> Resources:
+    return Resources(usable_cpus(), has_gpu, most_processes(), total_actors)
+
+
+def prepare_launch(request: Request, probe: Probe, find_gpus: Callable[[], list[str]]) -> Launch:
+    resources = this_machine(lambda: bool(find_gpus()), request.total_actors)
     with chdir(Path.cwd()):  # Importing the user's algorithm may change the working directory.
-        config, source = resolve_config(request.what, request.overrides, probe, request.run_dir)
-    if not request.listen and (request.advertise or config.actors.count == 0):
-        culprit = "--advertise" if request.advertise else "actors.count=0"
-        raise InputError(f"{culprit} needs --listen")
+        resolved = resolve_config(
+            request.what, request.overrides, probe, resources, request.run_dir
+        )
+    config, _, source = resolved
+    _check_actors(request, config)
+    spaces = probe.spaces(config.env).parts()
+    check_agents(config, spaces.env)
+    check_sizes(config, spaces)
+    processes = plan_processes(config, spaces, resources)
+    if request.metrics_port is not None:
+        check_metrics_ports(request.metrics_port, services=processes.actors + 2)
+    gpus = [] if config.learner.device == "cpu" else find_gpus()[: config.learner.ranks]
+
+    if not (request.run_dir or source.kind == "run"):
+        new_run = NewRun(source.name)
+        return Launch(resolved, processes, gpus, RunDirectory(new_run.path), new_run, [], config)
+    directory = RunDirectory(request.run_dir or source.name)
+    live = _check_resume(directory, config, probe)
+    return Launch(resolved, processes, gpus, directory, None, _changes(directory, config), live)
+
+
+def _check_actors(request: Request, config: Config) -> None:
+    """Raises if the actors can't be started here, or can't join from elsewhere."""
+    for_other_machines = {
+        "--advertise": request.advertise,
+        "--total-actors": request.total_actors,
+        "actors.count=0": config.actors.count == 0,
+    }
+    for name, is_given in for_other_machines.items():
+        if is_given and not request.listen:
+            raise InputError(f"{name} needs --listen")
     if request.listen and config.reproducible:
         raise InputError(
             "a reproducible run has exactly actors.count actors, and pronk train starts them all "
             "here; leave out --listen, or start the services by hand"
         )
-    share_named(settings := config.model_dump(mode="json"))
-    if request.listen and (name := next(unimportable_names(settings), None)):
+    settings = config.model_dump(mode="json")
+    share_named(settings)
+    unimportable = next(unimportable_names(settings), None)
+    if request.listen and unimportable:
         raise InputError(
-            f"actors on other machines can't import {name}, and code is never sent over the "
-            "network; move it to a module that they have"
+            f"actors on other machines can't import {unimportable}, and code is never sent "
+            "over the network; move it to a module that they have"
         )
     ranks = config.learner.ranks
     check_processes("learner.ranks", ranks, others=config.actors.count != 0)
     check_processes("actors.count", config.actors.count or 0, others=ranks)
 
-    spaces = probe.spaces(config.env).parts()
-    check_agents(config, spaces.env)
-    wants_gpu = config.learner.device != "cpu" and may_have_gpu()
-    gpus = find_gpus()[:ranks] if wants_gpu else []
-    most_actors = max(1, most_processes() - ranks)
-    if gpus:
-        # A run that is named by its directory keeps the sizes that it has.
-        keeps_sizes = source.kind == "run"
-        document = source.name if source.kind == "preset or file" else None
-        chosen = chosen_keys(document, request.overrides, RECIPES)
-        kept = {"algo.batch_steps", "algo.max_lag"} if keeps_sizes else chosen
-        config, sizing = fit_to_gpu(config, spaces, usable_cpus(), most_actors, kept)
-    else:
-        sizing = fit_to_cpus(config, spaces, usable_cpus())
-    check_sizes(config, spaces)
-    if config.actors.count is None:
-        sizing = sizing._replace(actors=min(sizing.actors, most_actors))
-        if config.reproducible:  # The number of actors is one of the settings that it depends on.
-            actors = config.actors.model_copy(update={"count": sizing.actors})
-            config = config.model_copy(update={"actors": actors})
-    if request.metrics_port is not None:
-        check_metrics_ports(request.metrics_port, services=sizing.actors + 2)
 
-    if not (request.run_dir or source.kind == "run"):
-        new_run = NewRun(source.name)
-        return Plan(
-            config, sizing, gpus, RunDirectory(new_run.path), new_run, [], source.recipe, config
+def _check_resume(directory: RunDirectory, config: Config, probe: Probe) -> Config:
+    """Raises if the settings or spaces don't fit the run's checkpoint. A new run passes.
+
+    Returns `config` with the changes that were made during the run.
+    """
+    if (checkpoint := _newest_whole_checkpoint(directory)) is None:
+        return config
+    check_resumable(checkpoint.config, config)
+    found = probe.spaces_after_reset(config.env)
+    if difference := spaces_difference(checkpoint.spaces.env, found):
+        raise InputError(
+            f"can't resume {directory}, because the spaces of {config.env.id} have changed since "
+            f"its checkpoint: {difference}; change them back, or use a new run directory"
         )
-    directory = RunDirectory(request.run_dir or source.name)
-    live = check_resume(directory, config, probe)
-    changes = changed_settings(directory, config)
-    return Plan(config, sizing, gpus, directory, None, changes, source.recipe, live)
+    return redone(config, checkpoint.progress.changes)
+
+
+def _changes(directory: RunDirectory, config: Config) -> list[str]:
+    """Describes each setting in which `config` differs from the run's own."""
+    if not directory.holds_run():
+        return []
+    try:
+        old, new = settings_by_key(directory.config()), settings_by_key(config)
+    except InputError:  # The learner will replace a config.yaml that can't be read.
+        return []
+    return [
+        f"{key} from {json.dumps(old[key])} to {json.dumps(value)}"
+        for key, value in new.items()
+        if old.get(key, value) != value
+    ]
+
+
+def _newest_whole_checkpoint(directory: RunDirectory) -> Checkpoint | None:
+    for name in reversed(directory.checkpoints.names()):
+        with suppress(DamagedError):  # The learner reports these.
+            return directory.checkpoints.load(name)
+    return None

@@ -1,34 +1,19 @@
-"""Examines an environment in a child process, so that nothing it does can affect the caller.
+"""Examines an environment in a helper process, so that nothing it does can affect the caller."""
 
-This module loads nothing heavy, so the child can start while the caller is still importing.
-"""
-
-import json
 import math
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from pronk.config.callables import share_named
-from pronk.config.observed import SECONDS_FOR_AN_END, Registration, Trial
 from pronk.errors import InputError
-from pronk.host.gpus import may_have_gpu
-from pronk.launch.output import echo_to_stderr
-from pronk.launch.processes import (
-    ProcessGroup,
-    Service,
-    child_variables,
-    pausing_together,
-    wait_until,
-)
+from pronk.launch.local.helpers import Helper, helping
+from pronk.recipes.facts import MOST_TRIAL_SECONDS, Registration, Trial
 
 if TYPE_CHECKING:
     from pronk.config.env import EnvConfig
-    from pronk.config.run import Config
-    from pronk.data.spaces import EnvSpaces, Spaces
+    from pronk.data.spaces import EnvSpaces
 
 _MIN_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0
@@ -36,124 +21,99 @@ _SECONDS_FOR_A_TRIAL = 10.0
 _RESETS_IN_A_TRIAL = 3
 
 
-class _TooSlowError(InputError):
-    """The child has not answered in time, and has been killed."""
-
-
 class Probe:
     """The client of the program in probe_child.py. The environment is made only once."""
 
-    def __init__(self, child: Service, connection: Connection) -> None:
-        self._child, self._connection = child, connection
+    def __init__(self, helper: Helper) -> None:
+        self._helper = helper
         self._made: tuple[EnvConfig, EnvSpaces] | None = None
 
     def exists(self, env_id: str) -> bool:
-        request = {"ask": "exists", "id": env_id}
-        return bool(json.loads(self._ask(f"importing {env_id}", request, _MIN_SECONDS_TO_IMPORT)))
+        return bool(self._ask(f"importing {env_id}", _MIN_SECONDS_TO_IMPORT, "exists", env_id))
 
     def find(self, config: "EnvConfig", also_suggest: list[str]) -> Registration:
         """Looks up each task's id, importing its module, and describes the first.
 
         An unknown id raises, with suggestions.
         """
-        request = {"ask": "find", "config": _sent(config), "also_suggest": also_suggest}
         seconds = max(_limit(config), _MIN_SECONDS_TO_IMPORT)
-        return Registration(*json.loads(self._ask(f"importing {config.id}", request, seconds)))
+        found = self._ask(f"importing {config.id}", seconds, "find", _sent(config), also_suggest)
+        return Registration(**found)
 
     def spaces(self, config: "EnvConfig") -> "EnvSpaces":
         """Returns the environment's spaces, without any action mask that comes in `info`."""
         if self._made is None or self._made[0] != config:
-            request = {"ask": "make", "config": _sent(config)}
-            self._made = config, _decode(self._ask(f"making {config.id}", request, _limit(config)))
+            answer = self._ask(f"making {config.id}", _limit(config), "make", _sent(config))
+            self._made = config, _decode(answer)
         return self._made[1]
-
-    def connected_spaces(self, config: "Config") -> "Spaces":
-        """Returns the spaces after the observation connectors, if those are all built in."""
-        from pronk.connectors.outputs import spaces_after
-
-        spaces = self.spaces(config.env).parts()
-        return spaces_after(config.connectors.observations, spaces) or spaces
-
-    def has_gpu(self) -> bool:
-        """Whether torch can use a GPU here. A machine with no driver doesn't wait for torch."""
-        return may_have_gpu() and self._ask("importing torch", {"ask": "gpus"}, math.inf) != b"0"
 
     def spaces_after_reset(self, config: "EnvConfig") -> "EnvSpaces":
         """Returns the spaces as an actor sees them, including any action mask in `info`."""
         self.spaces(config)
-        return _decode(self._ask(f"resetting {config.id}", {"ask": "reset"}, _limit(config)))
+        return _decode(self._ask(f"resetting {config.id}", _limit(config), "reset"))
 
-    def trial(self, config: "EnvConfig") -> Trial | None:
+    def trial(self, config: "EnvConfig") -> Trial:
         """Plays a few random steps. Only `spaces` and `finish` may be called afterwards.
 
-        It returns None if the environment fails. Actors will meet that failure too, and they know
-        whether to start again or to report it.
+        If the environment fails, the trial shows nothing. Actors will meet that failure too, and
+        they know whether to start again or to report it.
         """
         started = time.monotonic()
         self.spaces(config)
         try:
-            self._ask(f"resetting {config.id}", {"ask": "begin"}, _limit(config))
-        except InputError:
-            return None
-        seconds = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
+            self._helper.ask("begin_trial", seconds=_limit(config))
+        except (EOFError, TimeoutError):
+            return Trial()
+        for_resets = _RESETS_IN_A_TRIAL * (time.monotonic() - started)
+        for_steps = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
         try:
-            limit = seconds + SECONDS_FOR_AN_END
-            limit += _RESETS_IN_A_TRIAL * (time.monotonic() - started)
-            answer = json.loads(self._ask(f"stepping {config.id}", {"ask": "trial"}, limit))
-        except _TooSlowError:
-            return Trial(seconds, seconds, is_sparse=False)
-        except InputError:
-            return None
-        return Trial(*answer) if answer else None
+            seconds = for_resets + for_steps + MOST_TRIAL_SECONDS
+            return Trial(**self._helper.ask("trial", seconds=seconds))
+        except TimeoutError:
+            return Trial(cpu_seconds=for_steps)
+        except EOFError:
+            return Trial()
 
     def finish(self) -> None:
         """Gives the environment a few seconds to close, since it may hold a port or a licence."""
-        with suppress(OSError):
-            self._connection.send_bytes(json.dumps({"ask": "close"}).encode())
-        if not self._child.wait(_SECONDS_TO_CLOSE):
-            self._child.process.kill()
+        self._helper.tell("finish")
+        if not self._helper.service.wait(_SECONDS_TO_CLOSE):
+            self._helper.service.process.kill()
 
-    def _ask(self, doing: str, request: dict[str, Any], seconds: float) -> bytes:
-        connection, process = self._connection, self._child.process
-        with suppress(EOFError, OSError):
-            connection.send_bytes(json.dumps(request).encode())
-            if not wait_until(lambda: connection.poll() or process.poll() is not None, seconds):
-                process.kill()
-                raise _TooSlowError(
-                    f"{doing} took over {seconds:g} seconds; "
-                    "if it needs longer, raise env.reset_timeout_seconds"
-                )
-            if connection.poll():
-                return connection.recv_bytes()
-        if not self._child.wait(_SECONDS_TO_CLOSE):
-            process.kill()
-        cause = self._child.cause_of_death()
-        is_explained = not cause.startswith(f"the {self._child.name} ")
+    def _ask(self, doing: str, seconds: float, method: str, *arguments: Any) -> Any:
+        try:
+            return self._helper.ask(method, *arguments, seconds=seconds)
+        except TimeoutError:
+            raise InputError(
+                f"{doing} took over {seconds:g} seconds; "
+                "if it needs longer, raise env.reset_timeout_seconds"
+            ) from None
+        except EOFError:
+            self.finish()
+        cause = self._helper.service.cause_of_death()
+        is_explained = not cause.startswith(f"the {self._helper.service.name} ")
         raise InputError(cause if is_explained else f"{doing} failed: {cause}")
 
 
 @contextmanager
 def probing() -> Iterator[Probe]:
     """Yields a `Probe`, and afterwards ends every process that the environment has started."""
-    ours, theirs = Pipe()
-    group = ProcessGroup(child_variables(Path.cwd()), echo_to_stderr)
-    with pausing_together(group), closing(group), ours:
-        with theirs:
-            number = theirs.fileno()
-            child = group.start("environment", f"{__name__}_child", [str(number)], b"", [number])
-        child.lower_priority()  # The learner's imports take longer, and a launch waits for them.
-        probe = Probe(child, ours)
+    with helping("environment", f"{__name__}_child") as helper:
+        # The learner's imports take longer, and a launch waits for them.
+        helper.service.lower_priority()
+        probe = Probe(helper)
         try:
             yield probe
         except (KeyboardInterrupt, SystemExit):
-            child.process.terminate()
+            helper.service.process.terminate()
             raise
         finally:
             probe.finish()
 
 
 def _sent(config: "EnvConfig") -> dict[str, Any]:
-    share_named(section := config.model_dump(mode="json"))
+    section = config.model_dump(mode="json")
+    share_named(section)
     return section
 
 
@@ -161,8 +121,8 @@ def _limit(config: "EnvConfig") -> float:
     return config.reset_timeout_seconds or math.inf
 
 
-def _decode(answer: bytes) -> "EnvSpaces":
+def _decode(answer: str) -> "EnvSpaces":
     from pronk.v1 import spaces_pb2
     from pronk.wire.spaces import decode_spaces
 
-    return decode_spaces(spaces_pb2.Spaces.FromString(answer)).env
+    return decode_spaces(spaces_pb2.Spaces.FromString(bytes.fromhex(answer))).env

@@ -1,122 +1,102 @@
-"""The program that imports and makes an environment on behalf of `Probe`.
-
-Its argument is the descriptor of a connection, on which each request gets one answer. An error
-ends the program, as it would end an actor.
-"""
+"""The helper that imports, makes and tries an environment on behalf of `Probe`."""
 
 import atexit
-import json
-import os
 import secrets
-import sys
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from multiprocessing.connection import Connection
-from typing import cast
+from dataclasses import asdict, replace
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from pronk.config.env import EnvConfig
-from pronk.config.observed import Registration, Trial
 from pronk.data.goals import has_goals
 from pronk.data.nesting import Parts
 from pronk.envs.games.seats import Games
-from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
 from pronk.envs.trial import can_relabel, play_games, play_trial
 from pronk.errors import InputError, PronkError, describe
-from pronk.host.gpus import count_usable_gpus
+from pronk.launch.local.helpers import answer_requests, connect_to_launcher
+from pronk.recipes.facts import Registration, Trial
 from pronk.runtime.program import ending_at_once, host_environments
 from pronk.wire.spaces import encode_spaces
 
 
-def answer_requests(connection: Connection) -> None:
-    with ExitStack() as stack:
-        while True:
-            match json.loads(connection.recv_bytes()):
-                case {"ask": "exists", "id": env_id}:
-                    answer = json.dumps(_exists(env_id)).encode()
-                case {"ask": "find", "config": section, "also_suggest": also_suggest}:
-                    tasks = EnvConfig.model_validate(section).each_task().values()
-                    first, *_ = (_registration(task, also_suggest) for task in tasks)
-                    answer = json.dumps(first).encode()
-                case {"ask": "make", "config": section}:
-                    stack.close()
-                    config = EnvConfig.model_validate(section)
-                    envs = stack.enter_context(closing(make_envs(config, 1, quiet=True)))
-                    answer = _spaces(envs)
-                case {"ask": "reset"}:
-                    _reset(envs, config)
-                    answer = _spaces(envs)
-                case {"ask": "begin"}:
-                    observed: Parts | None = None
-                    with suppress(Exception):  # See `Probe.trial`.
-                        observed = envs.reset(np.arange(envs.spaces.tasks))
-                    answer = b""
-                case {"ask": "trial"}:
-                    trial = _trial(envs, observed, config, stack.close) if observed else None
-                    answer = json.dumps(trial).encode()
-                case {"ask": "gpus"}:
-                    answer = str(count_usable_gpus()).encode()
-                case _:
-                    return
-            connection.send_bytes(answer)
+class Examiner:
+    """Has a method for each request."""
 
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._first: Parts | None = None
 
-def _exists(env_id: str) -> bool:
-    try:
-        find_env(env_id)
-    except InputError:
-        return False
-    return True
+    def exists(self, env_id: str) -> bool:
+        try:
+            find_env(env_id)
+        except InputError:
+            return False
+        return True
+
+    def find(self, section: dict[str, Any], also_suggest: list[str]) -> dict[str, Any]:
+        tasks = EnvConfig.model_validate(section).each_task().values()
+        first, *_ = (_registration(task, also_suggest) for task in tasks)
+        return asdict(first)
+
+    def make(self, section: dict[str, Any]) -> str:
+        self._stack.close()
+        self._config = EnvConfig.model_validate(section)
+        self._envs = self._stack.enter_context(closing(make_envs(self._config, 1, quiet=True)))
+        return self._spaces()
+
+    def reset(self) -> str:
+        try:
+            self._envs.reset(np.array([secrets.randbits(30) for _ in self._config.each_task()]))
+        except PronkError:
+            raise
+        except Exception as error:
+            raise InputError(f"can't reset {self._config.id}: {describe(error)}") from error
+        return self._spaces()
+
+    def begin_trial(self) -> None:
+        with suppress(Exception):  # See `Probe.trial`.
+            self._first = self._envs.reset(np.arange(self._envs.spaces.tasks))
+
+    def trial(self) -> dict[str, Any]:
+        with suppress(Exception):  # See `Probe.trial`.
+            if self._first:
+                return asdict(self._play(self._first))
+        return {}
+
+    def _play(self, first: Parts) -> Trial:
+        if isinstance(self._envs, Games):
+            return play_games(self._envs)
+        trial = play_trial(self._envs, first)
+        if not has_goals(self._envs.spaces.parts()):
+            return trial
+        self._stack.close()  # It may hold a port or a licence that the next copy needs.
+        return replace(trial, can_relabel=can_relabel(self._config))
+
+    def _spaces(self) -> str:
+        return encode_spaces(self._envs.spaces.parts()).SerializeToString().hex()
 
 
 def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:
     found = find_env(config.id, also_suggest)
     is_atari = bool(atari_game(found, config.kwargs))
     if not isinstance(found, EnvSpec):
-        return Registration(is_atari, None, None)
+        return Registration(is_atari=is_atari)
     threshold = None if found.reward_threshold is None else float(found.reward_threshold)
     limit = config.kwargs.get("max_episode_steps") or found.max_episode_steps
     is_limited = isinstance(limit, int | float | np.number) and 0 < limit < np.inf
-    return Registration(is_atari, threshold, int(cast(int, limit)) if is_limited else None)
-
-
-def _trial(
-    envs: Envs | Games, first: Parts, config: EnvConfig, close: Callable[[], None]
-) -> Trial | None:
-    with suppress(Exception):  # See `Probe.trial`.
-        if isinstance(envs, Games):
-            return play_games(envs)
-        trial = play_trial(envs, first)
-        if trial and has_goals(envs.spaces.parts()):
-            close()  # It may hold a port or a licence that the next copy needs.
-            return trial._replace(can_relabel=can_relabel(config))
-        return trial
-    return None
-
-
-def _reset(envs: Envs | Games, config: EnvConfig) -> None:
-    try:
-        envs.reset(np.array([secrets.randbits(30) for _ in config.each_task()]))
-    except PronkError:
-        raise
-    except Exception as error:
-        raise InputError(f"can't reset {config.id}: {describe(error)}") from error
-
-
-def _spaces(envs: Envs | Games) -> bytes:
-    return encode_spaces(envs.spaces.parts()).SerializeToString()
+    time_limit = int(cast(int, limit)) if is_limited else None
+    return Registration(is_atari=is_atari, reward_threshold=threshold, time_limit=time_limit)
 
 
 if __name__ == "__main__":
     with ending_at_once("pronk-probe"):
         host_environments()
-        descriptor = int(sys.argv.pop())  # The environment may parse the command line.
-        os.set_inheritable(descriptor, False)
         # It stays open until the process ends, so that an error is printed before it is noticed.
-        launcher = Connection(descriptor)
-        answer_requests(launcher)
+        launcher = connect_to_launcher()
+        with ExitStack() as environments:
+            answer_requests(launcher, Examiner(environments))
         atexit._run_exitfuncs()  # Python's own exit would wait for the environment's threads.

@@ -16,8 +16,7 @@ from pronk.errors import InputError
 from pronk.host.files import replacing
 from pronk.launch.local.display import Display
 from pronk.launch.local.network import Network, Ports
-from pronk.launch.local.planning import Plan
-from pronk.launch.local.request import Request
+from pronk.launch.local.planning import Launch, Request
 from pronk.launch.local.services import LocalServices
 from pronk.launch.local.standby import Standby
 from pronk.launch.local.steering import Steering
@@ -32,48 +31,33 @@ from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 
-_MOST_SECONDS = 300
+_WATCH_SECONDS = 0.25
+_SECONDS_FOR_A_FINISHED_LEARNER = 10.0
+_SECONDS_TO_FILM = 300
 _VIDEO_SECONDS = 30
 
 
-def track_video(run_dir: str, variables: Mapping[str, str]) -> str | None:
-    """Runs `pronk eval` with these environment variables. Returns why it failed, if it did."""
-    with tempfile.TemporaryDirectory(prefix="pronk-") as folder:
-        command = [sys.executable, "-P", "-m", "pronk.cli", "eval", run_dir, "--track"]
-        command += [f"--video={folder}/episode.mp4", f"--video-seconds={_VIDEO_SECONDS}"]
-        command += ["--episodes=1", "--max-episode-steps=1"]
-        try:
-            ended = subprocess.run(
-                command, env=variables, capture_output=True, text=True, errors="replace",
-                timeout=_MOST_SECONDS,
-            )  # fmt: skip
-        except subprocess.TimeoutExpired:
-            return f"it took over {_MOST_SECONDS} seconds"
-    last_line = ended.stderr.strip().rpartition("\n")[2]
-    return last_line.removeprefix("pronk: error: ") if ended.returncode else None
-
-
-_WATCH_SECONDS = 0.25
-_SECONDS_FOR_A_FINISHED_LEARNER = 10.0
-
-
-def run_plan(request: Request, plan: Plan, standby: Standby) -> Ending:
+def run_launch(request: Request, launch: Launch, standby: Standby) -> Ending:
     try:
-        return _run(request, plan, standby)
+        return _run(request, launch, standby)
     except InputError:
-        if plan.new_run:
-            plan.new_run.discard()
+        if launch.new_run:
+            launch.new_run.discard()
         raise
 
 
-def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
-    config, run_dir, folder = plan.config, str(plan.directory), Path.cwd()
+def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
+    config = launch.resolved.config
+    run_dir = str(launch.directory)
+    folder = Path.cwd()
     # Another thread of the caller may change folder during the run.
-    directory = RunDirectory(folder / plan.directory.folder if plan.directory.folder else run_dir)
+    directory = RunDirectory(
+        folder / launch.directory.folder if launch.directory.folder else run_dir
+    )
     earlier = directory.result() if directory.holds_run() else None
     security = request.security or Security(read_token())
 
-    steering = Steering(request.callbacks, run_dir, plan.live_config)
+    steering = Steering(request.callbacks, run_dir, launch.live_config)
 
     def is_finished() -> bool:
         """Whether the run has a result. The learner writes it before it stops the actors."""
@@ -93,20 +77,20 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
         if request.address_file:
             with replacing(request.address_file) as draft:
                 draft.write_text(f"{network.learner}\n")
-        display = stack.enter_context(closing(Display(plan.live_config.stop, request.quiet)))
+        display = stack.enter_context(closing(Display(launch.live_config.stop, request.quiet)))
         verb = "Resuming" if directory.checkpoints.names() else "Training"
-        if plan.changes:
-            display.warn(f"Changing the settings of {run_dir}: {'; '.join(plan.changes)}")
+        if launch.changes:
+            display.warn(f"Changing the settings of {run_dir}: {'; '.join(launch.changes)}")
         group = standby.group
         group.variables |= child_variables(folder) | as_variables(network.security)
         group.echo = display.warn
         stack.callback(group.close)
         run = LocalServices(
             standby,
-            config,
+            launch.resolved,
             run_dir,
             request.resume_from,
-            plan.sizing,
+            launch.processes,
             network,
             ports,
             request.metrics_port,
@@ -114,13 +98,18 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
             has_callbacks=bool(request.callbacks),
         )
         stack.callback(run.stop_learner)
-        actors = f"{plan.sizing.actors} x {config.actors.envs_per_actor} environments"
+        actors = f"{launch.processes.actors} x {config.actors.envs_per_actor} environments"
         actors += " here" if request.listen else ""
         subject = f"{len(names)} tasks" if (names := config.env.task_names) else config.env.id
         device = "the CPU"
-        if plan.gpus:
-            device = plan.gpus[0] if len(plan.gpus) == 1 else f"{len(plan.gpus)} x {plan.gpus[0]}"
-        recipe = f"{describe_recipe(plan.recipe, config.stop)}\n" if plan.recipe else ""
+        if launch.gpus:
+            device = (
+                launch.gpus[0]
+                if len(launch.gpus) == 1
+                else f"{len(launch.gpus)} x {launch.gpus[0]}"
+            )
+        reason = launch.resolved.recipe.reason
+        recipe = f"{describe_recipe(reason, config.stop)}\n" if reason else ""
         display.heading = (
             f"{verb} {subject} with {config.algo.name} on {actors}, in {run_dir}\n"
             f"{recipe}"
@@ -143,7 +132,7 @@ def _run(request: Request, plan: Plan, standby: Standby) -> Ending:
             raise
         ending = ending_of(run_dir, directory, steering.run.config.stop, earlier)
         has_video = config.metrics.trackers and not ending.was_finished
-        if has_video and (cause := track_video(str(directory), group.variables)):
+        if has_video and (cause := _track_video(str(directory), group.variables)):
             display.say(f"The trackers get no video: {cause}")
     for callback in request.callbacks:
         callback.on_end(steering.run, ending.result)
@@ -171,3 +160,20 @@ def _supervise(
         display.show(line)
         run.restart_dead_services(line, is_finished)
         run.learner.wait(_WATCH_SECONDS)
+
+
+def _track_video(run_dir: str, variables: Mapping[str, str]) -> str | None:
+    """Runs `pronk eval` with these environment variables. Returns why it failed, if it did."""
+    with tempfile.TemporaryDirectory(prefix="pronk-") as folder:
+        command = [sys.executable, "-P", "-m", "pronk.cli", "eval", run_dir, "--track"]
+        command += [f"--video={folder}/episode.mp4", f"--video-seconds={_VIDEO_SECONDS}"]
+        command += ["--episodes=1", "--max-episode-steps=1"]
+        try:
+            ended = subprocess.run(
+                command, env=variables, capture_output=True, text=True, errors="replace",
+                timeout=_SECONDS_TO_FILM,
+            )  # fmt: skip
+        except subprocess.TimeoutExpired:
+            return f"it took over {_SECONDS_TO_FILM} seconds"
+    last_line = ended.stderr.strip().rpartition("\n")[2]
+    return last_line.removeprefix("pronk: error: ") if ended.returncode else None

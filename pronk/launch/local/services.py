@@ -8,13 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from pronk.config.loading import format_config
-from pronk.config.run import Config
 from pronk.errors import InputError, RunError
 from pronk.launch.local.network import Network, Ports, forget_token, remember_token
-from pronk.launch.local.sizing import Sizing
 from pronk.launch.local.standby import Standby
 from pronk.launch.processes import SECONDS_TO_CHECKPOINT, Service, Stopwatch
+from pronk.recipes.plan import Processes
+from pronk.runs.resolving import Resolved
 from pronk.runtime.address import LOOPBACK, Address
 
 _MAX_STARTS_WITHOUT_PROGRESS = 3
@@ -54,10 +53,10 @@ class LocalServices:
     def __init__(
         self,
         standby: Standby,
-        config: Config,
+        resolved: Resolved,
         run_dir: str,
         resume_from: str | None,
-        sizing: Sizing,
+        processes: Processes,
         network: Network,
         ports: Ports,
         metrics_port: int | None,
@@ -79,21 +78,22 @@ class LocalServices:
 
         flags = ["--config=-", f"--run-dir={run_dir}", f"--listen={network.listening[0]}"]
         flags += [f"--advertise={network.learner.host}", f"--weights={network.store}"]
-        flags += [f"--threads={sizing.learner_threads}"]
+        flags += [f"--threads={processes.learner_threads}"]
         flags += ["--watchers=1"] * has_callbacks
         if resume_from:  # The random tag makes the learner rewind once, and not on every restart.
             flags.append(f"--resume-from={resume_from}#{secrets.token_hex(4)}")
-        flags, text = self._with_shared_flags("learner", flags), format_config(config).encode()
+        flags = self._with_shared_flags("learner", flags)
+        text = resolved.for_learner().encode()
         start_learner = self._starter("learner", flags, text)
-        if config.learner.ranks == 1:
+        if resolved.config.learner.ranks == 1:
             self._slots = [_Slot(start_learner, standby.become_learner(flags, text))]
         else:  # That learner only starts its ranks, and has no use for torch.
             standby.dismiss()
             self._slots = [_Slot(start_learner, start_learner())]
 
-        flags = [f"--learner={network.learner}", f"--threads={sizing.actor_threads}"]
+        flags = [f"--learner={network.learner}", f"--threads={processes.actor_threads}"]
         others = {"weights": [f"--listen={network.listening[1]}"]}
-        others |= {f"actor {i + 1}": flags for i in range(sizing.actors)}
+        others |= {f"actor {i + 1}": flags for i in range(processes.actors)}
         for name, flags in others.items():
             start = self._starter(name, self._with_shared_flags(name, flags))
             self._slots.append(_Slot(start, start()))

@@ -9,31 +9,28 @@ from typing import TYPE_CHECKING, Any
 from pronk.config.callables import callers_objects
 from pronk.errors import InputError
 from pronk.launch.local.probe import probing
-from pronk.launch.local.request import Request
 from pronk.launch.local.standby import standing_by
 from pronk.runtime.security import Security
 
 if TYPE_CHECKING:
+    from pronk.launch.local.callbacks import Callback
+    from pronk.launch.local.planning import Request
     from pronk.runs.ending import Ending
+    from pronk.runs.records import Result
 
 
-def launch(make_request: Callable[[], Request]) -> "Ending":
+def launch(make_request: Callable[[], "Request"]) -> "Ending":
     """Plans a run and trains it. `make_request` is called once the children are starting."""
     with standing_by() as standby:
         with probing() as probe:
             state = random.getstate()  # Importing rich draws from the caller's generator.
-            from pronk.launch.local.planning import plan_run
-            from pronk.launch.local.running import run_plan
+            from pronk.launch.local.planning import prepare_launch
+            from pronk.launch.local.running import run_launch
 
             random.setstate(state)
             request = make_request()
-            plan = plan_run(request, probe, standby.gpus)
-        return run_plan(request, plan, standby)
-
-
-if TYPE_CHECKING:
-    from pronk.launch.local.callbacks import Callback
-    from pronk.runs.records import Result
+            prepared = prepare_launch(request, probe, lambda: standby.gpus)
+        return run_launch(request, prepared, standby)
 
 
 def train(
@@ -75,9 +72,10 @@ def train(
         RunError: the run failed.
     """
 
-    def make_request() -> Request:
+    def make_request() -> "Request":
         from pronk.config.bounds import check_overrides
         from pronk.launch.local.callbacks import checked_callbacks
+        from pronk.launch.local.planning import Request
 
         source = what
         if not isinstance(source, str | os.PathLike):

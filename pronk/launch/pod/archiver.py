@@ -1,4 +1,7 @@
-"""The program that writes a run's folder to standard output as a zip file, even while it trains."""
+"""The program that writes a run's folder to standard output as a zip file, even while it trains.
+
+It uses only the standard library, since `pronk fetch` sends its source to the pod.
+"""
 
 import os
 import shutil
@@ -8,14 +11,11 @@ from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from pronk.errors import InputError
-from pronk.runtime.program import run_service
-
 
 def archive(folder: Path) -> None:
     """Write the files of FOLDER, except hidden ones."""
     if not folder.is_dir():
-        raise InputError("the run has written nothing yet")
+        sys.exit("the run has written nothing yet")
     with (
         ExitStack() as stack,
         ZipFile(sys.stdout.buffer, "w", ZIP_DEFLATED, compresslevel=1) as out,
@@ -45,4 +45,4 @@ def _raise(error: OSError) -> None:
 
 
 if __name__ == "__main__":
-    run_service("pronk-archiver", archive)
+    archive(Path(sys.argv[1]))

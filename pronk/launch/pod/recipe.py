@@ -1,7 +1,6 @@
-"""The program that chooses a learner's recipe, as `pronk train` does, in the actors' image."""
+"""The program that chooses and sizes a config as `pronk train` does, in the actors' image."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ def choose_recipe(
     run_dir: str = "",
     what: str = "",
     has_gpu: bool = False,
+    ranks: int = 1,
     reason_file: Path | None = None,
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
@@ -29,51 +29,35 @@ def choose_recipe(
     on_stop_signal(exit_for_signal)
     extend_import_path()
     with probing() as probe:
-        from pronk.config.loading import format_config, merged, read_document
+        from pronk.config.layers import nested
+        from pronk.config.loading import read_document
+        from pronk.recipes.plan import Resources
+        from pronk.runs.ending import describe_recipe
         from pronk.runs.resolving import resolve_config
 
-        settings = merged({}, read_document(file := given / "config.yaml"))
-        if not (what := what or _implied_what(file, settings, run_dir)):
-            output.write_bytes(file.read_bytes())
-            return
-        if "preset" in settings:
+        file = str(given / "config.yaml")
+        settings = nested(read_document(file))
+        if what and "preset" in settings:
             raise InputError("set either `what` or config.preset, not both")
-        has_count = (settings.get("actors") or {}).get("count") is not None
-        if not has_count and (given / "actors").exists():
-            settings = merged(settings, {"actors.count": int((given / "actors").read_text())})
-        if has_gpu:  # It belongs to the learner's container, so this one can't see it.
-            settings = merged(settings, {"learner.device": "cuda"})
-        config, source = resolve_config(what, settings, probe, run_dir)
-    if not (has_count or config.reproducible):  # The number of pods may change at any time.
-        actors = config.actors.model_copy(update={"count": None})
-        config = config.model_copy(update={"actors": actors})
-    output.write_text(format_config(config), "utf-8")
-    if source.recipe:
-        from pronk.runs.ending import describe_recipe
-
-        print(reason := describe_recipe(source.recipe, config.stop))
+        what = what or _implied_what(settings)
+        overrides = settings if what else {}
+        if ranks > 1:
+            overrides["learner.ranks"] = ranks
+        # The GPU belongs to the learner's container, so this one can't see it.
+        resources = Resources(has_gpu=lambda: has_gpu, actors=int((given / "actors").read_text()))
+        resolved = resolve_config(what or file, overrides, probe, resources, run_dir)
+    output.write_text(resolved.for_learner(), "utf-8")
+    if resolved.recipe.reason:
+        reason = describe_recipe(resolved.recipe.reason, resolved.config.stop)
+        print(reason)
         if reason_file:
             reason_file.write_text(reason, "utf-8")
 
 
-def _implied_what(file: Path, settings: Mapping[str, Any], run_dir: str) -> str:
-    """Returns the WHAT of a config that names an environment and makes no choice of how to learn.
-
-    It returns "" for any other config, and for a run that was begun with this one as a file.
-    """
-    from pronk.config.loading import load_config
-    from pronk.config.saved import carried_over
-    from pronk.runs.resolving import saved_config
-
+def _implied_what(settings: Mapping[str, Any]) -> str:
+    """Returns the WHAT of a config that names an environment, but not how to learn it."""
     env_id = (settings.get("env") or {}).get("id")
-    if not env_id or _CHOICES & {*settings}:
-        return ""
-    if saved := saved_config(run_dir):
-        with suppress(InputError):
-            as_file = carried_over(saved, load_config(str(file)))
-            if as_file.model_dump(include=_CHOICES) == saved.model_dump(include=_CHOICES):
-                return ""
-    return f"env.id={env_id}"
+    return f"env.id={env_id}" if env_id and _CHOICES.isdisjoint(settings) else ""
 
 
 if __name__ == "__main__":

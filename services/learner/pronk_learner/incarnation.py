@@ -17,6 +17,7 @@ from pronk.data.chunk import Shapes
 from pronk.data.spaces import Spaces
 from pronk.errors import InputError, LostRankError, PronkError, RunError
 from pronk.models.distributions import collapsed_entropy
+from pronk.recipes.recipe import Recipe
 from pronk.runs.checkpoint import Checkpoint, task_of
 from pronk.runs.directory import Incarnation, RunDirectory
 from pronk.runs.progress import Progress
@@ -61,7 +62,7 @@ class Options(NamedTuple):
     """How many callers of `Watch` must be there before training begins."""
 
 
-def run_learner(config: Config, options: Options) -> int | None:
+def run_learner(config: Config, recipe: Recipe, options: Options) -> int | None:
     """Claims the run directory and trains.
 
     Returns None once the run has finished, or the number of the signal that interrupted it.
@@ -73,7 +74,7 @@ def run_learner(config: Config, options: Options) -> int | None:
     clock.start()
     claim = options.lock_wait_seconds, options.resume_from, provenance(config, device)
     with (
-        options.directory.claim(config, *claim) as incarnation,
+        options.directory.claim(config, *claim, recipe) as incarnation,
         making_listeners(options.directory, incarnation) as listeners,
     ):
         return _Learner(incarnation, options, device, listeners).run()
@@ -147,7 +148,7 @@ class _Learner:
             return
         kept = resumed.config.model_copy(update={"stop": self._config.stop})
         if not directory.result():
-            directory.begin(incarnation._replace(given=kept))
+            directory.begin(incarnation._replace(given=kept, recipe=None))
         if kept != self._config:
             log.warning(
                 "the run has already reached stop.%s, so it made no update and keeps its earlier "

@@ -27,7 +27,7 @@ from pronk_learner import flags as learner_flags
 from pronk_learner.ranks.address import RankAddress
 
 if TYPE_CHECKING:
-    from pronk.config.run import Config
+    from pronk.runs.resolving import Resolved
 
 
 @server_flags
@@ -61,7 +61,8 @@ def learner(
     limit_threads(threads or usable_cpus())
     # This imports a user's algorithm, which may change the working directory.
     with chdir(Path.cwd()):
-        config = None if join else _read_config(source, run_dir, overrides or [])
+        resolved = None if join else _resolve(source, run_dir, overrides or [])
+    config = resolved.config if resolved else None
     threads = threads or (config and config.learner.threads) or usable_cpus()
     is_single_rank = config is not None and config.learner.ranks == 1
     host = advertise or ("" if is_single_rank else listener.address.reachable_host())
@@ -73,7 +74,7 @@ def learner(
         if listener.address.is_loopback() and leader.resolve() and not leader.is_loopback():
             raise InputError(f"no other machine can reach {listener.address}; give --listen")
         launch = Launch(leader, listener.address.host, local_ranks, threads)
-        _exit(launch.lead(config, run_dir) if config else launch.follow())
+        _exit(launch.lead(resolved, run_dir) if resolved else launch.follow())
 
     limit_threads(threads)
     reuse_freed_memory()
@@ -83,7 +84,7 @@ def learner(
         from pronk_learner.incarnation import Options, run_learner
 
     with nullcontext() if is_single_rank else ending_at_once(PROGRAM):
-        if config is None:
+        if resolved is None:
             from pronk_learner.ranks.follower import FollowerRank
 
             follower = FollowerRank(
@@ -94,7 +95,7 @@ def learner(
         options = Options(
             RunDirectory(run_dir), lock_wait_seconds, resume_from, listener, stores, host, watchers
         )
-        _exit(run_learner(config, options))
+        _exit(run_learner(resolved.config, resolved.recipe, options))
 
 
 def _exit(signal_number: int | None) -> NoReturn:
@@ -103,16 +104,13 @@ def _exit(signal_number: int | None) -> NoReturn:
     sys.exit(0)
 
 
-def _read_config(source: str, run_dir: str, overrides: list[str]) -> "Config":
-    from pronk.config.loading import parse_config, parse_overrides
-    from pronk.runs.resolving import resolve_config
+def _resolve(source: str, run_dir: str, overrides: list[str]) -> "Resolved":
+    from pronk.config.loading import parse_overrides
+    from pronk.runs.resolving import resolve_for_learner
 
     if not (source and run_dir):
         raise InputError("give --config and --run-dir, or --join a learner that has them")
-    changes = parse_overrides(overrides)
-    if source == "-":
-        return parse_config(sys.stdin.buffer.read(), "standard input", changes)
-    return resolve_config(source, changes, None, run_dir)[0]
+    return resolve_for_learner(source, parse_overrides(overrides), run_dir)
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 """An algorithm in one file: advantage-weighted regression (Peng et al. 2019), on fresh data."""
 
 from pronk.algorithms.interface import Algorithm
-from pronk.algorithms.terms import actor_critic_loss, gae
-from pronk.config.algorithms import ActorCriticConfig
+from pronk.algorithms.losses import actor_critic_loss, gae
+from pronk.config.algo import ActorCriticConfig
 from pronk.config.section import Positive
 
 
@@ -24,7 +24,7 @@ class Awr(Algorithm):
             self.config,
             batch,
             unroll,
-            trained_steps,
+            self.scheduled("entropy_weight", trained_steps),
             gains=weights * log_probs,
             targets=targets,
             log_rhos=log_probs - batch.log_probs,

@@ -1,16 +1,16 @@
-"""A user's algorithm for the first release, with every method that its manual lets one override."""
+"""A user's algorithm with every method that the manual lets one override."""
 
 import torch
-from pronk.batch import Batch
-from pronk.spaces import Spaces
 
-from pronk import ranks
 from pronk.algorithms.impala import Impala
+from pronk.algorithms.impala_config import ImpalaConfig
 from pronk.algorithms.interface import Algorithm, Loss
+from pronk.algorithms.losses import actor_critic_loss, clipped_rhos, fraction, vtrace_targets
 from pronk.algorithms.target import Target
-from pronk.algorithms.terms import actor_critic_loss, clipped_rhos, corrected, share
-from pronk.config.algorithms import ImpalaConfig
 from pronk.config.schedule import Schedule, value_at
+from pronk.data import ranks
+from pronk.data.batch import Batch
+from pronk.data.spaces import Spaces
 from pronk.models.actor_critic import ActorCritic
 
 
@@ -41,17 +41,17 @@ class EveryHook(Algorithm):
         unroll = self.network.unroll(batch)
         log_probs = unroll.policy.log_prob(batch.actions)
         log_rhos = log_probs.detach() - batch.log_probs
-        targets, advantages = corrected(self.config, batch, unroll, log_rhos)
+        targets, advantages = vtrace_targets(self.config, batch, unroll, log_rhos)
         loss = actor_critic_loss(
             self.config,
             batch,
             unroll,
-            trained_steps,
+            self.scheduled("entropy_weight", trained_steps),
             gains=log_probs * advantages,
             targets=targets,
             log_rhos=log_rhos,
             rho_clipped=clipped_rhos(self.config, batch, log_rhos),
-            gained=share(batch, advantages > 0),
+            gained=fraction(batch, advantages > 0),
         )
         weight = value_at(self.config.anchor_weight, trained_steps) if trained_steps > 0 else 0.0
         anchor = batch.mean(self.target.network.unroll(batch).policy.kl(unroll.policy))

@@ -6,12 +6,12 @@ import json
 import numpy as np
 import pytest
 import torch
+from pronk._moved import MOVED
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 import pronk
-from pronk._moved import MOVED
 from pronk_learner.training.trainer import Trainer
 from tests.support import processes
 from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from pronk.analysis import plotting
 from pronk.analysis.curves import band, read_curve, read_groups, write_csv
+from pronk.config.layers import merged
 from pronk.config.yaml_text import format_yaml, parse_yaml
 from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
@@ -90,7 +91,7 @@ def test_a_released_run_groups_with_a_new_one_of_another_seed(tmp_path):
     old = Path(__file__).parents[2] / "compatibility/format-1"
     for name, change in {"seed": {"seed": 1}, "other": {"algo.drop_lag": 7}}.items():
         shutil.copytree(old, tmp_path / name)
-        config = RunDirectory(old).config(change).model_dump(mode="json")
+        config = merged(RunDirectory(old).config().model_dump(mode="json"), change)
         (tmp_path / name / "config.yaml").write_text(format_yaml(config))
     assert "drop_lag" not in parse_yaml((old / "config.yaml").read_text(), "old")["algo"]
     groups = read_groups([str(x) for x in (old, tmp_path / "seed", tmp_path / "other")], "entropy")

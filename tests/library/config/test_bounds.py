@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from pronk.config.checking import check_config
+from pronk.config.checking import validate_config
 from pronk.config.loading import load_config, parse_config, parse_overrides
+from pronk.config.migrations import migrate
 from pronk.errors import InputError
 
 
@@ -44,7 +45,7 @@ def test_huge_data_from_python_or_a_checkpoint_is_refused():
         with pytest.raises(InputError, match=message):
             load_config("cartpole", {"env.kwargs.a": value})
         with pytest.raises(InputError, match=message):
-            check_config({"env": {"id": "X", "kwargs": {"a": value}}})
+            migrate({"env": {"id": "X", "kwargs": {"a": value}}})
     with pytest.raises(InputError, match="100 levels"):
         load_config("cartpole", {"env.kwargs" + ".a" * 900: 1})
     with pytest.raises(InputError, match="more than 4 MiB"):
@@ -90,11 +91,11 @@ def test_a_saved_run_opens_with_values_that_did_it_no_harm():
         "checkpoint": {"every_seconds": 1e10},
         "stop": {"seconds": 1e12},
     }
-    config = check_config(saved)
-    assert config == parse_config(json.dumps(saved), "config.yaml")
+    config = validate_config(migrate(saved, 1))
+    assert config == validate_config(migrate(migrate(saved)))
     assert (config.env.step_timeout_seconds, config.algo.epsilon) == (1e9, ((0, 1), (9, 0.1)))
     assert (config.checkpoint.every_seconds, config.stop.seconds) == (1e10, 1e12)
     with pytest.raises(InputError, match="epsilon"):
-        parse_config(json.dumps(saved), "config.yaml", {"algo.epsilon": 2})
+        parse_config(json.dumps(migrate(saved)), "config.yaml", {"algo.epsilon": 2})
     with pytest.raises(InputError, match=r"algo\.epochs should be less than or equal to 10000000"):
-        check_config({"env": {"id": "X"}, "algo": {"epochs": 1e12}})
+        validate_config(migrate({"env": {"id": "X"}, "algo": {"epochs": 1e12}}))

@@ -8,7 +8,8 @@ import pytest
 
 from pronk.config.component import Component
 from pronk.config.env import EnvConfig
-from pronk.config.importing import PATH_VARIABLE, build, find
+from pronk.config.importing import build, find
+from pronk.config.trust import PATH_VARIABLE
 from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
 from pronk.errors import InputError

@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, Graph, Sequence, Text, Tuple
 
 import pronk
-from pronk.config.saved import as_saved
+from pronk.config.migrations import migrate
 from pronk.data.layouts import layout_of
 from pronk.data.nesting import ObservationReader
 from pronk.data.spaces import EnvSpaces, without_parts
@@ -184,7 +184,7 @@ def test_stacked_colour_frames_get_convolutions(shape, tmp_path):
 
 def test_a_config_saved_before_layouts_were_detected_keeps_its_network():
     saved = make_config().model_dump(mode="json")
-    assert as_saved(saved)["model"]["detect_layouts"]
+    assert migrate(saved)["model"]["detect_layouts"]
     del saved["model"]["detect_layouts"], saved["env"]["use_action_masks"]
-    assert not as_saved(saved)["model"]["detect_layouts"]
-    assert not as_saved(saved)["env"]["use_action_masks"]
+    assert not migrate(saved)["model"]["detect_layouts"]
+    assert not migrate(saved)["env"]["use_action_masks"]

@@ -16,6 +16,9 @@
 {{- $_ := set $env "PRONK_RESUME_FROM" . -}}
 {{- end -}}
 {{- $ranks := include "pronk.ranks" . | int -}}
+{{- if and $learner.gpus (eq (toString (include "pronk.learnerConfig" . | fromJson).device) "cpu") -}}
+{{- fail "config.learner.device is cpu, so learner.gpus should be 0" -}}
+{{- end -}}
 {{- $settings := list (gt (int $learner.gpus) 0 | ternary "learner.device=cuda" "") (gt $ranks 1 | ternary (printf "learner.ranks=%d" $ranks) "") -}}
 {{- with compact $settings -}}
 {{- $_ := set $env "PRONK_SET" (join " " .) -}}

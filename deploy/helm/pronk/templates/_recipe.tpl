@@ -3,10 +3,15 @@ The learner has no simulator, so an init container with the actors' image tries 
 writes the config. See pronk/launch/pod/recipe.py.
 */}}
 
-{{/* "true" if the config may need a recipe, and otherwise nothing. */}}
+{{/* "true" if the config may need a recipe or sizes for a GPU, and otherwise nothing. */}}
 {{- define "pronk.needsRecipe" -}}
 {{- $config := include "pronk.config" . | fromYaml -}}
-{{ if or .Values.what (not (pick $config "preset" "algo" "model" "connectors")) }}true{{ end }}
+{{ if or .Values.what (include "pronk.hasGpu" .) (not (pick $config "preset" "algo" "model" "connectors")) }}true{{ end }}
+{{- end }}
+
+{{- define "pronk.hasGpu" -}}
+{{- $learner := .Values.learner -}}
+{{ if or $learner.gpus (get (($learner.resources).limits | default dict) $learner.gpuResource | int) }}true{{ end }}
 {{- end }}
 
 {{/* It takes the root and the learner's mounts. It needs the learner's keys to read a saved run. */}}
@@ -44,8 +49,11 @@ writes the config. See pronk/launch/pod/recipe.py.
   args:
     - --reason-file=/dev/termination-log
     - {{ printf "--run-dir=%s" (include "pronk.runDir" $root) | quote }}
-    {{- if or $values.learner.gpus (get (($values.learner.resources).limits | default dict) $values.learner.gpuResource | int) }}
+    {{- if include "pronk.hasGpu" $root }}
     - --has-gpu
+    {{- end }}
+    {{- if gt (include "pronk.ranks" $root | int) 1 }}
+    - --ranks={{ include "pronk.ranks" $root }}
     {{- end }}
     {{- with $values.what }}
     - {{ printf "--what=%s" . | quote }}

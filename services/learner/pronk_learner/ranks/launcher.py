@@ -8,12 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from pronk.config.loading import format_config
-from pronk.config.run import Config
 from pronk.errors import InputError, RunError
 from pronk.launch.local.capacity import check_processes
 from pronk.launch.processes import SECONDS_TO_CHECKPOINT, ProcessGroup, Service, pausing_together
 from pronk.runs.directory import RunDirectory
+from pronk.runs.resolving import Resolved
 from pronk.runtime.address import Address
 from pronk.runtime.program import on_stop_signal
 
@@ -31,8 +30,9 @@ class Launch(NamedTuple):
     ranks: int | None
     threads: int
 
-    def lead(self, config: Config, run_dir: str) -> int | None:
+    def lead(self, resolved: Resolved, run_dir: str) -> int | None:
         """Runs the leader and local followers. Returns None, or the signal that stopped them."""
+        config = resolved.config
         count = self.ranks or config.learner.ranks
         if count > config.learner.ranks:
             raise InputError(
@@ -55,7 +55,7 @@ class Launch(NamedTuple):
                 )
 
         flags = self._flags(count, first=["--config=-"])
-        signal_number = _keep_running(flags, format_config(config).encode(), restarting)
+        signal_number = _keep_running(flags, resolved.for_learner().encode(), restarting)
         if signal_number is None and directory.result() is None:
             raise RunError(
                 f"a rank exited before the run had finished, with no result in {run_dir}"

@@ -7,8 +7,10 @@ import sys
 
 import pytest
 
-from pronk.config.loading import format_config, load_config, parse_config
+from pronk.config.loading import format_config, parse_config
+from pronk.runs.resolving import resolve_for_learner
 from tests.support.processes import pronk
+from tests.support.recipes import resolved
 
 ACROBOT = {"env": {"id": "Acrobot-v1"}, "stop": {"steps": 1e6}}
 
@@ -20,7 +22,7 @@ def chosen(folder, config, actors, *flags):
     subprocess.run(
         [*program, folder, folder / "out.yaml", f"--run-dir={folder}/run", *flags], check=True
     )
-    return load_config(str(folder / "out.yaml"))
+    return resolve_for_learner(str(folder / "out.yaml"), {}, f"{folder}/run").config
 
 
 @pytest.mark.parametrize(("actors", "algorithm"), [(2, "ppo"), (32, "impala")])
@@ -35,10 +37,20 @@ def test_a_run_that_was_begun_from_a_bare_id_as_a_file_goes_on_so(tmp_path):
     shutil.copytree("tests/compatibility/runs/format-1/ppo-gtrxl", tmp_path / "run")
     as_file = parse_config(json.dumps(ACROBOT), "file")
     (tmp_path / "run/config.yaml").write_text(format_config(as_file))
-    assert chosen(tmp_path, ACROBOT, 2) == as_file
+    config = chosen(tmp_path, ACROBOT, 2)
+    assert (config.algo, config.model) == (as_file.algo, as_file.model)
 
 
 @pytest.mark.parametrize(("flags", "algorithm"), [([], "dqn"), (["--has-gpu"], "impala")])
 def test_the_recipe_for_images_suits_the_learners_device(tmp_path, flags, algorithm):
-    config = {"env": {"id": "ALE/Pong-v5"}, "learner": {"device": "cpu"}}
+    config = {"env": {"id": "ALE/Pong-v5"}}
     assert chosen(tmp_path, config, 2, *flags).algo.name == algorithm
+
+
+@pytest.mark.parametrize("document", [{"preset": "atari"}, {"env": {"id": "ALE/Pong-v5"}}])
+def test_a_gpu_and_its_pods_get_the_sizes_that_they_would_on_one_machine(tmp_path, document):
+    algo = chosen(tmp_path, document, 56, "--has-gpu").algo
+    assert (algo.batch_steps, algo.max_lag) == (4096, 7)
+    assert algo == resolved("ALE/Pong-v5", gpu=True, cpus=64).config.algo
+    printed = pronk("config", "atari", "learner.device=cuda", "actors.count=56").stdout
+    assert algo == parse_config(printed, "printed").algo

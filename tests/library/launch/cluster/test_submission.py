@@ -54,9 +54,10 @@ def test_too_much_code_is_refused_with_its_largest_file(tmp_path):
         prepare("a", "cartpole", {}, str(tmp_path))
 
 
-def test_a_preset_goes_as_a_whole_config_and_its_actors_become_pods():
+def test_a_preset_goes_with_only_its_changes_and_its_actors_become_pods():
     changes = {"stop.return_mean": None, "seed": 2**60 + 1}
     values, defaults, _ = prepare("a", "cartpole", changes, "")
+    assert "algo" not in values["configText"]
     sent = parse_config(values["configText"], "sent")
     assert sent == load_config("cartpole", {**changes, "actors.count": None})
     assert (values["what"], defaults["actors"], "count" in values["actors"]) == (

@@ -2,15 +2,24 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from pronk.config.loading import chosen_keys, load_config
-from pronk.config.recipes import RECIPES
+from pronk.config.loading import build_config, document_layers, read_document
 from pronk.config.run import Config
 from pronk.data.spaces import EnvSpaces
-from pronk.launch.local.sizing import fit_to_cpus, fit_to_gpu
+from pronk.recipes.plan import Planner, Resources, plan_processes
 from tests.support.pipeline import make_config
 
 VECTORS = EnvSpaces(Box(0, 1, (4,)), Discrete(2)).parts()
 IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
+
+
+def planned(what, overrides, spaces, cpus, gpu=True):
+    resources = Resources(cpus, lambda: gpu, 1000)
+    planner = Planner(
+        document_layers(read_document(what), what, overrides), what, lambda _: spaces.env
+    )
+    planner.fit_resources(resources)
+    config = build_config(planner.layers, what)
+    return config, plan_processes(config, spaces, resources)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +35,7 @@ IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
     ],
 )
 def test_actors_and_threads_fit_the_cpus_and_the_lag(spaces, cpus, settings, expected):
-    assert fit_to_cpus(make_config(**settings), spaces, cpus) == expected
+    assert plan_processes(make_config(**settings), spaces, Resources(cpus)) == expected
 
 
 @pytest.mark.parametrize(
@@ -49,21 +58,21 @@ def test_actors_and_threads_fit_the_cpus_and_the_lag(spaces, cpus, settings, exp
 def test_a_gpu_run_grows_with_the_machine_except_where_a_size_was_chosen(
     what, overrides, cpus, actors, batch, lag
 ):
-    chosen = chosen_keys(what, overrides, RECIPES)
-    config, sizing = fit_to_gpu(load_config(what, overrides), IMAGES, cpus, 1000, chosen)
+    config, sizing = planned(what, overrides, IMAGES, cpus)
     assert (sizing.actors, config.algo.batch_steps, config.algo.max_lag) == (actors, batch, lag)
     assert Config.model_validate_json(config.model_dump_json()) == config
 
 
 def test_a_gpu_leaves_the_lag_of_ppo_and_all_sizes_without_images():
-    ppo = load_config("atari", {"algo.name": "ppo"})
-    config, sizing = fit_to_gpu(ppo, IMAGES, 16, 1000, ())
-    assert config.algo.max_lag == ppo.algo.max_lag
-    assert sizing.actors > fit_to_cpus(ppo, IMAGES, 16).actors
-    plain = make_config()
-    assert fit_to_gpu(plain, VECTORS, 64, 1000, ()) == (plain, fit_to_cpus(plain, VECTORS, 64))
+    ppo = "atari", {"algo.name": "ppo"}, IMAGES, 16
+    config, processes = planned(*ppo)
+    assert config.algo.max_lag == 0
+    assert processes.actors > planned(*ppo, gpu=False)[1].actors
+    plain = "discrete", {"env.id": "any"}, VECTORS, 64
+    assert planned(*plain) == planned(*plain, gpu=False)
 
 
-def test_a_file_chooses_its_own_keys_and_not_its_recipes(tmp_path):
+def test_a_file_keeps_its_own_sizes_and_not_its_presets(tmp_path):
     (file := tmp_path / "run.yaml").write_text("{preset: atari, algo.max_lag: 3}")
-    assert chosen_keys(str(file), {"seed": 1}, RECIPES) == {"algo.max_lag", "seed"}
+    algo = planned(str(file), {}, IMAGES, 16)[0].algo
+    assert (algo.batch_steps, algo.max_lag) == (4096, 3)

@@ -3,16 +3,16 @@
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from gymnasium.spaces import Box, Discrete
 
 from pronk.config.loading import load_config
-from pronk.config.recipes import recipe_config
 from pronk.errors import InputError
-from pronk.launch.local import probe as probe_module
 from pronk.launch.local.probe import probing
+from pronk.recipes.plan import Resources
+from pronk.runs.resolving import resolve_config
+from tests.support.recipes import saved_run
 
-CAMERA = "tests.library.config.test_image_recipes:Camera"
+CAMERA = "tests.library.recipes.test_images:Camera"
 GAME = "ALE/Breakout-v5"
 
 
@@ -28,9 +28,10 @@ def probe():
         yield found
 
 
-@pytest.fixture(autouse=True)
-def without_gpu(monkeypatch):
-    monkeypatch.setattr(probe_module, "may_have_gpu", lambda: False)
+def recipe_config(env_id, overrides, probe, run_dir=None, gpu=False):
+    resources = Resources(has_gpu=lambda: gpu)
+    config, recipe, _ = resolve_config(env_id, overrides, probe, resources, run_dir)
+    return config, recipe.reason
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ def without_gpu(monkeypatch):
         (GAME, {"algo.name": "dqn", "algo.lr": 1e-4, "actors.count": 2}, "atari-cpu"),
         (GAME, {"learner.device": "cuda"}, "atari"),
         (GAME, {"algo.name": "ppo"}, "atari"),
-        (GAME, {"algo.entropy_weight": 0.1}, "atari"),
+        (CAMERA, {"env.kwargs.side": 500, "stop.steps": 400}, "pixels"),
         (GAME, {"actors.count": 8}, "atari"),
         (GAME, {"model.core": "lstm"}, "atari"),
         (GAME, {"model.encoder": "nature"}, "atari"),
@@ -61,6 +62,7 @@ def test_a_cpu_replays_unless_the_settings_rule_that_out(probe, env_id, override
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
+        ({"algo.entropy_weight": 0.1}, "algo.entropy_weight needs algo.name=impala"),
         ({"algo.replay_ratio": -1}, "algo.replay_ratio.* greater than 0"),
         ({"algo.quantiles": 8, "algo.epsilonn": 0.1}, "epsilonn"),
         ({"algo.name": "ppo", "algo.entropy_weight": "much"}, "algo.entropy_weight"),
@@ -71,12 +73,9 @@ def test_a_mistake_is_explained_for_the_algorithm_that_would_run(probe, override
         recipe_config(GAME, overrides, probe)
 
 
-def test_a_gpu_counts_only_if_torch_can_use_it_and_the_learner_may(probe, monkeypatch):
-    monkeypatch.setattr(probe_module, "may_have_gpu", lambda: True)
-    assert probe.has_gpu() == torch.cuda.is_available()
-    monkeypatch.setattr(probe, "has_gpu", lambda: True)
-    assert recipe_config(GAME, {}, probe)[0].algo.name == "impala"
-    assert recipe_config(GAME, {"learner.device": "cpu"}, probe)[0].algo.name == "dqn"
+def test_a_gpu_counts_only_if_the_learner_may_use_it(probe):
+    assert recipe_config(GAME, {}, probe, gpu=True)[0].algo.name == "impala"
+    assert recipe_config(GAME, {"learner.device": "cpu"}, probe, gpu=True)[0].algo.name == "dqn"
 
 
 def test_the_replay_of_large_images_fits_in_two_gibibytes(probe):
@@ -92,7 +91,13 @@ def test_the_replay_of_large_images_fits_in_two_gibibytes(probe):
 @pytest.mark.parametrize("first", ["atari", "atari-cpu"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("role", ["resumed", "initial"])
-def test_a_run_and_its_weights_keep_their_recipe_on_another_device(probe, first, device, role):
+def test_a_run_and_its_weights_keep_their_recipe_on_another_device(
+    probe, tmp_path, first, device, role
+):
     earlier = load_config(first, {"env.id": GAME})
-    config, _ = recipe_config(GAME, {"learner.device": device}, probe, **{role: earlier})
+    run_dir = str(saved_run(tmp_path / "run", earlier))
+    overrides = {"learner.device": device}
+    if role == "initial":
+        overrides["init.run_dir"] = run_dir
+    config, _ = recipe_config(GAME, overrides, probe, run_dir if role == "resumed" else None)
     assert (config.env, config.algo, config.model) == (earlier.env, earlier.algo, earlier.model)

@@ -1,6 +1,7 @@
 """What a bare environment gets, from a real trial in a child process."""
 
 import os
+import subprocess
 import time
 
 import gymnasium
@@ -11,13 +12,15 @@ from gymnasium.wrappers import TransformReward
 
 import pronk
 from pronk.config.checking import settings_by_key
-from pronk.config.recipes import recipe_config
 from pronk.errors import InputError
-from pronk.launch.local.probe import probing
-from pronk.runs.resolving import resolve_config
+from pronk.runs.directory import RunDirectory
+from tests.support.processes import pronk as command
+from tests.support.recipes import resolved, saved_run
 
-TOY = "tests.library.config.test_recipes:Toy"
-TABLE = "tests.library.config.test_recipes:Table"
+TOY = "tests.library.recipes.test_rules:Toy"
+TABLE = "tests.library.recipes.test_rules:Table"
+CROWDED = "tests.library.recipes.test_rules:Crowded"
+MINE = "tests.support.two_optimizers:UnchangedPpo"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
@@ -70,9 +73,20 @@ def magnified_bits():
     return TransformReward(BitFlippingEnv(continuous=True), lambda reward: 10 * reward)
 
 
-def recipe(env_id, overrides=None, resumed=None):
-    with probing() as probe:
-        return recipe_config(env_id, overrides or {}, probe, resumed)
+class Crowded(Toy):
+    """Shares its CPU with a busy process, and has no reward in its first 90 steps."""
+
+    def reset(self, *, seed=None, options=None):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        subprocess.Popen(["timeout", "3", "sh", "-c", "while :; do :; done"])
+        os.nice(12)
+        self.steps = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.steps += 1
+        return observation, reward if self.steps > 90 else 0.0, *rest
 
 
 @pytest.mark.parametrize(
@@ -111,18 +125,14 @@ def recipe(env_id, overrides=None, resumed=None):
         ),
         (TOY, {"env.kwargs": {"busy": 0.003, "action": "box"}}, "general-sac", {}),
         (
-            "HalfCheetah-v5",
-            {"algo.name": "sac", "stop.steps": 100_000},
-            "slow-sac",
-            {"algo.gamma": 0.98},
-        ),
-        ("Hopper-v5", {"algo.name": "sac", "stop.steps": 50_000}, "slow-sac", {"algo.gamma": 0.99}),
-        (
             "Pendulum-v1",
-            {"algo.name": "sac", "stop.steps": 20_000},
+            {"algo.name": "sac", "stop.steps": 60_000},
             "general-sac",
-            {"algo.replay_ratio": 128},
+            {"algo.replay_ratio": 8},
         ),
+        ("CartPole-v1", {"algo.batch_steps": 128}, "general-ppo", {"algo.minibatch_steps": 128}),
+        ("CartPole-v1", {"algo.name": MINE}, "general-ppo", {"algo.batch_steps": 1024}),
+        (CROWDED, {"env.kwargs": {"busy": 1e-4, "action": "box"}}, "box-ppo", {}),
         ("Pendulum-v1", {"algo.name": "sac"}, "general-sac", {"algo.replay_ratio": 8}),
         ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 1280}),
         (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
@@ -155,44 +165,72 @@ def recipe(env_id, overrides=None, resumed=None):
         (TOY, {"env.kwargs.fault": "die"}, "general-ppo", {}),
         (BITS, {"env.kwargs.continuous": True}, "general-sac", {"algo.hindsight": True}),
         (
-            "tests.library.config.test_recipes:magnified_bits",
+            "tests.library.recipes.test_rules:magnified_bits",
             {},
             "general-sac",
             {"algo.hindsight": False},
         ),
         (TOY, {"env.kwargs.reset_seconds": 2, "env.step_timeout_seconds": 0.5}, "general-ppo", {}),
-        ("CartPole-v1", {"algo.max_lag": 3}, "discrete", {"algo.name": "impala"}),
         ("CartPole-v1", {"actors.count": 8}, "discrete", {"algo.name": "impala"}),
-        ("Pendulum-v1", {"algo": {"clip_rho": 2}}, "continuous", {"algo.name": "impala"}),
+        ("Pendulum-v1", {"algo.name": "impala"}, "continuous", {"algo.entropy_weight": 0}),
     ],
 )
 def test_the_recipe_follows_from_what_is_observed(env_id, overrides, preset, settings):
-    config, reason = recipe(env_id, overrides)
-    assert reason.startswith(f"{preset}, ")
+    config, recipe, _ = resolved(env_id, overrides)
+    assert recipe.reason.startswith(f"{preset}, ")
     assert {key: settings_by_key(config)[key] for key in settings} == settings
 
 
-def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap():
-    first, _ = recipe(TOY, {"env.kwargs.busy": 0.01})
-    again, _ = recipe(TOY, {"algo.lr": 0.25}, resumed=first)
+def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap(tmp_path):
+    first = resolved(TOY, {"env.kwargs.busy": 0.01}).config
+    again = resolved(TOY, {"algo.lr": 0.25}, saved_run(tmp_path / "run", first)).config
     assert again.algo == first.algo.model_copy(update={"lr": 0.25})
     assert (again.model, again.actors, again.stop) == (first.model, first.actors, first.stop)
 
 
-def test_the_same_command_resumes_with_the_same_config():
-    first, _ = recipe("tests.support.envs:Bright", {"algo.name": "ppo"})
-    assert recipe("tests.support.envs:Bright", {"algo.name": "ppo"}, resumed=first)[0] == first
+@pytest.mark.parametrize("algorithm", ["ppo", "impala"])
+def test_the_same_command_resumes_with_the_same_config_on_another_machine(tmp_path, algorithm):
+    command = "tests.support.envs:Bright", {"algo.name": algorithm}
+    first = resolved(*command).config
+    run_dir = saved_run(tmp_path / "run", first)
+    assert resolved(*command, run_dir, gpu=True, cpus=64).config == first
+
+
+def test_a_run_keeps_its_facts_and_can_explain_its_settings(tmp_path):
+    pronk.train("Acrobot-v1", {"stop.steps": 1024, "algo.lr": 1e-3}, tmp_path, quiet=True)
+    facts = RunDirectory(tmp_path).recipe().facts
+    assert (facts.is_sparse, facts.time_limit) == (True, 500)
+    pronk.train("Acrobot-v1", {"stop.steps": 2048}, tmp_path, quiet=True)
+    assert RunDirectory(tmp_path).recipe().facts == facts
+
+    lines = command("config", str(tmp_path), "--explain", "actors.envs_per_actor=8").stdout
+    origins, heading = {}, ""
+    for line in lines.splitlines():
+        heading = heading if line.startswith(" ") else line
+        origins[line.strip()] = heading
+    assert origins["is_sparse=true"] == "facts"
+    assert origins["algo.name=ppo"] == "preset: general-ppo"
+    assert origins["algo.trace_lambda=0.98"].startswith("rule: a sparse reward comes long after")
+    assert origins["algo.lr=0.001"] == origins["actors.envs_per_actor=8"] == "override"
+    assert not any(line.startswith("algo.epochs") for line in origins)
 
 
 def test_weights_from_another_run_keep_their_network_and_algorithm(tmp_path):
     pronk.train("discrete", {"env.id": "CartPole-v1", "stop.steps": 512}, tmp_path, quiet=True)
-    with probing() as probe:
-        config, _ = resolve_config("CartPole-v1", {"init.run_dir": str(tmp_path)}, probe)
-        assert (config.algo.name, config.model.activation) == ("impala", None)
-        asked = {"init": {"run_dir": str(tmp_path)}, "algo.name": "ppo"}
-        assert resolve_config("CartPole-v1", asked, probe)[0].model == config.model
+    config = resolved("CartPole-v1", {"init.run_dir": str(tmp_path)}).config
+    assert (config.algo.name, config.model.activation) == ("impala", None)
+    asked = {"init": {"run_dir": str(tmp_path)}, "algo.name": "ppo"}
+    assert resolved("CartPole-v1", asked).config.model == config.model
 
 
-def test_a_key_that_no_algorithm_has_is_explained_for_the_chosen_one():
-    with pytest.raises(InputError, match=r"algo\.replay_ratio"):
-        recipe("MountainCarContinuous-v0", {"algo.replay_ration": 2})
+@pytest.mark.parametrize(
+    ("env_id", "overrides", "message"),
+    [
+        ("MountainCarContinuous-v0", {"algo.replay_ration": 2}, r"algo\.replay_ratio"),
+        ("CartPole-v1", {"algo.max_lag": 1}, r"algo\.max_lag should be 0.*general-ppo"),
+        ("Pendulum-v1", {"algo": {"clip_rho": 2}}, r"algo\.clip_rho needs algo\.name=impala"),
+    ],
+)
+def test_a_setting_that_the_recipe_lacks_is_refused_by_name(env_id, overrides, message):
+    with pytest.raises(InputError, match=message):
+        resolved(env_id, overrides)

@@ -1,0 +1,68 @@
+"""What is observed of an environment in order to choose its recipe. It is saved with the run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+CONCURRENT_ENVS = 16
+"""How many environments an actor steps together if they wait rather than compute."""
+SHORT_EPISODE_STEPS = 40
+MOST_TRIAL_SECONDS = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Registration:
+    """What is known of an environment before it is made."""
+
+    is_atari: bool = False
+    reward_threshold: float | None = None
+    time_limit: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """What a few random steps showed. The defaults stand for a trial that was not played."""
+
+    cpu_seconds: float = 0.0
+    """The CPU time of a step."""
+    wait_seconds: float = 0.0
+    """The time in which a step waits, as it does for a simulator in another process."""
+    is_sparse: bool = False
+    """Whether the rewards stayed the same, at zero or less, while an action was held."""
+    terminates: bool = False
+    """Whether an episode terminated, rather than being truncated."""
+    is_short: bool = False
+    """Whether the first episode ended within `SHORT_EPISODE_STEPS`, with rewards that varied.
+
+    With a steady reward, a good policy would make it last much longer.
+    """
+    can_relabel: bool = False
+    """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
+    is_zero_sum: bool = False
+    """Whether it has several agents, and what one gains the others lose."""
+    sides: Sequence[Sequence[str]] = ()
+    """Such a game's agents, grouped by their partners. It is empty if none has a partner."""
+
+    @property
+    def cost(self) -> float:
+        """The seconds that a step costs an actor, which steps waiting environments together."""
+        return max(self.cpu_seconds, (self.cpu_seconds + self.wait_seconds) / CONCURRENT_ENVS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts(Trial, Registration):
+    """The registration and the trial, together with what the spaces show."""
+
+    agents: int = 0
+    """The number of agents in a PettingZoo environment, and 0 in any other."""
+    has_one_discrete_action: bool = False
+    has_box_actions: bool = False
+    """Whether any part of the action is a Box."""
+    has_bounded_actions: bool = False
+    """Whether every part of the action is a Box with bounds."""
+    has_images: bool = False
+    image_step_bytes: int | None = None
+    """The bytes of a step's observation after the connectors, if it still has a large image."""
+    table_shape: tuple[int, int] | None = None
+    """The rows and columns of the observation, if it is one two-dimensional Box of floats."""
+    grid_sides: Sequence[int] = ()
+    """The heights and widths of the grids that a single policy sees."""

@@ -1,0 +1,84 @@
+"""Collects an environment's facts."""
+
+from dataclasses import asdict
+from typing import Protocol
+
+from gymnasium.spaces import Box, Discrete
+
+from pronk.config.env import EnvConfig
+from pronk.config.run import Config
+from pronk.connectors.outputs import spaces_after
+from pronk.data.chunk import observation_layout
+from pronk.data.layouts import has_pixels, layout_of
+from pronk.data.spaces import MASK, MIN_IMAGE_SIDE, EnvSpaces, Spaces, has_bounded_actions
+from pronk.recipes.facts import Facts, Registration, Trial
+
+_USUAL_UNROLL_STEPS = 32
+
+
+class EnvInspector(Protocol):
+    """Looks up environments and tries them, on a machine that has the simulator."""
+
+    def exists(self, env_id: str) -> bool: ...
+
+    def find(self, config: EnvConfig, also_suggest: list[str]) -> Registration: ...
+
+    def spaces(self, config: EnvConfig) -> EnvSpaces: ...
+
+    def trial(self, config: EnvConfig) -> Trial: ...
+
+
+def observe(given: Config, registration: Registration, inspector: EnvInspector) -> Facts:
+    """Makes the environment, and plays a trial unless it is a single agent's with images."""
+    spaces = inspector.spaces(given.env).parts()
+    agents = len(spaces.env.agents)
+    detect = given.model.detect_layouts
+    # A game's board is not an image.
+    has_images = _has_large_images(spaces) if agents else has_pixels(spaces, detect)
+    trial = inspector.trial(given.env) if agents or not has_images else Trial()
+    actions = list(spaces.actions.values())
+    return Facts(
+        **asdict(registration),
+        **asdict(trial),
+        agents=agents,
+        has_one_discrete_action=len(actions) == 1 and isinstance(actions[0], Discrete),
+        has_box_actions=any(isinstance(action, Box) for action in actions),
+        has_bounded_actions=has_bounded_actions(spaces),
+        has_images=has_images,
+        image_step_bytes=_image_step_bytes(connected(spaces, given)),
+        table_shape=_table_shape(spaces),
+        grid_sides=() if spaces.policies else _grid_sides(spaces, detect),
+    )
+
+
+def connected(spaces: Spaces, config: Config) -> Spaces:
+    """Returns the spaces after the observation connectors, if those are all built in."""
+    return spaces_after(config.connectors.observations, spaces) or spaces
+
+
+def unroll_bytes(spaces: Spaces, steps: int) -> int:
+    """The size of the observations in one environment's part of a chunk."""
+    return sum(column.nbytes for column in observation_layout(spaces, steps, 1).values())
+
+
+def _image_step_bytes(spaces: Spaces) -> int | None:
+    if not _has_large_images(spaces):
+        return None
+    return unroll_bytes(spaces, _USUAL_UNROLL_STEPS) // _USUAL_UNROLL_STEPS
+
+
+def _has_large_images(spaces: Spaces) -> bool:
+    layouts = (layout_of(spaces, name, detect=True) for name in spaces.observations)
+    return any(x.axes and min(x.encoder_shape[1:]) >= MIN_IMAGE_SIDE for x in layouts)
+
+
+def _table_shape(spaces: Spaces) -> tuple[int, int] | None:
+    match [leaf for name, leaf in spaces.observations.items() if name != MASK]:
+        case [Box(shape=(rows, columns)) as box] if box.low.dtype.kind == "f":
+            return rows, columns
+    return None
+
+
+def _grid_sides(spaces: Spaces, detect: bool) -> list[int]:
+    layouts = (layout_of(spaces, name, detect) for name in spaces.observations)
+    return [side for layout in layouts if layout.axes for side in layout.encoder_shape[1:]]

@@ -1,0 +1,242 @@
+"""The plan: the sizes of a run, and its numbers of processes and threads.
+
+It is the same for `pronk train`, `pronk config`, Slurm and the chart, which differ only in their
+`Resources`. It changes no size that the user, a saved run or a preset for one task has set.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from pronk.config.algo import AlgoConfig, ReplayConfig
+from pronk.config.env import EnvConfig
+from pronk.config.layers import Layer, nested
+from pronk.config.loading import build_config
+from pronk.config.run import Config
+from pronk.data.layouts import has_pixels
+from pronk.data.spaces import EnvSpaces, Spaces
+from pronk.recipes.observing import connected, unroll_bytes
+from pronk.recipes.rules import RECIPES, REPLAY_BYTES
+
+_ENVS = "actors.envs_per_actor"
+_BATCH = "algo.batch_steps"
+_MINIBATCH = "algo.minibatch_steps"
+_LAG = "algo.max_lag"
+
+_LARGEST_GPU_BATCH_STEPS = 4096
+_PREFERRED_LAG = 8
+"""Learning per step falls as lag grows, so beyond this the batch grows instead."""
+
+Sizes = dict[str, int]
+
+
+class Resources(NamedTuple):
+    """What a run has to work with."""
+
+    cpus: int = 1
+    has_gpu: Callable[[], bool] = bool
+    """It may have to wait for torch to load, so it is called only when the answer matters."""
+    most_processes: int = 2**14
+    actors: int | None = None
+    """How many actors there will be in all, if others start some of them."""
+
+    def learns_on_gpu(self, config: Config) -> bool:
+        device = config.learner.device
+        return self.has_gpu() if device == "auto" else device == "cuda"
+
+    def expected_actors(self, config: Config) -> int | None:
+        """None leaves the number to the plan, and 0 means that an unknown number will join."""
+        return config.actors.count if self.actors is None else self.actors
+
+
+class Processes(NamedTuple):
+    """What `pronk train` starts on its own machine."""
+
+    actors: int
+    actor_threads: int
+    learner_threads: int
+
+
+class Planner:
+    """Adds the plan's layers to those that the rules and the user have given."""
+
+    def __init__(
+        self, layers: Sequence[Layer], source: str, spaces_of: Callable[[EnvConfig], EnvSpaces]
+    ) -> None:
+        self.layers = list(layers)
+        self._source = source
+        self._spaces_of = spaces_of
+        self.draft = build_config(layers, source, is_draft=True)
+
+    def fit_recipe(self, usual: Config) -> None:
+        """Fits a recipe's sizes to the task and to each other. `usual` is its unchanged preset."""
+        spaces = self._spaces()
+        agents = len(spaces.env.agents)
+        replays = isinstance(usual.algo, ReplayConfig)
+        has_own_preset = self._preset().endswith(("-ppo", "-sac", "-dqn", "-r2d2", "-cpu"))
+        if agents and not (replays and has_own_preset):
+            self._set("a chunk holds whole games", self._for_games(usual, agents))
+        elif has_own_preset:
+            self._set("a batch holds whole chunks", self._for_whole_chunks(usual.algo))
+        if replays and has_own_preset:
+            for why, sizes in self._for_replay(spaces):
+                self._set(why, sizes)
+
+    def round_to_whole_games(self) -> None:
+        """Rounds up the user's own `actors.envs_per_actor`, since each agent counts as one."""
+        agents = len(self._spaces().env.agents)
+        if agents and self._is_given(_ENVS):
+            seats = agents * math.ceil(self.draft.actors.envs_per_actor / agents)
+            self._add(f"it is rounded up to whole games of {agents} agents", {_ENVS: seats})
+
+    def fit_resources(self, resources: Resources) -> None:
+        """Sizes the run for a GPU, and fixes the actors of a reproducible run."""
+        is_tuned = any(x.kind == "preset" and x.note not in RECIPES for x in self.layers)
+        may_grow = not is_tuned and resources.learns_on_gpu(self.draft)
+        if may_grow and _has_images(self.draft, self._spaces()):
+            self._set("every actor can then work for the GPU", self._for_gpu(resources))
+        if self.draft.reproducible and self.draft.actors.count is None:
+            here = plan_processes(self.draft, self._spaces(), resources)
+            actors = resources.actors or here.actors
+            self._add("a reproducible run depends on its actors", {"actors.count": actors})
+
+    def _for_whole_chunks(self, usual: AlgoConfig) -> Sizes:
+        algo = self.draft.algo
+        envs = max(self.draft.actors.envs_per_actor, len(self.draft.env.tasks))
+        minibatch = usual.minibatch_envs
+        if usual.is_synchronous and self._is_given(_BATCH):
+            envs = math.gcd(envs, algo.batch_envs)
+            minibatch = math.gcd(minibatch, algo.batch_envs)
+        unit = envs
+        if usual.is_synchronous:
+            given = algo.minibatch_envs if self._is_given(_MINIBATCH) else 1
+            unit = math.lcm(envs, minibatch, max(given, 1))
+        columns = unit * math.ceil(usual.batch_envs / unit)
+        sizes = {_ENVS: envs, _BATCH: columns * algo.unroll_steps}
+        if usual.is_synchronous or usual.name == "r2d2":  # Their minibatches are whole unrolls.
+            sizes[_MINIBATCH] = minibatch * algo.unroll_steps
+        return sizes
+
+    def _for_games(self, usual: Config, agents: int) -> Sizes:
+        algo = self.draft.algo
+        is_split = usual.algo.minibatch_steps and not isinstance(usual.algo, ReplayConfig)
+        pieces = usual.algo.batch_envs // usual.algo.minibatch_envs if is_split else 1
+        seats = agents * max(1, round(usual.actors.envs_per_actor / agents))
+        if self._is_given(_ENVS):
+            seats = self.draft.actors.envs_per_actor
+        elif self._is_given(_BATCH):
+            seats = _dividing_seats(agents, algo.batch_envs, near=seats)
+
+        if self._is_given(_BATCH):
+            columns = max(algo.batch_envs, 1)
+        else:
+            minibatch = algo.minibatch_envs if is_split and self._is_given(_MINIBATCH) else 0
+            fewest_chunks = 2 if usual.algo.is_synchronous else 1
+            unit = math.lcm(seats * fewest_chunks, minibatch or pieces)
+            columns = unit * max(1, round(usual.algo.batch_envs / unit))
+        sizes = {_ENVS: seats, _BATCH: columns * algo.unroll_steps}
+        if is_split:
+            sizes[_MINIBATCH] = sizes[_BATCH] // math.gcd(columns, pieces)
+        return sizes
+
+    def _for_replay(self, spaces: Spaces) -> Iterator[tuple[str, Sizes]]:
+        config = self.draft
+        algo = config.algo
+        assert isinstance(algo, ReplayConfig)
+        if config.stop.steps:
+            start = min(algo.replay_start_steps, config.stop.steps // 4 + 1)
+            yield "updates begin within a quarter of stop.steps", {"algo.replay_start_steps": start}
+        if self._preset().endswith("-cpu"):
+            unrolls = REPLAY_BYTES // unroll_bytes(connected(spaces, config), algo.unroll_steps)
+            steps = min(algo.replay_steps, unrolls * algo.unroll_steps)
+            yield "the images must fit in 2 GiB", {"algo.replay_steps": steps}
+
+    def _for_gpu(self, resources: Resources) -> Sizes:
+        """Raises the lag and then the batch until every actor has credit during an update."""
+        config = self.draft
+        algo = config.algo
+        actors = resources.expected_actors(config)
+        if actors is None:
+            actors = _actors_beside_gpu(config, resources)
+        steps_in_flight = actors * config.actors.envs_per_actor * algo.unroll_steps
+
+        may_lag = not (self._is_given(_LAG) or algo.waits_for_slow_actors)
+        most_lag = max(algo.max_lag, _PREFERRED_LAG if may_lag else 1)
+        largest = 0 if self._is_given(_BATCH) else _LARGEST_GPU_BATCH_STEPS * config.learner.ranks
+        batch = algo.batch_steps
+        while steps_in_flight > most_lag * batch and 2 * batch <= largest:
+            batch *= 2
+        if not may_lag:
+            return {_BATCH: batch}
+        lag = int(min(math.ceil(steps_in_flight / batch), algo.lag_limit - 1))
+        return {_BATCH: batch, _LAG: max(algo.max_lag, lag)}
+
+    def _spaces(self) -> Spaces:
+        return self._spaces_of(self.draft.env).parts()
+
+    def _preset(self) -> str:
+        return [layer.note for layer in self.layers if layer.kind == "preset"][-1]
+
+    def _is_given(self, key: str) -> bool:
+        return any(x.sets(key) for x in self.layers if x.kind in ("run", "file", "override"))
+
+    def _set(self, why: str, sizes: Sizes) -> None:
+        self._add(why, {key: size for key, size in sizes.items() if not self._is_given(key)})
+
+    def _add(self, why: str, sizes: Sizes) -> None:
+        changes = {key: size for key, size in sizes.items() if size != attrgetter(key)(self.draft)}
+        if changes:
+            self.layers.append(Layer("plan", why, nested(changes)))
+            self.draft = build_config(self.layers, self._source, is_draft=True)
+
+
+def plan_processes(config: Config, spaces: Spaces, resources: Resources) -> Processes:
+    """Divides the machine's CPUs. `actors.count` and `learner.threads` are kept if they are set."""
+    cpus = resources.cpus
+    has_images = _has_images(config, spaces)
+    if has_images and resources.learns_on_gpu(config):
+        learner_threads, spare = _cpus_beside_gpu(config, cpus)
+        wanted = _actors_beside_gpu(config, resources)
+    else:
+        has_all_cpus = config.algo.is_synchronous or config.actors.count == 0
+        # Training convolutions costs about as much as acting. A small MLP needs no threads.
+        share = cpus if has_all_cpus else max(1, cpus // 2)
+        learner_threads = config.learner.threads or (share if has_images else 1)
+        spare = cpus if has_all_cpus else max(1, cpus - max(learner_threads, config.learner.ranks))
+        # One extra actor uses the CPU time in which the learner is idle.
+        wanted = max(min(spare + 1, cpus), config.learner.ranks)
+
+    actors = config.actors.count
+    if actors is None:
+        room = resources.most_processes - config.learner.ranks
+        actors = max(1, min(wanted, config.most_busy_actors, room))
+    actor_threads = max(1, spare // actors) if has_images and actors else 1
+    return Processes(actors, actor_threads, learner_threads)
+
+
+def _cpus_beside_gpu(config: Config, cpus: int) -> tuple[int, int]:
+    """Returns the learner's threads, and the CPUs that are left to actors."""
+    ranks = config.learner.ranks
+    # Each rank launches updates on one CPU and receives chunks on another.
+    reserved = max(2 * ranks, cpus // 8)
+    threads = config.learner.threads or max(ranks, reserved // 2)
+    if config.algo.is_synchronous:  # Actors and the learner take turns.
+        return threads, cpus
+    return threads, max(1, cpus - max(reserved, threads))
+
+
+def _actors_beside_gpu(config: Config, resources: Resources) -> int:
+    ranks = config.learner.ranks
+    _, spare = _cpus_beside_gpu(config, resources.cpus)
+    return min(max(spare, ranks), max(1, resources.most_processes - ranks))
+
+
+def _has_images(config: Config, spaces: Spaces) -> bool:
+    return has_pixels(spaces, config.model.detect_layouts)
+
+
+def _dividing_seats(agents: int, columns: int, near: int) -> int:
+    """Returns a divisor of a batch's `columns` that is close to `near` and has few idle seats."""
+    fitting = [x for x in range(agents, min(columns, 4 * near) + 1) if columns % x == 0]
+    return min(fitting, key=lambda x: x % agents / x + abs(math.log2(x / near)) / 10, default=near)

@@ -1,0 +1,357 @@
+"""The rules that choose the settings for `pronk train ENV_ID`.
+
+The first of `PRESET_RULES` that holds names a preset in pronk/config/presets. Then each of
+`SETTING_RULES` that holds changes that preset, in order. The user's settings replace the result.
+
+To add a rule, add a row to one of the tables, and a case to tests/library/recipes/test_rules.py. If
+it needs something new about the environment, add that to `Facts` first. No rule may look at an
+environment's name.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from pronk.recipes.facts import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Facts
+
+REPLAY_BYTES = 2**31
+"""The most memory that a recipe gives to a replay buffer of images."""
+
+_FEWEST_REPLAY_STEPS = 5000
+_SLOW_STEP_SECONDS = 0.005
+_SAC_STEP_SECONDS = 0.002
+"""From this cost of a step, the steps that SAC saves outweigh its extra updates."""
+_SAC_UPDATE_SECONDS = 0.0025
+"""About what an update of `general-sac` takes on one CPU."""
+
+
+class Case(NamedTuple):
+    """All that a rule may look at: the facts, and what the user's settings allow."""
+
+    facts: Facts
+    algorithm: str | None = None
+    """The algorithm that the user has named, or that the first weights were trained with."""
+    preset: str = ""
+    """In `SETTING_RULES`, the preset that was chosen."""
+    has_few_actors: bool = True
+    """PPO waits for the slowest of many actors, and many would only wait for replay on a CPU."""
+    allows_replay: bool = True
+    """Replay takes no recurrent core, several tasks or action connector of the user's."""
+    may_replay_images: bool = True
+    """Whether the learner is on a CPU, with the compact encoder, few actors and replay allowed."""
+    may_choose_encoder: bool = True
+    """Whether the settings leave the encoder, and what it sees, to the recipe."""
+    wants_self_play: bool | None = None
+    """None if the settings leave that open."""
+    has_tasks: bool = False
+    has_stop: bool = False
+    """Whether the user has set any key of `stop`."""
+
+
+class Rule(NamedTuple):
+    why: str
+    """A clause that follows "because". `pronk config --explain` shows it."""
+    when: Callable[[Case], object]
+    set: Mapping[str, Any]
+    """Values by dotted key. A value may be a function of the case."""
+
+    def settings(self, case: Case) -> dict[str, Any]:
+        return {key: value(case) if callable(value) else value for key, value in self.set.items()}
+
+
+def _is_slow(case: Case) -> bool:
+    return case.facts.cost >= _SLOW_STEP_SECONDS
+
+
+def _is_self_play(case: Case) -> bool:
+    if case.wants_self_play is None:
+        return case.facts.is_zero_sum
+    return case.wants_self_play and case.facts.agents > 0
+
+
+def _replays_images(case: Case) -> bool:
+    facts = case.facts
+    if not (facts.image_step_bytes and facts.has_one_discrete_action) or facts.agents:
+        return False
+    fits = facts.image_step_bytes * _FEWEST_REPLAY_STEPS <= REPLAY_BYTES
+    return fits and case.may_replay_images and case.algorithm in (None, "dqn")
+
+
+def _suits_ppo(case: Case) -> bool:
+    return case.algorithm == "ppo" if case.algorithm else case.has_few_actors
+
+
+def _suits_sac(case: Case) -> bool:
+    if case.algorithm:
+        return case.algorithm == "sac"
+    facts = case.facts
+    is_possible = case.allows_replay and facts.has_bounded_actions and not facts.agents
+    beats_ppo = facts.is_sparse or facts.cost >= _SAC_STEP_SECONDS or not case.has_few_actors
+    return is_possible and beats_ppo
+
+
+def _suits_dqn(case: Case) -> bool:
+    if case.algorithm:
+        return case.algorithm == "dqn"
+    return case.allows_replay and case.facts.has_one_discrete_action and not case.facts.agents
+
+
+PRESET_RULES = (
+    Rule(
+        why="a CPU makes few steps of an Atari game, and so replays them",
+        when=lambda case: case.facts.is_atari and _replays_images(case),
+        set={"preset": "atari-cpu"},
+    ),
+    Rule(
+        why="it is an Atari game, with a GPU, many actors or settings that rule out replay",
+        when=lambda case: case.facts.is_atari,
+        set={"preset": "atari"},
+    ),
+    Rule(
+        why="a CPU makes few steps with images, and so replays them",
+        when=lambda case: case.facts.has_images and _replays_images(case),
+        set={"preset": "pixels-cpu"},
+    ),
+    Rule(
+        why="it has images, with a GPU, many actors, or spaces or settings that rule out replay",
+        when=lambda case: case.facts.has_images,
+        set={"preset": "pixels"},
+    ),
+    Rule(
+        why="its agents play against each other",
+        when=lambda case: _is_self_play(case) and _suits_ppo(case),
+        set={"preset": "selfplay-ppo"},
+    ),
+    Rule(
+        why="it has several agents, without self-play",
+        when=lambda case: case.facts.agents and _suits_ppo(case),
+        set={"preset": "agents-ppo"},
+    ),
+    Rule(
+        why="R2D2 was asked for",
+        when=lambda case: case.algorithm == "r2d2",
+        set={"preset": "general-r2d2"},
+    ),
+    Rule(
+        why="its steps are slow enough to be worth replaying many times",
+        when=lambda case: _is_slow(case) and _suits_sac(case),
+        set={"preset": "slow-sac"},
+    ),
+    Rule(
+        why="SAC was asked for, or suits its sparse rewards, its cost of a step or its many actors",
+        when=_suits_sac,
+        set={"preset": "general-sac"},
+    ),
+    Rule(
+        why="its steps are slow enough to be worth replaying many times",
+        when=lambda case: _is_slow(case) and _suits_dqn(case),
+        set={"preset": "slow-dqn"},
+    ),
+    Rule(
+        why="its steps are slow, and its spaces or settings rule out replay",
+        when=lambda case: _is_slow(case) and _suits_ppo(case),
+        set={"preset": "slow-ppo"},
+    ),
+    Rule(
+        why="its steps are cheap, and it has Box actions",
+        when=lambda case: case.facts.has_box_actions and _suits_ppo(case),
+        set={"preset": "box-ppo"},
+    ),
+    Rule(
+        why="its steps are cheap, and its actions are discrete",
+        when=_suits_ppo,
+        set={"preset": "general-ppo"},
+    ),
+    Rule(
+        why="it has Box actions, and many actors or an algorithm with no recipe of its own",
+        when=lambda case: case.facts.has_box_actions,
+        set={"preset": "continuous"},
+    ),
+    Rule(
+        why="it has many actors, or an algorithm with no recipe of its own",
+        when=lambda case: True,
+        set={"preset": "discrete"},
+    ),
+)
+RECIPES = tuple(rule.set["preset"] for rule in PRESET_RULES)
+"""The presets that suit a kind of task. Any other is tuned for one task."""
+
+
+def _is_single_ppo(case: Case) -> bool:
+    return case.preset in ("general-ppo", "box-ppo", "slow-ppo")
+
+
+def _is_replay(case: Case) -> bool:
+    """Whether the preset replays steps that have no images."""
+    return case.preset in ("general-sac", "slow-sac", "slow-dqn", "general-r2d2")
+
+
+def _discount(horizon: float, shortest: int, longest: int) -> float:
+    return round(1 - 1 / min(max(horizon, shortest), longest), 4)
+
+
+def _ppo_discount(case: Case) -> float:
+    return _discount(case.facts.time_limit or math.inf, shortest=100, longest=1000)
+
+
+def _replay_discount(case: Case) -> float:
+    facts = case.facts
+    is_steady = case.preset == "slow-sac" and not (facts.terminates or facts.is_sparse)
+    horizon = (facts.time_limit or math.inf) / 4
+    return _discount(horizon, shortest=20, longest=50 if is_steady else 100)
+
+
+def _has_short_episodes(facts: Facts) -> bool:
+    return facts.time_limit <= SHORT_EPISODE_STEPS if facts.time_limit else facts.is_short
+
+
+def _relabels(case: Case) -> bool:
+    replays_steps = _is_replay(case) and case.algorithm != "r2d2"
+    return replays_steps and case.facts.is_sparse and case.facts.can_relabel
+
+
+def _sac_replay_ratio(case: Case) -> float:
+    fewest = 1 / 8 if _relabels(case) else 1 / 16
+    updates_per_step = min(max(case.facts.cost / _SAC_UPDATE_SECONDS, fewest), 1)
+    return 128 * 2.0 ** round(math.log2(updates_per_step))
+
+
+def _is_small_table(facts: Facts) -> bool:
+    rows, columns = facts.table_shape or (0, 0)
+    return 3 <= rows <= 32 and 2 <= columns <= 16
+
+
+def _is_board(facts: Facts) -> bool:
+    return bool(facts.grid_sides) and all(5 <= side <= 10 for side in facts.grid_sides)
+
+
+STOP_RULES = (
+    Rule(
+        why="the environment is registered with this goal",
+        when=lambda case: not (case.facts.is_atari or case.has_tasks),
+        set={"stop.return_mean": lambda case: case.facts.reward_threshold},
+    ),
+    Rule(
+        why="no stop condition was given",
+        when=lambda case: not (case.facts.is_atari or case.has_stop),
+        set={"stop.plateau_steps": 1_000_000},
+    ),
+    Rule(
+        why="no stop condition was given, and steps are slow",
+        when=lambda case: case.preset.startswith("slow") and not case.has_stop,
+        set={"stop.plateau_steps": 50_000},
+    ),
+)
+
+SETTING_RULES = (
+    *STOP_RULES,
+    Rule(
+        why="one side's gain is another's loss, or self-play was asked for",
+        when=_is_self_play,
+        set={"self_play.enabled": True, "self_play.sides": lambda case: case.facts.sides},
+    ),
+    Rule(
+        why="a pattern is the same anywhere on a board, which dense layers are slow to learn",
+        when=lambda case: (
+            case.preset == "selfplay-ppo" and case.may_choose_encoder and _is_board(case.facts)
+        ),
+        set={"model.convolutions": [[128, 4, 1]], "model.layers": [128]},
+    ),
+    Rule(
+        why="an episode can terminate long after the action that caused it",
+        when=lambda case: _is_single_ppo(case) and case.facts.terminates,
+        set={"algo.gamma": 0.995},
+    ),
+    Rule(
+        why="a horizon much shorter than the time limit would hide the cost of wasting time",
+        when=lambda case: (
+            _is_single_ppo(case)
+            and case.facts.time_limit
+            and (case.facts.is_sparse or not case.facts.has_box_actions)
+        ),
+        set={"algo.gamma": _ppo_discount},
+    ),
+    Rule(
+        why="sparse rewards are found sooner with a bonus for new observations",
+        when=lambda case: _is_single_ppo(case) and case.facts.is_sparse,
+        set={"algo.novelty_weight": [[0, 0.3], [100_000, 0.2], [500_000, 0.01]]},
+    ),
+    Rule(
+        why="a sparse reward comes long after its causes, and the first route is seldom the best",
+        when=lambda case: case.preset == "general-ppo" and case.facts.is_sparse,
+        set={"algo.trace_lambda": 0.98, "algo.entropy_weight": 0.02},
+    ),
+    Rule(
+        why="an entropy bonus would keep Box actions noisy",
+        when=lambda case: _is_single_ppo(case) and case.facts.has_box_actions,
+        set={"algo.entropy_weight": 0},
+    ),
+    Rule(
+        why="a policy that is punished for falling may otherwise learn to stand still",
+        when=lambda case: (
+            case.preset == "box-ppo" and case.facts.terminates and not case.facts.is_sparse
+        ),
+        set={"algo.entropy_weight": [[0, 0.01], [400_000, 0]]},
+    ),
+    Rule(
+        why="action values are slower and less stable to learn over a long horizon",
+        when=lambda case: (_is_replay(case) and case.facts.time_limit) or case.preset == "slow-sac",
+        set={"algo.gamma": _replay_discount},
+    ),
+    Rule(
+        why="values needn't travel far in short episodes, so targets can be slower and less noisy",
+        when=lambda case: (
+            case.preset == "slow-dqn"
+            and _has_short_episodes(case.facts)
+            and not case.facts.is_sparse
+        ),
+        set={
+            "algo.gamma": 0.91,
+            "algo.n_step": 1,
+            "algo.gap_weight": 0.7,
+            "algo.target_every_updates": 100,
+        },
+    ),
+    Rule(
+        why="the observation looks like a few entities, each with a row of numbers",
+        when=lambda case: (
+            case.preset == "slow-dqn" and case.may_choose_encoder and _is_small_table(case.facts)
+        ),
+        set={"model.encoder": "rows"},
+    ),
+    Rule(
+        why="rewards are sparse, and compute_reward can score the goals that were reached",
+        when=_relabels,
+        set={"algo.hindsight": True, "algo.unroll_steps": 64, "connectors.batch": []},
+    ),
+    Rule(
+        why="noise that is held for several steps travels far enough to find a sparse reward",
+        when=lambda case: (
+            case.preset.endswith("-sac") and case.facts.is_sparse and not _relabels(case)
+        ),
+        set={"algo.noise_hold_steps": 32},
+    ),
+    Rule(
+        why="the learner should get about as much CPU time as the environments",
+        when=lambda case: case.preset == "general-sac",
+        set={"algo.replay_ratio": _sac_replay_ratio},
+    ),
+    Rule(
+        why="its steps mostly wait, so an actor can make several at once",
+        when=lambda case: (
+            _is_replay(case)
+            and case.preset != "general-sac"
+            and case.facts.cpu_seconds < case.facts.cost
+        ),
+        set={"actors.envs_per_actor": CONCURRENT_ENVS},
+    ),
+    Rule(
+        why="each agent of a game takes a column of a chunk",
+        when=lambda case: _is_replay(case) and case.facts.agents,
+        set={
+            "actors.envs_per_actor": lambda case: (
+                case.facts.agents * math.ceil(CONCURRENT_ENVS / case.facts.agents)
+            )
+        },
+    ),
+)
