@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pronk.accel.nodes import UntraceableError
 from pronk.accel.onnx_model import checked_session, graph_of
+from pronk.accel.private import can_intercept
 from pronk.accel.tracer import Tracer
 from pronk.data.trees import map_leaves, tree_leaves, with_leaves
 
@@ -38,7 +39,9 @@ class Captured(Generic[Arguments, Result]):
         """The number of calls that the graph has answered."""
 
     def enable(self, device: torch.device) -> None:
-        self._device = device
+        """Captures the next call, unless that needs the tracer and this torch doesn't suit it."""
+        if device.type != "cpu" or can_intercept():
+            self._device = device
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if self._device is None:
@@ -46,7 +49,9 @@ class Captured(Generic[Arguments, Result]):
         tensors = tree_leaves((args, kwargs), Tensor)
         try:
             graph = self._graph or self._capture((args, kwargs), self._device)
-            if [x.shape for x in tensors] == self._shapes and (outputs := graph.run(tensors)):
+            has_same_shapes = [x.shape for x in tensors] == self._shapes
+            outputs = graph.run(tensors) if has_same_shapes else None
+            if outputs:
                 self.replays += graph.is_ready
                 return outputs[0]  # type: ignore[no-any-return]
         except UntraceableError as error:
@@ -88,7 +93,8 @@ class _OnnxGraph:
         self._arguments = [(i, inputs[name]) for i, name in enumerate(arguments) if name in inputs]
         self._results = [x for name, x in outputs.items() if name.startswith("result/")]
         self._changes = [(x.numpy(), outputs[f"new {n}"]) for n, x in trace.changed().items()]
-        self._is_void, self._later = outputs.get("is_void"), trace.later
+        self._is_void = outputs.get("is_void")
+        self._deferred = trace.notes.deferred
 
     def run(self, tensors: Sequence[Tensor]) -> tuple[Any] | None:
         """Returns the result, or changes nothing and returns None if the trace doesn't apply."""
@@ -99,7 +105,7 @@ class _OnnxGraph:
             return None
         for state, changed in self._changes:
             state[:] = changed
-        for action in self._later:
+        for action in self._deferred:
             action()
         results = (torch.from_numpy(x.copy()) for x in self._results)
         return (with_leaves(self._result, results, Tensor),)

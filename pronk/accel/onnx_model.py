@@ -13,6 +13,11 @@ from pronk.data.spaces import Array
 _OPERATOR_SETS = {"": 20, "com.microsoft": 1}
 _IR_VERSION = 9
 _TOLERANCE = 0.02
+# Rounding can put a value on the other side of a ReLU or a clip, which changes a few elements of a
+# gradient by one sample's share. So a single element may be off by this much of the usual size.
+_ELEMENT_TOLERANCE = 0.5
+_MIN_NORM = 0.01  # A result that should cancel to zero is all rounding error.
+_HUGE = 1e6
 
 
 def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str] = ()) -> Graph:
@@ -89,6 +94,17 @@ def in_order(outputs: Iterable[Node]) -> Iterator[Node]:
 
 
 def _is_close(found: Array, expected: Array) -> bool:
-    is_finite = np.isfinite(expected)
-    found, expected = (x[is_finite].astype(np.float64) for x in (found, expected))
-    return bool(np.linalg.norm(found - expected) <= _TOLERANCE * (np.linalg.norm(expected) + 0.01))
+    """Whether two results differ only as rounding can make them, overall and in each element."""
+    found = found.astype(np.float64)
+    expected = expected.astype(np.float64)
+    # Masked logits and non-finite values are compared apart, or they would hide all other errors.
+    is_ordinary = np.abs(expected) < _HUGE
+    if not np.allclose(found[~is_ordinary], expected[~is_ordinary], _TOLERANCE, equal_nan=True):
+        return False
+    errors = np.abs(found[is_ordinary] - expected[is_ordinary])
+    sizes = np.abs(expected[is_ordinary])
+    norm = np.linalg.norm(sizes) + _MIN_NORM
+    usual_size = norm / max(1, int(np.count_nonzero(sizes))) ** 0.5
+    is_close_overall = np.linalg.norm(errors) <= _TOLERANCE * norm
+    is_each_close = errors <= _TOLERANCE * sizes + _ELEMENT_TOLERANCE * usual_size
+    return bool(is_close_overall and is_each_close.all())

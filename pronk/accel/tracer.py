@@ -5,18 +5,18 @@ code does, so only Pronk's own modules are traced. torch's exporter would take s
 """
 
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pronk.accel import nodes
 from pronk.accel.decompositions import DECOMPOSITIONS
 from pronk.accel.memory import Memory, address, whole_storage
 from pronk.accel.nodes import Node, UntraceableError
 from pronk.accel.operators import CONVERTERS, dtype_of
+from pronk.accel.private import Operation, can_intercept, interceptor
+from pronk.accel.recording import Notes, recording
 from pronk.data.spaces import Array
 from pronk.data.trees import map_leaves, tree_leaves
 
@@ -24,30 +24,10 @@ from pronk.data.trees import map_leaves, tree_leaves
 _MAX_OPERATIONS = 12_000
 _MAX_BYTES = 2**29
 _NEEDS_ONLY_SHAPES = "_like", "new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _DRAWS = {"rand": "uniform", "randn": "normal"}
 
-_active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 
-
-def active_tracer() -> "Tracer | None":
-    return None if torch.compiler.is_compiling() else _active.get()
-
-
-def is_tracing() -> bool:
-    """Whether the code is being turned into a graph, by Pronk or by torch's compiler."""
-    return torch.compiler.is_compiling() or _active.get() is not None
-
-
-def after_graph(action: Callable[[], object]) -> None:
-    """Calls `action` now or, in a traced function, after each run of the graph."""
-    if tracer := active_tracer():
-        tracer.later.append(action)
-    else:
-        action()
-
-
-class Tracer(TorchDispatchMode):
+class Tracer:
     """Traces one function. Random draws become inputs named `uniform/N` and `normal/N`."""
 
     def __init__(self, inputs: Mapping[str, Tensor], *, has_state: bool) -> None:
@@ -55,29 +35,31 @@ class Tracer(TorchDispatchMode):
 
         Otherwise such tensors are constants.
         """
-        super().__init__()  # type: ignore[no-untyped-call]
+        if not can_intercept():
+            raise UntraceableError(f"Pronk's tracer doesn't work with torch {torch.__version__}")
         self.inputs: dict[str, Node] = {}
         self.outputs: dict[str, Node] = {}
         self.examples: dict[str, Array] = {}
         """The values that the inputs and the outputs had in torch."""
         self.state: dict[str, Tensor] = {}
         """The storages of those other tensors. A change to one is the output `new NAME`."""
-        self.assumptions: list[Tensor] = []
-        """Flags that the trace took to be false. The output `is_void` says if any is true."""
-        self.later: list[Callable[[], object]] = []
-        self._has_state, self._memory, self._operations = has_state, Memory(), 0
+        self.notes = Notes()
+        """If these have assumptions, the output `is_void` says whether any is broken."""
+        self._has_state = has_state
+        self._memory = Memory()
+        self._operations = 0
+        self._intercepting = interceptor(self._record)
         self._written: set[int] = set()
         for name, tensor in inputs.items():
             self._add_input(name, tensor)
 
     def run(self, function: Callable[[], Mapping[str, Tensor]]) -> None:
         """Traces `function`, which returns the outputs by name, and then undoes its changes."""
-        token = _active.set(self)
         try:
-            with self:
+            with recording(self.notes), self._intercepting:
                 outputs = dict(function())
-                if self.assumptions:
-                    outputs["is_void"] = torch.stack(self.assumptions).any()
+                if self.notes.assumptions:
+                    outputs["is_void"] = torch.stack(self.notes.assumptions).any()
             for tensor in outputs.values():
                 self._notice(tensor)
             outputs |= {f"new {name}": tensor for name, tensor in self.changed().items()}
@@ -85,26 +67,15 @@ class Tracer(TorchDispatchMode):
                 self.outputs[name] = self._memory.read(tensor)
                 self.examples[name] = tensor.numpy(force=True).copy()
         finally:
-            _active.reset(token)
             for name, tensor in self.changed().items():
                 tensor.numpy()[:] = self.examples[name]
 
     def changed(self) -> dict[str, Tensor]:
         return {name: x for name, x in self.state.items() if address(x) in self._written}
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Otherwise torch would import its compiler, which takes seconds.
-
-    def __torch_dispatch__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        name, kwargs = function.overloadpacket.__name__, kwargs or {}
-        # Torch leaves composite operations whole when a decomposition calls them.
-        if torch._C._dispatch_has_kernel_for_dispatch_key(function.name(), _COMPOSITE):
-            with self:
-                return function._op_dk(_COMPOSITE, *args, **kwargs)
-        if function.is_view or torch.Tag.inplace_view in function.tags or "unsafe_" in name:
+    def _record(self, operation: Operation, args: Any, kwargs: dict[str, Any]) -> Any:
+        function, name = operation.function, operation.name
+        if operation.is_view:
             return function(*args, **kwargs)
         self._operations += 1
         if self._operations > _MAX_OPERATIONS or self._memory.nbytes > _MAX_BYTES:
@@ -115,27 +86,29 @@ class Tracer(TorchDispatchMode):
         if any(map(self._memory.varies, tensors)):
             try:
                 return self._convert(function, name, args, kwargs)
-            except TypeError as error:  # The converter is for another overload of that name.
+            except (TypeError, ValueError) as error:  # The converter expects other arguments.
                 raise UntraceableError(f"it uses {function}") from error
         result = function(*args, **kwargs)
         for tensor in tree_leaves(result, Tensor):
             self._memory.add(tensor)
         if name in _DRAWS:
             self._add_input(f"{_DRAWS[name]}/{len(self.inputs)}", result)
-        elif torch.Tag.nondeterministic_seeded in function.tags:
+        elif operation.is_random:
             raise UntraceableError(f"it uses {function}")
         return result
 
     def _convert(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
-        memory, plain = self._memory, name.removesuffix("_")
+        memory = self._memory
+        plain = name.removesuffix("_")  # The name of an in-place operation ends in an underscore.
         if "out" in kwargs or not (plain in CONVERTERS or plain in DECOMPOSITIONS):
             raise UntraceableError(f"it uses {function}")
         if name != plain:
             self._written.add(address(args[0]))
         if plain in DECOMPOSITIONS:
-            with self:
+            with self._intercepting:
                 parts = DECOMPOSITIONS[plain](*args, **kwargs)
-            found, result = map_leaves(memory.read, parts, Tensor), function(*args, **kwargs)
+            found = map_leaves(memory.read, parts, Tensor)
+            result = function(*args, **kwargs)
         else:
             operands, settings = map_leaves(memory.read, (args, kwargs), Tensor)
             result = function(*args, **kwargs)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pronk.accel.captured import Captured
 from pronk.algorithms.optimizer import Loss, Optimizer
 from pronk.algorithms.schedules import ScheduleTensors
 from pronk.config.algo import AlgoConfig
@@ -37,13 +36,17 @@ class Algorithm(nn.Module, Generic[Settings]):
 
     Config: ClassVar[type[AlgoConfig]]
     """The class of the config's `algo` section. The instance is `self.config`."""
+    fixed_methods: ClassVar[tuple[str, ...]] = ()
+    """The names of a built-in algorithm's methods that keep the rules of `update_step`.
+
+    The learner may record these too, and replay them without running their Python code.
+    """
 
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__()
         self.config = cast(Settings, config.algo)
         self.network = self.make_network(config, spaces)
         self.schedule_tensors = ScheduleTensors(config.algo)
-        self.captured_targets = Captured(self._observe_targets)
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> PolicyNetwork:
@@ -90,7 +93,7 @@ class Algorithm(nn.Module, Generic[Settings]):
         built-in algorithms get it even then on a GPU, where finding out would force a sync.
         """
         if loss.value_targets is not None:
-            self.captured_targets(loss.value_targets, batch)
+            self._observe_targets(loss.value_targets, batch)
 
     def scheduled(self, name: str, trained_steps: int) -> Tensor:
         """Returns the current value of the `Schedule` setting `name`, as a tensor on the device."""

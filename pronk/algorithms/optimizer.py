@@ -1,8 +1,4 @@
-"""Adam, RMSProp and Muon, with their state as named tensors that a checkpoint can hold.
-
-Adam is torch's fused kernel, called directly: `torch.optim.Optimizer` imports the compiler, which
-would double the learner's start-up time.
-"""
+"""Adam, RMSProp and Muon, with their state as named tensors that a checkpoint can hold."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self, cast
@@ -10,12 +6,12 @@ from typing import NamedTuple, Self, cast
 import torch
 from torch import Tensor, nn
 
-from pronk.accel.tracer import after_graph
+from pronk.accel.private import adam_step, for_each
+from pronk.accel.recording import known_false, run_unrecorded
 from pronk.algorithms.newton_schulz import orthogonalize
 from pronk.config.algo import AlgoConfig
 from pronk.data import ranks
 from pronk.models.layers import hidden_weights
-from pronk.models.moments import known_false
 from pronk.models.policy_network import PolicyNetwork
 
 
@@ -151,7 +147,7 @@ class Optimizer:
         norm = self._clip(gradients)
         is_spoiled = ~(total + norm).isfinite()
         if known_false(is_spoiled):
-            after_graph(self.step)
+            run_unrecorded(self.step)
         else:
             self.step(unless=is_spoiled)
         diagnostics = dict(zip(loss.diagnostics, values, strict=True))
@@ -192,12 +188,15 @@ class Optimizer:
         """
         flat, limit = self._flat_gradient, self._config.max_grad_norm
         if flat is None:
-            norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
+            norm: Tensor = torch.stack(for_each("norm", gradients)).norm()
         else:
             norm = flat.dot(flat).sqrt()
         if limit:
             factor = (limit / (norm + 1e-6)).clamp(max=1)
-            torch._foreach_mul_(gradients, factor) if flat is None else flat.mul_(factor)
+            if flat is None:
+                for_each("mul_", gradients, factor)
+            else:
+                flat.mul_(factor)
         return norm
 
     def _adam_step(
@@ -205,10 +204,9 @@ class Optimizer:
     ) -> None:
         _count_step(group, unless)
         adam = self._config.adam
-        torch._fused_adam_(
-            group.parameters, gradients, group.momenta, group.squares, [], group.steps,
-            lr=lr, beta1=adam.beta1, beta2=adam.beta2, eps=adam.eps, weight_decay=0.0,
-            amsgrad=False, maximize=False, found_inf=None if unless is None else unless.float(),
+        adam_step(
+            group.parameters, gradients, group.momenta, group.squares, group.steps,
+            lr=lr, beta1=adam.beta1, beta2=adam.beta2, eps=adam.eps, unless=unless,
         )  # fmt: skip
 
     def _rmsprop_step(
@@ -222,12 +220,13 @@ class Optimizer:
             gradients = [gradient.masked_fill(unless, 0) for gradient in gradients]
             decay, momentum = decay.masked_fill(unless, 1), momentum.masked_fill(unless, 1)
             lr = lr.masked_fill(unless, 0)
-        torch._foreach_mul_(squares, decay)
-        torch._foreach_addcmul_(squares, gradients, gradients, value=1 - rms.decay)
-        torch._foreach_add_(roots := torch._foreach_sqrt(squares), rms.eps)
-        torch._foreach_mul_(momenta, momentum)
-        torch._foreach_addcdiv_(momenta, gradients, roots)
-        torch._foreach_sub_(group.parameters, torch._foreach_mul(momenta, lr))
+        for_each("mul_", squares, decay)
+        for_each("addcmul_", squares, gradients, gradients, value=1 - rms.decay)
+        roots = for_each("sqrt", squares)
+        for_each("add_", roots, rms.eps)
+        for_each("mul_", momenta, momentum)
+        for_each("addcdiv_", momenta, gradients, roots)
+        for_each("sub_", group.parameters, for_each("mul", momenta, lr))
 
     def _muon_step(self, name: str, unless: Tensor | None) -> None:
         """Nesterov momentum, orthogonalised, with a convolution's kernel flattened to a matrix.
@@ -249,6 +248,6 @@ class Optimizer:
 
 def _count_step(group: _Group, unless: Tensor | None) -> None:
     if unless is None:
-        torch._foreach_add_(group.steps, 1)
+        for_each("add_", group.steps, 1)
     else:
-        torch._foreach_add_(group.steps, [(~unless).float()] * len(group.steps))
+        for_each("add_", group.steps, [(~unless).float()] * len(group.steps))

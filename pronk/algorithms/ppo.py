@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.accel.captured import Captured
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, fraction, gae
 from pronk.algorithms.novelty import Novelty
@@ -27,6 +26,7 @@ class Ppo(Algorithm[PpoConfig]):
     """PPO with the clipped objective, the adaptive KL penalty, or both."""
 
     Config = PpoConfig
+    fixed_methods = ("_extras",)
     network: ActorCritic
     kl_scale: Tensor
     """The adaptive factor on `algo.kl_weight`. It doubles or halves to approach `kl_target`."""
@@ -40,7 +40,6 @@ class Ppo(Algorithm[PpoConfig]):
         self.old_distribution = copy.deepcopy(self.network.distribution).requires_grad_(False)
         self.register_buffer("divergences", torch.zeros(2), persistent=False)
         self.novelty = Novelty(self.network.inputs) if self.config.novelty_weight else None
-        self.captured_extras = Captured(self._extras)
 
     def minibatches(
         self, batch: Batch, trained_steps: int, random: np.random.Generator
@@ -48,20 +47,24 @@ class Ppo(Algorithm[PpoConfig]):
         """Computes advantages once, yields `algo.epochs` passes, and then adapts `kl_scale`."""
         if type(self) is Ppo:  # A subclass may read the observations itself.
             batch = batch._replace(observations=self.network.inputs.encoded(batch.observations))
-        extras = self.captured_extras(batch, self.scheduled("novelty_weight", trained_steps))
+        extras = self._extras(batch, self.scheduled("novelty_weight", trained_steps))
         batch = batch._replace(extras=batch.extras | extras)
         for _ in range(self.config.epochs):
             self.divergences.zero_()
             yield from self.one_pass(batch, random)
-        if self.config.kl_weight and (target := self.config.kl_target):
+        target = self.config.kl_target
+        if self.config.kl_weight and target:
             kl = torch.div(*ranks.total(self.divergences))
             self.kl_scale *= 2.0 ** ((kl > 1.5 * target).float() - (kl < target / 1.5).float())
             self.kl_scale.clamp_(1 / _MAX_KL_SCALE, _MAX_KL_SCALE)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
-        config, unroll, old = self.config, self.network.unroll(batch), batch.extras
+        config = self.config
+        old = batch.extras
+        unroll = self.network.unroll(batch)
         log_ratios = unroll.policy.log_prob(batch.actions) - batch.log_probs
-        ratios, kl_weight = log_ratios.exp(), config.kl_weight * self.kl_scale
+        ratios = log_ratios.exp()
+        kl_weight = config.kl_weight * self.kl_scale
         gains = clipped_surrogate(ratios, old["advantages"], config.ratio_clip)
         if config.kl_weight:
             divergences = self.old_distribution(old["parameters"]).kl(unroll.policy)

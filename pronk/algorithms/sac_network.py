@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.layers import Chain
 from pronk.algorithms.held_noise import held
 from pronk.algorithms.sac_config import SacConfig
 from pronk.config.model import Activation, ModelConfig
@@ -19,7 +20,7 @@ from pronk.errors import InputError
 from pronk.models.distributions import Joint
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, dense, orthogonal
+from pronk.models.layers import dense, orthogonal
 from pronk.models.policy_network import PolicyNetwork
 from pronk.models.value_scale import ValueScale
 

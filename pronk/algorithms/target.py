@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.private import for_each
+
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -51,7 +53,7 @@ class SmoothTarget(Target[Network]):
         self._tensors = self._tensors or [
             _floats(x.get_submodule(self._part)) for x in (self.network, network)
         ]
-        torch._foreach_lerp_(self._tensors[0], self._tensors[1], self._rate)
+        for_each("lerp_", self._tensors[0], self._tensors[1], self._rate)
 
 
 def _floats(module: nn.Module) -> list[Tensor]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.recording import known_false
 from pronk.config.importing import Factory, build
 from pronk.config.run import Config
 from pronk.config.section import Scale
@@ -18,7 +19,6 @@ from pronk.models.moments import (
     Guard,
     MomentsGuard,
     RunningMoments,
-    known_false,
 )
 from pronk.returns import discounted_sums
 

@@ -8,6 +8,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from pronk.accel.layers import Chain
 from pronk.config.model import Activation, ModelConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch
@@ -15,7 +16,7 @@ from pronk.data.spaces import MASK, STATE, Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.distributions import Joint
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, dense
+from pronk.models.layers import dense
 from pronk.models.policy_network import PolicyNetwork
 from pronk.models.trunk import Trunk
 from pronk.models.value_scale import ValueScale

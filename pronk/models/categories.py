@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
-from torch.nn import functional
 
-from pronk.accel.tracer import is_tracing
+from pronk.accel.layers import summed_embeddings
 from pronk.data.layouts import MAX_CODES, Layout, code_count, fits_one_hots
 from pronk.data.spaces import Leaf, value_range
 
@@ -46,7 +45,6 @@ class TileCodes(nn.Module):
         self._channel_axis = 1 + layout.axes.find("C")  # 0 if there is none.
         channels = box.shape[self._channel_axis - 1] if self._channel_axis else 1
         self._low, codes, self._width = int(box.low.min()), code_count(box), layout.shape[-1]
-        self._cells = layout.shape[:-1]
         # NumPy promises that RandomState's stream never changes, so checkpoints needn't hold this.
         signs = np.random.RandomState(0).randint(2, size=(channels, MAX_CODES, self._width)) - 0.5
         table = torch.tensor(signs / channels**0.5, dtype=torch.float32)
@@ -61,7 +59,4 @@ class TileCodes(nn.Module):
     def forward(self, grids: Tensor) -> Tensor:
         cells = grids.movedim(self._channel_axis, -1) if self._channel_axis else grids.unsqueeze(-1)
         rows = ((cells.long() - self._low) & (MAX_CODES - 1)) + self.offsets
-        if is_tracing():  # ONNX would turn the faster form into a loop.
-            return functional.embedding(rows, self.table).sum(-2)
-        sums = functional.embedding_bag(rows.reshape(-1, len(self.offsets)), self.table, mode="sum")
-        return sums.view(-1, *self._cells, self._width)
+        return summed_embeddings(rows, self.table)

@@ -1,18 +1,13 @@
 """Convolutional stacks, from images [B, C, H, W] to features [B, F]."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from pronk.accel.tracer import is_tracing
+from pronk.accel.layers import Chain, Convolution, InPieces, PlainStack
 from pronk.config.model import Activation
-from pronk.models.changed_patches import convolve_changes
-from pronk.models.layers import ACTIVATIONS, Chain, has_hooks, orthogonal
-from pronk.models.sizes import CONVOLUTIONS as CONVOLUTIONS
-
-_FLOATS_IN_CACHE = 2**21
+from pronk.models.layers import ACTIVATIONS, orthogonal
 
 
 def plain_stack(
@@ -48,54 +43,6 @@ def _convolution(
     layer = orthogonal(Convolution(inputs, channels, kernel, stride, padding), gain)
     layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
     return layer
-
-
-class Convolution(nn.Conv2d):
-    """An `nn.Conv2d` that trains faster on a CPU, by space-to-depth along the width.
-
-    Each `stride` neighbouring pixels become one pixel with all their channels, which the kernel
-    then passes with a stride of 1. In channels-last order, that copies neither images nor weights.
-    """
-
-    def forward(self, images: Tensor) -> Tensor:
-        stride = self.stride[1]
-        if (
-            stride == 1
-            or not (torch.is_grad_enabled() and images.is_cpu)
-            or is_tracing()
-            or images.shape[3] % stride
-            or self.kernel_size[1] % stride
-            or any(self.padding)
-        ):
-            return super().forward(images)
-        images, kernel = (_columns_to_depth(x, stride) for x in (images, self.weight))
-        return nn.functional.conv2d(images, kernel, self.bias, (self.stride[0], 1))
-
-
-def _columns_to_depth(images: Tensor, count: int) -> Tensor:
-    """Turns [B, C, H, W] into [B, count * C, H, W / count]."""
-    return torch.unflatten(images.movedim(1, 3), 2, (-1, count)).flatten(3).movedim(3, 1)
-
-
-class InPieces(Chain):
-    """A `Chain` that splits a large training batch on a CPU, so that activations stay in cache."""
-
-    def forward(self, given: Tensor) -> Tensor:
-        if not (torch.is_grad_enabled() and given.is_cpu) or given.numel() <= _FLOATS_IN_CACHE:
-            return super().forward(given)
-        pieces = given.split(max(1, _FLOATS_IN_CACHE // given[0].numel()))
-        return torch.cat([Chain.forward(self, piece) for piece in pieces])
-
-
-class PlainStack(InPieces):
-    """Unpadded convolutions, each with its activation, and then a `FlattenImage`."""
-
-    def forward(self, given: Tensor) -> Tensor:
-        layers: list[Any] = [*self]
-        if any(map(has_hooks, layers)):  # Hooks must see whole images, and may set the weights.
-            return super().forward(given)
-        features = convolve_changes(given, layers[:-1:2], layers[1::2])
-        return super().forward(given) if features is None else features
 
 
 class FlattenImage(nn.Module):

@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.layers import Chain, WideLinear
 from pronk.config.importing import build
 from pronk.config.model import Activation, EncoderConfig, ModelConfig
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError, suggest
-from pronk.models.convolutions import CONVOLUTIONS, FlattenImage, plain_stack, resnet_stack
+from pronk.models.convolutions import FlattenImage, plain_stack, resnet_stack
 from pronk.models.entities import EntitySet, Rows
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, dense, trying_out
-from pronk.models.sizes import Shapes, convolutions_of, encoder_kinds, shared_layers
-from pronk.models.wide_linear import WideLinear
+from pronk.models.layers import dense, trying_out
+from pronk.models.sizes import CONVOLUTIONS, Shapes, convolutions_of, encoder_kinds, shared_layers
 
 
 class Encoder(nn.Module):

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from pronk.models.layers import Chain, dense, orthogonal
+from pronk.accel.layers import Chain
+from pronk.models.layers import dense, orthogonal
 from pronk.models.sizes import ENTITY_LAYERS, ROW_WIDTH
 
 

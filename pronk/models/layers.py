@@ -4,40 +4,18 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from pronk.accel.tracer import is_tracing
+from pronk.accel.layers import Tanh
 from pronk.config.model import Activation
 from pronk.models.sizes import check_parameters
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
-_MIN_SIZE_FOR_SIGMOID = 2**14
 _MAX_QR_OPERATIONS = 2**34  # About a second on one CPU.
-
-
-class Tanh(nn.Module):
-    """A tanh that uses the sigmoid on large CPU batches, which takes less than half as long."""
-
-    def forward(self, given: Tensor) -> Tensor:
-        is_plain = given.is_cpu and given.dtype == torch.float32
-        if is_plain and not is_tracing() and given.numel() >= _MIN_SIZE_FOR_SIGMOID:
-            return _TanhBySigmoid.apply(given)  # type: ignore[no-untyped-call,no-any-return]
-        return given.tanh()
-
-
-class _TanhBySigmoid(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, given: Tensor) -> Tensor:
-        context.save_for_backward(result := given.mul(2).sigmoid_().mul_(2).sub_(1))
-        return result
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Any:
-        return torch.ops.aten.tanh_backward(*gradients, *context.saved_tensors)
 
 
 ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
@@ -47,24 +25,6 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
     "silu": nn.SiLU,
 }
-
-
-class Chain(nn.Sequential):
-    """A faster `nn.Sequential`. It skips the overhead of `__call__` for layers without hooks."""
-
-    def forward(self, given: Any) -> Tensor:
-        for layer in self._modules.values():
-            given = layer(given) if has_hooks(layer) else layer.forward(given)
-        return given  # type: ignore[no-any-return]
-
-
-def has_hooks(layer: nn.Module) -> bool:
-    return bool(
-        layer._forward_pre_hooks
-        or layer._forward_hooks
-        or layer._backward_pre_hooks
-        or layer._backward_hooks
-    )
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pronk.accel.tracer import active_tracer
+from pronk.accel.recording import known_false
 from pronk.data import ranks
 from pronk.data.tensors import Tensors
 
@@ -14,6 +14,17 @@ ABSURD_RATIO = 1e4
 """Outliers this far out are reported. Healthy tasks, as with contacts, have milder ones."""
 GLITCH_RATIO = 1e5
 """A reward this many times the usual size is taken for a glitch, unless it is common."""
+
+_MAX_OUTLIER_FRACTION = 1 / 8
+"""Values that make up more of a batch than this are not outliers."""
+_MIN_SCALE = 0.01
+"""A feature that has hardly varied yet may begin to, so "absurd" is judged by at least this."""
+_TRIMMING_ROUNDS, _TRIMMING_DEVIATIONS = 3, 3.0
+
+# The scale has changed once the deviation has been this much wider or narrower than before, for
+# long enough to rule out a phase of an episode. A better policy often narrows a feature a little.
+_WIDER, _NARROWER = 5.0, 100.0
+_MIN_BATCHES, _MIN_EPISODES, _MAX_BATCHES = 16, 100, 1000
 
 
 class Guard(nn.Module):
@@ -26,7 +37,7 @@ class Guard(nn.Module):
         """`subject` names the guarded values in warnings."""
         super().__init__()
         self.subject = subject
-        self._names = list(state)
+        self.saved_names = list(state)
         for name, tensor in {**state, "events": torch.zeros(2, dtype=torch.int64)}.items():
             self.register_buffer(name, tensor, persistent=False)
 
@@ -37,32 +48,8 @@ def guard_state(module: nn.Module, prefix: str) -> Tensors:
         f"{prefix}{path}.{name}": guard.get_buffer(name)
         for path, guard in module.named_modules()
         if isinstance(guard, Guard)
-        for name in guard._names
+        for name in guard.saved_names
     }
-
-
-def known_false(flags: Tensor) -> bool:
-    """Returns True only if `flags` is on the CPU and all false, so that work can be skipped.
-
-    On a GPU or while compiling it returns False, because reading the flags would force a sync. A
-    traced graph skips the work, and leaves the call to torch whenever a flag turns out to be true.
-    """
-    if tracer := active_tracer():
-        tracer.assumptions.append(flags.any())
-        return True
-    return flags.is_cpu and not torch.compiler.is_compiling() and not flags.any()
-
-
-_MAX_OUTLIER_FRACTION = 1 / 8
-"""Values that make up more of a batch than this are not outliers."""
-_MIN_SCALE = 0.01
-"""A feature that has hardly varied yet may begin to, so "absurd" is judged by at least this."""
-_TRIMMING_ROUNDS, _TRIMMING_DEVIATIONS = 3, 3.0
-
-# The scale has changed once the deviation has been this much wider or narrower than before, for
-# long enough to rule out a phase of an episode. A better policy often narrows a feature a little.
-_WIDER, _NARROWER = 5.0, 100.0
-_MIN_BATCHES, _MIN_EPISODES, _MAX_BATCHES = 16, 100, 1000
 
 
 class RunningMoments(nn.Module):

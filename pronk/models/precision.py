@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from pronk.accel.private import cpu_has_bfloat16
 from pronk.config.model import ModelConfig
 from pronk.data.layouts import has_pixels
 from pronk.data.spaces import Spaces
@@ -32,7 +33,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Returns whether the hardware computes in bfloat16, rather than emulating it."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and cpu_has_bfloat16()
 
 
 def encode_in_bfloat16(network: nn.Module, device: torch.device) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
-from pronk.accel.tracer import active_tracer
+from pronk.accel.recording import is_recording
 from pronk.data.tensors import Tensors, cleared
 from pronk.models.layers import fill_orthogonal
 
@@ -83,7 +83,7 @@ def _initialized(rnn: nn.RNNBase) -> nn.RNNBase:
 
 
 def _needs_fixed_shapes(starts: Tensor) -> bool:
-    return not starts.is_cpu or active_tracer() is not None
+    return not starts.is_cpu or is_recording()
 
 
 def _step_by_step(

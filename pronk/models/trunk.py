@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.changed_patches import consecutive_steps
+from pronk.accel.layers import Chain
 from pronk.config.model import ModelConfig
 from pronk.data.chunk import StateShapes
 from pronk.data.tensors import Tensors, cleared
-from pronk.models.changed_patches import consecutive_steps
 from pronk.models.core import build_core
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, check_dense, dense, orthogonal
+from pronk.models.layers import check_dense, dense, orthogonal
 from pronk.models.recurrent import GRU, LSTM
 from pronk.models.sizes import NetworkSize
 

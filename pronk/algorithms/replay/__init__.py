@@ -1,5 +1,1 @@
-"""The prioritised replay buffer."""
-
-from pronk.algorithms.replay.buffer import Replay
-
-__all__ = ["Replay"]
+"""The prioritised replay buffer, and the base class of the algorithms that use it."""

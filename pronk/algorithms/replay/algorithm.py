@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.accel.captured import Captured
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.replay.buffer import Replay
 from pronk.config.algo import ReplayConfig
@@ -31,6 +30,7 @@ class ReplayAlgorithm(Algorithm[Settings]):
     A subclass's `loss` gets transitions from `Replay.draw`, and calls `weights_of` on them.
     """
 
+    fixed_methods = ("_transitions",)
     errors: Tensor
     """[1, samples]: the TD errors of the latest minibatch."""
 
@@ -44,7 +44,6 @@ class ReplayAlgorithm(Algorithm[Settings]):
         self._draws_at_once = max(1, _BYTES_DRAWN_AT_ONCE // minibatch_bytes)
         self.register_buffer("errors", torch.zeros(1, self._size), persistent=False)
         self._pending_errors: list[tuple[int, Readback[Tensor]]] = []
-        self.captured_transitions = Captured(self._transitions)
 
     def make_replay(self, spaces: Spaces) -> Replay:
         return Replay(self.config, spaces)
@@ -58,7 +57,7 @@ class ReplayAlgorithm(Algorithm[Settings]):
         back while the updates are being queued, and the GPU never waits for the host.
         """
         unit = self.network.reward_unit
-        new = batch, *self.captured_transitions(batch._replace(observations={}))
+        new = batch, *self._transitions(batch._replace(observations={}))
         arriving = None if unit.is_cpu or batch.share else Readback(new)
         earlier_errors, self._pending_errors = self._pending_errors, []
         if not arriving:

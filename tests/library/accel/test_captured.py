@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from pronk.accel.captured import Captured
-from pronk.models.moments import known_false
+from pronk.accel.recording import known_false
 
 CPU = torch.device("cpu")
 

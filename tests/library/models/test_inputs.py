@@ -4,12 +4,13 @@ import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch.testing import assert_close
 
+from pronk.accel.layers import Chain, Tanh
 from pronk.config.model import ModelConfig
 from pronk.data.spaces import EnvSpaces
-from pronk.models.convolutions import CONVOLUTIONS, plain_stack
+from pronk.models.convolutions import plain_stack
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
-from pronk.models.layers import Chain, Tanh
+from pronk.models.sizes import CONVOLUTIONS
 
 
 class OnePart:

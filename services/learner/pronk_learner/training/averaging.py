@@ -1,8 +1,8 @@
 """The running average of a network's weights, for `algo.average_updates`."""
 
-import torch
 from torch import Tensor, nn
 
+from pronk.accel.private import for_each
 from pronk.models.weights import snapshot
 
 
@@ -22,7 +22,7 @@ class WeightAverage:
         """Moves the average as far as that many updates would, had all ended at `latest`."""
         if self.latest:
             weight = 1 - self._decay**updates
-            torch._foreach_lerp_([*self.averaged.values()], [*self.latest.values()], weight)
+            for_each("lerp_", [*self.averaged.values()], [*self.latest.values()], weight)
 
     def restart(self) -> None:
         """Sets the average to the network's present weights."""

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from pronk.accel.recording import known_false
 from pronk.algorithms.interface import Loss
 from pronk.errors import RunError
-from pronk.models.moments import ABSURD_RATIO, Guard, known_false
+from pronk.models.moments import ABSURD_RATIO, Guard
 
 _MAX_SKIPS_IN_A_ROW = 10
 

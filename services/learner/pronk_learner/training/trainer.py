@@ -219,17 +219,21 @@ class Trainer:
         return self._played() | self._training_tensors()
 
     def _enable_graphs(self, *, bfloat16: bool) -> None:
-        config, algorithm, parts = self._config, self.algorithm, list[Captured[..., Any]]()
+        config = self._config
         if may_capture(config):
-            parts.append(self._captured_rewards)
-        if may_capture_network(config, self._network, self.device, bfloat16=bfloat16):
-            parts.append(self._captured_update)
-            parts += [self._captured_inputs] * config.model.normalize_observations
-            parts += [x for x in vars(algorithm).values() if isinstance(x, Captured)]
-            if not (config.model.normalize_values or self.spaces.env.tasks > 1):
-                parts.remove(algorithm.captured_targets)
-        for part in parts:
-            part.enable(self.device)
+            self._captured_rewards.enable(self.device)
+        if not may_capture_network(config, self._network, self.device, bfloat16=bfloat16):
+            return
+        self._captured_update.enable(self.device)
+        if config.model.normalize_observations:
+            self._captured_inputs.enable(self.device)
+        methods = list(self.algorithm.fixed_methods)
+        if config.model.normalize_values or self.spaces.env.tasks > 1:
+            methods.append("_observe_targets")
+        for name in methods:
+            captured = Captured(getattr(self.algorithm, name))
+            captured.enable(self.device)
+            setattr(self.algorithm, name, captured)
 
     def _connected(self, batch: Batch) -> Batch:
         batch = self._connectors.forward(batch)

@@ -3,8 +3,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from pronk.models.convolutions import Convolution
-from pronk.models.wide_linear import WideLinear
+from pronk.accel.layers import Convolution, WideLinear
 
 
 def results(forward, layer, given):

@@ -2,9 +2,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pronk.models import changed_patches, convolutions
-from pronk.models.changed_patches import consecutive_steps, convolve_changes
-from pronk.models.convolutions import CONVOLUTIONS, plain_stack
+from pronk.accel import changed_patches
+from pronk.accel import layers as fast_layers
+from pronk.accel.changed_patches import consecutive_steps, convolve_changes
+from pronk.models.convolutions import plain_stack
+from pronk.models.sizes import CONVOLUTIONS
 from tests.support.pipeline import Pipeline, make_config
 
 STEPS, ENVS = 12, 3
@@ -19,7 +21,7 @@ def taken(monkeypatch):
         found.append((features := convolve_changes(*arguments)) is not None)
         return features
 
-    monkeypatch.setattr(convolutions, "convolve_changes", noting)
+    monkeypatch.setattr(fast_layers, "convolve_changes", noting)
     monkeypatch.setattr(changed_patches, "_MIN_FLOATS", 0)
     return found
 

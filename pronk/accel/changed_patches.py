@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pronk.accel.tracer import is_tracing
+from pronk.accel.recording import is_eager
 from pronk.data.spaces import Array
 
 # The time to compare a pixel, and to gather an element of a patch, in a convolution's products.
@@ -49,9 +49,11 @@ def convolve_changes(
     pixels = images.movedim(1, 3).contiguous()
     steps = pixels.unflatten(0, (-1, _envs.get())).numpy()
     # One step is enough to rule out a camera that moves.
-    if not _saves_time(images, [x[1:] for x in _changes(steps[-2:], convolutions)], convolutions):
+    last_changes = [x[1:] for x in _changes(steps[-2:], convolutions)]
+    if not _saves_time(images, last_changes, convolutions):
         return None
-    if not _saves_time(images, changes := _changes(steps, convolutions), convolutions):
+    changes = _changes(steps, convolutions)
+    if not _saves_time(images, changes, convolutions):
         return None
 
     table, rows = pixels, None
@@ -73,7 +75,7 @@ def convolve_changes(
 
 def _are_suitable(images: Tensor) -> bool:
     return (
-        not is_tracing()
+        is_eager()
         and 0 < _envs.get() < len(images)
         and _MIN_FLOATS <= images.numel() <= _MAX_FLOATS
         and images.is_cpu
@@ -102,7 +104,8 @@ def _changes(steps: Array, convolutions: Sequence[nn.Conv2d]) -> list[Array]:
         changed = _any_in_windows(changed, 2, height, down)
         if changed.ndim == steps.ndim:  # Joining the channels is slow, so it is done on fewer rows.
             changed = reduce(np.logical_or, np.moveaxis(changed, -1, 0))
-        changes.append(changed := _any_in_windows(changed, 3, width, across))
+        changed = _any_in_windows(changed, 3, width, across)
+        changes.append(changed)
     return changes
 
 
