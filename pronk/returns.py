@@ -85,7 +85,8 @@ def n_step(rewards: Tensor, discounts: Tensor, episode_ends: Tensor, steps: int)
     The other arguments are [T, B] and mean the same as in `vtrace`.
     """
     rows = torch.arange(1, len(rewards) + 1, device=rewards.device)[:, None].expand_as(rewards)
-    ahead, continues = NStep(rewards.clone(), discounts.clone(), rows.clone()), ~episode_ends
+    ahead = NStep(rewards.clone(), discounts.clone(), rows.clone())
+    continues = ~episode_ends
     for k in range(1, min(steps, len(rewards))):
         continues = continues[:-1]
         ahead.rewards[:-k] += (ahead.discounts[:-k] * rewards[k:]).where(continues, 0.0)
@@ -100,7 +101,8 @@ def discounted_sums(*, terms: Tensor, factors: Tensor) -> Tensor:
 
     Each round doubles the number of terms that a row has summed, so T rows take log2(T) rounds.
     """
-    sums, span = terms.clone(), 1
+    sums = terms.clone()
+    span = 1
     while span < len(sums):
         rows = len(sums) - span
         sums[:rows] += factors[:rows] * sums[span:]

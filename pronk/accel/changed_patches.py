@@ -56,7 +56,8 @@ def convolve_changes(
     if not _saves_time(images, changes, convolutions):
         return None
 
-    table, rows = pixels, None
+    table = pixels
+    rows = None
     for changed, layer, activation in zip(changes, convolutions, activations, strict=True):
         if rows is None:
             patches = _pixel_patches(pixels, changed, layer)
@@ -87,7 +88,8 @@ def _are_suitable(images: Tensor) -> bool:
 def _saves_time(images: Tensor, changes: Sequence[Array], layers: Sequence[nn.Conv2d]) -> bool:
     saved = -_COMPARISON_COST * images[0].numel()
     for changed, layer in zip(changes, layers, strict=True):
-        elements, share = changed[0, 0].size * layer.weight[0].numel(), changed.mean()
+        elements = changed[0, 0].size * layer.weight[0].numel()
+        share = changed.mean()
         saved += elements * ((1 - share) * layer.out_channels - share * _GATHERING_COST)
     return bool(saved > 0)
 
@@ -97,7 +99,8 @@ def _changes(steps: Array, convolutions: Sequence[nn.Conv2d]) -> list[Array]:
 
     `steps` is [T, B, H, W, C]. All of the first step counts as changed.
     """
-    changed, changes = np.ones(steps.shape, bool), []
+    changed = np.ones(steps.shape, bool)
+    changes = []
     np.not_equal(steps[1:], steps[:-1], out=changed[1:])
     for layer in convolutions:
         (height, width), (down, across) = layer.kernel_size, layer.stride

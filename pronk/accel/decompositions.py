@@ -20,7 +20,8 @@ def _padded(x: Tensor, sizes: Sequence[int], dim: int, start: int) -> Tensor:
 
 
 def _layer_norm(x: Tensor, shape: Any, weight: None, bias: None, eps: float) -> tuple[Tensor, ...]:
-    centred = x - (mean := x.mean(-1, keepdim=True))
+    mean = x.mean(-1, keepdim=True)
+    centred = x - mean
     gain = (centred.square().mean(-1, keepdim=True) + eps).rsqrt()
     return centred * gain, mean, gain
 
@@ -39,7 +40,8 @@ def _gelu_backward(gradient: Tensor, x: Tensor) -> Tensor:
 
 
 def _huber(x: Tensor, target: Tensor, reduction: int, delta: float = 1.0) -> Tensor:
-    inner = (distance := (x - target).abs()).clamp(max=delta)
+    distance = (x - target).abs()
+    inner = distance.clamp(max=delta)
     return inner * (distance - 0.5 * inner)
 
 

@@ -62,7 +62,8 @@ class Int8Rewrite:
         self.act.outputs = {name: new[x] for name, x in trace.outputs.items()}
 
     def _converted(self, x: Node, inputs: list[Node]) -> Node:
-        if x.operator == "Relu" and (layer := x.inputs[0]).operator == "Conv":
+        if x.operator == "Relu" and x.inputs[0].operator == "Conv":
+            layer = x.inputs[0]
             if given := self._images.get(layer.inputs[0]) or _pixels(layer.inputs[0]):
                 images = self._images[x] = self._convolution(layer, given)
                 operands = [_channels_last(images.levels), self._prepared(images.scale)]
@@ -102,10 +103,13 @@ class Int8Rewrite:
         bias = nodes.cast(_apply("Clip", _apply("Round", bias), -_MAX_BIAS, _MAX_BIAS), np.int32)
         levels, settings = _channels_last(given.levels), dict(layer.attributes)
         if layer.inputs[0] not in self._images and (size := _block_size(layer)) > 1:
-            levels, kernel = _space_to_depth(given.levels, size), _space_to_depth(kernel, size)
-            kernel, settings["strides"] = _channels_first(kernel), [1, 1]
+            levels = _space_to_depth(given.levels, size)
+            kernel = _space_to_depth(kernel, size)
+            kernel = _channels_first(kernel)
+            settings["strides"] = [1, 1]
 
-        zero, prepared = constant(0, np.uint8), self._prepared
+        zero = constant(0, np.uint8)
+        prepared = self._prepared
         operands = [levels, prepared(given.scale), zero, prepared(kernel), prepared(scales)]
         operands += [constant(0, np.int8), prepared(scale), zero, prepared(bias)]
         result = _channels_last(layer).shape, np.uint8
@@ -123,7 +127,8 @@ class Int8Rewrite:
 
     def _prepared(self, x: Node) -> Node:
         """Makes `x` an output of `prepare`, and returns the constant of `act` that it becomes."""
-        self.constants.append(name := f"int8/{len(self.constants)}")
+        name = f"int8/{len(self.constants)}"
+        self.constants.append(name)
         self.prepare.outputs[name] = x
         self.act.inputs[name] = node("Input", (), x.shape, x.dtype)
         return self.act.inputs[name]
@@ -137,7 +142,8 @@ def _pixels(x: Node) -> _Images | None:
         x = x.inputs[0]
     if x.operator != "Mul" or [inner.operator for inner in x.inputs] != ["Cast", "Constant"]:
         return None
-    levels, scale = x.inputs[0].inputs[0], x.inputs[1]
+    levels = x.inputs[0].inputs[0]
+    scale = x.inputs[1]
     if levels.dtype != np.uint8 or scale.shape:
         return None
     for move in reversed(moves):
@@ -163,7 +169,8 @@ def _quantized(weight: Node) -> tuple[Node, Node]:
 
 def _block_size(layer: Node) -> int:
     """Returns the convolution's stride if space-to-depth can replace it, and otherwise 1."""
-    (size, other), kernel = layer.attributes["strides"], layer.inputs[1].shape[2:]
+    (size, other) = layer.attributes["strides"]
+    kernel = layer.inputs[1].shape[2:]
     fits = size == other and not any(layer.attributes["pads"]) and not any(np.mod(kernel, size))
     return size if fits else 1
 

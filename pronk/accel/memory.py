@@ -57,11 +57,14 @@ class Memory:
     def read(self, tensor: Tensor) -> Node:
         if not self.varies(tensor):
             return nodes.constant(tensor.numpy(force=True))
-        axes, start = _axes_by_stride(tensor), int(tensor.storage_offset())
-        sizes, strides = [tensor.shape[i] for i in axes], [tensor.stride(i) for i in axes]
+        axes = _axes_by_stride(tensor)
+        start = int(tensor.storage_offset())
+        sizes = [tensor.shape[i] for i in axes]
+        strides = [tensor.stride(i) for i in axes]
         stop = start + 1 + sum((n - 1) * x for n, x in zip(sizes, strides, strict=True))
         extent = self._covering(tensor, start, stop)
-        if (found := _strided(extent.contents, start - extent.start, sizes, strides)) is None:
+        found = _strided(extent.contents, start - extent.start, sizes, strides)
+        if found is None:
             return nodes.picked(extent.contents, _places(tensor) - extent.start)
         found = nodes.transposed(found, np.argsort(axes).tolist())
         shape = [size if i in axes else 1 for i, size in enumerate(tensor.shape)]
@@ -70,9 +73,11 @@ class Memory:
     def write(self, tensor: Tensor, contents: Node) -> None:
         """Records that `tensor` now holds `contents`, which has its shape."""
         self.add(tensor)
-        if not (count := tensor.numel()):
+        count = tensor.numel()
+        if not count:
             return
-        axes, start = _axes_by_stride(tensor), int(tensor.storage_offset())
+        axes = _axes_by_stride(tensor)
+        start = int(tensor.storage_offset())
         length = tensor.untyped_storage().nbytes() // tensor.itemsize
         if count < length and not self.varies(tensor):
             before = nodes.constant(whole_storage(tensor).numpy())
@@ -130,7 +135,8 @@ def _places(tensor: Tensor) -> Array:
 
 def _strided(x: Node, start: int, sizes: Sequence[int], strides: Sequence[int]) -> Node | None:
     """Returns a strided view of the elements of `x` as a slice, if a slice can express it."""
-    count, steps = math.prod(sizes), [math.prod(x.shape), *strides, 1]
+    count = math.prod(sizes)
+    steps = [math.prod(x.shape), *strides, 1]
     if list(strides) == [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]:
         part = x if count == steps[0] else nodes.sliced(nodes.flat(x), [start], [count])
         return nodes.reshaped(part, sizes)

@@ -58,7 +58,8 @@ def reshaped(x: Node, shape: Sequence[int]) -> Node:
 def transposed(x: Node, order: Sequence[int]) -> Node:
     if x.operator == "Transpose":
         x, order = x.inputs[0], [x.attributes["perm"][axis] for axis in order]
-    shape, long_axes = [x.shape[axis] for axis in order], [i for i in order if x.shape[i] != 1]
+    shape = [x.shape[axis] for axis in order]
+    long_axes = [i for i in order if x.shape[i] != 1]
     if long_axes == sorted(long_axes):
         return reshaped(x, shape)
     return node("Transpose", [x], shape, x.dtype, perm=list(order))

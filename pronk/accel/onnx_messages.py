@@ -21,7 +21,8 @@ def _load_messages() -> ModuleType:
     spec = importlib.machinery.PathFinder.find_spec("onnx_ml_pb2", folders)
     if not (spec and spec.loader):
         return importlib.import_module("onnx")
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     return module
 
 

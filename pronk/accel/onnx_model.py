@@ -26,7 +26,8 @@ def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str
     The inputs named in `constants` are given when a session starts, so that it can rearrange them.
     """
     names = {x: name for name, x in trace.inputs.items()}
-    graph, needed = onnx.GraphProto(name="pronk"), list(in_order(trace.outputs.values()))
+    graph = onnx.GraphProto(name="pronk")
+    needed = list(in_order(trace.outputs.values()))
     known: dict[object, str] = {}
     for x in needed:
         if x.operator != "Input":
@@ -34,7 +35,8 @@ def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str
     for name, x in trace.outputs.items():
         graph.node.add(op_type="Identity", input=[names[x]], output=[name])
         graph.output.append(value_info(name, x.dtype, x.shape))
-    used, given = set(needed), []
+    used = set(needed)
+    given = []
     for name, x in trace.inputs.items():
         if name in constants and x in used:
             given.append(name)
@@ -67,7 +69,8 @@ def _add_node(graph: onnx.GraphProto, x: Node, inputs: list[str], known: dict[ob
     """Adds a node unless an equal one is `known`, and returns the name of its output."""
     value = x.attributes.get("value")
     content = repr(x.attributes) if value is None else value.tobytes()
-    if (key := (x.operator, x.dtype, x.shape, content, *inputs)) in known:
+    key = (x.operator, x.dtype, x.shape, content, *inputs)
+    if key in known:
         return known[key]
     name = known[key] = str(len(known))
     if value is not None:
@@ -83,7 +86,8 @@ def _add_node(graph: onnx.GraphProto, x: Node, inputs: list[str], known: dict[ob
 
 def in_order(outputs: Iterable[Node]) -> Iterator[Node]:
     """Yields the nodes that `outputs` depend on, each after its inputs."""
-    seen, stack = set[Node](), [(x, False) for x in outputs]
+    seen = set[Node]()
+    stack = [(x, False) for x in outputs]
     while stack:
         x, has_inputs = stack.pop()
         if has_inputs:

@@ -129,7 +129,8 @@ def _rearrange(function: Callable[..., Tensor], out: Tensor, x: Node, *arguments
 
 
 def _pad(out: Tensor, x: Node, pad: Sequence[int], value: float = 0) -> Node:
-    x, widths = cast(x, _working(x.dtype)), np.zeros((2, out.ndim), np.int64)
+    x = cast(x, _working(x.dtype))
+    widths = np.zeros((2, out.ndim), np.int64)
     widths[:, out.ndim - len(pad) // 2 :] = np.reshape(pad, (-1, 2))[::-1].T
     return _same_dtype("Pad", out, x, integers(widths.ravel()), constant(value, x.dtype))
 

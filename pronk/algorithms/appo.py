@@ -47,7 +47,8 @@ class Appo(Algorithm[AppoConfig]):
             yield from self.one_pass(recent, random)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
-        config, unroll = self.config, self.network.unroll(batch)
+        config = self.config
+        unroll = self.network.unroll(batch)
         with torch.no_grad():
             target = self.target.network.unroll(batch).policy
             target_log_rhos = target.log_prob(batch.actions) - batch.log_probs

@@ -55,8 +55,10 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         """Returns the Huber loss of the TD errors on transitions from `Replay.draw`."""
         now, later = ({name: x[t] for name, x in batch.observations.items()} for t in (0, 1))
-        (actions,), scale = batch.actions.values(), self.network.value_scale
-        rewards, discounts = batch.rewards[0], batch.extras["discounts"][0]
+        (actions,) = batch.actions.values()
+        scale = self.network.value_scale
+        rewards = batch.rewards[0]
+        discounts = batch.extras["discounts"][0]
         if self.config.gap_weight:
             rewards = rewards - self.config.gap_weight * self._gaps(now, actions[0])
         wanted = rewards.unsqueeze(1) + discounts.unsqueeze(1) * self._next_quantiles(later)
@@ -117,7 +119,8 @@ def quantile_loss(found: Tensor, wanted: Tensor, deviation: Tensor) -> Tensor:
 
     A lone quantile stands for the mean, and gets the plain Huber loss.
     """
-    errors, count = (found.unsqueeze(2) - wanted.unsqueeze(1)) / deviation, found.shape[1]
+    errors = (found.unsqueeze(2) - wanted.unsqueeze(1)) / deviation
+    count = found.shape[1]
     if count == 1:
         return _huber(errors).flatten()
     levels = (torch.arange(count, device=found.device).unsqueeze(1) + 0.5) / count

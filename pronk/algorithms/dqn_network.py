@@ -7,13 +7,12 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from pronk.algorithms.dqn_config import DqnConfig
-from pronk.algorithms.held_noise import held
 from pronk.config.model import ModelConfig
 from pronk.data.goals import hindsight_shapes
 from pronk.data.spaces import MASK, Spaces
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError
-from pronk.models.actions import ILLEGAL
+from pronk.models.actions import ILLEGAL, held_noise
 from pronk.models.actor_critic import ActorCritic
 
 # This is far above any Q-value, but too small to make an illegal action the best one.
@@ -35,7 +34,8 @@ class QNetwork(ActorCritic):
             )
         super().__init__(model, spaces)
         self._config = config
-        if (count := config.quantiles) > 1:
+        count = config.quantiles
+        if count > 1:
             outputs = self.distribution.width * count
             self.policy_head = self.trunk.head(model.policy_layers, outputs, gain=0.01)
             self.value_head = self.trunk.head(model.value_layers, count, gain=0.1)
@@ -72,12 +72,13 @@ class QNetwork(ActorCritic):
         explores = torch.rand(places.shape, generator=generator) < self._epsilons(places)
         bonuses = torch.rand(*places.shape, self.distribution.width, generator=generator)
         fresh = _EXPLORING_BONUS * bonuses * explores.unsqueeze(-1)
-        return held(fresh, places, self._config.noise_hold_steps, generator)
+        return held_noise(fresh, places, self._config.noise_hold_steps, generator)
 
     def record(
         self, parameters: Tensor, actions: Tensors, places: Tensor
     ) -> tuple[Tensor, Tensors]:
-        (taken,), epsilons = actions.values(), self._epsilons(places)
+        (taken,) = actions.values()
+        epsilons = self._epsilons(places)
         best_values, best = parameters.max(-1)
         probabilities = epsilons / (parameters > ILLEGAL).sum(-1) + (1 - epsilons) * (taken == best)
         action_values = parameters.gather(-1, taken.unsqueeze(-1)).squeeze(-1)

@@ -105,7 +105,8 @@ def actor_critic_loss(
     )
     policy_loss = -gain
     total = policy_loss + config.value_weight * value_loss - entropy_weight * entropy
-    if (overshoot := policy.overshoot()) is not None:
+    overshoot = policy.overshoot()
+    if overshoot is not None:
         total = total + config.bounds_weight * batch.mean(overshoot)
 
     with torch.no_grad():
@@ -145,7 +146,8 @@ def _standardized(advantages: Tensor, weights: Tensor, batch: Batch) -> Tensor:
     The baseline must be weighted too. Subtracting a plain mean would penalise each action for
     having become less likely, and that feedback can collapse the policy.
     """
-    a, w = advantages.double(), weights.double()  # So that one all-reduce gives the variance too.
+    # Float64 is precise enough to get the variance from sums, which takes only one all-reduce.
+    a, w = advantages.double(), weights.double()
     mean_a, mean_w, aa, aw, ww = batch.with_local_means(False).means(a, w, a * a, a * w, w * w)
     baseline = mean_a / (mean_w + 1e-8)
     variance = (aa - 2 * baseline * aw + baseline.square() * ww).clamp(min=0)

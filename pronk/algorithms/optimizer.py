@@ -1,6 +1,6 @@
 """Adam, RMSProp and Muon, with their state as named tensors that a checkpoint can hold."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Self, cast
 
 import torch
@@ -8,26 +8,26 @@ from torch import Tensor, nn
 
 from pronk.accel.private import adam_step, for_each
 from pronk.accel.recording import known_false, run_unrecorded
-from pronk.algorithms.newton_schulz import orthogonalize
 from pronk.config.algo import AlgoConfig
 from pronk.data import ranks
 from pronk.models.layers import hidden_weights
 from pronk.models.policy_network import PolicyNetwork
 
+_SLOTS = "momentum", "square", "step"
+_NEWTON_SCHULZ_STEPS = 5
+_MIN_SIZE_FOR_BFLOAT16 = 2**16
+"""On a CPU, Muon gains little from bfloat16 on a smaller matrix, and loses on a narrow one."""
+
 
 @torch.no_grad()
 def flatten(tensors: Sequence[Tensor]) -> Tensor:
     """Returns a new flat buffer, of which the dense `tensors` become views with the same layout."""
-    flat, start = tensors[0].new_empty(sum(tensor.numel() for tensor in tensors)), 0
+    flat = tensors[0].new_empty(sum(tensor.numel() for tensor in tensors))
+    start = 0
     for tensor in tensors:
         tensor.data = flat.as_strided(tensor.shape, tensor.stride(), start).copy_(tensor)
         start += tensor.numel()
     return flat
-
-
-_SLOTS = "momentum", "square", "step"
-_MIN_SIZE_FOR_BFLOAT16 = 2**16
-"""On a CPU, Muon gains little from bfloat16 on a smaller matrix, and loses on a narrow one."""
 
 
 class Loss(NamedTuple):
@@ -113,7 +113,8 @@ class Optimizer:
         if isinstance(module, PolicyNetwork):
             hidden, value_only = module.hidden_weights(), module.value_only_parameters()
         else:
-            hidden, value_only = hidden_weights(module), []
+            hidden = hidden_weights(module)
+            value_only = []
         return cls(config, parameters, lr, hidden, value_only, muon_dtype)
 
     def use_flat_buffers(self) -> None:
@@ -233,10 +234,14 @@ class Optimizer:
 
         `torch.optim.Muon` takes no kernels, and always works in bfloat16, which many CPUs emulate.
         """
-        muon, parameter, lr = self._config.muon, self._parameters[name], self._lr
-        gradient, momentum = cast(Tensor, parameter.grad), self.state[f"{name}.momentum"]
+        muon = self._config.muon
+        parameter = self._parameters[name]
+        lr = self._lr
+        gradient = cast(Tensor, parameter.grad)
+        momentum = self.state[f"{name}.momentum"]
         if unless is not None:
-            gradient, lr = momentum.where(unless, gradient), lr.masked_fill(unless, 0)
+            gradient = momentum.where(unless, gradient)
+            lr = lr.masked_fill(unless, 0)
         momentum.lerp_(gradient, 1 - muon.momentum)
         nesterov = gradient.lerp(momentum, muon.momentum).flatten(1)
         is_small = nesterov.is_cpu and nesterov.numel() < _MIN_SIZE_FOR_BFLOAT16
@@ -251,3 +256,31 @@ def _count_step(group: _Group, unless: Tensor | None) -> None:
         for_each("add_", group.steps, 1)
     else:
         for_each("add_", group.steps, [(~unless).float()] * len(group.steps))
+
+
+def orthogonalize(matrix: Tensor) -> Tensor:
+    """Moves a matrix's singular values to near 1, by Newton-Schulz iteration.
+
+    The quintic's coefficients are those published with Muon (Jordan et al. 2024).
+    """
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalize(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    if matrix.shape[1] > 2 * len(matrix) and matrix.dtype == torch.float32:
+        # Iterating on the small Gram matrix is much cheaper, but bfloat16 is too coarse for it.
+        gram = matrix @ matrix.T
+        product = torch.eye(len(matrix), device=matrix.device)
+        for _ in range(_NEWTON_SCHULZ_STEPS):
+            apply = _newton_schulz_step(gram)
+            gram = apply(apply(gram).T)
+            product = apply(product)
+        return product @ matrix
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        matrix = _newton_schulz_step(matrix @ matrix.T)(matrix)
+    return matrix
+
+
+def _newton_schulz_step(gram: Tensor) -> Callable[[Tensor], Tensor]:
+    """Returns the linear map that one iteration applies to a matrix M, given `gram` = M @ M.T."""
+    polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    return lambda x: torch.addmm(x, polynomial, x, beta=3.4445)

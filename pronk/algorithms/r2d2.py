@@ -46,7 +46,8 @@ class R2d2(Dqn):
         return Loss(total, targets, self._diagnostics(batch, total, values, targets))
 
     def first_errors(self, batch: Batch, ahead: NStep) -> Tensor | None:
-        if (errors := super().first_errors(batch, ahead)) is None:
+        errors = super().first_errors(batch, ahead)
+        if errors is None:
             return None
         values = batch.extras["action_value"]
         errors = squashed(values + errors) - squashed(values)
@@ -66,7 +67,8 @@ class R2d2(Dqn):
             choosing = self.network.action_values(unsquashed(online), observations)
         best = of_actions(quantiles, choosing.argmax(-1)).unflatten(0, (len(batch.valid) + 1, -1))
         later = best.gather(0, batch.extras["later_rows"].unsqueeze(-1).expand_as(best[1:]))
-        rewards, (actions,) = batch.rewards, batch.actions.values()
+        rewards = batch.rewards
+        (actions,) = batch.actions.values()
         if self.config.gap_weight:
             now = values[: actions.numel()].unflatten(0, actions.shape)
             gaps = now.amax(-1) - now.gather(-1, actions.unsqueeze(-1)).squeeze(-1)

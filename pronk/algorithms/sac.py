@@ -60,11 +60,13 @@ class Sac(ReplayAlgorithm[SacConfig]):
         now, later = (
             network.inputs({name: x[t] for name, x in batch.observations.items()}) for t in (0, 1)
         )
-        noise, temperature = batch.extras["noise"][0], network.log_temperature.detach().exp()
+        noise = batch.extras["noise"][0]
+        temperature = network.log_temperature.detach().exp()
         next_values = self._soft_values(later, noise, temperature)
         targets = batch.rewards + batch.extras["discounts"] * next_values
 
-        features, scale = critics.encoder(now), critics.first.scale
+        features = critics.encoder(now)
+        scale = critics.first.scale
         values = torch.stack(critics(features, {n: x[0] for n, x in batch.actions.items()}))
         errors = values - targets
         weights = self.weights_of(batch, errors.mean(0, keepdim=True), scale)
@@ -102,7 +104,8 @@ class Sac(ReplayAlgorithm[SacConfig]):
         The bonus is measured from the target entropy, so that once the policy has reached that, it
         neither pays nor charges for ending an episode.
         """
-        policy, critics = self.network.sampled(inputs, noise), self.target.network.value_critics
+        policy = self.network.sampled(inputs, noise)
+        critics = self.target.network.value_critics
         values = self._combined(*critics(critics.encoder(inputs), policy.mode()))
         return values + temperature * (policy.entropy() - self._target_entropy)
 

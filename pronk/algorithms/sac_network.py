@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from pronk.accel.layers import Chain
-from pronk.algorithms.held_noise import held
 from pronk.algorithms.sac_config import SacConfig
 from pronk.config.model import Activation, ModelConfig
 from pronk.data.batch import Batch
@@ -17,6 +16,7 @@ from pronk.data.goals import hindsight_shapes
 from pronk.data.spaces import Spaces, has_bounded_actions
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError
+from pronk.models.actions import held_noise
 from pronk.models.distributions import Joint
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
@@ -36,7 +36,8 @@ class Critic(nn.Module):
 
     def __init__(self, widths: Sequence[int], activation: Activation) -> None:
         super().__init__()
-        self.head, self.scale = Chain(*dense(widths, activation, layer_norm=True)), ValueScale()
+        self.head = Chain(*dense(widths, activation, layer_norm=True))
+        self.scale = ValueScale()
         self.head.add_module("output", orthogonal(nn.Linear(widths[-1], 1), gain=0.1))
 
     def forward(self, given: Tensor) -> Tensor:
@@ -105,11 +106,12 @@ class SacNetwork(PolicyNetwork):
 
     def value(self, observations: Tensors, state: Tensors) -> Tensor:
         """Returns the lower critic's value of the likeliest action."""
-        inputs, critics = self.inputs.forward(observations), self.value_critics
+        inputs = self.inputs.forward(observations)
+        critics = self.value_critics
         return torch.minimum(*critics(critics.encoder(inputs), self.sampled(inputs, 0.0).mode()))
 
     def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
-        return held(super().noise(places, generator), places, self._hold_steps, generator)
+        return held_noise(super().noise(places, generator), places, self._hold_steps, generator)
 
     def observe_reward_size(self, size: Tensor) -> None:
         self.value_critics.first.scale.reward_size.copy_(size)

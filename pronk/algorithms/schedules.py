@@ -25,7 +25,8 @@ class ScheduleTensors(nn.Module):
 
     def replace(self, config: AlgoConfig) -> None:
         """Follows the schedules of `config` from the next call of `at`."""
-        self._schedules, self._trained_steps = config.schedules(), None
+        self._schedules = config.schedules()
+        self._trained_steps = None
 
     def at(self, trained_steps: int) -> Tensors:
         """Returns the tensors by setting. It writes to them only if the step count has changed."""

@@ -3,7 +3,6 @@
 The figures count the large arrays and no temporary ones, so they are on the low side.
 """
 
-from pathlib import Path
 from types import SimpleNamespace
 
 from pronk.config.algorithms import BUILT_IN
@@ -11,13 +10,13 @@ from pronk.config.run import Config
 from pronk.connectors.outputs import spaces_after
 from pronk.data.chunk import Shaped, check_chunk_size, chunk_bytes, observation_layout
 from pronk.data.spaces import Spaces
+from pronk.host.gpus import may_have_gpu
 from pronk.host.resources import check_memory
 from pronk.models.sizes import NetworkSize, input_layouts, policy_width
 
 _FLOAT_BYTES = 4
 _PROCESS_BYTES = 160 * 2**20  # Python and torch themselves.
 _BATCHES_IN_FLIGHT = 3  # One being joined, one that is ready, and the one in training.
-_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and ROCm.
 _WITHOUT_STATE = SimpleNamespace(state_shapes={}, extra_shapes={})
 
 
@@ -61,7 +60,8 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
     if algo.name in BUILT_IN:
         on_gpu = _may_use_gpu(config)
         # Weights, gradients and two moments, and as much again to publish and to checkpoint.
-        copies, count = (4 if on_gpu else 8), size.parameters.total()
+        copies = 4 if on_gpu else 8
+        count = size.parameters.total()
         advice = size.parameters.most_common(1)[0][0]
         needs.append((copies * _FLOAT_BYTES * count, f"a network of {count:,} parameters", advice))
         if not on_gpu:
@@ -76,7 +76,8 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
 def _update_need(config: Config, size: NetworkSize) -> tuple[int, str, str]:
     """Returns the bytes of one update's activations, a description, and how to lower them."""
     algo, model = config.algo, config.model
-    steps, floats = algo.minibatch_steps or algo.batch_steps, size.activations.total()
+    steps = algo.minibatch_steps or algo.batch_steps
+    floats = size.activations.total()
     key = "algo.minibatch_steps" if algo.minibatch_steps else "algo.batch_steps"
     advice = f"lower {key}, or {size.activations.most_common(1)[0][0]}"
     if model.core.name == "gtrxl":  # Each step attends to the others of its unroll too.
@@ -89,5 +90,5 @@ def _update_need(config: Config, size: NetworkSize) -> tuple[int, str, str]:
 
 def _may_use_gpu(config: Config) -> bool:
     if config.learner.device == "auto":
-        return any(Path(device).exists() for device in _GPU_DEVICES)
+        return may_have_gpu()
     return config.learner.device == "cuda"

@@ -19,7 +19,8 @@ class ScaleActions:
         for name, box in outputs.action_boxes(spaces).items():
             low, high = box.low.astype(np.float64), box.high.astype(np.float64)
             bounded = outputs.has_bounds(box)
-            floor, ceiling = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+            floor = np.where(bounded, low, -1.0)
+            ceiling = np.where(bounded, high, 1.0)
             self._affine_maps[name] = (
                 torch.tensor((ceiling + floor) / 2),
                 torch.tensor((ceiling - floor) / 2),

@@ -53,7 +53,7 @@ class RewardSize(Guard):
         usual = ranked.gather(0, glitches + (_MIN_REPEATS - 1)).squeeze(0)
         if not known_false(usual == 0):
             usual = usual.where(usual > 0, self._first_estimate(sizes))
-            # A run's very first reward shows itself to be an outlier only when others follow.
+            # A run's first reward has nothing to be compared with until others follow.
             self.events[0] += self.usual > ABSURD_RATIO * usual
         self.usual.copy_(usual)
         if not known_false(peak > ABSURD_RATIO * usual):
@@ -99,20 +99,24 @@ class ScaleRewards(nn.Module):
         super().__init__()
         self._gamma = config.algo.gamma
         self.returns = RunningMoments(())
-        self.guard, self.size = MomentsGuard("rewards", 1), RewardSize()
+        self.guard = MomentsGuard("rewards", 1)
+        self.size = RewardSize()
 
     @property
     def reward_unit(self) -> Tensor:
-        deviation, size = self.returns.variance.sqrt().float(), self.size.usual
+        deviation = self.returns.variance.sqrt().float()
+        size = self.size.usual
         return deviation.where(deviation > _MIN_DEVIATION * size, size.where(size > 0, 1.0))
 
     def observe(self, batch: Batch) -> None:
         self.size.observe(batch)
-        rewards, ends = batch.rewards.where(batch.valid, 0.0), batch.terminated | batch.truncated
+        rewards = batch.rewards.where(batch.valid, 0.0)
+        ends = batch.terminated | batch.truncated
         terms = torch.cat([rewards[:1].double() + self._gamma * batch.return_so_far, rewards[1:]])
         carried = self._gamma * ~ends.roll(1, 0)
         returns = discounted_sums(terms=terms.flip(0), factors=carried.flip(0)).flip(0)
-        valid, usual_range = batch.valid.flatten(), OUTLIER_RATIO * self.size.usual
+        valid = batch.valid.flatten()
+        usual_range = OUTLIER_RATIO * self.size.usual
         self.guard.add(self.returns, returns.flatten(), valid, ends & batch.valid, usual_range)
 
     def forward(self, batch: Batch) -> Batch:
@@ -166,7 +170,8 @@ class BatchPipeline(nn.Module):
         ]
         self._connectors = list(_flatten_sequentials(given))
         if not any(isinstance(connector, ScaleRewards) for connector in self._connectors):
-            self._connectors.append(last := RescaleExtremeRewards())
+            last = RescaleExtremeRewards()
+            self._connectors.append(last)
             given.append(last)
         self.saved = nn.ModuleList(x for x in given if isinstance(x, nn.Module))
         kinds = ScaleRewards, RescaleExtremeRewards

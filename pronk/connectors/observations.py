@@ -11,7 +11,7 @@ from pronk.connectors import outputs
 from pronk.connectors.interface import Context
 from pronk.data.spaces import Spaces, is_choice
 from pronk.data.tensors import Tensors, cleared
-from pronk.models.categories import OneHot
+from pronk.models.encodings import OneHot
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 

@@ -27,7 +27,8 @@ class TaskPipelines(nn.Module):
         self.tasks = nn.ModuleList(self._pipelines)
 
     def forward(self, batch: Batch) -> Batch:
-        tasks, result = batch.tasks, None
+        tasks = batch.tasks
+        result = None
         for task, pipeline in enumerate(self._pipelines):
             is_own = tasks == task
             own = pipeline.forward(batch._replace(valid=batch.valid & is_own))

@@ -165,7 +165,8 @@ class Batch(NamedTuple):
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the `mean` and the `variance` of `values`, using one all-reduce for both."""
-        mean, square = self.means(precise := values.double(), precise.square())
+        precise = values.double()
+        mean, square = self.means(precise, precise.square())
         return mean.to(values.dtype), (square - mean.square()).clamp(min=0).to(values.dtype)
 
     def explained_variance(self, values: Tensor, targets: Tensor) -> Tensor:

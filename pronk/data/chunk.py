@@ -207,7 +207,8 @@ def chunk_bytes(spaces: Spaces, network: Shaped, steps: int, envs: int) -> int:
 def check_chunk_size(spaces: Spaces, network: Shaped, steps: int, envs: int) -> None:
     """Raises InputError if a chunk would not fit in one message."""
     sizes = _bytes_by_field(spaces, network, steps, envs)
-    if (size := sum(sizes.values())) <= MAX_CHUNK_BYTES:
+    size = sum(sizes.values())
+    if size <= MAX_CHUNK_BYTES:
         return
     if 2 * sizes["state"] > size:
         advice = "model.core_size or model.gtrxl.memory_steps"

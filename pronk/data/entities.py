@@ -24,7 +24,8 @@ class EntityReader:
     def __call__(self, entities: Any) -> Array:
         """Returns the padded rows of one observation's entities."""
         features = [self._features(self._values(entities, path), x) for path, x in self._leaves]
-        if (count := len(features[0])) > self._length:
+        count = len(features[0])
+        if count > self._length:
             raise InputError(
                 f"{self._name} has {count:,} entities, and env.max_entities is {self._length:,}; "
                 "raise it, which you may do when you resume"
@@ -32,7 +33,8 @@ class EntityReader:
         if any(len(x) != count for x in features):
             raise InputError(f"the parts of {self._name} have different numbers of entities")
         rows = np.zeros((self._length, self._width), np.float32)
-        rows[:count, 0], rows[:count, 1:] = 1, np.concatenate(features, axis=1)
+        rows[:count, 0] = 1
+        rows[:count, 1:] = np.concatenate(features, axis=1)
         return rows
 
     def _values(self, entities: Any, path: tuple[str | int, ...]) -> Array:
@@ -58,7 +60,8 @@ class EntityReader:
             return as_dtype(self._name, values, _FLOAT32)
         starts, counts = (x.ravel() for x in value_range(leaf))
         choices = as_dtype(self._name, values, np.dtype(np.int64)) - starts
-        if (outside := (choices < 0) | (choices >= counts)).any():
+        outside = (choices < 0) | (choices >= counts)
+        if outside.any():
             raise InputError(f"{self._name} holds {values[outside][0]}, which is not in {leaf}")
         one_hots = np.zeros((len(values), counts.sum()), np.float32)
         np.put_along_axis(one_hots, choices + counts.cumsum() - counts, 1, axis=1)

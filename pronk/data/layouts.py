@@ -61,8 +61,9 @@ def layout_of(spaces: Spaces, name: str, detect: bool) -> Layout:
         return Layout("text", (int(np.clip(4 * shape[0], *_TEXT_FEATURES)),))
     if isinstance(leaf, PaddedSet):
         return Layout("set", shape)
-    stack = "K" * (name in spaces.stacked)
-    axes = stack + frame if (frame := spaces.image_axes(name)) else ""
+    stack = "K" if name in spaces.stacked else ""
+    frame = spaces.image_axes(name)
+    axes = stack + frame if frame else ""
     if not (detect and isinstance(leaf, Box)):
         return Layout("numbers", shape, axes)
     if len(shape) == 4 and not stack:
@@ -70,9 +71,11 @@ def layout_of(spaces: Spaces, name: str, detect: bool) -> Layout:
     grid = stack + "HW" if len(shape) == len(stack) + 2 else axes
     given = spaces.env.parts().observations.get(name)
     is_resized = given is not None and shape_of(given) != spaces.frame_shape(name)
-    if grid and not is_resized and _holds_codes(leaf, sizes := dict(zip(grid, shape, strict=True))):
-        features = features_per_cell(sizes.pop("C", 1), code_count(leaf))
-        return Layout("codes", (*sizes.values(), features), grid)
+    if grid and not is_resized:
+        sizes = dict(zip(grid, shape, strict=True))
+        if _holds_codes(leaf, sizes):
+            features = features_per_cell(sizes.pop("C", 1), code_count(leaf))
+            return Layout("codes", (*sizes.values(), features), grid)
     return Layout("numbers", shape, axes)
 
 
@@ -102,7 +105,8 @@ def features_per_cell(channels: int, codes: int) -> int:
 def _axes_of_stack(shape: tuple[int, ...]) -> str:
     if min(shape[:2]) > MAX_CHANNELS >= max(shape[2:]):
         return "HWKC"
-    return f"K{frame}" if (frame := axes_of_image(shape[1:])) else ""
+    frame = axes_of_image(shape[1:])
+    return f"K{frame}" if frame else ""
 
 
 def _holds_codes(box: Box, sizes: dict[str, int]) -> bool:

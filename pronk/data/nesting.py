@@ -86,8 +86,9 @@ class ObservationReader:
 
     def write(self, parts: Parts, row: int, observation: Any, info: Mapping[str, Any]) -> None:
         """Copies one observation into a row of `parts`. Call `check` afterwards for the ranges."""
+        only = self._only_part
         if (  # The usual case is one array of the declared form, which needs no conversion.
-            (only := self._only_part)
+            only
             and type(observation) is np.ndarray
             and (observation.shape, observation.dtype) == self._forms[only]
             and MASK not in info
@@ -99,8 +100,10 @@ class ObservationReader:
                 value = flat_mask(self._mask(observation, info))
             elif name in self._padders:
                 value = self._padders[name](part_at(observation, self._paths[name]))
-            elif type(value := part_at(observation, self._paths[name])) is not np.ndarray:
-                value = as_array(name, value)
+            else:
+                value = part_at(observation, self._paths[name])
+                if type(value) is not np.ndarray:
+                    value = as_array(name, value)
             if value.dtype is not dtype:
                 value = as_dtype(name, value, dtype)
             if value.shape != shape:
@@ -117,7 +120,8 @@ class ObservationReader:
         for name, (start, counts) in self._ranges.items():
             outside = (parts[name] < start) | (parts[name] >= start + counts)
             if outside.any():
-                value, space = parts[name][outside][0], self._spaces[name]
+                value = parts[name][outside][0]
+                space = self._spaces[name]
                 raise InputError(f"{name} holds {value}, which is not in {space}")
         return parts
 

@@ -59,7 +59,8 @@ def average(tensors: Sequence[Tensor], weight: Tensor | None = None) -> None:
 def copy_from_leader(tensors: Iterable[Tensor], device: torch.device) -> None:
     """Overwrites each tensor with rank 0's copy, which is broadcast on `device`."""
     for tensor in tensors if count() > 1 else ():
-        _exchange(distributed.broadcast, dense := tensor.to(device).contiguous(), 0)
+        dense = tensor.to(device).contiguous()
+        _exchange(distributed.broadcast, dense, 0)
         tensor.copy_(dense)
 
 

@@ -43,11 +43,13 @@ class _TorchStream:
         self._is_hooked = False
 
     def get(self) -> Any:
-        return torch.get_rng_state() if (torch := sys.modules.get("torch")) else self._pending
+        torch = sys.modules.get("torch")
+        return torch.get_rng_state() if torch else self._pending
 
     def set(self, state: Any, *, on_gpus: bool = False) -> None:
         """Sets a state from `get`, or a seed."""
-        if not (torch := sys.modules.get("torch")):
+        torch = sys.modules.get("torch")
+        if not torch:
             self._pending = state
             if not self._is_hooked:
                 self._is_hooked = True

@@ -70,7 +70,8 @@ def _leaf_differences(saved: Leaf, found: Leaf) -> Iterator[str]:
         yield f"has dtype {found.dtype} instead of {saved.dtype}"
     else:
         for (phrase, old), new in zip(_limits(saved).items(), _limits(found).values(), strict=True):
-            if (unequal := old != new).any():
+            unequal = old != new
+            if unequal.any():
                 index = np.unravel_index(unequal.argmax(), unequal.shape)
                 place = f" at index {[int(i) for i in index]}" if unequal.size > 1 else ""
                 yield f"{phrase.format(new[index])} instead of {old[index]!s}{place}"

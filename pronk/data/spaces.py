@@ -73,7 +73,8 @@ class EnvSpaces:
         if mask:
             observations[MASK] = mask_space(mask)
         actions = {name: leaf for name, (_, leaf) in leaves(self.action, "action").items()}
-        return Spaces(self, observations, actions, frozenset(["observation"] * self.stacked))
+        stacked = frozenset(["observation"] if self.stacked else [])
+        return Spaces(self, observations, actions, stacked)
 
     def each_policy(self) -> list["EnvSpaces"]:
         return [*self.policies.values()] or [self]

@@ -47,7 +47,8 @@ def as_dtype(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
             changed = np.isinf(_cast(array, dtype)) & np.isfinite(array)
     else:
         cast = _cast(array, dtype)
-        if not np.count_nonzero(changed := cast != array):
+        changed = cast != array
+        if not np.count_nonzero(changed):
             return cast
     value = array[changed][0]
     raise InputError(

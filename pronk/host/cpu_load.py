@@ -15,12 +15,16 @@ class CpuLoad:
     """Measures the work of all processes, over the time between calls."""
 
     def __init__(self) -> None:
-        self._cpus, self._are_full = usable_cpus(), False
-        self._measured_at, self._busy_seconds = time.monotonic(), _busy_seconds()
+        self._cpus = usable_cpus()
+        self._are_full = False
+        self._measured_at = time.monotonic()
+        self._busy_seconds = _busy_seconds()
 
     def are_full(self) -> bool:
-        if (seconds := time.monotonic() - self._measured_at) >= _MIN_SECONDS:
-            before, self._busy_seconds = self._busy_seconds, _busy_seconds()
+        seconds = time.monotonic() - self._measured_at
+        if seconds >= _MIN_SECONDS:
+            before = self._busy_seconds
+            self._busy_seconds = _busy_seconds()
             spare = self._cpus - (self._busy_seconds - before) / seconds
             self._are_full = spare < max(_SPARE_CPUS, _SPARE_FRACTION * self._cpus)
             self._measured_at += seconds

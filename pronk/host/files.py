@@ -14,7 +14,8 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.absolute()  # The user's code may change the working directory.
     try:
         with TemporaryDirectory(prefix=".pronk-", dir=target.parent) as folder:
-            yield (draft := Path(folder, path.name))
+            draft = Path(folder, path.name)
+            yield draft
             draft.replace(target)
     except OSError as error:
         if is_from_user_code(error):

@@ -95,5 +95,6 @@ def most_connections() -> int:
         return _WANTED
     wanted = _WANTED if hard == resource.RLIM_INFINITY else min(_WANTED, hard)
     if soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft := wanted, hard))
+        soft = wanted
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     return min(_WANTED, max(soft // 2, soft - _KEPT_FOR_FILES))

@@ -75,6 +75,22 @@ class ActionLayout(nn.Module):
         return Joint({name: distributions[name] for name in self._names}, parameters.ndim - 1)
 
 
+def held_noise(
+    fresh: Tensor, places: Tensor, steps: int, generator: torch.Generator | None
+) -> Tensor:
+    """Repeats rows of the noise `fresh` [T, N, K], for `steps ** (1 - place)` steps on average.
+
+    This makes exploration coherent. `places` is [T, N]. If it is [N], there is only one
+    step, and nothing is repeated.
+    """
+    if places.ndim < 2 or steps == 1:
+        return fresh
+    chances = ((places - 1) * math.log(steps)).exp()
+    redraws = (torch.rand(places.shape, generator=generator) < chances).long()
+    rows = redraws.cumsum(0) - redraws[:1]
+    return fresh.gather(0, rows.unsqueeze(-1).expand_as(fresh))
+
+
 def _choices(leaf: Leaf) -> "_Choices | _RaggedChoices":
     counts = value_range(leaf)[1]
     is_ragged = counts.size * counts.max() > 2 * counts.sum() + _MAX_PADDING
@@ -123,7 +139,9 @@ class _RaggedChoices(nn.Module):
 
     def __init__(self, counts: Array) -> None:
         super().__init__()
-        self.width, self._shape, counts = int(counts.sum()), counts.shape, counts.ravel()
+        self.width = int(counts.sum())
+        self._shape = counts.shape
+        counts = counts.ravel()
         powers = np.ceil(np.log2(counts))
         self._groups = [_Choices(counts[powers == power]) for power in np.unique(powers)]
         self.groups = nn.ModuleList(self._groups)
@@ -181,7 +199,8 @@ class _SquashedNormal(nn.Module):
 
     def __init__(self, leaf: Box, initial_log_std: float) -> None:
         super().__init__()
-        self.width, self._shape = 3 * math.prod(leaf.shape), leaf.shape
+        self.width = 3 * math.prod(leaf.shape)
+        self._shape = leaf.shape
         low, high = torch.tensor(np.stack([leaf.low, leaf.high])).double()
         self.register_buffer("centre", ((high + low) / 2).float(), persistent=False)
         self.register_buffer("radius", ((high - low) / 2).float(), persistent=False)

@@ -123,7 +123,8 @@ class ActorCritic(PolicyNetwork):
         with torch.no_grad():
             next_values = torch.cat([values[1:], self._values(last_features)])
         parameters = self._masked_parameters(features, batch)
-        policy, deviation = self.distribution(parameters), self.value_scale.deviation
+        policy = self.distribution(parameters)
+        deviation = self.value_scale.deviation
         if self._tasks > 1:
             own = batch.tasks.view(1, -1, 1)
             values, next_values = (x.take_along_dim(own, 2)[..., 0] for x in (values, next_values))
@@ -151,7 +152,8 @@ class ActorCritic(PolicyNetwork):
             scale.follow(*batch.moments(targets), *self._value_outputs())
 
     def _observe_by_task(self, targets: Tensor, batch: Batch) -> None:
-        scale, tasks = self.value_scale, torch.arange(self._tasks, device=targets.device)
+        scale = self.value_scale
+        tasks = torch.arange(self._tasks, device=targets.device)
         counted = batch.valid.unsqueeze(-1) & (batch.tasks.unsqueeze(-1) == tasks)
         errors = scale.bounded(targets.unsqueeze(-1) - scale.mean).where(counted, 0.0)
         sums = torch.stack([counted, errors, errors.square()]).sum((1, 2))

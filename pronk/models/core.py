@@ -13,7 +13,7 @@ from pronk.errors import InputError
 from pronk.models.gtrxl import GTrXL
 from pronk.models.layers import trying_out
 from pronk.models.recurrent import GRU, LSTM
-from pronk.models.sizes import check_parameters
+from pronk.models.sizes import GATES, check_parameters
 
 
 class Core(Protocol):
@@ -40,8 +40,9 @@ class Core(Protocol):
 
 def build_core(config: ModelConfig, inputs: int) -> Core | None:
     """Builds the core that `model.core` names, or returns None for "none"."""
-    if matrices := {"lstm": 4, "gru": 3, "gtrxl": 1}.get(config.core.name):
+    if config.core.name in (*GATES, "gtrxl"):
         # The width of a user's encoder is known only now.
+        matrices = GATES.get(config.core.name, 1)
         advice = f"lower model.core_size, or the encoder's {inputs:,} features"
         check_parameters(matrices * inputs * config.core_size, advice)
     match config.core.name:

@@ -55,7 +55,8 @@ class Categorical:
     @property
     def _log_probs(self) -> Tensor:
         # Cache by grad mode, because a result computed under no_grad can't be used in a loss.
-        if (wants_gradients := torch.is_grad_enabled()) not in self._normalized:
+        wants_gradients = torch.is_grad_enabled()
+        if wants_gradients not in self._normalized:
             self._normalized[wants_gradients] = self._logits.log_softmax(-1)
         return self._normalized[wants_gradients]
 
@@ -120,7 +121,8 @@ class SquashedGaussian:
 
 
 def _normal_kl(mean: Tensor, log_std: Tensor, other_mean: Tensor, other_log_std: Tensor) -> Tensor:
-    log_ratio, shift = log_std - other_log_std, (mean - other_mean) / other_log_std.exp()
+    log_ratio = log_std - other_log_std
+    shift = (mean - other_mean) / other_log_std.exp()
     return 0.5 * ((2 * log_ratio).exp() + shift.square() - 1) - log_ratio
 
 
@@ -159,7 +161,8 @@ def collapsed_entropy(spaces: Spaces) -> float:
 
     That is one with 99.9% on one choice of each discrete action, and standard deviations of 0.01.
     """
-    per_number, per_choice = 0.5 + math.log(0.01) + _LOG_SQRT_2PI, 0.008
+    per_number = 0.5 + math.log(0.01) + _LOG_SQRT_2PI
+    per_choice = 0.008
     return sum(
         math.prod(shape_of(leaf)) * (per_number if isinstance(leaf, Box) else per_choice)
         for leaf in spaces.actions.values()

@@ -8,8 +8,7 @@ from pronk.config.importing import build
 from pronk.config.model import Activation, EncoderConfig, ModelConfig
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError, suggest
-from pronk.models.convolutions import FlattenImage, plain_stack, resnet_stack
-from pronk.models.entities import EntitySet, Rows
+from pronk.models.branches import EntitySet, FlattenImage, Rows, plain_stack, resnet_stack
 from pronk.models.inputs import Inputs
 from pronk.models.layers import dense, trying_out
 from pronk.models.sizes import CONVOLUTIONS, Shapes, convolutions_of, encoder_kinds, shared_layers
@@ -69,7 +68,8 @@ class _Branch(nn.Module):
         activation: Activation,
     ) -> None:
         super().__init__()
-        self._names, self._is_custom = list(shapes), ":" in kind
+        self._names = list(shapes)
+        self._is_custom = ":" in kind
         shape = shapes[self._names[0]]
         if self._is_custom:
             modules = [build("model.encoder", config.encoder, {}, dict(shapes))]

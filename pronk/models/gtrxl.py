@@ -30,7 +30,8 @@ class GTrXL(nn.Module):
         self.blocks = nn.ModuleList(_Block(width, config) for _ in range(config.layers))
 
     def forward(self, inputs: Tensor, starts: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        steps, window = len(inputs), self._window
+        steps = len(inputs)
+        window = self._window
         keys = torch.arange(-window, steps, device=inputs.device)
         ages = keys[window:, None] - keys  # [T, M + T]
         # Number each key's episode. The memory's episode is 0, and its empty rows get -1.
@@ -38,7 +39,8 @@ class GTrXL(nn.Module):
         same_episode = episodes[:, window:, None] == episodes[:, None]
         masked = ~(same_episode & (ages >= 0) & (ages <= window)).unsqueeze(1)
 
-        features, memories = self.embedding(inputs).transpose(0, 1), []
+        features = self.embedding(inputs).transpose(0, 1)
+        memories = []
         for block, memory in zip(self.blocks, state["memory"].unbind(1), strict=True):
             seen = torch.cat([memory, _normalized(features)], dim=1)
             memories.append(seen[:, steps:].detach())
@@ -52,7 +54,8 @@ class _Block(nn.Module):
 
     def __init__(self, width: int, config: GTrXLConfig) -> None:
         super().__init__()
-        self._heads, ages = config.heads, config.memory_steps + 1
+        self._heads = config.heads
+        ages = config.memory_steps + 1
         self.query = orthogonal(nn.Linear(width, width), 1)
         self.key_value = orthogonal(nn.Linear(width, 2 * width, bias=False), 1)
         self.mix = orthogonal(nn.Linear(width, width))

@@ -12,10 +12,9 @@ from pronk.config.model import ModelConfig
 from pronk.data.layouts import Layout
 from pronk.data.spaces import Leaf, Spaces
 from pronk.data.tensors import Tensors
-from pronk.models.categories import OneHot, TileCodes
+from pronk.models.encodings import OneHot, TextFeatures, TileCodes
 from pronk.models.moments import MomentsGuard, RunningMoments
 from pronk.models.sizes import encoder_kinds, input_layouts
-from pronk.models.text import TextFeatures
 
 # Added to a variance, so that a constant feature stays finite. The floor for pixels is larger,
 # (2% of white) squared, so that faint flicker in a static background is not amplified.
@@ -93,7 +92,8 @@ class _Part(nn.Module):
         self.may_be_encoded = layout.kind in ("text", "codes") and np.dtype(leaf.dtype).kind != "f"
         """Whether floats that `forward` is given are known to be features already."""
         self._rearranges = bool(self._axes) or len(self._input_shape) != 1
-        self._max_pixel, self.dtype = None, torch.float32
+        self._max_pixel = None
+        self.dtype = torch.float32
         if self._axes and isinstance(leaf, Box) and leaf.dtype == np.uint8 and not self._encode:
             self._max_pixel = max(1.0, float(leaf.high.max()))
         # Standardised counts of words would make the rarest words the largest inputs.

@@ -78,8 +78,10 @@ def dense(
         layer = orthogonal(linear(inputs, outputs), gain=1.0 if layer_norm else math.sqrt(2))
         if layer_norm and not modules:  # Without a bias, normalising would hide the inputs' size.
             nn.init.uniform_(layer.bias, -(inputs**-0.5), inputs**-0.5)
-        norms = [nn.LayerNorm(outputs, elementwise_affine=False)] * layer_norm
-        modules += [layer, *norms, ACTIVATIONS[activation]()]
+        modules.append(layer)
+        if layer_norm:
+            modules.append(nn.LayerNorm(outputs, elementwise_affine=False))
+        modules.append(ACTIVATIONS[activation]())
     return modules
 
 

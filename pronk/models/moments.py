@@ -135,7 +135,7 @@ class MomentsGuard(Guard):
             if usual_range is None:
                 self.events[0] += ranks.total((absurd & has_any).sum())
 
-        # A burst fills too much of a batch to be told from a change of scale, until it lasts.
+        # A burst of outliers looks like a change of scale, so it is left out unless it lasts.
         distance = (variance + (mean - old_mean).square()).sqrt()
         scale = old_variance.sqrt().clamp(min=_MIN_SCALE)
         is_burst = (distance > (ABSURD_RATIO * scale).maximum(least)) & (moments.count * count > 0)
@@ -225,7 +225,8 @@ def _outliers(
 
     # A feature that has been constant has no deviation to judge by, so only its size is left.
     variance = variance.maximum(old_variance)
-    has_scale, distances = variance > 1e-24 * mean.square(), (values - mean).abs()
+    has_scale = variance > 1e-24 * mean.square()
+    distances = (values - mean).abs()
     absurd = ABSURD_RATIO * variance.sqrt().where(has_scale, mean.abs().clamp(min=1))
     threshold = (OUTLIER_RATIO * variance.sqrt()).where(has_scale, absurd).maximum(least_range)
     far = valid & (distances > threshold)

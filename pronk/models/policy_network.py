@@ -49,7 +49,8 @@ class PolicyNetwork(nn.Module):
 
     def raw_value(self, observations: Tensors, state: Tensors) -> Tensor | None:
         """Returns `value` in the environment's rewards: [B], or [B, tasks] if there are several."""
-        if (values := self.value(observations, state)) is None:
+        values = self.value(observations, state)
+        if values is None:
             return None
         if self.task_units is None:
             return values * self.reward_unit

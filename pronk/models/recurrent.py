@@ -74,11 +74,12 @@ def _initialized(rnn: nn.RNNBase) -> nn.RNNBase:
     for weights in (input_weights, hidden_weights):
         for gate in weights.detach().split(rnn.hidden_size):
             fill_orthogonal(gate)
-    nn.init.zeros_(input_bias), nn.init.zeros_(hidden_bias)
+    nn.init.zeros_(input_bias)
+    nn.init.zeros_(hidden_bias)
     gates = input_bias.detach().split(rnn.hidden_size)
-    gates[1].copy_(torch.linspace(0, math.log(64), rnn.hidden_size))  # Forget, or update.
+    gates[1].copy_(torch.linspace(0, math.log(64), rnn.hidden_size))  # The forget or update gate.
     if isinstance(rnn, nn.LSTM):
-        gates[0].copy_(-gates[1] / 2)  # So that the slow cells don't fill up at once.
+        gates[0].copy_(-gates[1] / 2)  # A slow cell admits less, or it would fill up at once.
     return rnn
 
 
@@ -95,7 +96,8 @@ def _step_by_step(
 ) -> tuple[Tensor, Tensors]:
     """`step` takes the inputs' and the hidden state's terms of the gates, and the state."""
     input_weights, hidden_weights, input_bias, hidden_bias = rnn.parameters()
-    from_inputs, outputs = functional.linear(inputs, input_weights, input_bias), []
+    from_inputs = functional.linear(inputs, input_weights, input_bias)
+    outputs = []
     for from_input, start in zip(from_inputs.unbind(), starts.unbind(), strict=True):
         state = cleared(state, start)
         from_hidden = functional.linear(state["hidden"], hidden_weights, hidden_bias)
@@ -112,10 +114,8 @@ def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: Tensors) -> Tenso
 
 def _gru_step(from_input: Tensor, from_hidden: Tensor, state: Tensors) -> Tensors:
     gates = 2 * state["hidden"].shape[1]
-    (input_gates, new), (hidden_gates, old) = (
-        from_input.split(gates, 1),
-        from_hidden.split(gates, 1),
-    )
+    (input_gates, new) = from_input.split(gates, 1)
+    (hidden_gates, old) = from_hidden.split(gates, 1)
     reset, update = (input_gates + hidden_gates).sigmoid().chunk(2, 1)
     return {"hidden": (new + reset * old).tanh().lerp(state["hidden"], update)}
 

@@ -32,6 +32,7 @@ CONVOLUTIONS = {
 }
 ENTITY_LAYERS = 64, 64
 ROW_WIDTH = 32
+GATES = {"lstm": 4, "gru": 3}
 
 _LAYERS = {
     "nature": (512,),
@@ -80,6 +81,9 @@ class NetworkSize:
     """Counts a network's weights before any is allocated. Biases and users' modules are left out.
 
     Both counters are keyed by what the user could do to lower them.
+
+    Building the network on torch's meta device would give the same count. But arithmetic there
+    imports torch's compiler, which adds a second to a launch, and the launcher has no torch.
     """
 
     def __init__(self, model: ModelConfig, layouts: Layouts, outputs: int = 0) -> None:
@@ -113,7 +117,8 @@ class NetworkSize:
 
     def _encoder(self, model: ModelConfig, layouts: Layouts) -> tuple[int, str]:
         """Counts the encoder, and returns its output width and advice on how to lower that."""
-        kinds, joined = encoder_kinds(model, layouts), Counter[str]()
+        kinds = encoder_kinds(model, layouts)
+        joined = Counter[str]()
         for name, kind in kinds.items():
             own = model.parts.get(name)
             section = f"model.parts.{name}" if own else "model"
@@ -132,7 +137,8 @@ class NetworkSize:
         self, config: EncoderConfig, section: str, kind: str, shape: tuple[int, ...]
     ) -> int:
         if kind == "set":
-            entities, inputs = shape
+            entities, columns = shape
+            inputs = columns - 1  # The first column only marks which rows are present.
             for width in ENTITY_LAYERS:
                 self._add("lower env.max_entities", inputs * width, entities * width)
                 inputs = width
@@ -149,7 +155,9 @@ class NetworkSize:
             advice = f"lower {section}.resnet_channels, or {_SMALLER_IMAGES}"
             for channels in config.resnet_channels:
                 self._add(advice, 9 * inputs * channels, channels * height * width)
-                inputs, height, width = channels, (height + 1) // 2, (width + 1) // 2
+                inputs = channels
+                height = (height + 1) // 2
+                width = (width + 1) // 2
                 self._add(advice, 4 * 9 * channels**2, 5 * channels * height * width)
         else:
             advice = f"lower {section}.convolutions, or {_SMALLER_IMAGES}"
@@ -167,15 +175,19 @@ class NetworkSize:
 
     def _core(self, model: ModelConfig, inputs: int, inputs_advice: str) -> int:
         width = model.core_size
-        if gates := {"lstm": 4, "gru": 3}.get(model.core.name):
+        if model.core.name in GATES:
+            gates = GATES[model.core.name]
             self._add(inputs_advice, gates * width * inputs, 0)
             self._add("lower model.core_size", gates * width**2, gates * width)
         elif model.core.name == "gtrxl":
-            layers, ages = model.gtrxl.layers, model.gtrxl.memory_steps + 1
-            self._add(inputs_advice, (inputs != width) * inputs * width, 0)
+            layers = model.gtrxl.layers
+            ages = model.gtrxl.memory_steps + 1
+            if inputs != width:
+                self._add(inputs_advice, inputs * width, 0)
             weights = layers * 18 * width**2
             self._add("lower model.core_size or model.gtrxl.layers", weights, layers * 18 * width)
-            heads, advice = model.gtrxl.heads, "lower model.gtrxl.memory_steps"
+            heads = model.gtrxl.heads
+            advice = "lower model.gtrxl.memory_steps"
             self._add(advice, layers * (width + heads) * ages, layers * 4 * heads * ages)
         else:
             return inputs if model.core.name == "none" else 0
@@ -187,7 +199,8 @@ class NetworkSize:
             if inputs_advice and inputs > width:
                 advice = f"{inputs_advice}, or {advice} (its first layer has {inputs:,} inputs)"
             self._add(advice, inputs * width, width)
-            inputs, inputs_advice = width, ""
+            inputs = width
+            inputs_advice = ""
         return inputs
 
     def _add(self, advice: str, parameters: int, activations: int) -> None:
@@ -210,7 +223,8 @@ def policy_width(actions: Mapping[str, Leaf]) -> int:
     for name, leaf in actions.items():
         if is_choice(leaf):
             counts = value_range(leaf)[1]
-            if (padded := counts.size * int(counts.max())) > MAX_ELEMENTS:
+            padded = counts.size * int(counts.max())
+            if padded > MAX_ELEMENTS:
                 raise InputError(
                     f"{name} is a MultiDiscrete of {counts.size:,} elements with up to "
                     f"{counts.max():,} choices, which makes {padded:,}, and the limit is "
@@ -220,8 +234,10 @@ def policy_width(actions: Mapping[str, Leaf]) -> int:
 
 
 def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
-    config, shape = model.parts.get(name, model), layouts[name].encoder_shape
-    kind, is_image = config.encoder.name, bool(layouts[name].axes)
+    config = model.parts.get(name, model)
+    shape = layouts[name].encoder_shape
+    kind = config.encoder.name
+    is_image = bool(layouts[name].axes)
     if layouts[name].kind == "set" and ":" not in kind:
         return "set"
     has_images = any(layout.axes for layout in layouts.values())

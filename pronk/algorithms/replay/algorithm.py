@@ -59,7 +59,8 @@ class ReplayAlgorithm(Algorithm[Settings]):
         unit = self.network.reward_unit
         new = batch, *self._transitions(batch._replace(observations={}))
         arriving = None if unit.is_cpu or batch.share else Readback(new)
-        earlier_errors, self._pending_errors = self._pending_errors, []
+        earlier_errors = self._pending_errors
+        self._pending_errors = []
         if not arriving:
             self._store(earlier_errors, *new)
         updates, self._steps_to_replay = divmod(self._steps_to_replay, self._steps)
@@ -88,7 +89,7 @@ class ReplayAlgorithm(Algorithm[Settings]):
         self.errors.resize_as_(errors)  # A rank's share of a minibatch varies in size.
         self.errors.copy_(scale.bounded(errors.detach()))
         # The replay would bring a glitch back again and again, so such a step has no weight.
-        # Hindsight has rewards before the environment has given any to compare them with.
+        # Hindsight can give rewards while the usual size is still 0, and those are no glitches.
         size = scale.reward_size
         is_glitch = (batch.rewards.abs() > GLITCH_RATIO * size) & (size > 0)
         return batch.extras["weights"].masked_fill(is_glitch, 0)
@@ -109,7 +110,8 @@ class ReplayAlgorithm(Algorithm[Settings]):
 
     def _transitions(self, batch: Batch) -> tuple[NStep, Tensor | None]:
         """Returns the n-step returns, and the TD errors that give the steps their priorities."""
-        config, ends = self.config, batch.terminated | batch.truncated
+        config = self.config
+        ends = batch.terminated | batch.truncated
         ahead = n_step(batch.rewards, config.gamma * ~batch.terminated, ends, config.n_step)
         # Store raw rewards, because the reward scale changes while they are in the buffer.
         raw = ahead._replace(rewards=ahead.rewards * self.network.reward_unit)

@@ -108,7 +108,8 @@ class Replay:
             else np.array([-1])
         )
         serials = self.added + 1 + np.arange(batch.envs)
-        self.added, self._stored = self.added + batch.envs, self._stored + len(own)
+        self.added = self.added + batch.envs
+        self._stored = self._stored + len(own)
         self._store(slots, batch, ahead)
 
         replaced = by_unroll(batch.joined(torch.from_numpy(self._serials[slots][None])))
@@ -130,8 +131,10 @@ class Replay:
         extras are the `discounts` for that observation's value, the importance `weights` (at most
         1), and the `places` in the buffer to pass to `set_errors`.
         """
-        own, unrolls, rows, weights, slots = sample = self._sample(count, importance, random)
-        at, mine = (slots, rows), own if len(own) else [0]
+        sample = self._sample(count, importance, random)
+        own, unrolls, rows, weights, slots = sample
+        at = (slots, rows)
+        mine = own if len(own) else [0]
 
         def column(values: Array) -> Tensor:
             return on_device(values[None], device)
@@ -225,7 +228,8 @@ class Replay:
             at = slots, rows, picks % GOALS_PER_STEP
             goal_rows = self._extras[GOAL_ROWS][at].clip(0, self._config.unroll_steps).astype(int)
             swapped = (picks < GOALS_PER_STEP) & (goal_rows > 0)
-            later[swapped], discounts[swapped] = rows[swapped] + 1, self._config.gamma
+            later[swapped] = rows[swapped] + 1
+            discounts[swapped] = self._config.gamma
             rewards[swapped] = self._extras[GOAL_REWARDS][at][swapped]
         both = np.stack([rows, later])
         observations = {name: self._observations(name, slots, both) for name in self._frames}
@@ -249,7 +253,8 @@ class Replay:
         self._discounts[slots] = by_unroll(ahead.discounts)
         # Find the row where each observation's episode starts, so that older frames can be zeroed
         # in its stack. The unroll's first episode needs no zeroing.
-        rows, before = np.arange(1, len(batch.reset) + 1), np.iinfo(np.int32).min
+        rows = np.arange(1, len(batch.reset) + 1)
+        before = np.iinfo(np.int32).min
         starts = np.pad(
             np.where(by_unroll(batch.reset), rows, before),
             [(0, 0), (1, 0)],
@@ -271,7 +276,8 @@ class Replay:
 def _check_memory(needed: int, config: ReplayConfig) -> None:
     if config.save_replay:
         needed *= _COPIES_WHILE_SAVING
-    if needed > (most := _MAX_MEMORY_FRACTION * usable_memory()):
+    most = _MAX_MEMORY_FRACTION * usable_memory()
+    if needed > most:
         raise InputError(
             f"a replay of {config.replay_steps:,} steps needs {needed / 1e9:.1f} GB, and "
             f"the learner can spare {most / 1e9:.1f} GB; lower algo.replay_steps to "

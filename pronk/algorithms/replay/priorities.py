@@ -21,7 +21,8 @@ class Priorities:
     """A table [unrolls, rows] of priorities. Each unroll's sum is cached to make sampling fast."""
 
     def __init__(self, unrolls: int, rows: int, exponent: float) -> None:
-        self.table, self._sums = np.zeros((unrolls, rows)), np.zeros(unrolls)
+        self.table = np.zeros((unrolls, rows))
+        self._sums = np.zeros(unrolls)
         self._exponent = exponent
         self._highest_error = 1.0
 

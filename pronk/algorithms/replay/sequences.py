@@ -65,8 +65,10 @@ class SequenceReplay(Replay):
 
         The extras are as in `Replay.draw`, with the `later_rows` to bootstrap from, and a `BurnIn`.
         """
-        sample, steps = self._sample(count, importance, random), self.steps_per_sample
-        slots, tensor = sample.slots, partial(on_device, device=device)
+        sample = self._sample(count, importance, random)
+        steps = self.steps_per_sample
+        slots = sample.slots
+        tensor = partial(on_device, device=device)
 
         def column(values: Array) -> Tensor:
             return tensor(np.ascontiguousarray(values[slots].swapaxes(0, 1)))
@@ -122,7 +124,8 @@ class SequenceReplay(Replay):
     def _burn_in(self, slots: Array) -> dict[str, Array]:
         numbers = self._more["numbers"]
         precedes = numbers[: min(self._stored, self._local_capacity)] == numbers[slots, None] - 1
-        is_there, earlier = precedes.any(axis=1), slots.copy()
+        is_there = precedes.any(axis=1)
+        earlier = slots.copy()
         earlier[is_there] = precedes[is_there].argmax(axis=1) if is_there.any() else ()
         observations, state = self._sequences(earlier, self.steps_per_sample)
         return {

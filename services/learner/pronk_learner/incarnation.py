@@ -92,7 +92,8 @@ class _Learner:
     ) -> None:
         self._incarnation, self._options, self._device = incarnation, options, device
         self._config = config = incarnation.config
-        supervisor, resumed = Supervisor(), incarnation.resumed
+        supervisor = Supervisor()
+        resumed = incarnation.resumed
         on_stop_signal(supervisor.interrupt)
         log.info("this is incarnation %d", incarnation.number)
         if resumed:

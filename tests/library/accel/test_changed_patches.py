@@ -5,7 +5,7 @@ from torch.testing import assert_close
 from pronk.accel import changed_patches
 from pronk.accel import layers as fast_layers
 from pronk.accel.changed_patches import consecutive_steps, convolve_changes
-from pronk.models.convolutions import plain_stack
+from pronk.models.branches import plain_stack
 from pronk.models.sizes import CONVOLUTIONS
 from tests.support.pipeline import Pipeline, make_config
 

@@ -126,7 +126,8 @@ def assert_trains_without_graphs(change_torch, caplog):
     change_torch()
     found = trained(pipeline, batches)
     assert (wanted.replays, found.replays) == (2, 0)
-    assert_close(found.weights(), wanted.weights(), rtol=1e-3, atol=1e-4)
+    for name, weight in found.weights().items():  # `assert_close` imports the hidden names.
+        assert torch.allclose(weight, wanted.weights()[name], rtol=1e-3, atol=1e-4)
     answer = graph_answers(pipeline.config, pipeline.spaces, pipeline.network)[False]
     assert "tracer doesn't work with torch" in answer.reason
     assert_one_warning(caplog, "TorchDispatchMode")

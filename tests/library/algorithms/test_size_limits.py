@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence
 from torch.testing import assert_close
 
 from pronk.acting.step import PolicyStep
@@ -18,8 +18,10 @@ from pronk.data.chunk import blank_chunk
 from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from pronk.models.actions import ActionLayout
+from pronk.models.inputs import Inputs
 from pronk.models.layers import fill_orthogonal
 from pronk.models.sizes import NetworkSize, input_layouts, policy_width
+from pronk.models.trunk import Trunk
 from pronk.wire.chunks import ChunkDecoder
 from tests.support.pipeline import pipeline_on
 
@@ -124,6 +126,24 @@ def test_the_count_of_parameters_is_the_networks_less_its_biases(model):
     size = NetworkSize(config.model, layouts, policy_width(step.spaces.actions))
     real = sum(x.numel() for x in step.network.parameters())
     assert 0.99 * real < size.parameters.total() <= real
+
+
+@pytest.mark.parametrize("core", ["none", "lstm", "gru", "gtrxl"])
+@pytest.mark.parametrize(
+    ("observation", "encoder"),
+    [
+        *((IMAGE, name) for name in ("auto", "small", "compact", "nature", "resnet", "mlp")),
+        (Box(0, 1, (5, 3)), "rows"),
+        (Sequence(VECTOR), "auto"),
+    ],
+)
+def test_the_count_is_exactly_the_weights_of_a_trunk_on_the_meta_device(observation, encoder, core):
+    model = config_with({"model": {"encoder": encoder, "core": core}}).model
+    inputs = Inputs(model, EnvSpaces(observation, TWO).parts())
+    with torch.device("meta"):
+        trunk = Trunk(model, inputs, "")
+    real = sum(x.numel() for x in trunk.parameters() if x.ndim > 1)
+    assert NetworkSize(model, inputs.layouts).parameters.total() == real
 
 
 def test_a_ragged_multi_discrete_is_each_elements_own_distribution():

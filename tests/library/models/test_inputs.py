@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from pronk.accel.layers import Chain, Tanh
 from pronk.config.model import ModelConfig
 from pronk.data.spaces import EnvSpaces
-from pronk.models.convolutions import plain_stack
+from pronk.models.branches import plain_stack
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.sizes import CONVOLUTIONS

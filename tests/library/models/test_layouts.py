@@ -13,7 +13,7 @@ from pronk.data.layouts import layout_of
 from pronk.data.nesting import ObservationReader
 from pronk.data.spaces import EnvSpaces, without_parts
 from pronk.errors import InputError
-from pronk.models.text import TextFeatures
+from pronk.models.encodings import TextFeatures
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from tests.support.pipeline import Pipeline, make_config
 

@@ -74,9 +74,10 @@ def accelerate(
         configure_cuda(algorithm)
     if bfloat16:
         encode_in_bfloat16(algorithm, device)
-    for module in algorithm.modules() if compiled else ():
-        if isinstance(module, Encoder | Inputs):
-            vars(module)["forward"] = torch.compile(module.forward)
+    if compiled:
+        for module in algorithm.modules():
+            if isinstance(module, Encoder | Inputs):
+                vars(module)["forward"] = torch.compile(module.forward)
 
 
 def is_built_in(config: Config) -> bool:

@@ -89,10 +89,11 @@ class PolicyTrainers:
     def _own(self, batch: Batch, policy: int) -> Batch:
         prefix = [*self.spaces.each_policy()][policy]
         state = {name: x for name, x in batch.observations.items() if name == STATE}
+        is_own = batch.extras[POLICY] == policy
         return batch._replace(
             observations=unprefixed(prefix, batch.observations) | state,
             actions=unprefixed(prefix, batch.actions),
-            log_probs=batch.log_probs.where(is_own := batch.extras[POLICY] == policy, 0.0),
+            log_probs=batch.log_probs.where(is_own, 0.0),
             valid=batch.valid & is_own,
             extras={name: batch.extras[name] for name in self.networks[policy].extra_shapes},
         )

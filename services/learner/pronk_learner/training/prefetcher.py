@@ -59,7 +59,8 @@ class Staging:
         return Chunk(*map_columns(lambda *columns: self._join(next(indexes), columns), *chunks))
 
     def _join(self, index: int, columns: Sequence[Array]) -> Array:
-        size, first = sum(column.nbytes for column in columns), columns[0]
+        size = sum(column.nbytes for column in columns)
+        first = columns[0]
         if len(self._buffers[index]) < size:
             buffer = torch.empty(size, dtype=torch.uint8, pin_memory=self._pinned)
             self._buffers[index] = buffer.numpy()

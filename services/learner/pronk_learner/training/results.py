@@ -90,7 +90,8 @@ class OutlierWatch:
 
     def describe(self, events: Tensor) -> tuple[int, list[str]]:
         """Returns the number of outliers among `events`, and any warnings that are due."""
-        outliers, warnings = 0, []
+        outliers = 0
+        warnings = []
         for guard, counts in zip(self._guards, events.tolist(), strict=True):
             if not any(counts):
                 continue

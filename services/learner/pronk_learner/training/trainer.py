@@ -66,7 +66,8 @@ class Trainer:
         """`policy` is its index in a run with several, which gives it weights of its own."""
         self.spaces, self.device = spaces, device
         self._is_built_in = is_built_in(config)
-        self._config, self._schedules_json = config, ""
+        self._config = config
+        self._schedules_json = ""
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS, *policy).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
         bfloat16 = wants_bfloat16(config.learner.precision, config.model, spaces, device)
@@ -76,13 +77,15 @@ class Trainer:
         self._network = self.algorithm.network
         self.networks = [self._network]
         self.optimizers = _make_optimizers(self.algorithm, _muon_dtype(config, device, bfloat16))
-        if self._is_built_in and device.type == "cpu":  # A GPU's kernels take lists of tensors.
+        # A GPU needs no flat buffers, because its kernels take whole lists of tensors.
+        if self._is_built_in and device.type == "cpu":
             self.optimizers["network"].use_flat_buffers()
         self._read_weights = state_reader(self._network)
         span = config.algo.average_updates if isinstance(config.algo, OffPolicyConfig) else 1
         self._average = WeightAverage(self._network, span)
         self._connectors = make_batch_pipeline(config, spaces).to(device)
-        self._trained_steps, self._skips = 0, SkipCounter()
+        self._trained_steps = 0
+        self._skips = SkipCounter()
         self._unread: Readback[Launched] | None = None
         self._captured_rewards = Captured(self._rewards)
         self._captured_update = Captured(self._update)
@@ -150,12 +153,14 @@ class Trainer:
             stats = self._stats(launched)
         else:
             unread = Readback(launched)
-            stats, self._unread = self.finish(), unread
+            stats = self.finish()
+            self._unread = unread
         return stats._replace(seconds=time.perf_counter() - start)
 
     def finish(self) -> BatchStats:
         """Waits for the statistics that `train` has not yet returned. On a CPU there are none."""
-        unread, self._unread = self._unread, None
+        unread = self._unread
+        self._unread = None
         return self._stats(unread.result()) if unread else BatchStats([], 0, 0.0, 0, [])
 
     def launch_updates(
@@ -267,7 +272,8 @@ def _muon_dtype(config: Config, device: torch.device, encodes_in_bfloat16: bool)
 
 
 def _make_optimizers(algorithm: Algorithm[Any], muon_dtype: torch.dtype) -> dict[str, Optimizer]:
-    lr, optimizers = algorithm.scheduled("lr", 0), {}
+    lr = algorithm.scheduled("lr", 0)
+    optimizers = {}
     for name, module in algorithm.trained_modules().items():
         optimizers[name] = Optimizer.for_module(algorithm.config, module, lr, muon_dtype)
         optimizers[name].norm_name = "grad_norm" if name == "network" else f"{name}_grad_norm"
