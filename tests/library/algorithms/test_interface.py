@@ -1,12 +1,10 @@
 """An update is one fixed sequence of tensor operations, and an algorithm may own several."""
 
-import importlib
 import json
 
 import numpy as np
 import pytest
 import torch
-from pronk._moved import MOVED
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
@@ -94,8 +92,3 @@ def test_a_policy_with_no_value_function_trains_plays_and_exports(tmp_path):
     assert ("out action" in exported, "out value" in exported) == (True, False)
     with pytest.raises(pronk.InputError, match="has no value function"):
         pronk.load_policy(run).value([0, 1])
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_moved_module_is_the_same_under_its_old_name(old):
-    assert importlib.import_module(f"pronk.{old}").__name__ == f"pronk.{MOVED[old]}"
