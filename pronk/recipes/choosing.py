@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from pronk.config.algo import ReplayConfig
 from pronk.config.algorithms import BUILT_IN, family_of
 from pronk.config.layers import Layer, combined, merged, nested
 from pronk.config.loading import (
@@ -14,6 +15,7 @@ from pronk.config.loading import (
     preset_layers,
     presets,
 )
+from pronk.config.resuming import kept_settings
 from pronk.config.run import Config
 from pronk.errors import InputError, suggest
 from pronk.recipes.facts import Facts
@@ -54,6 +56,9 @@ def choose(
     registration = inspector.find(given.env, [*presets()])
     facts = observe(given, registration, inspector)
 
+    if initial and isinstance(initial.algo, ReplayConfig) and not named_algorithm(user):
+        algorithm = nested({"algo.name": initial.algo.name})
+        user.insert(0, Layer("rule", "the weights of init.run_dir are this algorithm's", algorithm))
     case = _case(facts, given, user, resources, initial)
     rule = next(rule for rule in PRESET_RULES if rule.when(case))
     case = case._replace(preset=rule.set["preset"])
@@ -68,7 +73,7 @@ def choose(
         note = f"{env_id} gets the recipe {case.preset}, and algo.name selects another algorithm"
         raise InputError(f"{error} ({note})") from None
     planner.round_to_whole_games()
-    planner.fit_recipe(_unchanged(preset, user))
+    planner.fit_recipe(_unchanged(preset, user), case.preset)
     return Choice(planner.layers, f"{case.preset}, because {rule.why}", facts)
 
 
@@ -87,6 +92,8 @@ def as_resumed(
     layers += for_algorithm([_run_layer(saved, _RECIPE_SETTINGS)], named_algorithm(user))
     if not has_stop:
         layers.append(_run_layer(saved, {"stop": {"plateau_steps"}}))
+    if ":" in saved.algo.name or named_algorithm(user) in (None, saved.algo.name):
+        layers.append(kept_settings(saved, user))
     planner = Planner([*layers, *user], env_id, inspector.spaces)
     planner.round_to_whole_games()
     return Choice(planner.layers, "that of the run")

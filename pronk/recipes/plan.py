@@ -10,9 +10,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pronk.config.algo import AlgoConfig, ReplayConfig
+from pronk.config.algorithms import DEFAULT
 from pronk.config.env import EnvConfig
 from pronk.config.layers import Layer, nested
-from pronk.config.loading import build_config
+from pronk.config.loading import build_config, named_algorithm, preset_layers
 from pronk.config.run import Config
 from pronk.data.layouts import has_pixels
 from pronk.data.spaces import EnvSpaces, Spaces
@@ -69,12 +70,13 @@ class Planner:
         self._spaces_of = spaces_of
         self.draft = build_config(layers, source, is_draft=True)
 
-    def fit_recipe(self, usual: Config) -> None:
+    def fit_recipe(self, usual: Config, preset: str) -> None:
         """Fits a recipe's sizes to the task and to each other. `usual` is its unchanged preset."""
         spaces = self._spaces()
         agents = len(spaces.env.agents)
         replays = isinstance(usual.algo, ReplayConfig)
-        has_own_preset = self._preset().endswith(("-ppo", "-sac", "-dqn", "-r2d2", "-cpu"))
+        # The presets of the default algorithm also stand in for algorithms that have none.
+        has_own_preset = named_algorithm(preset_layers(preset)) not in (None, DEFAULT)
         if agents and not (replays and has_own_preset):
             self._set("a chunk holds whole games", self._for_games(usual, agents))
         elif has_own_preset:
@@ -90,10 +92,21 @@ class Planner:
             seats = agents * math.ceil(self.draft.actors.envs_per_actor / agents)
             self._add(f"it is rounded up to whole games of {agents} agents", {_ENVS: seats})
 
+    def keep_sizes(self, saved: Config) -> None:
+        """Gives a resumed run what `fit_resources` may have chosen when it began."""
+        kept: dict[str, int | None] = {}
+        if saved.algo.name == self.draft.algo.name and not self._is_tuned():
+            kept = {
+                key: attrgetter(key)(saved) for key in (_BATCH, _LAG) if not self._is_given(key)
+            }
+        if self.draft.reproducible and self.draft.actors.count is None:
+            kept["actors.count"] = saved.actors.count
+        self.layers.append(Layer("run", "", nested(kept)))
+        self.draft = build_config(self.layers, self._source, is_draft=True)
+
     def fit_resources(self, resources: Resources) -> None:
         """Sizes the run for a GPU, and fixes the actors of a reproducible run."""
-        is_tuned = any(x.kind == "preset" and x.note not in RECIPES for x in self.layers)
-        may_grow = not is_tuned and resources.learns_on_gpu(self.draft)
+        may_grow = not self._is_tuned() and resources.learns_on_gpu(self.draft)
         if may_grow and _has_images(self.draft, self._spaces()):
             self._set("every actor can then work for the GPU", self._for_gpu(resources))
         if self.draft.reproducible and self.draft.actors.count is None:
@@ -147,7 +160,7 @@ class Planner:
         if config.stop.steps:
             start = min(algo.replay_start_steps, config.stop.steps // 4 + 1)
             yield "updates begin within a quarter of stop.steps", {"algo.replay_start_steps": start}
-        if self._preset().endswith("-cpu"):
+        if _has_images(config, spaces):
             unrolls = REPLAY_BYTES // unroll_bytes(connected(spaces, config), algo.unroll_steps)
             steps = min(algo.replay_steps, unrolls * algo.unroll_steps)
             yield "the images must fit in 2 GiB", {"algo.replay_steps": steps}
@@ -175,8 +188,8 @@ class Planner:
     def _spaces(self) -> Spaces:
         return self._spaces_of(self.draft.env).parts()
 
-    def _preset(self) -> str:
-        return [layer.note for layer in self.layers if layer.kind == "preset"][-1]
+    def _is_tuned(self) -> bool:
+        return any(x.kind == "preset" and x.note not in RECIPES for x in self.layers)
 
     def _is_given(self, key: str) -> bool:
         return any(x.sets(key) for x in self.layers if x.kind in ("run", "file", "override"))

@@ -3,7 +3,8 @@
 The first of `PRESET_RULES` that holds names a preset in pronk/config/presets. Then each of
 `SETTING_RULES` that holds changes that preset, in order. The user's settings replace the result.
 
-To add a rule, add a row to one of the tables, and a case to tests/library/recipes/test_rules.py. If
+To add a rule, add a row to one of the tables, and a case to tests/library/recipes/test_rules.py. A
+rule that sets a key of `algo` must check `case.preset`, since each algorithm has its own keys. If
 it needs something new about the environment, add that to `Facts` first. No rule may look at an
 environment's name.
 """
@@ -30,7 +31,7 @@ class Case(NamedTuple):
 
     facts: Facts
     algorithm: str | None = None
-    """The algorithm that the user has named, or that the first weights were trained with."""
+    """The algorithm that the user or the first weights ask for. None leaves it to the rules."""
     preset: str = ""
     """In `SETTING_RULES`, the preset that was chosen."""
     has_few_actors: bool = True
@@ -228,7 +229,9 @@ def _is_board(facts: Facts) -> bool:
 STOP_RULES = (
     Rule(
         why="the environment is registered with this goal",
-        when=lambda case: not (case.facts.is_atari or case.has_tasks),
+        when=lambda case: (
+            case.facts.reward_threshold is not None and not (case.facts.is_atari or case.has_tasks)
+        ),
         set={"stop.return_mean": lambda case: case.facts.reward_threshold},
     ),
     Rule(
@@ -294,7 +297,7 @@ SETTING_RULES = (
         set={"algo.entropy_weight": [[0, 0.01], [400_000, 0]]},
     ),
     Rule(
-        why="action values are slower and less stable to learn over a long horizon",
+        why="action values learn stably over a quarter of an episode, from 20 to 100 steps",
         when=lambda case: (_is_replay(case) and case.facts.time_limit) or case.preset == "slow-sac",
         set={"algo.gamma": _replay_discount},
     ),
@@ -332,7 +335,7 @@ SETTING_RULES = (
         set={"algo.noise_hold_steps": 32},
     ),
     Rule(
-        why="the learner should get about as much CPU time as the environments",
+        why="each step is replayed in proportion to its cost, from 8 to 128 times",
         when=lambda case: case.preset == "general-sac",
         set={"algo.replay_ratio": _sac_replay_ratio},
     ),

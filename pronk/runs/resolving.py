@@ -79,6 +79,8 @@ def resolve_config(
     planner = Planner(choice.layers, source.name, inspector.spaces)
     if source.kind != "environment":
         inspector.find(planner.draft.env, [])
+    if resumed:
+        planner.keep_sizes(resumed)
     planner.fit_resources(resources)
     is_resumed = resumed or source.kind == "run"
     return _resolved(

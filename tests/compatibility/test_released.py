@@ -126,3 +126,9 @@ def test_a_released_run_with_a_users_code_resumes_in_the_services(name, tmp_path
     run = shutil.copytree(HERE / "runs/format-1" / name, tmp_path / name)
     before = RunDirectory(run).result()["updates"]
     assert pronk.train(run, {"stop.steps": 1500}, quiet=True)["updates"] > before
+
+
+@pytest.mark.parametrize("what", ["CartPole-v1", "cartpole-a3c"])
+def test_a_format_1_run_resumed_by_its_command_keeps_its_environment(what):
+    run = HERE / "runs/format-1/a3c"
+    assert resolved(what, {}, run).config.env == RunDirectory(run).config().env

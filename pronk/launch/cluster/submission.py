@@ -79,8 +79,10 @@ def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]
         document = read_document(source.name)
         config = build_config(document_layers(document, source.name, overrides), source.name)
         # Without that key, the chart might take the file for a request for a recipe.
-        settings = {"preset": None, **nested(document)}
-        return "", merged(settings, overrides), config.actors.count
+        settings = merged({"preset": None, **nested(document)}, overrides)
+        if config.learner.ranks == 1:  # Then the chart's GPUs and pods decide.
+            (settings.get("learner") or {}).pop("ranks", None)
+        return "", settings, config.actors.count
     if source.name == what and not may_be_env_id(what):
         raise InputError(f"there is no preset or file {what!r}{suggest(what, presets())}")
     count = check_without_environment(source.name, overrides).actors.count

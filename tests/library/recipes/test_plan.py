@@ -7,6 +7,7 @@ from pronk.config.run import Config
 from pronk.data.spaces import EnvSpaces
 from pronk.recipes.plan import Planner, Resources, plan_processes
 from tests.support.pipeline import make_config
+from tests.support.recipes import resolved, saved_run
 
 VECTORS = EnvSpaces(Box(0, 1, (4,)), Discrete(2)).parts()
 IMAGES = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(2)).parts()
@@ -76,3 +77,10 @@ def test_a_file_keeps_its_own_sizes_and_not_its_presets(tmp_path):
     (file := tmp_path / "run.yaml").write_text("{preset: atari, algo.max_lag: 3}")
     algo = planned(str(file), {}, IMAGES, 16)[0].algo
     assert (algo.batch_steps, algo.max_lag) == (4096, 3)
+
+
+def test_a_resumed_run_keeps_its_sizes_on_other_resources(tmp_path):
+    first = resolved("atari", {"reproducible": True}, gpu=True, cpus=64).config
+    assert (first.algo.batch_steps, first.actors.count) == (4096, 56)
+    run_dir = saved_run(tmp_path / "run", first)
+    assert resolved("atari", {"reproducible": True}, run_dir, cpus=2).config == first

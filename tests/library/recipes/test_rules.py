@@ -234,3 +234,8 @@ def test_weights_from_another_run_keep_their_network_and_algorithm(tmp_path):
 def test_a_setting_that_the_recipe_lacks_is_refused_by_name(env_id, overrides, message):
     with pytest.raises(InputError, match=message):
         resolved(env_id, overrides)
+
+
+def test_weights_from_a_run_that_replayed_bring_their_algorithm():
+    overrides = {"init.run_dir": "tests/compatibility/runs/format-1/dqn"}
+    assert resolved("CartPole-v1", overrides).config.algo.name == "dqn"

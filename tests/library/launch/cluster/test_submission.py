@@ -101,3 +101,8 @@ def test_an_opponents_run_goes_with_the_run(tmp_path):
 def test_bad_input_is_named(what, overrides, message):
     with pytest.raises(InputError, match=message):
         prepare("a", what, overrides, "")
+
+
+def test_a_complete_config_leaves_the_number_of_ranks_to_the_chart():
+    values = prepare("a", "tests/compatibility/runs/format-2/sac/config.yaml", {}, "").values
+    assert "ranks" not in values["configText"]
