@@ -3,7 +3,7 @@
 import difflib
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import FrameType
 
 from pronk.text import one_line
@@ -53,6 +53,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in valid}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def suggest_or_list(name: str, valid: Collection[str]) -> str:
+    """Like `suggest`, but lists the valid names if none is near."""
+    return suggest(name, valid) or (f"; there are {', '.join(valid)}" if valid else "")
 
 
 def describe(error: BaseException) -> str:

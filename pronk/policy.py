@@ -20,7 +20,7 @@ from pronk.data.nesting import ObservationReader, nest, unbatcher
 from pronk.data.spaces import MASK, Array
 from pronk.data.tensors import Tensors
 from pronk.data.values import as_numbers
-from pronk.errors import InputError, suggest
+from pronk.errors import InputError, suggest_or_list
 from pronk.host.extras import needing_extra
 from pronk.models.weights import assign_saved
 from pronk.runs.checkpoint import Checkpoint
@@ -94,8 +94,7 @@ class Policy:
         if (name := self.agents.get(str(agent), str(agent))) not in self.agents.values():
             problem = "this run has several policies, so give `agent=`"
             problem = problem if agent is None else f"there is no agent {agent!r}"
-            hint = suggest(name, self.agents) or f"; there are {', '.join(self.agents)}"
-            raise InputError(problem + hint)
+            raise InputError(problem + suggest_or_list(name, self.agents))
         return self._policies.get(name, self)
 
     def saved_opponent(self, name: str) -> "Policy | None":
@@ -170,9 +169,9 @@ class Policy:
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the policy as an ONNX model, as `pronk export` does."""
         with needing_extra("export"):
-            from pronk.export import writing
+            from pronk.export import export
         for file, policy in self.export_files(Path(path)).items():
-            writing.export(policy, file)
+            export(policy, file)
 
     def export_files(self, path: Path) -> dict[Path, "Policy"]:
         """Returns the file of each policy. With several, each has its name after `path`'s stem."""

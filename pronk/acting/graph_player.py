@@ -21,10 +21,8 @@ class GraphPlayer:
 
     def __init__(self, graphs: pb.PolicyGraphs, spaces: Spaces, envs: int, threads: int) -> None:
         self.spaces, self._threads = spaces, threads
-        self.state_shapes, self.extra_shapes = (
-            _shapes(graphs.state_shapes),
-            _shapes(graphs.extra_shapes),
-        )
+        self.state_shapes = _shapes(graphs.state_shapes)
+        self.extra_shapes = _shapes(graphs.extra_shapes)
         self.inputs = {
             name: np.zeros((envs, *shape_of(leaf)), leaf.dtype)
             for name, leaf in spaces.observations.items()

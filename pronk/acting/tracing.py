@@ -192,10 +192,9 @@ def _wants_constants(network: nn.Module) -> bool:
 
     ONNX Runtime has its fastest convolutions only for constant weights.
     """
-    is_large = (
-        sum(x.numel() for x in network.state_dict().values()) >= _MIN_PARAMETERS_FOR_CONSTANTS
-    )
-    return is_large and any(x.ndim == 4 for x in network.state_dict().values())
+    tensors = network.state_dict().values()
+    is_large = sum(x.numel() for x in tensors) >= _MIN_PARAMETERS_FOR_CONSTANTS
+    return is_large and any(x.ndim == 4 for x in tensors)
 
 
 def _copies(tensors: Tensors) -> Tensors:

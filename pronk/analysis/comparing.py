@@ -15,7 +15,6 @@ from pronk.data.spaces import Array
 from pronk.errors import InputError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.reading import read_settings
-from pronk.runs.storage import open_storage
 from pronk.runs.summary import GOALS, format_duration, format_return
 from pronk.text import one_line
 
@@ -136,7 +135,8 @@ def _outcomes(paths: Iterable[str], metric: str) -> list[_Outcome]:
     for run in {x if "://" in x else Path(x).resolve(): x for x in _runs(paths)}.values():
         try:
             _, axes, values = read_curve(run, metric)
-            settings, result = read_settings(open_storage(run)), RunDirectory(run).result() or {}
+            settings = read_settings(run)
+            result = RunDirectory(run).result() or {}
         except InputError as error:
             errors.append(error)
             continue

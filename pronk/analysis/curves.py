@@ -13,7 +13,6 @@ import numpy as np
 from pronk.data.spaces import Array
 from pronk.errors import InputError, suggest
 from pronk.runs.reading import is_number, is_step, read_settings, stream_metrics
-from pronk.runs.storage import open_storage
 from pronk.runs.summary import WIN_RATE
 
 log = logging.getLogger(__name__)
@@ -60,7 +59,7 @@ class _Column:
 def main_metric_of(run: str) -> str:
     """Returns the key by which runs compare. In self-play, the return says nothing."""
     with suppress(InputError):  # Reading its curve names the fault.
-        if read_settings(open_storage(run)).get("self_play.enabled"):
+        if read_settings(run).get("self_play.enabled"):
             return WIN_RATE
     return "return_mean"
 
@@ -72,7 +71,7 @@ def read_curve(run: str, metric: str) -> Curve:
     step_key = "eval_env_steps" if is_evaluation else "env_steps"
     columns = {key: _Column() for key in (metric, step_key, "seconds")}
     clock = {key: _Column() for key in AXES if is_evaluation}
-    for line in stream_metrics(open_storage(run)):
+    for line in stream_metrics(run):
         for key, column in clock.items():
             column.append(line[key])
         if is_number(line.get(metric)) and is_step(line.get(step_key)):
@@ -132,7 +131,7 @@ def write_csv(groups: Mapping[str, Iterable[Curve]], metric: str, file: TextIO) 
 def _settings_but_seed(run: str) -> dict[str, str]:
     """Returns a run's settings as text, or none if its config can't be read."""
     try:
-        return {key: str(x) for key, x in read_settings(open_storage(run)).items() if key != "seed"}
+        return {key: str(x) for key, x in read_settings(run).items() if key != "seed"}
     except InputError as error:
         log.warning("%s; %s is not grouped with other runs", error, run)
         return {}

@@ -122,11 +122,8 @@ def _held_out_error(inputs: Tensor, targets: Tensor, usable: Tensor) -> float:
         return 0.0
     is_held_out = (torch.arange(usable.shape[1]) % 4 == 0).expand_as(usable)[usable]
     x, y = (_standardized(each[usable]) for each in (inputs, targets[..., varies]))
-    (train_x, train_y), test_x, test_y = (
-        (t[~is_held_out] for t in (x, y)),
-        x[is_held_out],
-        y[is_held_out],
-    )
+    train_x, test_x = x[~is_held_out], x[is_held_out]
+    train_y, test_y = y[~is_held_out], y[is_held_out]
     torch.manual_seed(0)
     hidden = nn.Linear(x.shape[1], _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, _WIDTH), nn.SiLU()
     model = nn.Sequential(*hidden, nn.Linear(_WIDTH, y.shape[1]))

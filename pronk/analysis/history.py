@@ -9,9 +9,7 @@ import numpy as np
 from pronk.config.live import ATTRIBUTE
 from pronk.data.spaces import Array
 from pronk.runs.directory import RunDirectory
-from pronk.runs.lineage import read_record
-from pronk.runs.reading import is_number, read_settings, stream_metrics
-from pronk.runs.storage import open_storage
+from pronk.runs.reading import is_number, lasting_records, read_settings, stream_metrics
 from pronk.runs.summary import GOALS
 
 _MAX_LINES = 20_000
@@ -39,9 +37,9 @@ class History:
     """A run's settings, metrics and episodes. Nothing that the run names is imported."""
 
     def __init__(self, run: str) -> None:
-        self.run, storage = run, open_storage(run)
+        self.run = run
         lines, stride = list[dict[str, Any]](), 1
-        for number, self.last in enumerate(stream_metrics(storage)):
+        for number, self.last in enumerate(stream_metrics(run)):
             lines += [self.last] * (number % stride == 0)
             if len(lines) > _MAX_LINES:
                 lines, stride = lines[::2], 2 * stride
@@ -49,14 +47,13 @@ class History:
         for line in lines if lines[-1] is self.last else [*lines, self.last]:
             for key in filter(lambda key: is_number(line[key]), line):
                 self._points[key].append((line["env_steps"], line[key]))
-        self.settings = read_settings(storage)
+        self.settings = read_settings(run)
         self.result = RunDirectory(run).result() or {}
-        episodes = filter(None, map(read_record, storage.read_lines("episodes")))
-        changes = filter(None, map(read_record, storage.read_lines("changes")))
+        changes = lasting_records(run, "changes")
         stages = [x.get("env_steps") for x in changes if _changes_attributes(x)]
-        self._stage_began = began = max(filter(is_number, stages), default=-1)
-        lasting = (x for x in episodes if not x.get("abandoned") and is_number(x.get("step")))
-        returns = (x.get("return") for x in lasting if x["step"] > began)
+        self._stage_began = max(filter(is_number, stages), default=-1)
+        episodes = (x for x in lasting_records(run, "episodes") if is_number(x.get("step")))
+        returns = (x.get("return") for x in episodes if x["step"] > self._stage_began)
         self.returns = np.fromiter(filter(is_number, returns), float)
         """The logged episodes' returns since `env.attributes` last changed, oldest first."""
 
@@ -117,8 +114,7 @@ class History:
 
 def _changes_attributes(change: dict[str, Any]) -> bool:
     settings = change.get("settings")
-    is_lasting = isinstance(settings, dict) and not change.get("abandoned")
-    return is_lasting and any(key.startswith(ATTRIBUTE) for key in change["settings"])
+    return isinstance(settings, dict) and any(key.startswith(ATTRIBUTE) for key in settings)
 
 
 def _is_above(higher: Array, lower: Array) -> bool:

@@ -9,9 +9,8 @@ from pronk.errors import InputError, RunError
 from pronk.runs.summary import summarize
 from pronk.runtime.address import Address
 from pronk.runtime.retrying import explain_refusal
-from pronk.runtime.rpc import open_channel
+from pronk.runtime.rpc import open_channel, with_token
 from pronk.runtime.security import Security
-from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest, GetStatusResponse
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +12,7 @@ from pronk.cli import arguments as flags
 from pronk.cli.arguments import Overrides, What
 from pronk.errors import InputError
 from pronk.launch.cluster.tools import Cluster
+from pronk.launch.output import echo_to_stderr
 from pronk.runtime.program import exit_on_first_signal
 
 
@@ -49,7 +49,7 @@ def submit(
     if detach:
         print(f"Submitted {name}. To follow it: {cluster.command('watch', name)}")
     else:
-        _say(f"Submitted {name}. Ctrl-C stops watching it, and leaves it running.")
+        echo_to_stderr(f"Submitted {name}. Ctrl-C stops watching it, and leaves it running.")
         _watch(cluster, name)
 
 
@@ -86,7 +86,7 @@ def fetch(
     from pronk.runs.ending import ending_of
 
     folder = run_dir.expanduser() if run_dir else Path("runs", name)
-    fetching.fetch(Cluster(kubeconfig, context, namespace), name, folder, _say)
+    fetching.fetch(Cluster(kubeconfig, context, namespace), name, folder)
     directory, lines = RunDirectory(folder), ["It has not finished, and has no checkpoint yet."]
     if directory.checkpoints.names():
         lines = [f"It has not finished. To play it: pronk eval {shlex.quote(str(folder))}"]
@@ -147,10 +147,6 @@ def _watch(cluster: Cluster, name: str) -> None:
     try:
         print(*watching.watch(cluster, name), sep="\n")
     except (KeyboardInterrupt, SystemExit):
-        _say(f"{name} goes on. To follow it: {cluster.command('watch', name)}")
-        _say(f"To stop it: {cluster.command('delete', name)}")
+        echo_to_stderr(f"{name} goes on. To follow it: {cluster.command('watch', name)}")
+        echo_to_stderr(f"To stop it: {cluster.command('delete', name)}")
         raise
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -18,6 +18,8 @@ from pronk.runtime.flags import client_flags
 from pronk.runtime.program import host_environments, reserve_stdout
 from pronk.runtime.security import Security
 
+_Figure = Annotated[Path, Option(metavar="FILE", help="The figure to write: a .png, .svg or .pdf.")]
+
 
 def compare(
     runs: Annotated[
@@ -55,9 +57,7 @@ def plot(
     runs: Annotated[
         list[str], Argument(metavar="RUN...", show_default=False, help="Run directories.")
     ],
-    output: Annotated[
-        Path, Option(metavar="FILE", help="The figure to write: a .png, .svg or .pdf.")
-    ] = Path("curves.png"),
+    output: _Figure = Path("curves.png"),
     metric: Annotated[
         str | None,
         Option(
@@ -100,9 +100,7 @@ def plot(
 
 def diagnose(
     run: Run,
-    output: Annotated[
-        Path, Option(metavar="FILE", help="The figure to write: a .png, .svg or .pdf.")
-    ] = Path("diagnosis.png"),
+    output: _Figure = Path("diagnosis.png"),
     play: Annotated[
         bool,
         Option(help="If the goal was not reached, play the policy to see whether it needs memory."),

@@ -157,19 +157,18 @@ def export(
     host_environments()
     path = output.absolute()  # The user's code may change the working directory.
     with needing_extra("export"):
-        from pronk.export import writing
+        import pronk.export
     from pronk.config.loading import parse_overrides
     from pronk.envs.checks.watchdog import watching
-    from pronk.export.writing import compare_with_environment
     from pronk.policy import load_policy
 
     stdout = reserve_stdout()
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     with watching("pronk", policy.config.env) as calls:
-        compare_with_environment(policy, calls)
+        pronk.export.compare_with_environment(policy, calls)
     lines = []
     for file, each in policy.export_files(path).items():
-        model = writing.export(each, file)
+        model = pronk.export.export(each, file)
         lines.append(f"Wrote {output.with_name(file.name)}")
         for side, values in (("in ", model.get_inputs()), ("out", model.get_outputs())):
             for value in values:

@@ -1,6 +1,5 @@
 """`pronk sweep`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -93,4 +92,4 @@ def sweep(
     base = Base(what, parse_overrides(overrides or []), path)
     plan = sweeping.Plan(parse_space(over or []), seeds, trials, population, rounds, jobs)
     plan = plan._replace(remote=remote if on_cluster else None)
-    print(sweeping.sweep(base, plan, lambda text: print(text, file=sys.stderr, flush=True)))
+    print(sweeping.sweep(base, plan))

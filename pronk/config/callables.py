@@ -161,9 +161,8 @@ def unimportable_names(settings: Any) -> Iterator[str]:
 
 def missing_object(key: str, name: str) -> InputError:
     how = f"overrides={{{key!r}: ...}}"
-    how = (
-        "pronk.train(ENV, run_dir=...) or pronk.evaluate(..., env=ENV)" if key == "env.id" else how
-    )
+    if key == "env.id":
+        how = "pronk.train(ENV, run_dir=...) or pronk.evaluate(..., env=ENV)"
     return InputError(
         f"{key}: {name} is defined in a script or a notebook, and this process doesn't have it; "
         f"pass it from Python, as in {how}, or move it to a module and set {key}=MODULE:NAME"

@@ -103,11 +103,8 @@ def check_callable(key: str, name: str, found: Callable[..., Any]) -> None:
     bases = (getattr(sys.modules.get(m), n, ()) for m, n in (x.split(":") for x in kind.bases))
     if is_class and issubclass(target, tuple(bases)):
         return
-    if (
-        is_class
-        and key.startswith("connectors.")
-        and _defining_module(target).startswith("pronk.connectors.")
-    ):
+    is_built_in_connector = is_class and _defining_module(target).startswith("pronk.connectors.")
+    if is_built_in_connector and key.startswith("connectors."):
         return
     if library := _library_of(target):
         raise InputError(
@@ -168,8 +165,8 @@ def _library(package: str) -> str | None:
         return None
     if spec.origin in ("built-in", "frozen"):
         return "Python's standard library"
-    places = spec.submodule_search_locations or [spec.origin or ""]
-    folders = {Path(place).parent.resolve() for place in places}
+    paths = spec.submodule_search_locations or [spec.origin or ""]
+    folders = {Path(path).parent.resolve() for path in paths}
     if folders & _standard_folders():
         return "Python's standard library"
     # A module of such a name that is not among installed packages is the user's own.

@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
-from pronk.data.entities import EntityReader
 from pronk.data.padded import PaddedSet, PaddedText, padded_text
 from pronk.data.spaces import MASK, Array, EnvSpaces, leaves, shape_of, value_range
-from pronk.data.values import as_array, as_dtype, as_numbers, part_at
+from pronk.data.values import EntityReader, as_array, as_dtype, as_numbers, part_at
 from pronk.errors import InputError
 
 Parts = dict[str, Array]

@@ -73,8 +73,8 @@ def _leaf_differences(saved: Leaf, found: Leaf) -> Iterator[str]:
             unequal = old != new
             if unequal.any():
                 index = np.unravel_index(unequal.argmax(), unequal.shape)
-                place = f" at index {[int(i) for i in index]}" if unequal.size > 1 else ""
-                yield f"{phrase.format(new[index])} instead of {old[index]!s}{place}"
+                where = f" at index {[int(i) for i in index]}" if unequal.size > 1 else ""
+                yield f"{phrase.format(new[index])} instead of {old[index]!s}{where}"
 
 
 def _limits(leaf: Leaf) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Se
 from numpy.typing import NDArray
 
 from pronk.data.padded import DEFAULT_MAX_ENTITIES, PaddedSet, PaddedText, text_length
-from pronk.errors import InputError, suggest
+from pronk.errors import InputError, suggest_or_list
 
 Array = NDArray[Any]
 Leaf = Box | Discrete | MultiDiscrete | MultiBinary
@@ -221,7 +221,7 @@ def without_parts(space: Space[Any], names: Collection[str]) -> Space[Any]:
 
     result = pruned(space, "") if names else space
     for name in (name for name in names if name not in known):
-        hint = suggest(name, known) or (f"; there are {', '.join(known)}" if known else "")
+        hint = suggest_or_list(name, known)
         raise InputError(f"env.ignore_parts: the observation space has no part {name!r}{hint}")
     return result
 

@@ -30,7 +30,7 @@ class Attributes:
         for each in inner.envs if isinstance(inner, SyncVectorEnv) else [env]:
             self._envs.append(each)
             self.names.update(_names(each))
-            _assign(each, self._values)
+            self.assign(each)
 
     def check(self) -> None:
         """Raises if the config names an attribute that no environment has."""
@@ -51,7 +51,17 @@ class Attributes:
                 env.reset = _NextReset(env, self)
 
     def assign(self, env: Any) -> None:
-        _assign(env, self._values)
+        """Sets each value on the outermost wrapper, or the environment, that has the attribute."""
+        inner = env.unwrapped
+        for name, value in self._values.items():
+            if isinstance(inner, AsyncVectorEnv):
+                check_attributes([name], [name] * all(inner.call("has_wrapper_attr", name)))
+                inner.set_attr(name, [value] * inner.num_envs)
+            elif owners := [layer for layer in _layers(env) if name in _settable(layer)]:
+                try:
+                    setattr(owners[0], name, copy.deepcopy(value))
+                except Exception as error:
+                    raise InputError(f"can't set {name} to {value!r}: {describe(error)}") from error
 
 
 class _NextReset:
@@ -64,19 +74,6 @@ class _NextReset:
         self._env.reset = self._reset
         self._attributes.assign(self._env)
         return self._reset(**arguments)
-
-
-def _assign(env: Any, values: Mapping[str, Any]) -> None:
-    """Sets each value on the outermost wrapper, or the environment, that has the attribute."""
-    for name, value in values.items():
-        if isinstance(inner := env.unwrapped, AsyncVectorEnv):
-            check_attributes([name], [name] * all(inner.call("has_wrapper_attr", name)))
-            inner.set_attr(name, [value] * inner.num_envs)
-        elif owners := [layer for layer in _layers(env) if name in _settable(layer)]:
-            try:
-                setattr(owners[0], name, copy.deepcopy(value))
-            except Exception as error:
-                raise InputError(f"can't set {name} to {value!r}: {describe(error)}") from error
 
 
 def _names(env: Any) -> Collection[str]:

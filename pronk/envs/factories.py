@@ -15,13 +15,11 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from pronk.config.env import EnvConfig
 from pronk.config.importing import Factory, build
 from pronk.envs.attributes import Attributes
-from pronk.envs.checks.calls import Calls
-from pronk.envs.checks.closing import close_all
+from pronk.envs.checks.calls import Calls, close_all
 from pronk.envs.checks.normalizers import check_normalizers
+from pronk.envs.conventions import from_old_gym, with_masks_in_info
 from pronk.envs.games.pettingzoo import is_game
-from pronk.envs.mask_methods import with_masks_in_info
-from pronk.envs.old_gym import from_old_gym
-from pronk.envs.vector.autoreset import declared_mode
+from pronk.envs.vector.native import declared_mode
 from pronk.errors import InputError
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from pronk.envs.interface import Envs, Step
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import AnyEnvs, make_envs
 from pronk.envs.vector.atari import reset_games, vector_games
-from pronk.envs.vector.autoreset import declared_mode, has_finals
+from pronk.envs.vector.native import declared_mode, has_finals
 from pronk.errors import InputError, describe
 from pronk.host.extras import install_command
 

@@ -8,8 +8,7 @@ from gymnasium.vector import VectorEnv
 
 from pronk.config.env import AtariConfig, EnvConfig
 from pronk.envs.attributes import Attributes
-from pronk.envs.checks.calls import Calls, raise_as_error
-from pronk.envs.checks.closing import close_all
+from pronk.envs.checks.calls import Calls, close_all, raise_as_error
 from pronk.envs.factories import EnvFactory
 from pronk.envs.games.pettingzoo import is_game
 from pronk.envs.games.seats import Games

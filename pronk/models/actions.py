@@ -105,7 +105,7 @@ def _gumbel(shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor
 class _Choices(nn.Module):
     """The categorical head of a Discrete, a MultiDiscrete, or a MultiBinary (two choices each)."""
 
-    places: Tensor | None
+    indexes: Tensor | None
     padding: Tensor
 
     def __init__(self, counts: Array) -> None:
@@ -114,16 +114,16 @@ class _Choices(nn.Module):
         self._shape = (*counts.shape, int(counts.max()))
         # Pad every element to the largest number of choices, using illegal logits.
         padding = np.arange(counts.max()) >= counts[..., None]
-        places = torch.tensor((~padding).cumsum() - 1) if padding.any() else None
-        self.register_buffer("places", places, persistent=False)
+        indexes = torch.tensor((~padding).cumsum() - 1) if padding.any() else None
+        self.register_buffer("indexes", indexes, persistent=False)
         self.register_buffer("padding", torch.tensor(padding.ravel()), persistent=False)
 
     def noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
         return _gumbel((*shape, self.width), generator)
 
     def forward(self, logits: Tensor) -> Categorical:
-        if self.places is not None:
-            logits = logits.index_select(-1, self.places).masked_fill(self.padding, 2 * ILLEGAL)
+        if self.indexes is not None:
+            logits = logits.index_select(-1, self.indexes).masked_fill(self.padding, 2 * ILLEGAL)
         return Categorical(logits.unflatten(-1, self._shape) if self._shape[1:] else logits)
 
 
@@ -135,7 +135,7 @@ class _RaggedChoices(nn.Module):
 
     logit_order: Tensor
     element_order: Tensor
-    element_places: Tensor
+    inverse_order: Tensor
 
     def __init__(self, counts: Array) -> None:
         super().__init__()
@@ -149,7 +149,7 @@ class _RaggedChoices(nn.Module):
         for name, order in {
             "logit_order": powers.repeat(counts).argsort(kind="stable"),
             "element_order": elements,
-            "element_places": elements.argsort(),
+            "inverse_order": elements.argsort(),
         }.items():
             self.register_buffer(name, torch.tensor(order), persistent=False)
         self._sizes = np.unique(powers, return_counts=True)[1].tolist()
@@ -163,7 +163,7 @@ class _RaggedChoices(nn.Module):
         )
         groups = [group.forward(x) for group, x in zip(self._groups, slices, strict=True)]
         return GroupedCategorical(
-            groups, self._sizes, self.element_order, self.element_places, self._shape
+            groups, self._sizes, self.element_order, self.inverse_order, self._shape
         )
 
 

@@ -177,8 +177,8 @@ class GroupedCategorical(NamedTuple):
     """The number of elements in each group."""
     order: Tensor
     """The elements' flat indexes, group after group."""
-    places: Tensor
-    """The inverse of `order`."""
+    inverse_order: Tensor
+    """The index in `order` of each element."""
     shape: tuple[int, ...]
 
     def mode(self) -> Tensor:
@@ -197,5 +197,5 @@ class GroupedCategorical(NamedTuple):
         return self._joined(p.kl(q) for p, q in zip(self.groups, other.groups, strict=True))
 
     def _joined(self, results: Iterable[Tensor]) -> Tensor:
-        flat = torch.cat(list(results), -1).index_select(-1, self.places)
+        flat = torch.cat(list(results), -1).index_select(-1, self.inverse_order)
         return flat.reshape(flat.shape[:-1] + self.shape)

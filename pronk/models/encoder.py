@@ -7,7 +7,7 @@ from pronk.accel.layers import Chain, WideLinear
 from pronk.config.importing import build
 from pronk.config.model import Activation, EncoderConfig, ModelConfig
 from pronk.data.tensors import Tensors
-from pronk.errors import InputError, suggest
+from pronk.errors import InputError, suggest_or_list
 from pronk.models.branches import EntitySet, FlattenImage, Rows, plain_stack, resnet_stack
 from pronk.models.inputs import Inputs
 from pronk.models.layers import dense, trying_out
@@ -25,7 +25,7 @@ class Encoder(nn.Module):
     def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
         super().__init__()
         for name in config.parts.keys() - inputs.shapes.keys():
-            hint = suggest(name, inputs.shapes) or f"; there are {', '.join(inputs.shapes)}"
+            hint = suggest_or_list(name, inputs.shapes)
             raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
         kinds = encoder_kinds(config, inputs.layouts)
         convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet"})

@@ -29,9 +29,9 @@ class OneHot(nn.Module):
         self.register_buffer("offsets", offsets, persistent=False)
 
     def forward(self, choices: Tensor) -> Tensor:
-        places = choices.reshape(-1, len(self.offsets)).long() + self.offsets
-        zeros = torch.zeros(places.shape[0], self.width, device=places.device)
-        return zeros.scatter_(1, places, 1.0)
+        indexes = choices.reshape(-1, len(self.offsets)).long() + self.offsets
+        zeros = torch.zeros(indexes.shape[0], self.width, device=indexes.device)
+        return zeros.scatter_(1, indexes, 1.0)
 
 
 class TileCodes(nn.Module):

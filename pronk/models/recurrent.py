@@ -123,19 +123,19 @@ def _gru_step(from_input: Tensor, from_hidden: Tensor, state: Tensors) -> Tensor
 class _Pieces(NamedTuple):
     """The stretches of [T, B] that lie within one episode, longest first."""
 
-    places: Tensor
-    """[T, B]: where each step is in the packed sequence."""
+    rows: Tensor
+    """[T, B]: the row of each step in the packed sequence."""
     piece_indexes: Tensor
     """[T, B]: the index of the piece that each step belongs to."""
     batch_sizes: Tensor
 
     def pack(self, inputs: Tensor) -> PackedSequence:
         steps = inputs.flatten(0, 1)
-        packed = torch.empty_like(steps).index_copy(0, self.places.flatten(), steps)
+        packed = torch.empty_like(steps).index_copy(0, self.rows.flatten(), steps)
         return PackedSequence(packed, self.batch_sizes)
 
     def unpack(self, outputs: PackedSequence) -> Tensor:
-        return outputs.data.index_select(0, self.places.flatten()).view(*self.places.shape, -1)
+        return outputs.data.index_select(0, self.rows.flatten()).view(*self.rows.shape, -1)
 
     def first(self, state: Tensor) -> Tensor:
         """Returns each piece's initial state: `state` for a column's first piece, else zeros."""
@@ -155,8 +155,8 @@ def _split_at_episodes(starts: Tensor, device: torch.device) -> _Pieces:
     position = torch.arange(steps * columns) - is_start.flatten().nonzero()[piece, 0]
     piece_indexes = piece.bincount().argsort(descending=True, stable=True).argsort()[piece]
     batch_sizes = position.bincount()
-    places = (batch_sizes.cumsum(0) - batch_sizes)[position] + piece_indexes
+    rows = (batch_sizes.cumsum(0) - batch_sizes)[position] + piece_indexes
     by_step = (
-        x.view(columns, steps).T.to(device, non_blocking=True) for x in (places, piece_indexes)
+        x.view(columns, steps).T.to(device, non_blocking=True) for x in (rows, piece_indexes)
     )
     return _Pieces(next(by_step), next(by_step), batch_sizes)

@@ -84,15 +84,13 @@ class Manifest(BaseModel):
     @property
     def evaluates(self) -> bool:
         """Whether evaluations decide the best checkpoint."""
-        section, self_play = self.config.get("evaluation"), self.config.get("self_play")
-        if isinstance(self_play, dict) and self_play.get("enabled"):
+        if _section(self.config, "self_play").get("enabled"):
             return False
-        return isinstance(section, dict) and any(map(section.get, _EVALUATION_PERIODS))
+        return any(map(_section(self.config, "evaluation").get, _EVALUATION_PERIODS))
 
     @property
     def attributes(self) -> JsonValue:
-        section = self.config.get("env")
-        return (section.get("attributes") if isinstance(section, dict) else None) or {}
+        return _section(self.config, "env").get("attributes") or {}
 
 
 def task_of(config: Config) -> str:
@@ -100,11 +98,13 @@ def task_of(config: Config) -> str:
     return _task(config.model_dump(mode="json", include={"env", "self_play", "stop"}))
 
 
+def _section(config: Mapping[str, JsonValue], name: str) -> dict[str, JsonValue]:
+    section = config.get(name)
+    return section if isinstance(section, dict) else {}
+
+
 def _task(config: Mapping[str, JsonValue]) -> str:
-    env, self_play, stop = (
-        section if isinstance(section := config.get(name), dict) else {}
-        for name in ("env", "self_play", "stop")
-    )
+    env, self_play, stop = (_section(config, name) for name in ("env", "self_play", "stop"))
     settings = [env.get(key) or None for key in ("id", "kwargs", "wrappers", "atari", "tasks")]
     if self_play.get("enabled"):
         settings += [self_play.get("opponents"), stop.get("win_rate") is None]

@@ -181,12 +181,10 @@ class Checkpoints:
     def _evaluation_of(self, name: str) -> float | None:
         if name not in self._evaluated:
             try:
-                found = EvaluationResult.model_validate_json(
-                    self._read(name, _EVALUATION)
-                ).return_mean
+                found = EvaluationResult.model_validate_json(self._read(name, _EVALUATION))
+                self._evaluated[name] = found.return_mean
             except ValidationError:  # It has none, or a damaged one.
-                found = None
-            self._evaluated[name] = found
+                self._evaluated[name] = None
         return self._evaluated[name]
 
     def _readable(self, names: list[str]) -> dict[str, Manifest]:

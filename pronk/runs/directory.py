@@ -24,8 +24,15 @@ from pronk.recipes.recipe import Recipe
 from pronk.runs.checkpoint import Checkpoint, incarnation_of
 from pronk.runs.checkpoints import Checkpoints
 from pronk.runs.disk import DiskStorage
-from pronk.runs.incarnations import check_newest, claim_incarnation, newest_incarnation, run_id
-from pronk.runs.lineage import lineage_of, marked, read_record
+from pronk.runs.incarnations import (
+    check_newest,
+    claim_incarnation,
+    lineage_of,
+    marked,
+    newest_incarnation,
+    run_id,
+)
+from pronk.runs.reading import read_record
 from pronk.runs.storage import open_storage
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import stat
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,14 +28,19 @@ _PERMANENT = {
     *_FULL,
 }
 _NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL}
+_ABSENT = FileNotFoundError, NotADirectoryError
 _LONGEST_LINE = 2**20
 _BLOCK_BYTES = 2**12
 
 
-def file_error(doing: str, error: OSError, lasting: type[PronkError]) -> PronkError:
-    """Returns an `OutageError` if `error` may be temporary, and otherwise a `lasting` one."""
-    kind = lasting if error.errno in _PERMANENT else OutageError
-    return kind(f"can't {doing}: {error.strerror or error}")
+@contextmanager
+def file_errors(doing: str, lasting: type[PronkError] = InputError) -> Iterator[None]:
+    """Raises an `OSError` as an `OutageError` if it may be temporary, and else as `lasting`."""
+    try:
+        yield
+    except OSError as error:
+        kind = lasting if error.errno in _PERMANENT else OutageError
+        raise kind(f"can't {doing}: {error.strerror or error}") from error
 
 
 class DiskStorage:
@@ -139,13 +144,11 @@ class DiskStorage:
     def exclusive(self, wait_seconds: float) -> Iterator[None]:
         """Locks the folder, creating it if needed. The lock file's contents are never touched."""
         with ExitStack() as stack:
-            try:
+            with file_errors(f"use {self} as a run directory"):
                 self.root.mkdir(parents=True, exist_ok=True)
                 lock = os.open(self.root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
                 stack.callback(os.close, lock)
                 self._lock(lock, wait_seconds)
-            except OSError as error:
-                raise file_error(f"use {self} as a run directory", error, InputError) from None
             stack.callback(self._logs.flush)
             yield
 
@@ -194,18 +197,11 @@ class DiskStorage:
     @contextmanager
     def _reading(self, name: str) -> Iterator[None]:
         """Ignores a missing file, and raises for an unreadable one, which must not look absent."""
-        try:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                yield
-        except OSError as error:
-            raise file_error(f"read {self._shown / name}", error, InputError) from None
-
-    @contextmanager
-    def _writing(self, name: str) -> Iterator[None]:
-        try:
+        with file_errors(f"read {self._shown / name}"), suppress(*_ABSENT):
             yield
-        except OSError as error:
-            raise file_error(f"write {self._shown / name}", error, RunError) from error
+
+    def _writing(self, name: str) -> AbstractContextManager[None]:
+        return file_errors(f"write {self._shown / name}", RunError)
 
 
 def _line_start(file: BinaryIO, end: int) -> int:

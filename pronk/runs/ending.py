@@ -112,10 +112,8 @@ def _metrics(result: Values | None) -> Values:
 def _meets(result: Values, stop: StopConfig) -> bool:
     """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
-    limit, value = (
-        getattr(stop, condition, None),
-        result.get("env_steps" if condition == "steps" else condition),
-    )
+    limit = getattr(stop, condition, None)
+    value = result.get("env_steps" if condition == "steps" else condition)
     if limit is None or value is None:
         return False
     return bool(value >= limit)

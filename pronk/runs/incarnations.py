@@ -1,4 +1,7 @@
-"""Numbers each start of a run's learner. Only the highest incarnation may write."""
+"""A run's incarnations: the numbered starts of its learner. Only the highest may write.
+
+A new incarnation marks the log lines whose training was discarded by its restart or rewind.
+"""
 
 import json
 import uuid
@@ -7,9 +10,12 @@ from contextlib import suppress
 from typing import Any
 
 from pronk.errors import RunError
+from pronk.runs.checkpoint import Checkpoint, incarnation_of
+from pronk.runs.reading import read_record
 from pronk.runs.storage import Storage
 
 _FOLDER = "incarnations"
+Lineage = Mapping[int, tuple[int, int]]
 
 
 def newest_incarnation(storage: Storage) -> int:
@@ -55,3 +61,29 @@ def _claimed(storage: Storage) -> list[int]:
 
 def _name(number: int) -> str:
     return f"{_FOLDER}/{number:06}.json"
+
+
+def lineage_of(checkpoint: Checkpoint) -> dict[int, tuple[int, int]]:
+    """Returns the last (steps, updates) that the checkpoint keeps from each incarnation."""
+    progress, incarnation = checkpoint.progress, incarnation_of(checkpoint.name)
+    return {**progress.lineage, incarnation: (progress.env_steps, progress.updates)}
+
+
+def marked(lineage: Lineage, line: bytes) -> bytes | None:
+    """Returns the line with `abandoned` set or cleared, according to `lineage`.
+
+    Returns None if the line is kept and already unmarked, since all earlier lines are then correct.
+    """
+    if not (record := read_record(line)):
+        return line
+    step = record.get("env_steps", record.get("step", 0))
+    counts = (record.get("incarnation", 0), step, record.get("updates", 0))
+    if not all(isinstance(count, int | float) for count in counts):
+        return line
+    was_abandoned = record.pop("abandoned", False)
+    steps, updates = lineage.get(counts[0], (-1, -1))
+    if step > steps or counts[2] > updates:
+        record["abandoned"] = True
+    elif not was_abandoned:
+        return None
+    return json.dumps(record).encode()

@@ -3,6 +3,8 @@
 The run may be someone else's, so no value is taken to be of the type that Pronk would write.
 """
 
+import json
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 
@@ -11,8 +13,7 @@ from pronk.config.checking import default_settings
 from pronk.config.migrations import migrate
 from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError
-from pronk.runs.lineage import read_record
-from pronk.runs.storage import Storage
+from pronk.runs.storage import open_storage
 
 _CONFIG = "config.yaml"
 _LARGEST = 1e300  # Sums and differences of such numbers are still finite.
@@ -27,20 +28,35 @@ def is_step(value: object) -> TypeGuard[float]:
     return is_number(value) and 0 <= value < 2**63
 
 
-def stream_metrics(storage: Storage) -> Iterator[dict[str, Any]]:
+def read_record(text: bytes) -> dict[str, Any] | None:
+    """Parses a JSON object, or returns None if the text is not one."""
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def lasting_records(run: str | os.PathLike[str], log_name: str) -> Iterator[dict[str, Any]]:
+    """Yields a log's records, except corrupt ones and those that a restart or rewind abandoned."""
+    records = map(read_record, open_storage(run).read_lines(log_name))
+    return (record for record in records if record and not record.get("abandoned"))
+
+
+def stream_metrics(run: str) -> Iterator[dict[str, Any]]:
     """Yields the valid metrics lines that are not abandoned, and raises if there are none."""
     is_empty = True
-    for line in filter(None, map(read_record, storage.read_lines("metrics"))):
-        has_axes = is_step(line.get("env_steps")) and is_number(line.get("seconds"))
-        if has_axes and not line.get("abandoned"):
+    for line in lasting_records(run, "metrics"):
+        if is_step(line.get("env_steps")) and is_number(line.get("seconds")):
             is_empty = False
             yield line
     if is_empty:
-        raise InputError(f"there are no metrics in {storage}")
+        raise InputError(f"there are no metrics in {open_storage(run)}")
 
 
-def read_settings(storage: Storage) -> dict[str, Any]:
+def read_settings(run: str) -> dict[str, Any]:
     """Returns a run's settings by dotted key, unvalidated, with defaults for missing ones."""
+    storage = open_storage(run)
     source = f"{storage}/{_CONFIG}"
     document = parse_yaml(storage.read(_CONFIG) or b"", source)
     if not isinstance(document, dict):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pronk.runs.directory import RunDirectory
+from pronk.runs.reading import lasting_records
 from pronk.runs.summary import format_return
 
 _CURVE_SIZE = 420, 120
@@ -66,8 +67,7 @@ class Result(Record):
         return RunDirectory(self._location).lasting_metrics()
 
     def _repr_html_(self) -> str:
-        lines = RunDirectory(self._location).read_lines("metrics")
-        return super()._repr_html_() + _curve(x for x in lines if not x.get("abandoned"))
+        return super()._repr_html_() + _curve(lasting_records(self._location, "metrics"))
 
 
 def _curve(lines: Iterable[Mapping[str, Any]]) -> str:

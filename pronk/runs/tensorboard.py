@@ -5,7 +5,6 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,9 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from pronk.errors import InputError, OutageError, PronkError, RunError
-from pronk.runs.disk import file_error
+from pronk.errors import OutageError, RunError
+from pronk.runs.disk import file_errors
 from pronk.runs.reading import is_number, stream_metrics
-from pronk.runs.storage import open_storage
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +29,13 @@ class EventFile:
         now = time.time()
         self._path = _new_file(folder)
         start = Event(wall_time=now, step=first_step, session_log=SessionLog(status="START"))
-        with _writing_in(folder, InputError):
+        with file_errors(f"write in {folder}"):
             folder.mkdir(parents=True, exist_ok=True)
             self._append([Event(wall_time=now, file_version="brain.Event:2"), start])
 
     def write(self, lines: Iterable[Mapping[str, Any]], started_at: float) -> None:
         """Writes an event for each line, timed at its `seconds` after `started_at`."""
-        with _writing_in(self._path.parent, RunError):
+        with file_errors(f"write in {self._path.parent}", RunError):
             self._append(_event(line, started_at) for line in lines)
 
     def add(self, lines: Iterable[Mapping[str, Any]], started_at: float) -> None:
@@ -57,9 +55,9 @@ class EventFile:
 def convert(runs: Iterable[str], home: Path) -> Iterator[Path]:
     """Writes each run's metrics as events under `home`, timed from now, and yields its folder."""
     for run in runs:
-        lines = stream_metrics(open_storage(run))
+        lines = stream_metrics(run)
         first = next(lines)
-        with _writing_in(home, InputError):
+        with file_errors(f"write in {home}"):
             folder = _folder_for(run, home)
         EventFile(folder, 0).write(chain([first], lines), time.time())
         yield folder
@@ -79,14 +77,6 @@ def _folder_for(run: str, home: Path) -> Path:
 
 def _new_file(folder: Path) -> Path:
     return folder / f"events.out.tfevents.{time.time_ns()}"
-
-
-@contextmanager
-def _writing_in(folder: Path, lasting: type[PronkError]) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise file_error(f"write in {folder}", error, lasting) from None
 
 
 def _event(line: Mapping[str, Any], started_at: float) -> Event:

@@ -37,7 +37,7 @@ class WandB:
             project=os.environ.get("WANDB_PROJECT", _PROJECT),
             settings=wandb.Settings(console="off", silent=True, init_timeout=_TIMEOUT_SECONDS),
         )
-        # Its own step may never go back, as the steps of a resumed run can.
+        # The tracker's own step may only increase, but `env_steps` goes back on a resume.
         self._run.define_metric("*", step_metric="env_steps")
 
     def log_config(self, settings: dict[str, Any]) -> None:

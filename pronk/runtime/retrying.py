@@ -11,6 +11,16 @@ from pronk.errors import InputError, RunError
 from pronk.runtime.address import Address
 from pronk.runtime.security import Security
 
+log = logging.getLogger(__name__)
+
+_RETRYABLE = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.INTERNAL,  # A connection that breaks in the middle of a message.
+}
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 2.0
+_FIRST_WARNING_SECONDS = 15.0
 _PROBE_SECONDS = 2.0
 _UNREACHABLE = ("connection refused", "no route", "unreachable", "timed out", "dns", "resol")
 
@@ -26,9 +36,8 @@ def explain_refusal(
     details = error.details() or ""
     if error.code() == grpc.StatusCode.UNAUTHENTICATED:
         return details
-    if error.code() != grpc.StatusCode.UNAVAILABLE or any(
-        w in details.lower() for w in _UNREACHABLE
-    ):
+    is_unreachable = any(words in details.lower() for words in _UNREACHABLE)
+    if error.code() != grpc.StatusCode.UNAVAILABLE or is_unreachable:
         return None
     name = security.server_name or name or address.host
     # A server that is going down can look like a refusal, but not twice.
@@ -65,18 +74,6 @@ def _is_accepted(secured: ssl.SSLSocket) -> bool:
         return bool(secured.recv(1))
     except OSError as error:
         return isinstance(error, TimeoutError)
-
-
-log = logging.getLogger(__name__)
-
-_RETRYABLE = {
-    grpc.StatusCode.UNAVAILABLE,
-    grpc.StatusCode.CANCELLED,
-    grpc.StatusCode.DEADLINE_EXCEEDED,
-    grpc.StatusCode.INTERNAL,  # A connection that breaks in the middle of a message.
-}
-_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 2.0
-_FIRST_WARNING_SECONDS = 15.0
 
 
 class Outage:

@@ -1,20 +1,22 @@
-"""gRPC servers and channels, with the options that a long run on a real network needs."""
+"""gRPC servers and channels, with the run's token and the options that a real network needs."""
 
+import hmac
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
+from prometheus_client import Counter
 
 from pronk.errors import InputError
 from pronk.host.resources import most_connections
 from pronk.runtime.address import LOOPBACK, Address
 from pronk.runtime.security import Security
-from pronk.runtime.tokens import TokenCheck
 from pronk.wire import MAX_MESSAGE_BYTES
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,10 @@ _CHANNEL = (
     ("grpc.service_config_disable_resolution", 1),  # Spares DNS a query that can stall a connect.
     ("grpc.use_local_subchannel_pool", 1),  # So that a new channel starts without old backoff.
 )
+Stub = TypeVar("Stub")
+
+_HEADER = "authorization"
+_REFUSED = Counter("pronk_unauthenticated_calls", "Calls refused for a missing or wrong token.")
 
 
 def open_channel(address: Address, security: Security, name: str | None = None) -> grpc.Channel:
@@ -148,3 +154,36 @@ def _client_tls(
 
 def _read(path: Path | None) -> bytes | None:
     return path.read_bytes() if path else None
+
+
+def with_token(stub: Stub, token: str | None) -> Stub:
+    """Makes every call of `stub` carry the token. gRPC's own call credentials need TLS."""
+    if token:
+        for name, method in vars(stub).items():
+            setattr(stub, name, partial(method, metadata=((_HEADER, f"Bearer {token}"),)))
+    return stub
+
+
+class TokenCheck(grpc.aio.ServerInterceptor):
+    """Refuses calls without the token, except health checks, before reading any message."""
+
+    def __init__(self, token: str) -> None:
+        self._expected = f"Bearer {token}".encode()
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        handler_call_details: grpc.HandlerCallDetails,
+    ) -> Any:
+        given = str(dict(handler_call_details.invocation_metadata or ()).get(_HEADER, ""))
+        is_health = handler_call_details.method.startswith(f"/{health.SERVICE_NAME}/")
+        if is_health or hmac.compare_digest(given.encode(), self._expected):
+            return await continuation(handler_call_details)
+        _REFUSED.inc()
+        problem = "the token is wrong" if given else "it needs a token, and none was given"
+
+        async def refuse(_: object, context: grpc.aio.ServicerContext[Any, Any]) -> NoReturn:
+            details = f"{problem}; set PRONK_TOKEN or --token-file to the run's token"
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, details)
+
+        return grpc.stream_stream_rpc_method_handler(refuse)

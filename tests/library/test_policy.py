@@ -8,7 +8,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import pronk
-from pronk.analysis.report import confidence_interval
+from pronk.analysis.evaluating import confidence_interval
 from tests.support import envs
 from tests.support.pipeline import Pipeline, evaluate, make_config, toy
 

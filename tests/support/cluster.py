@@ -129,7 +129,7 @@ class Release:
     def fetch(self):
         """Returns the folder of a fresh copy of the run."""
         cluster, folder = self.cluster, self.cluster.folder / "fetched" / self.name
-        fetch(tools.Cluster(cluster.kubeconfig, "", cluster.namespace), self.name, folder, print)
+        fetch(tools.Cluster(cluster.kubeconfig, "", cluster.namespace), self.name, folder)
         return folder
 
     def result(self):

@@ -1,11 +1,21 @@
 """Guards each call of an environment, so that it can neither hang nor exit unnoticed."""
 
-from collections.abc import Callable
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, NoReturn
 
 from pronk.errors import PronkError, StopSignal, describe
 
+log = logging.getLogger(__name__)
+
 Kind = Literal["reset", "step", "close"]
+
+SECONDS_TO_CLOSE = 5.0
+_SECONDS_FOR_THE_REST = 2.0
+_MIN_SECONDS = 0.02
 
 
 class Calls:
@@ -31,3 +41,64 @@ def raise_as_error(exiting: SystemExit, kind: type[PronkError], context: str) ->
     if isinstance(exiting, StopSignal):
         raise exiting
     raise kind(f"{context}: {describe(exiting)}") from exiting
+
+
+class _TooSlow(BaseException):
+    """Interrupts a slow `close`. As a `BaseException`, it passes the environment's handlers."""
+
+
+def close_all(closers: Sequence[Callable[[], object]], calls: Calls) -> None:
+    """Calls the closers in reverse order, and logs their failures as warnings.
+
+    Once one has blocked, the rest probably will too, so they share a shorter timeout.
+    """
+    seconds, problems = SECONDS_TO_CLOSE, dict[str, None]()
+    stop: BaseException | None = None
+    for close in reversed(closers):
+        calls.begin("close")
+        calls.on_close()
+        try:
+            with _interrupted_after(seconds):
+                close()
+        except _TooSlow:
+            problems[f"took over {SECONDS_TO_CLOSE:g} s, and was interrupted"] = None
+            seconds = max(_SECONDS_FOR_THE_REST / len(closers), _MIN_SECONDS)
+        except (StopSignal, KeyboardInterrupt) as error:
+            stop = error
+        except (Exception, SystemExit) as error:
+            problems[f"failed: {describe(error)}"] = None
+    calls.end()
+    for problem in problems:
+        log.warning("the environment's close %s", problem)
+    if stop:
+        raise stop
+
+
+@contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """Raises `_TooSlow` in the block after `seconds`.
+
+    It uses a signal, because a simulator may have to be closed by the thread that made it.
+    """
+    # Only the main thread can handle signals.
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    done, main = threading.Event(), threading.get_ident()
+
+    def interrupt(*_: object) -> None:
+        if not done.is_set():
+            raise _TooSlow
+
+    def send_timeouts() -> None:
+        while not done.wait(seconds):
+            # SIGURG is ignored by default, so it is never fatal.
+            signal.pthread_kill(main, signal.SIGURG)
+
+    previous = signal.signal(signal.SIGURG, interrupt)
+    try:
+        threading.Thread(target=send_timeouts, name="close timer", daemon=True).start()
+        yield
+    finally:
+        done.set()
+        signal.signal(signal.SIGURG, previous or signal.SIG_DFL)

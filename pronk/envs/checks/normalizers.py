@@ -45,9 +45,8 @@ def _running(layers: list[Any], kinds: tuple[type[Any], ...], statistics: str) -
     for layer in layers:
         # A hand-written wrapper usually copies Gymnasium's name for its statistics.
         is_normalizer = isinstance(layer, kinds) or statistics in vars(layer)
-        if is_normalizer and getattr(
-            layer, "update_running_mean", vars(layer).get("training", True)
-        ):
+        is_training = vars(layer).get("training", True)
+        if is_normalizer and getattr(layer, "update_running_mean", is_training):
             return type(layer).__name__
         if (  # Its environments are in other processes.
             isinstance(layer, AsyncVectorEnv)

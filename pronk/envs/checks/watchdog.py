@@ -12,8 +12,7 @@ from contextlib import contextmanager, suppress
 
 from pronk.config.env import EnvConfig
 from pronk.envs.checks import sentry
-from pronk.envs.checks.calls import Calls
-from pronk.envs.checks.closing import SECONDS_TO_CLOSE
+from pronk.envs.checks.calls import SECONDS_TO_CLOSE, Calls
 from pronk.errors import RunError
 from pronk.runtime.logs import print_final_error
 from pronk.runtime.program import exit_now

@@ -13,7 +13,7 @@ from pronk.data.seats import role_of
 from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import MAX_AGENTS, Array, EnvSpaces, with_agents
 from pronk.envs.interface import declared_spaces
-from pronk.errors import InputError, describe, suggest
+from pronk.errors import InputError, describe, suggest_or_list
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +69,8 @@ def _named_policies(
         members = []
         for pattern in patterns:
             if not (found := [x for x in spaces if x == pattern or fnmatchcase(x, pattern)]):
-                raise InputError(
-                    f"env.policies.{policy}: there is no agent {pattern!r}{_hint(pattern, spaces)}"
-                )
+                hint = suggest_or_list(pattern, spaces)
+                raise InputError(f"env.policies.{policy}: there is no agent {pattern!r}{hint}")
             members += found
         for agent in members:
             if policy_of.setdefault(agent, policy) != policy:
@@ -105,12 +104,7 @@ def _shared_policies(spaces: Mapping[str, EnvSpaces], config: EnvConfig) -> dict
 def _check_frozen(frozen: tuple[str, ...], policies: list[str]) -> None:
     for name in frozen:
         if name not in policies:
-            raise InputError(
-                f"env.frozen_policies: there is no policy {name!r}{_hint(name, policies)}"
-            )
+            hint = suggest_or_list(name, policies)
+            raise InputError(f"env.frozen_policies: there is no policy {name!r}{hint}")
     if {*frozen} == {*policies}:
         raise InputError("env.frozen_policies leaves no policy to train")
-
-
-def _hint(name: str, known: Mapping[str, Any] | list[str]) -> str:
-    return suggest(name, known) or f"; there are {', '.join(known)}"

@@ -13,8 +13,7 @@ from pronk.data.seats import policy_of_each
 from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import MASK, STATE, Array, with_agents
 from pronk.data.values import as_rewards
-from pronk.envs.checks.calls import Calls, raise_as_error
-from pronk.envs.checks.closing import close_all
+from pronk.envs.checks.calls import Calls, close_all, raise_as_error
 from pronk.envs.episodes import Episode
 from pronk.envs.games.agents import flat_state, game_spaces, state_size
 from pronk.envs.games.pettingzoo import Report, game_of
@@ -180,7 +179,9 @@ class Games:
         turn, infos, state, goes_on = self.turn, dict[str, Any](), None, False
         for report in reports:
             seat, is_done = self._seat(game, report.agent), report.terminated or report.truncated
-            reward = report.reward if type(report.reward) is float else _number(report.reward)
+            reward = report.reward
+            if type(reward) is not float:
+                reward = float(as_rewards(reward, 1)[0])
             if not math.isfinite(reward):
                 raise RunError(f"the environment gave {report.agent} a reward of {reward}")
             if reward or not is_done:
@@ -247,7 +248,3 @@ class Games:
         for reader, parts in zip(self._readers * 2, self._own + self._own_finals, strict=True):
             reader.check(parts)
         return self.observations
-
-
-def _number(reward: Any) -> float:
-    return float(as_rewards(reward, 1)[0])

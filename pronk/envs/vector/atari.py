@@ -16,7 +16,7 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 from pronk.config.env import EnvConfig
 from pronk.data.spaces import Array
 from pronk.envs.checks.calls import Calls
-from pronk.envs.vector.atari_variants import atari_settings, changes_to_id, game_variant
+from pronk.envs.lookup import atari_settings, changes_to_id, game_variant
 from pronk.envs.vector.native import NativeEnvs
 from pronk.host.extras import needing_extra
 

@@ -12,11 +12,10 @@ from pronk.data.nesting import ObservationReader, Parts, flat_mask, unbatcher, w
 from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import MASK, Array
 from pronk.data.values import as_rewards
-from pronk.envs.checks.calls import Calls, raise_as_error
-from pronk.envs.checks.closing import close_all
+from pronk.envs.checks.calls import Calls, close_all, raise_as_error
+from pronk.envs.conventions import interface_error
 from pronk.envs.info import InfoStats
 from pronk.envs.interface import Step, declared_spaces
-from pronk.envs.old_gym import interface_error
 from pronk.errors import InputError, RunError
 
 _PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])

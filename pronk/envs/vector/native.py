@@ -4,20 +4,22 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
+from gymnasium.spaces import Dict, Space, Tuple
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from pronk.config.env import EnvConfig
 from pronk.data.nesting import ObservationReader, Parts, flat_masks, nest, with_info_mask
 from pronk.data.padded import PaddedText
 from pronk.data.spaces import MASK, Array, EnvSpaces
 from pronk.data.values import as_numbers, as_rewards
-from pronk.envs.checks.calls import Calls, raise_as_error
-from pronk.envs.checks.closing import close_all
+from pronk.envs.checks.calls import Calls, close_all, raise_as_error
 from pronk.envs.info import InfoStats
 from pronk.envs.interface import Step, declared_spaces
-from pronk.envs.vector.autoreset import declared_mode, finals_in, has_finals, protect_finals, row_of
 from pronk.errors import InputError, RunError
+
+_FINAL_KEYS = "final_obs", "final_observation"
 
 
 class NativeEnvs:
@@ -37,8 +39,9 @@ class NativeEnvs:
         self._info = InfoStats(config.metrics, env.num_envs)
         self._resetting = np.zeros(env.num_envs, bool)
         self._mode = declared_mode(env)
-        if self._mode is AutoresetMode.SAME_STEP:
-            protect_finals(env)
+        inner = env.unwrapped
+        if self._mode is AutoresetMode.SAME_STEP and isinstance(inner, SyncVectorEnv):
+            inner.envs = [_CopyAtEnd(single) for single in inner.envs]
 
     def reset(self, seeds: Array) -> Parts:
         self._calls.begin("reset")
@@ -104,12 +107,12 @@ class NativeEnvs:
         if not (rows := np.flatnonzero(step.truncated & ~step.terminated).tolist()):
             return step._replace(reset=step.finished)
         finals = {name: x.copy() for name, x in step.observations.items()}
-        given, final_info = finals_in(info), info.get("final_info")
+        given, final_info = _finals_in(info), info.get("final_info")
         masks = np.ones_like(finals[MASK]) if self.spaces.info_mask else None
         if masks is not None and isinstance(final_info, Mapping) and MASK in final_info:
             masks = flat_masks(_without_gaps(final_info[MASK]))
         for row in rows:
-            final = row_of(given, row, self.spaces.observation)
+            final = _row_of(given, row, self.spaces.observation)
             self._reader.write(finals, row, final, {} if masks is None else {MASK: masks[row]})
         return step._replace(reset=step.finished, final_observations=self._reader.check(finals))
 
@@ -190,3 +193,42 @@ class EnvPoolEnvs(NativeEnvs):
             holder.env = new
         old.close()
         return self._env.reset()
+
+
+def declared_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode | None:
+    # `metadata` comes second, since some of Gymnasium's share that dict between instances.
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+    return AutoresetMode(mode) if mode else None
+
+
+def has_finals(info: Mapping[str, Any]) -> bool:
+    return any(key in info for key in _FINAL_KEYS)
+
+
+def _finals_in(info: Mapping[str, Any]) -> Any:
+    """Returns the final observations in a step's `info`, for `_row_of`."""
+    if not has_finals(info):
+        raise InputError(
+            "the vector environment resets in the same step, so a truncation needs the episode's "
+            "last observation in info['final_obs']"
+        )
+    return next(info[key] for key in _FINAL_KEYS if key in info)
+
+
+def _row_of(observations: Any, row: int, space: Space[Any]) -> Any:
+    """Returns one environment's observation, from a batch or from a list of observations."""
+    if isinstance(space, Dict) and isinstance(observations, Mapping):
+        return {key: _row_of(observations[key], row, space[key]) for key in space.spaces}
+    if isinstance(space, Tuple) and isinstance(observations, tuple):
+        return tuple(_row_of(x, row, inner) for x, inner in zip(observations, space, strict=False))
+    return observations[row]
+
+
+class _CopyAtEnd(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Copies a final observation, which a reset in the same step could overwrite."""
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            observation, info = copy.deepcopy(observation), dict(info)
+        return observation, reward, terminated, truncated, info

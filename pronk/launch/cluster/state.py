@@ -50,10 +50,8 @@ class RunState(NamedTuple):
         """The newest learner's pod, and those that each Deployment's present template has made."""
         pods = self.learner_pods[-1:]
         for deployment in self.of_kind("Deployment"):
-            if (
-                deployment["status"].get("observedGeneration")
-                == deployment["metadata"]["generation"]
-            ):
+            observed = deployment["status"].get("observedGeneration")
+            if observed == deployment["metadata"]["generation"]:
                 sets = self._owned_by(deployment, "ReplicaSet")
                 for newest in sorted(sets, key=_revision)[-1:]:
                     pods += self._owned_by(newest, "Pod")

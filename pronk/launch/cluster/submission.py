@@ -57,10 +57,9 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
     values["actors"] = {"podAnnotations": {"pronk/submission": digest}}
     defaults: dict[str, Any] = {"logFormat": "json", "actors": {}}
     if count is not None:
-        is_given = "count" in (nested(overrides).get("actors") or {}) or settings.get(
-            "reproducible"
-        )
-        (values if is_given else defaults)["actors"]["count"] = count
+        is_given = "count" in (nested(overrides).get("actors") or {})
+        chosen = values if is_given or settings.get("reproducible") else defaults
+        chosen["actors"]["count"] = count
     return Submission(values, defaults, secrets)
 
 

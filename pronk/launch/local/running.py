@@ -25,9 +25,8 @@ from pronk.runs.directory import RunDirectory
 from pronk.runs.ending import Ending, describe_recipe, ending_of
 from pronk.runs.resolving import as_path
 from pronk.runtime.flags import as_variables
-from pronk.runtime.rpc import open_channel
+from pronk.runtime.rpc import open_channel, with_token
 from pronk.runtime.security import Security, read_token
-from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 

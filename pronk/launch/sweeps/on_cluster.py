@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,6 +15,7 @@ from pronk.launch.cluster.state import all_runs
 from pronk.launch.cluster.submission import Shipping
 from pronk.launch.cluster.tools import Cluster
 from pronk.launch.cluster.watching import watch
+from pronk.launch.output import echo_to_stderr
 from pronk.launch.sweeps.members import Sweep
 from pronk.runs.directory import RunDirectory
 from pronk.runs.summary import RATING
@@ -66,7 +67,7 @@ class Remote(NamedTuple):
             raise
         releases.delete(self.cluster, name, purge=not self.resumes_members)
 
-    def end(self, sweep: Sweep, folder: Path, say: Callable[[str], None]) -> None:
+    def end(self, sweep: Sweep, folder: Path) -> None:
         """Fetches the members that were stopped early, and deletes what the members have left."""
         left = {run.name for run in all_runs(self.cluster)}
         for member in sweep.members:
@@ -79,14 +80,14 @@ class Remote(NamedTuple):
                     releases.delete(self.cluster, name, purge=True)
                     continue
             except PronkError as error:
-                say(f"{member.name}: {error}")
-            say(f"{member.name} keeps its volume, as {name} on the cluster")
+                echo_to_stderr(f"{member.name}: {error}")
+            echo_to_stderr(f"{member.name} keeps its volume, as {name} on the cluster")
 
     def _fetch(self, folder: Path) -> None:
         if not RunDirectory(folder).holds_run():
             for name in "config.yaml", "metrics.jsonl":
                 (folder / name).unlink(missing_ok=True)
-        fetch(self.cluster, _release_of(folder), folder, print)
+        fetch(self.cluster, _release_of(folder), folder)
 
 
 def _release_of(member: Path) -> str:

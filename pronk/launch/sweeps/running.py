@@ -2,12 +2,13 @@
 
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from pronk.errors import InputError
 from pronk.host.files import replacing
+from pronk.launch.output import echo_to_stderr
 from pronk.launch.sweeps.members import Member, Sweep
 from pronk.launch.sweeps.workers import Workers
 from pronk.runs.directory import RunDirectory
@@ -44,16 +45,14 @@ class Base(NamedTuple):
         return self.folder / "parents" / f"{member.parent}-{member.inherited_steps}"
 
 
-def run_sweep(
-    sweep: Sweep, base: Base, strategy: Strategy, workers: Workers, say: Callable[[str], None]
-) -> None:
+def run_sweep(sweep: Sweep, base: Base, strategy: Strategy, workers: Workers) -> None:
     """Returns once no member is waiting. The sweep is saved before each change takes effect."""
     while True:
         before = sweep.model_dump_json() if workers.running else None
         members = {member.name: member for member in sweep.members}
         for name, cause in workers.ended():
             _record_end(members[name], cause, base.folder)
-            say(f"{name}: {describe_member(members[name])}")
+            echo_to_stderr(f"{name}: {describe_member(members[name])}")
         strategy.advance(sweep, workers.jobs)
         if sweep.model_dump_json() != before:
             for member in sweep.in_state("waiting"):
@@ -93,10 +92,8 @@ def _record_end(member: Member, cause: str | None, folder: Path) -> None:
         member.state, member.cause = "failed", cause or "it left no result"
         return
     member.state, member.cause = "done", ""
-    member.env_steps, member.return_mean = (
-        result["env_steps"],
-        result.get(WIN_RATE, result["return_mean"]),
-    )
+    member.env_steps = result["env_steps"]
+    member.return_mean = result.get(WIN_RATE, result["return_mean"])
     member.has_reached_goal = result["stopped_by"] in GOALS
 
 

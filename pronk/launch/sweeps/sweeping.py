@@ -1,7 +1,7 @@
 """`pronk sweep`: from its arguments to its closing lines."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +10,12 @@ from pronk.analysis.comparing import compare_runs, format_table
 from pronk.errors import InputError, RunError
 from pronk.host.extras import needing_extra
 from pronk.host.resources import usable_cpus
-from pronk.launch.sweeps.grid import Grid
+from pronk.launch.output import echo_to_stderr
 from pronk.launch.sweeps.members import Sweep
 from pronk.launch.sweeps.on_cluster import Remote
-from pronk.launch.sweeps.population import Population
 from pronk.launch.sweeps.running import Base, Strategy, describe_member, run_sweep
 from pronk.launch.sweeps.space import Space
+from pronk.launch.sweeps.strategies import Grid, Population
 from pronk.launch.sweeps.workers import working_in
 from pronk.runs.directory import RunDirectory
 
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     remote: Remote | None = None
 
 
-def sweep(base: Base, plan: Plan, say: Callable[[str], None]) -> str:
+def sweep(base: Base, plan: Plan) -> str:
     """Runs or resumes a sweep, and returns the text that sums it up."""
     if RunDirectory(base.folder).holds_run():
         raise InputError(f"{base.folder} holds a single run; give a sweep a folder of its own")
@@ -57,14 +57,15 @@ def sweep(base: Base, plan: Plan, say: Callable[[str], None]) -> str:
     with working_in(base.folder, jobs, remote) as workers:
         state = Sweep.opened(base.folder, request)
         verb = "Resuming" if state.members else "Starting"
-        say(f"{verb} a {request['kind']} in {base.folder}, with {workers.jobs} at a time")
+        echo_to_stderr(f"{verb} a {request['kind']} in {base.folder}, with {jobs} at a time")
         try:
-            run_sweep(state, base, strategy, workers, say)
+            run_sweep(state, base, strategy, workers)
         except (KeyboardInterrupt, SystemExit):
-            say(f"Stopping. To resume, give the same command with --dir {_quoted(base.folder)}")
+            folder = shlex.quote(str(base.folder))
+            echo_to_stderr(f"Stopping. To resume, give the same command with --dir {folder}")
             raise
     if remote:
-        remote.end(state, base.folder, say)
+        remote.end(state, base.folder)
     return _summary(state, base.folder, is_grid=isinstance(strategy, Grid))
 
 
@@ -107,13 +108,9 @@ def _summary(state: Sweep, folder: Path, *, is_grid: bool) -> str:
         settings = [f"{key}={value}" for key, value in best.settings.items() if key != "seed"]
         lines = [
             f"The best member has {shlex.join(settings)}: {describe_member(best)}",
-            f"To play it: pronk eval {_quoted(folder / best.name)}",
+            f"To play it: pronk eval {shlex.quote(str(folder / best.name))}",
         ]
     if failed:
         lines.append(f"{len(failed)} of {len(state.members)} members failed:")
         lines += [f"{member.name}: {member.cause}" for member in failed[:10]]
     return "\n".join(lines)
-
-
-def _quoted(path: Path) -> str:
-    return shlex.quote(str(path))

@@ -20,7 +20,7 @@ from pronk.launch.processes import (
     wait_until,
 )
 from pronk.launch.sweeps.on_cluster import Remote
-from pronk.runs.disk import file_error
+from pronk.runs.disk import file_errors
 
 _LOG = "sweep.log"
 
@@ -58,13 +58,11 @@ class Workers:
 
 
 @contextmanager
-def working_in(folder: Path, jobs: int, remote: Remote | None = None) -> Iterator[Workers]:
+def working_in(folder: Path, jobs: int, remote: Remote | None) -> Iterator[Workers]:
     """Locks the sweep's folder. What the members print goes to its log."""
-    try:
+    with file_errors(f"write in {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         log = (folder / _LOG).open("a", buffering=1, encoding="utf-8")
-    except OSError as error:
-        raise file_error(f"write in {folder}", error, InputError) from None
     with log:
         if not wait_until(lambda: _try_lock(log), GRACE_SECONDS + 5):
             raise InputError(f"another sweep is running in {folder}")

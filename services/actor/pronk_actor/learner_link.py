@@ -18,9 +18,8 @@ from pronk.errors import InputError, RunError, describe, format_traceback
 from pronk.runtime.address import Address
 from pronk.runtime.metrics import timed
 from pronk.runtime.retrying import Outage
-from pronk.runtime.rpc import open_channel
+from pronk.runtime.rpc import open_channel, with_token
 from pronk.runtime.security import Security
-from pronk.runtime.tokens import with_token
 from pronk.text import escaped, one_line
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk

@@ -7,9 +7,8 @@ import grpc
 
 from pronk.runtime.address import Address
 from pronk.runtime.retrying import Outage
-from pronk.runtime.rpc import open_channel
+from pronk.runtime.rpc import open_channel, with_token
 from pronk.runtime.security import Security
-from pronk.runtime.tokens import with_token
 from pronk.v1.learner_service_pb2 import Grant, Replica
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest

@@ -14,8 +14,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from pronk.errors import InputError, OutageError, RunError
 from pronk.runs import log_buffer
 from pronk.runs.directory import RunDirectory
-from pronk.runs.incarnations import claim_incarnation
-from pronk.runs.lineage import marked
+from pronk.runs.incarnations import claim_incarnation, marked
 from pronk.runs.storage import open_storage
 from tests.support.pipeline import Pipeline, checkpoint_of, make_config
 

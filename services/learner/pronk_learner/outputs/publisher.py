@@ -15,9 +15,8 @@ from pronk.models.weights import to_arrays
 from pronk.runtime.address import Address
 from pronk.runtime.metrics import timed
 from pronk.runtime.retrying import explain_refusal
-from pronk.runtime.rpc import open_async_channel
+from pronk.runtime.rpc import open_async_channel, with_token
 from pronk.runtime.security import Security
-from pronk.runtime.tokens import with_token
 from pronk.v1 import weights_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub

@@ -21,8 +21,7 @@ from pronk.errors import InputError, LostRankError, PronkError, RunError, descri
 from pronk.runtime.address import Address
 from pronk.runtime.program import stop_signals
 from pronk.runtime.retrying import Outage
-from pronk.runtime.rpc import Listener, open_async_channel, serving
-from pronk.runtime.tokens import with_token
+from pronk.runtime.rpc import Listener, open_async_channel, serving, with_token
 from pronk.v1.learner_service_pb2 import FollowRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.v1.ranks_pb2 import Begin, Leaving, Offer

@@ -17,7 +17,7 @@ from pronk.algorithms.target import Target
 from pronk.config.algo import OffPolicyConfig
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
-from pronk.connectors.tasks import make_batch_pipeline
+from pronk.connectors.batches import make_batch_pipeline
 from pronk.data import ranks
 from pronk.data.batch import Batch
 from pronk.data.seeds import Purpose, derive_seeds

@@ -7,11 +7,10 @@ import random
 import pytest
 
 from pronk.errors import InputError
-from pronk.launch.sweeps.grid import Grid
 from pronk.launch.sweeps.members import Sweep
-from pronk.launch.sweeps.population import Population
 from pronk.launch.sweeps.search import Search
 from pronk.launch.sweeps.space import Choices, Range, parse_space
+from pronk.launch.sweeps.strategies import Grid, Population
 
 RATES = parse_space(["algo.lr=1e-8..1"])
 

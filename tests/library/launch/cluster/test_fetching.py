@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from pronk.errors import InputError
-from pronk.runs.copying import updating_copy
+from pronk.launch.cluster.fetching import updating_copy
 
 RUN = "tests/compatibility/runs/format-1/ppo-gtrxl"
 

@@ -1,1 +1,0 @@
-"""Exports a policy to ONNX. This needs the `export` extra."""
