@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=ALL, default=[*TASKS], metavar="TASK")
     parser.add_argument("--seeds", nargs="*", type=int, default=[])
     parser.add_argument("--peer-seeds", nargs="*", type=int, default=[])
+    parser.add_argument("--actors", type=int, help="set actors.count")
     parser.add_argument("--longer", action="store_true", help="also train three times as long")
     parser.add_argument("--out", type=Path, default=Path("runs", "suite"))
     args = parser.parse_args()
@@ -34,7 +35,7 @@ def main() -> None:
         folder, own, longer = args.out / name, [], []
         for seed in args.seeds:
             run = folder / f"pronk-{seed}"
-            own.append(_once(run, run_pronk, name, seed, run))
+            own.append(_once(run, run_pronk, name, seed, run, args.actors))
             if args.longer and own[-1]["reached"]:
                 copy, seconds = folder / f"longer-{seed}", 3 * own[-1]["seconds"]
                 longer.append(_once(copy, run_longer, name, seed, run, copy, seconds))

@@ -18,11 +18,12 @@ CAP_SECONDS = 600
 Outcome = dict[str, Any]
 
 
-def run_pronk(name: str, seed: int, run_dir: Path) -> Outcome:
+def run_pronk(name: str, seed: int, run_dir: Path, actors: int | None = None) -> Outcome:
     run_dir.mkdir(parents=True)  # Fails if it is there: a resumed run would flatter the time.
     start = time.monotonic()
     goal = f"stop.return_mean={ALL[name].goal}"
-    result = _train(name, seed, run_dir, goal, f"stop.seconds={CAP_SECONDS}")
+    count = [f"actors.count={actors}"] if actors else []
+    result = _train(name, seed, run_dir, goal, f"stop.seconds={CAP_SECONDS}", *count)
     return _timed(
         start,
         reached=result["stopped_by"] == "return_mean",

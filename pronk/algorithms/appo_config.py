@@ -10,7 +10,6 @@ from pronk.config.section import (
     Count,
     Scale,
     Weight,
-    Whole,
 )
 
 
@@ -18,7 +17,6 @@ class AppoConfig(ImpalaConfig):
     """APPO: a clipped surrogate on V-trace advantages, against a target network."""
 
     name: str = "appo"
-    max_lag: Whole = 2
     epochs: Epochs = 2
     """Uses of each batch: on arrival, then alongside later batches."""
     ratio_clip: Scale = 0.3

@@ -38,11 +38,22 @@ def vtrace_targets(config: ImpalaConfig, batch: Batch, unroll: Unroll, log_rhos:
     `log_rhos` [T, B] are the log importance ratios: each action's log-probability under the policy
     being evaluated, minus `batch.log_probs`. The advantages are scaled as in `gae`.
     """
+    values = unroll.values, unroll.next_values, unroll.value_deviation
+    return corrected_targets(config, batch, *values, log_rhos)
+
+
+def corrected_targets(
+    config: ImpalaConfig,
+    batch: Batch,
+    values: Tensor,
+    next_values: Tensor,
+    value_deviation: Tensor,
+    log_rhos: Tensor,
+) -> VTrace:
+    """Like `vtrace_targets`, for values that are not those of one `Unroll`."""
     clips = {key: getattr(config, key) for key in ("clip_rho", "clip_pg_rho", "clip_c")}
-    targets, advantages = _vtrace_on_batch(
-        config, batch, unroll.values, unroll.next_values, log_rhos, **clips
-    )
-    advantages = advantages / unroll.value_deviation
+    targets, advantages = _vtrace_on_batch(config, batch, values, next_values, log_rhos, **clips)
+    advantages = advantages / value_deviation
     if config.normalize_advantages:
         advantages = _standardized(advantages, log_rhos.exp().clamp(max=config.clip_pg_rho), batch)
     return VTrace(targets, advantages)

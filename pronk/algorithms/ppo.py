@@ -1,4 +1,10 @@
-"""PPO (Schulman et al. 2017). Its `max_lag` is 0, so every batch is on-policy."""
+"""PPO (Schulman et al. 2017), which also learns from batches that lag behind its weights.
+
+With lag, the actors' policy is no longer the one that a batch's updates start from, and PPO's two
+uses of it come apart (Hilton et al. 2021). V-trace corrects the values and advantages from the
+actors' policy to the learner's, and the ratio is clipped around the learner's. Clipping around the
+actors' would let the changes that have been made since use up the clip range.
+"""
 
 import copy
 import math
@@ -9,7 +15,13 @@ import torch
 from torch import Tensor
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.losses import actor_critic_loss, clipped_surrogate, fraction, gae
+from pronk.algorithms.losses import (
+    actor_critic_loss,
+    clipped_surrogate,
+    corrected_targets,
+    fraction,
+    gae,
+)
 from pronk.algorithms.novelty import Novelty
 from pronk.algorithms.ppo_config import PpoConfig
 from pronk.config.run import Config as RunConfig
@@ -62,8 +74,8 @@ class Ppo(Algorithm[PpoConfig]):
         config = self.config
         old = batch.extras
         unroll = self.network.unroll(batch)
-        log_ratios = unroll.policy.log_prob(batch.actions) - batch.log_probs
-        ratios = log_ratios.exp()
+        log_probs = unroll.policy.log_prob(batch.actions)
+        ratios = (log_probs - old["log_probs"]).exp()
         kl_weight = config.kl_weight * self.kl_scale
         gains = clipped_surrogate(ratios, old["advantages"], config.ratio_clip)
         if config.kl_weight:
@@ -86,7 +98,7 @@ class Ppo(Algorithm[PpoConfig]):
             self.scheduled("entropy_weight", trained_steps),
             gains=gains,
             targets=old["targets"],
-            log_rhos=log_ratios,
+            log_rhos=log_probs - batch.log_probs,
             squared_errors=squared_errors,
             ratio_clipped=fraction(batch, (ratios - 1).abs() > (config.ratio_clip or math.inf)),
             kl_weight=kl_weight,
@@ -108,6 +120,13 @@ class Ppo(Algorithm[PpoConfig]):
         if self.novelty:
             bonuses = novelty_weight * self.novelty(batch, self.network.inputs)
             batch = batch._replace(rewards=batch.rewards + bonuses)
-        targets, advantages = gae(self.config, batch, values, next_values, deviation)
+        critic = values, next_values, deviation
+        if self.config.is_synchronous:
+            log_probs = batch.log_probs
+            targets, advantages = gae(self.config, batch, *critic)
+        else:
+            log_probs = self.old_distribution(parameters).log_prob(batch.actions)
+            log_rhos = log_probs - batch.log_probs
+            targets, advantages = corrected_targets(self.config, batch, *critic, log_rhos)
         extras = {"values": values, "targets": targets, "advantages": advantages}
-        return extras | {"parameters": parameters}
+        return extras | {"parameters": parameters, "log_probs": log_probs}

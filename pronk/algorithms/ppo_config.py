@@ -1,31 +1,30 @@
 """The settings of PPO."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pronk.config.algo import ActorCriticConfig, Epochs
+from pronk.algorithms.impala_config import ImpalaConfig
+from pronk.config.algo import Epochs, Lag
 from pronk.config.schedule import Schedule
 from pronk.config.section import (
     Count,
     InFloat32,
     Limit,
-    Numeric,
     Weight,
 )
 
 
-class PpoConfig(ActorCriticConfig):
-    """PPO: collects each batch with the current weights, then trains on it for several epochs."""
+class PpoConfig(ImpalaConfig):
+    """PPO: trains on each batch for several epochs, and corrects for any lag with V-trace."""
 
-    is_synchronous = True
-    fixed_on_resume = ("novelty_weight",)
+    fixed_on_resume = (*ImpalaConfig.fixed_on_resume, "novelty_weight")
 
     name: str = "ppo"
     unroll_steps: Count = 32
     batch_steps: Count = 2048
     minibatch_steps: Count | None = 256
     epochs: Epochs = 8
-    max_lag: Annotated[Literal[0], Numeric] = 0
-    """Fixed, since PPO is on-policy."""
+    max_lag: Lag = 0
+    """At 0, actors and the learner take turns. null, as in the recipes, follows the actors."""
     entropy_weight: Schedule = 0.0
     ratio_clip: Annotated[Limit, InFloat32] = 0.2
     """Clip range of the probability ratio."""
@@ -39,3 +38,7 @@ class PpoConfig(ActorCriticConfig):
     novelty_weight: Schedule = 0.0
     """Exploration bonus for a new observation, or its schedule. It falls with the square root of
     the visits to similar ones, and fades as episodes end at a goal."""
+
+    @property
+    def lag_limit(self) -> float:
+        return 0 if self.max_lag == 0 else super().lag_limit

@@ -48,7 +48,7 @@ def check_training(config: Config, spaces: Spaces, network: Shaped) -> None:
 
     # Each entry is (bytes, what they are for, how to lower them).
     batch = chunk_bytes(spaces, network, algo.unroll_steps, algo.batch_envs) // ranks
-    queued = algo.max_lag + 1
+    queued = config.lag_for(1) + 1
     smaller = ", or add the connector resize" if spaces.has_images else ""
     needs = [
         (

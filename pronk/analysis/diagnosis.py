@@ -165,7 +165,7 @@ def _stale(history: History) -> Iterator[Finding]:
         yield Finding(
             "high_lag",
             f"The actors' weights are {lag:.0f} batches old, and the return has not risen.",
-            "Lower algo.max_lag, or raise algo.batch_steps.",
+            "Set a lower algo.max_lag, or raise algo.batch_steps.",
         )
 
 

@@ -23,6 +23,7 @@ from pronk.config.section import (
     Whole,
 )
 
+Lag = Annotated[Whole | None, MayBeOff]
 Epochs = Annotated[Count, Field(le=10**7)]
 
 
@@ -73,8 +74,8 @@ class AlgoConfig(Section):
     batch."""
     epochs: Epochs = 1
     """Passes over each batch."""
-    max_lag: Whole = 4
-    """How many batches actors may work ahead of the learner. PPO and A3C never exceed this lag."""
+    max_lag: Lag = 4
+    """How many batches actors may work ahead of the learner, which never exceeds this lag."""
     lr: Schedule = 5e-4
     """Learning rate, or its schedule."""
     value_lr_scale: Scale = 1.0
@@ -87,8 +88,8 @@ class AlgoConfig(Section):
     rmsprop: RMSPropConfig = RMSPropConfig()
     muon: MuonConfig = MuonConfig()
 
-    is_synchronous: ClassVar[bool] = False
-    """Whether the algorithm allows no lag at all."""
+    highest_useful_lag: ClassVar[int] = 0
+    """The most that the lag grows to by itself. At 0, `max_lag` must be set."""
     default_core: ClassVar[str | None] = None
     """The algorithm's `model.core`, where none is given."""
     fixed_on_resume: ClassVar[tuple[str, ...]] = ()
@@ -102,12 +103,24 @@ class AlgoConfig(Section):
     @property
     def lag_limit(self) -> float:
         """The lag beyond which a chunk is dropped."""
+        return math.inf if self.max_lag is None else self.max_lag
+
+    @property
+    def most_lag(self) -> int:
+        """The most batches that actors may ever work ahead."""
+        if self.max_lag is None:
+            return int(min(self.highest_useful_lag, max(self.lag_limit - 1, 0)))
         return self.max_lag
+
+    @property
+    def is_synchronous(self) -> bool:
+        """Whether actors and the learner take turns, because no lag at all is allowed."""
+        return self.lag_limit == 0
 
     @property
     def waits_for_slow_actors(self) -> bool:
         """Whether batches wait for a late chunk, because no lag beyond `max_lag` is allowed."""
-        return self.lag_limit <= self.max_lag
+        return self.max_lag is not None and self.lag_limit <= self.max_lag
 
     @property
     def batches_in_use(self) -> int:
@@ -131,6 +144,12 @@ class AlgoConfig(Section):
             ("minibatch_steps", "unroll_steps"),
             ("batch_steps", "minibatch_steps"),
         ]
+
+    @model_validator(mode="after")
+    def _check_lag(self) -> Self:
+        if self.max_lag is None and not self.highest_useful_lag:
+            raise ValueError(f"algo.max_lag must be a number, since {self.name} can't correct lag")
+        return self
 
     @model_validator(mode="after")
     def _check_sizes(self, info: ValidationInfo) -> Self:
@@ -164,10 +183,13 @@ class ActorCriticConfig(AlgoConfig):
 class OffPolicyConfig(AlgoConfig):
     """The settings of algorithms that can train on late chunks, and so need not wait for them."""
 
+    highest_useful_lag: ClassVar[int] = 32
     fixed_on_resume: ClassVar[tuple[str, ...]] = ("average_updates",)
 
+    max_lag: Lag = None
+    """How many batches actors may work ahead of the learner. null follows the actors."""
     drop_lag: Annotated[Whole | None, MayBeOff] = 100_000
-    """Chunks with more lag are dropped. Set it to `max_lag` to wait for slow actors instead."""
+    """Chunks with more lag are dropped. Set it and `max_lag` alike to wait for slow actors."""
     average_updates: Annotated[Count, Field(le=10**6)] = 1
     """Actors and checkpoints get a running average of the weights, over about this many updates."""
 
@@ -183,6 +205,8 @@ PriorityExponent = Annotated[NonNegative, Field(le=10)]
 class ReplayConfig(OffPolicyConfig):
     """The settings of algorithms that train on samples from a replay buffer."""
 
+    highest_useful_lag: ClassVar[int] = 4096
+
     unroll_steps: Count = 32
     minibatch_steps: Count | None = 128
     """Steps sampled per update."""
@@ -195,6 +219,9 @@ class ReplayConfig(OffPolicyConfig):
     """Steps buffered before updates start."""
     replay_ratio: ReplayRatio = 4.0
     """Steps sampled per step received. Actors and learner wait to keep this ratio."""
+    min_replay_ratio: Annotated[ReplayRatio | None, MayBeOff] = None
+    """The ratio falls as far as this to use more than two actors, unless `max_lag` or
+    `reproducible` is set."""
     n_step: Count = 3
     """Rewards per target, or fewer at a chunk's end."""
     priority_exponent: PriorityExponent = 0.6

@@ -21,7 +21,7 @@ _FIXED = (
     "connectors.",
     "model.",
 )
-_KEPT = ("model.", "env.use_action_masks", "env.atari.sticky_actions")
+_KEPT = ("model.", "algo.optimizer", "env.use_action_masks", "env.atari.sticky_actions")
 
 
 def kept_settings(saved: Config, layers: Sequence[Layer]) -> Layer:

@@ -38,7 +38,7 @@ class ActorsConfig(Section):
     """The actors' settings."""
 
     count: Annotated[Whole, Field(le=2**14)] | None = None
-    """Actors that `pronk train` starts. null fits the CPUs and `algo.max_lag`."""
+    """Actors that `pronk train` starts. null fits the CPUs and the task."""
     envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
     """Environments in each actor's inference batch. With several agents, each agent counts as
     one."""
@@ -185,8 +185,15 @@ class Config(Section):
 
     @property
     def most_busy_actors(self) -> int:
-        """How many actors can hold credit at once under `algo.max_lag`."""
-        return (self.algo.max_lag + 1) * self.algo.batch_envs // self.actors.envs_per_actor
+        """How many actors can hold credit at once under the bound on lag."""
+        return (self.algo.most_lag + 1) * self.algo.batch_envs // self.actors.envs_per_actor
+
+    def lag_for(self, chunks: int) -> int:
+        """`algo.max_lag`, or else the lag at which `chunks` can be collected during an update."""
+        if self.algo.max_lag is not None:
+            return self.algo.max_lag
+        lag = math.ceil(max(chunks, 1) * self.actors.envs_per_actor / self.algo.batch_envs)
+        return min(lag, self.algo.most_lag)
 
     @property
     def check_episodes(self) -> int:
@@ -254,11 +261,11 @@ class Config(Section):
         # Credit must cover one more chunk even when the queue is just short of a batch.
         batch, chunk = self.algo.batch_envs, self.actors.envs_per_actor
         min_lag = math.ceil((chunk - math.gcd(batch, chunk)) / batch)
-        if self.algo.max_lag < min_lag:
+        if self.lag_for(1) < min_lag:
             raise ValueError(
                 f"chunks of {chunk * self.algo.unroll_steps} steps (actors.envs_per_actor times "
                 f"algo.unroll_steps) can't fill batches of {self.algo.batch_steps} within "
-                f"algo.max_lag={self.algo.max_lag}; raise that to {min_lag}, or make "
+                f"a lag of {self.algo.most_lag}; raise algo.max_lag to {min_lag}, or make "
                 "algo.batch_steps a multiple of the chunk"
             )
         return self

@@ -98,3 +98,8 @@ def most_connections() -> int:
         soft = wanted
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     return min(_WANTED, max(soft // 2, soft - _KEPT_FOR_FILES))
+
+
+def voluntary_switches() -> int:
+    """How often this thread has given up its CPU in order to wait for something."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw

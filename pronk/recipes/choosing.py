@@ -23,7 +23,6 @@ from pronk.recipes.observing import EnvInspector, observe
 from pronk.recipes.plan import Planner, Resources
 from pronk.recipes.rules import PRESET_RULES, SETTING_RULES, STOP_RULES, Case, Rule
 
-_FEW_ACTORS = 2
 _RECIPE_SETTINGS: Any = {
     "env": {"atari": {"frame_size"}},
     "connectors": True,
@@ -90,6 +89,8 @@ def as_resumed(
     layers = [Layer("preset", "discrete", {"stop": combined(preset_layers("discrete"))["stop"]})]
     layers += _applied(STOP_RULES, case)
     layers += for_algorithm([_run_layer(saved, _RECIPE_SETTINGS)], named_algorithm(user))
+    if any(x.sets("algo.replay_ratio") for x in user) and isinstance(saved.algo, ReplayConfig):
+        layers.append(Layer("rule", "a ratio was given", nested({"algo.min_replay_ratio": None})))
     if not has_stop:
         layers.append(_run_layer(saved, {"stop": {"plateau_steps"}}))
     if ":" in saved.algo.name or named_algorithm(user) in (None, saved.algo.name):
@@ -133,8 +134,6 @@ def _case(
     def is_set(key: str) -> bool:
         return any(layer.sets(key) for layer in user)
 
-    actors = resources.expected_actors(given)
-    has_few_actors = actors is None or 0 < actors <= _FEW_ACTORS
     changes_actions = any(":" in connector.name for connector in given.connectors.actions)
     allows_replay = given.model.core.name == "none" and not (changes_actions or given.env.tasks)
 
@@ -146,7 +145,7 @@ def _case(
         # An encoder of the user's choice may need larger frames, and be too slow to replay to.
         has_encoder = is_set("model.encoder") or is_set("model.convolutions")
         is_compact = given.model.encoder.name == "compact" or not has_encoder
-        suits_replay = facts.has_images and is_compact and has_few_actors and allows_replay
+        suits_replay = facts.has_images and is_compact and allows_replay
         may_replay_images = suits_replay and not resources.learns_on_gpu(given)
 
     shapes_inputs = given.connectors.observations or given.model.parts
@@ -156,12 +155,12 @@ def _case(
     return Case(
         facts,
         algorithm,
-        has_few_actors=has_few_actors,
         allows_replay=allows_replay,
         may_replay_images=may_replay_images,
         may_choose_encoder=not (initial or shapes_inputs or given.model.encoder.name != "auto"),
         wants_self_play=wants_self_play,
         has_tasks=bool(given.env.tasks),
+        has_replay_ratio=is_set("algo.replay_ratio"),
         has_stop=bool(combined(user).get("stop")),
     )
 

@@ -29,13 +29,13 @@ class EnvInspector(Protocol):
 
 
 def observe(given: Config, registration: Registration, inspector: EnvInspector) -> Facts:
-    """Makes the environment, and plays a trial unless it is a single agent's with images."""
+    """Makes the environment, and plays a trial unless it is an Atari game."""
     spaces = inspector.spaces(given.env).parts()
     agents = len(spaces.env.agents)
     detect = given.model.detect_layouts
     # A game's board is not an image.
     has_images = _has_large_images(spaces) if agents else has_pixels(spaces, detect)
-    trial = inspector.trial(given.env) if agents or not has_images else Trial()
+    trial = Trial() if registration.is_atari else inspector.trial(given.env)
     actions = list(spaces.actions.values())
     return Facts(
         **asdict(registration),

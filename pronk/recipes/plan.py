@@ -1,7 +1,8 @@
 """The plan: the sizes of a run, and its numbers of processes and threads.
 
 It is the same for `pronk train`, `pronk config`, Slurm and the chart, which differ only in their
-`Resources`. It changes no size that the user, a saved run or a preset for one task has set.
+`Resources`. The learner's ingest/pacing.py does the rest while actors come and go. The plan
+changes no size that the user, a saved run or a preset for one task has set.
 """
 
 import math
@@ -10,13 +11,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pronk.config.algo import AlgoConfig, ReplayConfig
-from pronk.config.algorithms import DEFAULT
 from pronk.config.env import EnvConfig
 from pronk.config.layers import Layer, nested
 from pronk.config.loading import build_config, named_algorithm, preset_layers
 from pronk.config.run import Config
 from pronk.data.layouts import has_pixels
 from pronk.data.spaces import EnvSpaces, Spaces
+from pronk.recipes.facts import Facts
 from pronk.recipes.observing import connected, unroll_bytes
 from pronk.recipes.rules import RECIPES, REPLAY_BYTES
 
@@ -28,6 +29,8 @@ _LAG = "algo.max_lag"
 _LARGEST_GPU_BATCH_STEPS = 4096
 _PREFERRED_LAG = 8
 """Learning per step falls as lag grows, so beyond this the batch grows instead."""
+_LEARNER_STEP_SECONDS = 1e-5
+"""About the least that a recipe takes to train on a step. It bounds the actors that can help."""
 
 Sizes = dict[str, int]
 
@@ -75,8 +78,8 @@ class Planner:
         spaces = self._spaces()
         agents = len(spaces.env.agents)
         replays = isinstance(usual.algo, ReplayConfig)
-        # The presets of the default algorithm also stand in for algorithms that have none.
-        has_own_preset = named_algorithm(preset_layers(preset)) not in (None, DEFAULT)
+        # A preset that names no algorithm stands in for any, and has sizes that suit them all.
+        has_own_preset = named_algorithm(preset_layers(preset)) is not None
         if agents and not (replays and has_own_preset):
             self._set("a chunk holds whole games", self._for_games(usual, agents))
         elif has_own_preset:
@@ -110,24 +113,34 @@ class Planner:
         if may_grow and _has_images(self.draft, self._spaces()):
             self._set("every actor can then work for the GPU", self._for_gpu(resources))
         if self.draft.reproducible and self.draft.actors.count is None:
-            here = plan_processes(self.draft, self._spaces(), resources)
-            actors = resources.actors or here.actors
+            actors = resources.actors or self._reproducible_actors(resources)
             self._add("a reproducible run depends on its actors", {"actors.count": actors})
+
+    def _reproducible_actors(self, resources: Resources) -> int:
+        """None of them can rest, so a CPU's learner gets few. More would only add to the lag."""
+        actors = plan_processes(self.draft, self._spaces(), resources).actors
+        is_bounded = self.draft.algo.max_lag is not None or resources.learns_on_gpu(self.draft)
+        return actors if is_bounded else min(actors, 2)
 
     def _for_whole_chunks(self, usual: AlgoConfig) -> Sizes:
         algo = self.draft.algo
         envs = max(self.draft.actors.envs_per_actor, len(self.draft.env.tasks))
-        minibatch = usual.minibatch_envs
-        if usual.is_synchronous and self._is_given(_BATCH):
+        if self._is_given("algo.unroll_steps") or isinstance(usual, ReplayConfig):
+            batch = usual.batch_envs
+            minibatch = usual.minibatch_envs
+        else:  # A rule may have changed the unroll, and kept the sizes in steps.
+            batch = max(algo.batch_envs, 1)
+            minibatch = usual.minibatch_envs * usual.unroll_steps // algo.unroll_steps
+        is_split = not isinstance(usual, ReplayConfig)
+        if is_split and self._is_given(_BATCH):
             envs = math.gcd(envs, algo.batch_envs)
             minibatch = math.gcd(minibatch, algo.batch_envs)
         unit = envs
-        if usual.is_synchronous:
+        if is_split:
             given = algo.minibatch_envs if self._is_given(_MINIBATCH) else 1
             unit = math.lcm(envs, minibatch, max(given, 1))
-        columns = unit * math.ceil(usual.batch_envs / unit)
-        sizes = {_ENVS: envs, _BATCH: columns * algo.unroll_steps}
-        if usual.is_synchronous or usual.name == "r2d2":  # Their minibatches are whole unrolls.
+        sizes = {_ENVS: envs, _BATCH: unit * math.ceil(batch / unit) * algo.unroll_steps}
+        if is_split or usual.name == "r2d2":  # Their minibatches are whole unrolls.
             sizes[_MINIBATCH] = minibatch * algo.unroll_steps
         return sizes
 
@@ -145,7 +158,7 @@ class Planner:
             columns = max(algo.batch_envs, 1)
         else:
             minibatch = algo.minibatch_envs if is_split and self._is_given(_MINIBATCH) else 0
-            fewest_chunks = 2 if usual.algo.is_synchronous else 1
+            fewest_chunks = 2 if is_split and usual.algo.name == "ppo" else 1
             unit = math.lcm(seats * fewest_chunks, minibatch or pieces)
             columns = unit * max(1, round(usual.algo.batch_envs / unit))
         sizes = {_ENVS: seats, _BATCH: columns * algo.unroll_steps}
@@ -166,7 +179,7 @@ class Planner:
             yield "the images must fit in 2 GiB", {"algo.replay_steps": steps}
 
     def _for_gpu(self, resources: Resources) -> Sizes:
-        """Raises the lag and then the batch until every actor has credit during an update."""
+        """Doubles the batch until the lag that the actors bring is small, or within its bound."""
         config = self.draft
         algo = config.algo
         actors = resources.expected_actors(config)
@@ -174,16 +187,12 @@ class Planner:
             actors = _actors_beside_gpu(config, resources)
         steps_in_flight = actors * config.actors.envs_per_actor * algo.unroll_steps
 
-        may_lag = not (self._is_given(_LAG) or algo.waits_for_slow_actors)
-        most_lag = max(algo.max_lag, _PREFERRED_LAG if may_lag else 1)
+        most_lag = _PREFERRED_LAG if algo.max_lag is None else max(algo.max_lag, 1)
         largest = 0 if self._is_given(_BATCH) else _LARGEST_GPU_BATCH_STEPS * config.learner.ranks
         batch = algo.batch_steps
         while steps_in_flight > most_lag * batch and 2 * batch <= largest:
             batch *= 2
-        if not may_lag:
-            return {_BATCH: batch}
-        lag = int(min(math.ceil(steps_in_flight / batch), algo.lag_limit - 1))
-        return {_BATCH: batch, _LAG: max(algo.max_lag, lag)}
+        return {_BATCH: batch}
 
     def _spaces(self) -> Spaces:
         return self._spaces_of(self.draft.env).parts()
@@ -204,7 +213,9 @@ class Planner:
             self.draft = build_config(self.layers, self._source, is_draft=True)
 
 
-def plan_processes(config: Config, spaces: Spaces, resources: Resources) -> Processes:
+def plan_processes(
+    config: Config, spaces: Spaces, resources: Resources, facts: Facts | None = None
+) -> Processes:
     """Divides the machine's CPUs. `actors.count` and `learner.threads` are kept if they are set."""
     cpus = resources.cpus
     has_images = _has_images(config, spaces)
@@ -223,6 +234,10 @@ def plan_processes(config: Config, spaces: Spaces, resources: Resources) -> Proc
     actors = config.actors.count
     if actors is None:
         room = resources.most_processes - config.learner.ranks
+        if facts and facts.cpu_seconds and not has_images:
+            step_seconds = facts.cpu_seconds + facts.wait_seconds
+            usable = 1 + math.ceil(step_seconds / _LEARNER_STEP_SECONDS)
+            wanted = min(wanted, max(usable, config.learner.ranks))
         actors = max(1, min(wanted, config.most_busy_actors, room))
     actor_threads = max(1, spare // actors) if has_images and actors else 1
     return Processes(actors, actor_threads, learner_threads)

@@ -6,7 +6,7 @@ The first of `PRESET_RULES` that holds names a preset in pronk/config/presets. T
 To add a rule, add a row to one of the tables, and a case to tests/library/recipes/test_rules.py. A
 rule that sets a key of `algo` must check `case.preset`, since each algorithm has its own keys. If
 it needs something new about the environment, add that to `Facts` first. No rule may look at an
-environment's name.
+environment's name, or at the number of actors.
 """
 
 import math
@@ -24,6 +24,9 @@ _SAC_STEP_SECONDS = 0.002
 """From this cost of a step, the steps that SAC saves outweigh its extra updates."""
 _SAC_UPDATE_SECONDS = 0.0025
 """About what an update of `general-sac` takes on one CPU."""
+_VECTOR_STEP_SECONDS = 0.004
+"""A step of all an actor's environments needn't take longer to outweigh the policy's cost."""
+_DEAR_STEP_SECONDS = _VECTOR_STEP_SECONDS / CONCURRENT_ENVS
 
 
 class Case(NamedTuple):
@@ -34,17 +37,17 @@ class Case(NamedTuple):
     """The algorithm that the user or the first weights ask for. None leaves it to the rules."""
     preset: str = ""
     """In `SETTING_RULES`, the preset that was chosen."""
-    has_few_actors: bool = True
-    """PPO waits for the slowest of many actors, and many would only wait for replay on a CPU."""
     allows_replay: bool = True
     """Replay takes no recurrent core, several tasks or action connector of the user's."""
     may_replay_images: bool = True
-    """Whether the learner is on a CPU, with the compact encoder, few actors and replay allowed."""
+    """Whether the learner is on a CPU, with the compact encoder and replay allowed."""
     may_choose_encoder: bool = True
     """Whether the settings leave the encoder, and what it sees, to the recipe."""
     wants_self_play: bool | None = None
     """None if the settings leave that open."""
     has_tasks: bool = False
+    has_replay_ratio: bool = False
+    """Whether the user has set `algo.replay_ratio`."""
     has_stop: bool = False
     """Whether the user has set any key of `stop`."""
 
@@ -79,16 +82,12 @@ def _replays_images(case: Case) -> bool:
 
 
 def _suits_ppo(case: Case) -> bool:
-    return case.algorithm == "ppo" if case.algorithm else case.has_few_actors
+    return case.algorithm in (None, "ppo")
 
 
-def _suits_sac(case: Case) -> bool:
-    if case.algorithm:
-        return case.algorithm == "sac"
-    facts = case.facts
-    is_possible = case.allows_replay and facts.has_bounded_actions and not facts.agents
-    beats_ppo = facts.is_sparse or facts.cost >= _SAC_STEP_SECONDS or not case.has_few_actors
-    return is_possible and beats_ppo
+def _allows_sac(case: Case) -> bool:
+    is_possible = case.allows_replay and case.facts.has_bounded_actions and not case.facts.agents
+    return case.algorithm == "sac" if case.algorithm else is_possible
 
 
 def _suits_dqn(case: Case) -> bool:
@@ -104,7 +103,7 @@ PRESET_RULES = (
         set={"preset": "atari-cpu"},
     ),
     Rule(
-        why="it is an Atari game, with a GPU, many actors or settings that rule out replay",
+        why="it is an Atari game, and a GPU or the settings rule out replay on a CPU",
         when=lambda case: case.facts.is_atari,
         set={"preset": "atari"},
     ),
@@ -114,7 +113,7 @@ PRESET_RULES = (
         set={"preset": "pixels-cpu"},
     ),
     Rule(
-        why="it has images, with a GPU, many actors, or spaces or settings that rule out replay",
+        why="it has images, and a GPU, the spaces or the settings rule out replay on a CPU",
         when=lambda case: case.facts.has_images,
         set={"preset": "pixels"},
     ),
@@ -129,18 +128,35 @@ PRESET_RULES = (
         set={"preset": "agents-ppo"},
     ),
     Rule(
+        why="IMPALA was asked for, and its actions are discrete",
+        when=lambda case: (
+            case.algorithm == "impala" and not (case.facts.agents or case.facts.has_box_actions)
+        ),
+        set={"preset": "general-impala"},
+    ),
+    Rule(
         why="R2D2 was asked for",
         when=lambda case: case.algorithm == "r2d2",
         set={"preset": "general-r2d2"},
     ),
     Rule(
         why="its steps are slow enough to be worth replaying many times",
-        when=lambda case: _is_slow(case) and _suits_sac(case),
+        when=lambda case: _is_slow(case) and _allows_sac(case),
         set={"preset": "slow-sac"},
     ),
     Rule(
-        why="SAC was asked for, or suits its sparse rewards, its cost of a step or its many actors",
-        when=_suits_sac,
+        why="SAC was asked for",
+        when=lambda case: case.algorithm == "sac",
+        set={"preset": "general-sac"},
+    ),
+    Rule(
+        why="its rewards are sparse, and SAC explores bounded Box actions well",
+        when=lambda case: case.facts.is_sparse and _allows_sac(case),
+        set={"preset": "general-sac"},
+    ),
+    Rule(
+        why="its steps cost enough to be worth replaying, and it has bounded Box actions",
+        when=lambda case: case.facts.cost >= _SAC_STEP_SECONDS and _allows_sac(case),
         set={"preset": "general-sac"},
     ),
     Rule(
@@ -164,17 +180,17 @@ PRESET_RULES = (
         set={"preset": "general-ppo"},
     ),
     Rule(
-        why="it has Box actions, and many actors or an algorithm with no recipe of its own",
+        why="it has Box actions, and the algorithm that was asked for has no recipe for it",
         when=lambda case: case.facts.has_box_actions,
         set={"preset": "continuous"},
     ),
     Rule(
-        why="it has many actors, or an algorithm with no recipe of its own",
+        why="the algorithm that was asked for has no recipe for it",
         when=lambda case: True,
         set={"preset": "discrete"},
     ),
 )
-RECIPES = tuple(rule.set["preset"] for rule in PRESET_RULES)
+RECIPES = tuple(dict.fromkeys(rule.set["preset"] for rule in PRESET_RULES))
 """The presets that suit a kind of task. Any other is tuned for one task."""
 
 
@@ -215,6 +231,26 @@ def _sac_replay_ratio(case: Case) -> float:
     fewest = 1 / 8 if _relabels(case) else 1 / 16
     updates_per_step = min(max(case.facts.cost / _SAC_UPDATE_SECONDS, fewest), 1)
     return 128 * 2.0 ** round(math.log2(updates_per_step))
+
+
+def _is_dear(facts: Facts) -> bool:
+    """Whether a learner could use many actors, because it trains on a step far sooner."""
+    return facts.cpu_seconds + facts.wait_seconds > _DEAR_STEP_SECONDS
+
+
+def _computes_for_long(case: Case) -> bool:
+    """The presets for slow steps, and those for several agents or tasks, have their own sizes."""
+    is_exempt = case.preset.startswith("slow") or case.facts.agents or case.has_tasks
+    return case.facts.cpu_seconds > _DEAR_STEP_SECONDS and not is_exempt and not _waits(case.facts)
+
+
+def _waits(facts: Facts) -> bool:
+    return facts.wait_seconds > facts.cpu_seconds
+
+
+def _few_envs(case: Case) -> int:
+    fitting = max(_VECTOR_STEP_SECONDS / case.facts.cpu_seconds, 1)
+    return int(2 ** math.floor(math.log2(fitting)))
 
 
 def _is_small_table(facts: Facts) -> bool:
@@ -338,6 +374,21 @@ SETTING_RULES = (
         why="each step is replayed in proportion to its cost, from 8 to 128 times",
         when=lambda case: case.preset == "general-sac",
         set={"algo.replay_ratio": _sac_replay_ratio},
+    ),
+    Rule(
+        why="with fewer environments, episodes end sooner and more actors can share a batch",
+        when=_computes_for_long,
+        set={"actors.envs_per_actor": _few_envs},
+    ),
+    Rule(
+        why="many actors may be needed, and shorter unrolls halve the lag that they bring",
+        when=lambda case: case.preset == "box-ppo" and _is_dear(case.facts),
+        set={"algo.unroll_steps": 32, "algo.batch_steps": 2048, "algo.minibatch_steps": 512},
+    ),
+    Rule(
+        why="when many actors outrun the learner, new steps teach it more than old ones again",
+        when=lambda case: _is_replay(case) and not case.has_replay_ratio,
+        set={"algo.min_replay_ratio": 4},
     ),
     Rule(
         why="its steps mostly wait, so an actor can make several at once",

@@ -26,7 +26,7 @@ from pronk.v1 import tensor_pb2 as pronk_dot_v1_dot_tensor__pb2
 from pronk.v1 import version_pb2 as pronk_dot_v1_dot_version__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14pronk/v1/chunk.proto\x12\x08pronk.v1\x1a\x15pronk/v1/tensor.proto\x1a\x16pronk/v1/version.proto\"\xd7\x06\n\x05\x43hunk\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\"\n\x07version\x18\x02 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x37\n\x0cobservations\x18\x03 \x03(\x0b\x32!.pronk.v1.Chunk.ObservationsEntry\x12-\n\x07\x61\x63tions\x18\x04 \x03(\x0b\x32\x1c.pronk.v1.Chunk.ActionsEntry\x12#\n\tlog_probs\x18\x05 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12!\n\x07rewards\x18\x06 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12$\n\nterminated\x18\x07 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12#\n\ttruncated\x18\x08 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12\x1f\n\x05reset\x18\t \x01(\x0b\x32\x10.pronk.v1.Tensor\x12\x1f\n\x05valid\x18\n \x01(\x0b\x32\x10.pronk.v1.Tensor\x12$\n\x08\x65pisodes\x18\x0b \x01(\x0b\x32\x12.pronk.v1.Episodes\x12\x15\n\rfetch_seconds\x18\x0c \x01(\x02\x12)\n\x05state\x18\r \x03(\x0b\x32\x1a.pronk.v1.Chunk.StateEntry\x12\'\n\rreturn_so_far\x18\x0e \x01(\x0b\x32\x10.pronk.v1.Tensor\x12+\n\x06\x65xtras\x18\x0f \x03(\x0b\x32\x1b.pronk.v1.Chunk.ExtrasEntry\x12\x13\n\x0b\x63pu_seconds\x18\x10 \x01(\x02\x1a\x45\n\x11ObservationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\x1a@\n\x0c\x41\x63tionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\x1a>\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\x1a?\n\x0b\x45xtrasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\"\xe0\x02\n\x08\x45pisodes\x12\x0f\n\x07returns\x18\x01 \x03(\x01\x12\x0f\n\x07lengths\x18\x02 \x03(\x04\x12\x1f\n\x12latest_return_mean\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04info\x18\x04 \x03(\x01\x12\x11\n\tsuccesses\x18\x05 \x03(\x08\x12\r\n\x05tasks\x18\x06 \x03(\r\x12\x10\n\x08revision\x18\x07 \x01(\x04\x12\x10\n\x08outdated\x18\x08 \x01(\r\x12;\n\rgroup_returns\x18\t \x03(\x0b\x32$.pronk.v1.Episodes.GroupReturnsEntry\x12!\n\x07results\x18\n \x03(\x0b\x32\x10.pronk.v1.Result\x1a\x46\n\x11GroupReturnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.pronk.v1.Returns:\x02\x38\x01\x42\x15\n\x13_latest_return_mean\"\x19\n\x07Returns\x12\x0e\n\x06values\x18\x01 \x03(\x01\"+\n\x06Result\x12\x10\n\x08opponent\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\x11\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14pronk/v1/chunk.proto\x12\x08pronk.v1\x1a\x15pronk/v1/tensor.proto\x1a\x16pronk/v1/version.proto\"\x95\x07\n\x05\x43hunk\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\"\n\x07version\x18\x02 \x01(\x0b\x32\x11.pronk.v1.Version\x12\x37\n\x0cobservations\x18\x03 \x03(\x0b\x32!.pronk.v1.Chunk.ObservationsEntry\x12-\n\x07\x61\x63tions\x18\x04 \x03(\x0b\x32\x1c.pronk.v1.Chunk.ActionsEntry\x12#\n\tlog_probs\x18\x05 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12!\n\x07rewards\x18\x06 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12$\n\nterminated\x18\x07 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12#\n\ttruncated\x18\x08 \x01(\x0b\x32\x10.pronk.v1.Tensor\x12\x1f\n\x05reset\x18\t \x01(\x0b\x32\x10.pronk.v1.Tensor\x12\x1f\n\x05valid\x18\n \x01(\x0b\x32\x10.pronk.v1.Tensor\x12$\n\x08\x65pisodes\x18\x0b \x01(\x0b\x32\x12.pronk.v1.Episodes\x12\x15\n\rfetch_seconds\x18\x0c \x01(\x02\x12)\n\x05state\x18\r \x03(\x0b\x32\x1a.pronk.v1.Chunk.StateEntry\x12\'\n\rreturn_so_far\x18\x0e \x01(\x0b\x32\x10.pronk.v1.Tensor\x12+\n\x06\x65xtras\x18\x0f \x03(\x0b\x32\x1b.pronk.v1.Chunk.ExtrasEntry\x12\x13\n\x0b\x63pu_seconds\x18\x10 \x01(\x02\x12\x14\n\x0c\x62usy_seconds\x18\x11 \x01(\x02\x12\x14\n\x0cwait_seconds\x18\x12 \x01(\x02\x12\x10\n\x08was_idle\x18\x13 \x01(\x08\x1a\x45\n\x11ObservationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\x1a@\n\x0c\x41\x63tionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\x1a>\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\x1a?\n\x0b\x45xtrasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.pronk.v1.Tensor:\x02\x38\x01\"\xe0\x02\n\x08\x45pisodes\x12\x0f\n\x07returns\x18\x01 \x03(\x01\x12\x0f\n\x07lengths\x18\x02 \x03(\x04\x12\x1f\n\x12latest_return_mean\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04info\x18\x04 \x03(\x01\x12\x11\n\tsuccesses\x18\x05 \x03(\x08\x12\r\n\x05tasks\x18\x06 \x03(\r\x12\x10\n\x08revision\x18\x07 \x01(\x04\x12\x10\n\x08outdated\x18\x08 \x01(\r\x12;\n\rgroup_returns\x18\t \x03(\x0b\x32$.pronk.v1.Episodes.GroupReturnsEntry\x12!\n\x07results\x18\n \x03(\x0b\x32\x10.pronk.v1.Result\x1a\x46\n\x11GroupReturnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.pronk.v1.Returns:\x02\x38\x01\x42\x15\n\x13_latest_return_mean\"\x19\n\x07Returns\x12\x0e\n\x06values\x18\x01 \x03(\x01\"+\n\x06Result\x12\x10\n\x08opponent\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\x11\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,21 +44,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EPISODES_GROUPRETURNSENTRY']._loaded_options = None
   _globals['_EPISODES_GROUPRETURNSENTRY']._serialized_options = b'8\001'
   _globals['_CHUNK']._serialized_start=82
-  _globals['_CHUNK']._serialized_end=937
-  _globals['_CHUNK_OBSERVATIONSENTRY']._serialized_start=673
-  _globals['_CHUNK_OBSERVATIONSENTRY']._serialized_end=742
-  _globals['_CHUNK_ACTIONSENTRY']._serialized_start=744
-  _globals['_CHUNK_ACTIONSENTRY']._serialized_end=808
-  _globals['_CHUNK_STATEENTRY']._serialized_start=810
-  _globals['_CHUNK_STATEENTRY']._serialized_end=872
-  _globals['_CHUNK_EXTRASENTRY']._serialized_start=874
-  _globals['_CHUNK_EXTRASENTRY']._serialized_end=937
-  _globals['_EPISODES']._serialized_start=940
-  _globals['_EPISODES']._serialized_end=1292
-  _globals['_EPISODES_GROUPRETURNSENTRY']._serialized_start=1199
-  _globals['_EPISODES_GROUPRETURNSENTRY']._serialized_end=1269
-  _globals['_RETURNS']._serialized_start=1294
-  _globals['_RETURNS']._serialized_end=1319
-  _globals['_RESULT']._serialized_start=1321
-  _globals['_RESULT']._serialized_end=1364
+  _globals['_CHUNK']._serialized_end=999
+  _globals['_CHUNK_OBSERVATIONSENTRY']._serialized_start=735
+  _globals['_CHUNK_OBSERVATIONSENTRY']._serialized_end=804
+  _globals['_CHUNK_ACTIONSENTRY']._serialized_start=806
+  _globals['_CHUNK_ACTIONSENTRY']._serialized_end=870
+  _globals['_CHUNK_STATEENTRY']._serialized_start=872
+  _globals['_CHUNK_STATEENTRY']._serialized_end=934
+  _globals['_CHUNK_EXTRASENTRY']._serialized_start=936
+  _globals['_CHUNK_EXTRASENTRY']._serialized_end=999
+  _globals['_EPISODES']._serialized_start=1002
+  _globals['_EPISODES']._serialized_end=1354
+  _globals['_EPISODES_GROUPRETURNSENTRY']._serialized_start=1261
+  _globals['_EPISODES_GROUPRETURNSENTRY']._serialized_end=1331
+  _globals['_RETURNS']._serialized_start=1356
+  _globals['_RETURNS']._serialized_end=1381
+  _globals['_RESULT']._serialized_start=1383
+  _globals['_RESULT']._serialized_end=1426
 # @@protoc_insertion_point(module_scope)

@@ -142,12 +142,21 @@ class Chunk(_message.Message):
     RETURN_SO_FAR_FIELD_NUMBER: _builtins.int
     EXTRAS_FIELD_NUMBER: _builtins.int
     CPU_SECONDS_FIELD_NUMBER: _builtins.int
+    BUSY_SECONDS_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    WAS_IDLE_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts an actor's chunks from 1. The learner ignores a number that it has already received."""
     fetch_seconds: _builtins.float
     """How long the actor took to get the weights."""
     cpu_seconds: _builtins.float
-    """The CPU time that the actor's process has used since its last chunk."""
+    """The CPU time that the actor's process has used since it took up the grant."""
+    busy_seconds: _builtins.float
+    """The time from taking up the grant to sending this chunk, or 0 if it is being sent again."""
+    wait_seconds: _builtins.float
+    """The part of that in which the actor waited of its own accord, as it does for a simulator."""
+    was_idle: _builtins.bool
+    """Whether the actor had nothing to do when the grant arrived."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
         """The weights that chose the actions."""
@@ -242,10 +251,13 @@ class Chunk(_message.Message):
         return_so_far: _tensor_pb2.Tensor | None = ...,
         extras: _abc.Mapping[_builtins.str, _tensor_pb2.Tensor] | None = ...,
         cpu_seconds: _builtins.float = ...,
+        busy_seconds: _builtins.float = ...,
+        wait_seconds: _builtins.float = ...,
+        was_idle: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "log_probs", b"log_probs", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cpu_seconds", b"cpu_seconds", "episodes", b"episodes", "extras", b"extras", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "busy_seconds", b"busy_seconds", "cpu_seconds", b"cpu_seconds", "episodes", b"episodes", "extras", b"extras", "fetch_seconds", b"fetch_seconds", "log_probs", b"log_probs", "observations", b"observations", "reset", b"reset", "return_so_far", b"return_so_far", "rewards", b"rewards", "sequence", b"sequence", "state", b"state", "terminated", b"terminated", "truncated", b"truncated", "valid", b"valid", "version", b"version", "wait_seconds", b"wait_seconds", "was_idle", b"was_idle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -363,6 +363,7 @@ class Grant(_message.Message):
     WEIGHTS_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_REVISION_FIELD_NUMBER: _builtins.int
     OPPONENT_FIELD_NUMBER: _builtins.int
+    ANSWERS_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
     candidate: _builtins.str
@@ -373,7 +374,8 @@ class Grant(_message.Message):
     """The run's `env.attributes` as a JSON object, if they have changed in this incarnation."""
     weights: _builtins.bytes
     """In a reproducible run, the chunk must be made with exactly `oldest`. These are those weights, as
-    safetensors, unless the actor's last grant had the same and it did not decline that.
+    safetensors, unless the actor's last grant had the same and it did not decline that. A far
+    actor gets small weights in this way too, which saves it a round trip to the store.
     """
     attributes_revision: _builtins.int
     """How often the attributes have changed in this incarnation."""
@@ -381,6 +383,8 @@ class Grant(_message.Message):
     """In self-play, the opponent for the games that begin during this chunk: one of
     `self_play.opponents`, or a member of the pool.
     """
+    answers: _builtins.int
+    """How many chunks and declines the learner had received on this stream when it sent this grant."""
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest weights that the chunk may be made with."""
@@ -400,10 +404,11 @@ class Grant(_message.Message):
         weights: _builtins.bytes = ...,
         attributes_revision: _builtins.int = ...,
         opponent: _builtins.str = ...,
+        answers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "oldest", b"oldest", "opponent", b"opponent", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "answers", b"answers", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "oldest", b"oldest", "opponent", b"opponent", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -916,7 +921,7 @@ class Advice(_message.Message):
     limited_by: _builtins.str
     """`no_actors`, `actors`, `weights`, `max_lag` or `learner`."""
     wanted_actors: _builtins.int
-    """How many actors would keep the learner just busy, up to the most that `algo.max_lag` lets work."""
+    """How many actors would keep the learner just busy, up to the most that the lag lets work."""
     text: _builtins.str
     """The advice in words, with the setting to change."""
     def __init__(

@@ -50,8 +50,10 @@ class LearnerServiceStub:
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
     It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-    After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-    acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
+    A far actor may get several grants at a time, and answers them in order. If a grant counts a
+    chunk among its `answers` but doesn't acknowledge it, that chunk was refused, and so were all
+    later ones. The actor then uses its next grants to send them again. It does the same after a
+    broken stream, once it has joined again with the same identity.
 
     This is the one call that every rank of a learner serves. A follower relays it to the leader,
     with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -129,8 +131,10 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
     It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-    After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-    acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
+    A far actor may get several grants at a time, and answers them in order. If a grant counts a
+    chunk among its `answers` but doesn't acknowledge it, that chunk was refused, and so were all
+    later ones. The actor then uses its next grants to send them again. It does the same after a
+    broken stream, once it has joined again with the same identity.
 
     This is the one call that every rank of a learner serves. A follower relays it to the leader,
     with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.
@@ -217,8 +221,10 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Carries one actor's chunks. The actor sends `join`, then a chunk or `decline` for each grant.
         It may wait for a grant without limit, and may leave at any time by closing the stream.
 
-        After a broken stream the actor joins again with the same identity. Whenever a grant doesn't
-        acknowledge the actor's last chunk, the actor uses that grant to send the chunk again.
+        A far actor may get several grants at a time, and answers them in order. If a grant counts a
+        chunk among its `answers` but doesn't acknowledge it, that chunk was refused, and so were all
+        later ones. The actor then uses its next grants to send them again. It does the same after a
+        broken stream, once it has joined again with the same identity.
 
         This is the one call that every rank of a learner serves. A follower relays it to the leader,
         with `held` or `refusal` in place of each chunk. An actor whose rank fails joins the leader.

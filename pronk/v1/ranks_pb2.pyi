@@ -138,6 +138,9 @@ class Held(_message.Message):
     WIRE_BYTES_FIELD_NUMBER: _builtins.int
     DECODE_SECONDS_FIELD_NUMBER: _builtins.int
     CPU_SECONDS_FIELD_NUMBER: _builtins.int
+    BUSY_SECONDS_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    WAS_IDLE_FIELD_NUMBER: _builtins.int
     ticket: _builtins.int
     """The follower's number for the chunk, which it keeps until the leader no longer needs it."""
     sequence: _builtins.int
@@ -149,6 +152,12 @@ class Held(_message.Message):
     decode_seconds: _builtins.float
     """How long it took to check and decode."""
     cpu_seconds: _builtins.float
+    """Copied from the chunk."""
+    busy_seconds: _builtins.float
+    """Copied from the chunk."""
+    wait_seconds: _builtins.float
+    """Copied from the chunk."""
+    was_idle: _builtins.bool
     """Copied from the chunk."""
     @_builtins.property
     def version(self) -> _version_pb2.Version:
@@ -174,10 +183,13 @@ class Held(_message.Message):
         wire_bytes: _builtins.int = ...,
         decode_seconds: _builtins.float = ...,
         cpu_seconds: _builtins.float = ...,
+        busy_seconds: _builtins.float = ...,
+        wait_seconds: _builtins.float = ...,
+        was_idle: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "decode_seconds", b"decode_seconds", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "sequence", b"sequence", "steps", b"steps", "ticket", b"ticket", "version", b"version", "wire_bytes", b"wire_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy_seconds", b"busy_seconds", "cpu_seconds", b"cpu_seconds", "decode_seconds", b"decode_seconds", "episodes", b"episodes", "fetch_seconds", b"fetch_seconds", "sequence", b"sequence", "steps", b"steps", "ticket", b"ticket", "version", b"version", "wait_seconds", b"wait_seconds", "was_idle", b"was_idle", "wire_bytes", b"wire_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

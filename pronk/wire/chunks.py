@@ -9,7 +9,16 @@ from gymnasium.spaces import Box
 
 from pronk.algorithms.size_limits import check_training
 from pronk.config.run import Config
-from pronk.data.chunk import TASK, Chunk, Column, Episodes, Result, Shaped, chunk_layout
+from pronk.data.chunk import (
+    TASK,
+    Chunk,
+    Column,
+    Episodes,
+    Result,
+    Shaped,
+    chunk_bytes,
+    chunk_layout,
+)
 from pronk.data.seats import return_groups
 from pronk.data.spaces import Array, Spaces, value_range
 from pronk.v1 import chunk_pb2 as pb
@@ -49,6 +58,7 @@ class ChunkDecoder:
         check_training(config, spaces, network)
         steps, envs = self._size = config.algo.unroll_steps, config.actors.envs_per_actor
         self._layout = chunk_layout(spaces, network, steps, envs)
+        self.chunk_bytes = chunk_bytes(spaces, network, steps, envs)
         self._metrics, self._tasks = len(config.env.metrics), spaces.env.tasks
         self._groups = return_groups(spaces.env.agents).keys()
         self._ranges = {}

@@ -65,11 +65,11 @@ tests:
           - exp_labels: {run: bad, severity: warning}
             exp_annotations:
               summary: bad gets steps that were made with old weights.
-              description: Lower algo.max_lag if the lag is high; look for erratic actors if steps are dropped.
+              description: Set a lower algo.max_lag if the lag is high; look for erratic actors if steps are dropped.
           - exp_labels: {run: erratic, severity: warning}
             exp_annotations:
               summary: erratic gets steps that were made with old weights.
-              description: Lower algo.max_lag if the lag is high; look for erratic actors if steps are dropped.
+              description: Set a lower algo.max_lag if the lag is high; look for erratic actors if steps are dropped.
 
   - interval: 1m
     input_series:

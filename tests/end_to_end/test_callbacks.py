@@ -12,6 +12,7 @@ from tests.support.steered import name_of
 
 LEVELS = name_of("Levels")
 SMALL = {"algo.name": "impala", "actors.count": 2, "actors.envs_per_actor": 4, "algo.lr": 1e-3}
+SMALL |= {"algo.unroll_steps": 16}
 SMALL |= {"algo.batch_steps": 64, "metrics.every_steps": 500, "metrics.return_window": 20}
 
 

@@ -42,7 +42,7 @@ def test_a_slow_reset_loses_no_step(processes, name, seconds, holds_lock):
     lines = read_lines(processes.run_dir / "metrics.jsonl")
     lag = max(line.get("policy_lag_max", 0) for line in lines)
     assert lines[-1]["dropped_steps"] == 0
-    assert (lag > config.algo.max_lag) == (name == "impala")
+    assert (lag > config.lag_for(3)) == (name == "impala")
 
 
 def test_a_users_buffers_and_diagnostics_are_kept_and_its_failure_saves_them(processes):

@@ -36,7 +36,7 @@ def test_two_runs_end_with_the_same_bits(tmp_path, settings):
     assert first == second
     assert (result.return_mean, result.env_steps) == (again.return_mean, again.env_steps)
     assert result.updates > 20
-    assert result.policy_lag_max == RunDirectory(tmp_path / "a").config().algo.max_lag
+    assert result.policy_lag_max == RunDirectory(tmp_path / "a").config().lag_for(3)
 
 
 @pytest.mark.slow

@@ -112,7 +112,7 @@ def test_status_names_slow_actors_as_the_limit_and_then_their_absence(processes)
     processes.weights()
     actor = processes.actor()
     learner = processes.learner(
-        make_config(toy("Slow"), env={"kwargs": {"seconds": 0.01}}, **QUICK)
+        make_config(toy("Slow"), env={"kwargs": {"seconds": 0.01}}, algo={"max_lag": 4}, **QUICK)
     )
     wait_for(lambda: processes.status().advice.wanted_actors == 5)
     report = json.loads(pronk("status", processes.learner_address, "--json").stdout)

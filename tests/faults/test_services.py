@@ -35,6 +35,7 @@ def test_a_signal_cuts_short_a_batch_that_would_take_hours_and_keeps_its_updates
 )
 def test_a_reset_that_always_fails_ends_a_local_run_with_its_steps_saved(tmp_path, how, shown):
     settings = f"env.kwargs.how={how}", "actors.count=1", "algo.batch_steps=256"
+    settings += ("algo.unroll_steps=16",)
     failed = pronk(
         "train", toy("FailsLate"), *settings, "actors.envs_per_actor=16", "--run-dir", tmp_path
     )

@@ -100,3 +100,18 @@ class Halve(nn.Module):
 
 def halve_twice(config, spaces):
     return nn.Sequential(Halve(), nn.Sequential(Halve()))
+
+
+class PaysLate(gymnasium.Env):
+    """Pays only from the 100th episode after a seeded reset, so it fails every check of a goal."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes = 0 if seed is not None else self.episodes + 1
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 0, float(self.episodes >= 100), self.steps == 4, False, {}

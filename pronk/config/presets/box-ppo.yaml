@@ -4,14 +4,10 @@ algo:
   name: ppo
   unroll_steps: 64
   batch_steps: 2048
-  minibatch_steps: 512
-  optimizer: muon
-  muon:
-    momentum: 0.8
-    lr_scale: 0.6
-  lr: [[0, 2e-3], [400_000, 6e-4], [1_500_000, 1.5e-4]]
+  epochs: 8
   entropy_weight: 0
+  clip_rho: 1
+  clip_pg_rho: 1
+  clip_c: 1
 model:
-  activation: elu
-  layer_norm: true
   initial_log_std: -0.6

@@ -4,7 +4,6 @@ env:
 algo:
   unroll_steps: 32
   batch_steps: 1024
-  max_lag: 1
   trace_lambda: 1
   lr: [[0, 1e-2], [1_000_000, 2e-3]]
   entropy_weight: 0.005

@@ -4,7 +4,6 @@ connectors:
 algo:
   unroll_steps: 16
   batch_steps: 512
-  max_lag: 1
   lr: [[0, 1e-3], [2_000_000, 2e-4]]
   value_lr_scale: 4
   entropy_weight: 0

@@ -1,10 +1,9 @@
-# The recipe for environments with discrete actions and no images (set env.id)
+# Plain settings for any algorithm, with discrete actions and no images (set env.id)
 connectors:
   batch: [scale_rewards]
 algo:
   unroll_steps: 16
   batch_steps: 512
-  max_lag: 1
   lr: [[0, 1e-3], [2_000_000, 2e-4]]
   value_lr_scale: 4
 model:

@@ -4,11 +4,23 @@ connectors:
 algo:
   name: ppo
   batch_steps: 1024
-  lr: [[0, 1e-3], [500_000, 4e-4], [3_000_000, 1e-4]]
+  minibatch_steps: 512
+  epochs: 5
+  max_lag: null
+  optimizer: muon
+  muon:
+    momentum: 0.8
+    lr_scale: 0.6
+  lr: [[0, 2e-3], [400_000, 6e-4], [1_500_000, 1.5e-4]]
   value_lr_scale: 2
   entropy_weight: 0.01
+  # Clipping at 1 shortens the trace, so that a late reward no longer reaches its causes.
+  clip_rho: 2
+  clip_pg_rho: 2
+  clip_c: 2
 model:
-  activation: relu
+  activation: elu
+  layer_norm: true
   shared: false
   normalize_observations: true
   normalize_values: true

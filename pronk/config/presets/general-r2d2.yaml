@@ -7,7 +7,6 @@ algo:
   unroll_steps: 20
   batch_steps: 320
   minibatch_steps: 320
-  max_lag: 2
   lr: [[0, 2e-3], [300_000, 5e-4]]
   adam:
     eps: 1e-6

@@ -3,7 +3,6 @@ connectors:
   batch: [scale_rewards]
 algo:
   name: sac
-  max_lag: 2
   lr: [[0, 1e-3], [300_000, 1e-3], [1_000_000, 3e-4]]
   adam:
     eps: 1e-8

@@ -3,7 +3,6 @@ connectors:
   batch: [scale_rewards]
 algo:
   name: dqn
-  max_lag: 2
   optimizer: muon
   muon:
     lr_scale: 2

@@ -3,7 +3,6 @@ algo:
   unroll_steps: 16
   batch_steps: 256
   minibatch_steps: 128
-  max_lag: 2
   optimizer: muon
   muon:
     lr_scale: 2

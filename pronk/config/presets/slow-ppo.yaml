@@ -4,6 +4,11 @@ algo:
   name: ppo
   batch_steps: 256
   minibatch_steps: 64
+  epochs: 8
+  optimizer: adam
   lr: [[0, 5e-4], [500_000, 1e-4]]
+model:
+  activation: relu
+  layer_norm: false
 actors:
   envs_per_actor: 2

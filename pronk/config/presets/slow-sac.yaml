@@ -5,7 +5,6 @@ algo:
   gamma: 0.98
   unroll_steps: 16
   batch_steps: 16
-  max_lag: 4
   lr: [[0, 1e-3], [30_000, 1e-3], [100_000, 3e-4]]
   optimizer: muon
   muon:

@@ -72,12 +72,12 @@ def prepare_launch(request: Request, probe: Probe, find_gpus: Callable[[], list[
         resolved = resolve_config(
             request.what, request.overrides, probe, resources, request.run_dir
         )
-    config, _, source = resolved
+    config, recipe, source = resolved
     _check_actors(request, config)
     spaces = probe.spaces(config.env).parts()
     check_agents(config, spaces.env)
     check_sizes(config, spaces)
-    processes = plan_processes(config, spaces, resources)
+    processes = plan_processes(config, spaces, resources, recipe.facts)
     if request.metrics_port is not None:
         check_metrics_ports(request.metrics_port, services=processes.actors + 2)
     gpus = [] if config.learner.device == "cpu" else find_gpus()[: config.learner.ranks]

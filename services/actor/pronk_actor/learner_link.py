@@ -4,8 +4,10 @@ import logging
 import math
 import socket
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -28,6 +30,7 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import encode_spaces
 from pronk_actor import metrics
+from pronk_actor.timing import ChunkTimer
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,15 @@ class _Connection(NamedTuple):
     outage: Outage
 
 
+@dataclass
+class _SentChunk:
+    """A chunk that the learner has not acknowledged yet."""
+
+    request: pb.StreamChunksRequest
+    answer: int | None = None
+    """Its number among the answers on this stream, from 1. None if it is due to be sent again."""
+
+
 class LearnerLink:
     """The actor's connection to the learner, for the length of one registration.
 
@@ -66,7 +78,10 @@ class LearnerLink:
         self._leader = self._rank = self._connect("the learner", address)
         self._unconfirmed_rank, self._avoided_until = "", dict[str, float]()
         self._requests: SimpleQueue[pb.StreamChunksRequest | None] = SimpleQueue()
-        self._last_sent, self._cpu_seconds = pb.StreamChunksRequest(), time.process_time()
+        self._unacknowledged: deque[_SentChunk] = deque()
+        self._sequence = 0
+        self._answers = 0
+        self._timer = ChunkTimer()
 
     def register(self, slot: int | None) -> Registration:
         """Registers with the learner, retrying until it answers. `slot` is the one to ask for."""
@@ -96,15 +111,19 @@ class LearnerLink:
         while True:
             self._requests = SimpleQueue()
             self._requests.put(pb.StreamChunksRequest(join=join))
+            self._answers = 0
+            self._mark_all_as_due()
             responses = self._rank.stub.StreamChunks(iter(self._requests.get, None))
             try:
-                while (response := _next_response(responses)).WhichOneof("kind") in _WORK:
+                while (response := self._next_response(responses)).WhichOneof("kind") in _WORK:
                     self._rank.outage.end()
                     self._unconfirmed_rank = ""
                     if response.HasField("check"):
                         yield response.check
-                    elif response.grant.acknowledged < self._last_sent.chunk.sequence:
-                        self._requests.put(self._last_sent)
+                    elif due := self._chunk_to_send_again(response.grant):
+                        due.request.chunk.busy_seconds = 0
+                        metrics.RESENT_CHUNKS.inc()
+                        self._send(due)
                     else:
                         yield response.grant
                 if response.HasField("finish"):
@@ -130,17 +149,19 @@ class LearnerLink:
 
     def send(self, chunk: Chunk, version: Version, fetch_seconds: float) -> None:
         """Answers the current grant with a chunk that was collected with weights of `version`."""
-        chunk.sequence = self._last_sent.chunk.sequence + 1
+        self._sequence += 1
+        chunk.sequence = self._sequence
         chunk.version.CopyFrom(version)
         chunk.fetch_seconds = fetch_seconds
-        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
-        chunk.cpu_seconds = self._cpu_seconds - before
-        self._last_sent = pb.StreamChunksRequest(chunk=chunk)
-        self._requests.put(self._last_sent)
-        metrics.SENT_BYTES.inc(self._last_sent.ByteSize())
+        self._timer.report(chunk)
+        sent = _SentChunk(pb.StreamChunksRequest(chunk=chunk))
+        self._unacknowledged.append(sent)
+        self._send(sent)
+        metrics.SENT_BYTES.inc(sent.request.ByteSize())
 
     def decline(self) -> None:
         """Gives the current grant back unused."""
+        self._answers += 1
         self._requests.put(pb.StreamChunksRequest(decline=pb.Decline()))
 
     def graphs(self, *, for_evaluation: bool) -> pb.GetGraphsResponse | None:
@@ -192,6 +213,29 @@ class LearnerLink:
         self._switch_rank("")
         self._leader.channel.close()
 
+    def _next_response(
+        self, responses: Iterator[pb.StreamChunksResponse]
+    ) -> pb.StreamChunksResponse:
+        with timed(metrics.WAITING_FOR_CREDIT), self._timer.waiting_for_grant():
+            return next(responses, pb.StreamChunksResponse())
+
+    def _send(self, sent: _SentChunk) -> None:
+        self._answers += 1
+        sent.answer = self._answers
+        self._requests.put(sent.request)
+
+    def _chunk_to_send_again(self, grant: pb.Grant) -> _SentChunk | None:
+        chunks = self._unacknowledged
+        while chunks and chunks[0].request.chunk.sequence <= grant.acknowledged:
+            chunks.popleft()
+        if chunks and chunks[0].answer is not None and chunks[0].answer <= grant.answers:
+            self._mark_all_as_due()  # The learner has refused it, and refuses all that follow.
+        return next((sent for sent in chunks if sent.answer is None), None)
+
+    def _mark_all_as_due(self) -> None:
+        for sent in self._unacknowledged:
+            sent.answer = None
+
     def _switch_rank(self, rank_address: str) -> None:
         """Streams to that rank from now on, or to the leader if the address is empty or avoided."""
         if self._rank is not self._leader:
@@ -206,8 +250,3 @@ class LearnerLink:
         channel = open_channel(*peer)
         stub = with_token(LearnerServiceStub(channel), self._security.token)
         return _Connection(channel, stub, Outage(service, *peer))
-
-
-def _next_response(responses: Iterator[pb.StreamChunksResponse]) -> pb.StreamChunksResponse:
-    with timed(metrics.WAITING_FOR_CREDIT):
-        return next(responses, pb.StreamChunksResponse())

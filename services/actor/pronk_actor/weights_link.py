@@ -14,7 +14,7 @@ from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import PollRequest
 from pronk.v1.weights_service_pb2_grpc import WeightsServiceStub
 from pronk.wire.differences import HeldWeights
-from pronk.wire.versions import is_at_least
+from pronk.wire.versions import is_at_least, split_blob
 from pronk_actor import metrics
 from pronk_actor.learner_link import UnknownActorError
 
@@ -37,6 +37,8 @@ class WeightsLink:
         Returns their version and the seconds spent, or None if new enough weights didn't arrive.
         """
         start = time.perf_counter()
+        if grant.weights and not is_at_least(self._held.version, grant.oldest):
+            self._load(self._held.update(split_blob(grant.oldest, grant.weights)))
         if not is_at_least(self._held.version, grant.oldest):
             replica = grant.replica if grant.HasField("replica") else self._default
             if replica != self._replica:

@@ -147,9 +147,9 @@ class Frontend:
         if isinstance(self._intake, OrderedIntake):
             self._loop.call_soon_threadsafe(self._intake.keep, batches, self._blob(weights()))
             return
-        has_backlog = self._run_progress.released_batches > max(
-            2, (self._config.algo.max_lag + 1) // 2
-        )
+        pace = self._run_progress.pace
+        lag = pace.max_lag if pace else self._config.lag_for(1)
+        has_backlog = self._run_progress.released_batches > max(2, (lag + 1) // 2)
         now = time.monotonic()
         if not has_backlog or now >= self._offered_at + self._config.learner.publish_every_seconds:
             self._offered_at, version = now, self._version(batches=batches)

@@ -1,6 +1,7 @@
 import pytest
 
-from pronk_learner.outputs.advice import Adviser, Effort
+from pronk_learner.outputs.advice import Adviser, Effort, RestingNotice
+from pronk_learner.state.intervals import Pace
 from tests.support.pipeline import make_config
 
 
@@ -53,3 +54,12 @@ def test_no_more_actors_are_wanted_on_cpus_that_are_full():
     full = adviser.advice(2, are_cpus_full=True)
     assert (full.limited_by, full.wanted_actors) == ("actors", 2)
     assert "actors.count" not in full.text
+
+
+def test_a_lasting_cause_of_rest_is_told_once_and_an_outdated_plan_never(caplog):
+    notice = RestingNotice(make_config(actors={"count": 8}))
+    for limit in ("", "", "cpus", "learner", "learner", "learner"):
+        notice.note(8, Pace(2, limit, 2, None), are_actors_here=True)
+    assert caplog.messages == [
+        "only 2 of the 8 actors work at a time, because the learner can train on no more steps"
+    ]

@@ -140,3 +140,20 @@ def test_dqn_bootstraps_through_a_time_limit_in_the_rewards_units(tmp_path, env,
 def test_dqn_refuses_at_the_start_what_it_cannot_do(settings, message):
     with pytest.raises(InputError, match=message):
         Pipeline(make_config(algo={"name": "dqn"}, **settings))
+
+
+def test_ppo_clips_around_its_own_policy_when_a_batch_lags():
+    pipeline, _ = started("ppo", epochs=4, lr=3e-2, max_lag=None)
+    late = pipeline.next_batch()
+    pipeline.train(4)
+    first = pipeline.trainer.train(late, 4, 0).updates[0]
+    assert first["kl"] > 0.05
+    assert first["ratio_clipped"] == 0
+
+
+def test_ppo_that_allows_lag_makes_the_same_updates_when_there_is_none():
+    plain, lagging = (started("ppo", epochs=2, max_lag=lag)[0] for lag in (0, None))
+    batch = plain.next_batch()
+    for pipeline in (plain, lagging):
+        pipeline.trainer.train(batch, 0, 0)
+    assert_close(plain.trainer.weights(), lagging.trainer.weights(), atol=1e-4, rtol=1e-4)

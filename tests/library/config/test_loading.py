@@ -38,8 +38,8 @@ def test_another_algorithm_brings_its_tuned_preset_or_else_its_own_defaults():
     assert (plain.algo, plain.model) == (A3CConfig(gamma=0.95), load_config("pendulum").model)
     with pytest.raises(InputError, match=r"did you mean 'algo\.ratio_clip'"):
         changed("algo.name=ppo", "algo.ratio_clipp=1")
-    with pytest.raises(InputError, match=r"algo\.max_lag should be 0, not 1"):
-        changed("algo.name=ppo", "algo.max_lag=1")
+    assert changed("algo.name=ppo").algo.is_synchronous
+    assert not changed("algo.name=ppo", "algo.max_lag=1").algo.is_synchronous
 
 
 def test_users_text_stays_text():
@@ -62,7 +62,7 @@ def test_a_file_is_read_as_people_save_it(tmp_path, encoding):
     "text",
     [
         "preset: CARTPOLE\nalgo:\nenv:\n  kwargs:\n  wrappers:\nstop:\n  steps: 1e+06",
-        "preset: cartpole\nalgo: {name: IMPALA, max_lag: '1'}\nstop: {steps: '1_000_000'}",
+        "preset: cartpole\nalgo: {name: IMPALA, batch_steps: '1024'}\nstop: {steps: '1_000_000'}",
         '{\n\t"preset": "cartpole",\n\t"stop": {"steps": 1.0E6}\n}',
     ],
 )

@@ -42,7 +42,7 @@ def recipe_config(env_id, overrides, probe, run_dir=None, gpu=False):
         (GAME, {"learner.device": "cuda"}, "atari"),
         (GAME, {"algo.name": "ppo"}, "atari"),
         (CAMERA, {"env.kwargs.side": 500, "stop.steps": 400}, "pixels"),
-        (GAME, {"actors.count": 8}, "atari"),
+        (GAME, {"actors.count": 8}, "atari-cpu"),
         (GAME, {"model.core": "lstm"}, "atari"),
         (GAME, {"model.encoder": "nature"}, "atari"),
         (GAME, {"model": {"convolutions": [[8, 50, 1]]}}, "atari"),

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from pronk.config.loading import build_config, document_layers, read_document
+from pronk.config.loading import build_config, document_layers, load_config, read_document
 from pronk.config.run import Config
 from pronk.data.spaces import EnvSpaces
+from pronk.recipes.facts import Facts
 from pronk.recipes.plan import Planner, Resources, plan_processes
 from tests.support.pipeline import make_config
 from tests.support.recipes import resolved, saved_run
@@ -29,7 +30,8 @@ def planned(what, overrides, spaces, cpus, gpu=True):
         (IMAGES, 1, {}, (1, 1, 1)),
         (IMAGES, 2, {}, (2, 1, 1)),
         (IMAGES, 8, {}, (5, 1, 4)),
-        (IMAGES, 64, {}, (5, 6, 32)),  # The default algo.max_lag keeps five actors busy.
+        (IMAGES, 64, {}, (33, 1, 32)),
+        (IMAGES, 64, {"algo": {"max_lag": 4}}, (5, 6, 32)),  # That keeps five actors busy.
         (IMAGES, 8, {"algo": {"name": "ppo", "minibatch_steps": 8}}, (1, 8, 8)),  # In turns.
         (VECTORS, 64, {"algo": {"max_lag": 100}}, (64, 1, 1)),
         (IMAGES, 8, {"actors": {"count": 3}, "learner": {"threads": 2}}, (3, 2, 2)),
@@ -42,7 +44,7 @@ def test_actors_and_threads_fit_the_cpus_and_the_lag(spaces, cpus, settings, exp
 @pytest.mark.parametrize(
     ("what", "overrides", "cpus", "actors", "batch", "lag"),
     [
-        ("atari", {}, 2, 1, 512, 4),
+        ("atari", {}, 2, 1, 512, 1),
         ("atari", {}, 16, 14, 1024, 7),
         ("atari", {}, 64, 56, 4096, 7),
         ("atari", {}, 208, 182, 4096, 23),
@@ -50,7 +52,7 @@ def test_actors_and_threads_fit_the_cpus_and_the_lag(spaces, cpus, settings, exp
         ("atari", {"algo.batch_steps": 512}, 16, 14, 512, 14),
         ("atari", {"algo": {"max_lag": 2}}, 16, 14, 4096, 2),
         ("atari", {"algo.batch_steps": 512, "algo.max_lag": 4}, 64, 5, 512, 4),
-        ("atari", {"actors.count": 3}, 64, 3, 512, 4),
+        ("atari", {"actors.count": 3}, 64, 3, 512, 3),
         ("atari", {"algo.drop_lag": 6, "algo.batch_steps": 512}, 64, 6, 512, 5),
         ("atari-paper", {}, 64, 18, 640, 8),
         ("pong-cpu", {}, 16, 3, 256, 2),
@@ -60,7 +62,7 @@ def test_a_gpu_run_grows_with_the_machine_except_where_a_size_was_chosen(
     what, overrides, cpus, actors, batch, lag
 ):
     config, sizing = planned(what, overrides, IMAGES, cpus)
-    assert (sizing.actors, config.algo.batch_steps, config.algo.max_lag) == (actors, batch, lag)
+    assert (sizing.actors, config.algo.batch_steps, config.lag_for(actors)) == (actors, batch, lag)
     assert Config.model_validate_json(config.model_dump_json()) == config
 
 
@@ -84,3 +86,10 @@ def test_a_resumed_run_keeps_its_sizes_on_other_resources(tmp_path):
     assert (first.algo.batch_steps, first.actors.count) == (4096, 56)
     run_dir = saved_run(tmp_path / "run", first)
     assert resolved("atari", {"reproducible": True}, run_dir, cpus=2).config == first
+
+
+@pytest.mark.parametrize(("step_seconds", "actors"), [(3e-5, 4), (2e-4, 21), (0.01, 64)])
+def test_a_large_machine_starts_the_actors_that_the_learner_can_use(step_seconds, actors):
+    config = load_config("general-ppo", {"env.id": "any", "actors.envs_per_actor": 1})
+    facts = Facts(cpu_seconds=step_seconds * 0.999)
+    assert plan_processes(config, VECTORS, Resources(64), facts).actors == actors

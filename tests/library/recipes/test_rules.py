@@ -117,11 +117,20 @@ class Crowded(Toy):
             "box-ppo",
             {"algo.gamma": 0.995, "algo.entropy_weight": [[0, 0.01], [400_000, 0]]},
         ),
+        ("Pendulum-v1", {"actors.count": 8}, "box-ppo", {"algo.max_lag": None}),
+        (TOY, {"env.kwargs.busy": 0.0007}, "general-ppo", {"actors.envs_per_actor": 4}),
+        (
+            TOY,
+            {"env.kwargs": {"busy": 0.0007, "action": "box"}},
+            "box-ppo",
+            {"algo.unroll_steps": 32, "algo.batch_steps": 2048, "algo.minibatch_steps": 512},
+        ),
+        ("Pendulum-v1", {"algo.name": "sac"}, "general-sac", {"algo.min_replay_ratio": 4}),
         (
             "Pendulum-v1",
-            {"actors.count": 8},
+            {"algo.name": "sac", "algo.replay_ratio": 32},
             "general-sac",
-            {"algo.noise_hold_steps": 1, "algo.gamma": 0.98},
+            {"algo.min_replay_ratio": None},
         ),
         (TOY, {"env.kwargs": {"busy": 0.003, "action": "box"}}, "general-sac", {}),
         (
@@ -134,7 +143,7 @@ class Crowded(Toy):
         ("CartPole-v1", {"algo.name": MINE}, "general-ppo", {"algo.batch_steps": 1024}),
         (CROWDED, {"env.kwargs": {"busy": 1e-4, "action": "box"}}, "box-ppo", {}),
         ("Pendulum-v1", {"algo.name": "sac"}, "general-sac", {"algo.replay_ratio": 8}),
-        ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 1280}),
+        ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 2560}),
         (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
         (
             TABLE,
@@ -171,7 +180,10 @@ class Crowded(Toy):
             {"algo.hindsight": False},
         ),
         (TOY, {"env.kwargs.reset_seconds": 2, "env.step_timeout_seconds": 0.5}, "general-ppo", {}),
-        ("CartPole-v1", {"actors.count": 8}, "discrete", {"algo.name": "impala"}),
+        ("CartPole-v1", {"actors.count": 8}, "general-ppo", {"algo.batch_steps": 1024}),
+        ("CartPole-v1", {"algo.max_lag": 1}, "general-ppo", {"algo.max_lag": 1}),
+        ("CartPole-v1", {"algo.name": "impala"}, "general-impala", {"algo.trace_lambda": 1}),
+        ("CartPole-v1", {"algo.name": "a3c"}, "discrete", {"algo.max_lag": 1}),
         ("Pendulum-v1", {"algo.name": "impala"}, "continuous", {"algo.entropy_weight": 0}),
     ],
 )
@@ -212,7 +224,7 @@ def test_a_run_keeps_its_facts_and_can_explain_its_settings(tmp_path):
     assert origins["algo.name=ppo"] == "preset: general-ppo"
     assert origins["algo.trace_lambda=0.98"].startswith("rule: a sparse reward comes long after")
     assert origins["algo.lr=0.001"] == origins["actors.envs_per_actor=8"] == "override"
-    assert not any(line.startswith("algo.epochs") for line in origins)
+    assert not any(line.startswith("algo.ratio_clip") for line in origins)
 
 
 def test_weights_from_another_run_keep_their_network_and_algorithm(tmp_path):
@@ -227,8 +239,7 @@ def test_weights_from_another_run_keep_their_network_and_algorithm(tmp_path):
     ("env_id", "overrides", "message"),
     [
         ("MountainCarContinuous-v0", {"algo.replay_ration": 2}, r"algo\.replay_ratio"),
-        ("CartPole-v1", {"algo.max_lag": 1}, r"algo\.max_lag should be 0.*general-ppo"),
-        ("Pendulum-v1", {"algo": {"clip_rho": 2}}, r"algo\.clip_rho needs algo\.name=impala"),
+        ("Pendulum-v1", {"algo": {"n_step": 2}}, r"algo\.n_step needs algo\.name=dqn.*box-ppo"),
     ],
 )
 def test_a_setting_that_the_recipe_lacks_is_refused_by_name(env_id, overrides, message):

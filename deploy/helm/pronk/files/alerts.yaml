@@ -42,7 +42,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.run }} gets steps that were made with old weights."
-          description: Lower algo.max_lag if the lag is high; look for erratic actors if steps are dropped.
+          description: Set a lower algo.max_lag if the lag is high; look for erratic actors if steps are dropped.
 
       # A fall of half the range that the run has covered, and of a quarter of its best, so that
       # neither noise on a plateau nor a small dip counts.

@@ -13,6 +13,8 @@ from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
 from pronk_learner.ingest.followers import RemoteUnrolls
 
+_LEAST_SECONDS = 1e-5
+
 Requests = AsyncIterator[StreamChunksRequest]
 
 
@@ -28,6 +30,25 @@ async def readable(requests: Requests) -> Requests:
         yield StreamChunksRequest(refusal="chunk: is not a well-formed protobuf message")
 
 
+class Timing(NamedTuple):
+    """How an actor says that it spent its time on a chunk. chunk.proto describes the fields."""
+
+    busy_seconds: float
+    fetch_seconds: float
+    cpu_seconds: float
+    wait_seconds: float
+    was_idle: bool
+
+    @classmethod
+    def of(cls, message: chunk_pb2.Chunk | ranks_pb2.Held) -> Self:
+        return cls(*(getattr(message, name) for name in cls._fields))
+
+    def within(self, seconds: float) -> "Timing":
+        """Makes the times plausible for a chunk that came `seconds` after its grant."""
+        busy, fetch, cpu, wait = (min(max(0.0, x), seconds) for x in self[:-1])
+        return Timing(max(busy or seconds, _LEAST_SECONDS), fetch, cpu, wait, self.was_idle)
+
+
 class Arrival(NamedTuple):
     """A received chunk and its metadata. Its tensors may be on another rank."""
 
@@ -36,27 +57,24 @@ class Arrival(NamedTuple):
     unrolls: Chunk | RemoteUnrolls
     episodes: Episodes
     wire_bytes: int
-    fetch_seconds: float
     decode_seconds: float
-    cpu_seconds: float
+    timing: Timing
 
     @classmethod
     def decoded(cls, message: chunk_pb2.Chunk, decode: ChunkDecoder) -> Self:
         """Decodes a chunk that an actor sent to this rank."""
         start = time.perf_counter()
         chunk, episodes = decode(message)
-        seconds = message.fetch_seconds, time.perf_counter() - start, message.cpu_seconds
-        return cls(message.sequence, message.version, chunk, episodes, message.ByteSize(), *seconds)
+        costs = message.ByteSize(), time.perf_counter() - start, Timing.of(message)
+        return cls(message.sequence, message.version, chunk, episodes, *costs)
 
     @classmethod
     def held(cls, message: ranks_pb2.Held, decode: ChunkDecoder) -> Self:
         """Reads a follower's summary of a chunk that it holds."""
         unrolls = RemoteUnrolls(message.ticket, 0, decode.steps(message.steps))
         episodes = decode.episodes(message.episodes, unrolls.steps)
-        seconds = message.fetch_seconds, max(0.0, message.decode_seconds), message.cpu_seconds
-        return cls(
-            message.sequence, message.version, unrolls, episodes, message.wire_bytes, *seconds
-        )
+        costs = message.wire_bytes, max(0.0, message.decode_seconds), Timing.of(message)
+        return cls(message.sequence, message.version, unrolls, episodes, *costs)
 
     def summary(self, ticket: int) -> ranks_pb2.Held:
         """Returns what a follower tells the leader about a chunk that it has decoded."""
@@ -66,9 +84,8 @@ class Arrival(NamedTuple):
             sequence=self.sequence,
             version=self.version,
             episodes=chunk_pb2.Episodes(**self.episodes._asdict()),
-            fetch_seconds=self.fetch_seconds,
             steps=self.unrolls.valid.sum(axis=0).tolist(),
             wire_bytes=self.wire_bytes,
             decode_seconds=self.decode_seconds,
-            cpu_seconds=self.cpu_seconds,
+            **self.timing._asdict(),
         )

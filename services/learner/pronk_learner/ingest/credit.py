@@ -18,8 +18,8 @@ intake.py drives a pool through this cycle:
 - `batches`: full batches leave the queue. Training on one yields a new version, and so more room.
 
 The two pools differ in how they treat a slow actor. `StrictPool` waits for it, and is the default
-for PPO and A3C. `PacedPool` goes on without it and trains on its chunk when it arrives, and is the
-default for IMPALA, APPO, DQN and SAC.
+for A3C, and for PPO without lag. `PacedPool` goes on without it and trains on its chunk when it
+arrives.
 """
 
 import bisect
@@ -130,12 +130,13 @@ class CreditPool:
     def __init__(self, batch_envs: int, chunk_envs: int, max_lag: int, next_batch: int) -> None:
         self.published: int | None = None
         """The newest version that actors can fetch. Grants name it."""
+        self.max_lag = max_lag
+        """pacing.py changes it as actors come and go, unless `algo.max_lag` is set."""
         self.expired_leases = 0
         self.queue: list[ChunkSlice] = []
         """The unrolls that have arrived and are in no batch yet, oldest version first."""
         self._batch_envs = batch_envs
         self._chunk_envs = chunk_envs
-        self._max_lag = max_lag
         self._next_batch = next_batch
         self._request_numbers = count()
         # Each rank's waiting actors, with the number of each one's request.
@@ -149,6 +150,11 @@ class CreditPool:
     def waiting(self) -> int:
         """The number of actors that are waiting for a grant."""
         return sum(map(len, self._waiting_by_rank.values()))
+
+    @property
+    def unpublished_batches(self) -> int:
+        """The number of batches that have left the queue since those of the published weights."""
+        return self._next_batch - (self.published or 0)
 
     @property
     def queued_steps(self) -> int:
@@ -239,7 +245,7 @@ class CreditPool:
 
     def _room_until(self, version: int, next_batch: int) -> int:
         """Counts the unrolls in the batches from `next_batch` to `version + max_lag`."""
-        return (version + self._max_lag - next_batch + 1) * self._batch_envs
+        return (version + self.max_lag - next_batch + 1) * self._batch_envs
 
     def _lease(self, actor: ActorCredit, version: int, now: float) -> tuple[ActorCredit, int]:
         del self._waiting_by_rank[actor.rank][actor]
@@ -327,7 +333,7 @@ class StrictPool(CreditPool):
         """
         waiting = (actor for actors in self._waiting_by_rank.values() for actor in actors)
         fastest = min((x.chunk_seconds for x in chain(waiting, self._leases)), default=math.inf)
-        chunks = (self._max_lag + 1) * self._batch_envs / self._chunk_envs
+        chunks = (self.max_lag + 1) * self._batch_envs / self._chunk_envs
         return max(_MIN_SLOWNESS_RATIO, 2 * chunks) * (fastest + _JITTER_SECONDS)
 
     def _has_room(self, version: int) -> bool:
@@ -399,7 +405,7 @@ class PacedPool(CreditPool):
             return Verdict.STALE
         assert self.published is not None
         # A chunk that lost its lease may use the extra room of `max_lag + 1` batches.
-        has_room = had_lease or self._has_room(self.published + self._max_lag + 1)
+        has_room = had_lease or self._has_room(self.published + self.max_lag + 1)
         return Verdict.QUEUED if has_room else Verdict.NO_ROOM
 
     def _may_release(self, remaining: Counter[int]) -> bool:
@@ -409,5 +415,5 @@ class PacedPool(CreditPool):
 def make_pool(config: Config, next_batch: int) -> CreditPool:
     """Returns a `PacedPool` if the algorithm accepts lag beyond `max_lag`, else a `StrictPool`."""
     algo = config.algo
-    sizes = algo.batch_envs, config.actors.envs_per_actor, algo.max_lag, next_batch
+    sizes = algo.batch_envs, config.actors.envs_per_actor, config.lag_for(2), next_batch
     return StrictPool(*sizes) if algo.waits_for_slow_actors else PacedPool(*sizes, algo.lag_limit)

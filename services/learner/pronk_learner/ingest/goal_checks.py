@@ -5,17 +5,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from pronk.config.run import Config
 from pronk.runs.summary import format_return
 from pronk.v1 import learner_service_pb2 as pb
 from pronk_learner.ingest.evaluations import EvaluationJob
+from pronk_learner.ingest.streams import Stream
 from pronk_learner.state import clock
 from pronk_learner.state.progress import RunProgress
-
-if TYPE_CHECKING:
-    from pronk_learner.ingest.intake import Stream
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +45,7 @@ class GoalChecks:
         """The shares that actors may fetch weights for and report."""
         return [share.job for share in self._pending]
 
-    def begin(self, weights: bytes, streams: Iterable["Stream"]) -> None:
+    def begin(self, weights: bytes, streams: Iterable[Stream]) -> None:
         config, steps = self._config, self._progress.env_steps
         log.info("training pauses while the actors check the goal on new episodes")
         seconds = config.evaluation.timeout_seconds
@@ -61,7 +58,7 @@ class GoalChecks:
             request = pb.Check(candidate=name, env_steps=steps, episodes=episodes, share=share)
             self._pending.append(_Share(request, EvaluationJob(name, weights, episodes, seconds)))
 
-    def advance(self, streams: Iterable["Stream"]) -> None:
+    def advance(self, streams: Iterable[Stream]) -> None:
         """Asks the fastest actors for their shares, or records the check's result."""
         if not self._pending:
             return
@@ -81,9 +78,9 @@ class GoalChecks:
             log.info("the policy scores %s on new episodes", format_return(fmean(self._returns)))
             self._progress.record_check(fmean(self._returns))
 
-    def _chunk_seconds(self, stream: "Stream") -> float:
+    def _chunk_seconds(self, stream: Stream) -> float:
         """In a reproducible run, all actors count as equally fast."""
-        return 0.0 if self._config.reproducible else stream.actor_credit.chunk_seconds
+        return 0.0 if self._config.reproducible else stream.chunk_seconds
 
 
 def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:
@@ -99,7 +96,7 @@ def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:
     return [tasks * (each + (share < extra)) for share in range(count)]
 
 
-def _ask(share: _Share, by_speed: list["Stream"]) -> None:
+def _ask(share: _Share, by_speed: list[Stream]) -> None:
     """Asks the share's actor. A share that has none goes to the one whose turn it is by speed."""
     turn = share.request.share
     for stream in by_speed[turn:] + by_speed[:turn]:

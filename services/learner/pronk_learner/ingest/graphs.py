@@ -54,5 +54,5 @@ def _answer(spaces: Spaces, each: list[PolicyGraphs]) -> GetGraphsResponse:
 def _precision(config: Config) -> str:
     """On-policy algorithms expect a first ratio of 1, so `auto` never quantises for them."""
     precision = config.actors.precision
-    is_on_policy = not isinstance(config.algo, OffPolicyConfig)
+    is_on_policy = config.algo.is_synchronous or not isinstance(config.algo, OffPolicyConfig)
     return "float32" if precision == "auto" and is_on_policy else precision

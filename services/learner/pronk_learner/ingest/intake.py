@@ -4,12 +4,14 @@ Everything here runs on the event loop.
 """
 
 import asyncio
+import json
 import logging
 import math
-from dataclasses import dataclass, field
+import socket
 
 from pronk.config.run import Config
 from pronk.data.spaces import Spaces
+from pronk.host.resources import usable_memory
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.chunk_pb2 import Chunk
 from pronk.v1.ranks_pb2 import Held
@@ -21,28 +23,16 @@ from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, CreditPool, Ver
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.followers import BatchSharder, RankGroup
 from pronk_learner.ingest.goal_checks import GoalChecks
-from pronk_learner.ingest.registry import RegisteredActor, Replica, Replicas
+from pronk_learner.ingest.pacing import ActorPace, Pacer
+from pronk_learner.ingest.registry import RegisteredActor, Replicas
+from pronk_learner.ingest.streams import Stream
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.shared import SharedState
 
 log = logging.getLogger(__name__)
 
 _LEASE_CHECK_SECONDS = 0.05
-
-
-@dataclass(eq=False)
-class Stream:
-    """One actor's open stream."""
-
-    actor: RegisteredActor
-    actor_credit: ActorCredit
-    unanswered_grants: int = 0
-    """An actor has at most one grant at a time, so this is 0 or 1."""
-    replica: Replica | None = None
-    held_batches: int | None = None
-    """The version of the weights that the actor has, where grants carry them."""
-    outbox: asyncio.Queue[pb.StreamChunksResponse | None] = field(default_factory=asyncio.Queue)
-    """Messages to send to the actor. None ends the stream."""
+_SHARE_OF_MEMORY_FOR_CHUNKS = 0.125
 
 
 class Intake:
@@ -61,36 +51,48 @@ class Intake:
         """The run's spaces, from the checkpoint or else from the first actor to join."""
         self.sharder = BatchSharder(self.rank_group, state.progress.trained_steps)
         self.weights_wanted = asyncio.Event()
-        """Set while an actor is waiting for a grant, since newer weights would make room for it."""
+        """Set while newer weights would make room for a waiting actor, or notably lower the lag."""
         self.replicas = Replicas()
         self._start = start
         self._chunk_steps = config.algo.unroll_steps * config.actors.envs_per_actor
         self._pool = pool
-        self._streams: dict[ActorCredit, Stream] = {}
+        self._config = config
+        self._pacer: Pacer | None = None
+        self._streams: list[Stream] = []
+        self._owners: dict[ActorCredit, Stream] = {}
+        self._small_weights = b""
         self._finish: pb.StreamChunksResponse | None = None
 
     def expect(self, decoder: ChunkDecoder) -> None:
         """Sets the chunk decoder. Call it before publishing weights, so before any chunk comes."""
         self._decode = decoder
+        if self._config.algo.max_lag is None and not self._config.reproducible:
+            room = _SHARE_OF_MEMORY_FOR_CHUNKS * usable_memory()
+            self._pacer = Pacer(self._config, int(room // decoder.chunk_bytes))
 
     def open(self, actor: RegisteredActor, rank: int) -> Stream:
         """Adds an actor's stream, and asks for its first grant."""
-        stream = Stream(actor, ActorCredit(rank, actor.slot))
+        pace = ActorPace(rank, is_here=actor.host == socket.gethostname())
+        if self.run_progress.pace and self.run_progress.pace.limit:  # Others are resting already.
+            pace.grants = 0
+        stream = Stream(actor, pace)
         actor.may_leave_silently = True
         self.rank_group.count_actors(rank, +1)
-        self._streams[stream.actor_credit] = stream
+        self._streams.append(stream)
         if self._finish:
             stream.outbox.put_nowait(self._finish)
-        self._pool.ask(stream.actor_credit)
+        self._ask(stream)
         self._dispatch()
         return stream
 
     def close(self, stream: Stream) -> None:
         """Removes a stream, and frees any credit that it held."""
-        del self._streams[stream.actor_credit]
-        self.rank_group.count_actors(stream.actor_credit.rank, -1)
+        self._streams.remove(stream)
+        self.rank_group.count_actors(stream.rank, -1)
         self.replicas.release(stream.replica)
-        self._pool.withdraw(stream.actor_credit)
+        for credit in stream.credits:
+            self._pool.withdraw(credit)
+            self._owners.pop(credit, None)
         self._dispatch()
 
     def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
@@ -98,76 +100,112 @@ class Intake:
 
         `message` is a chunk, a follower's summary of a chunk, or None if the actor declined.
         """
-        if not stream.unanswered_grants:
-            raise MalformedError("chunk: sent without a grant")
-        stream.unanswered_grants -= 1
-        if message and message.sequence > stream.actor.last_sequence:
-            if self._admit(stream, message):
-                stream.actor.last_sequence = message.sequence
-        elif message:
-            metrics.DUPLICATE_CHUNKS.inc()
-        else:
+        credit = stream.note_answer()
+        if not message:
             stream.held_batches = None
-        self._pool.withdraw(stream.actor_credit)
-        current_rank = stream.actor_credit.rank
-        if message and (rank := self.rank_group.better_rank(current_rank)) is not None:
+        elif message.sequence <= stream.actor.last_sequence:
+            metrics.DUPLICATE_CHUNKS.inc()
+        elif not stream.is_out_of_order(message.sequence):
+            if self._admit(stream, credit, message):
+                stream.actor.last_sequence = message.sequence
+            else:
+                stream.refused_sequence = message.sequence
+        self._pool.withdraw(credit)
+        if message and (rank := self.rank_group.better_rank(stream.rank)) is not None:
             move = pb.Move(rank_address=self.rank_group.address_of(rank))
             stream.outbox.put_nowait(pb.StreamChunksResponse(move=move))
-        else:
-            self._pool.ask(stream.actor_credit)
+            stream.is_moving = True
+        self._ask(stream)
         self._dispatch()
 
-    def published(self, batches: int) -> None:
-        """Notes that a newer version of the weights is available, which makes room for grants."""
+    def published(self, batches: int, small_weights: bytes = b"") -> None:
+        """Notes that a newer version of the weights is available, which makes room for grants.
+
+        `small_weights` are that version's, if they are small enough to go with a grant.
+        """
         self._pool.published = batches
+        self._small_weights = small_weights
         self._dispatch()
 
     def check_goal(self, weights: bytes) -> None:
         """Has the actors play `weights`. The run's progress gets the result."""
-        self.goal_checks.begin(weights, self._streams.values())
+        self.goal_checks.begin(weights, self._streams)
         self._dispatch()
 
     def finish(self, stopped_by: str) -> None:
         """Tells every actor, including any that join later, that the run has finished."""
         self._finish = pb.StreamChunksResponse(finish=pb.Finish(stopped_by=stopped_by))
-        for stream in self._streams.values():
+        for stream in self._streams:
             stream.outbox.put_nowait(self._finish)
 
     async def watch_leases(self) -> None:
-        """Checks the pool regularly, since a lease can become overdue with no message arriving."""
+        """Plans again and checks the pool, since a lease can become overdue with no message."""
         while True:
-            await asyncio.sleep(_LEASE_CHECK_SECONDS)
+            await asyncio.sleep(_LEASE_CHECK_SECONDS * max(1, len(self._streams) / 100))
+            if self._pacer and not self.run_progress.is_checking:
+                self._follow_actors(self._pacer)
             if (self._pool.waiting or self.run_progress.is_checking) and self.run_progress.is_open:
                 self._dispatch()
 
-    def _admit(self, stream: Stream, message: Chunk | Held) -> bool:
+    def _follow_actors(self, pacer: Pacer) -> None:
+        progress = self.run_progress
+        job = self.evaluations.job
+        evaluators = [x.pace for x in self._streams if job and x.actor is job.actor]
+        paces = [stream.pace for stream in self._streams]
+        progress.pace = pacer.plan(paces, progress.recent_batches, clock.now(), evaluators)
+        self._pool.max_lag = progress.pace.max_lag
+        for stream in self._streams:
+            self._ask(stream)
+            if not stream.pace.grants:
+                progress.record_rest(stream.actor.number)
+
+    def _ask(self, stream: Stream) -> None:
+        """Makes or cancels requests, until the stream is due as many grants as it may hold."""
+        while stream.missing_grants > 0:
+            credit = stream.begin_asking()
+            self._owners[credit] = stream
+            self._pool.ask(credit)
+        while stream.missing_grants < 0 and stream.asking:
+            self._pool.withdraw(stream.asking.pop())
+
+    def _admit(self, stream: Stream, credit: ActorCredit, message: Chunk | Held) -> bool:
         """Decodes a chunk and gives it to the pool. Returns False if it must be sent again."""
-        version, actor_credit, now = message.version, stream.actor_credit, clock.now()
+        version = message.version
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
         if isinstance(message, Held):
             arrival = Arrival.held(message, self._decode)
         else:
             arrival = Arrival.decoded(message, self._decode)
-        acting = now - actor_credit.granted_at
-        if actor_credit.chunk_seconds == math.inf or acting > actor_credit.lease_seconds:
-            acting = 0.0  # A start-up or a freeze would distort the advice on what limits the run.
-        fetching = min(max(0.0, arrival.fetch_seconds), acting)
-        computing = min(max(0.0, arrival.cpu_seconds), acting)
-        self.run_progress.record_effort(
-            decoding=arrival.decode_seconds, acting=acting, fetching=fetching, computing=computing
-        )
-        return self._accept(stream, arrival)
+        if message.busy_seconds:
+            self._record_effort(stream, credit, arrival)
+        return self._accept(stream, credit, arrival)
 
-    def _accept(self, stream: Stream, arrival: Arrival) -> bool:
-        actor_credit, steps = stream.actor_credit, arrival.unrolls.steps
+    def _record_effort(self, stream: Stream, credit: ActorCredit, arrival: Arrival) -> None:
+        seconds = clock.now() - credit.granted_at
+        timing = arrival.timing.within(seconds)
+        episodes = len(arrival.episodes.returns) / self._config.actors.envs_per_actor
+        stream.pace.record_chunk(timing, seconds)
+        stream.pace.record_progress(episodes, self._config.algo.unroll_steps)
+        acting = timing.busy_seconds if stream.pace.grants > 1 else seconds
+        if credit.chunk_seconds == math.inf or seconds > credit.lease_seconds:
+            acting = 0.0  # A start-up or a freeze would distort the advice on what limits the run.
+        self.run_progress.record_effort(
+            decoding=arrival.decode_seconds,
+            acting=acting,
+            fetching=min(timing.fetch_seconds, acting),
+            computing=min(timing.cpu_seconds, acting),
+        )
+
+    def _accept(self, stream: Stream, credit: ActorCredit, arrival: Arrival) -> bool:
+        steps = arrival.unrolls.steps
         with self.run_progress.transaction:
             if not self.run_progress.is_open:
                 return True
             if self.run_progress.is_checking:
                 return False
-            part = ChunkSlice(arrival.version.batches, arrival.unrolls, actor_credit.rank)
-            verdict = self._pool.deliver(actor_credit, part, clock.now(), steps / self._chunk_steps)
+            part = ChunkSlice(arrival.version.batches, arrival.unrolls, credit.rank)
+            verdict = self._pool.deliver(credit, part, clock.now(), steps / self._chunk_steps)
             if verdict is Verdict.NO_ROOM:
                 return False
             if verdict is Verdict.STALE:
@@ -184,7 +222,7 @@ class Intake:
 
     def _dispatch(self) -> None:
         """Sends full batches to the ranks, and then sends grants for whatever room there is."""
-        self.goal_checks.advance(self._streams.values())
+        self.goal_checks.advance(self._streams)
         self._release_batches()
         if self.run_progress.is_open and not self.run_progress.is_checking:
             self._send_grants()
@@ -193,24 +231,33 @@ class Intake:
         progress = self.run_progress
         with progress.transaction:
             steps_by_batch = [
-                self.sharder.distribute(batch, self._pool.queue, progress.settings.schedules_json)
+                self.sharder.distribute(batch, self._pool.queue, self._changed_settings())
                 for batch in self._pool.batches(allow_uneven=not progress.is_open)
             ]
             progress.record_queued(self._pool.queued_steps, steps_by_batch)
             if not progress.is_open:
                 self.sharder.leader_shards.put(None)
 
+    def _changed_settings(self) -> str:
+        """Returns the algorithm's settings that may have changed during the run, as JSON."""
+        schedules = self.run_progress.settings.schedules_json
+        pace = self.run_progress.pace
+        if not (pace and pace.replay_ratio):
+            return schedules
+        return json.dumps({**json.loads(schedules or "{}"), "replay_ratio": pace.replay_ratio})
+
     def _send_grants(self) -> None:
         expired = self._pool.expired_leases
-        for actor_credit, batches in self._pool.grants(clock.now()):
-            stream = self._streams[actor_credit]
-            stream.unanswered_grants += 1
+        for credit, batches in self._pool.grants(clock.now()):
+            stream = self._owners[credit]
+            stream.note_grant(credit)
             stream.actor.may_leave_silently = False
             stream.outbox.put_nowait(pb.StreamChunksResponse(grant=self._grant(stream, batches)))
         if self._pool.expired_leases > expired:
             metrics.EXPIRED_LEASES.inc(self._pool.expired_leases - expired)
         metrics.WAITING_ACTORS.set(self._pool.waiting)
-        if self._pool.waiting:
+        is_outdated = self._pool.unpublished_batches > self._pool.max_lag // 4
+        if self._pool.waiting or (self._pacer and is_outdated):
             self.weights_wanted.set()
         else:
             self.weights_wanted.clear()
@@ -218,11 +265,16 @@ class Intake:
     def _grant(self, stream: Stream, batches: int) -> pb.Grant:
         grant = pb.Grant(
             oldest=self._version(batches),
+            answers=stream.answers,
             acknowledged=stream.actor.last_sequence,
             candidate=self.evaluations.task_for(stream.actor),
             attributes_json=self.run_progress.settings.attributes_json,
             attributes_revision=self.run_progress.settings.revision,
         )
+        weights = self._weights_for(stream, batches)
+        if weights and stream.held_batches != batches:
+            stream.held_batches = batches
+            grant.weights = weights
         if league := self.run_progress.league:
             with self.run_progress.transaction:
                 grant.opponent = league.draw_opponent()
@@ -230,6 +282,10 @@ class Intake:
         if replica:
             grant.replica.address, grant.replica.name = str(replica.address), replica.name
         return grant
+
+    def _weights_for(self, stream: Stream, batches: int) -> bytes:
+        """Returns the weights that go with a grant, if the actor is not to fetch them."""
+        return self._small_weights if stream.pace.is_far else b""
 
     def _version(self, batches: int) -> Version:
         return Version(run=self._start.run, incarnation=self._start.incarnation, batches=batches)

@@ -1,7 +1,7 @@
 """The intake of a reproducible run, in which nothing that is learned depends on timing.
 
 The chunks are numbered, and the actors make them in turn. A chunk's number fixes both its batch and
-its weights, which are exactly `algo.max_lag` batches old (Huang et al. 2024, "Cleanba"). Actors and
+its weights, which are a fixed number of batches old (Huang et al. 2024, "Cleanba"). Actors and
 the learner still work at the same time. A chunk that comes early waits for those before it, and
 only then counts. Grants carry the weights, since the weight store keeps only the newest.
 """
@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 from pronk.config.run import Config
 from pronk.errors import InputError
-from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.version_pb2 import Version
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Arrival
 from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, CreditPool
-from pronk_learner.ingest.intake import Intake, Stream
+from pronk_learner.ingest.intake import Intake
+from pronk_learner.ingest.streams import Stream
 from pronk_learner.state import clock
 from pronk_learner.state.shared import SharedState
 
@@ -26,8 +26,8 @@ class OrderedPool(CreditPool):
     def __init__(self, config: Config, first_batch: int) -> None:
         if not config.actors.count:
             raise InputError("reproducible=true needs actors.count, the exact number of actors")
-        algo = config.algo
-        super().__init__(algo.batch_envs, config.actors.envs_per_actor, algo.max_lag, first_batch)
+        lag = config.lag_for(config.actors.count)
+        super().__init__(config.algo.batch_envs, config.actors.envs_per_actor, lag, first_batch)
         self._first_batch, self._first_slot = first_batch, config.first_actor_slot
         self._numbers = list(range(config.actors.count))  # Each turn's next chunk.
 
@@ -59,7 +59,7 @@ class OrderedPool(CreditPool):
 
     def _version_of(self, number: int) -> int:
         last_batch = ((number + 1) * self._chunk_envs - 1) // self._batch_envs
-        return self._first_batch + max(0, last_batch - self._max_lag)
+        return self._first_batch + max(0, last_batch - self.max_lag)
 
     def _may_release(self, remaining: object) -> bool:
         return True
@@ -86,9 +86,9 @@ class OrderedIntake(Intake):
         self._weights_to_check = weights
         self._dispatch()
 
-    def _accept(self, stream: Stream, arrival: Arrival) -> bool:
-        number = self._pool.number(stream.actor_credit, arrival.version.batches)
-        stream.actor_credit.record_chunk(clock.now(), filled=1.0)
+    def _accept(self, stream: Stream, credit: ActorCredit, arrival: Arrival) -> bool:
+        number = self._pool.number(credit, arrival.version.batches)
+        credit.record_chunk(clock.now(), filled=1.0)
         self._early[number] = stream.actor.number, arrival
         return True
 
@@ -96,9 +96,9 @@ class OrderedIntake(Intake):
         progress = self.run_progress
         # A check resets environments, so it first lets every chunk be made that can be.
         if self._weights_to_check and self._pool.oldest_needed > (self._pool.published or 0):
-            self.goal_checks.begin(self._weights_to_check, self._streams.values())
+            self.goal_checks.begin(self._weights_to_check, self._streams)
             self._weights_to_check = None
-        self.goal_checks.advance(self._streams.values())
+        self.goal_checks.advance(self._streams)
         with progress.transaction:
             while self._counted in self._early and progress.is_open and not progress.is_checking:
                 actor, arrival = self._early.pop(self._counted)
@@ -109,8 +109,5 @@ class OrderedIntake(Intake):
         if progress.is_open:
             self._send_grants()
 
-    def _grant(self, stream: Stream, batches: int) -> pb.Grant:
-        grant = super()._grant(stream, batches)
-        if stream.held_batches != batches:
-            stream.held_batches, grant.weights = batches, self._weights[batches]
-        return grant
+    def _weights_for(self, stream: Stream, batches: int) -> bytes:
+        return self._weights[batches]

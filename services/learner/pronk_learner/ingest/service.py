@@ -25,8 +25,9 @@ from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Requests, readable
 from pronk_learner.ingest.evaluations import EvaluationJob
 from pronk_learner.ingest.failures import VANISHED
-from pronk_learner.ingest.intake import Intake, Stream
+from pronk_learner.ingest.intake import Intake
 from pronk_learner.ingest.registry import MAX_ACTORS, ActorRegistry
+from pronk_learner.ingest.streams import Stream
 from pronk_learner.ingest.watchers import Watchers
 from pronk_learner.state import metrics
 
@@ -256,7 +257,7 @@ class LearnerService(LearnerServiceServicer):
         """Passes an actor's answers to the intake until its stream ends."""
         try:
             async for request in requests:
-                match request.WhichOneof("kind"), stream.actor_credit.rank > 0:
+                match request.WhichOneof("kind"), stream.rank > 0:
                     case "chunk", False:
                         self._intake.receive(stream, request.chunk)
                     case "held", True:

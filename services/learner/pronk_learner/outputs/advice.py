@@ -4,11 +4,13 @@ import logging
 import math
 from dataclasses import astuple
 
-from pronk.config.algo import AlgoConfig
+from pronk.config.algo import AlgoConfig, ReplayConfig
 from pronk.config.run import Config
 from pronk.runs.progress import Progress
 from pronk.v1.learner_service_pb2 import Advice
-from pronk_learner.state.intervals import Effort
+from pronk_learner.state.intervals import Effort, Pace
+
+log = logging.getLogger(__name__)
 
 LIMITS = ("no_actors", "actors", "weights", "max_lag", "learner")
 
@@ -20,6 +22,11 @@ _FULL_CPUS = (
     "The actors are the limit, and this machine's CPUs are full, so more actors here would not "
     "help. To go faster, add actors on other machines (pronk train --listen), or use more CPUs."
 )
+_WHY_ACTORS_REST = {
+    "learner": "the learner can train on no more steps",
+    "cpus": "this machine's CPUs are full",
+    "lag": "the steps of more actors would be too old to learn from, or too many to hold",
+}
 
 
 class Adviser:
@@ -43,35 +50,51 @@ class Adviser:
             self._seconds = decay * self._seconds + seconds
             self._actor_seconds = decay * self._actor_seconds + seconds * actors
 
-    def advice(self, actors: int, *, are_cpus_full: bool = False) -> Advice | None:
+    def advice(
+        self, actors: int, pace: Pace | None = None, *, are_cpus_full: bool = False
+    ) -> Advice | None:
         """Returns the current advice, or None if there are actors but no measurements yet.
 
         `are_cpus_full` says that the actors share the learner's machine, which has no CPU to spare.
         """
         effort, most = self._effort, self._config.most_busy_actors
+        working = pace.working_actors if pace else actors
         # Updating and decoding are on threads of their own, and either can be the limit.
         learning = max(effort.updating, effort.decoding / self._config.learner.ranks)
-        needed = max(1, math.ceil(effort.acting / learning)) if effort.updating else 1
+        needed = 1
+        if effort.updating:
+            needed = max(1, math.ceil(effort.acting / learning * self._room_from_replay(pace)))
         if not actors:
             limit, text = "no_actors", "No actor is connected: start some, or raise actors.count."
         elif effort.updating and effort.acting:
             limit, text = self._limit(actors, needed, learning / self._seconds)
         else:
             return None
+        if pace and pace.limit == "cpus":
+            are_cpus_full = True
         # More actors still help if they use hardly any CPU, as when they wait for a simulator.
         if (
             are_cpus_full
             and effort.computing > _COMPUTING * self._seconds
             and limit in ("actors", "max_lag")
         ):
-            limit, needed, text = "actors", min(needed, actors), _FULL_CPUS
+            limit, needed, text = "actors", min(needed, working), _FULL_CPUS
+        if pace and pace.limit:
+            text += f" For now, {_describe_rest(actors, pace)}."
         return Advice(limited_by=limit, wanted_actors=min(needed, most), text=text)
+
+    def _room_from_replay(self, pace: Pace | None) -> float:
+        """How many times more data the learner could use by replaying each step less."""
+        algo = self._config.algo
+        if isinstance(algo, ReplayConfig) and algo.min_replay_ratio and pace and pace.replay_ratio:
+            return max(1.0, pace.replay_ratio / algo.min_replay_ratio)
+        return 1.0
 
     def _limit(self, actors: int, needed: int, busy: float) -> tuple[str, str]:
         """Returns the bottleneck's name, and a message that says what to change."""
         config, effort = self._config, self._effort
         enough = f"{needed} actor{'s' * (needed > 1)} would be enough to keep it busy"
-        if busy >= _BUSY:
+        if busy >= _BUSY and not (needed > 2 * actors and config.algo.max_lag is None):
             spare = f"lower actors.count to {needed}; " if actors > needed + 1 else ""
             return "learner", (
                 f"The learner is the limit: it is busy {min(busy, 1):.0%} of the time, and "
@@ -85,6 +108,8 @@ class Adviser:
                 f"the actors' working time, and {waits}. Raise the chart's weights.replicas, "
                 "or actors.envs_per_actor so that each copy serves more steps."
             )
+        if config.algo.max_lag is None:
+            return self._following_limit(actors, needed, waits)
         # While a batch is trained on, there is credit for `max_lag` more.
         chunks_in_batch = config.algo.batch_envs / config.actors.envs_per_actor
         lag = max(math.ceil(needed / chunks_in_batch), config.algo.max_lag + 1)
@@ -103,6 +128,17 @@ class Adviser:
             f"Raise actors.count to {max(needed, actors + 1)}{also}."
         )
 
+    def _following_limit(self, actors: int, needed: int, waits: str) -> tuple[str, str]:
+        """As `_limit`, when the lag follows the actors."""
+        most = self._config.most_busy_actors
+        if actors >= most:
+            return "max_lag", (
+                f"The lag is the limit: {waits}, but it can't learn well from more than {most} "
+                "actors. Lower actors.envs_per_actor, or raise algo.batch_steps."
+            )
+        wanted = min(max(needed, actors + 1), most)
+        return "actors", f"The actors are the limit: {waits}. Raise actors.count to {wanted}."
+
     def _synchronous_limit(self, actors: int, busy: float) -> tuple[str, str]:
         """As `_limit`, when actors and learner take turns. The slower side is the bottleneck."""
         turns = f"Actors and learner take turns, and the learner works {busy:.0%} of the time."
@@ -118,7 +154,29 @@ class Adviser:
         return "actors", f"The actors are the limit. {turns} {change}."
 
 
-log = logging.getLogger(__name__)
+class RestingNotice:
+    """Says once for each cause that more actors can't help, if the user has asked for them."""
+
+    def __init__(self, config: Config) -> None:
+        self._is_count_given = config.actors.count is not None
+        self._last_limit = ""
+        self._told: set[str] = set()
+
+    def note(self, actors: int, pace: Pace | None, are_actors_here: bool) -> None:
+        """A cause must last from one metrics line to the next."""
+        is_asked_for = self._is_count_given or not are_actors_here
+        if not (pace and pace.limit and is_asked_for and actors >= 2 * pace.working_actors + 2):
+            self._last_limit = ""
+            return
+        if pace.limit == self._last_limit and pace.limit not in self._told:
+            self._told.add(pace.limit)
+            log.warning("%s", _describe_rest(actors, pace))
+        self._last_limit = pace.limit
+
+
+def _describe_rest(actors: int, pace: Pace) -> str:
+    why = _WHY_ACTORS_REST[pace.limit]
+    return f"only {pace.working_actors} of the {actors} actors work at a time, because {why}"
 
 
 def warn_of_ended_schedules(config: Config, before: Config, saved: Progress) -> None:

@@ -13,11 +13,12 @@ from pronk.runtime.metrics import timed
 from pronk.v1.version_pb2 import Version
 from pronk.v1.weights_service_pb2 import Difference, Piece
 from pronk.wire.differences import Grid, encode_increments, round_to_grid
-from pronk.wire.versions import MAX_DIFFERENCES, split_blob
+from pronk.wire.versions import MAX_DIFFERENCES, join_blob, split_blob
 from pronk_learner.state import metrics
 
 # Smaller matrices stay exact. They add few bytes, and include the heads, where errors matter most.
 _MIN_ELEMENTS_TO_ROUND = 2**14
+_MOST_BYTES_IN_A_GRANT = 2**17
 
 
 class Packed:
@@ -34,6 +35,12 @@ class Packed:
         self._exact = exact
         self._blob = [] if chain else self._serialize()  # With differences, few need a blob.
         self._serializing = asyncio.Lock()
+
+    @property
+    def small_blob(self) -> bytes:
+        """The weights as safetensors if they are small enough to go with a grant, or else empty."""
+        is_small = self._blob and self._blob[0].total_bytes <= _MOST_BYTES_IN_A_GRANT
+        return join_blob(self._blob) if is_small and not self.grids else b""
 
     async def blob(self) -> list[Piece]:
         async with self._serializing:

@@ -70,7 +70,7 @@ class Publisher:
             self._packed.set()
             self._packed = asyncio.Event()
             # Actors can start their long polls while the pieces are on their way.
-            self._intake.published(version.batches)
+            self._intake.published(version.batches, self._newest.small_blob)
             await _wait(self._intake.weights_wanted, self._config.publish_every_seconds)
 
     async def follow_replicas(self) -> None:

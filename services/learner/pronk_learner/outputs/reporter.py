@@ -14,7 +14,7 @@ from pronk.host.cpu_load import CpuLoad
 from pronk.runs.progress import Progress
 from pronk.runs.reading import is_number
 from pronk.runs.summary import INFO, RATING, SUCCESS_RATE, WIN_RATE, mean_info, of_task
-from pronk_learner.outputs.advice import Adviser
+from pronk_learner.outputs.advice import Adviser, RestingNotice
 from pronk_learner.state.events import (
     CheckpointEvaluated,
     Event,
@@ -23,7 +23,7 @@ from pronk_learner.state.events import (
     RunLoaded,
     SettingsChanged,
 )
-from pronk_learner.state.intervals import Interval
+from pronk_learner.state.intervals import Interval, Pace
 from pronk_learner.state.shared import SharedState
 
 _MAX_EPISODES_PER_LINE = 200
@@ -45,6 +45,7 @@ class Reporter:
         self._evaluation: Line = {}
         self._attributes = config.env.attributes
         self._adviser, self._cpus = Adviser(config), CpuLoad()
+        self._resting = RestingNotice(config)
         self._events.subscribe(self._note_evaluation)
         self._events.emit(RunLoaded(self._line(self._before, Interval()), self._adviser.advice(0)))
 
@@ -90,7 +91,8 @@ class Reporter:
         line, self._before = self._line(progress, interval), progress
         episodes = self._episode_lines(interval)
         is_full = self._run_progress.are_actors_here and self._cpus.are_full()
-        advice = self._adviser.advice(actors, are_cpus_full=is_full)
+        advice = self._adviser.advice(actors, self._run_progress.pace, are_cpus_full=is_full)
+        self._resting.note(actors, self._run_progress.pace, self._run_progress.are_actors_here)
         self._events.emit(MetricsMeasured(line, episodes, advice))
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
@@ -152,8 +154,16 @@ class Reporter:
             "dropped_steps": progress.dropped_stale_steps + progress.dropped_restart_steps,
             **progress.model_dump(include={"dropped_stale_steps", "dropped_restart_steps"}),
             "actors": self._run_progress.actors,
+            **_pace(self._run_progress.pace),
             "incarnation": self._incarnation,
         }
+
+
+def _pace(pace: Pace | None) -> Line:
+    if not pace:
+        return {}
+    ratio = {"replay_ratio": pace.replay_ratio} if pace.replay_ratio else {}
+    return {"working_actors": pace.working_actors, **ratio}
 
 
 def _self_play(progress: Progress) -> Line:

@@ -136,7 +136,7 @@ class FollowerRank:
         rendezvous.follow(leader, self._rank_address.host, begin.rank, size, device)
         trainer, supervisor = make_trainer(config, spaces, device, None), Supervisor()
         shapes = Shapes.of_all(trainer.networks)
-        self._relay.expect(ChunkDecoder(config, spaces, shapes), config.algo.max_lag)
+        self._relay.expect(ChunkDecoder(config, spaces, shapes), config.algo.most_lag)
         trainer.copy_leader()  # The leader publishes only after this, so no chunk comes earlier.
         prefetcher = BatchPrefetcher(self._shards, config, trainer, supervisor)
         while not supervisor.interrupted():

@@ -4,6 +4,7 @@ import bisect
 from collections import Counter
 from dataclasses import dataclass, field
 from queue import Queue
+from typing import NamedTuple
 
 from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
@@ -22,6 +23,17 @@ def passes_round_number(before: int, now: int) -> bool:
     return bisect.bisect(_ROUND_NUMBERS, now) > bisect.bisect(_ROUND_NUMBERS, before)
 
 
+class Pace(NamedTuple):
+    """The present plan of a run whose lag follows its actors."""
+
+    working_actors: int
+    limit: str
+    """Why the other actors rest: because of the `learner`, the machine's `cpus` or the `lag`."""
+    max_lag: int
+    replay_ratio: float | None
+    """It is None unless `algo.min_replay_ratio` lets it change."""
+
+
 @dataclass
 class Effort:
     """Seconds spent on each kind of work in an interval. Actors' times are summed over actors."""
@@ -29,7 +41,7 @@ class Effort:
     updating: float = 0.0
     decoding: float = 0.0
     acting: float = 0.0
-    """The time from each grant to the arrival of its chunk."""
+    """The time from each grant to its chunk, less any that other grants of the actor overlap."""
     fetching: float = 0.0
     """The part of `acting` that was spent fetching weights."""
     computing: float = 0.0

@@ -12,10 +12,12 @@ from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.events import SettingsChanged
-from pronk_learner.state.intervals import Intervals
+from pronk_learner.state.intervals import Intervals, Pace
 from pronk_learner.state.league import League
 from pronk_learner.state.score import ReturnsWindow, Score
 from pronk_learner.state.settings import LiveSettings
+
+_RECENT_BATCHES = 8
 
 
 class BatchStats(NamedTuple):
@@ -53,6 +55,8 @@ class RunProgress:
         self._pooled_steps = 0
         self._released_steps: deque[int] = deque()
         self._lags_in_use: deque[Counter[int]] = deque(maxlen=config.algo.batches_in_use)
+        self._recent_batches: deque[tuple[float, int]] = deque(maxlen=_RECENT_BATCHES)
+        self.pace: Pace | None = None
         self.skipped_updates = 0
         self.stopped_by: str | None = None
         self._check_stop()
@@ -78,6 +82,12 @@ class RunProgress:
     def released_batches(self) -> int:
         """The number of full batches that are waiting or being trained on."""
         return len(self._released_steps)
+
+    @property
+    def recent_batches(self) -> list[tuple[float, int]]:
+        """The seconds that each of the latest batches took, and its number of updates."""
+        with self._lock:
+            return list(self._recent_batches)
 
     @property
     def actors(self) -> int:
@@ -167,6 +177,11 @@ class RunProgress:
             self._actors.pop(actor, None)
             self._window.forget(actor)
 
+    def record_rest(self, actor: int) -> None:
+        """A resting actor's latest returns would grow old, and hold the score back."""
+        with self._lock:
+            self._window.forget(actor)
+
     def record_chunk(self, actor: int, steps: int, episodes: Episodes, wire_bytes: int) -> None:
         with self._lock:
             counts, every = self._counts, self.config.metrics.every_steps
@@ -220,6 +235,7 @@ class RunProgress:
             self._released_steps.popleft()
             self._counts.batches += 1
             self._counts.trained_steps += lags.total()
+            self._recent_batches.append((stats.seconds, len(stats.updates) + stats.skipped))
             self._lags_in_use.appendleft(lags)
             for age, earlier in enumerate(self._lags_in_use):  # A reused batch is older each time.
                 aged = {lag + age: steps for lag, steps in earlier.items()}

@@ -25,12 +25,12 @@ def chosen(folder, config, actors, *flags):
     return resolve_for_learner(str(folder / "out.yaml"), {}, f"{folder}/run").config
 
 
-@pytest.mark.parametrize(("actors", "algorithm"), [(2, "ppo"), (32, "impala")])
-def test_a_bare_id_gets_the_laptops_recipe_for_that_many_actors(tmp_path, actors, algorithm):
+@pytest.mark.parametrize("actors", [2, 32])
+def test_a_bare_id_gets_the_laptops_recipe_for_any_number_of_actors(tmp_path, actors):
     here = pronk("config", "Acrobot-v1", "stop.steps=1e6", f"actors.count={actors}").stdout
     config = chosen(tmp_path, ACROBOT, actors)
     assert config == parse_config(here, "here", {"actors.count": None})
-    assert (config.algo.name, config.stop.return_mean) == (algorithm, -100)
+    assert (config.algo.name, config.stop.return_mean) == ("ppo", -100)
 
 
 def test_a_run_that_was_begun_from_a_bare_id_as_a_file_goes_on_so(tmp_path):
@@ -50,7 +50,7 @@ def test_the_recipe_for_images_suits_the_learners_device(tmp_path, flags, algori
 @pytest.mark.parametrize("document", [{"preset": "atari"}, {"env": {"id": "ALE/Pong-v5"}}])
 def test_a_gpu_and_its_pods_get_the_sizes_that_they_would_on_one_machine(tmp_path, document):
     algo = chosen(tmp_path, document, 56, "--has-gpu").algo
-    assert (algo.batch_steps, algo.max_lag) == (4096, 7)
+    assert algo.batch_steps == 4096
     assert algo == resolved("ALE/Pong-v5", gpu=True, cpus=64).config.algo
     printed = pronk("config", "atari", "learner.device=cuda", "actors.count=56").stdout
     assert algo == parse_config(printed, "printed").algo

@@ -23,7 +23,7 @@ def test_only_a_run_that_will_use_a_gpu_is_sized_for_it(monkeypatch, tmp_path):
     with probing() as probe:
         assert sizes(["A", "B"]) == (["A"], 14, 1024)
         assert sizes(["A"], algo={"batch_steps": 512}) == (["A"], 14, 512)
-        assert sizes([]) == sizes(["A"], learner={"device": "cpu"}) == ([], 5, 512)
+        assert sizes([]) == sizes(["A"], learner={"device": "cpu"}) == ([], 9, 512)
 
 
 def test_the_waiting_learner_reports_the_gpus(monkeypatch):
