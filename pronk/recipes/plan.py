@@ -43,7 +43,7 @@ class Resources(NamedTuple):
     """It may have to wait for torch to load, so it is called only when the answer matters."""
     most_processes: int = 2**14
     actors: int | None = None
-    """How many actors there will be in all, if others start some of them."""
+    """How many actors there will be in all, if others start some of them. 0 is unknown."""
 
     def learns_on_gpu(self, config: Config) -> bool:
         device = config.learner.device

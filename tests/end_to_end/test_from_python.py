@@ -155,7 +155,8 @@ def test_a_kernel_shows_live_progress_and_an_interrupt_saves_a_checkpoint(tmp_pa
     def interrupt():
         def has_moved():
             live.update(x["text/html"] for x in shown(notebook.cells[1], "display_data"))
-            return sum("steps/s" in x and "lag" in x for x in live) >= 2
+            # A line with no new steps has no estimate of the time left, and so no value.
+            return sum("<progress value" in x and "lag" in x for x in live) >= 2
 
         try:
             wait_for(has_moved)

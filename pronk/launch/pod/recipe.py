@@ -43,8 +43,10 @@ def choose_recipe(
         overrides = settings if what else {}
         if ranks > 1:
             overrides["learner.ranks"] = ranks
+        count = given / "actors"  # Only the chart has it. The plain manifests are scaled by hand.
+        actors = int(count.read_text()) if count.exists() else 0
         # The GPU belongs to the learner's container, so this one can't see it.
-        resources = Resources(has_gpu=lambda: has_gpu, actors=int((given / "actors").read_text()))
+        resources = Resources(has_gpu=lambda: has_gpu, actors=actors)
         resolved = resolve_config(what or file, overrides, probe, resources, run_dir)
     output.write_text(resolved.for_learner(), "utf-8")
     if resolved.recipe.reason:

@@ -17,7 +17,8 @@ ACROBOT = {"env": {"id": "Acrobot-v1"}, "stop": {"steps": 1e6}}
 
 def chosen(folder, config, actors, *flags):
     (folder / "config.yaml").write_text(json.dumps(config))
-    (folder / "actors").write_text(str(actors))
+    if actors:
+        (folder / "actors").write_text(str(actors))
     program = sys.executable, "-m", "pronk.launch.pod.recipe"
     subprocess.run(
         [*program, folder, folder / "out.yaml", f"--run-dir={folder}/run", *flags], check=True
@@ -25,9 +26,9 @@ def chosen(folder, config, actors, *flags):
     return resolve_for_learner(str(folder / "out.yaml"), {}, f"{folder}/run").config
 
 
-@pytest.mark.parametrize("actors", [2, 32])
+@pytest.mark.parametrize("actors", [None, 2, 32])
 def test_a_bare_id_gets_the_laptops_recipe_for_any_number_of_actors(tmp_path, actors):
-    here = pronk("config", "Acrobot-v1", "stop.steps=1e6", f"actors.count={actors}").stdout
+    here = pronk("config", "Acrobot-v1", "stop.steps=1e6", f"actors.count={actors or 2}").stdout
     config = chosen(tmp_path, ACROBOT, actors)
     assert config == parse_config(here, "here", {"actors.count": None})
     assert (config.algo.name, config.stop.return_mean) == ("ppo", -100)
