@@ -12,7 +12,6 @@ from contextlib import closing, contextmanager, suppress
 from statistics import median
 
 import numpy as np
-import psutil
 from gymnasium.spaces import Discrete
 
 from pronk.config.env import EnvConfig
@@ -25,6 +24,7 @@ from pronk.envs.goals import GoalRewards
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
 from pronk.errors import InputError
+from pronk.host.resources import voluntary_switches
 from pronk.recipes.facts import MOST_TRIAL_SECONDS, SHORT_EPISODE_STEPS, Trial
 
 _STEPS_BY_SECONDS = {0.005: 256, 0.05: SHORT_EPISODE_STEPS, 0.25: 8, math.inf: 3}
@@ -43,18 +43,17 @@ class _StepTimes:
     def __init__(self) -> None:
         self.cpu: list[float] = []
         self.waits: list[float] = []
-        self._process = psutil.Process()
 
     @contextmanager
     def timing(self) -> Iterator[None]:
-        switches = self._process.num_ctx_switches().voluntary
+        switches = voluntary_switches()
         wall_start = time.perf_counter()
         cpu_start = time.process_time()
         yield
         cpu = time.process_time() - cpu_start
         wall = time.perf_counter() - wall_start
         # A busy machine also makes steps slow, but only a wait gives up the CPU voluntarily.
-        has_waited = self._process.num_ctx_switches().voluntary > switches
+        has_waited = voluntary_switches() > switches
         self.cpu.append(cpu)
         self.waits.append(max(0.0, wall - cpu) if has_waited else 0.0)
 

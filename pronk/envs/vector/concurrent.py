@@ -1,7 +1,6 @@
 """Steps single environments on threads, for simulators that wait rather than compute."""
 
 import logging
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +17,7 @@ from pronk.envs.factories import EnvFactory
 from pronk.envs.interface import EnvsRestarted, Step
 from pronk.envs.vector.looped import LoopedEnvs
 from pronk.errors import StopSignal, describe
+from pronk.host.resources import voluntary_switches
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,6 @@ _TRIAL_STEPS = 8
 _WAITS_IN_A_ROW = 3
 _MIN_WAIT_SECONDS = 3e-4
 _MAX_AUTOMATIC_THREADS = 1024
-_THIS_THREAD = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
 
 
 class _OnThread:
@@ -181,5 +180,4 @@ class AdaptiveEnvs:
 
 def _usage() -> Array:
     """Returns the time, and this thread's CPU time and voluntary context switches so far."""
-    switches = resource.getrusage(_THIS_THREAD).ru_nvcsw
-    return np.array([time.perf_counter(), time.thread_time(), switches])
+    return np.array([time.perf_counter(), time.thread_time(), voluntary_switches()])
