@@ -9,12 +9,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.peers.measuring import throughput, tuned
-from benchmarks.peers.trainers import Trainer
+from benchmarks.peers.trainers import RAY, Trainer
 
 RLLIB = Trainer(
     "RLlib",
     "run_rllib_agents",
-    ("ray[rllib]==2.61.0", "mpe2<1.2", "pillow"),
+    (RAY, "mpe2<1.2", "pillow"),
     {"spread": [{"algorithm": name, "runners": 2, "envs": 16} for name in ("ppo", "appo")]},
 )
 

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -23,6 +23,7 @@ _WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 _WARM_UP_SECONDS = 3
 # A driver writes this in one piece, for its trainer's other processes may log on the same line.
 _PROGRESS = re.compile(r"<trained ([1-9]\d*)>")
+_OUTCOME = re.compile(r"<outcome (\{.*?\})>")
 
 
 class Throughput(NamedTuple):
@@ -88,6 +89,21 @@ def seconds_to_solve(python: Path, driver: str, seed: int) -> float:
     if process.returncode:
         raise SystemExit(f"{driver} didn't solve CartPole with seed {seed}:\n{output[-3000:]}")
     return time.monotonic() - start
+
+
+def last_outcome(python: Path, driver: str, settings: Settings, path: str) -> tuple[float, Any]:
+    """Returns the last outcome that the driver prints, and the seconds from launch until then."""
+    start = time.monotonic()
+    found = None
+    last_lines = deque[str](maxlen=30)
+    with _running(python, driver, settings, path) as process:
+        for line in process.stdout or ():
+            last_lines.append(line)
+            if outcome := _OUTCOME.search(line):
+                found = time.monotonic() - start, json.loads(outcome[1])
+    if process.returncode > 0 or not found:
+        raise SystemExit(f"{driver} failed with {settings}:\n{''.join(last_lines)}")
+    return found
 
 
 @contextmanager

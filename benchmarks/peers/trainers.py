@@ -11,6 +11,8 @@ from ale_py import roms
 
 Settings = Mapping[str, Any]
 
+RAY = "ray[rllib]==2.61.0"
+
 
 class Trainer(NamedTuple):
     name: str
@@ -71,7 +73,7 @@ TRAINERS = (
     Trainer(
         "RLlib",
         "run_rllib",
-        ("ray[rllib]==2.61.0", "ale-py", "opencv-python-headless", "pillow"),
+        (RAY, "ale-py", "opencv-python-headless", "pillow"),
         _by_work([_rllib(1, 16), _rllib(2, 16)], [_rllib(2, 32), _rllib(1, 128)]),
     ),
     Trainer(
@@ -87,3 +89,5 @@ TRAINERS = (
         _by_work([{"envs": 16, "threads": 2}], [{"envs": 128, "threads": n} for n in (1, 2)]),
     ),
 )
+
+RLLIB_WITH_BOX2D = Trainer("RLlib", "run_rllib_goal", (RAY, "box2d", "pygame-ce"), {})

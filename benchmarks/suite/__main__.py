@@ -6,13 +6,10 @@ The whole suite takes hours. Give the same --out again to go on where it stopped
 """
 
 import argparse
-import json
-import shutil
-from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from benchmarks.suite.runs import Outcome, run_longer, run_peer, run_pronk
+from benchmarks.suite.runs import count, once, run_longer, run_peer, run_pronk, spread
 from benchmarks.suite.tasks import ALL, TASKS
 
 
@@ -35,42 +32,23 @@ def main() -> None:
         folder, own, longer = args.out / name, [], []
         for seed in args.seeds:
             run = folder / f"pronk-{seed}"
-            own.append(_once(run, run_pronk, name, seed, run, args.actors))
+            own.append(once(run, run_pronk, name, seed, run, args.actors))
             if args.longer and own[-1]["reached"]:
                 copy, seconds = folder / f"longer-{seed}", 3 * own[-1]["seconds"]
-                longer.append(_once(copy, run_longer, name, seed, run, copy, seconds))
-        peer = [_once(folder / f"peer-{seed}", run_peer, name, seed) for seed in args.peer_seeds]
+                longer.append(once(copy, run_longer, name, seed, run, copy, seconds))
+        peer = [once(folder / f"peer-{seed}", run_peer, name, seed) for seed in args.peer_seeds]
         every += own
         sooner = ""
         if peer and own:
             ratios.append(median(x["seconds"] for x in peer) / median(x["seconds"] for x in own))
             sooner = f"{ratios[-1]:.1f}"
-        cells = [name, _count(own, "reached"), _spread(own, "seconds"), _spread(own, "steps")]
-        cells += [_count(peer, "reached"), _spread(peer, "seconds"), sooner, _count(longer, "held")]
+        cells = [name, count(own, "reached"), spread(own, "seconds"), spread(own, "steps")]
+        cells += [count(peer, "reached"), spread(peer, "seconds"), sooner, count(longer, "held")]
         print(f"| {' | '.join(cells)} |", flush=True)
     if every:
-        print(f"\n{_count(every, 'reached')} runs reached the goal.")
+        print(f"\n{count(every, 'reached')} runs reached the goal.")
     if ratios:
         print(f"The geometric mean is {geometric_mean(ratios):.1f} times sooner.")
-
-
-def _once(run: Path, make: Callable[..., Outcome], *arguments: object) -> Outcome:
-    """Returns a run's saved outcome, and first makes the run if it has none."""
-    if not (file := run.with_suffix(".json")).exists():
-        shutil.rmtree(run, ignore_errors=True)
-        run.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(make(*arguments)))
-    outcome: Outcome = json.loads(file.read_text())
-    return outcome
-
-
-def _count(outcomes: list[Outcome], key: str) -> str:
-    return f"{sum(x[key] for x in outcomes)} of {len(outcomes)}" if outcomes else ""
-
-
-def _spread(outcomes: list[Outcome], key: str) -> str:
-    values = [x[key] for x in outcomes]
-    return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})" if values else ""
 
 
 if __name__ == "__main__":

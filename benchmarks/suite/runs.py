@@ -1,29 +1,43 @@
 """Makes one run of the suite, in a process of its own, and times it from launch to exit."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import gymnasium
 
-from benchmarks.solve import PRONK
 from benchmarks.suite.tasks import ALL, WINDOW
 
 CAP_SECONDS = 600
 Outcome = dict[str, Any]
 
 
-def run_pronk(name: str, seed: int, run_dir: Path, actors: int | None = None) -> Outcome:
+def once(run: Path, make: Callable[..., Outcome], *arguments: object) -> Outcome:
+    """Returns a run's saved outcome, and first makes the run if it has none."""
+    if not (file := run.with_suffix(".json")).exists():
+        shutil.rmtree(run, ignore_errors=True)
+        run.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(make(*arguments)))
+    outcome: Outcome = json.loads(file.read_text())
+    return outcome
+
+
+def run_pronk(
+    name: str, seed: int, run_dir: Path, actors: int | None = None, path: str | None = None
+) -> Outcome:
+    """`path` is a PYTHONPATH that selects another tree of Pronk."""
     run_dir.mkdir(parents=True)  # Fails if it is there: a resumed run would flatter the time.
     start = time.monotonic()
-    goal = f"stop.return_mean={ALL[name].goal}"
-    count = [f"actors.count={actors}"] if actors else []
-    result = _train(name, seed, run_dir, goal, f"stop.seconds={CAP_SECONDS}", *count)
+    stops = f"stop.return_mean={ALL[name].goal}", f"stop.seconds={CAP_SECONDS}"
+    sizes = [f"actors.count={actors}"] if actors else []
+    result = train(ALL[name].env_id, seed, run_dir, *stops, *sizes, path=path)
     return _timed(
         start,
         reached=result["stopped_by"] == "return_mean",
@@ -50,17 +64,34 @@ def run_longer(name: str, seed: int, finished: Path, run_dir: Path, seconds: flo
     timed = json.loads((finished / "result.json").read_text())
     steps = round(timed["env_steps"] * seconds / timed["seconds"])
     stops = "stop.return_mean=off", f"stop.steps={steps}"
-    final, goal = _train(name, seed, run_dir, *stops)["return_mean"], ALL[name].goal
+    final = train(ALL[name].env_id, seed, run_dir, *stops)["return_mean"]
+    goal = ALL[name].goal
     floor = goal - 0.1 * (goal - _random_return(name))
     return {"held": final >= floor, "return_mean": final, "floor": floor, "steps": steps}
 
 
-def _train(name: str, seed: int, run_dir: Path, *stops: str) -> Outcome:
-    settings = [f"metrics.return_window={WINDOW}", f"seed={seed}", *stops]
-    command = [str(PRONK), "train", ALL[name].env_id, *settings, f"--run-dir={run_dir}"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+def train(what: str, seed: int, run_dir: Path, *settings: str, path: str | None = None) -> Outcome:
+    """Runs `pronk train`, and returns its result."""
+    command = [sys.executable, "-P", "-m", "pronk.cli", "train", what, f"--run-dir={run_dir}"]
+    command += [f"metrics.return_window={WINDOW}", f"seed={seed}", *settings]
+    variables = {**os.environ, "PYTHONPATH": path} if path else None
+    with run_dir.with_suffix(".log").open("w") as log:
+        subprocess.run(command, check=True, stdout=log, stderr=log, env=variables)
     result: Outcome = json.loads((run_dir / "result.json").read_text())
     return result
+
+
+def count(outcomes: list[Outcome], key: str) -> str:
+    return f"{sum(x[key] for x in outcomes)} of {len(outcomes)}" if outcomes else ""
+
+
+def spread(outcomes: list[Outcome], key: str) -> str:
+    """Returns the median and the range of a figure."""
+    values = [x[key] for x in outcomes]
+    if not values:
+        return ""
+    form = ",.1f" if max(map(abs, values)) < 100 else ",.0f"
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def _timed(start: float, reached: bool, **figures: Any) -> Outcome:
