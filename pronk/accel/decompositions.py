@@ -73,7 +73,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "log10": lambda x: x.double().log() / math.log(10),
     "clamp_min": lambda x, least: x.clamp(min=least),
     "nan_to_num": _nan_to_num,
-    "addcmul": lambda x, a, b: x + a * b,
+    "addcmul": lambda x, a, b, value=1: x + a * (b if value == 1 else value * b),
     "lerp": lambda a, b, weight: a + weight * (b - a),
     "max": lambda x, dim: (x.amax(dim), x.argmax(dim)),
     "linalg_vector_norm": lambda x, order=2: x.square().sum().sqrt(),

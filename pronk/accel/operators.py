@@ -19,6 +19,8 @@ from pronk.accel.nodes import Node, UntraceableError, cast, constant, integers, 
 Operand = Node | float
 Axes = int | Sequence[int] | None
 
+_MIN_SIZE_TO_SPLIT_ELU = 4096
+
 
 def dtype_of(tensor: Tensor) -> np.dtype[Any]:
     return torch.empty(0, dtype=tensor.dtype).numpy().dtype
@@ -56,6 +58,14 @@ def _clamp(out: Tensor, x: Node, min: Operand | None = None, max: Operand | None
     return x if max is None else _elementwise("Min", out, x, max)
 
 
+def _elu(out: Tensor, x: Node, *_: Any) -> Node:
+    """ONNX Runtime's own operator is slow on a batch, and the gradient needs this exponential."""
+    if out.numel() < _MIN_SIZE_TO_SPLIT_ELU:
+        return _elementwise("Elu", out, x)
+    exponential = _elementwise("Exp", out, _clamp(out, x, max=0))
+    return _elementwise("Max", out, x, _elementwise("Sub", out, exponential, 1))
+
+
 def _compare(operator: str, out: Tensor, a: Node, b: Operand) -> Node:
     dtype = _working(np.result_type(a.dtype, b.dtype if isinstance(b, Node) else b))
     return node(operator, [cast(a, dtype), _as(b, dtype)], out.shape, bool)
@@ -89,10 +99,11 @@ def _sort(out: Sequence[Tensor], x: Node, dim: int = -1, descending: bool = Fals
     return [node("TopK", inputs, x.shape, x.dtype, axis=dim, largest=descending)]
 
 
-def _matrix_product(out: Tensor, a: Node, b: Node, *bias: Node) -> Node:
+def _matrix_product(out: Tensor, a: Node, b: Node, *bias: Node, **factors: float) -> Node:
     transposes = [x.operator == "Transpose" for x in (a, b)]
     inputs = [x.inputs[0] if x.operator == "Transpose" else x for x in (a, b)]
-    attributes = dict(zip(("transA", "transB"), transposes, strict=True))
+    attributes: dict[str, float] = dict(zip(("transA", "transB"), transposes, strict=True))
+    attributes |= {name: float(x) for name, x in factors.items()}
     return node("Gemm", [*inputs, *bias], out.shape, a.dtype, **attributes)
 
 
@@ -164,7 +175,7 @@ CONVERTERS: dict[str, Callable[..., Any]] = {
     **_each(_reduce, any="ReduceMax", all="ReduceMin"),
     **_each(_scatter, scatter="none", scatter_add="add"),
     **_each(_same_dtype, bmm="MatMul", mv="MatMul"),
-    "elu": lambda out, x, *_: _elementwise("Elu", out, x),
+    "elu": _elu,
     "pow": _power,
     "clamp": _clamp,
     "where": _where,
@@ -175,7 +186,7 @@ CONVERTERS: dict[str, Callable[..., Any]] = {
     "_softmax": lambda out, x, dim, _: _same_dtype("Softmax", out, x, axis=dim),
     "_log_softmax": lambda out, x, dim, _: _same_dtype("LogSoftmax", out, x, axis=dim),
     "mm": _matrix_product,
-    "addmm": lambda out, bias, a, b: _matrix_product(out, a, b, bias),
+    "addmm": lambda out, bias, a, b, **factors: _matrix_product(out, a, b, bias, **factors),
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool,
     "cat": _concatenate,

@@ -1,6 +1,7 @@
 """Adam, RMSProp and Muon, with their state as named tensors that a checkpoint can hold."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Self, cast
 
 import torch
@@ -148,7 +149,7 @@ class Optimizer:
         norm = self._clip(gradients)
         is_spoiled = ~(total + norm).isfinite()
         if known_false(is_spoiled):
-            run_unrecorded(self.step)
+            self.step()
         else:
             self.step(unless=is_spoiled)
         diagnostics = dict(zip(loss.diagnostics, values, strict=True))
@@ -160,11 +161,19 @@ class Optimizer:
 
         If the flag `unless` is true, nothing changes. The host never reads it.
         """
+        small = [x for x in self._muon_names if _is_small(self._parameters[x])]
+        for name in small:  # Python's share of these steps is large, so a graph includes them.
+            self._muon_step(name, unless)
+        large = [x for x in self._muon_names if x not in small]
+        run_unrecorded(partial(self._step_in_torch, large, unless))
+
+    @torch.no_grad()
+    def _step_in_torch(self, muon_names: list[str], unless: Tensor | None) -> None:
         rule = self._rmsprop_step if self._config.optimizer == "rmsprop" else self._adam_step
         for scale, group in self._groups.items():
             gradients = group.gradients or [cast(Tensor, x.grad) for x in group.parameters]
             rule(group, gradients, self._lr if scale == 1 else self._lr * scale, unless)
-        for name in self._muon_names:
+        for name in muon_names:
             self._muon_step(name, unless)
 
     def _differentiate(self, loss: Tensor) -> list[Tensor]:
@@ -244,11 +253,16 @@ class Optimizer:
             lr = lr.masked_fill(unless, 0)
         momentum.lerp_(gradient, 1 - muon.momentum)
         nesterov = gradient.lerp(momentum, muon.momentum).flatten(1)
-        is_small = nesterov.is_cpu and nesterov.numel() < _MIN_SIZE_FOR_BFLOAT16
-        direction = orthogonalize(nesterov if is_small else nesterov.to(self._muon_dtype))
+        if not _is_small(parameter):
+            nesterov = nesterov.to(self._muon_dtype)
+        direction = orthogonalize(nesterov)
         # At this scale the elements have a root mean square of 0.2, about as Adam's steps do.
         scale = 0.2 * max(direction.shape) ** 0.5 * muon.lr_scale * self._scales[name]
         parameter.addcmul_(direction.view_as(gradient), lr, value=-scale)
+
+
+def _is_small(parameter: Tensor) -> bool:
+    return parameter.is_cpu and parameter.numel() < _MIN_SIZE_FOR_BFLOAT16
 
 
 def _count_step(group: _Group, unless: Tensor | None) -> None:

@@ -85,3 +85,11 @@ def test_a_glitch_is_handled_as_in_torch_and_the_graph_goes_on(reward, monkeypat
 def test_a_users_algorithm_is_not_captured_as_its_python_code_must_run_each_time():
     config = make_config(algo={"name": "tests.support.two_optimizers:FollowsCritic"})
     assert Pipeline(config).train(2).trainer.replays == 0
+
+
+def test_the_recipes_network_whose_muon_steps_are_part_of_the_graph(monkeypatch):
+    algo = STEADY | {"name": "ppo", "epochs": 2, "minibatch_steps": 64, "optimizer": "muon"}
+    model = NORMALIZED | {"activation": "elu", "layer_norm": True, "shared": False}
+    pipeline = Pipeline(make_config("Pendulum-v1", 16, 8, algo=algo, model=model))
+    replays, updates = compare(pipeline, monkeypatch, 3)
+    assert replays == updates == 12
