@@ -32,6 +32,8 @@ from pronk.data.tensors import Tensors
 from pronk.models.actor_critic import ActorCritic
 
 _MAX_KL_SCALE = 2.0**12
+_MAX_LOG_RATIO = 10.0
+"""An old action can lie so far out in a Gaussian's tail that its ratio would overflow."""
 
 
 class Ppo(Algorithm[PpoConfig]):
@@ -75,7 +77,7 @@ class Ppo(Algorithm[PpoConfig]):
         old = batch.extras
         unroll = self.network.unroll(batch)
         log_probs = unroll.policy.log_prob(batch.actions)
-        ratios = (log_probs - old["log_probs"]).exp()
+        ratios = (log_probs - old["log_probs"]).clamp(max=_MAX_LOG_RATIO).exp()
         kl_weight = config.kl_weight * self.kl_scale
         gains = clipped_surrogate(ratios, old["advantages"], config.ratio_clip)
         if config.kl_weight:

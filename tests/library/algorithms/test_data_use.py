@@ -157,3 +157,13 @@ def test_ppo_that_allows_lag_makes_the_same_updates_when_there_is_none():
     for pipeline in (plain, lagging):
         pipeline.trainer.train(batch, 0, 0)
     assert_close(plain.trainer.weights(), lagging.trainer.weights(), atol=1e-4, rtol=1e-4)
+
+
+def test_ppos_gradient_is_finite_for_an_action_that_its_old_policy_would_never_take():
+    pipeline = Pipeline(make_config("Pendulum-v1", algo={"name": "ppo", "minibatch_steps": None}))
+    algorithm = pipeline.trainer.algorithm
+    batch = next(algorithm.minibatches(pipeline.next_batch(), 0, np.random.default_rng(0)))
+    batch.extras["log_probs"][0, 0] = -200
+    batch.extras["advantages"][0, 0] = 0
+    algorithm.loss(batch, 0).total.backward()
+    assert all(x.grad.isfinite().all() for x in algorithm.network.parameters())
