@@ -125,12 +125,8 @@ class Planner:
     def _for_whole_chunks(self, usual: AlgoConfig) -> Sizes:
         algo = self.draft.algo
         envs = max(self.draft.actors.envs_per_actor, len(self.draft.env.tasks))
-        if self._is_given("algo.unroll_steps") or isinstance(usual, ReplayConfig):
-            batch = usual.batch_envs
-            minibatch = usual.minibatch_envs
-        else:  # A rule may have changed the unroll, and kept the sizes in steps.
-            batch = max(algo.batch_envs, 1)
-            minibatch = usual.minibatch_envs * usual.unroll_steps // algo.unroll_steps
+        batch = usual.batch_envs
+        minibatch = usual.minibatch_envs
         is_split = not isinstance(usual, ReplayConfig)
         if is_split and self._is_given(_BATCH):
             envs = math.gcd(envs, algo.batch_envs)

@@ -104,6 +104,11 @@ PRESET_RULES = (
     ),
     Rule(
         why="it is an Atari game, and a GPU or the settings rule out replay on a CPU",
+        when=lambda case: case.facts.is_atari and _suits_ppo(case),
+        set={"preset": "atari-ppo"},
+    ),
+    Rule(
+        why="it is an Atari game, and the algorithm that was asked for has no recipe for it",
         when=lambda case: case.facts.is_atari,
         set={"preset": "atari"},
     ),
@@ -114,6 +119,11 @@ PRESET_RULES = (
     ),
     Rule(
         why="it has images, and a GPU, the spaces or the settings rule out replay on a CPU",
+        when=lambda case: case.facts.has_images and _suits_ppo(case),
+        set={"preset": "pixels-ppo"},
+    ),
+    Rule(
+        why="it has images, and the algorithm that was asked for has no recipe for it",
         when=lambda case: case.facts.has_images,
         set={"preset": "pixels"},
     ),
@@ -231,11 +241,6 @@ def _sac_replay_ratio(case: Case) -> float:
     fewest = 1 / 8 if _relabels(case) else 1 / 16
     updates_per_step = min(max(case.facts.cost / _SAC_UPDATE_SECONDS, fewest), 1)
     return 128 * 2.0 ** round(math.log2(updates_per_step))
-
-
-def _is_dear(facts: Facts) -> bool:
-    """Whether a learner could use many actors, because it trains on a step far sooner."""
-    return facts.cpu_seconds + facts.wait_seconds > _DEAR_STEP_SECONDS
 
 
 def _computes_for_long(case: Case) -> bool:
@@ -379,11 +384,6 @@ SETTING_RULES = (
         why="with fewer environments, episodes end sooner and more actors can share a batch",
         when=_computes_for_long,
         set={"actors.envs_per_actor": _few_envs},
-    ),
-    Rule(
-        why="many actors may be needed, and shorter unrolls halve the lag that they bring",
-        when=lambda case: case.preset == "box-ppo" and _is_dear(case.facts),
-        set={"algo.unroll_steps": 32, "algo.batch_steps": 2048, "algo.minibatch_steps": 512},
     ),
     Rule(
         why="when many actors outrun the learner, new steps teach it more than old ones again",

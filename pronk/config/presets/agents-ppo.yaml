@@ -6,14 +6,12 @@ algo:
   batch_steps: 3072
   minibatch_steps: 768
   epochs: 3
-  muon:
-    lr_scale: 1.0
   lr: [[0, 3e-3], [1_000_000, 1.5e-3], [4_000_000, 3e-4]]
+  value_lr_scale: 2
   trace_lambda: 0.9
   entropy_weight: 0.01
 model:
   layers: [128, 128]
-  activation: relu
   layer_norm: false
 actors:
   envs_per_actor: 48

@@ -1,4 +1,4 @@
-# The recipe for Atari games (set env.id): 84x84 frames and the Nature network
+# Atari games with any algorithm (set env.id): 84x84 frames and the Nature network
 env:
   id: ALE/Pong-v5
 connectors:

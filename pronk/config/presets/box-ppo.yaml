@@ -2,12 +2,11 @@
 preset: general-ppo
 algo:
   name: ppo
-  unroll_steps: 64
-  batch_steps: 2048
   epochs: 8
+  muon:
+    lr_scale: 0.6
+  value_lr_scale: 3
   entropy_weight: 0
-  clip_rho: 1
-  clip_pg_rho: 1
-  clip_c: 1
 model:
+  activation: elu
   initial_log_std: -0.6

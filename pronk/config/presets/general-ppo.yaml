@@ -10,16 +10,17 @@ algo:
   optimizer: muon
   muon:
     momentum: 0.8
-    lr_scale: 0.6
+    lr_scale: 1
   lr: [[0, 2e-3], [400_000, 6e-4], [1_500_000, 1.5e-4]]
-  value_lr_scale: 2
+  value_lr_scale: 5
   entropy_weight: 0.01
-  # Clipping at 1 shortens the trace, so that a late reward no longer reaches its causes.
-  clip_rho: 2
+  # Clips of 1 shorten the trace, so that a late reward no longer reaches its causes. Much higher
+  # ones make the advantages noisy.
+  clip_rho: 1.5
   clip_pg_rho: 2
-  clip_c: 2
+  clip_c: 1.3
 model:
-  activation: elu
+  activation: relu
   layer_norm: true
   shared: false
   normalize_observations: true

@@ -1,4 +1,4 @@
-# The recipe for environments with image observations (set env.id)
+# Image observations with any algorithm (set env.id)
 algo:
   unroll_steps: 16
   batch_steps: 256

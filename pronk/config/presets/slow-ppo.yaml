@@ -7,8 +7,8 @@ algo:
   epochs: 8
   optimizer: adam
   lr: [[0, 5e-4], [500_000, 1e-4]]
+  value_lr_scale: 2
 model:
-  activation: relu
   layer_norm: false
 actors:
   envs_per_actor: 2

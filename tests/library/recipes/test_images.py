@@ -39,18 +39,20 @@ def recipe_config(env_id, overrides, probe, run_dir=None, gpu=False):
     [
         (GAME, {}, "atari-cpu"),
         (GAME, {"algo.name": "dqn", "algo.lr": 1e-4, "actors.count": 2}, "atari-cpu"),
-        (GAME, {"learner.device": "cuda"}, "atari"),
-        (GAME, {"algo.name": "ppo"}, "atari"),
-        (CAMERA, {"env.kwargs.side": 500, "stop.steps": 400}, "pixels"),
+        (GAME, {"learner.device": "cuda"}, "atari-ppo"),
+        (GAME, {"algo.name": "ppo"}, "atari-ppo"),
+        (CAMERA, {"env.kwargs.side": 500, "stop.steps": 400}, "pixels-ppo"),
         (GAME, {"actors.count": 8}, "atari-cpu"),
-        (GAME, {"model.core": "lstm"}, "atari"),
-        (GAME, {"model.encoder": "nature"}, "atari"),
-        (GAME, {"model": {"convolutions": [[8, 50, 1]]}}, "atari"),
+        (GAME, {"model.core": "lstm"}, "atari-ppo"),
+        (GAME, {"model.encoder": "nature"}, "atari-ppo"),
+        (GAME, {"model": {"convolutions": [[8, 50, 1]]}}, "atari-ppo"),
+        (GAME, {"algo.name": "impala"}, "atari"),
+        (CAMERA, {"algo.name": "appo"}, "pixels"),
         (CAMERA, {}, "pixels-cpu"),
-        (CAMERA, {"env.kwargs.side": 500}, "pixels"),
+        (CAMERA, {"env.kwargs.side": 500}, "pixels-ppo"),
         (CAMERA, {"algo.unroll_steps": 20, "actors.envs_per_actor": 3}, "pixels-cpu"),
-        (CAMERA, {"env.kwargs.steers": True}, "pixels"),
-        (CAMERA, {"connectors.observations": [{"name": "resize", "size": 10}]}, "pixels"),
+        (CAMERA, {"env.kwargs.steers": True}, "pixels-ppo"),
+        (CAMERA, {"connectors.observations": [{"name": "resize", "size": 10}]}, "pixels-ppo"),
     ],
 )
 def test_a_cpu_replays_unless_the_settings_rule_that_out(probe, env_id, overrides, preset):
@@ -74,7 +76,7 @@ def test_a_mistake_is_explained_for_the_algorithm_that_would_run(probe, override
 
 
 def test_a_gpu_counts_only_if_the_learner_may_use_it(probe):
-    assert recipe_config(GAME, {}, probe, gpu=True)[0].algo.name == "impala"
+    assert recipe_config(GAME, {}, probe, gpu=True)[0].algo.name == "ppo"
     assert recipe_config(GAME, {"learner.device": "cpu"}, probe, gpu=True)[0].algo.name == "dqn"
 
 
@@ -88,7 +90,7 @@ def test_the_replay_of_large_images_fits_in_two_gibibytes(probe):
     assert steps(algo={"replay_steps": 50_000}).replay_steps == 50_000
 
 
-@pytest.mark.parametrize("first", ["atari", "atari-cpu"])
+@pytest.mark.parametrize("first", ["atari", "atari-cpu", "atari-ppo"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("role", ["resumed", "initial"])
 def test_a_run_and_its_weights_keep_their_recipe_on_another_device(

@@ -119,12 +119,6 @@ class Crowded(Toy):
         ),
         ("Pendulum-v1", {"actors.count": 8}, "box-ppo", {"algo.max_lag": None}),
         (TOY, {"env.kwargs.busy": 0.0007}, "general-ppo", {"actors.envs_per_actor": 4}),
-        (
-            TOY,
-            {"env.kwargs": {"busy": 0.0007, "action": "box"}},
-            "box-ppo",
-            {"algo.unroll_steps": 32, "algo.batch_steps": 2048, "algo.minibatch_steps": 512},
-        ),
         ("Pendulum-v1", {"algo.name": "sac"}, "general-sac", {"algo.min_replay_ratio": 4}),
         (
             "Pendulum-v1",
