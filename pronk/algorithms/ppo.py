@@ -30,8 +30,10 @@ from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.actor_critic import ActorCritic
+from pronk.models.distributions import Joint
 
 _MAX_KL_SCALE = 2.0**12
+_MAX_PENALISED_LOG_RATIO = 3.0
 _MAX_LOG_RATIO = 10.0
 """An old action can lie so far out in a Gaussian's tail that its ratio would overflow."""
 
@@ -80,8 +82,9 @@ class Ppo(Algorithm[PpoConfig]):
         ratios = (log_probs - old["log_probs"]).clamp(max=_MAX_LOG_RATIO).exp()
         kl_weight = config.kl_weight * self.kl_scale
         gains = clipped_surrogate(ratios, old["advantages"], config.ratio_clip)
+        log_rhos = log_probs - batch.log_probs
         if config.kl_weight:
-            divergences = self.old_distribution(old["parameters"]).kl(unroll.policy)
+            divergences = self._divergences(batch, unroll.policy, log_rhos)
             terms = torch.stack([divergences.detach(), batch.valid])
             self.divergences += terms.where(batch.valid, 0.0).sum((1, 2))
             gains = gains - kl_weight * divergences
@@ -100,11 +103,21 @@ class Ppo(Algorithm[PpoConfig]):
             self.scheduled("entropy_weight", trained_steps),
             gains=gains,
             targets=old["targets"],
-            log_rhos=log_probs - batch.log_probs,
+            log_rhos=log_rhos,
             squared_errors=squared_errors,
             ratio_clipped=fraction(batch, (ratios - 1).abs() > (config.ratio_clip or math.inf)),
             kl_weight=kl_weight,
         )
+
+    def _divergences(self, batch: Batch, policy: Joint, log_rhos: Tensor) -> Tensor:
+        """Returns the KL divergence [T, B] of `policy` from the actors' policy.
+
+        With lag, only their actions show what that was. Holding the policy near it keeps the noise
+        of several batches from adding up before any actor has tried the result.
+        """
+        if self.config.is_synchronous:
+            return self.old_distribution(batch.extras["parameters"]).kl(policy)
+        return log_rhos.square().clamp(max=_MAX_PENALISED_LOG_RATIO**2) / 2
 
     @torch.no_grad()
     def _extras(self, batch: Batch, novelty_weight: Tensor) -> Tensors:

@@ -31,7 +31,7 @@ class PpoConfig(ImpalaConfig):
     value_clip: Annotated[Limit, InFloat32] = None
     """Clip range of the value's change, not of its loss."""
     kl_weight: Weight = 0.0
-    """Initial weight of the KL penalty."""
+    """Initial weight of the penalty on the KL divergence from the actors' policy."""
     kl_target: Limit = 0.01
     """`kl_weight` doubles when a batch's KL is 1.5 times above this, and halves when 1.5 times
     below."""

@@ -167,3 +167,17 @@ def test_ppos_gradient_is_finite_for_an_action_that_its_old_policy_would_never_t
     batch.extras["advantages"][0, 0] = 0
     algorithm.loss(batch, 0).total.backward()
     assert all(x.grad.isfinite().all() for x in algorithm.network.parameters())
+
+
+def test_with_lag_ppos_penalty_draws_the_policy_towards_the_actors():
+    def divergence(kl_weight):
+        algo = {"name": "ppo", "minibatch_steps": None, "max_lag": None, "lr": 3e-3, "epochs": 40}
+        algo |= {"kl_weight": kl_weight, "kl_target": None}
+        pipeline = Pipeline(make_config("Pendulum-v1", 32, algo=algo))
+        batch = pipeline.next_batch()
+        with torch.no_grad():
+            pipeline.trainer.algorithm.network.distribution.parts[0].log_std += 0.3
+        updates = pipeline.trainer.train(batch, 0, 0).updates
+        return updates[-1]["kl"] / updates[0]["kl"]
+
+    assert divergence(30) < 0.7 < divergence(0)
