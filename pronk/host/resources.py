@@ -38,6 +38,10 @@ def usable_cpus() -> int:
     return max(1, int(min([cpus or 1, *cgroup_limits()])))
 
 
+def machine_cpus() -> int:
+    return os.cpu_count() or 1
+
+
 def cgroup_limits(root: Path = Path("/")) -> list[float]:
     """Returns the limits, in CPUs, on this process's control groups and on their ancestors."""
     settings = cgroup_settings("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"], root)

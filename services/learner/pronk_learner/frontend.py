@@ -12,7 +12,7 @@ import safetensors.numpy
 from torch import Tensor
 
 from pronk.data.spaces import Spaces
-from pronk.host.resources import most_connections
+from pronk.host.resources import machine_cpus, most_connections, usable_cpus
 from pronk.models.weights import to_arrays
 from pronk.runs.directory import Incarnation
 from pronk.runtime.address import Address
@@ -132,7 +132,9 @@ class Frontend:
     def expect(self, decoder: ChunkDecoder, may_be_infinite: Collection[str]) -> None:
         """Sets how to decode chunks and which weights may be infinite. Call before `publish`."""
         self._publisher.may_be_infinite = may_be_infinite
-        self._loop.call_soon_threadsafe(self._intake.expect, decoder)
+        # Actors that others start, as Slurm does, may have CPUs that the learner can't use.
+        cpus = usable_cpus() if self._listener.address.is_loopback() else machine_cpus()
+        self._loop.call_soon_threadsafe(self._intake.expect, decoder, cpus)
 
     def serve_graphs(self, answers: GraphAnswers) -> None:
         """Sets the answers to actors that ask for the policy's graphs. Call before `publish`."""

@@ -63,12 +63,15 @@ class Intake:
         self._small_weights = b""
         self._finish: pb.StreamChunksResponse | None = None
 
-    def expect(self, decoder: ChunkDecoder) -> None:
-        """Sets the chunk decoder. Call it before publishing weights, so before any chunk comes."""
+    def expect(self, decoder: ChunkDecoder, cpus: int) -> None:
+        """Sets the chunk decoder. Call it before publishing weights, so before any chunk comes.
+
+        `cpus` is how many the actors on this machine share.
+        """
         self._decode = decoder
         if self._config.algo.max_lag is None and not self._config.reproducible:
             room = _SHARE_OF_MEMORY_FOR_CHUNKS * usable_memory()
-            self._pacer = Pacer(self._config, int(room // decoder.chunk_bytes))
+            self._pacer = Pacer(self._config, int(room // decoder.chunk_bytes), cpus)
 
     def open(self, actor: RegisteredActor, rank: int) -> Stream:
         """Adds an actor's stream, and asks for its first grant."""

@@ -7,7 +7,6 @@ since episodes would hardly ever end if the learner took one chunk from each in 
 """
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +46,10 @@ class Speed(NamedTuple):
     cpus: float
     """The share of a CPU that it needs while it works."""
 
+    @property
+    def is_far(self) -> bool:
+        return self.round_trip_seconds >= _FAR_SECONDS
+
 
 @dataclass(eq=False)
 class ActorPace:
@@ -68,7 +71,7 @@ class ActorPace:
 
     @property
     def is_far(self) -> bool:
-        return self.speed is not None and self.speed.round_trip_seconds >= _FAR_SECONDS
+        return self.speed is not None and self.speed.is_far
 
     def record_chunk(self, timing: Timing, seconds: float) -> None:
         """Notes a chunk that arrived `seconds` after its grant was sent."""
@@ -101,13 +104,12 @@ class ActorPace:
 class Pacer:
     """Matches the chunks that actors supply each second to those that the learner can train on."""
 
-    def __init__(self, config: Config, most_chunks: int, cpus: int | None = None) -> None:
-        """`most_chunks` is how many chunks the learner has memory for."""
+    def __init__(self, config: Config, most_chunks: int, cpus: int) -> None:
+        """The learner has memory for `most_chunks`, and the actors on its machine share `cpus`."""
         self._config = config
         self._chunks_in_batch = config.algo.batch_envs / config.actors.envs_per_actor
         self._most_chunks = max(1, min(most_chunks, config.most_busy_actors))
-        # The learner may be confined to fewer CPUs than the actors beside it, as it is in Slurm.
-        self._cpus = cpus or os.cpu_count() or 1
+        self._cpus = cpus
 
     def plan(
         self,
@@ -169,7 +171,7 @@ class Pacer:
 
     def _grants_for(self, speed: Speed, missing_supply: float) -> int:
         """Enough grants to hide a far actor's round trip, as far as its chunks are needed."""
-        if speed.round_trip_seconds < _FAR_SECONDS or self._config.learner.ranks > 1:
+        if not speed.is_far or self._config.learner.ranks > 1:
             return 1
         cycle = speed.busy_seconds + speed.round_trip_seconds
         if speed.round_trip_seconds < 0.1 * cycle:
