@@ -108,7 +108,7 @@ def linear(options: Options) -> Iterator[str]:
 
 def rllib(options: Options) -> Iterator[str]:
     """Seconds to LunarLander's goal on two seeds. Each actor has one simulator that waits 10 ms."""
-    yield from _heading("trainer", "actors", "reached", "seconds", "steps", "last return")
+    yield from _heading("trainer", "actors", "reached", "seconds", "of training", "steps", "return")
     seeds = options.seeds[:2]
     found = {
         ("Pronk", actors): _waiting_runs(options, "LunarLander", actors, _GOAL_WAIT, seeds)
@@ -122,7 +122,9 @@ def rllib(options: Options) -> Iterator[str]:
             for x in seeds
         ]
     for (trainer, actors), each in found.items():
-        figures = (spread(each, key) for key in ("seconds", "steps", "return_mean"))
+        figures = (
+            spread(each, key) for key in ("seconds", "training_seconds", "steps", "return_mean")
+        )
         yield _row(trainer, actors, count(each, "reached"), *figures)
     if options.figure:
         draw_times(found, options.figure)

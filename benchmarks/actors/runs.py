@@ -83,6 +83,7 @@ def _outcome(result: Outcome, start: float) -> Outcome:
     return {
         "reached": result["stopped_by"] == "return_mean",
         "seconds": time.monotonic() - start,
+        "training_seconds": result["seconds"],
         "steps": result["env_steps"],
         "return_mean": result["return_mean"],
     }

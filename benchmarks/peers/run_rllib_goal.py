@@ -46,13 +46,15 @@ def main(
     config.rl_module(model_config=DefaultModelConfig(fcnet_hiddens=[64, 64], vf_share_layers=False))
     config.reporting(metrics_num_episodes_for_smoothing=window, min_time_s_per_iteration=1)
     trainer = config.build_algo()
-    outcome = {"reached": False, "steps": 0, "return_mean": None}
+    start = time.monotonic()
+    outcome: dict[str, Any] = {"reached": False, "steps": 0, "return_mean": None}
     while not outcome["reached"] and time.monotonic() < deadline:
         sampled = trainer.train().get("env_runners", {})
         if (return_mean := sampled.get("episode_return_mean")) is not None:
             outcome["return_mean"] = float(return_mean)
             outcome["steps"] = int(sampled["num_env_steps_sampled_lifetime"])
             outcome["reached"] = bool(return_mean >= goal)
+            outcome["training_seconds"] = time.monotonic() - start
             print(f"<outcome {json.dumps(outcome)}>", flush=True)
 
 
