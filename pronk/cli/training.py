@@ -104,6 +104,7 @@ def train(
     limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     print(*launch(make_request).lines(), sep="\n")
+    gc.freeze()  # Python's exit would otherwise search every object for garbage, several times.
 
 
 def config(

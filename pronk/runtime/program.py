@@ -38,7 +38,10 @@ def run_program(name: str, app: typer.Typer) -> NoReturn:
 
 @contextmanager
 def ending_at_once(name: str) -> Iterator[None]:
-    """Exits the process when the block ends, skipping a teardown that might wait for lost peers."""
+    """Exits the process when the block ends, without Python's teardown.
+
+    That is slow, and might wait for lost peers. Only other people's code needs it.
+    """
     status = 0
     try:
         yield

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pronk.runtime import flags
 from pronk.runtime.flags import server_flags
 from pronk.runtime.logs import start_logging
-from pronk.runtime.program import exit_for_signal, run_service, stop_signals
+from pronk.runtime.program import ending_at_once, exit_for_signal, run_service, stop_signals
 from pronk.runtime.security import Security
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ def weights(
     start_logging("pronk-weights", log_level, log_format)
     listener = Listener.parse(listen, security, probes)
     serve_metrics(metrics)
-    exit_for_signal(asyncio.run(_serve(listener)))
+    with ending_at_once("pronk-weights"):
+        exit_for_signal(asyncio.run(_serve(listener)))
 
 
 async def _serve(listener: "Listener") -> int:

@@ -88,6 +88,13 @@ def is_built_in(config: Config) -> bool:
     return config.algo.name in BUILT_IN and not any(":" in x.name for x in components)
 
 
+def runs_only_own_code(config: Config) -> bool:
+    """Whether the learner's process holds no object of the user's or of a tracker's."""
+    connectors = (*config.connectors.observations, *config.connectors.actions)
+    has_others = config.metrics.trackers or any(":" in x.name for x in connectors)
+    return is_built_in(config) and not has_others
+
+
 def may_capture(config: Config) -> bool:
     """Whether the work is the same on each call. A rank's share of a batch varies in size."""
     return is_built_in(config) and config.learner.ranks == 1
