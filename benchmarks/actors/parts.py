@@ -17,6 +17,8 @@ _STEPS_TASKS = "LunarLander", "HalfCheetah", "Hopper"
 _MANY_ACTORS = 128
 _LINEAR_WAIT = 0.05
 _GOAL_WAIT = 0.01
+_MOST_STEPS_PER_SECOND = 2500
+"""Two cores keep up with this many steps, each of which wakes a process."""
 _RLLIB_ACTORS = 16
 _RLLIB_CAP_SECONDS = 400
 
@@ -91,8 +93,9 @@ def waiting(options: Options) -> Iterator[str]:
     yield from _heading("task", "actors", "reached", "steps", "times the release's")
     for task in options.tasks or _STEPS_TASKS:
         usual = _release_steps(options, task)
-        for actors in options.actors or [32, _MANY_ACTORS]:
-            own = _waiting_runs(options, task, actors, actors / 8000, _seeds(options, actors))
+        for actors in options.actors or [32]:
+            wait = actors / _MOST_STEPS_PER_SECOND
+            own = _waiting_runs(options, task, actors, wait, _seeds(options, actors))
             yield _steps_row(task, actors, own, usual)
 
 

@@ -68,7 +68,7 @@ def pong(run: Path, seed: int, actors: int) -> Outcome:
 
     As in `pong-cpu`, actions are not sticky.
     """
-    command = [PRONK, "config", _PONG, "learner.device=cuda", f"actors.count={actors}"]
+    command = [str(PRONK), "config", _PONG, "learner.device=cuda", f"actors.count={actors}"]
     command.append("env.atari.sticky_actions=0")
     file = run.with_suffix(".yaml")
     file.write_bytes(subprocess.check_output(command))

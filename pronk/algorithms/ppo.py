@@ -116,7 +116,8 @@ class Ppo(Algorithm[PpoConfig]):
         of several batches from adding up before any actor has tried the result.
         """
         if self.config.is_synchronous:
-            return self.old_distribution(batch.extras["parameters"]).kl(policy)
+            old_policy: Joint = self.old_distribution(batch.extras["parameters"])
+            return old_policy.kl(policy)
         return log_rhos.square().clamp(max=_MAX_PENALISED_LOG_RATIO**2) / 2
 
     @torch.no_grad()

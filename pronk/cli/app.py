@@ -23,7 +23,7 @@ _add(
     "cartpole",
     "pong-cpu --run-dir runs/pong",
     "Acrobot-v1 algo.lr=3e-4 model.core=gru",
-    "atari --listen 0.0.0.0:50051",
+    "atari-ppo --listen 0.0.0.0:50051",
 )
 _add("eval", policies.evaluate, "runs/pong --episodes 30", "runs/pong --video pong.mp4")
 _add("plot", inspecting.plot, "runs/pong runs/pong-2", "runs/pong --metric entropy --csv")

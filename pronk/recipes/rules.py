@@ -85,6 +85,10 @@ def _suits_ppo(case: Case) -> bool:
     return case.algorithm in (None, "ppo")
 
 
+def _wants_single_impala(case: Case) -> bool:
+    return case.algorithm == "impala" and not case.facts.agents
+
+
 def _allows_sac(case: Case) -> bool:
     is_possible = case.allows_replay and case.facts.has_bounded_actions and not case.facts.agents
     return case.algorithm == "sac" if case.algorithm else is_possible
@@ -138,10 +142,13 @@ PRESET_RULES = (
         set={"preset": "agents-ppo"},
     ),
     Rule(
+        why="IMPALA was asked for, and it has Box actions",
+        when=lambda case: _wants_single_impala(case) and case.facts.has_box_actions,
+        set={"preset": "box-impala"},
+    ),
+    Rule(
         why="IMPALA was asked for, and its actions are discrete",
-        when=lambda case: (
-            case.algorithm == "impala" and not (case.facts.agents or case.facts.has_box_actions)
-        ),
+        when=_wants_single_impala,
         set={"preset": "general-impala"},
     ),
     Rule(
@@ -219,6 +226,10 @@ def _discount(horizon: float, shortest: int, longest: int) -> float:
 
 def _ppo_discount(case: Case) -> float:
     return _discount(case.facts.time_limit or math.inf, shortest=100, longest=1000)
+
+
+def _impala_discount(case: Case) -> float:
+    return _discount((case.facts.time_limit or math.inf) / 10, shortest=20, longest=100)
 
 
 def _replay_discount(case: Case) -> float:
@@ -336,6 +347,11 @@ SETTING_RULES = (
             case.preset == "box-ppo" and case.facts.terminates and not case.facts.is_sparse
         ),
         set={"algo.entropy_weight": [[0, 0.01], [400_000, 0]]},
+    ),
+    Rule(
+        why="with one pass, values keep up over a tenth of an episode, from 20 to 100 steps",
+        when=lambda case: case.preset == "box-impala" and not case.facts.is_sparse,
+        set={"algo.gamma": _impala_discount},
     ),
     Rule(
         why="action values learn stably over a quarter of an episode, from 20 to 100 steps",
