@@ -41,4 +41,4 @@ def test_the_page_lists_the_recipes_in_the_order_of_the_rules():
     cells = re.findall(r"(?m)^\| (`.*?) \|", SECTIONS["Recipes"])
     listed = re.findall(r"`(.+?)`", "".join(cells))
     assert sorted(listed) == sorted(RECIPES)
-    assert listed[4:] == list(RECIPES[4:])
+    assert listed[6:] == list(RECIPES[6:])

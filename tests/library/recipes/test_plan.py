@@ -66,8 +66,8 @@ def test_a_gpu_run_grows_with_the_machine_except_where_a_size_was_chosen(
     assert Config.model_validate_json(config.model_dump_json()) == config
 
 
-def test_a_gpu_leaves_the_lag_of_ppo_and_all_sizes_without_images():
-    ppo = "atari", {"algo.name": "ppo"}, IMAGES, 16
+def test_a_gpu_leaves_a_given_lag_and_all_sizes_without_images():
+    ppo = "atari-ppo", {"algo.max_lag": 0}, IMAGES, 16
     config, processes = planned(*ppo)
     assert config.algo.max_lag == 0
     assert processes.actors > planned(*ppo, gpu=False)[1].actors

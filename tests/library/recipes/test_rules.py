@@ -179,7 +179,7 @@ class Crowded(Toy):
         ("CartPole-v1", {"algo.name": "impala"}, "general-impala", {"algo.trace_lambda": 1}),
         ("CartPole-v1", {"algo.name": "a3c"}, "discrete", {"algo.max_lag": 1}),
         ("Pendulum-v1", {"algo.name": "impala"}, "box-impala", {"algo.gamma": 0.95}),
-        ("Pendulum-v1", {"algo.name": "appo"}, "continuous", {"algo.entropy_weight": 0}),
+        ("Pendulum-v1", {"algo.name": "appo"}, "continuous", {"model.shared": False}),
     ],
 )
 def test_the_recipe_follows_from_what_is_observed(env_id, overrides, preset, settings):

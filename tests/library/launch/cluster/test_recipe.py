@@ -42,16 +42,16 @@ def test_a_run_that_was_begun_from_a_bare_id_as_a_file_goes_on_so(tmp_path):
     assert (config.algo, config.model) == (as_file.algo, as_file.model)
 
 
-@pytest.mark.parametrize(("flags", "algorithm"), [([], "dqn"), (["--has-gpu"], "impala")])
+@pytest.mark.parametrize(("flags", "algorithm"), [([], "dqn"), (["--has-gpu"], "ppo")])
 def test_the_recipe_for_images_suits_the_learners_device(tmp_path, flags, algorithm):
     config = {"env": {"id": "ALE/Pong-v5"}}
     assert chosen(tmp_path, config, 2, *flags).algo.name == algorithm
 
 
-@pytest.mark.parametrize("document", [{"preset": "atari"}, {"env": {"id": "ALE/Pong-v5"}}])
+@pytest.mark.parametrize("document", [{"preset": "atari-ppo"}, {"env": {"id": "ALE/Pong-v5"}}])
 def test_a_gpu_and_its_pods_get_the_sizes_that_they_would_on_one_machine(tmp_path, document):
     algo = chosen(tmp_path, document, 56, "--has-gpu").algo
-    assert algo.batch_steps == 4096
+    assert algo.batch_steps == 2048
     assert algo == resolved("ALE/Pong-v5", gpu=True, cpus=64).config.algo
-    printed = pronk("config", "atari", "learner.device=cuda", "actors.count=56").stdout
+    printed = pronk("config", "atari-ppo", "learner.device=cuda", "actors.count=56").stdout
     assert algo == parse_config(printed, "printed").algo
