@@ -1,6 +1,7 @@
 """A learner's own speed, with no actors: recorded chunks go through prefetching and updates.
 
-On a GPU it also says how much of the time the device runs kernels, from a second, profiled pass.
+It is timed alone, and then while a thread packs the weights as the publisher does. On a GPU it
+also says how much of the time the device runs kernels, from a third, profiled pass.
 
 python -m benchmarks.learner atari algo.batch_steps=4096 learner.compile=true
 """
@@ -10,19 +11,25 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle, islice
 from queue import Queue
 
 import torch
+from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
 from benchmarks.recording import record
 from pronk.config.loading import load_config, parse_overrides
 from pronk.config.run import Config
 from pronk.data.chunk import Chunk
+from pronk.data.tensors import Readback
 from pronk.host.allocator import reuse_freed_memory
+from pronk.models.weights import to_arrays
+from pronk.v1.version_pb2 import Version
 from pronk.wire.chunks import ChunkDecoder
+from pronk_learner.outputs.packing import Packer
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.device import choose_device
 from pronk_learner.training.prefetcher import BatchPrefetcher, Shard
@@ -33,7 +40,32 @@ WARM_UP_BATCHES = 5
 PROFILED_BATCHES = 20
 
 
-def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batches: int) -> float:
+class Packing:
+    """Packs weights on a thread, and skips those that come while it is busy."""
+
+    def __init__(self, config: Config) -> None:
+        self._packer = Packer(config.learner.publish_precision)
+        self._thread = ThreadPoolExecutor(1)
+        self._packed: Future[None] | None = None
+        self._versions = 0
+
+    def __call__(self, weights: dict[str, Tensor]) -> None:
+        readback = Readback(weights)
+        if self._packed is None or self._packed.done():
+            self._packed = self._thread.submit(self._pack, readback)
+
+    def _pack(self, readback: Readback[dict[str, Tensor]]) -> None:
+        self._versions += 1
+        self._packer.pack(Version(batches=self._versions), to_arrays(readback.result()))
+
+
+def timed_training(
+    config: Config,
+    trainer: Trainer,
+    chunks: list[Chunk],
+    batches: int,
+    publish: Callable[[dict[str, Tensor]], object] = len,
+) -> float:
     """Returns the training time, at the pace after the first batch, which allocates buffers."""
     assignments: Queue[Shard | None] = Queue()
     for number in range(batches):
@@ -44,7 +76,7 @@ def timed_training(config: Config, trainer: Trainer, chunks: list[Chunk], batche
         while prefetcher.has_more and not supervisor.interrupted():
             if ready := prefetcher.next_batch():
                 trainer.train(ready.batch, ready.shard.batches, 0)
-                trainer.weights()
+                publish(trainer.weights())
                 ends.append(time.perf_counter())
     if trainer.has_unread:  # A GPU is still working on the last batch.
         trainer.finish()
@@ -90,7 +122,9 @@ def main() -> None:
 
     timed_training(config, trainer, chunks, WARM_UP_BATCHES)
     seconds = timed_training(config, trainer, chunks, args.batches)
-    speed = f"{args.batches * config.algo.batch_steps / seconds:,.0f} steps/s on {device}"
+    with_packing = timed_training(config, trainer, chunks, args.batches, Packing(config))
+    steps = args.batches * config.algo.batch_steps
+    speed = f"{steps / seconds:,.0f} steps/s on {device} ({steps / with_packing:,.0f} publishing)"
     print(speed, flush=True)
     if device.type == "cuda":
         batches = min(args.batches, PROFILED_BATCHES)

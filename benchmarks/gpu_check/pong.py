@@ -11,10 +11,7 @@ from pronk.host.resources import usable_cpus
 from pronk.runs.summary import summarize
 
 _CPUS = 16
-# The preset's lag keeps only three actors busy. With these, 14 have credit at once, while each
-# update and the number of updates for each step stay the same.
-_SETTINGS = ["actors.envs_per_actor=8", "algo.batch_steps=512", "algo.max_lag=3", "seed=1"]
-_SETTINGS += ["stop.seconds=110"]
+_SETTINGS = ["stop.return_mean=18", "stop.seconds=110", "seed=1"]
 
 
 def main(run_dir: str, *overrides: str) -> None:
@@ -22,7 +19,7 @@ def main(run_dir: str, *overrides: str) -> None:
     start = time.monotonic()
     try:
         settings = parse_overrides([*_SETTINGS, *overrides])
-        result = pronk.train("pong-cpu", settings, run_dir=run_dir)
+        result = pronk.train("ALE/Pong-v5", settings, run_dir=run_dir)
     except PronkError as error:
         sys.exit(str(error))
     if not result["updates"]:

@@ -53,7 +53,7 @@ def plan_steps(folder: Path, *, is_rehearsal: bool) -> list[Step]:
         Step("update", "An update, against the CPU's", own("update", device), 50),
         Step("learner", "The learner alone", learner, 45, "250,000 steps/s on an H100"),
         Step("tests", "The GPU tests", tests, 100),
-        Step("pong", "Pong", own("pong", *pong), 135, "18 in 90 s on 16 CPUs and an H100"),
+        Step("pong", "Pong", own("pong", *pong), 135, "18 in 60 s on 16 CPUs and an H100"),
     ]
     # A rehearsal is short anyway, and may share a slow machine.
     return [x._replace(seconds=5 * x.seconds) for x in steps] if is_rehearsal else steps

@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
+from pronk.accel.cuda_graph import CudaGraph
 from pronk.accel.nodes import UntraceableError
 from pronk.accel.onnx_model import checked_session, graph_of
 from pronk.accel.private import can_intercept
@@ -18,8 +19,6 @@ log = logging.getLogger(__name__)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-_CUDA_WARM_UP_CALLS = 3
 
 
 class Captured(Generic[Arguments, Result]):
@@ -34,7 +33,7 @@ class Captured(Generic[Arguments, Result]):
         self._function: Callable[..., Result] = function
         self._device: torch.device | None = None
         self._shapes: list[torch.Size] = []
-        self._graph: _OnnxGraph | _CudaGraph | None = None
+        self._graph: _OnnxGraph | CudaGraph | None = None
         self.replays = 0
         """The number of calls that the graph has answered."""
 
@@ -61,11 +60,11 @@ class Captured(Generic[Arguments, Result]):
             self._device = self._graph = None
         return self._function(*args, **kwargs)
 
-    def _capture(self, arguments: Any, device: torch.device) -> "_OnnxGraph | _CudaGraph":
+    def _capture(self, arguments: Any, device: torch.device) -> "_OnnxGraph | CudaGraph":
         args, kwargs = map_leaves(lambda x: x.detach().to(device, copy=True), arguments, Tensor)
         buffers = tree_leaves((args, kwargs), Tensor)
         self._shapes = [x.shape for x in buffers]
-        kind = _OnnxGraph if device.type == "cpu" else _CudaGraph
+        kind = _OnnxGraph if device.type == "cpu" else CudaGraph
         self._graph = kind(partial(self._function, *args, **kwargs), buffers)
         return self._graph
 
@@ -109,37 +108,3 @@ class _OnnxGraph:
             action()
         results = (torch.from_numpy(x.copy()) for x in self._results)
         return (with_leaves(self._result, results, Tensor),)
-
-
-class _CudaGraph:
-    """A CUDA graph. The first few calls run on its stream, so that cuDNN can choose its kernels."""
-
-    def __init__(self, function: Callable[[], Any], buffers: Sequence[Tensor]) -> None:
-        self._function, self._buffers = function, buffers
-        self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        self._calls, self.is_ready = 0, False
-
-    def run(self, tensors: Sequence[Tensor]) -> tuple[Any]:
-        for buffer, tensor in zip(self._buffers, tensors, strict=True):
-            buffer.copy_(tensor, non_blocking=True)
-        self._calls += 1
-        if self._calls <= _CUDA_WARM_UP_CALLS:
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                self._result = self._function()
-            torch.cuda.current_stream().wait_stream(self._stream)
-        else:
-            if not self.is_ready:
-                self._record()
-            self._graph.replay()
-        return (map_leaves(torch.clone, self._result, Tensor),)
-
-    def _record(self) -> None:
-        # Other threads go on copying batches and weights, which the default mode would forbid.
-        recording = torch.cuda.graph(self._graph, None, self._stream, "thread_local")
-        try:
-            with torch.cuda.stream(torch.cuda.current_stream()), recording:
-                self._result = self._function()
-        except RuntimeError as error:
-            raise UntraceableError(f"CUDA can't capture it: {error}") from error
-        self.is_ready = True

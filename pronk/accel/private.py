@@ -6,7 +6,7 @@ is called. One that fails is reported once, and is not tried again.
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -203,3 +203,13 @@ def can_intercept() -> bool:
         _give_up("TorchDispatchMode", error)
         return False
     return True
+
+
+def stop_allocating_to(pool: Any) -> None:
+    """Tells CUDA's allocator that a recording has failed, or it would never reuse some blocks."""
+    name = "_cuda_endAllocateToPool"
+    try:
+        with suppress(RuntimeError):  # torch has already told it.
+            getattr(torch._C, name)(torch.cuda.current_device(), pool)
+    except _CHANGED as error:
+        _give_up(name, error)

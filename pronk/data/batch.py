@@ -9,7 +9,7 @@ from torch import Tensor
 from pronk.data import ranks
 from pronk.data.chunk import TASK, Chunk
 from pronk.data.spaces import Spaces
-from pronk.data.tensors import Tensors
+from pronk.data.tensors import Tensors, as_signed
 from pronk.data.trees import map_columns
 
 _PIXELS_PER_BLOCK = 2**13
@@ -180,7 +180,13 @@ class Batch(NamedTuple):
         on_device = (
             which.to(self.valid.device, non_blocking=True) if torch.is_tensor(which) else which
         )
-        return Batch(*map_columns(lambda x: x[:, which if x.is_cpu else on_device], self[:-1]))
+
+        def chosen(column: Tensor) -> Tensor:
+            if column.is_cpu:
+                return column[:, which]
+            return as_signed(column)[:, on_device].view(column.dtype)
+
+        return Batch(*map_columns(chosen, self[:-1]))
 
 
 def restack(frames: Tensor, reset: Tensor) -> Tensor:
@@ -198,9 +204,7 @@ def restack(frames: Tensor, reset: Tensor) -> Tensor:
     # Frame k of a stack is (depth - 1 - k) steps old: blank if there has been a reset since.
     resets_so_far = torch.cat([reset.new_zeros(depth, reset.shape[1]), reset]).cumsum(0)
     windows = resets_so_far.unfold(0, depth, 1)
-    # torch can't index unsigned types wider than a byte, so write the zeros through a signed view.
-    signed = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[stacks.itemsize]
-    stacks.view(signed)[torch.where(windows != windows[..., -1:])] = 0
+    as_signed(stacks)[torch.where(windows != windows[..., -1:])] = 0
     return stacks
 
 

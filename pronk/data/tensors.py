@@ -12,9 +12,16 @@ from pronk.data.trees import map_leaves, tree_leaves
 
 Tensors = dict[str, Tensor]
 
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
 
 def torch_dtype(dtype: DTypeLike | None) -> torch.dtype:
     return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+def as_signed(tensor: Tensor) -> Tensor:
+    """Views unsigned integers that are wider than a byte as signed ones, which torch can index."""
+    return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor
 
 
 def cleared(tensors: Mapping[str, Tensor], rows: Tensor) -> Tensors:

@@ -12,6 +12,7 @@ import safetensors.numpy
 from torch import Tensor
 
 from pronk.data.spaces import Spaces
+from pronk.data.tensors import Readback
 from pronk.host.resources import machine_cpus, most_connections, usable_cpus
 from pronk.models.weights import to_arrays
 from pronk.runs.directory import Incarnation
@@ -155,7 +156,7 @@ class Frontend:
         now = time.monotonic()
         if not has_backlog or now >= self._offered_at + self._config.learner.publish_every_seconds:
             self._offered_at, version = now, self._version(batches=batches)
-            self._loop.call_soon_threadsafe(self._publisher.offer, version, weights())
+            self._loop.call_soon_threadsafe(self._publisher.offer, version, Readback(weights()))
 
     def check_goal(self, weights: Mapping[str, Tensor]) -> None:
         """Has an actor play `weights`, and waits until the run's progress has the result."""

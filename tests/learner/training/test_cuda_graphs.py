@@ -119,7 +119,7 @@ def trainer_and_batches(config, device, count):
 def test_an_update_is_one_fixed_graph_with_no_host_read(
     monkeypatch, task, name, optimizer, core, connectors
 ):
-    monkeypatch.setattr(captured, "_CudaGraph", ComparedGraph)
+    monkeypatch.setattr(captured, "CudaGraph", ComparedGraph)
     monkeypatch.setattr(Readback, "result", read_as_ones)
     config = config_of(task, name, optimizer, core, connectors)
     trainer, batches = trainer_and_batches(config, META, 3 if name in ("dqn", "r2d2", "sac") else 2)
@@ -170,3 +170,41 @@ def test_a_cuda_graph_makes_the_same_updates_and_never_waits(
     assert graphed.replays >= 8
     assert plain.replays == 0
     assert_close(graphed.weights(), plain.weights(), rtol=0.01, atol=2e-3)
+
+
+@pytest.mark.gpu
+def test_after_a_failed_capture_memory_is_reused_and_random_numbers_work(caplog):
+    function = captured.Captured(lambda x: x * x.sum().item())
+    function.enable(CUDA)
+    results = [function(torch.full((2,), 1.0 * i, device=CUDA)).tolist() for i in range(6)]
+    assert results == [[2.0 * i * i] * 2 for i in range(6)]
+    assert "CUDA can't capture it" in caplog.text
+    assert torch.rand(100, device=CUDA).std() > 0.1
+
+    stream, before = torch.cuda.Stream(), torch.cuda.memory_reserved()
+    for _ in range(50):
+        torch.empty(2**24, dtype=torch.uint8, device=CUDA).record_stream(stream)
+        torch.cuda.synchronize()
+    assert torch.cuda.memory_reserved() - before < 5 * 2**24
+
+
+@pytest.mark.gpu
+def test_an_older_graph_is_not_destroyed_during_a_capture():
+    def replayed(function):
+        graph = captured.Captured(function)
+        graph.enable(CUDA)
+        for _ in range(5):
+            graph(torch.ones(2, device=CUDA))
+        return graph
+
+    older = [replayed(torch.neg)]
+
+    def make_garbage(x):
+        if torch.cuda.is_current_stream_capturing():
+            cycle = [older.pop()]
+            cycle.append(cycle)
+            del cycle
+            [[] for _ in range(500_000)]
+        return 2 * x
+
+    assert replayed(make_garbage).replays == 2

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from pronk.data.batch import restack
 from pronk.data.chunk import Chunk
 from pronk.data.trees import map_columns
 from pronk.errors import InputError
@@ -97,7 +98,8 @@ def test_compiled_encoders_make_the_same_update():
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "muon"])
 @pytest.mark.parametrize("core", ["none", "lstm", "gru", "gtrxl"])
 def test_a_gpu_makes_the_cpus_updates(optimizer, core):
-    model = {**NORMALIZED, "core": core}
+    """Values aren't normalised, since that would move the weights further than a step does."""
+    model = {"normalize_observations": True, "core": core}
     config = make_config("ALE/Pong-v5", algo={"optimizer": optimizer}, model=model)
     assert share_of_error(config, torch.device("cuda"), precision="float32") < 0.2
 
@@ -107,6 +109,20 @@ def test_a_gpu_makes_the_cpus_updates(optimizer, core):
 def test_a_gpus_bfloat16_changes_an_update_only_a_little(compiled):
     config = make_config("ALE/Pong-v5", algo={"optimizer": "rmsprop", "rmsprop": {"eps": 1}})
     assert share_of_error(config, torch.device("cuda"), precision="auto", compile=compiled) < 0.2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32, np.uint64])
+def test_a_gpu_stacks_and_selects_wide_unsigned_observations(dtype):
+    frames = torch.from_numpy(np.iinfo(dtype).max - np.arange(36, dtype=dtype).reshape(6, 3, 2))
+    reset = torch.eye(4, 3, dtype=torch.bool)
+    batch = Pipeline(make_config()).next_batch()
+    found = []
+    for device in ("cpu", "cuda"):
+        stacks = {"depth": restack(frames.to(device), reset)}
+        moved = batch._replace(observations=stacks, valid=batch.valid.to(device))
+        found.append(moved.select(torch.tensor([2, 0])).observations["depth"].cpu().numpy())
+    np.testing.assert_array_equal(*found, strict=True)
 
 
 def recorded(count):

@@ -10,6 +10,7 @@ import grpc
 from torch import Tensor
 
 from pronk.config.run import LearnerConfig
+from pronk.data.tensors import Readback
 from pronk.errors import RunError
 from pronk.models.weights import to_arrays
 from pronk.runtime.address import Address
@@ -34,6 +35,9 @@ _CHECK_SECONDS = 0.5
 _RESOLVE_SECONDS = 1.0
 _CALL_SECONDS = 60.0
 
+Weights = Readback[Mapping[str, Tensor]]
+"""Their copy from a GPU is queued right behind their update, and so waits for no later one."""
+
 
 class Publisher:
     """Serialises the newest weights once, and sends them to each replica independently."""
@@ -46,13 +50,13 @@ class Publisher:
         self._security = security
         self._intake = intake
         self._config = config
-        self._offer: tuple[Version, Mapping[str, Tensor]] = Version(), {}
+        self._offer: tuple[Version, Weights] = Version(), Readback({})
         self._offered = asyncio.Event()
         self._packer = Packer(config.publish_precision)
         self._newest: Packed | None = None
         self._packed = asyncio.Event()  # Replaced each time it is set, so every sender sees it.
 
-    def offer(self, version: Version, weights: Mapping[str, Tensor]) -> None:
+    def offer(self, version: Version, weights: Weights) -> None:
         """Queues weights for publishing, in place of any that haven't been serialised yet."""
         self._offer = version, weights
         self._offered.set()
@@ -95,9 +99,9 @@ class Publisher:
                 sender.cancel()
             await asyncio.gather(*senders.values(), return_exceptions=True)
 
-    def _pack(self, version: Version, weights: Mapping[str, Tensor]) -> Packed:
+    def _pack(self, version: Version, weights: Weights) -> Packed:
         with timed(metrics.PACKING_WEIGHTS):
-            return self._packer.pack(version, to_arrays(weights, self.may_be_infinite))
+            return self._packer.pack(version, to_arrays(weights.result(), self.may_be_infinite))
 
     async def _keep_current(self, replica: Replica) -> None:
         """Sends each new version to one replica, and retries after failures."""
