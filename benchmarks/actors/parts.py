@@ -8,6 +8,7 @@ from typing import NamedTuple
 from benchmarks.actors import runs
 from benchmarks.actors.figure import draw_times
 from benchmarks.actors.live import scale_live
+from benchmarks.peers.report import markdown_row
 from benchmarks.peers.trainers import RLLIB_WITH_BOX2D
 from benchmarks.release.trees import THIS_TREE, checked_out, prepared
 from benchmarks.suite.runs import CAP_SECONDS, Outcome, count, once, run_longer, run_pronk, spread
@@ -57,7 +58,7 @@ def release(options: Options) -> Iterator[str]:
             own, old = found.values()
             ratios.append(_median(old, "seconds") / _median(own, "seconds"))
             times = spread(own, "seconds"), spread(old, "seconds")
-            yield _row(task, count(own, "reached"), *times, f"{ratios[-1]:.2f}")
+            yield markdown_row(task, count(own, "reached"), *times, f"{ratios[-1]:.2f}")
     yield f"\nThe geometric mean is {geometric_mean(ratios):.2f} times sooner."
 
 
@@ -75,7 +76,9 @@ def longer(options: Options) -> Iterator[str]:
                     held.append(
                         once(copy, run_longer, task, seed, run, copy, 3 * outcome["seconds"])
                     )
-            yield _row(task, actors, count([*first.values()], "reached"), count(held, "held"))
+            yield markdown_row(
+                task, actors, count([*first.values()], "reached"), count(held, "held")
+            )
 
 
 def steps(options: Options) -> Iterator[str]:
@@ -106,7 +109,7 @@ def linear(options: Options) -> Iterator[str]:
         run = options.run("linear", actors)
         outcome = once(run, runs.speed, run, options.seeds[0], actors, _LINEAR_WAIT)
         speed = outcome["steps_per_second"]
-        yield _row(actors, f"{speed:,.0f}", f"{speed * _LINEAR_WAIT / actors:.0%}")
+        yield markdown_row(actors, f"{speed:,.0f}", f"{speed * _LINEAR_WAIT / actors:.0%}")
 
 
 def rllib(options: Options) -> Iterator[str]:
@@ -128,7 +131,7 @@ def rllib(options: Options) -> Iterator[str]:
         figures = (
             spread(each, key) for key in ("seconds", "training_seconds", "steps", "return_mean")
         )
-        yield _row(trainer, actors, count(each, "reached"), *figures)
+        yield markdown_row(trainer, actors, count(each, "reached"), *figures)
     if options.figure:
         draw_times(found, options.figure)
 
@@ -142,7 +145,7 @@ def live(options: Options) -> Iterator[str]:
     outcome = once(run, scale_live, run, options.seeds[0], options.kubeconfig, options.values)
     yield from _heading("actors", "seconds to follow the command", "seconds to follow the last pod")
     for x in outcome["changes"]:
-        yield _row(x["actors"], f"{x['since_command']:.0f}", f"{x['since_pods']:.0f}")
+        yield markdown_row(x["actors"], f"{x['since_command']:.0f}", f"{x['since_pods']:.0f}")
     yield f"\nIt {'reached' if outcome['reached'] else 'missed'} its goal."
 
 
@@ -152,7 +155,7 @@ def pong(options: Options) -> Iterator[str]:
     for seed in options.seeds[:3]:
         run = options.run("pong", seed)
         x = once(run, runs.pong, run, seed, 14)
-        yield _row(seed, x["reached"], f"{x['steps']:,}", f"{x['return_mean']:.1f}")
+        yield markdown_row(seed, x["reached"], f"{x['steps']:,}", f"{x['return_mean']:.1f}")
 
 
 PARTS = {x.__name__: x for x in (release, steps, waiting, longer, linear, rllib, live, pong)}
@@ -187,7 +190,7 @@ def _release_steps(options: Options, task: str) -> float:
 
 def _steps_row(task: str, actors: int, own: list[Outcome], usual: float) -> str:
     ratio = _median(own, "steps") / usual
-    return _row(task, actors, count(own, "reached"), spread(own, "steps"), f"{ratio:.2f}")
+    return markdown_row(task, actors, count(own, "reached"), spread(own, "steps"), f"{ratio:.2f}")
 
 
 def _median(outcomes: list[Outcome], key: str) -> float:
@@ -195,9 +198,5 @@ def _median(outcomes: list[Outcome], key: str) -> float:
 
 
 def _heading(*names: str) -> Iterator[str]:
-    yield _row(*names)
+    yield markdown_row(*names)
     yield "|---" * len(names) + "|"
-
-
-def _row(*cells: object) -> str:
-    return f"| {' | '.join(map(str, cells))} |"

@@ -61,4 +61,8 @@ def draw(comparisons: Sequence[Comparison], path: Path) -> None:
 
 
 def markdown(rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return "".join(f"{markdown_row(*row)}\n" for row in rows)
+
+
+def markdown_row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"

@@ -40,7 +40,7 @@ def test_actors_that_the_learner_cannot_use_rest_and_the_run_says_why(tmp_path):
     settings = "actors.count=8", "stop.steps=300000"
     settings += "stop.return_mean=off", "metrics.every_seconds=0.3", "evaluation.every_steps=50000"
     ended = pronk("train", "CartPole-v1", *settings, "--run-dir", tmp_path)
-    assert re.search(r"only [123] of the [4-8] actors work at a time, because", ended.stderr)
+    assert re.search(r"only [123] of the 8 actors work at a time, because", ended.stderr)
     lines = read_lines(tmp_path / "metrics.jsonl")
     assert max(line.get("eval_return_mean", 0) for line in lines) > 400
     assert RunDirectory(tmp_path).config().algo.name == "ppo"

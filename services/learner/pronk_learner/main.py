@@ -82,7 +82,7 @@ def learner(
         from pronk.runs.directory import RunDirectory
         from pronk.runtime.metrics import serve_metrics
         from pronk_learner.incarnation import Options, run_learner
-        from pronk_learner.training.device import runs_only_own_code
+        from pronk_learner.own_code import runs_only_own_code
 
     needs_teardown = config and is_single_rank and not runs_only_own_code(config)
     with nullcontext() if needs_teardown else ending_at_once(PROGRAM):

@@ -63,3 +63,10 @@ def test_a_lasting_cause_of_rest_is_told_once_and_an_outdated_plan_never(caplog)
     assert caplog.messages == [
         "only 2 of the 8 actors work at a time, because the learner can train on no more steps"
     ]
+
+
+def test_rest_is_not_told_of_while_actors_are_still_starting(caplog):
+    notice = RestingNotice(make_config(actors={"count": 8}))
+    for actors in (6, 6, 7):
+        notice.note(actors, Pace(2, "cpus", 2, None), are_actors_here=True)
+    assert not caplog.messages

@@ -158,13 +158,14 @@ class RestingNotice:
     """Says once for each cause that more actors can't help, if the user has asked for them."""
 
     def __init__(self, config: Config) -> None:
-        self._is_count_given = config.actors.count is not None
+        self._count = config.actors.count
         self._last_limit = ""
         self._told: set[str] = set()
 
     def note(self, actors: int, pace: Pace | None, are_actors_here: bool) -> None:
         """A cause must last from one metrics line to the next."""
-        is_asked_for = self._is_count_given or not are_actors_here
+        have_all_started = self._count is not None and actors >= self._count
+        is_asked_for = have_all_started or not are_actors_here
         if not (pace and pace.limit and is_asked_for and actors >= 2 * pace.working_actors + 2):
             self._last_limit = ""
             return

@@ -6,7 +6,6 @@ import os
 import torch
 from torch import nn
 
-from pronk.config.algorithms import BUILT_IN
 from pronk.config.run import Config
 from pronk.data import ranks
 from pronk.errors import InputError
@@ -14,6 +13,7 @@ from pronk.host.gpus import count_usable_gpus, why_gpu_is_unusable
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.precision import encode_in_bfloat16
+from pronk_learner.own_code import is_built_in
 
 log = logging.getLogger(__name__)
 
@@ -78,21 +78,6 @@ def accelerate(
         for module in algorithm.modules():
             if isinstance(module, Encoder | Inputs):
                 vars(module)["forward"] = torch.compile(module.forward)
-
-
-def is_built_in(config: Config) -> bool:
-    """Whether the learner runs none of the user's code, which may do anything on each call."""
-    model = config.model
-    encoders = (x.encoder for x in (model, *model.parts.values()))
-    components = (model.core, *encoders, *config.connectors.batch)
-    return config.algo.name in BUILT_IN and not any(":" in x.name for x in components)
-
-
-def runs_only_own_code(config: Config) -> bool:
-    """Whether the learner's process holds no object of the user's or of a tracker's."""
-    connectors = (*config.connectors.observations, *config.connectors.actions)
-    has_others = config.metrics.trackers or any(":" in x.name for x in connectors)
-    return is_built_in(config) and not has_others
 
 
 def may_capture(config: Config) -> bool:

@@ -27,11 +27,11 @@ from pronk.models.moments import guard_state
 from pronk.models.precision import has_bfloat16, wants_bfloat16
 from pronk.models.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk.runs.checkpoint import Checkpoint
+from pronk_learner.own_code import is_built_in
 from pronk_learner.state.progress import BatchStats
 from pronk_learner.training.averaging import WeightAverage
 from pronk_learner.training.device import (
     accelerate,
-    is_built_in,
     may_capture,
     may_capture_network,
     use_deterministic_kernels,
