@@ -9,6 +9,7 @@ from pronk.config.section import (
     Count,
     InFloat32,
     Limit,
+    Scale,
     Weight,
 )
 
@@ -26,6 +27,11 @@ class PpoConfig(ImpalaConfig):
     max_lag: Lag = 0
     """At 0, actors and the learner take turns. null, as in the recipes, follows the actors."""
     entropy_weight: Schedule = 0.0
+    # Clips of 1 shorten the trace, so that a late reward no longer reaches its causes. Much higher
+    # ones make the advantages noisy.
+    clip_rho: Scale = 1.5
+    clip_pg_rho: Scale = 2.0
+    clip_c: Scale = 1.3
     ratio_clip: Annotated[Limit, InFloat32] = 0.2
     """Clip range of the probability ratio."""
     value_clip: Annotated[Limit, InFloat32] = None

@@ -104,6 +104,14 @@ def most_connections() -> int:
     return min(_WANTED, max(soft // 2, soft - _KEPT_FOR_FILES))
 
 
+def seconds_waited_for_cpu() -> float | None:
+    """How long this thread has been ready to run with no CPU free, if the kernel counts that."""
+    try:
+        return int(Path("/proc/thread-self/schedstat").read_bytes().split()[1]) / 1e9
+    except OSError:
+        return None
+
+
 def voluntary_switches() -> int:
     """How often this thread has given up its CPU in order to wait for something."""
     return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw

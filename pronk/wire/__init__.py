@@ -1,4 +1,4 @@
 """Converts between Pronk's own types and the protobuf messages in protos/."""
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 MAX_MESSAGE_BYTES = 2**30

@@ -13,6 +13,7 @@ from pronk.runs.directory import RunDirectory
 from pronk.runtime.rpc import open_channel
 from pronk.v1.learner_service_pb2 import RegisterRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+from pronk.wire import PROTOCOL_VERSION
 from tests.support import processes as commands
 from tests.support.pipeline import make_config
 from tests.support.processes import PLAIN, read_lines, wait_for
@@ -91,7 +92,9 @@ def test_a_learner_takes_all_the_actors_that_it_has_files_for(processes, hard, t
     calls, refusal = [], ""
     while len(calls) < 400 and not refusal:
         channel = open_channel(processes.learner_address, PLAIN)
-        call = LearnerServiceStub(channel).Register(RegisterRequest(protocol_version=1))
+        call = LearnerServiceStub(channel).Register(
+            RegisterRequest(protocol_version=PROTOCOL_VERSION)
+        )
         try:
             calls.append((channel, call, next(call)))
         except grpc.RpcError as error:

@@ -36,6 +36,14 @@ def test_every_actor_of_a_waiting_simulator_works_as_they_come_and_go(processes)
     assert processes.status().metrics["dropped_steps"] == 0
 
 
+def test_actors_whose_simulator_waits_only_in_resets_are_not_limited_by_the_cpus(processes):
+    env = {"env.id": "tests.support.glitches:WaitsInResets", "actors.envs_per_actor": 4}
+    processes.learner(load_config("general-ppo", {**env, "metrics": OFTEN})), processes.weights()
+    for _ in range(6):
+        processes.actor()
+    wait_for(lambda: processes.status().metrics.get("updates", 0) > 30 and working(processes) == 6)
+
+
 def test_actors_that_the_learner_cannot_use_rest_and_the_run_says_why(tmp_path):
     settings = "actors.count=8", "stop.steps=300000"
     settings += "stop.return_mean=off", "metrics.every_seconds=0.3", "evaluation.every_steps=50000"

@@ -53,6 +53,21 @@ class SlowReset(Coin):
         return super().reset(**options)
 
 
+class WaitsInResets(gymnasium.Env):
+    """Its steps are cheap, and every 100th is followed by a reset that waits 50 ms."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        time.sleep(0.05)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 0, float(action), False, self.steps == 100, {}
+
+
 class CountingEncoder(nn.Module):
     """Replaces its buffer `calls` in training, and has a constant mask that holds -inf."""
 

@@ -14,11 +14,6 @@ algo:
   lr: [[0, 2e-3], [400_000, 6e-4], [1_500_000, 1.5e-4]]
   value_lr_scale: 5
   entropy_weight: 0.01
-  # Clips of 1 shorten the trace, so that a late reward no longer reaches its causes. Much higher
-  # ones make the advantages noisy.
-  clip_rho: 1.5
-  clip_pg_rho: 2
-  clip_c: 1.3
 model:
   activation: relu
   layer_norm: true

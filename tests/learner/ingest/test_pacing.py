@@ -49,6 +49,21 @@ def test_actors_beside_the_learner_are_limited_by_its_cpus_only_if_they_compute(
     assert plan(actors_of(8, 1.0, waits=0.99, is_here=True))[:2] == (8, "")
 
 
+def test_slow_resets_count_although_most_chunks_have_none():
+    """Chunks take 10 ms, but every sixth also waits 450 ms. The learner can use 100 a second."""
+    actors = [ActorPace(is_here=True) for _ in range(8)]
+    for actor in actors:
+        for wait in [0.45, 0, 0, 0, 0, 0] * 4:
+            actor.record_chunk(Timing(0.01 + wait, 0, 0.01, wait, True), 0.01 + wait)
+    assert plan(actors)[:2] == (8, "")
+
+
+def test_a_slow_first_chunk_is_forgotten():
+    (actor,) = actors_of(1, 3.0)
+    actor.record_chunk(Timing(0.01, 0, 0.01, 0, True), 0.01)
+    assert actor.speed.busy_seconds == 0.01
+
+
 def test_the_lag_stops_growing_where_it_would_spoil_learning():
     assert plan(actors_of(200, 10.0))[:3] == (66, "lag", 32)
 
@@ -58,7 +73,7 @@ def test_a_resting_actor_takes_over_from_a_frozen_one():
     plan(actors)
     assert (frozen.grants, resting.grants) == (1, 0)
     frozen.waited_for_since = 0.0
-    plan(actors, now=2.0)
+    assert plan(actors, now=2.0).working_actors == 1
     assert resting.grants == 1
 
 
@@ -93,3 +108,8 @@ def test_a_far_actor_gets_enough_grants_to_keep_working():
 def test_replay_falls_only_as_more_than_two_actors_outrun_the_learner(count, seconds, ratio):
     config = load_config("slow-sac", {"env.id": "any", "algo.min_replay_ratio": 4})
     assert plan(actors_of(count, seconds), config, [(0.16, 16)] * 8).replay_ratio == ratio
+
+
+def test_actors_that_have_no_cpu_do_not_lower_the_replay():
+    config = load_config("slow-sac", {"env.id": "any", "algo.min_replay_ratio": 4})
+    assert plan(actors_of(8, 0.1, is_here=True), config, [(0.16, 16)] * 8).replay_ratio == 128

@@ -14,6 +14,7 @@ from pronk.config.loading import parse_config
 from pronk.runtime.rpc import open_channel
 from pronk.v1 import learner_service_pb2 as pb
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
+from pronk.wire import PROTOCOL_VERSION
 from pronk.wire.spaces import encode_spaces
 from tests.support.pipeline import Pipeline, make_config, toy
 from tests.support.processes import PLAIN, Processes, refusal, wait_for
@@ -25,7 +26,7 @@ CONFIG = make_config(toy("Counter"), env={"kwargs": {"ending": "terminated"}}, a
 class ScriptedActor:
     def __init__(self, stub, config=CONFIG):
         self.stub, self.pipeline = stub, Pipeline(config)
-        self.registering = stub.Register(pb.RegisterRequest(protocol_version=1))
+        self.registering = stub.Register(pb.RegisterRequest(protocol_version=PROTOCOL_VERSION))
         self.registration = next(self.registering)
         self.identity = self.registration.identity
 
@@ -88,7 +89,9 @@ def test_the_slot_of_an_actor_that_dies_before_it_joins_is_free_again(stub):
     slot = dying.registration.slot
 
     def slot_given():
-        return next(stub.Register(pb.RegisterRequest(protocol_version=1, slot=slot))).slot
+        return next(
+            stub.Register(pb.RegisterRequest(protocol_version=PROTOCOL_VERSION, slot=slot))
+        ).slot
 
     assert slot_given() != slot
     dying.registering.cancel()
@@ -140,7 +143,7 @@ def test_an_actor_with_other_spaces_is_refused(stub):
 
 
 def test_another_protocol_or_incarnation_is_refused(stub):
-    code, details = refusal(lambda: next(stub.Register(pb.RegisterRequest(protocol_version=2))))
+    code, details = refusal(lambda: next(stub.Register(pb.RegisterRequest(protocol_version=1))))
     assert (code, details[:16]) == (grpc.StatusCode.FAILED_PRECONDITION, "protocol_version")
     actor = ScriptedActor(stub)
     actor.identity.incarnation += 1
@@ -173,7 +176,10 @@ def test_hundreds_of_silent_calls_and_a_frozen_actor_hold_up_no_live_one_nor_hea
     live.join()
     spaces, frozen = encode_spaces(live.pipeline.spaces), []
     for _ in range(200):
-        registering, requests = stub.Register(pb.RegisterRequest(protocol_version=1)), SimpleQueue()
+        registering, requests = (
+            stub.Register(pb.RegisterRequest(protocol_version=PROTOCOL_VERSION)),
+            SimpleQueue(),
+        )
         frozen.append(registering)
         identity = next(registering).identity
         if len(frozen) == 1:

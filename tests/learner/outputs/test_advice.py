@@ -56,10 +56,21 @@ def test_no_more_actors_are_wanted_on_cpus_that_are_full():
     assert "actors.count" not in full.text
 
 
+@pytest.mark.parametrize(
+    ("cause", "limit"), [("learner", "learner"), ("cpus", "actors"), ("lag", "max_lag")]
+)
+def test_no_more_actors_are_advised_while_some_rest(cause, limit):
+    adviser = Adviser(make_config(algo={"max_lag": None}))
+    adviser.add(Effort(updating=0.44, acting=2), 1, 8)
+    given = adviser.advice(8, Pace(2, cause, 2, None))
+    assert given.limited_by == limit
+    assert "Raise actors.count" not in given.text
+
+
 def test_a_lasting_cause_of_rest_is_told_once_and_an_outdated_plan_never(caplog):
     notice = RestingNotice(make_config(actors={"count": 8}))
-    for limit in ("", "", "cpus", "learner", "learner", "learner"):
-        notice.note(8, Pace(2, limit, 2, None), are_actors_here=True)
+    for number, limit in enumerate(["", "", "cpus", "cpus", *["learner"] * 5]):
+        notice.note(0.5 * number, 8, Pace(2, limit, 2, None), are_actors_here=True)
     assert caplog.messages == [
         "only 2 of the 8 actors work at a time, because the learner can train on no more steps"
     ]
@@ -67,6 +78,6 @@ def test_a_lasting_cause_of_rest_is_told_once_and_an_outdated_plan_never(caplog)
 
 def test_rest_is_not_told_of_while_actors_are_still_starting(caplog):
     notice = RestingNotice(make_config(actors={"count": 8}))
-    for actors in (6, 6, 7):
-        notice.note(actors, Pace(2, "cpus", 2, None), are_actors_here=True)
+    for seconds, actors in enumerate([6, 6, 7]):
+        notice.note(seconds, actors, Pace(2, "cpus", 2, None), are_actors_here=True)
     assert not caplog.messages

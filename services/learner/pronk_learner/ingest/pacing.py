@@ -35,6 +35,8 @@ _USUAL_ACTORS = 2
 _LEARNER_LOAD = 0.8
 """The share of the learner's time that a lowered replay ratio is meant to fill."""
 _FEWEST_BATCHES_TO_JUDGE = 3
+_TIMED_CHUNKS = 64
+"""An actor's speed is the mean of this many, since its slow resets may all fall in one of them."""
 
 
 class Speed(NamedTuple):
@@ -66,7 +68,7 @@ class ActorPace:
     speed: Speed | None = None
     turn: float = 0.0
     """How much of its turn has passed, from 0 to 1."""
-    _timings: deque[Timing] = field(default_factory=lambda: deque(maxlen=5))
+    _timings: deque[Timing] = field(default_factory=lambda: deque(maxlen=_TIMED_CHUNKS))
     _round_trips: deque[float] = field(default_factory=lambda: deque(maxlen=5))
 
     @property
@@ -82,10 +84,11 @@ class ActorPace:
             decay = 1.0 if timing.was_idle else _ROUND_TRIP_DECAY
             round_trip = min(round_trip, decay * self.speed.round_trip_seconds)
         self._round_trips.append(round_trip)
+        timings = [*self._timings][1:] or [timing]  # The first includes the actor's start.
         self.speed = Speed(
-            busy_seconds=median_low(x.busy_seconds for x in self._timings),
+            busy_seconds=fmean([x.busy_seconds for x in timings]),
             round_trip_seconds=median_low(self._round_trips),
-            cpus=median_low(_share_of_a_cpu(x) for x in self._timings),
+            cpus=_share_of_a_cpu(timings),
         )
 
     def is_overdue(self, typical: Speed, now: float) -> bool:
@@ -125,7 +128,7 @@ class Pacer:
         typical = _typical_speed(actors)
         demand = self._demand(batches)
         supply = 0.0
-        possible_supply = 0.0
+        possible_supplies = []
         cpus = 0.0
         chunks = 0
         ranks: set[int] = set()
@@ -141,7 +144,7 @@ class Pacer:
                 cause = "cpus"
             else:
                 cpus += speed.cpus if actor.is_here else 0.0
-                possible_supply += _supply(speed, self._grants_for(speed, math.inf))
+                possible_supplies.append(_supply(speed, self._grants_for(speed, math.inf)))
                 if supply >= margin * demand:
                     cause = "learner"
                 elif chunks >= self._most_chunks:
@@ -159,8 +162,8 @@ class Pacer:
         lag = self._config.lag_for(chunks)
         if supply < demand:  # The queue won't fill, so more room adds no lag and saves waiting.
             lag = min(lag + 1, self._config.algo.most_lag)
-        working = sum(actor.grants > 0 for actor in actors)
-        ratio = self._replay_ratio(len(actors), possible_supply, batches)
+        working = sum(actor.grants > 0 and not actor.is_overdue(typical, now) for actor in actors)
+        ratio = self._replay_ratio(possible_supplies, batches)
         return Pace(working, limit, lag, ratio)
 
     def _demand(self, batches: Sequence[tuple[float, int]]) -> float:
@@ -179,20 +182,23 @@ class Pacer:
         return math.ceil(cycle * min(1 / speed.busy_seconds, max(missing_supply, 0.0)))
 
     def _replay_ratio(
-        self, actors: int, supply: float, batches: Sequence[tuple[float, int]]
+        self, supplies: Sequence[float], batches: Sequence[tuple[float, int]]
     ) -> float | None:
-        """Lowers the ratio as far as it takes to use the data of more actors than usual."""
+        """Lowers the ratio as far as it takes to use the data of more actors than usual.
+
+        `supplies` has the chunks in a second of each actor that there is a CPU for.
+        """
         algo = self._config.algo
         if not (isinstance(algo, ReplayConfig) and algo.min_replay_ratio):
             return None
         update_seconds = [seconds / updates for seconds, updates in batches if updates]
-        if len(update_seconds) < _FEWEST_BATCHES_TO_JUDGE or not supply:
+        if len(update_seconds) < _FEWEST_BATCHES_TO_JUDGE or not any(supplies):
             return algo.replay_ratio
         sampled_steps = (algo.minibatch_steps or algo.batch_steps) / _usual(update_seconds)
-        arriving_steps = supply * self._config.actors.envs_per_actor * algo.unroll_steps
+        arriving_steps = sum(supplies) * self._config.actors.envs_per_actor * algo.unroll_steps
         affordable = _LEARNER_LOAD * sampled_steps / arriving_steps
         in_steps = 2 ** (math.floor(4 * math.log2(affordable)) / 4)  # It then changes seldom.
-        lowest = max(algo.min_replay_ratio, algo.replay_ratio * _USUAL_ACTORS / actors)
+        lowest = max(algo.min_replay_ratio, algo.replay_ratio * _USUAL_ACTORS / len(supplies))
         return min(algo.replay_ratio, max(lowest, in_steps))
 
 
@@ -211,9 +217,10 @@ def _priority(actor: ActorPace) -> tuple[int, float]:
     return 0 if actor.turn < 1 else 2, 0.0
 
 
-def _share_of_a_cpu(timing: Timing) -> float:
-    seconds = timing.cpu_seconds + timing.wait_seconds
-    return timing.cpu_seconds / seconds if seconds else 0.0
+def _share_of_a_cpu(timings: Sequence[Timing]) -> float:
+    computing = sum(x.cpu_seconds for x in timings)
+    seconds = computing + sum(x.wait_seconds for x in timings)
+    return computing / seconds if seconds else 0.0
 
 
 def _rest(actor: ActorPace, now: float) -> None:

@@ -18,6 +18,9 @@ _DECAY_SECONDS = 15.0
 _BUSY = 0.85
 _SLOW_FETCHING = 0.4
 _COMPUTING = 0.25
+_LASTING_SECONDS = 1.0
+_FEWEST_RESTING = 2
+"""A single actor may rest in a run that Pronk has sized itself."""
 _FULL_CPUS = (
     "The actors are the limit, and this machine's CPUs are full, so more actors here would not "
     "help. To go faster, add actors on other machines (pronk train --listen), or use more CPUs."
@@ -59,6 +62,7 @@ class Adviser:
         """
         effort, most = self._effort, self._config.most_busy_actors
         working = pace.working_actors if pace else actors
+        cause_of_rest = pace.limit if pace else ""
         # Updating and decoding are on threads of their own, and either can be the limit.
         learning = max(effort.updating, effort.decoding / self._config.learner.ranks)
         needed = 1
@@ -67,18 +71,14 @@ class Adviser:
         if not actors:
             limit, text = "no_actors", "No actor is connected: start some, or raise actors.count."
         elif effort.updating and effort.acting:
-            limit, text = self._limit(actors, needed, learning / self._seconds)
+            limit, text = self._limit(actors, needed, learning / self._seconds, cause_of_rest)
         else:
             return None
-        if pace and pace.limit == "cpus":
-            are_cpus_full = True
         # More actors still help if they use hardly any CPU, as when they wait for a simulator.
-        if (
-            are_cpus_full
-            and effort.computing > _COMPUTING * self._seconds
-            and limit in ("actors", "max_lag")
-        ):
-            limit, needed, text = "actors", min(needed, working), _FULL_CPUS
+        do_actors_compute = effort.computing > _COMPUTING * self._seconds
+        lacks_cpus = cause_of_rest == "cpus" or (are_cpus_full and do_actors_compute)
+        if lacks_cpus and limit in ("actors", "max_lag"):
+            limit, needed, text = "actors", min(needed, max(working, 1)), _FULL_CPUS
         if pace and pace.limit:
             text += f" For now, {_describe_rest(actors, pace)}."
         return Advice(limited_by=limit, wanted_actors=min(needed, most), text=text)
@@ -90,11 +90,12 @@ class Adviser:
             return max(1.0, pace.replay_ratio / algo.min_replay_ratio)
         return 1.0
 
-    def _limit(self, actors: int, needed: int, busy: float) -> tuple[str, str]:
+    def _limit(self, actors: int, needed: int, busy: float, cause_of_rest: str) -> tuple[str, str]:
         """Returns the bottleneck's name, and a message that says what to change."""
         config, effort = self._config, self._effort
         enough = f"{needed} actor{'s' * (needed > 1)} would be enough to keep it busy"
-        if busy >= _BUSY and not (needed > 2 * actors and config.algo.max_lag is None):
+        could_use_far_more = needed > 2 * actors and config.algo.max_lag is None
+        if cause_of_rest == "learner" or (busy >= _BUSY and not could_use_far_more):
             spare = f"lower actors.count to {needed}; " if actors > needed + 1 else ""
             return "learner", (
                 f"The learner is the limit: it is busy {min(busy, 1):.0%} of the time, and "
@@ -109,7 +110,7 @@ class Adviser:
                 "or actors.envs_per_actor so that each copy serves more steps."
             )
         if config.algo.max_lag is None:
-            return self._following_limit(actors, needed, waits)
+            return self._following_limit(actors, needed, waits, cause_of_rest)
         # While a batch is trained on, there is credit for `max_lag` more.
         chunks_in_batch = config.algo.batch_envs / config.actors.envs_per_actor
         lag = max(math.ceil(needed / chunks_in_batch), config.algo.max_lag + 1)
@@ -128,13 +129,15 @@ class Adviser:
             f"Raise actors.count to {max(needed, actors + 1)}{also}."
         )
 
-    def _following_limit(self, actors: int, needed: int, waits: str) -> tuple[str, str]:
+    def _following_limit(
+        self, actors: int, needed: int, waits: str, cause_of_rest: str
+    ) -> tuple[str, str]:
         """As `_limit`, when the lag follows the actors."""
         most = self._config.most_busy_actors
-        if actors >= most:
+        if actors >= most or cause_of_rest == "lag":
             return "max_lag", (
-                f"The lag is the limit: {waits}, but it can't learn well from more than {most} "
-                "actors. Lower actors.envs_per_actor, or raise algo.batch_steps."
+                f"The lag is the limit: {waits}, but it can't learn well from more actors. "
+                "Lower actors.envs_per_actor, or raise algo.batch_steps."
             )
         wanted = min(max(needed, actors + 1), most)
         return "actors", f"The actors are the limit: {waits}. Raise actors.count to {wanted}."
@@ -159,20 +162,22 @@ class RestingNotice:
 
     def __init__(self, config: Config) -> None:
         self._count = config.actors.count
-        self._last_limit = ""
+        self._cause = ""
+        self._since = 0.0
         self._told: set[str] = set()
 
-    def note(self, actors: int, pace: Pace | None, are_actors_here: bool) -> None:
-        """A cause must last from one metrics line to the next."""
+    def note(self, seconds: float, actors: int, pace: Pace | None, are_actors_here: bool) -> None:
+        """Takes the state at `seconds` into the run. A cause must last before it is told."""
         have_all_started = self._count is not None and actors >= self._count
         is_asked_for = have_all_started or not are_actors_here
-        if not (pace and pace.limit and is_asked_for and actors >= 2 * pace.working_actors + 2):
-            self._last_limit = ""
-            return
-        if pace.limit == self._last_limit and pace.limit not in self._told:
+        if not (pace and is_asked_for and actors - pace.working_actors >= _FEWEST_RESTING):
+            self._cause = ""
+        elif pace.limit != self._cause:
+            self._cause = pace.limit
+            self._since = seconds
+        elif pace.limit not in {"", *self._told} and seconds - self._since >= _LASTING_SECONDS:
             self._told.add(pace.limit)
             log.warning("%s", _describe_rest(actors, pace))
-        self._last_limit = pace.limit
 
 
 def _describe_rest(actors: int, pace: Pace) -> str:

@@ -90,9 +90,11 @@ class Reporter:
         self._adviser.add(interval.effort, progress.seconds - self._before.seconds, actors)
         line, self._before = self._line(progress, interval), progress
         episodes = self._episode_lines(interval)
-        is_full = self._run_progress.are_actors_here and self._cpus.are_full()
-        advice = self._adviser.advice(actors, self._run_progress.pace, are_cpus_full=is_full)
-        self._resting.note(actors, self._run_progress.pace, self._run_progress.are_actors_here)
+        pace = self._run_progress.pace
+        are_actors_here = self._run_progress.are_actors_here
+        is_full = are_actors_here and self._cpus.are_full()
+        advice = self._adviser.advice(actors, pace, are_cpus_full=is_full)
+        self._resting.note(progress.seconds, actors, pace, are_actors_here)
         self._events.emit(MetricsMeasured(line, episodes, advice))
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
