@@ -36,6 +36,7 @@ START = "episode_start"
 REWARD = "reward"
 STATE = "state."
 NEXT = "next_"
+IS_VALID = "is_valid"
 _OPSET = 18
 
 
@@ -95,6 +96,7 @@ class ExportedStep(nn.Module):
             outputs["value"] = value
         for key, (owner, name) in self._state_keys.items():
             outputs[NEXT + key] = choice.state[owner][name]
+        outputs[IS_VALID] = _are_finite([*inputs.values(), *state["core"].values()])
         return outputs
 
     @torch.no_grad()
@@ -113,6 +115,12 @@ class ExportedStep(nn.Module):
         if not self._step.to_model:  # Only a connector can read the previous action.
             state.pop("action", None)
         return state, reads_reward
+
+
+def _are_finite(inputs: list[torch.Tensor]) -> torch.Tensor:
+    """Returns whether all the numbers of each row are finite, as a tensor [N]."""
+    rows = [x.float().isfinite().unsqueeze(-1).flatten(1).all(dim=1) for x in inputs]
+    return torch.stack(rows).all(dim=0)
 
 
 def _named(side: str, part: str) -> str:

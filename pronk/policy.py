@@ -207,7 +207,20 @@ class Policy:
         if self.step.remembers and not state and not starts.all():
             raise InputError("in mid-episode this policy needs the state that `predict` last gave")
         rewards = None if reward is None else _per_observation(reward, count, "reward", 0.0)
-        return self.step.see_arrays(parts, starts, rewards, state or {})
+        inputs, state = self.step.see_arrays(parts, starts, rewards, state or {})
+        _check_finite(inputs)  # A connector may have filled in what was missing.
+        return inputs, state
+
+
+def _check_finite(inputs: Tensors) -> None:
+    """Training refuses such inputs, and the network would give an arbitrary action for them."""
+    for name, values in inputs.items():
+        if values.is_floating_point() and not (finite := np.isfinite(values.numpy())).all():
+            place = np.argwhere(~finite)[0]
+            raise InputError(
+                f"{name} holds {values[tuple(place)].item()} at index {place[1:].tolist()} of "
+                f"observation {place[0]}, and the policy takes only finite numbers"
+            )
 
 
 def _per_observation(given: ArrayLike | None, count: int, name: str, default: float) -> Array:

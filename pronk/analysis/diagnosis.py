@@ -18,6 +18,7 @@ _FEW_UPDATES = 200
 _COLLAPSED_FRACTION = 0.05
 _COLLAPSED_BOX = -3.0
 """The entropy of one number with a deviation of about 0.01."""
+_LOST_CRITIC = -0.5
 _NOTABLE_RATING = 100
 _MANY_DROPPED, _HIGH_LAG = 0.2, 30
 
@@ -126,7 +127,9 @@ def _unstable(history: History) -> Iterator[Finding]:
             f"The learning rate looks too high: it is {rate:g}{sign}.",
             f"Try algo.lr={min(rate / 5, 1e-3):.1g}.",
         )
-    if is_stuck and _is_collapsed(history, entropy.late()):
+    # A solved task may have a low entropy too, but its critic is then no worse than a constant.
+    is_critic_lost = history["explained_variance"].late() < _LOST_CRITIC
+    if (is_stuck or is_critic_lost) and _is_collapsed(history, entropy.late()):
         also = ", or model.initial_log_std" * (entropy.late() < 0)
         yield Finding(
             "collapsed_entropy",

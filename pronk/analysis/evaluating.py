@@ -20,7 +20,7 @@ from pronk.config.self_play import is_scripted
 from pronk.data.seats import returns_by_group
 from pronk.data.seeds import GlobalStreams, Purpose, seed_global_generators
 from pronk.data.spaces import Array
-from pronk.envs.checks.calls import Calls
+from pronk.envs.checks.calls import Calls, refusing_silent_exit
 from pronk.envs.episodes import Episode
 from pronk.envs.lookup import atari_game, atari_settings, find_env, game_variant
 from pronk.envs.making import AnyEnvs, make_envs
@@ -75,7 +75,7 @@ def evaluate(
     check_overrides(overrides)
     changes = {**(overrides or {}), **({} if env is None else {"env.id": env})}
     # The environment may change the working directory.
-    with callers_objects() as objects, chdir(Path.cwd()):
+    with callers_objects() as objects, chdir(Path.cwd()), refusing_silent_exit():
         policy = load_policy(run_dir, checkpoint, changes)
         names = [os.fspath(objects.named(opponent, "self_play.opponents"))] if opponent else None
         rules = Rules(episodes, seed, deterministic, policy.config.evaluation.max_episode_steps)

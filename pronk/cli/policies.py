@@ -77,6 +77,7 @@ def evaluate(
     from pronk.analysis.evaluating import evaluating, load_opponents
     from pronk.config.loading import parse_overrides
     from pronk.data.seeds import Purpose, seed_global_generators
+    from pronk.envs.checks.calls import refusing_silent_exit
     from pronk.envs.checks.watchdog import watching
     from pronk.policy import load_policy
 
@@ -84,7 +85,7 @@ def evaluate(
     seed_global_generators(seed, Purpose.EVALUATION)
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     opponents = load_opponents(policy, opponent)
-    with watching("pronk", policy.config.env) as calls:
+    with watching("pronk", policy.config.env) as calls, refusing_silent_exit():
         if video:
             record(
                 policy,
@@ -159,12 +160,13 @@ def export(
     with needing_extra("export"):
         import pronk.export
     from pronk.config.loading import parse_overrides
+    from pronk.envs.checks.calls import refusing_silent_exit
     from pronk.envs.checks.watchdog import watching
     from pronk.policy import load_policy
 
     stdout = reserve_stdout()
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
-    with watching("pronk", policy.config.env) as calls:
+    with watching("pronk", policy.config.env) as calls, refusing_silent_exit():
         pronk.export.compare_with_environment(policy, calls)
     lines = []
     for file, each in policy.export_files(path).items():

@@ -1,6 +1,7 @@
 """The `env` section."""
 
 import json
+import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
@@ -142,6 +143,8 @@ class EnvConfig(Section):
     """A Gymnasium id, `module:Id-v0`, or `module:callable`. The working directory is importable."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """The environment's keyword arguments."""
+    secrets: dict[Id, Id] = Field(default_factory=dict)
+    """More keyword arguments, each with the name of the environment variable that holds it."""
     wrappers: Wrappers = ()
     """Wrappers as `module:name`, innermost first. Loaded policies don't apply them."""
     tasks: Tasks = Field(default_factory=dict)
@@ -173,7 +176,16 @@ class EnvConfig(Section):
     """If a step takes longer than this, the actor exits and is replaced."""
     reset_timeout_seconds: Timeout = 600.0
     """The time limit for making or resetting an environment."""
+    checksum: str | None = None
+    """Pronk sets this from a script's own environment. If it changes, earlier returns lapse."""
     atari: AtariConfig = AtariConfig()
+
+    def arguments(self) -> dict[str, Any]:
+        """Returns `kwargs`, together with the values that this process has for `secrets`."""
+        for key, variable in self.secrets.items():
+            if variable not in os.environ:
+                raise InputError(f"env.secrets.{key}: the variable {variable} is not set")
+        return {**self.kwargs, **{key: os.environ[x] for key, x in self.secrets.items()}}
 
     def each_task(self) -> dict[str, Self]:
         """Returns each task's own section by its name, in the order of the tasks' indexes."""

@@ -98,11 +98,11 @@ class _Masks:
         return self._with_mask(self.env.step(action))
 
     def _with_mask(self, result: Any) -> Any:
-        if not (isinstance(result, tuple) and isinstance(result[-1], dict)):
+        if not (isinstance(result, tuple) and isinstance(result[-1], dict | None)):
             return result  # The caller explains what is wrong with it.
-        if MASK in result[-1]:
+        if MASK in (info := result[-1] or {}):
             return result
-        return *result[:-1], {**result[-1], MASK: self._method()}
+        return *result[:-1], {**info, MASK: self._method()}
 
 
 class _SingleMasks(_Masks, gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -126,7 +126,7 @@ class EnvFactory:
         needs_single = changes or self.each or spec.additional_wrappers
         if not spec.vector_entry_point or (has_single and (needs_single or self._takes_index())):
             return None
-        kwargs: dict[str, Any] = self.config.kwargs
+        kwargs = self.config.arguments()
         try:
             env = make_in_first_folder(
                 self.config.id,
@@ -143,7 +143,7 @@ class EnvFactory:
 
     def _call(self, i: int, **size: int) -> Any:
         index = {_INDEX: self.first_index + i} if self._takes_index() else {}
-        kwargs: dict[str, Any] = {**self.config.kwargs, **index, **size}
+        kwargs: dict[str, Any] = {**self.config.arguments(), **index, **size}
 
         def call() -> Any:
             if isinstance(self.found, EnvSpec):

@@ -2,8 +2,9 @@
 
 import logging
 import re
+import reprlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +19,15 @@ _SUCCESS = "is_success"
 _SEPARATORS = re.compile("[/.]")
 
 _Reader = Callable[[str, Any, tuple[int, ...]], Array]
+
+
+def as_info(given: Any) -> Mapping[str, Any]:
+    """Returns what an environment gave as its `info`, where None counts as an empty one."""
+    if given is None:
+        return {}
+    if not hasattr(given, "get"):
+        raise InputError(f"the environment's `info` should be a dict, not {reprlib.repr(given)}")
+    return cast(Mapping[str, Any], given)
 
 
 class InfoStats:

@@ -15,6 +15,7 @@ from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.vector.concurrent import AdaptiveEnvs, ThreadedEnvs
+from pronk.envs.vector.finals import copying_in_workers
 from pronk.envs.vector.looped import LoopedEnvs
 from pronk.envs.vector.native import EnvPoolEnvs, NativeEnvs, is_envpool
 from pronk.envs.vector.tasks import TaskEnvs, task_of_each
@@ -95,7 +96,9 @@ def _batch(
     # Format 1 saved sticky_actions=0 for every environment.
     if config.atari not in (AtariConfig(), AtariConfig(sticky_actions=0)):
         raise InputError(f"env.atari is for Atari games from pixels, but {config.id} is not one")
-    if is_game(made := factory.vector_or_first(count)):
+    with copying_in_workers():
+        made = factory.vector_or_first(count)
+    if is_game(made):
         return Games(lambda i: factory.single(i) if i else made, count, config, calls, reads_state)
     if config.policies or config.frozen_policies:
         close_all([made.close], calls)

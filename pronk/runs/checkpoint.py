@@ -105,7 +105,8 @@ def _section(config: Mapping[str, JsonValue], name: str) -> dict[str, JsonValue]
 
 def _task(config: Mapping[str, JsonValue]) -> str:
     env, self_play, stop = (_section(config, name) for name in ("env", "self_play", "stop"))
-    settings = [env.get(key) or None for key in ("id", "kwargs", "wrappers", "atari", "tasks")]
+    keys = "id", "kwargs", "wrappers", "atari", "tasks", "checksum"
+    settings = [env.get(key) or None for key in keys]
     if self_play.get("enabled"):
         settings += [self_play.get("opponents"), stop.get("win_rate") is None]
     return json.dumps(settings, sort_keys=True)

@@ -76,3 +76,5 @@ class EvaluationResult(BaseModel):
 
     return_mean: FiniteFloat
     returns: list[FiniteFloat]
+    cut_episodes: NonNegativeInt = 0
+    """How many of those returns are of episodes that were cut off before their end."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from pronk.config.checksum import checksum_of
 from pronk.config.layers import Layer, nested
 from pronk.config.loading import (
     build_config,
@@ -83,9 +84,17 @@ def resolve_config(
         planner.keep_sizes(resumed)
     planner.fit_resources(resources)
     is_resumed = resumed or source.kind == "run"
-    return _resolved(
-        choice._replace(layers=planner.layers), source, run_dir if is_resumed else None
-    )
+    saved = resumed or (saved_config(source.name) if is_resumed else None)
+    layers = [*planner.layers, *_checksum_layers(planner.draft, saved)]
+    return _resolved(choice._replace(layers=layers), source, run_dir if is_resumed else None)
+
+
+def _checksum_layers(draft: Config, saved: Config | None) -> list[Layer]:
+    """A run of a release that saved no checksum gets none, so that it keeps its scores."""
+    is_unknown = saved and saved.env.id == draft.env.id and not saved.env.checksum
+    if is_unknown or not (checksum := checksum_of(draft.env)):
+        return []
+    return [Layer("rule", "the environment is a script's own", nested({"env.checksum": checksum}))]
 
 
 def resolve_for_learner(what: str, overrides: Mapping[str, Any], run_dir: str) -> Resolved:

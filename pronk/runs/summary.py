@@ -10,6 +10,7 @@ from pronk.text import one_line
 INFO = "info_"
 """The prefix of each `env.metrics` key in the logs."""
 SUCCESS_RATE = "success_rate"
+CHECKING = "checking_goal"
 RATING, WIN_RATE = "rating", "win_rate"
 GOALS = "return_mean", WIN_RATE
 """The values of `stopped_by` that mean success."""
@@ -34,7 +35,9 @@ _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
     (RATING, "rating {:,.0f}".format),
     (WIN_RATE, "win rate {:.0%}".format),
     ("eval_return_mean", lambda value: f"evaluated {format_return(value)}"),
-    ("steps_per_second", "{:,.0f} steps/s".format),
+    ("eval_cut_episodes", lambda count: f"({count:.0f} cut off)" if count else ""),
+    (CHECKING, lambda _: "paused to check the goal on new episodes"),
+    ("steps_per_second", lambda x: f"{x:.2g} steps/s" if x < 10 else f"{x:,.0f} steps/s"),
     ("policy_lag_mean", "lag {:.1f}".format),
 )
 _VITALS = (
@@ -47,10 +50,13 @@ _VITALS = (
 
 def summarize(line: Mapping[str, float | None]) -> str:
     """Returns a one-line summary, leaving out the values that the line doesn't have yet."""
+    if line.get(CHECKING):
+        line = {**line, "steps_per_second": None}
     parts = [form(value) for name, form in _PARTS if (value := line.get(name)) is not None]
     if len(tasks := summarize_tasks(line)) <= _MAX_TASKS_SHOWN:
         parts += tasks
-    return "  ".join([format_duration(line.get("seconds") or 0), *parts, *summarize_info(line)])
+    parts = [format_duration(line.get("seconds") or 0), *parts, *summarize_info(line)]
+    return "  ".join(filter(None, parts))
 
 
 def summarize_tasks(line: Mapping[str, Any]) -> list[str]:

@@ -27,6 +27,7 @@ _TIMEOUT_SECONDS = 15
 
 class WandB:
     def __init__(self, run: str, title: str) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
         self._video, self._exit_code = wandb.Video, 0
@@ -66,6 +67,7 @@ class MLflow:
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # `Relay` tries again.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", str(_TIMEOUT_SECONDS))
         os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         import mlflow
 
         self._entities, self._client = mlflow.entities, mlflow.MlflowClient()

@@ -20,6 +20,7 @@ from pronk.config.checking import settings_by_key
 from pronk.config.run import Config
 from pronk.errors import InputError
 from pronk.host.extras import install_command
+from pronk.runs.redaction import without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Trackers:
         self._clients = [_Client(name, run, Path(run_dir).name or run) for name in names]
 
     def log_config(self, config: Config) -> None:
-        self._send("log_config", settings_by_key(config))
+        self._send("log_config", without_secrets(settings_by_key(config)))
 
     def log_line(self, line: Mapping[str, float | None]) -> None:
         self._send("log_line", {key: x for key, x in line.items() if x is not None})

@@ -573,8 +573,11 @@ class ReportEvaluationRequest(_message.Message):
     IDENTITY_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
     RETURNS_FIELD_NUMBER: _builtins.int
+    CUT_EPISODES_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
     """The name of the weights, from `Grant.candidate` or `Check.candidate`."""
+    cut_episodes: _builtins.int
+    """How many of a checkpoint's episodes were cut off at `evaluation.max_episode_steps`."""
     @_builtins.property
     def identity(self) -> Global___Identity:
         """The actor that ran the evaluation."""
@@ -589,10 +592,11 @@ class ReportEvaluationRequest(_message.Message):
         identity: Global___Identity | None = ...,
         candidate: _builtins.str = ...,
         returns: _abc.Iterable[_builtins.float] | None = ...,
+        cut_episodes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "identity", b"identity", "returns", b"returns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "cut_episodes", b"cut_episodes", "identity", b"identity", "returns", b"returns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pronk.algorithms.interface import Algorithm, Loss
-from pronk.algorithms.replay.buffer import Replay
+from pronk.algorithms.replay.buffer import Replay, by_unroll
 from pronk.config.algo import ReplayConfig
 from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
@@ -128,5 +128,10 @@ class ReplayAlgorithm(Algorithm[Settings]):
             places, found = readback.result()
             self.replay.set_errors(places.long(), found, added)
         self.replay.add(batch, ahead, errors)
+        if self.config.hindsight:
+            rewards = batch.rewards.cpu() * self.network.reward_unit.cpu()
+            valid = by_unroll(batch.valid)
+            terminated = by_unroll(batch.terminated)
+            self.replay.goal_endings.observe(by_unroll(rewards)[valid], terminated[valid])
         if self.replay.is_ready:
             self._steps_to_replay += self.config.replay_ratio * batch.steps()

@@ -9,6 +9,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
+from pronk.algorithms.replay.goal_endings import GoalEndings
 from pronk.algorithms.replay.priorities import Priorities
 from pronk.config.algo import ReplayConfig
 from pronk.data import ranks
@@ -87,6 +88,7 @@ class Replay:
         self._slots = np.full(self._capacity, -1)  # Each unroll's slot, or -1 if not on this rank.
         self._serials = np.zeros(slots, np.int64)  # Each slot's unroll number, counted from 1.
         self._stored = self._newest_slot = 0
+        self.goal_endings = GoalEndings()
         self.added = 0
         """The number of unrolls that all ranks have added so far."""
 
@@ -229,8 +231,9 @@ class Replay:
             goal_rows = self._extras[GOAL_ROWS][at].clip(0, self._config.unroll_steps).astype(int)
             swapped = (picks < GOALS_PER_STEP) & (goal_rows > 0)
             later[swapped] = rows[swapped] + 1
-            discounts[swapped] = self._config.gamma
             rewards[swapped] = self._extras[GOAL_REWARDS][at][swapped]
+            goes_on = ~self.goal_endings.are_endings(rewards[swapped])
+            discounts[swapped] = self._config.gamma * goes_on
         both = np.stack([rows, later])
         observations = {name: self._observations(name, slots, both) for name in self._frames}
         if picks is not None:

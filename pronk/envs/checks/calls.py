@@ -1,13 +1,14 @@
 """Guards each call of an environment, so that it can neither hang nor exit unnoticed."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, NoReturn
 
-from pronk.errors import PronkError, StopSignal, describe
+from pronk.errors import PronkError, RunError, StopSignal, describe
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,24 @@ def raise_as_error(exiting: SystemExit, kind: type[PronkError], context: str) ->
     if isinstance(exiting, StopSignal):
         raise exiting
     raise kind(f"{context}: {describe(exiting)}") from exiting
+
+
+@contextmanager
+def refusing_silent_exit() -> Iterator[None]:
+    """Within the block, `os._exit(0)` is an error, since it would pass for a finished command."""
+    original = os._exit
+    host = os.getpid()
+
+    def exit_unless_silent(status: int) -> NoReturn:
+        if status == 0 and os.getpid() == host:
+            raise RunError("the environment called os._exit(0)")
+        original(status)
+
+    os._exit = exit_unless_silent
+    try:
+        yield
+    finally:
+        os._exit = original
 
 
 class _TooSlow(BaseException):

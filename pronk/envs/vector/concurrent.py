@@ -14,6 +14,7 @@ from pronk.data.nesting import Parts
 from pronk.data.spaces import Array
 from pronk.envs.checks.calls import Calls
 from pronk.envs.factories import EnvFactory
+from pronk.envs.info import as_info
 from pronk.envs.interface import EnvsRestarted, Step
 from pronk.envs.vector.looped import LoopedEnvs
 from pronk.errors import StopSignal, describe
@@ -60,7 +61,7 @@ class _OnThread:
         result = self._env.step(action)
         if len(result) == 5 and result[2]:
             self.start_reset()
-            return *result[:4], dict(result[4])  # The reset may reuse the dict.
+            return *result[:4], dict(as_info(result[4]))  # The reset may reuse the dict.
         return result
 
 

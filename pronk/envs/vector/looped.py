@@ -1,7 +1,7 @@
 """Single Gymnasium environments, stepped one after another."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -14,7 +14,7 @@ from pronk.data.spaces import MASK, Array
 from pronk.data.values import as_rewards
 from pronk.envs.checks.calls import Calls, close_all, raise_as_error
 from pronk.envs.conventions import interface_error
-from pronk.envs.info import InfoStats
+from pronk.envs.info import InfoStats, as_info
 from pronk.envs.interface import Step, declared_spaces
 from pronk.errors import InputError, RunError
 
@@ -88,6 +88,8 @@ class LoopedEnvs:
                     if len(result := env.step(action)) != 5:
                         raise interface_error("step", f"returned {len(result)} values")
                     observation, reward, is_terminal, is_cut, info = result
+                    if type(info) is not dict:
+                        info = as_info(info)
                     is_plain = type(reward) in _PLAIN_NUMBERS
                     rewards[i] = reward if is_plain else as_rewards(reward, 1)[0]
                     if self._has_metrics:
@@ -97,7 +99,7 @@ class LoopedEnvs:
                         self._info.note_end(i, info)
                 if is_dummy or is_terminal:
                     begin("reset")
-                    observation, info = env.reset()
+                    observation, info = _after_reset(env.reset())
             except SystemExit as exiting:
                 raise_as_error(exiting, RunError, f"the environment's {self._calls.kind} failed")
             write(self._observations, i, observation, info)
@@ -119,7 +121,7 @@ class LoopedEnvs:
         close_all([env.close for env in envs], self._calls)
 
 
-def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, dict[str, Any]]:
+def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, Mapping[str, Any]]:
     """Resets with a seed, and explains a `reset` that has gym's old interface."""
     try:
         result = env.reset(seed=seed)
@@ -127,6 +129,11 @@ def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, dict[str
         if not re.search("unexpected keyword argument '(seed|options)'", str(error)):
             raise
         raise interface_error("reset", "takes no `seed` or no `options`") from None
-    if not (isinstance(result, tuple | list) and len(result) == 2 and hasattr(result[1], "get")):
+    return _after_reset(result)
+
+
+def _after_reset(result: Any) -> tuple[Any, Mapping[str, Any]]:
+    is_pair = isinstance(result, tuple | list) and len(result) == 2
+    if not (is_pair and (result[1] is None or hasattr(result[1], "get"))):
         raise interface_error("reset", "did not return an observation and an `info` dict")
-    return result
+    return result[0], as_info(result[1])

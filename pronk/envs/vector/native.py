@@ -4,7 +4,6 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.spaces import Dict, Space, Tuple
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
@@ -15,8 +14,9 @@ from pronk.data.padded import PaddedText
 from pronk.data.spaces import MASK, Array, EnvSpaces
 from pronk.data.values import as_numbers, as_rewards
 from pronk.envs.checks.calls import Calls, close_all, raise_as_error
-from pronk.envs.info import InfoStats
+from pronk.envs.info import InfoStats, as_info
 from pronk.envs.interface import Step, declared_spaces
+from pronk.envs.vector.finals import CopyAtEnd
 from pronk.errors import InputError, RunError
 
 _FINAL_KEYS = "final_obs", "final_observation"
@@ -41,7 +41,7 @@ class NativeEnvs:
         self._mode = declared_mode(env)
         inner = env.unwrapped
         if self._mode is AutoresetMode.SAME_STEP and isinstance(inner, SyncVectorEnv):
-            inner.envs = [_CopyAtEnd(single) for single in inner.envs]
+            inner.envs = [CopyAtEnd(single) for single in inner.envs]
 
     def reset(self, seeds: Array) -> Parts:
         self._calls.begin("reset")
@@ -50,6 +50,7 @@ class NativeEnvs:
         except SystemExit as exiting:
             raise_as_error(exiting, RunError, "the environment's reset failed")
         self._calls.end()
+        info = {} if info is None else info
         if not isinstance(info, Mapping):
             raise InputError(
                 f"a vector environment's `info` should be one dict, not a {type(info).__name__}; "
@@ -72,6 +73,7 @@ class NativeEnvs:
         except SystemExit as exiting:
             raise_as_error(exiting, RunError, "the environment's step failed")
         self._calls.end()
+        info = as_info(info)
         if not (_is_flags(terminated) and _is_flags(truncated)):
             terminated = as_numbers("terminated", terminated).astype(bool).reshape(len(valid))
             truncated = as_numbers("truncated", truncated).astype(bool).reshape(len(valid))
@@ -222,13 +224,3 @@ def _row_of(observations: Any, row: int, space: Space[Any]) -> Any:
     if isinstance(space, Tuple) and isinstance(observations, tuple):
         return tuple(_row_of(x, row, inner) for x, inner in zip(observations, space, strict=False))
     return observations[row]
-
-
-class _CopyAtEnd(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Copies a final observation, which a reset in the same step could overwrite."""
-
-    def step(self, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:
-            observation, info = copy.deepcopy(observation), dict(info)
-        return observation, reward, terminated, truncated, info

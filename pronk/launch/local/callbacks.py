@@ -59,7 +59,7 @@ class Callback:
         """Gets each line of metrics.jsonl."""
 
     def on_evaluation(self, run: Run, evaluation: dict[str, Any]) -> None:
-        """Gets an evaluation's `checkpoint`, `env_steps`, `return_mean` and `returns`."""
+        """Gets an evaluation's `checkpoint`, `env_steps`, `return_mean`, `returns` and more."""
 
     def on_checkpoint(self, run: Run, checkpoint: str) -> None:
         """Gets the name of a checkpoint that has been saved, as `pronk.load_policy` takes it."""

@@ -2,6 +2,7 @@
 
 import html
 import sys
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +11,9 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.text import Text
 
 from pronk.config.run import StopConfig
-from pronk.runs.summary import format_duration, summarize, summarize_vitals
+from pronk.runs.summary import CHECKING, format_duration, summarize, summarize_vitals
+
+_ARRIVALS_FOR_SPEED = 5
 
 
 def is_in_notebook() -> bool:
@@ -49,6 +52,27 @@ class _Bar(Progress):
         yield Text(f"  {self.vitals}", style="dim")
 
 
+class SteadySpeed:
+    """A slow run gets a chunk less often than a metrics line, so its speed spans several lines."""
+
+    def __init__(self) -> None:
+        self._arrivals: deque[Mapping[str, float]] = deque(maxlen=_ARRIVALS_FOR_SPEED)
+        self._gap_at_steps = -1.0
+
+    def of(self, line: Mapping[str, float]) -> float:
+        if not self._arrivals or line["env_steps"] != self._arrivals[-1]["env_steps"]:
+            self._arrivals.append(line)
+        if not (line["steps_per_second"] or line.get(CHECKING)):
+            self._gap_at_steps = line["env_steps"]
+        first = self._arrivals[0]
+        seconds = line["seconds"] - first["seconds"]
+        steps = line["env_steps"] - first["env_steps"]
+        has_gap = self._gap_at_steps >= first["env_steps"]
+        return (
+            steps / seconds if has_gap and steps > 0 and seconds > 0 else line["steps_per_second"]
+        )
+
+
 class Display:
     """The progress display, which writes to standard error."""
 
@@ -72,6 +96,7 @@ class Display:
         )
         self._task = self._bar.add_task("starting", total=None)
         self._shown = ""
+        self._speed = SteadySpeed()
         self._last_line: Mapping[str, float] = {}
         if self._live:
             self._bar.start()
@@ -90,6 +115,7 @@ class Display:
             return
         if not self._shown:
             self.say(self.heading)
+        line = {**line, "steps_per_second": self._speed.of(line)}
         summary, vitals, ending = summarize(line), summarize_vitals(line), ""
         if (left := seconds_left(self.stop, line)) is not None:
             bound = "" if self.stop.goal is None else "at most "

@@ -85,11 +85,19 @@ def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:
     is_atari = bool(atari_game(found, config.kwargs))
     if not isinstance(found, EnvSpec):
         return Registration(is_atari=is_atari)
-    threshold = None if found.reward_threshold is None else float(found.reward_threshold)
+    has_threshold = found.reward_threshold is not None and _is_as_registered(config, found)
+    threshold = float(cast(float, found.reward_threshold)) if has_threshold else None
     limit = config.kwargs.get("max_episode_steps") or found.max_episode_steps
     is_limited = isinstance(limit, int | float | np.number) and 0 < limit < np.inf
     time_limit = int(cast(int, limit)) if is_limited else None
     return Registration(is_atari=is_atari, reward_threshold=threshold, time_limit=time_limit)
+
+
+def _is_as_registered(config: EnvConfig, spec: EnvSpec) -> bool:
+    """Whether its returns still mean what they meant to whoever set its `reward_threshold`."""
+    registered = {**spec.kwargs, "max_episode_steps": spec.max_episode_steps}
+    changed = {key for key, x in config.kwargs.items() if repr(x) != repr(registered.get(key))}
+    return not (changed - {"render_mode"} or config.wrappers or config.attribute_names)
 
 
 if __name__ == "__main__":

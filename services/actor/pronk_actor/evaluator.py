@@ -72,7 +72,7 @@ class Evaluator:
                 self._play_for_a_while(self._evaluation)
         if self._evaluation.is_over:
             returns = [episode.own_return for episode in self._evaluation.episodes]
-            self._learner.report_evaluation(checkpoint, returns)
+            self._learner.report_evaluation(checkpoint, returns, self._evaluation.cut_episodes)
 
     def check_goal(self, check: Check) -> bool:
         """Reports a check's scores, and returns whether it had to play them first.

@@ -185,12 +185,14 @@ class LearnerLink:
             return self._leader.stub.GetOpponent(pb.GetOpponentRequest(name=name)).weights
         return None
 
-    def report_evaluation(self, candidate: str, returns: list[float]) -> None:
+    def report_evaluation(
+        self, candidate: str, returns: list[float], cut_episodes: int = 0
+    ) -> None:
         """Sends an evaluation's returns. If the call fails, later grants ask for them again."""
         if not all(map(math.isfinite, returns)):
             raise RunError("in evaluation, the environment gave a reward that is not finite")
         request = pb.ReportEvaluationRequest(
-            identity=self._identity, candidate=candidate, returns=returns
+            identity=self._identity, candidate=candidate, returns=returns, cut_episodes=cut_episodes
         )
         with suppress(grpc.RpcError):
             self._leader.stub.ReportEvaluation(request)

@@ -62,10 +62,12 @@ class EvaluationJob:
         is_theirs = actor is not None and actor is self.actor
         return is_theirs and name == self.name and not self.is_dropped
 
-    def report(self, returns: Sequence[float]) -> None:
+    def report(self, returns: Sequence[float], cut_episodes: int = 0) -> None:
         if len(returns) != self._episodes or not all(map(math.isfinite, returns)):
             raise MalformedError(f"returns: should be {self._episodes} finite numbers")
-        self.result = EvaluationResult(return_mean=mean(returns), returns=list(returns))
+        self.result = EvaluationResult(
+            return_mean=mean(returns), returns=list(returns), cut_episodes=cut_episodes
+        )
 
     def _cause_to_drop(self) -> str | None:
         if self._lost_actors >= _MAX_LOST_EVALUATORS:

@@ -199,7 +199,7 @@ class LearnerService(LearnerServiceServicer):
     ) -> pb.ReportEvaluationResponse:
         job = await self._job(request.identity, request.candidate, context)
         try:
-            job.report(request.returns)
+            job.report(request.returns, request.cut_episodes)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
         return pb.ReportEvaluationResponse()

@@ -13,7 +13,7 @@ from pronk.config.run import Config
 from pronk.host.cpu_load import CpuLoad
 from pronk.runs.progress import Progress
 from pronk.runs.reading import is_number
-from pronk.runs.summary import INFO, RATING, SUCCESS_RATE, WIN_RATE, mean_info, of_task
+from pronk.runs.summary import CHECKING, INFO, RATING, SUCCESS_RATE, WIN_RATE, mean_info, of_task
 from pronk_learner.outputs.advice import Adviser, RestingNotice
 from pronk_learner.state.events import (
     CheckpointEvaluated,
@@ -82,8 +82,11 @@ class Reporter:
 
     def _note_evaluation(self, event: Event) -> None:
         if isinstance(event, CheckpointEvaluated):
-            mean = event.result.return_mean
-            self._evaluation = {"eval_return_mean": mean, "eval_env_steps": event.env_steps}
+            self._evaluation = {
+                "eval_return_mean": event.result.return_mean,
+                "eval_cut_episodes": event.result.cut_episodes,
+                "eval_env_steps": event.env_steps,
+            }
 
     def _report(self, progress: Progress, interval: Interval) -> None:
         actors = self._run_progress.actors
@@ -147,6 +150,7 @@ class Reporter:
             **{f"attribute_{name}": x for name, x in self._attributes.items() if is_number(x)},
             **self._evaluation,
             **(check if progress.checked_env_steps else {}),
+            **({CHECKING: 1} if self._run_progress.is_checking else {}),
             **({"plateau_steps": progress.plateau_steps} if self._stops_at_plateau else {}),
             "steps_per_second": interval.steps / seconds if seconds else None,
             "wire_bytes_per_step": interval.wire_bytes / interval.steps if interval.steps else None,

@@ -83,6 +83,8 @@ class Score:
 
 
 _MAX_OUTLIERS = 3
+_OUTLIER_SPREADS = 5
+"""An outlier exceeds the other returns by this many times their range."""
 
 
 class ReturnsWindow:
@@ -160,8 +162,14 @@ class ReturnsWindow:
 
 
 def _mean_without_outliers(returns: Collection[float]) -> float:
-    """Returns the mean without up to three huge returns, so a glitch can't pass for success."""
+    """Returns the mean without up to three returns that are far above all the others.
+
+    A glitch or a jackpot would otherwise set a score that no later policy can beat.
+    """
     if len(returns) < 4 * _MAX_OUTLIERS:
         return fmean(returns)
-    limit = OUTLIER_RATIO * heapq.nlargest(_MAX_OUTLIERS + 1, map(abs, returns))[-1]
-    return fmean([x for x in returns if x <= limit] if max(returns) > limit else returns)
+    highest_usual = heapq.nlargest(_MAX_OUTLIERS + 1, returns)[-1]
+    spread = highest_usual - min(returns)
+    # Where the others are all alike, a rare success is the only sign of progress.
+    gap = _OUTLIER_SPREADS * spread or OUTLIER_RATIO * abs(highest_usual) or math.inf
+    return fmean([x for x in returns if x <= highest_usual + gap])
