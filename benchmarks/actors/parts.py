@@ -118,7 +118,7 @@ def rllib(options: Options) -> Iterator[str]:
     seeds = options.seeds[:2]
     found = {
         ("Pronk", actors): _waiting_runs(options, "LunarLander", actors, _GOAL_WAIT, seeds)
-        for actors in options.actors or [4, 8, 16, 32, 64]
+        for actors in options.actors or [8, 16, 32, 64]
     }
     python = RLLIB_WITH_BOX2D.python(options.home.absolute())
     for algorithm in ("ppo", "appo"):

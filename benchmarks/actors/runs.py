@@ -3,10 +3,11 @@
 import json
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 from benchmarks.peers.measuring import last_outcome
-from benchmarks.release.trees import THIS_TREE
+from benchmarks.release.trees import THIS_TREE, prepared
 from benchmarks.solve import PRONK
 from benchmarks.suite.runs import Outcome, train
 from benchmarks.suite.tasks import ALL, WINDOW
@@ -22,12 +23,17 @@ def waiting(task: str) -> str:
     return f"benchmarks.waiting:Waiting{ALL[task].env_id}"
 
 
+@cache
+def _path() -> str:
+    return prepared(THIS_TREE)
+
+
 def _train_waiting(
     task: str, seed: int, run: Path, actors: int, wait: float, *more: str
 ) -> Outcome:
     sizes = f"actors.count={actors}", "actors.envs_per_actor=1"
     settings = f"env.kwargs.seconds={wait}", *sizes, *more
-    return train(waiting(task), seed, run, *settings, path=str(THIS_TREE))
+    return train(waiting(task), seed, run, *settings, path=_path())
 
 
 def speed(run: Path, seed: int, actors: int, wait: float) -> Outcome:

@@ -81,6 +81,7 @@ class Evaluation:
         self.episodes: list[Episode] = []
         """The episodes that have ended so far."""
         self._wanted = rules.episodes + -rules.episodes % envs.spaces.tasks
+        self._task_of = task_of_each(envs.spaces.tasks, team.seats)
         seed_global_generators(rules.seed, rules.purpose, 0, on_gpus=False)
         if isinstance(envs, Games):
             self._steps = _play_games(config, team, envs, rules, opponents or {})
@@ -95,6 +96,10 @@ class Evaluation:
     @property
     def cut_episodes(self) -> int:
         return sum(episode.is_cut for episode in self.episodes)
+
+    def by_task(self) -> list[Episode]:
+        """Returns the episodes, task after task."""
+        return sorted(self.episodes, key=lambda episode: self._task_of[episode.env])
 
     def step(self) -> None:
         self.episodes += next(self._steps)

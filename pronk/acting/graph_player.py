@@ -12,6 +12,9 @@ from pronk.data.spaces import MASK, Array, Spaces, shape_of
 from pronk.errors import RunError
 from pronk.v1 import graphs_pb2 as pb
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+"""Its multiples fall evenly between whole numbers, and in no cycle."""
+
 
 class GraphPlayer:
     """A `Player` in `envs` environments, whose graphs share arrays that stay in place.
@@ -40,6 +43,9 @@ class GraphPlayer:
         self._network = network = graphs.network
         self._noise, self._record = self._session(network.noise), self._session(network.record)
         self._prepare = self._session(network.prepare) if network.HasField("prepare") else None
+        self._stretches = 0
+        self._measured_step = 0
+        self._measured_inputs: Parts = {}
         self._act = None if network.act.constants else self._start_acting()
 
     def load(self, weights: bytes) -> None:
@@ -64,6 +70,8 @@ class GraphPlayer:
 
     def begin(self) -> None:
         self._step, self._act = 0, self._act or self._start_acting()
+        self._stretches += 1
+        self._measured_step = int(self._stretches * _GOLDEN_RATIO % 1 * len(self._all_noise))
         if self._random is None:
             self._all_noise.fill(0)
             return
@@ -79,6 +87,8 @@ class GraphPlayer:
             self._check_mask(self.inputs[MASK], final)
         step, self._step = self._step, self._step + 1
         self._step_noise[...] = self._all_noise[step]
+        if self._prepare and step == self._measured_step:
+            self._measured_inputs = _copies(self.inputs)
         assert self._act
         self._act.run()
         for history, latest in self._histories:
@@ -97,7 +107,7 @@ class GraphPlayer:
 
     def preview(self, observations: Parts, rewards: Array) -> Parts:
         self._connect(observations, np.zeros(len(rewards), bool), rewards)
-        return {name: x.copy() for name, x in self.inputs.items()}
+        return _copies(self.inputs)
 
     def record(self) -> Record:
         self._record.run()
@@ -116,12 +126,27 @@ class GraphPlayer:
     def _start_acting(self) -> Session:
         """Returns a session of the graph `act`, with the present weights as its constants."""
         if self._prepare:
-            self._prepare.run()
-            for peak, after in self._carried("peak/"):
-                peak[...] = after
+            self._quantise(self._prepare)
         session = self._session(self._network.act)
         self._find_arrays()
         return session
+
+    def _quantise(self, prepare: Session) -> None:
+        """Measures the activations' range on another step of the previous stretch each time.
+
+        The present inputs won't do. If all episodes are as long, weights may always arrive on the
+        same frame, such as a dark first one.
+        """
+        present = _copies(self.inputs)
+        self._set_inputs(self._measured_inputs)
+        prepare.run()
+        self._set_inputs(present)
+        for peak, after in self._carried("peak/"):
+            peak[...] = after
+
+    def _set_inputs(self, inputs: Parts) -> None:
+        for name, x in inputs.items():
+            self.inputs[name][...] = x
 
     def _session(self, graph: pb.Graph) -> Session:
         found = Graph(graph.model, tuple(graph.constants))
@@ -146,6 +171,10 @@ class GraphPlayer:
     def _carried(self, prefix: str) -> list[tuple[Array, Array]]:
         """Pairs each state that has this prefix with the output that is its next value."""
         return [(x, self._arrays[f"next {prefix}{n}"]) for n, x in self._named(prefix).items()]
+
+
+def _copies(parts: Parts) -> Parts:
+    return {name: x.copy() for name, x in parts.items()}
 
 
 def _shapes(shapes: Mapping[str, pb.Shape]) -> dict[str, tuple[int, ...]]:

@@ -2,11 +2,12 @@
 
 import json
 import shlex
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from pronk.cli import arguments as flags
 from pronk.cli.arguments import Overrides, What
@@ -32,6 +33,9 @@ def submit(
     values_files: flags.ValuesFiles = None,
     chart_settings: flags.ChartSettings = None,
     detach: Annotated[bool, Option("--detach", help="Return without watching the run.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Don't ask before restarting someone else's run.")
+    ] = False,
     namespace: flags.Namespace = "",
     context: flags.Context = "",
     kubeconfig: flags.Kubeconfig = "",
@@ -45,7 +49,11 @@ def submit(
 
     cluster = Cluster(kubeconfig, context, namespace)
     shipping = Shipping(code, values_files or [], chart_settings or [])
-    releases.submit(cluster, name, what, parse_overrides(overrides or []), shipping)
+
+    def may_replace(whose: str) -> bool:
+        return replace or (sys.stdin.isatty() and confirm(f"{whose}. Replace it?", err=True))
+
+    releases.submit(cluster, name, what, parse_overrides(overrides or []), shipping, may_replace)
     if detach:
         print(f"Submitted {name}. To follow it: {cluster.command('watch', name)}")
     else:

@@ -233,8 +233,9 @@ class ReplayConfig(OffPolicyConfig):
     average, within a chunk."""
     hindsight: bool = False
     """In a goal environment, also learn from goals that each episode did reach."""
-    save_replay: bool = False
-    """Put the replay buffer in checkpoints, so that a resumed run needn't fill it again."""
+    save_replay: bool | None = None
+    """Save the replay buffer with every checkpoint, or never. null saves it when a learner with
+    one rank stops."""
 
     def _multiples(self) -> list[tuple[str, str]]:
         return [("batch_steps", "unroll_steps")]

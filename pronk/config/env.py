@@ -154,7 +154,9 @@ class EnvConfig(Section):
         default_factory=dict
     )
     """With several agents, the agents of each named policy, such as `{hunter: [wolf_*]}`. Other
-    agents share a policy if they have the same spaces."""
+    agents share a policy if they have the same spaces and role."""
+    policy_per_role: bool = True
+    """Agents of different roles, such as `thief` and `guard_0`, don't share a policy."""
     frozen_policies: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
     """Policies that play but are not trained. Their weights come from `init.run_dir`."""
     attributes: AttributeValues = Field(default_factory=dict)

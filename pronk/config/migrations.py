@@ -48,7 +48,23 @@ def migrate(document: Mapping[str, Any], format_version: int = FIRST_FORMAT) -> 
     result = dict(document)
     if format_version < 2:
         result = _from_format_1(result)
+    if format_version < 3:
+        result = _from_format_2(result)
     return result
+
+
+def _from_format_2(document: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the policies and the network that the weights were trained with."""
+    env, model, algo = (document.get(key) for key in ("env", "model", "algo"))
+    if not isinstance(env, Mapping) or "policy_per_role" in env:
+        return document
+    document["env"] = {**env, "policy_per_role": False}
+    if isinstance(model, Mapping):
+        document["model"] = {"ordered_sequences": False, **model}
+    is_built_in = algorithm_name(algo) in BUILT_IN
+    if is_built_in and isinstance(algo, Mapping) and algo.get("save_replay") is False:
+        document["algo"] = {**algo, "save_replay": None}  # False was the default.
+    return document
 
 
 def _from_format_1(document: dict[str, Any]) -> dict[str, Any]:

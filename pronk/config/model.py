@@ -55,6 +55,8 @@ class ModelConfig(EncoderConfig):
     """The four keys above, for each named part of the observation."""
     detect_layouts: bool = True
     """Read small grids of integers as tile codes, and 4-D Boxes as stacked frames."""
+    ordered_sequences: bool = True
+    """Tell the encoder of a `Sequence` the place of each entity."""
     activation: Annotated[Activation, AnyCase] | None = None
     """`relu`, `tanh`, `elu`, `gelu` or `silu`; null is `relu` with convolutions, else `tanh`."""
     layer_norm: bool = False

@@ -14,6 +14,7 @@ _FIXED = (
     "env.tasks",
     "env.id",
     "env.policies",
+    "env.policy_per_role",
     "env.atari.frame_size",
     "env.atari.frame_stack",
     "env.atari.full_action_space",
@@ -21,7 +22,13 @@ _FIXED = (
     "connectors.",
     "model.",
 )
-_KEPT = ("model.", "algo.optimizer", "env.use_action_masks", "env.atari.sticky_actions")
+_KEPT = (
+    "model.",
+    "algo.optimizer",
+    "env.use_action_masks",
+    "env.policy_per_role",
+    "env.atari.sticky_actions",
+)
 
 
 def kept_settings(saved: Config, layers: Sequence[Layer]) -> Layer:

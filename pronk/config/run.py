@@ -26,8 +26,11 @@ from pronk.config.section import (
     Whole,
 )
 from pronk.config.self_play import SelfPlayConfig
+from pronk.errors import suggest_or_list
 
 MIN_LOG_SECONDS = 0.001
+OVERALL = ""
+"""Among tasks' names, this stands for the run as a whole."""
 _MAX_EVALUATION_ENVS = 16
 _CHECK_EPISODES = 32
 Period = Annotated[Count | None, MayBeOff]
@@ -80,11 +83,13 @@ class StopConfig(Section):
     """Stop after this much training time, summed over resumes."""
     return_mean: Annotated[Number | None, MayBeOff] = None
     """Stop at this mean return over a full `metrics.return_window`, once a check confirms it."""
+    task_returns: dict[str, Number] = Field(default_factory=dict)
+    """Goals for some of `env.tasks`, by name. All must be met at once, with any `return_mean`."""
     win_rate: Annotated[Fraction | None, MayBeOff] = None
     """In self-play, stop at this fraction of wins against `self_play.opponents`, likewise."""
     check_episodes: Annotated[Whole, Field(le=100_000)] | None = None
-    """New episodes that the policy must then play at that mean. null is the window, and at most
-    32 for a return; 0 skips the check."""
+    """New episodes in each round of that check. null is the window, and at most 32 for a return;
+    0 skips the check."""
     plateau_steps: Annotated[Count | None, MayBeOff] = None
     """Stop once the mean return hasn't risen in this many steps, nor in the run's second half.
     Self-play uses the rating, or the win rate if that is the goal."""
@@ -97,6 +102,12 @@ class StopConfig(Section):
     @property
     def goal(self) -> float | None:
         return self.return_mean if self.win_rate is None else self.win_rate
+
+    @property
+    def goals(self) -> dict[str, float]:
+        """All that must be met for success, under `OVERALL` and the tasks' names."""
+        overall = {} if self.goal is None else {OVERALL: self.goal}
+        return overall | self.task_returns
 
 
 class MetricsConfig(Section):
@@ -217,6 +228,9 @@ class Config(Section):
                 f"every actor plays all {tasks} of env.tasks, so actors.envs_per_actor should be "
                 f"at least {tasks}"
             )
+        for name in self.stop.task_returns.keys() - {*self.env.task_names}:
+            hint = suggest_or_list(name, self.env.task_names) if tasks > 1 else ""
+            raise ValueError(f"stop.task_returns: {name!r} is not one of several env.tasks{hint}")
         return self
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ name users' own code and packages of environments, but no general-purpose functi
 """
 
 import functools
+import glob
 import importlib.util
 import os
 import sys
@@ -17,7 +18,10 @@ from pronk.errors import InputError
 
 PATH_VARIABLE = "PRONK_IMPORT_PATH"
 """Names extra import folders. They are searched last, so that they can't shadow a library."""
+TRUST_VARIABLE = "PRONK_TRUSTED_RUN"
+"""Names a run directory whose own files may be imported."""
 
+_MANIFESTS = "checkpoints/[0-9]*-[0-9]*/manifest.json"
 _PRONK = frozenset(["pronk", "pronk_actor", "pronk_learner", "pronk_weights"])
 _FRAMEWORKS = _PRONK | frozenset(
     """
@@ -80,8 +84,38 @@ _KINDS = {
 def extend_import_path() -> None:
     """Makes the caller's folders and the working directory importable."""
     for folder in (*os.environ.get(PATH_VARIABLE, "").split(os.pathsep), str(Path.cwd())):
-        if folder and folder not in sys.path:
+        if folder and folder not in sys.path and not untrusted_run(Path(folder)):
             sys.path.append(folder)
+
+
+def untrusted_run(path: Path) -> Path | None:
+    """Returns the run directory that `path` is in, unless the user has said to trust it.
+
+    Its files may be a stranger's, and opening a run must not run them.
+    """
+    trusted = os.environ.get(TRUST_VARIABLE)
+    path = Path(os.path.abspath(path))  # noqa: PTH100 - A link must not lead out of the run.
+    for folder in path, *path.parents:
+        is_run = os.path.isdir(folder / "incarnations") or any(folder.glob(_MANIFESTS))  # noqa: PTH112
+        if is_run and not (trusted and folder.resolve() == Path(trusted).resolve()):
+            return folder
+    return None
+
+
+def _check_not_in_a_run(key: str, module: str) -> None:
+    """Looks wherever the module could come from, since even finding it imports its packages."""
+    if module in sys.modules:
+        return
+    relative = Path(*module.split("."))
+    for folder in map(Path, [*sys.path, Path.cwd()]):
+        first = folder / relative.parts[0]
+        if not (os.path.isdir(first) or any(folder.glob(f"{glob.escape(first.name)}.*"))):  # noqa: PTH112
+            continue
+        if run := untrusted_run(folder / relative):
+            raise InputError(
+                f"{key}: {module} is in the run directory {run}, whose files are not imported; "
+                f"if you trust them, set {TRUST_VARIABLE}={run}"
+            )
 
 
 def check_import(key: str, module: str) -> None:
@@ -89,6 +123,8 @@ def check_import(key: str, module: str) -> None:
     package = module.partition(".")[0]
     if module.endswith(".__main__") or ".__main__." in module:
         raise InputError(f"{key}: {module} is a program, which a config may not import")
+    if package:
+        _check_not_in_a_run(key, module)
     if package not in _FRAMEWORKS and (library := _library(package)):
         hidden = Path(f"{package}.py").is_file()
         advice = f"it hides your {package}.py, so rename that" if hidden else _KINDS[key].expected

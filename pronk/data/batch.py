@@ -132,6 +132,10 @@ class Batch(NamedTuple):
             chosen = self._columns(slice(1))._replace(valid=torch.zeros_like(self.valid[:, :1]))
         return chosen._replace(share=Share(places, len(envs)))
 
+    def columns(self, first: int, count: int) -> "Batch":
+        """Returns a view of up to `count` of this rank's own unrolls, as a batch by itself."""
+        return Batch(*map_columns(lambda column: column[:, first : first + count], self[:-1]))
+
     def pieces(self, envs: int) -> list["Batch"]:
         """Splits this rank's columns into views of `envs` columns each.
 

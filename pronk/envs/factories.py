@@ -124,7 +124,7 @@ class EnvFactory:
         has_single = spec.entry_point is not None
         changes = self.config.wrappers or self.config.attribute_names
         needs_single = changes or self.each or spec.additional_wrappers
-        if not spec.vector_entry_point or (has_single and (needs_single or self._takes_index())):
+        if not spec.vector_entry_point or (has_single and (needs_single or takes_index(spec))):
             return None
         kwargs = self.config.arguments()
         try:
@@ -142,7 +142,7 @@ class EnvFactory:
         return env
 
     def _call(self, i: int, **size: int) -> Any:
-        index = {_INDEX: self.first_index + i} if self._takes_index() else {}
+        index = {_INDEX: self.first_index + i} if takes_index(self.found) else {}
         kwargs: dict[str, Any] = {**self.config.arguments(), **index, **size}
 
         def call() -> Any:
@@ -181,8 +181,12 @@ class EnvFactory:
                     "copies; make a new one in each call, as in `lambda: MyEnv()`"
                 )
 
-    def _takes_index(self) -> bool:
-        return _INDEX in _parameters(self.found)
+
+def takes_index(found: EnvSpec | Factory) -> bool:
+    """Whether an environment's factory has the parameter `env_index`."""
+    with suppress(Exception):  # Making the environment fails too, and explains it.
+        return _INDEX in _parameters(found)
+    return False
 
 
 def takes_keyword(found: EnvSpec | Factory, name: str) -> bool:

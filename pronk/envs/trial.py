@@ -7,6 +7,7 @@ facts as an idle one.
 import copy
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from statistics import median
@@ -18,6 +19,7 @@ from pronk.config.env import EnvConfig
 from pronk.data.goals import ACHIEVED, DESIRED, GOALS_PER_STEP
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array, Leaf
+from pronk.envs.games.agents import MOST_ROLES
 from pronk.envs.games.random_play import RandomPlay
 from pronk.envs.games.seats import Games
 from pronk.envs.goals import GoalRewards
@@ -32,9 +34,10 @@ _STEPS_BY_SECONDS = {0.005: 256, 0.05: SHORT_EPISODE_STEPS, 0.25: 8, math.inf: 3
 _MOST_STEPS = max(_STEPS_BY_SECONDS.values())
 _STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
-_DECISIVE_GAMES = 24
+_ENOUGH_GAMES = 24
 _MOST_GAMES = 100
-_GAMES_FOR_PARTNERS = 12
+_GAMES_FOR_A_PATTERN = 12
+_TOLERANCE = 1e-6
 
 
 class _StepTimes:
@@ -77,7 +80,7 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
     first_length = math.inf
     for t in range(_MOST_STEPS):
         if t % _STEPS_PER_ACTION == 0 or MASK in observations:
-            actions = {name: _sample(x, observations, count) for name, x in leaves.items()}
+            actions = {name: sample_action(x, observations, count) for name, x in leaves.items()}
         copies = {name: x.copy() for name, x in actions.items()}
         with times.timing():
             step = envs.step(copies)
@@ -99,42 +102,75 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
 
 
 def play_games(games: Games) -> Trial:
-    """Plays a few games on from a reset, to see whether the agents compete, and in which sides.
-
-    Only decisive games say so, which are those in which the agents' returns differ.
-    """
+    """Plays a few games on from a reset, to see whether the agents compete, and in which sides."""
     player = RandomPlay(games, seed=0)
     times = _StepTimes()
-    decisive: list[Array] = []
-    played = 0
+    views = _Views(games)
+    results: list[Array] = []
     steps = 0
     seconds = 0.0
     running = np.zeros(games.agents)
-    while len(decisive) < _DECISIVE_GAMES and played < _MOST_GAMES and seconds < MOST_TRIAL_SECONDS:
+    while len(results) < _MOST_GAMES and seconds < MOST_TRIAL_SECONDS:
+        views.note()
         with times.timing():
             actions = player.act(games.turn.acts)
             turn = games.play(actions)
         steps += len(actions)
         seconds += times.cpu[-1] + times.waits[-1]
-        decisive += filter(np.ptp, (np.nan_to_num(x.agent_returns) for x in turn.finished))
-        played += len(turn.finished)
+        results += (np.nan_to_num(x.agent_returns) for x in turn.finished)
         running = running + turn.rewards
-    returns = np.array(decisive or [running * (not played)])
+        if turn.finished and len(results) >= _ENOUGH_GAMES and _sum_varies(np.array(results)):
+            break
+    returns = np.array(results or [running])
     is_zero_sum = _is_zero_sum(returns)
-    sides = _partners([*games.spaces.agents], returns) if is_zero_sum else []
+    decisive = returns[np.ptp(returns, axis=1) > 0]
     return Trial(
         cpu_seconds=sum(times.cpu) / steps,
         wait_seconds=sum(times.waits) / steps,
         is_zero_sum=is_zero_sum,
-        sides=sides,
+        sides=_partners([*games.spaces.agents], decisive) if is_zero_sum else [],
+        lookalikes=views.lookalikes(),
     )
 
 
+class _Views:
+    """Finds the agents of one policy that act at the same moves, and always on the same view."""
+
+    def __init__(self, games: Games) -> None:
+        self._games = games
+        self._histories = [hash(policy) for policy in games.spaces.agents.values()]
+        self._have_acted = np.zeros(games.agents, bool)
+        self._moves = 0
+
+    def note(self) -> None:
+        self._moves += 1
+        acts = self._games.turn.acts[: self._games.agents]
+        self._have_acted |= acts
+        for seat in np.flatnonzero(acts).tolist():
+            view = (x[seat].tobytes() for x in self._games.observations.values())
+            self._histories[seat] = hash((self._histories[seat], self._moves, *view))
+
+    def lookalikes(self) -> list[str]:
+        counts = Counter(self._histories)
+        each = zip(self._games.spaces.agents, self._histories, self._have_acted, strict=True)
+        found = [agent for agent, history, has_acted in each if has_acted and counts[history] > 1]
+        return found if len(found) <= MOST_ROLES else []
+
+
+def _sum_varies(returns: Array) -> bool:
+    return bool(np.ptp(returns.sum(axis=1)) > _TOLERANCE * np.abs(returns).max())
+
+
 def _is_zero_sum(returns: Array) -> bool:
-    """Whether `returns` [games, agents] differ within games, and add up to 0 or to a constant."""
-    sums, tolerance = returns.sum(axis=1), 1e-6 * np.abs(returns).max()
-    is_constant = np.ptp(sums) <= tolerance < np.ptp(returns, axis=0).max()
-    return bool(np.ptp(returns, axis=1).any() and (is_constant or np.abs(sums).max() <= tolerance))
+    """Whether `returns` [games, agents] differ within games, and add up to 0 or to a constant.
+
+    Draws count too: in a dilemma, it is only those in which the sum is different.
+    """
+    if _sum_varies(returns) or not np.ptp(returns, axis=1).any():
+        return False
+    if abs(returns[0].sum()) <= _TOLERANCE * np.abs(returns).max():
+        return True
+    return len(returns) >= _GAMES_FOR_A_PATTERN and bool(np.ptp(returns, axis=0).any())
 
 
 def _partners(agents: list[str], returns: Array) -> list[list[str]]:
@@ -142,7 +178,7 @@ def _partners(agents: list[str], returns: Array) -> list[list[str]]:
     groups: dict[bytes, list[str]] = {}
     for agent, own in zip(agents, returns.T + 0.0, strict=True):
         groups.setdefault(own.tobytes() if np.ptp(own) else agent.encode(), []).append(agent)
-    is_clear = len(returns) >= _GAMES_FOR_PARTNERS and len(groups) < len(agents)
+    is_clear = len(returns) >= _GAMES_FOR_A_PATTERN and len(groups) < len(agents)
     return [*groups.values()] if is_clear else []
 
 
@@ -160,14 +196,14 @@ def can_relabel(config: EnvConfig) -> bool:
     ):
         assert not isinstance(envs, Games)
         first, leaves = envs.reset(np.arange(1)), envs.spaces.parts().actions
-        step = envs.step({name: _sample(x, first, 1) for name, x in leaves.items()})
+        step = envs.step({name: sample_action(x, first, 1) for name, x in leaves.items()})
         goals = (step.observations[x].repeat(GOALS_PER_STEP, axis=0) for x in (ACHIEVED, DESIRED))
         agrees = np.allclose(rewards(*goals), step.rewards, rtol=1e-3)
         return bool(agrees or step.finished.any())  # After an end, the goals may be new ones.
     return False
 
 
-def _sample(leaf: Leaf, observations: Parts, count: int) -> Array:
+def sample_action(leaf: Leaf, observations: Parts, count: int) -> Array:
     if MASK in observations and isinstance(leaf, Discrete):
         return np.array([leaf.sample(mask) for mask in observations[MASK].astype(np.int8)])
     return np.array([leaf.sample() for _ in range(count)])

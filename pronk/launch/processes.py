@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from pronk.config.callables import objects_variables
-from pronk.config.trust import PATH_VARIABLE
+from pronk.config.trust import PATH_VARIABLE, TRUST_VARIABLE
 from pronk.errors import InputError, PronkError, RunError
 from pronk.launch import reaper
 from pronk.launch.output import Relay, Screen
@@ -228,4 +228,5 @@ def child_variables(folder: Path) -> dict[str, str]:
     own = {name: x for name, x in os.environ.items() if not name.startswith("PRONK_")}
     # The paths are absolute, so that they hold after an environment has changed folder.
     paths = [str(folder / entry) for entry in map(str, [*sys.path, ""])]
+    own[TRUST_VARIABLE] = os.environ.get(TRUST_VARIABLE, "")
     return own | objects_variables() | {PATH_VARIABLE: os.pathsep.join(paths)}

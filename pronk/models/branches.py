@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from pronk.accel.layers import Chain, Convolution, InPieces, PlainStack
 from pronk.config.model import Activation
-from pronk.models.layers import ACTIVATIONS, dense, orthogonal
-from pronk.models.sizes import ENTITY_LAYERS, ROW_WIDTH
+from pronk.models.layers import ACTIVATIONS, dense, fill_orthogonal, orthogonal
+from pronk.models.sizes import ENTITY_LAYERS, MARKED_PLACES, PLACE_FEATURES, ROW_WIDTH
 
 
 def plain_stack(
@@ -70,21 +70,43 @@ class _Residual(nn.Module):
 
 
 class EntitySet(nn.Module):
-    """Maps the rows [B, L, 1 + F] of a `PaddedSet` to features that ignore order and padding.
+    """Maps the rows [B, L, 1 + F] of a `PaddedSet` to features that ignore the padding.
 
     The same layers encode every entity. The result joins their maximum, their mean and the
-    logarithm of their number.
+    logarithm of their number. If it `is_ordered`, an entity's features include its place. Their
+    weights start at zero, so the order comes to matter only in a task where it does.
     """
 
-    def __init__(self, features: int) -> None:
+    marked_places: Tensor
+
+    def __init__(self, features: int, *, is_ordered: bool) -> None:
         super().__init__()
-        self.layers = Chain(*dense([features, *ENTITY_LAYERS], "relu"))
+        self._is_ordered = is_ordered
+        inputs = features + PLACE_FEATURES if is_ordered else features
+        first, *rest = dense([inputs, *ENTITY_LAYERS], "relu")
+        if is_ordered:
+            weight = first.get_parameter("weight").data
+            fill_orthogonal(own := torch.empty(len(weight), features), gain=2**0.5)
+            weight.copy_(nn.functional.pad(own, (0, PLACE_FEATURES)))
+        self.layers = Chain(first, *rest)
+        self.register_buffer("marked_places", torch.arange(float(MARKED_PLACES)), persistent=False)
 
     def forward(self, rows: Tensor) -> Tensor:
         present = rows[..., :1]
-        each = self.layers.forward(rows[..., 1:]) * present  # After a ReLU, 0 is the lowest value.
+        features = rows[..., 1:]
+        if self._is_ordered:
+            features = torch.cat([features, *self._places(present)], dim=2)
+        each = self.layers.forward(features) * present  # After a ReLU, 0 is the lowest value.
         count = present.sum(1)
         return torch.cat([each.amax(1), each.sum(1) / count.clamp(min=1), count.log1p()], dim=1)
+
+    def _places(self, present: Tensor) -> list[Tensor]:
+        """Returns features [B, L, ...] of how many entities come before and after each."""
+        count = present.sum(1, keepdim=True)
+        so_far = present.cumsum(1)
+        distances = (so_far - 1).relu(), count - so_far
+        one_hots = [(1 - (x - self.marked_places).abs()).relu() for x in distances]
+        return [*one_hots, *(x.log1p() for x in distances), so_far / count.clamp(min=1)]
 
 
 class Rows(nn.Module):

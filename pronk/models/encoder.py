@@ -40,7 +40,12 @@ class Encoder(nn.Module):
             name = next(iter(shapes))
             own = config.parts.get(name)
             branch = _Branch(
-                own or config, kinds[name], shapes, name in inputs.images, self.activation
+                own or config,
+                kinds[name],
+                shapes,
+                self.activation,
+                is_image=name in inputs.images,
+                is_ordered=config.ordered_sequences,
             )
             self._branches.append(branch.with_layers(own.layers if own else None, self.activation))
         self.branches = nn.ModuleList(self._branches)
@@ -64,8 +69,10 @@ class _Branch(nn.Module):
         config: EncoderConfig,
         kind: str,
         shapes: Shapes,
-        is_image: bool,
         activation: Activation,
+        *,
+        is_image: bool,
+        is_ordered: bool,
     ) -> None:
         super().__init__()
         self._names = list(shapes)
@@ -76,7 +83,7 @@ class _Branch(nn.Module):
             if not isinstance(modules[0], nn.Module):
                 raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
         elif kind == "set":
-            modules = [EntitySet(shape[1] - 1)]
+            modules = [EntitySet(shape[1] - 1, is_ordered=is_ordered)]
         elif kind == "rows":
             modules = [Rows(*shape)]
         elif kind == "resnet":

@@ -31,6 +31,9 @@ CONVOLUTIONS = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
 }
 ENTITY_LAYERS = 64, 64
+MARKED_PLACES = 8
+"""How many places at each end of a `Sequence` have a feature of their own."""
+PLACE_FEATURES = 2 * MARKED_PLACES + 3
 ROW_WIDTH = 32
 GATES = {"lstm": 4, "gru": 3}
 
@@ -91,6 +94,7 @@ class NetworkSize:
         self.parameters: Counter[str] = Counter()
         self.activations: Counter[str] = Counter()
         """The floats that the learner holds for each step of an update."""
+        self._marks_places = model.ordered_sequences
         has_images = any(layout.axes for layout in layouts.values())
         self._inputs_advice = (
             _SMALLER_IMAGES
@@ -139,6 +143,7 @@ class NetworkSize:
         if kind == "set":
             entities, columns = shape
             inputs = columns - 1  # The first column only marks which rows are present.
+            inputs += PLACE_FEATURES if self._marks_places else 0
             for width in ENTITY_LAYERS:
                 self._add("lower env.max_entities", inputs * width, entities * width)
                 inputs = width

@@ -24,7 +24,7 @@ from pronk.recipes.plan import Planner, Resources
 from pronk.recipes.rules import PRESET_RULES, SETTING_RULES, STOP_RULES, Case, Rule
 
 _RECIPE_SETTINGS: Any = {
-    "env": {"atari": {"frame_size"}},
+    "env": {"atari": {"frame_size"}, "concurrent": True, "policies": True},
     "connectors": True,
     "algo": True,
     "model": True,
@@ -158,6 +158,7 @@ def _case(
         allows_replay=allows_replay,
         may_replay_images=may_replay_images,
         may_choose_encoder=not (initial or shapes_inputs or given.model.encoder.name != "auto"),
+        may_choose_policies=not (initial or is_set("env.policies") or given.env.frozen_policies),
         wants_self_play=wants_self_play,
         has_tasks=bool(given.env.tasks),
         has_replay_ratio=is_set("algo.replay_ratio"),

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 CONCURRENT_ENVS = 16
 """How many environments an actor steps together if they wait rather than compute."""
 SHORT_EPISODE_STEPS = 40
 MOST_TRIAL_SECONDS = 2.0
+
+Shared = Literal["nothing", "state", "threads"]
+"""What an environment's copies in one process share. With `threads`, only calls at once collide."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,8 @@ class Trial:
     """Whether it has several agents, and what one gains the others lose."""
     sides: Sequence[Sequence[str]] = ()
     """Such a game's agents, grouped by their partners. It is empty if none has a partner."""
+    lookalikes: Sequence[str] = ()
+    """Agents that always saw just what another agent of their policy saw."""
 
     @property
     def cost(self) -> float:
@@ -54,6 +60,7 @@ class Facts(Trial, Registration):
 
     agents: int = 0
     """The number of agents in a PettingZoo environment, and 0 in any other."""
+    shared: Shared = "nothing"
     has_one_discrete_action: bool = False
     has_box_actions: bool = False
     """Whether any part of the action is a Box."""

@@ -11,7 +11,7 @@ from pronk.connectors.outputs import spaces_after
 from pronk.data.chunk import observation_layout
 from pronk.data.layouts import has_pixels, layout_of
 from pronk.data.spaces import MASK, MIN_IMAGE_SIDE, EnvSpaces, Spaces, has_bounded_actions
-from pronk.recipes.facts import Facts, Registration, Trial
+from pronk.recipes.facts import Facts, Registration, Shared, Trial
 
 _USUAL_UNROLL_STEPS = 32
 
@@ -27,6 +27,8 @@ class EnvInspector(Protocol):
 
     def trial(self, config: EnvConfig) -> Trial: ...
 
+    def shared(self, config: EnvConfig) -> Shared: ...
+
 
 def observe(given: Config, registration: Registration, inspector: EnvInspector) -> Facts:
     """Makes the environment, and plays a trial unless it is an Atari game."""
@@ -36,11 +38,13 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
     # A game's board is not an image.
     has_images = _has_large_images(spaces) if agents else has_pixels(spaces, detect)
     trial = Trial() if registration.is_atari else inspector.trial(given.env)
+    may_have_copies = given.actors.envs_per_actor > 1 or given.evaluation.is_on
     actions = list(spaces.actions.values())
     return Facts(
         **asdict(registration),
         **asdict(trial),
         agents=agents,
+        shared=inspector.shared(given.env) if may_have_copies else "nothing",
         has_one_discrete_action=len(actions) == 1 and isinstance(actions[0], Discrete),
         has_box_actions=any(isinstance(action, Box) for action in actions),
         has_bounded_actions=has_bounded_actions(spaces),
@@ -49,6 +53,11 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
         table_shape=_table_shape(spaces),
         grid_sides=() if spaces.policies else _grid_sides(spaces, detect),
     )
+
+
+def has_copies(config: Config, agents: int) -> bool:
+    """Whether an actor's process holds more than one copy of the environment."""
+    return config.actors.envs_per_actor >= 2 * (agents or 1) or config.evaluation.is_on
 
 
 def connected(spaces: Spaces, config: Config) -> Spaces:

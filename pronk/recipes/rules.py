@@ -43,6 +43,8 @@ class Case(NamedTuple):
     """Whether the learner is on a CPU, with the compact encoder and replay allowed."""
     may_choose_encoder: bool = True
     """Whether the settings leave the encoder, and what it sees, to the recipe."""
+    may_choose_policies: bool = True
+    """Whether the settings and the first weights leave it to the recipe who shares a policy."""
     wants_self_play: bool | None = None
     """None if the settings leave that open."""
     has_tasks: bool = False
@@ -423,5 +425,15 @@ SETTING_RULES = (
                 case.facts.agents * math.ceil(CONCURRENT_ENVS / case.facts.agents)
             )
         },
+    ),
+    Rule(
+        why="agents that see the same can act differently only with policies of their own",
+        when=lambda case: case.facts.lookalikes and case.may_choose_policies,
+        set={"env.policies": lambda case: {agent: [agent] for agent in case.facts.lookalikes}},
+    ),
+    Rule(
+        why="copies of the environment in one process share state, and would interfere",
+        when=lambda case: case.facts.shared == "state" and not case.has_tasks,
+        set={"actors.envs_per_actor": lambda case: case.facts.agents or 1},
     ),
 )

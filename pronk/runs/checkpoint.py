@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,12 +26,13 @@ from pronk.v1 import spaces_pb2
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 
-FORMAT_VERSION = 2
-"""Version 2 added settings, counts and the guards' state. In version 1 they take their defaults."""
+FORMAT_VERSION = 3
+"""Each version has added settings and counts, which `migrate` or their defaults fill in."""
 MANIFEST = "manifest.json"
 _EVALUATION_PERIODS = "every_seconds", "every_steps"
 _PARTS = ("network", "training")
 _OPPONENT = "opponents."
+_REPLAY = "replay."
 
 
 class DamagedError(InputError):
@@ -51,6 +53,8 @@ class Checkpoint:
     """The name that it gets when it is saved: INCARNATION-SERIAL."""
     opponents: Mapping[str, bytes] = field(default_factory=dict)
     """In self-play, each opponent's network as safetensors. They are saved with `training`."""
+    replay: Mapping[str, Array] = field(default_factory=dict)
+    """The replay buffers, which only a checkpoint of format 2 may hold."""
 
     def each_policy(self) -> list["Checkpoint"]:
         """Returns what a run with only that policy would have saved, for each policy."""
@@ -176,7 +180,12 @@ def from_files(read: Callable[[str], bytes], name: str, config: Config | None = 
     opponents = {
         key: training.pop(_OPPONENT + key).tobytes() for key in unprefixed(_OPPONENT, training)
     }
-    return Checkpoint(config, spaces, manifest.progress, network, training, name, opponents)
+    replay = {
+        key.replace(_REPLAY, "", 1): training.pop(key)
+        for key in [*training]
+        if re.match(rf"(policies\.\d+\.)?{re.escape(_REPLAY)}", key)
+    }
+    return Checkpoint(config, spaces, manifest.progress, network, training, name, opponents, replay)
 
 
 def _read_part(read: Callable[[str], bytes], part: str, sha256: str | None) -> dict[str, Array]:

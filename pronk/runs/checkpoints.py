@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -31,6 +31,11 @@ _DAMAGED = "damaged.txt"
 _EVALUATION = "evaluation.json"
 
 
+class _Score(NamedTuple):
+    overall: float
+    by_task: Mapping[str, float]
+
+
 class Checkpoints:
     """The checkpoints of one run directory. Their names sort by age."""
 
@@ -41,7 +46,7 @@ class Checkpoints:
         # These are caches: a long run keeps hundreds of checkpoints, and object storage is slow.
         self._committed: set[str] = set()
         self._manifests: dict[str, Manifest] = {}
-        self._evaluated: dict[str, float | None] = {}
+        self._evaluated: dict[str, EvaluationResult | None] = {}
         self._unwritten: dict[str, EvaluationResult] = {}
 
     def names(self) -> list[str]:
@@ -76,7 +81,7 @@ class Checkpoints:
 
     def save_evaluation(self, name: str, evaluation: EvaluationResult) -> None:
         """Records an evaluation. If the write fails, it still counts and `prune` retries it."""
-        self._evaluated[name], self._unwritten[name] = evaluation.return_mean, evaluation
+        self._evaluated[name] = self._unwritten[name] = evaluation
         self._write_evaluations()
 
     def has_had_any(self) -> bool:
@@ -114,7 +119,8 @@ class Checkpoints:
         if not (names := self.names()):
             return None
         name = self._by_score(names)[0]
-        return name, self._scores(names).get(name)
+        score = self._scores(names).get(name)
+        return name, score.overall if score else None
 
     def set_aside_the_damaged(self) -> None:
         """Marks the checkpoints that `load` skipped as damaged, so they are kept but ignored."""
@@ -159,10 +165,15 @@ class Checkpoints:
 
     def _by_score(self, names: list[str]) -> list[str]:
         """Sorts best first. Checkpoints without a score come last, and the newer wins a tie."""
-        known = self._scores(names)
-        return sorted(names, key=lambda n: (n in known, known.get(n), n), reverse=True)
+        scores = self._scores(names)
+        ranks = {name: x.overall for name, x in scores.items()}
+        if scores and all(x.by_task for x in scores.values()):
+            newest = self._manifests[max(self._readable(names))].progress
+            if newest.task_units:
+                ranks = {name: newest.balanced(x.by_task) for name, x in scores.items()}
+        return sorted(names, key=lambda n: (n in ranks, ranks.get(n), n), reverse=True)
 
-    def _scores(self, names: list[str]) -> dict[str, float]:
+    def _scores(self, names: list[str]) -> dict[str, _Score]:
         """Returns the evaluation returns if the run evaluates, and otherwise the training scores.
 
         A score from before a change of the environment's settings is not comparable, and counts as
@@ -172,17 +183,21 @@ class Checkpoints:
         settings = {name: (m.task, m.attributes) for name, m in manifests.items()}
         newest = settings.get(max(settings, default=""))
         manifests = {name: m for name, m in manifests.items() if settings[name] == newest}
-        scores = {name: m.progress.score for name, m in manifests.items()}
         if manifests and manifests[max(manifests)].evaluates:
-            evaluated = {name: self._evaluation_of(name) for name in manifests}
-            scores = evaluated if any(x is not None for x in evaluated.values()) else scores
-        return {name: score for name, score in scores.items() if score is not None}
+            results = {name: x for name in manifests if (x := self._evaluation_of(name))}
+            if results:
+                return {n: _Score(x.return_mean, x.task_return_means) for n, x in results.items()}
+        return {
+            name: _Score(m.progress.score, m.progress.task_scores)
+            for name, m in manifests.items()
+            if m.progress.score is not None
+        }
 
-    def _evaluation_of(self, name: str) -> float | None:
+    def _evaluation_of(self, name: str) -> EvaluationResult | None:
         if name not in self._evaluated:
             try:
-                found = EvaluationResult.model_validate_json(self._read(name, _EVALUATION))
-                self._evaluated[name] = found.return_mean
+                text = self._read(name, _EVALUATION)
+                self._evaluated[name] = EvaluationResult.model_validate_json(text)
             except ValidationError:  # It has none, or a damaged one.
                 self._evaluated[name] = None
         return self._evaluated[name]

@@ -33,6 +33,7 @@ from pronk.runs.incarnations import (
     run_id,
 )
 from pronk.runs.reading import read_record
+from pronk.runs.replay_files import ReplayFiles
 from pronk.runs.storage import open_storage
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,7 @@ class RunDirectory:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._storage = open_storage(location)
         self.checkpoints = Checkpoints(self._storage)
+        self.replay = ReplayFiles(self._storage)
         self._checked_at = -math.inf
 
     def __str__(self) -> str:

@@ -3,11 +3,11 @@
 import shlex
 from typing import Any, NamedTuple
 
-from pronk.config.run import StopConfig
+from pronk.config.run import OVERALL, StopConfig
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.records import Result
-from pronk.runs.summary import GOALS, RATING, describe_stop, format_return, summarize
+from pronk.runs.summary import GOALS, RATING, describe_stop, format_return, of_task, summarize
 
 Values = dict[str, Any]
 
@@ -25,7 +25,7 @@ class Ending(NamedTuple):
 
     def lines(self, before_playing: str = "") -> list[str]:
         """`before_playing` is a command that must come before `pronk eval`."""
-        result, goal = self.result, self.stop.goal
+        result = self.result
         # The last interval may have been spent in a check, and then has no speed to show.
         summary = summarize({**result, "steps_per_second": result.get("steps_per_second") or None})
         condition = describe_stop(result["stopped_by"])
@@ -43,8 +43,8 @@ class Ending(NamedTuple):
             lines += self._checkpoint_lines(before_playing)
         else:
             problems.append("The run made no update, so it has learned nothing.")
-        if goal is not None and result["stopped_by"] not in GOALS:
-            problems.append(f"The goal, stop.{self.stop.goal_key}={goal:g}, was not reached.")
+        if self.stop.goals and result["stopped_by"] not in GOALS:
+            problems.append(f"The goal, {_describe_goals(self.stop)}, was not reached.")
         return [*lines, " ".join(problems)] if problems else lines
 
     def _check_lines(self) -> list[str]:
@@ -55,9 +55,12 @@ class Ending(NamedTuple):
         score = format_return(checked)
         if self.stop.goal is not None and checked < self.stop.goal:
             return [f"On new episodes, the policy last scored {score}, which is below the goal."]
-        kind = "return" if self.stop.win_rate is None else "win rate"
-        confirmation = f"The saved policy confirms it, with a {kind} of {score} on new episodes."
-        return [confirmation] * is_reached
+        if is_reached:
+            kind = "return" if self.stop.win_rate is None else "win rate"
+            return [f"The saved policy confirms it, with a {kind} of {score} on new episodes."]
+        if not self.stop.goals:
+            return []
+        return [f"On new episodes, the policy last scored {score}, too little to confirm the goal."]
 
     def _checkpoint_lines(self, before: str) -> list[str]:
         commands = filter(None, [before, f"pronk eval {shlex.quote(self.result['run_dir'])}"])
@@ -74,11 +77,17 @@ class Ending(NamedTuple):
         ]
 
 
+def _describe_goals(stop: StopConfig) -> str:
+    keys = {name: f"task_returns.{name}" for name in stop.task_returns} | {OVERALL: stop.goal_key}
+    return " and ".join(f"stop.{keys[name]}={goal:g}" for name, goal in stop.goals.items())
+
+
 def describe_recipe(recipe: str, stop: StopConfig) -> str:
     ends = [
         form.format(limit)
         for limit, form in (
             (stop.return_mean, "a mean return of {:g}"),
+            (stop.task_returns or None, "the tasks' goals"),
             (stop.win_rate, "a win rate of {:g}"),
             (stop.plateau_steps, "a plateau of {:,} steps"),
             (stop.steps, "{:,} steps"),
@@ -112,6 +121,9 @@ def _metrics(result: Values | None) -> Values:
 def _meets(result: Values, stop: StopConfig) -> bool:
     """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
+    if condition in GOALS and stop.task_returns:
+        keys = {name: of_task(condition, name) if name else condition for name in stop.goals}
+        return all(result[keys[name]] >= goal for name, goal in stop.goals.items())
     limit = getattr(stop, condition, None)
     value = result.get("env_steps" if condition == "steps" else condition)
     if limit is None or value is None:

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import takewhile
 
 import fsspec
 
 from pronk.errors import InputError, OutageError
 from pronk.host.extras import install_command
+from pronk.runs.heartbeat import beating, wait_for_previous
 from pronk.runs.incarnations import newest_incarnation
 from pronk.runs.log_buffer import LogBuffer
 
@@ -120,13 +121,19 @@ class ObjectStorage:
 
     @contextmanager
     def exclusive(self, wait_seconds: float) -> Iterator[None]:
-        """Buffers log lines during the block. There is no lock: the newest incarnation wins."""
+        """Buffers log lines during the block. There is no lock: the newest incarnation wins.
+
+        Learners that may wait, as the chart's do, first let the previous one finish.
+        """
+        wait_for_previous(self, wait_seconds)
         self._logs.period_seconds = _SEGMENT_SECONDS
-        try:
-            yield
-        finally:
-            self._logs.period_seconds = 0
-            self._logs.flush()
+        # The heartbeat has a client of its own, so that it never flushes the logs.
+        with beating(ObjectStorage(self._url)) if wait_seconds else nullcontext():
+            try:
+                yield
+            finally:
+                self._logs.period_seconds = 0
+                self._logs.flush()
 
     def _write_segment(self, log_name: str, lines: bytes, incarnation: int) -> None:
         """Writes a log segment. A retry reuses the name, so no line is ever stored twice."""

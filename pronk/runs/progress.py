@@ -1,8 +1,12 @@
 """How far a run has come: the part of a checkpoint that is neither config nor tensors."""
 
+from collections.abc import Mapping
+
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 
 from pronk.config.live import Change
+
+_OF_SCORES = "score", "task_", "checked_"
 
 
 class Rating(BaseModel):
@@ -48,6 +52,15 @@ class Progress(BaseModel):
     """The lowest score so far, and the score after the latest notable gain."""
     gain_env_steps: NonNegativeInt = 0
     """The step count at that gain."""
+    task_scores: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """With several tasks, each one's part of `score`."""
+    task_score_ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = Field(default_factory=dict)
+    task_units: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """How far each task's returns vary, over the run and between its latest episodes."""
+    checked_failures: NonNegativeInt = 0
+    """How many checks of the goal in a row have not confirmed it."""
+    checked_lowest: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """The lowest returns in the checks and in the windows before them, overall and by task."""
     checked_return_mean: FiniteFloat | None = None
     """What the policy scored in the latest check of the goal, made at `checked_env_steps`."""
     checked_env_steps: NonNegativeInt = 0
@@ -61,8 +74,18 @@ class Progress(BaseModel):
     """For each earlier incarnation, the last (steps, updates) that this checkpoint includes."""
 
     def without_returns(self) -> "Progress":
-        of_returns = "recent_", "score", "checked_"
-        return Progress(**{key: x for key, x in self if not key.startswith(of_returns)})
+        dropped = "recent_", *_OF_SCORES
+        return Progress(**{key: x for key, x in self if not key.startswith(dropped)})
+
+    def forget_scores(self) -> None:
+        for key, default in Progress():
+            if key.startswith(_OF_SCORES):
+                setattr(self, key, default)
+
+    def balanced(self, task_scores: Mapping[str, float]) -> float:
+        """Adds up the tasks' scores, each in its own unit, so that every task counts as much."""
+        units = self.task_units
+        return sum(x / units[name] for name, x in task_scores.items() if units.get(name))
 
     @property
     def plateau_steps(self) -> int:
@@ -76,5 +99,6 @@ class EvaluationResult(BaseModel):
 
     return_mean: FiniteFloat
     returns: list[FiniteFloat]
+    task_return_means: dict[str, FiniteFloat] = Field(default_factory=dict)
     cut_episodes: NonNegativeInt = 0
     """How many of those returns are of episodes that were cut off before their end."""

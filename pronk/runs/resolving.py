@@ -29,7 +29,8 @@ from pronk.config.run import Config
 from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
 from pronk.recipes.choosing import Choice, as_resumed, choose
-from pronk.recipes.observing import EnvInspector
+from pronk.recipes.facts import Facts
+from pronk.recipes.observing import EnvInspector, has_copies
 from pronk.recipes.plan import Planner, Resources
 from pronk.recipes.recipe import Recipe, origins_of
 from pronk.runs.directory import RunDirectory
@@ -86,7 +87,27 @@ def resolve_config(
     is_resumed = resumed or source.kind == "run"
     saved = resumed or (saved_config(source.name) if is_resumed else None)
     layers = [*planner.layers, *_checksum_layers(planner.draft, saved)]
+    if not is_resumed:
+        layers += _sharing_layers(planner.draft, choice.facts, inspector)
     return _resolved(choice._replace(layers=layers), source, run_dir if is_resumed else None)
+
+
+def _sharing_layers(draft: Config, facts: Facts | None, inspector: EnvInspector) -> list[Layer]:
+    """Keeps copies that are not thread-safe off threads, and refuses copies that share state."""
+    agents = facts.agents if facts else len(inspector.spaces(draft.env).agents)
+    if not has_copies(draft, agents):
+        return []
+    shared = facts.shared if facts else inspector.shared(draft.env)
+    if shared == "state":
+        raise InputError(
+            f"copies of {draft.env.id} in one process interfere, as if they shared a simulator in "
+            "a module's or a class's variable; give each its own, or set "
+            f"actors.envs_per_actor={agents or 1}, with one task and no evaluation during training"
+        )
+    if shared == "threads" and draft.env.concurrent is None:
+        why = "copies of the environment interfere when they step at once"
+        return [Layer("rule", why, nested({"env.concurrent": False}))]
+    return []
 
 
 def _checksum_layers(draft: Config, saved: Config | None) -> list[Layer]:
@@ -119,6 +140,12 @@ def resolve_for_learner(what: str, overrides: Mapping[str, Any], run_dir: str) -
     resumed = saved_config(run_dir)
     layers = _file_layers(document, source.name, overrides, resumed)
     return _resolved(Choice(layers), source, run_dir if resumed else None)
+
+
+def resumed_from_file(name: str, overrides: Mapping[str, Any], saved: Config) -> Config:
+    """Returns the config, as yet unsized, with which a preset or a file would resume a run."""
+    layers = _file_layers(read_document(name), name, overrides, saved)
+    return build_config(layers, name, is_draft=True)
 
 
 def _resolved(choice: Choice, source: Source, resumed_dir: str | None) -> Resolved:

@@ -96,7 +96,7 @@ class Outage:
         if self._since is None:
             log.info("waiting for %s", self._service)
             self._since, self._warn_after = time.monotonic(), _FIRST_WARNING_SECONDS
-        lasted = time.monotonic() - self._since
+        lasted = self.seconds
         if lasted > self._warn_after:
             log.warning("still waiting for %s: %s", self._service, error.details())
             self._warn_after *= 4
@@ -105,6 +105,11 @@ class Outage:
     @property
     def is_over(self) -> bool:
         return self._since is None
+
+    @property
+    def seconds(self) -> float:
+        """How long it has lasted so far."""
+        return 0.0 if self._since is None else time.monotonic() - self._since
 
     def end(self) -> None:
         self._since = None

@@ -63,7 +63,7 @@ class RegisterRequest(_message.Message):
     SLOT_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
-    """The version of this contract that the actor speaks. It is 1."""
+    """The version of this contract that the actor speaks. It is 2."""
     slot: _builtins.int
     """The actor's previous slot, if any. It gets the same slot unless another actor has taken it."""
     host: _builtins.str
@@ -295,6 +295,7 @@ class Check(_message.Message):
     EPISODES_FIELD_NUMBER: _builtins.int
     SHARE_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_JSON_FIELD_NUMBER: _builtins.int
+    IS_CHECKPOINT_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
     """The name of the weights, for GetCandidate."""
     env_steps: _builtins.int
@@ -305,6 +306,10 @@ class Check(_message.Message):
     """The number of this share of the check, which gives it its own seeds."""
     attributes_json: _builtins.str
     """As in a grant."""
+    is_checkpoint: _builtins.bool
+    """The candidate is the last checkpoint of a run that has stopped. The actor evaluates it as if a
+    grant had named it, but without a break, and ignores `env_steps`, `episodes` and `share`.
+    """
     def __init__(
         self,
         *,
@@ -313,10 +318,11 @@ class Check(_message.Message):
         episodes: _builtins.int = ...,
         share: _builtins.int = ...,
         attributes_json: _builtins.str = ...,
+        is_checkpoint: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes_json", b"attributes_json", "candidate", b"candidate", "env_steps", b"env_steps", "episodes", b"episodes", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes_json", b"attributes_json", "candidate", b"candidate", "env_steps", b"env_steps", "episodes", b"episodes", "is_checkpoint", b"is_checkpoint", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -584,7 +590,9 @@ class ReportEvaluationRequest(_message.Message):
 
     @_builtins.property
     def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The return of each episode. In a check of `stop.win_rate`, it is 1 for a win and otherwise 0."""
+        """The return of each episode, task after task. In a check of `stop.win_rate`, it is 1 for a win
+        and otherwise 0.
+        """
 
     def __init__(
         self,

@@ -41,4 +41,6 @@ def test_the_learner_is_replaced_and_no_retry_is_spent(cluster):
         release.wait_for_status(lambda status: status["incarnation"] == 1)
     finally:
         cluster.kubectl("delete", "node", name)
+    (role,) = release.get("roles", "sweeper")
+    assert all(x["verbs"] == ["list"] or x["resourceNames"] for x in role["rules"])
     assert not release.get("jobs", "learner")[0]["status"].get("failed")

@@ -46,3 +46,6 @@ def test_apply_trains_cartpole_and_a_new_config_continues_it(cluster):
     shutil.rmtree(run_dir)
     assert RunDirectory(release.download()).result()["env_steps"] >= stop["steps"]
     assert release.token() == token
+    cluster.kubectl("delete", "-k", folder, "--ignore-not-found")
+    (claim,) = release.get("pvc")
+    assert "deletionTimestamp" not in claim["metadata"]

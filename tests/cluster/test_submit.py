@@ -89,11 +89,18 @@ def test_a_users_code_is_mended_edited_scaled_fetched_and_deleted(cluster, value
     assert (run["state"], run["what"], run["wanted_actors"]) == ("running", "lever:Lever", 2)
     assert "It has not finished" in succeeded(cluster.pronk("fetch", "lever"))
 
+    refused = cluster.pronk(*submit, "model.layers=[7]")
+    assert (refused.returncode, "left running as it was" in refused.stderr) == (2, True), refused
+    command = [*submit, "--detach", *cluster.flags]
+    refused = pronk(*command, env=os.environ | {"LOGNAME": "other"}, stdin=subprocess.DEVNULL)
+    assert (refused.returncode, "--replace" in refused.stderr) == (2, True), refused
+    assert release.pods("learner") == learner
+
     script.write_text(ENV.format(reward=100))
     closing = succeeded(cluster.pronk(*submit, "stop.return_mean=100"))
     assert "Reached stop.return_mean" in closing
     assert "To play it: pronk fetch lever" in closing
-    assert len(release.get("secrets", "code")) == 2
+    assert len(release.get("secrets", "code")) == 3 * 2  # `helm rollback` needs the earlier ones.
 
     assert "kept its run directory" in succeeded(cluster.pronk("delete", "lever"))
     assert listed(cluster, "lever")["state"] == "stopped"

@@ -132,3 +132,12 @@ def test_a_released_run_with_a_users_code_resumes_in_the_services(name, tmp_path
 def test_a_format_1_run_resumed_by_its_command_keeps_its_environment(what):
     run = HERE / "runs/format-1/a3c"
     assert resolved(what, {}, run).config.env == RunDirectory(run).config().env
+
+
+def test_a_format_2_run_keeps_its_shared_policies_and_its_unordered_sequences():
+    run = RunDirectory(HERE / "runs/format-2/sac")
+    for config in run.config(), run.checkpoints.load().config:
+        assert (config.env.policy_per_role, config.model.ordered_sequences) == (False, False)
+        assert config.algo.save_replay is None
+    today = load_config("general-sac", {"env.id": "any", "algo.save_replay": False})
+    assert validate_config(migrate(today.model_dump(mode="json"))) == today

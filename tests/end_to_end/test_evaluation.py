@@ -1,6 +1,7 @@
 """Evaluation during training."""
 
 import json
+import signal
 
 import pytest
 
@@ -64,3 +65,32 @@ def test_a_lone_actor_keeps_the_learner_fed_and_lends_no_index_twice(processes, 
     # Each environment played 500 episodes of 6 steps, 8 steps after each chunk of some 27.
     assert line["trained_steps"] - line["eval_env_steps"] > 8000
     wait_for(lambda: {path.name for path in licences.iterdir()} == set("01234567"))
+
+
+@pytest.mark.slow
+def test_an_actor_that_outlives_its_learner_keeps_its_indexes_to_itself(processes, tmp_path):
+    (licences := tmp_path / "licences").mkdir()
+    config = make_config(toy("Licensed"), env={"kwargs": {"folder": str(licences)}}, **OFTEN)
+    processes.weights()
+    frozen, learner = processes.actor(), processes.learner(config)
+    wait_for(lambda: any(x["env_steps"] for x in lines_of(processes)))
+    frozen.send_signal(signal.SIGSTOP)
+    learner.terminate()
+    learner.wait()
+    processes.learner(config)
+    processes.actor()
+    wait_for(lambda: {path.name for path in licences.iterdir()} == set("01234567"))
+    frozen.kill()
+
+
+def test_the_last_checkpoint_is_evaluated_with_each_tasks_mean_and_the_cut_episodes(tmp_path):
+    settings = {
+        "env": {"id": "Pendulum-v1", "tasks": {"a": {}, "b": {"kwargs": {"g": 1}}}},
+        "evaluation": {"every_steps": 10**6, "episodes": 4, "max_episode_steps": 10},
+        "stop": {"steps": 1000, "return_mean": None},
+    }
+    result = pronk.train("cartpole", settings, tmp_path, quiet=True)
+    assert (result.eval_env_steps, result.eval_cut_episodes) == (result.env_steps, 4)
+    last = RunDirectory(tmp_path).checkpoints.names()[-1]
+    saved = json.loads((tmp_path / "checkpoints" / last / "evaluation.json").read_text())
+    assert saved["task_return_means"]["b"] == pytest.approx(sum(saved["returns"][2:]) / 2)

@@ -169,4 +169,5 @@ def test_hindsight_learns_a_goal_that_is_never_met_by_chance_and_its_replay_is_s
     }
     env_id = "stable_baselines3.common.envs:BitFlippingEnv"
     assert pronk.train(env_id, settings, tmp_path, quiet=True).stopped_by == "return_mean"
-    assert "replay.rewards" in RunDirectory(tmp_path).checkpoints.load().training
+    files = RunDirectory(tmp_path).replay
+    assert "rewards" in next(files.pieces(files.newest()))

@@ -114,3 +114,15 @@ def test_what_cannot_be_traced_is_refused_by_name(tmp_path, name):
     with pytest.raises(InputError, match=rf"can't export \S+{name} \(connectors.observations\)"):
         export(policy, path)
     assert path.read_text() == "earlier"
+
+
+def test_the_model_says_which_observations_were_not_finite(tmp_path):
+    export(Pipeline(make_config()).saved_policy(tmp_path), tmp_path / "policy.onnx")
+    observations = np.zeros((3, 4), np.float32)
+    observations[1, 2], observations[2, 0] = np.nan, -np.inf
+    model = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    assert model.run(["is_valid"], {"observation": observations})[0].tolist() == [
+        True,
+        False,
+        False,
+    ]

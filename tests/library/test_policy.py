@@ -1,9 +1,12 @@
+import os
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete, Sequence
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -11,6 +14,7 @@ import pronk
 from pronk.analysis.evaluating import confidence_interval
 from tests.support import envs
 from tests.support.pipeline import Pipeline, evaluate, make_config, toy
+from tests.support.processes import pronk as command
 
 
 def test_box_actions_are_learned_and_a_loaded_policy_keeps_its_filter_and_scaling(tmp_path):
@@ -113,3 +117,45 @@ def test_it_loads_and_acts_without_its_simulator(tmp_path):
         "print(policy.predict(policy.observation_space.sample())[0])"
     )
     assert int(subprocess.check_output([sys.executable, "-c", code, tmp_path])) in range(6)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_an_observation_that_is_not_finite_is_refused_with_its_place(tmp_path, value):
+    policy = Pipeline(make_config()).saved_policy(tmp_path)
+    for method in policy.predict, policy.value:
+        with pytest.raises(pronk.InputError, match=r"index \[2\] of observation 1"):
+            method(np.float32([[0, 0, 0, 0], [0, 0, value, 0]]))
+
+
+class Quits(gymnasium.Wrapper):
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1"))
+
+    def step(self, action):
+        os._exit(0)
+
+
+def test_an_environment_that_exits_silently_fails_an_evaluation(tmp_path):
+    Pipeline(make_config()).saved_policy(tmp_path)
+    done = command("eval", tmp_path, "env.id=tests.library.test_policy:Quits")
+    assert (done.returncode, "os._exit(0)" in done.stderr) == (1, True)
+
+
+class Route(gymnasium.Env):
+    """It pays for naming the last of two stops."""
+
+    observation_space, action_space = Sequence(Discrete(2)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.last = int(self.np_random.integers(2))
+        return (1 - self.last, self.last), {}
+
+    def step(self, action):
+        return (0, 1), float(action == self.last), True, False, {}
+
+
+def test_the_order_of_a_sequence_can_be_learned(tmp_path):
+    config = make_config("tests.library.test_policy:Route", 4, 16, algo={"lr": 3e-3})
+    policy = Pipeline(config).train(60).saved_policy(tmp_path)
+    assert [policy.predict(x, deterministic=True)[0] for x in [(1, 0), (0, 1)]] == [0, 1]

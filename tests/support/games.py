@@ -188,3 +188,60 @@ class Pairs(ParallelEnv):
 class StateOfTheLiving(Comings):
     def state(self):
         return np.array([100 + self.t + 0 * len(self.agents[0])])
+
+
+class Martyr(Comings):
+    """At the end, the dead a_1 is paid 100 too."""
+
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, rewards | ({"a_1": 100} if self.t == 5 else {}), *rest
+
+
+class Matrix(ParallelEnv):
+    """One round of a game with two actions each, in which both agents see nothing."""
+
+    def __init__(self, payoffs, names=("player_0", "player_1")):
+        self.payoffs, self.possible_agents = payoffs, names
+
+    def observation_space(self, agent):
+        return Discrete(1)
+
+    def action_space(self, agent):
+        return Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents = [*self.possible_agents]
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        self.agents = []
+        first, second = actions.values()
+        return {}, dict(zip(actions, self.payoffs[first][second], strict=True)), {}, {}, {}
+
+
+class NeverAccumulates(Turns):
+    def _accumulate_rewards(self):
+        pass
+
+
+class NeverClears(Turns):
+    def step(self, action):
+        mover = self.agent_selection
+        before = self._cumulative_rewards[mover]
+        super().step(action)
+        self._cumulative_rewards[mover] += before
+
+
+class EndsAtOnce(Nim):
+    """It empties `agents` with the last move, and leaves no turns in which to be paid."""
+
+    def step(self, action):
+        super().step(action)
+        self.agents = self.agents if self.stones else []
+
+
+class EndsAsInRLlib(Comings):
+    def step(self, actions):
+        observations, rewards, *_ = super().step(actions)
+        return observations, rewards, {"__all__": True}, {}, {}

@@ -44,7 +44,7 @@ def make_config(env_id="CartPole-v1", steps=8, envs=4, **sections):
 
 def checkpoint_of(trainer, config, **progress):
     network = to_arrays(trainer.weights())
-    training = to_arrays(trainer.training_state()) | trainer.replay_state()
+    training = to_arrays(trainer.training_state())
     return Checkpoint(config, trainer.spaces, Progress(**progress), network, training)
 
 

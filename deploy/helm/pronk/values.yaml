@@ -10,6 +10,9 @@ config: {}
 # The same as text, for --set-file. Helm can't drop its nulls or round its numbers.
 configText: ""
 
+# Who the run is for. `pronk submit` sets it, and asks before it replaces another's run.
+submitter: ""
+
 code:
   # Secrets whose `code` keys, joined in order, are a zip file with a folder named `source`. The
   # learner and the actors work in that folder, and install its requirements.txt. `pronk submit`
@@ -133,6 +136,8 @@ storage:
   # Without any of those, the chart creates a claim. An empty class means the cluster's default.
   storageClass: ""
   size: 10Gi
+  # Has a Job create that claim, so that deleting the rendered manifests doesn't delete the run.
+  createInCluster: false
 
 auth:
   # A Secret with the key `token`. If empty, the chart creates one and keeps it across upgrades.
@@ -155,8 +160,8 @@ tls:
 # weight store's image, imagePullSecrets and placement.
 sweeper:
   enabled: true
-  # Kubernetes doesn't replace a learner whose node has died, so the sweeper removes its pod. For
-  # that, its Role may patch and delete any pod in the namespace.
+  # Kubernetes doesn't replace a learner whose node has died, so the sweeper has its Job start
+  # another pod. For that, its Role may list the namespace's pods, and patch that one Job.
   replacesLostLearner: true
   podLabels: {}
   podAnnotations: {}

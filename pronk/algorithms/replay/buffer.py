@@ -1,7 +1,7 @@
 """A prioritised replay buffer that stores whole unrolls, and each stacked frame only once."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +23,8 @@ from pronk.host.resources import usable_memory
 from pronk.returns import NStep
 
 _MAX_MEMORY_FRACTION = 0.8
-_COPIES_WHILE_SAVING = 3
-"""The buffer, its copy for the checkpoint, and the bytes of the file."""
+_PRIORITIES = "priorities"
+_ENDINGS = "goal_endings"
 
 
 class Sample(NamedTuple):
@@ -176,24 +176,33 @@ class Replay:
             values = errors.cpu().numpy().ravel()
             self._priorities.set_errors(unrolls[kept], rows[kept], values[kept])
 
-    def contents(self) -> Parts:
-        """Returns a copy of what a single rank's buffer holds, oldest unroll first."""
+    def pieces(self, most_bytes: int) -> Iterator[Parts]:
+        """Yields copies of what a single rank's buffer holds, from the oldest unroll on."""
         unrolls = np.arange(max(0, self.added - self._capacity), self.added) % self._capacity
-        held = {name: x[self._slots[unrolls]] for name, x in self._by_slot().items()}
-        return held | {"priorities": self._priorities.table[unrolls]}
+        size = max(1, most_bytes // (self.step_bytes * self._config.unroll_steps))
+        for first in range(0, len(unrolls), size):
+            own = unrolls[first : first + size]
+            piece = {name: x[self._slots[own]] for name, x in self._by_slot().items()}
+            piece[_PRIORITIES] = self._priorities.table[own]
+            yield piece | {_ENDINGS: self.goal_endings.best_rewards}
 
-    def restore(self, contents: Mapping[str, Array]) -> None:
-        """Fills a single rank's empty buffer with as many of the newest unrolls as fit."""
-        kept = {name: x[-self._capacity :] for name, x in contents.items()}
-        self.added = self._stored = count = len(kept["priorities"])
+    def restore(self, piece: Mapping[str, Array]) -> None:
+        """Adds a saved piece to a single rank's buffer, in place of the oldest unrolls if full."""
+        count = min(len(piece[_PRIORITIES]), self._capacity)
+        serials = self.added + 1 + np.arange(count)
+        slots = (serials - 1) % self._capacity
         for name, array in self._by_slot().items():
-            array[:count] = kept[name]
-        self._slots[:count], self._serials[:count] = np.arange(count), 1 + np.arange(count)
-        self._priorities.restore(kept["priorities"])
+            array[slots] = piece[name][-count:]
+        self._slots[slots] = slots
+        self._serials[slots] = serials
+        self._priorities.restore(slots, piece[_PRIORITIES][-count:])
+        self.added = self._stored = self.added + count
+        if _ENDINGS in piece:
+            self.goal_endings.best_rewards = piece[_ENDINGS].copy()
 
-    def fits(self, contents: Mapping[str, Array]) -> bool:
-        """Whether `contents` have this buffer's arrays and shapes."""
-        shapes = {name: x.shape[1:] for name, x in contents.items() if name != "priorities"}
+    def fits(self, piece: Mapping[str, Array]) -> bool:
+        """Whether a saved piece has this buffer's arrays and shapes."""
+        shapes = {name: piece[name].shape[1:] for name in piece.keys() - {_PRIORITIES, _ENDINGS}}
         return shapes == {name: x.shape[1:] for name, x in self._by_slot().items()}
 
     def _sample(self, count: int, importance: float, random: np.random.Generator) -> Sample:
@@ -277,8 +286,6 @@ class Replay:
 
 
 def _check_memory(needed: int, config: ReplayConfig) -> None:
-    if config.save_replay:
-        needed *= _COPIES_WHILE_SAVING
     most = _MAX_MEMORY_FRACTION * usable_memory()
     if needed > most:
         raise InputError(

@@ -11,17 +11,17 @@ class GoalEndings:
     """A goal ends the episode if some termination has paid more than every step that went on."""
 
     def __init__(self) -> None:
-        self._best_ending = -math.inf
-        self._best_other = -math.inf
+        self.best_rewards = np.full(2, -np.inf)
+        """The highest reward of a step that terminated, and of one that didn't."""
 
     def observe(self, rewards: Array, terminated: Array) -> None:
         """Takes real steps, with their raw rewards."""
-        self._best_ending = rewards[terminated].max(initial=self._best_ending)
-        self._best_other = rewards[~terminated].max(initial=self._best_other)
+        seen = [rewards[x].max(initial=-np.inf) for x in (terminated, ~terminated)]
+        self.best_rewards = np.maximum(self.best_rewards, seen)
 
     def are_endings(self, rewards: Array) -> Array:
         """Returns which of these rewards for substitute goals would have ended the episode."""
-        ending, other = self._best_ending, self._best_other
+        ending, other = self.best_rewards
         if ending <= other or math.isclose(ending, other, rel_tol=1e-4):
             return np.zeros(rewards.shape, bool)
         return np.asarray(rewards > (ending + other) / 2)

@@ -39,10 +39,10 @@ class Priorities:
         )
         self._sums[unrolls] = self.table[unrolls].sum(axis=1)
 
-    def restore(self, priorities: Array) -> None:
-        """Sets the first unrolls' priorities to saved ones."""
-        self.table[: len(priorities)] = priorities if self._exponent else priorities > 0
-        self._sums = self.table.sum(axis=1)
+    def restore(self, unrolls: Array, priorities: Array) -> None:
+        """Sets whole unrolls' priorities to saved ones."""
+        self.table[unrolls] = priorities if self._exponent else priorities > 0
+        self._sums[unrolls] = self.table[unrolls].sum(axis=1)
 
     def set_errors(self, unrolls: Array, rows: Array, errors: Array) -> None:
         if not np.isfinite(errors).all():

@@ -17,6 +17,8 @@ from pronk.errors import InputError, describe, suggest_or_list
 
 log = logging.getLogger(__name__)
 
+MOST_ROLES = 8
+"""Each policy costs a pass over every batch. More names than this only identify their agents."""
 _MAX_STATE_SIZE = 4096
 
 
@@ -86,10 +88,12 @@ def _named_policies(
 
 
 def _shared_policies(spaces: Mapping[str, EnvSpaces], config: EnvConfig) -> dict[str, str]:
-    """Groups agents by their spaces. A policy takes its first agent's role or name as its own."""
+    """Groups agents by spaces and role. A policy takes its first agent's role or name."""
+    by_role = config.policy_per_role and len({*map(role_of, spaces)}) <= MOST_ROLES
     groups: dict[str, list[str]] = {}
     for agent, own in spaces.items():
-        same = (first for first in groups if not spaces_difference(spaces[first], own))
+        peers = (first for first in groups if not by_role or role_of(first) == role_of(agent))
+        same = (first for first in peers if not spaces_difference(spaces[first], own))
         groups.setdefault(next(same, agent), []).append(agent)
     roles = [*map(role_of, groups), *config.policies]
     policy_of: dict[str, str] = {}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ from pronk.envs.games.pettingzoo import Report, game_of
 from pronk.envs.info import InfoStats
 from pronk.errors import InputError, RunError, describe
 
+_MOST_MOVES_AFTER_DEATH = 1000
+"""A game may never end, and an agent's last step has to be trained on some time."""
+
 
 class Turn:
     """What one move in each game has done to the N seats."""
@@ -33,11 +36,22 @@ class Turn:
         self.finished: list[Episode] = []
 
 
+@dataclass
+class _LastStep:
+    """A dead agent's last step, which is still open."""
+
+    move: int
+    reward: float
+
+
 class Games:
     """As many games as fit in `seats`, and at least one. Each resets once all its agents are done.
 
     Agent i of game g has seat `g * agents + i`. A seat's step begins when it acts, and ends when it
     must act again or is done. Seats that are left over never act.
+
+    Once an environment has paid an agent after its death, as it may for the team's result, a dead
+    agent's last step stays open until its game ends, and earns all such rewards.
     """
 
     is_concurrent = False
@@ -73,6 +87,7 @@ class Games:
         self._indexes = {agent: i for i, agent in enumerate(self._ids)}
         self._policy_of: list[int] = policy_of_each(self.spaces.agents, self.seats).tolist()
         self._info = InfoStats(config.metrics, self.count)
+        self._pays_the_dead = False
         self.raw: dict[int, Report] = {}
         """Each seat's latest report, as the environment gave it."""
 
@@ -80,6 +95,8 @@ class Games:
         """Starts every game with its own seed, sets `turn`, and returns the observations."""
         self.turn = Turn(self.seats)
         self._is_playing = np.zeros(self.seats, bool)
+        self._moves = 0
+        self._last_steps: dict[int, _LastStep] = {}
         self._returns, self._lengths = np.zeros(self.seats), np.zeros(self.seats, np.int64)
         self._info.restart()
         for game, seed in zip(range(self.count), seeds.tolist(), strict=False):
@@ -110,6 +127,10 @@ class Games:
         info = self._info.end_step(np.ones(self.count, bool), ended)
         for game in np.flatnonzero(ended).tolist():
             self._finish(game, int(lengths[game]), info[game].copy(), not is_over[game])
+        self._moves += 1
+        for seat, step in [*self._last_steps.items()]:
+            if self._moves > step.move + _MOST_MOVES_AFTER_DEATH:
+                self._end_last_step(seat)
         self._checked()
         return self.turn
 
@@ -171,6 +192,8 @@ class Games:
         turn.finished.append(Episode(game, mean, length, info, is_cut, returns, returns))
         turn.closed[seats] |= (left := self._is_playing[seats] & ~turn.starts[seats])
         turn.terminated[seats] |= left
+        for seat in [x for x in self._last_steps if x // self.agents == game]:
+            self._end_last_step(seat)
         turn.acts[seats] = turn.starts[seats] = self._is_playing[seats] = False
         self._begin(game, self._reset(game))
 
@@ -188,7 +211,12 @@ class Games:
                 before = self._returns[seat]
                 self._returns[seat] = reward if math.isnan(before) else before + reward
             infos = {**report.info, **infos}
-            if was_playing := self._is_playing[seat]:
+            was_playing = self._is_playing[seat]
+            if not was_playing:
+                self._pay_after_death(seat, reward, is_done)
+            elif report.terminated and self._pays_the_dead:
+                self._last_steps[seat] = _LastStep(self._moves, reward)
+            else:
                 turn.closed[seat], turn.rewards[seat] = True, reward
                 turn.terminated[seat], turn.truncated[seat] = report.terminated, report.truncated
             self._is_playing[seat] = not is_done
@@ -202,6 +230,19 @@ class Games:
         self._info.note(game, infos)
         self._info.note_end(game, infos)
         return goes_on
+
+    def _pay_after_death(self, seat: int, reward: float, is_done: bool) -> None:
+        """Takes a report to a seat that isn't playing. One that comes back ends its last step."""
+        if seat in self._last_steps:
+            self._last_steps[seat].reward += reward
+            if not is_done:
+                self._end_last_step(seat)
+        elif reward and self._lengths[seat]:
+            self._pays_the_dead = True
+
+    def _end_last_step(self, seat: int) -> None:
+        self.turn.closed[seat] = self.turn.terminated[seat] = True
+        self.turn.rewards[seat] = self._last_steps.pop(seat).reward
 
     def _write(self, seat: int, report: Report) -> None:
         policy = self._policy_of[seat]

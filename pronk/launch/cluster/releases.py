@@ -2,14 +2,15 @@
 
 import base64
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError, RunError
+from pronk.launch.cluster.replacing import check_can_resume, check_may_replace, submitter
 from pronk.launch.cluster.state import find_run, look
 from pronk.launch.cluster.submission import Shipping, Submission, prepare
 from pronk.launch.cluster.tools import CHART, Cluster, check_name, secret_of, selector
@@ -19,12 +20,23 @@ _SECONDS_TO_STOP = 90
 
 
 def submit(
-    cluster: Cluster, name: str, what: str, overrides: Mapping[str, Any], shipping: Shipping
+    cluster: Cluster,
+    name: str,
+    what: str,
+    overrides: Mapping[str, Any],
+    shipping: Shipping,
+    confirm: Callable[[str], bool] = lambda _: False,
 ) -> None:
-    """Starts a run, or restarts it from its checkpoint. It keeps the chart values that it had."""
+    """Starts a run, or restarts it from its checkpoint. It keeps the chart values that it had.
+
+    `confirm` is told whose run would be replaced, if it is someone else's.
+    """
     check_name(name)
     submission = prepare(name, what, overrides, shipping.code)
     state, release = look(cluster, name), _release(cluster, name)
+    check_can_resume(cluster, state, what, overrides)
+    check_may_replace(state, confirm)
+    submission.values["submitter"] = submitter()
     earlier = _values(cluster, name) if release else _kept_values(cluster, name)
     earlier = {key: value for key, value in earlier.items() if key not in _SUBMITTED}
     with _values_flags(submission, earlier, shipping) as flags:
@@ -40,7 +52,8 @@ def submit(
         if state.job and state.outcome == "Failed":  # Only a new Job tries again.
             cluster.kubectl("delete", "job", state.job["metadata"]["name"])
         _upgrade(cluster, name, release, "--install", *flags)
-    if unused := old_secrets - {*submission.values["code"]["secrets"]}:
+    replaced = old_secrets - {*submission.values["code"]["secrets"]}
+    if unused := replaced and replaced - _secrets_in_history(cluster, name):
         cluster.kubectl("delete", "secrets", "--ignore-not-found", *unused)
 
 
@@ -62,7 +75,10 @@ def scale(cluster: Cluster, name: str, actors: int) -> None:
     config = values.get("config") or parse_yaml(values.get("configText", ""), "configText") or {}
     if config.get("reproducible"):
         raise InputError(f"{name} is reproducible, and so has exactly actors.count actors")
-    _upgrade(cluster, name, release, "--reuse-values", f"--set=actors.count={actors}")
+    if _is_of_this_chart(cluster, name, values):
+        _upgrade(cluster, name, release, "--reuse-values", f"--set=actors.count={actors}")
+    else:  # An upgrade would give the run this release's images, and restart it.
+        cluster.kubectl("scale", f"deployment/{name}-actors", f"--replicas={actors}")
 
 
 def delete(cluster: Cluster, name: str, *, purge: bool) -> str:
@@ -103,6 +119,25 @@ def _release(cluster: Cluster, name: str) -> dict[str, Any]:
 
 def _values(cluster: Cluster, name: str) -> dict[str, Any]:
     return json.loads(cluster.helm("get", "values", name, "--output=json")) or {}
+
+
+def _secrets_in_history(cluster: Cluster, name: str) -> set[str]:
+    """Returns the code of every revision that `helm rollback` can return to."""
+    secrets = set()
+    for entry in json.loads(cluster.helm("history", name, "--output=json")):
+        flags = f"--revision={entry['revision']}", "--output=json"
+        values = json.loads(cluster.helm("get", "values", name, *flags)) or {}
+        secrets.update(values.get("code", {}).get("secrets", ()))
+    return secrets
+
+
+def _is_of_this_chart(cluster: Cluster, name: str, values: Mapping[str, Any]) -> bool:
+    """Whether this chart would give a release the learner that it has. Its name is a hash."""
+    with _values_flags(Submission({}, {}, []), values, Shipping()) as flags, suppress(RunError):
+        only = "--show-only=templates/learner.yaml", "--kube-version=1.29"
+        job = parse_yaml(cluster.helm("template", name, str(CHART), *only, *flags), "the chart")
+        return f"name: {job['metadata']['name']}\n" in cluster.helm("get", "manifest", name)
+    return False
 
 
 def _keep_values(cluster: Cluster, name: str) -> None:

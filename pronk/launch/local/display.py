@@ -118,7 +118,7 @@ class Display:
         line = {**line, "steps_per_second": self._speed.of(line)}
         summary, vitals, ending = summarize(line), summarize_vitals(line), ""
         if (left := seconds_left(self.stop, line)) is not None:
-            bound = "" if self.stop.goal is None else "at most "
+            bound = "at most " if self.stop.goals else ""
             ending = f"  {bound}{format_duration(left)} left"
         text = f"{summary}  {vitals}".rstrip() + ending
         total = None if left is None else line["seconds"] + left

@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pronk.config.callables import share_named
 from pronk.errors import InputError
 from pronk.launch.local.helpers import Helper, helping
-from pronk.recipes.facts import MOST_TRIAL_SECONDS, Registration, Trial
+from pronk.recipes.facts import MOST_TRIAL_SECONDS, Registration, Shared, Trial
 
 if TYPE_CHECKING:
     from pronk.config.env import EnvConfig
@@ -27,6 +27,8 @@ class Probe:
     def __init__(self, helper: Helper) -> None:
         self._helper = helper
         self._made: tuple[EnvConfig, EnvSpaces] | None = None
+        self._seconds_to_make = 0.0
+        self._is_lost = False
 
     def exists(self, env_id: str) -> bool:
         return bool(self._ask(f"importing {env_id}", _MIN_SECONDS_TO_IMPORT, "exists", env_id))
@@ -43,7 +45,9 @@ class Probe:
     def spaces(self, config: "EnvConfig") -> "EnvSpaces":
         """Returns the environment's spaces, without any action mask that comes in `info`."""
         if self._made is None or self._made[0] != config:
+            started = time.monotonic()
             answer = self._ask(f"making {config.id}", _limit(config), "make", _sent(config))
+            self._seconds_to_make = time.monotonic() - started
             self._made = config, _decode(answer)
         return self._made[1]
 
@@ -53,13 +57,14 @@ class Probe:
         return _decode(self._ask(f"resetting {config.id}", _limit(config), "reset"))
 
     def trial(self, config: "EnvConfig") -> Trial:
-        """Plays a few random steps. Only `spaces` and `finish` may be called afterwards.
+        """Plays a few random steps. Only `spaces`, `shared` and `finish` may follow.
 
         If the environment fails, the trial shows nothing. Actors will meet that failure too, and
         they know whether to start again or to report it.
         """
         started = time.monotonic()
         self.spaces(config)
+        self._is_lost = True  # Until it has answered.
         try:
             self._helper.ask("begin_trial", seconds=_limit(config))
         except (EOFError, TimeoutError):
@@ -68,11 +73,26 @@ class Probe:
         for_steps = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
         try:
             seconds = for_resets + for_steps + MOST_TRIAL_SECONDS
-            return Trial(**self._helper.ask("trial", seconds=seconds))
+            trial = Trial(**self._helper.ask("trial", seconds=seconds))
         except TimeoutError:
             return Trial(cpu_seconds=for_steps)
         except EOFError:
             return Trial()
+        self._is_lost = False
+        return trial
+
+    def shared(self, config: "EnvConfig") -> Shared:
+        """Tries two copies side by side. As with `trial`, a failure shows nothing."""
+        if self._is_lost:
+            return "nothing"
+        self.spaces(config)
+        for_steps = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
+        seconds = _RESETS_IN_A_TRIAL * self._seconds_to_make + for_steps
+        try:
+            return cast(Shared, self._helper.ask("shared", seconds=seconds))
+        except (EOFError, TimeoutError):
+            self._is_lost = True
+            return "nothing"
 
     def finish(self) -> None:
         """Gives the environment a few seconds to close, since it may hold a port or a licence."""

@@ -15,10 +15,11 @@ from pronk.data.nesting import Parts
 from pronk.envs.games.seats import Games
 from pronk.envs.lookup import atari_game, find_env
 from pronk.envs.making import make_envs
+from pronk.envs.sharing import find_shared
 from pronk.envs.trial import can_relabel, play_games, play_trial
 from pronk.errors import InputError, PronkError, describe
 from pronk.launch.local.helpers import answer_requests, connect_to_launcher
-from pronk.recipes.facts import Registration, Trial
+from pronk.recipes.facts import Registration, Shared, Trial
 from pronk.runtime.program import ending_at_once, host_environments
 from pronk.wire.spaces import encode_spaces
 
@@ -67,6 +68,14 @@ class Examiner:
                 return asdict(self._play(self._first))
         return {}
 
+    def shared(self) -> Shared:
+        if all(map(_is_gymnasiums_own, self._config.each_task().values())):
+            return "nothing"
+        self._stack.close()
+        with suppress(Exception):  # See `Probe.trial`.
+            return find_shared(self._config)
+        return "nothing"
+
     def _play(self, first: Parts) -> Trial:
         if isinstance(self._envs, Games):
             return play_games(self._envs)
@@ -78,6 +87,13 @@ class Examiner:
 
     def _spaces(self) -> str:
         return encode_spaces(self._envs.spaces.parts()).SerializeToString().hex()
+
+
+def _is_gymnasiums_own(config: EnvConfig) -> bool:
+    """These are known to keep their copies apart, so a launch needn't wait to see that."""
+    found = find_env(config.id)
+    entry_point = found.entry_point if isinstance(found, EnvSpec) else ""
+    return str(entry_point).startswith(("gymnasium.", "ale_py.")) and not config.wrappers
 
 
 def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import grpc
 
+from pronk.config.trust import TRUST_VARIABLE, untrusted_run
 from pronk.errors import InputError
 from pronk.host.files import replacing
 from pronk.launch.local.display import Display
@@ -82,6 +83,8 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
             display.warn(f"Changing the settings of {run_dir}: {'; '.join(launch.changes)}")
         group = standby.group
         group.variables |= child_variables(folder) | as_variables(network.security)
+        if (own := directory.folder) and not untrusted_run(own):
+            group.variables[TRUST_VARIABLE] = str(own)  # What is in it so far is the caller's own.
         group.echo = display.warn
         stack.callback(group.close)
         run = LocalServices(

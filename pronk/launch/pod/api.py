@@ -22,6 +22,7 @@ CORE, APPS, BATCH = "api", "apis/apps", "apis/batch"
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _RETRY_SECONDS = 2.0
+_FORESEEN = {"SuccessCriteriaMet": "Complete", "FailureTarget": "Failed"}
 
 
 def call(method: str, group: str, resource: str, body: object = None) -> dict[str, Any]:
@@ -56,4 +57,6 @@ def outcome_of(job: dict[str, Any]) -> str | None:
     """Returns Complete, Failed, or None while the Job is running."""
     conditions = job["status"].get("conditions", [])
     reached = {condition["type"] for condition in conditions if condition["status"] == "True"}
+    if job["spec"].get("parallelism", 1) > 1:  # A lost pod would hold up its end for good.
+        reached |= {final for first, final in _FORESEEN.items() if first in reached}
     return min(reached & {"Complete", "Failed"}, default=None)

@@ -1,4 +1,4 @@
-"""The program that removes a run's Deployments once it is over, and a learner that is lost.
+"""The program that removes a run's Deployments once it is over, and replaces a lost learner.
 
     python -m pronk.launch.pod.sweeper LEARNER_SELECTOR DEPLOYMENT...
 
@@ -9,6 +9,7 @@ It deletes the Deployments, and doesn't scale them to zero: the next `helm upgra
 import logging
 import time
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from urllib.parse import quote
 
 from pronk.launch.pod.api import APPS, BATCH, CORE, call, outcome_of
@@ -26,7 +27,7 @@ _TIME_TO_REPORT_AN_END = timedelta(seconds=15)
 def sweep(
     selector: str,
     deployments: list[str],
-    remove_lost_pods: bool = False,
+    replace_lost_pods_of: str = "",
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
     """Wait until all Jobs with these labels have finished, then delete the Deployments."""
@@ -36,8 +37,9 @@ def sweep(
     deadline, was_over = time.monotonic() + _MAX_SECONDS_TO_START, False
     while True:
         jobs = call("GET", BATCH, f"jobs?labelSelector={quote(selector)}")["items"]
-        if remove_lost_pods and not all(job["status"].get("ready") for job in jobs):
-            _remove_lost_pods(selector)
+        for job in jobs:
+            if job["metadata"]["name"] == replace_lost_pods_of and not outcome_of(job):
+                _replace_lost_pods(job)
         outcomes = [outcome_of(job) for job in jobs]
         # `helm --wait` would fail on a Deployment that was deleted before it became ready.
         is_over = bool(outcomes and all(outcomes)) and (
@@ -52,18 +54,30 @@ def sweep(
         call("DELETE", APPS, f"deployments/{name}")
 
 
-def _remove_lost_pods(selector: str) -> None:
-    """Removes pods whose grace period is long over, which means that their node doesn't answer.
+def _replace_lost_pods(job: dict[str, Any]) -> None:
+    """Gives a Job room for one more pod for each whose grace period is long over.
 
-    A Job that has a failure policy waits for such a pod for as long as it exists. If the learner
-    is in fact alive, the run directory keeps it and its replacement from both writing.
+    Such a pod's node doesn't answer, and a Job that has a failure policy would wait for it for as
+    long as it exists. Deleting it would take the right to delete any pod, since a Role can't select
+    by label. If that learner is in fact alive, the run directory keeps the two from both writing.
     """
-    for pod in call("GET", CORE, f"pods?labelSelector={quote(selector)}")["items"]:
-        name, due = pod["metadata"]["name"], pod["metadata"].get("deletionTimestamp")
-        if due and datetime.now(UTC) > datetime.fromisoformat(due) + _TIME_TO_REPORT_AN_END:
-            log.warning("the node of %s has not stopped it; removing the pod", name)
-            call("PATCH", CORE, f"pods/{name}", {"metadata": {"finalizers": None}})
-            call("DELETE", CORE, f"pods/{name}?gracePeriodSeconds=0")
+    name = job["metadata"]["name"]
+    room = job["spec"]["parallelism"]
+    if room == 1 and job["status"].get("ready"):
+        return
+    pods = call("GET", CORE, f"pods?labelSelector={quote(f'job-name={name}')}")["items"]
+    wanted = 1 + sum(map(_is_lost, pods))
+    if wanted > room:
+        log.warning("a node has not stopped its pod of %s; starting another pod", name)
+    if wanted != room:
+        call("PATCH", BATCH, f"jobs/{name}", {"spec": {"parallelism": wanted}})
+
+
+def _is_lost(pod: dict[str, Any]) -> bool:
+    due = pod["metadata"].get("deletionTimestamp")
+    if not due or pod["status"].get("phase") in ("Succeeded", "Failed"):
+        return False
+    return datetime.now(UTC) > datetime.fromisoformat(due) + _TIME_TO_REPORT_AN_END
 
 
 def _is_ready(name: str) -> bool:

@@ -53,7 +53,7 @@ class Evaluator:
         self._checked = ""
         self._check_scores: list[float] = []
 
-    def advance(self, checkpoint: str) -> None:
+    def advance(self, checkpoint: str, *, to_the_end: bool = False) -> None:
         """Plays a few steps for the checkpoint that a grant names, if any, between two chunks.
 
         These have their own environments and their own state of the global random generators, so
@@ -69,9 +69,9 @@ class Evaluator:
             if not self._evaluation:
                 return
             if not self._evaluation.is_over:
-                self._play_for_a_while(self._evaluation)
+                self._play_for_a_while(self._evaluation, to_the_end)
         if self._evaluation.is_over:
-            returns = [episode.own_return for episode in self._evaluation.episodes]
+            returns = [episode.own_return for episode in self._evaluation.by_task()]
             self._learner.report_evaluation(checkpoint, returns, self._evaluation.cut_episodes)
 
     def check_goal(self, check: Check) -> bool:
@@ -120,7 +120,9 @@ class Evaluator:
         while True:
             with suppress(EnvsRestarted):
                 team.load(weights)
-                episodes = Evaluation(config, team, self._training_envs, rules, opponents).finish()
+                evaluation = Evaluation(config, team, self._training_envs, rules, opponents)
+                evaluation.finish()
+                episodes = evaluation.by_task()
                 if config.self_play.enabled:
                     return [float(episode.outcome > 0) for episode in episodes]
                 return [episode.own_return for episode in episodes]
@@ -131,7 +133,7 @@ class Evaluator:
             episodes, seed, settings.deterministic, settings.max_episode_steps, Purpose.VALIDATION
         )
 
-    def _play_for_a_while(self, evaluation: Evaluation) -> None:
+    def _play_for_a_while(self, evaluation: Evaluation, to_the_end: bool) -> None:
         settings = self._config.evaluation
         for _ in range(self._config.algo.unroll_steps):
             if not evaluation.is_over:
@@ -141,6 +143,8 @@ class Evaluator:
             deadline = time.monotonic() + _SECONDS_AT_A_TIME
             while not evaluation.is_over and time.monotonic() < deadline:
                 evaluation.step()
+        if to_the_end:
+            evaluation.finish()
         if evaluation.is_over and evaluation.cut_episodes:
             log.warning(
                 "evaluating checkpoint %s: %s (evaluation.max_episode_steps)",

@@ -49,6 +49,7 @@ class Registration(NamedTuple):
     identity: pb.Identity
     slot: int
     weights_address: Address
+    slot_free_in_seconds: float
 
 
 class _Connection(NamedTuple):
@@ -82,11 +83,16 @@ class LearnerLink:
         self._sequence = 0
         self._answers = 0
         self._timer = ChunkTimer()
+        self.most_seconds_out_of_touch = math.inf
+        """After this long with no stream, the registration is given up."""
 
-    def register(self, slot: int | None) -> Registration:
+    def register(self, slot: int | None, taken_slots: Iterable[int] = ()) -> Registration:
         """Registers with the learner, retrying until it answers. `slot` is the one to ask for."""
         request = pb.RegisterRequest(
-            protocol_version=PROTOCOL_VERSION, slot=slot, host=socket.gethostname()
+            protocol_version=PROTOCOL_VERSION,
+            slot=slot,
+            host=socket.gethostname(),
+            taken_slots=taken_slots,
         )
         while True:
             try:
@@ -101,7 +107,9 @@ class LearnerLink:
             log.info("registered as actor %d.%d", identity.incarnation, identity.number)
             config = parse_config(response.config_json, "the learner's config")
             weights = Address.parse(response.weights_address)
-            return Registration(config, identity, response.slot, weights)
+            return Registration(
+                config, identity, response.slot, weights, response.slot_free_in_seconds
+            )
 
     def grants(
         self, identity: pb.Identity, spaces: Spaces, attributes: Iterable[str]
@@ -117,6 +125,7 @@ class LearnerLink:
             try:
                 while (response := self._next_response(responses)).WhichOneof("kind") in _WORK:
                     self._rank.outage.end()
+                    self._leader.outage.end()
                     self._unconfirmed_rank = ""
                     if response.HasField("check"):
                         yield response.check
@@ -136,6 +145,8 @@ class LearnerLink:
                     raise UnknownActorError from None
                 metrics.RECONNECTS.inc(self._rank.outage.is_over)
                 self._rank.outage.wait_out(error)
+                if self._leader.outage.seconds > self.most_seconds_out_of_touch:
+                    raise UnknownActorError from None
                 if self._unconfirmed_rank:
                     log.warning(
                         "can't reach the rank at %s, so using rank 0", self._unconfirmed_rank

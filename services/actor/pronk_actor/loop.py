@@ -10,7 +10,7 @@ between grants, which is how the learner bounds the policy lag (see pronk_learne
 import logging
 import math
 import time
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 
 import wrapt
 
@@ -21,6 +21,7 @@ from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.envs.attributes import Attributes
 from pronk.envs.checks.calls import Calls
 from pronk.envs.checks.watchdog import watching
+from pronk.envs.factories import takes_index
 from pronk.envs.lookup import find_env
 from pronk.envs.making import AnyEnvs, make_envs
 from pronk.errors import StopSignal
@@ -32,6 +33,7 @@ from pronk.wire.chunks import encode_chunk
 from pronk_actor import metrics
 from pronk_actor.evaluator import Evaluator
 from pronk_actor.hindsight import Hindsight
+from pronk_actor.indexes import SlotTakenError, holding_indexes
 from pronk_actor.learner_link import LearnerLink, Registration, UnknownActorError
 from pronk_actor.players import PlayerSource, explaining_missing_torch
 from pronk_actor.rollout import Seeds
@@ -52,15 +54,20 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
     """
     wrapt.register_post_import_hook(lambda torch: torch.set_flush_denormal(True), "torch")
     slot = None  # The slot sets the environments' indexes, so we ask for the same one each time.
+    taken_slots: list[int] = []
     while True:
         with closing(LearnerLink(address, security)) as learner, explaining_missing_torch():
-            registration = learner.register(slot)
+            registration = learner.register(slot, taken_slots)
             slot = registration.slot
             metrics.RUN_FINISHED.set(0)
             try:
                 _collect_chunks(learner, registration, security, threads)
             except UnknownActorError:
                 log.info("the learner no longer knows this actor; registering again")
+                continue
+            except SlotTakenError:
+                log.info("a process here still uses slot %d; asking for another", slot)
+                taken_slots.append(slot)
                 continue
             except StopSignal:
                 raise
@@ -78,7 +85,7 @@ def _collect_chunks(
     learner: LearnerLink, registration: Registration, security: Security, threads: int
 ) -> None:
     """Makes the environments, then answers each grant with a chunk until the run finishes."""
-    config, identity, slot, weights_address = registration
+    config, identity, slot, weights_address, _ = registration
     seed_key = identity.incarnation, identity.number
     attributes = Attributes(config.env)
     hindsight = None
@@ -86,6 +93,7 @@ def _collect_chunks(
         hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
     with (
         watching("pronk-actor", config.env, learner.report) as calls,
+        _import_envs(learner, registration, calls),
         closing(
             _make_seeded_envs(config, seed_key, threads, slot, calls, hindsight, attributes)
         ) as envs,
@@ -106,10 +114,15 @@ def _collect_chunks(
             for grant in learner.grants(identity, players.spaces, attributes.names):
                 attributes.update(grant.attributes_json)
                 if isinstance(grant, Check):
-                    if evaluator.check_goal(grant):  # It has used the environments and the team.
+                    if grant.is_checkpoint:
+                        evaluator.advance(grant.candidate, to_the_end=True)
+                    elif evaluator.check_goal(grant):  # It has used the environments and the team.
                         worker.restart(Seeds.derived(config, identity, grant.env_steps))
                         weights.forget()
                     continue
+                if grant.is_in_float32 and players.use_float32():
+                    worker.restart(Seeds.derived(config, identity, grant.oldest.batches))
+                    weights.forget()
                 if not players.for_training() or not (fetched := weights.fetch(grant)):
                     learner.decline()  # Something hasn't arrived; we retry at the next grant.
                     continue
@@ -132,6 +145,19 @@ def _time_limits(config: Config) -> tuple[float, ...]:
     return _SECONDS_FOR_FIRST_CHUNKS if holds_up_others and not config.reproducible else ()
 
 
+def _import_envs(
+    learner: LearnerLink, registration: Registration, calls: Calls
+) -> AbstractContextManager[None]:
+    """Imports the environments' modules, and returns a context in which they may be made."""
+    config, identity, *_ = registration
+    seed_key = identity.incarnation, identity.number
+    seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
+    calls.begin("reset")
+    needs_indexes = [takes_index(find_env(task.id)) for task in config.env.each_task().values()]
+    calls.end()
+    return holding_indexes(learner, registration) if any(needs_indexes) else nullcontext()
+
+
 def _make_seeded_envs(
     config: Config,
     seed_key: tuple[int, int],
@@ -142,10 +168,6 @@ def _make_seeded_envs(
     attributes: Attributes,
 ) -> AnyEnvs:
     """Seeds the global generators for this actor, and makes its environments."""
-    seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
-    calls.begin("reset")
-    for task in config.env.each_task().values():
-        find_env(task.id)
     # Seed again: if the environment's module set a seed on import, all actors would be alike.
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 1)
     count, each = config.actors.envs_per_actor, hindsight.rewards.notice if hindsight else None

@@ -38,6 +38,7 @@ class PlayerSource:
         self._reason_for_torch = reason_for_torch(config)
         self._answers: dict[bool, GetGraphsResponse] = {}
         self._training: Team | None = None
+        self._is_in_float32 = False
         # A user's connectors give their spaces only once they are built.
         team = self.for_training() if self._reason_for_torch else None
         self.spaces = team.spaces if team else model_spaces(config.connectors, spaces)
@@ -49,6 +50,17 @@ class PlayerSource:
             if self._reason_for_torch:
                 log.info("using torch for %s", self._reason_for_torch)
         return self._training
+
+    def use_float32(self) -> bool:
+        """Drops the training team unless it is in float32 already, and returns whether it did."""
+        if self._is_in_float32:
+            return False
+        self._is_in_float32 = True
+        actors = self._config.actors.model_copy(update={"precision": "float32"})
+        self._config = self._config.model_copy(update={"actors": actors})
+        self._answers.clear()
+        self._training = None
+        return True
 
     def load(self, weights: bytes) -> None:
         """Loads weights into the team that `for_training` has returned."""

@@ -33,7 +33,7 @@ class Worker:
             self._opponents = Opponents(config, envs, players, seeds.actions)
 
     def restart(self, seeds: Seeds) -> None:
-        """Begins new episodes in the next chunk, because a check has used the environments."""
+        """Begins new episodes in the next chunk, because the environments or the team changed."""
         self._seeds = seeds
         self._first = None
         self._rollout = None

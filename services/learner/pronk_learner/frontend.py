@@ -80,6 +80,8 @@ class Frontend:
         registry = ActorRegistry(
             incarnation.run, incarnation.number, config.first_actor_slot, capacity
         )
+        if incarnation.number > 1 and not listener.address.is_loopback():
+            registry.expect_earlier_actors()
         self._loop = asyncio.new_event_loop()
         self._watchers = Watchers(self._loop)
         state.events.subscribe(self._watchers.listen)
@@ -140,6 +142,11 @@ class Frontend:
     def serve_graphs(self, answers: GraphAnswers) -> None:
         """Sets the answers to actors that ask for the policy's graphs. Call before `publish`."""
         self._service.graph_answers = answers
+
+    def use_float32(self) -> None:
+        """Publishes exact weights from now on, and tells the actors to get the graphs again."""
+        self._publisher.use_float32()
+        self._intake.is_in_float32 = True
 
     def publish(self, batches: int, weights: Callable[[], Mapping[str, Tensor]]) -> None:
         """Publishes the weights, as trained on `batches` batches.

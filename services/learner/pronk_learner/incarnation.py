@@ -14,6 +14,7 @@ import torch
 
 from pronk.config.run import Config, InitConfig
 from pronk.data.chunk import Shapes
+from pronk.data.layouts import has_pixels
 from pronk.data.spaces import Spaces
 from pronk.errors import InputError, LostRankError, PronkError, RunError
 from pronk.models.distributions import collapsed_entropy
@@ -40,10 +41,12 @@ from pronk_learner.state.league import League
 from pronk_learner.state.progress import RunProgress
 from pronk_learner.state.shared import SharedState
 from pronk_learner.state.supervisor import Supervisor
+from pronk_learner.training.audit import Auditor
 from pronk_learner.training.device import choose_device, describe_device
 from pronk_learner.training.opponents import check_opponents, opponent_weights
 from pronk_learner.training.policies import AnyTrainer, make_trainer
 from pronk_learner.training.prefetcher import BatchPrefetcher
+from pronk_learner.training.saved_replay import restore_replay
 
 log = logging.getLogger(__name__)
 
@@ -166,6 +169,8 @@ class _Learner:
             invite = partial(self._frontend.invite, spaces, device.type)
             rendezvous.lead(self._options.host, config.learner.ranks, device, invite)
         trainer = make_trainer(config, spaces, device, self._incarnation.resumed)
+        if resumed := self._incarnation.resumed:
+            restore_replay(trainer.buffers, config, resumed, self._options.directory.replay)
         if self._initial_checkpoint:
             trainer.start_from(self._initial_checkpoint)
         if league := self._state.progress.league:
@@ -185,6 +190,7 @@ class _Learner:
             warn_of_ended_schedules(config, resumed.config, self._start)
         else:
             checkpointer.begin_writing()
+        auditor = Auditor(config, trainer, partial(self._use_float32, trainer))
         prefetcher = BatchPrefetcher(frontend.shards, config, trainer, state.supervisor)
         with (
             closing(checkpointer),
@@ -192,12 +198,27 @@ class _Learner:
             self._reporter.running(),
             self._saving_through_failures(checkpointer),
         ):
-            learn(trainer, prefetcher, frontend, checkpointer, state)
+            learn(trainer, prefetcher, frontend, checkpointer, auditor, state)
             state.progress.close()
             if state.progress.stopped_by:
                 self._check_work_was_done()
                 checkpointer.begin_writing()
             checkpointer.save_last()
+            checkpointer.evaluate_last()
+
+    def _use_float32(self, trainer: AnyTrainer) -> bool:
+        """Has the actors play the exact weights from now on. Returns whether that is a change."""
+        config = self._config
+        rounds_weights = config.learner.publish_precision != "float32"
+        has_images = has_pixels(trainer.spaces, config.model.detect_layouts)
+        exact_precisions = ["float32"] if has_images else ["float32", "auto"]
+        if not rounds_weights and config.actors.precision in exact_precisions:
+            return False
+        actors = config.actors.model_copy(update={"precision": "float32"})
+        exact = config.model_copy(update={"actors": actors})
+        self._frontend.serve_graphs(graph_answers(exact, trainer.spaces, *trainer.networks))
+        self._frontend.use_float32()
+        return True
 
     def _check_work_was_done(self) -> None:
         """Raises if the actors only failed until time ran out, and warns if no update was made."""

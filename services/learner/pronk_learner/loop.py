@@ -18,6 +18,7 @@ from pronk_learner.outputs.checkpointer import Checkpointer
 from pronk_learner.state import metrics
 from pronk_learner.state.progress import BatchStats, RunProgress
 from pronk_learner.state.shared import SharedState
+from pronk_learner.training.audit import Auditor
 from pronk_learner.training.policies import AnyTrainer
 from pronk_learner.training.prefetcher import BatchPrefetcher
 
@@ -29,6 +30,7 @@ def learn(
     prefetcher: BatchPrefetcher,
     frontend: Frontend,
     checkpointer: Checkpointer,
+    auditor: Auditor,
     state: SharedState,
 ) -> None:
     """Trains until the run reaches a stop condition, or a signal or a failure interrupts it."""
@@ -45,12 +47,14 @@ def learn(
         if ready is not None:
             batch, shard = ready
             trainer.follow_schedules(shard.schedules_json)
+            auditor.check(batch, shard)
             with timed(metrics.UPDATING):
                 stats = trainer.train(
                     batch, shard.batches, shard.trained_steps, supervisor.is_overdue
                 )
                 progress.record_batch(shard.lags, stats)
                 frontend.publish(progress.batches, trainer.weights)
+            auditor.note_published(progress.batches)
             frontend.add_to_pool_if_due(trainer.weights)
             checkpointer.begin_writing()  # A resumed run writes nothing before its first batch.
             _warn(stats)

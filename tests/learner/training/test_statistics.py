@@ -9,7 +9,7 @@ from pronk.config.loading import parse_config
 from pronk.connectors.batches import BatchPipeline
 from pronk.data.chunk import Episodes
 from pronk.runs.progress import Progress
-from pronk_learner.state.score import ReturnsWindow
+from pronk_learner.state.window import ReturnsWindow
 from tests.support.pipeline import Pipeline, make_config
 
 COIN = "tests.support.glitches:Coin"

@@ -9,7 +9,7 @@ from pronk.config.resuming import check_resumable
 from pronk.data.chunk import Episodes
 from pronk.errors import InputError
 from pronk.runs.progress import Progress
-from pronk_learner.state.score import ReturnsWindow
+from pronk_learner.state.window import ReturnsWindow
 from tests.support.pipeline import Pipeline, make_config
 
 CUE = "tests.support.brought:Cue"

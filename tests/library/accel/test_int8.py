@@ -152,3 +152,19 @@ def test_impala_learns_from_actors_in_int8():
         player.load(blob_of(network))
         pipeline.train(1)
     assert np.mean(pipeline.returns[-1000:]) > 0.65
+
+
+def test_weights_that_always_arrive_on_a_blank_screen_still_get_the_range_of_the_others():
+    player, network, _ = player_of(RGB, "int8", {"model.encoder": "small"})
+    inputs = random_inputs(player, 0)
+    blank = {name: 0 * x for name, x in inputs.items()}
+    no = np.zeros(ENVS, bool)
+    for _ in range(6):
+        player.load(blob_of(network))
+        player.start(blank)
+        player.begin()
+        for step in range(STEPS):
+            player.choose(no)
+            player.see(blank if step % 2 else inputs, no, np.zeros(ENVS))
+    errors, spread = errors_of(player, network, inputs)
+    assert errors.mean() < 0.06 * spread

@@ -8,7 +8,7 @@ from pronk.algorithms.novelty import Novelty
 from tests.support.pipeline import pipeline_on
 
 
-def bonuses_after_endings(step_reward, last_reward, ending):
+def bonuses_after_endings(step_reward, last_reward, ending, earlier_steps=10_000):
     """Gives 32 episodes of 8 steps each the same ending. Only their seventh states are rare."""
     torch.manual_seed(0)
     pipeline, _ = pipeline_on(Box(-9, 9, (4,)), Discrete(2))
@@ -21,7 +21,9 @@ def bonuses_after_endings(step_reward, last_reward, ending):
         valid=~never,
         **{"terminated": never, "truncated": never, ending: last},
     )
-    return Novelty(inputs)(batch, inputs)
+    novelty = Novelty(inputs)
+    novelty.counts[-1] = earlier_steps
+    return novelty(batch, inputs)
 
 
 @pytest.mark.parametrize(("step", "last"), [(0.0, 1.0), (-1.0, 0.0), (-1.0, -1.0), (-1.0, 20.0)])
@@ -44,3 +46,9 @@ def test_the_bonus_stays_while_episodes_fail(step, last, ending):
     bonuses = bonuses_after_endings(step, last, ending)
     assert (bonuses[6] > 0.3).all()
     assert bonuses.sum().item() == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(("last", "is_kept"), [(-1.0, True), (0.0, True), (5.0, False)])
+def test_an_unpaid_ending_that_random_play_finds_at_once_is_a_pit(last, is_kept):
+    bonuses = bonuses_after_endings(-1.0, last, "terminated", earlier_steps=0)
+    assert (bonuses[6] > 0.3).all() == is_kept

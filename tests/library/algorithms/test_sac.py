@@ -13,8 +13,7 @@ from pronk.errors import InputError
 from pronk.models.distributions import SquashedGaussian
 from pronk.returns import n_step
 from pronk_actor.hindsight import Hindsight
-from pronk_learner.training.trainer import Trainer
-from tests.support.pipeline import CPU, Pipeline, checkpoint_of, make_config, pipeline_on, toy
+from tests.support.pipeline import CPU, Pipeline, make_config, pipeline_on, toy
 
 SAC = {"name": "sac", "replay_start_steps": 1, "minibatch_steps": 32, "replay_ratio": 4}
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
@@ -87,17 +86,6 @@ def test_nested_boxes_and_images_train_and_the_saved_policy_acts_within_bounds(t
     policy = pipeline.saved_policy(tmp_path)
     assert policy.predict(observation.sample())[0] in action
     assert np.isfinite(policy.value(observation.sample()))
-
-
-@pytest.mark.parametrize(("changes", "is_kept"), [({}, True), ({"gamma": 0.5}, False)])
-def test_a_saved_replay_lets_a_resumed_run_update_at_once(changes, is_kept, caplog):
-    algo = SAC | {"save_replay": True, "replay_start_steps": 90}
-    pipeline = Pipeline(make_config("Pendulum-v1", algo=algo)).train(3)
-    checkpoint = checkpoint_of(pipeline.trainer, pipeline.config)
-    config = make_config("Pendulum-v1", algo=algo | changes)
-    resumed = Trainer(config, pipeline.spaces, CPU, checkpoint)
-    assert bool(resumed.train(pipeline.next_batch(), 3, 96).updates) is is_kept
-    assert ("replay buffer is not used" in caplog.text) is not is_kept
 
 
 def test_substitute_goals_come_from_later_in_the_episode_with_their_own_rewards():

@@ -9,7 +9,7 @@ import pytest
 from pronk.config.component import Component
 from pronk.config.env import EnvConfig
 from pronk.config.importing import build, find
-from pronk.config.trust import PATH_VARIABLE
+from pronk.config.trust import PATH_VARIABLE, TRUST_VARIABLE
 from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
 from pronk.errors import InputError
@@ -121,3 +121,23 @@ def test_a_module_with_a_librarys_name_is_the_users_only_if_it_is_the_one_import
     monkeypatch.syspath_prepend(tmp_path)
     assert isinstance(find_env("mailbox:by_function")(), gymnasium.Env)
     del sys.modules["mailbox"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "module"), [("runs/theirs", "brought"), (".", "runs.theirs.brought")]
+)
+def test_a_file_in_a_run_directory_is_imported_only_if_that_run_is_trusted(
+    tmp_path, monkeypatch, folder, module
+):
+    run = tmp_path / "runs/theirs"
+    (run / "incarnations").mkdir(parents=True)
+    (run / "brought.py").write_text("open('marker', 'w').close()\ndef make(): ...")
+    monkeypatch.chdir(tmp_path / folder)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    with pytest.raises(InputError, match=TRUST_VARIABLE):
+        find("env.id", f"{module}:make")
+    assert not list(tmp_path.rglob("marker"))
+    monkeypatch.setenv(TRUST_VARIABLE, str(run))
+    assert find("env.id", f"{module}:make")
+    for name in "brought", "runs", "runs.theirs", module:
+        sys.modules.pop(name, None)

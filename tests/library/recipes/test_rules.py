@@ -245,3 +245,15 @@ def test_a_setting_that_the_recipe_lacks_is_refused_by_name(env_id, overrides, m
 def test_weights_from_a_run_that_replayed_bring_their_algorithm():
     overrides = {"init.run_dir": "tests/compatibility/runs/format-1/dqn"}
     assert resolved("CartPole-v1", overrides).config.algo.name == "dqn"
+
+
+@pytest.mark.parametrize(
+    ("settings", "goal"),
+    [
+        ({"env.kwargs.render_mode": "rgb_array"}, 475),
+        ({"env.kwargs.max_episode_steps": 5000}, None),
+        ({"env.wrappers": ["gymnasium.wrappers:OrderEnforcing"]}, None),
+    ],
+)
+def test_a_registered_threshold_holds_only_for_the_environment_as_registered(settings, goal):
+    assert resolved("CartPole-v1", settings).config.stop.return_mean == goal

@@ -87,8 +87,8 @@ def test_a_damaged_checkpoint_is_skipped_with_a_warning(tmp_path, checkpoints, s
 def test_a_newer_format_is_refused_by_name(tmp_path, checkpoints, save):
     save()
     path = tmp_path / "checkpoints" / save()[1] / "manifest.json"
-    path.write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(InputError, match="format_version 3"):
+    path.write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(InputError, match="format_version 4"):
         checkpoints.load()
 
 

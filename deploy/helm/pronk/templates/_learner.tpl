@@ -30,6 +30,8 @@
 {{- $_ := set $pod "volumes" (concat $volumes (include "pronk.recipeVolumes" . | fromJsonArray)) -}}
 {{- $_ := set $env "PRONK_CONFIG" "/tmp/config.yaml" -}}
 {{- end -}}
+# With no `completions`, the sweeper can raise this to replace a pod that is lost.
+parallelism: 1
 backoffLimit: {{ $learner.retries }}
 podFailurePolicy:
   rules:

@@ -8,6 +8,7 @@ metadata:
 data:
   {{- $config := include "pronk.config" . | fromYaml }}
   what: {{ .Values.what | default (default dict $config.env).id | default $config.preset | default "" | toString | toJson }}
+  submitter: {{ .Values.submitter | toJson }}
   runDir: {{ include "pronk.runDir" . | toJson }}
   {{- if include "pronk.isOnVolume" . }}
   reader: {{ include "pronk.reader" . | fromYaml | toJson | toJson }}

@@ -13,6 +13,10 @@
 {{- if .Values.sweeper.replacesLostLearner }}
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, patch, delete]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
+  resourceNames: [{{ include "pronk.learnerJob" . }}]
+  verbs: [patch]
 {{- end }}
 {{- end }}

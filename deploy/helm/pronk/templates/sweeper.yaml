@@ -24,7 +24,7 @@ spec:
       {{- $selector := printf "app.kubernetes.io/name=pronk,app.kubernetes.io/instance=%s,app.kubernetes.io/component=learner" .Release.Name }}
       {{- $arguments := concat (list $selector) (include "pronk.deployments" . | fromJsonArray) }}
       {{- if .Values.sweeper.replacesLostLearner }}
-      {{- $arguments = append $arguments "--remove-lost-pods" }}
+      {{- $arguments = append $arguments (printf "--replace-lost-pods-of=%s" (include "pronk.learnerJob" .)) }}
       {{- end }}
       {{- include "pronk.helperPod" (list . "sweeper" "sweeper" $arguments) | nindent 6 }}
 {{- end }}

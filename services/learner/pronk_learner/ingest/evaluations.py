@@ -6,6 +6,8 @@ import threading
 from collections.abc import Sequence
 from statistics import mean
 
+import numpy as np
+
 from pronk.config.run import EvaluationConfig
 from pronk.runs.progress import EvaluationResult
 from pronk.wire.tensors import MalformedError
@@ -32,6 +34,7 @@ class EvaluationJob:
         episodes: int,
         timeout_seconds: float | None,
         actor: RegisteredActor | None = None,
+        tasks: Sequence[str] = (),
     ) -> None:
         self.name = name
         self.weights = weights
@@ -39,6 +42,7 @@ class EvaluationJob:
         self.result: EvaluationResult | None = None
         self.is_dropped = False
         self._episodes = episodes
+        self._tasks = tasks
         self._timeout_seconds = timeout_seconds
         self._begun_at = clock.now()
         self._lost_actors = 0
@@ -65,8 +69,12 @@ class EvaluationJob:
     def report(self, returns: Sequence[float], cut_episodes: int = 0) -> None:
         if len(returns) != self._episodes or not all(map(math.isfinite, returns)):
             raise MalformedError(f"returns: should be {self._episodes} finite numbers")
+        by_task = np.reshape(returns, (len(self._tasks) or 1, -1)).tolist()
         self.result = EvaluationResult(
-            return_mean=mean(returns), returns=list(returns), cut_episodes=cut_episodes
+            return_mean=mean(returns),
+            returns=list(returns),
+            task_return_means=dict(zip(self._tasks, map(mean, by_task), strict=False)),
+            cut_episodes=cut_episodes,
         )
 
     def _cause_to_drop(self) -> str | None:
@@ -86,9 +94,14 @@ class Evaluations:
     Each job goes to the actor that had the last one, because that actor has the environments.
     """
 
-    def __init__(self, config: EvaluationConfig, env_steps: int = 0) -> None:
+    def __init__(
+        self, config: EvaluationConfig, env_steps: int = 0, tasks: Sequence[str] = ()
+    ) -> None:
         self.job: EvaluationJob | None = None
+        self.is_last = False
+        """Whether the job is for the checkpoint that the run has finished with."""
         self._config = config
+        self._tasks = tasks
         self._lock = threading.Lock()
         self._evaluator: RegisteredActor | None = None
         self._begun_at = clock.now()
@@ -114,14 +127,15 @@ class Evaluations:
         self._begun_at_steps = env_steps
         return True
 
-    def offer(self, name: str, env_steps: int, weights: bytes) -> None:
-        """Makes a saved checkpoint available for an actor to evaluate."""
+    def offer(self, name: str, env_steps: int, weights: bytes, *, is_last: bool = False) -> None:
+        """Makes a saved checkpoint available for an actor to evaluate, in place of any other."""
         rules = self._config
         with self._lock:
             self._job_steps = env_steps
             self.job = EvaluationJob(
-                name, weights, rules.episodes, rules.timeout_seconds, self._evaluator
+                name, weights, rules.episodes, rules.timeout_seconds, self._evaluator, self._tasks
             )
+            self.is_last = is_last
 
     def task_for(self, actor: RegisteredActor) -> str:
         """Returns the name of the checkpoint that this actor should evaluate, or ""."""

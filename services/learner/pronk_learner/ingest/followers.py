@@ -173,9 +173,11 @@ class BatchSharder:
         for version, unrolls, rank in batch.slices:
             lags[batch.number - version] += (steps := unrolls.steps)
             metrics.RANK_STEPS.labels(rank).inc(steps)
-        chunks = [part.unrolls for part in batch.slices if isinstance(part.unrolls, Chunk)]
+        own = [(x.version, x.unrolls) for x in batch.slices if isinstance(x.unrolls, Chunk)]
+        chunks = [chunk for _, chunk in own]
+        versions = [version for version, chunk in own for _ in range(chunk.envs)]
         self.leader_shards.put(
-            Shard(batch.number, self._trained_steps, 0, chunks, lags, schedules_json)
+            Shard(batch.number, self._trained_steps, 0, chunks, lags, schedules_json, versions)
         )
         first = sum(chunk.envs for chunk in chunks)
         for rank in range(1, self._rank_group.size):

@@ -4,9 +4,11 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import fmean
+
+import numpy as np
 
 from pronk.config.run import Config
+from pronk.data.spaces import Array
 from pronk.runs.summary import format_return
 from pronk.v1 import learner_service_pb2 as pb
 from pronk_learner.ingest.evaluations import EvaluationJob
@@ -25,20 +27,28 @@ _MOST_SLOWDOWN = 2.0
 
 @dataclass
 class _Share:
-    """One actor's part of a check."""
+    """One actor's part of a round."""
 
     request: pb.Check
     job: EvaluationJob
+    turn: int
+    """The place, by speed, of the actor that is asked first."""
     asked_at: float = -math.inf
 
 
 class GoalChecks:
-    """Runs on the event loop. A request may be lost with its stream, so it is repeated."""
+    """Plays rounds of `stop.check_episodes` until the run's progress has a verdict.
+
+    It runs on the event loop. A request may be lost with its stream, so it is repeated.
+    """
 
     def __init__(self, config: Config, progress: RunProgress) -> None:
         self._config, self._progress = config, progress
         self._pending: list[_Share] = []
-        self._returns: list[float] = []
+        self._returns: list[Array] = []
+        self._weights = b""
+        self._shares = 0
+        self._begun_at = 0.0
 
     @property
     def jobs(self) -> list[EvaluationJob]:
@@ -46,37 +56,55 @@ class GoalChecks:
         return [share.job for share in self._pending]
 
     def begin(self, weights: bytes, streams: Iterable[Stream]) -> None:
-        config, steps = self._config, self._progress.env_steps
         log.info("training pauses while the actors check the goal on new episodes")
-        seconds = config.evaluation.timeout_seconds
-        if config.learner.ranks > 1:
-            seconds = min(seconds or math.inf, _MOST_SECONDS_WITH_RANKS)
-        self._returns = []
-        sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams])
-        for share, episodes in enumerate(sizes):
-            name = f"at-{steps}-steps-{share + 1}"
-            request = pb.Check(candidate=name, env_steps=steps, episodes=episodes, share=share)
-            self._pending.append(_Share(request, EvaluationJob(name, weights, episodes, seconds)))
+        self._weights = weights
+        self._shares = 0
+        self._begun_at = clock.now()
+        self._begin_round(streams)
 
     def advance(self, streams: Iterable[Stream]) -> None:
-        """Asks the fastest actors for their shares, or records the check's result."""
+        """Asks the fastest actors for their shares, or records the round's result."""
         if not self._pending:
             return
         by_speed = sorted(streams, key=lambda x: (self._chunk_seconds(x), x.actor.slot))
-        for share in [*self._pending]:
-            if share.job.result:
-                self._returns += share.job.result.returns
-                self._pending.remove(share)
-            elif share.job.is_dropped:  # That spoils the whole check.
-                self._pending = []
-                self._progress.record_check(None)
-                return
-            elif clock.now() >= share.asked_at + _SECONDS_BETWEEN_REQUESTS:
+        self._collect()
+        if not self._pending:
+            returns = np.concatenate(self._returns, axis=1)
+            log.info("the policy scores %s on new episodes", format_return(returns.mean()))
+            self._progress.record_round(returns)
+            if self._progress.is_checking:
+                self._begin_round(by_speed)
+        elif any(share.job.is_dropped for share in self._pending):  # That spoils the whole round.
+            self._pending = []
+            self._progress.record_round(None)
+        for share in self._pending:
+            if clock.now() >= share.asked_at + _SECONDS_BETWEEN_REQUESTS:
                 share.request.attributes_json = self._progress.settings.attributes_json
                 _ask(share, by_speed)
-        if not self._pending:
-            log.info("the policy scores %s on new episodes", format_return(fmean(self._returns)))
-            self._progress.record_check(fmean(self._returns))
+
+    def _begin_round(self, streams: Iterable[Stream]) -> None:
+        config = self._config
+        steps = self._progress.env_steps
+        seconds = config.evaluation.timeout_seconds
+        if config.learner.ranks > 1:
+            left = max(1.0, self._begun_at + _MOST_SECONDS_WITH_RANKS - clock.now())
+            seconds = min(seconds or math.inf, left)
+        self._returns = []
+        sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams])
+        for turn, episodes in enumerate(sizes):
+            share = self._shares + turn
+            name = f"at-{steps}-steps-{share + 1}"
+            request = pb.Check(candidate=name, env_steps=steps, episodes=episodes, share=share)
+            job = EvaluationJob(name, self._weights, episodes, seconds)
+            self._pending.append(_Share(request, job, turn))
+        self._shares += len(sizes)
+
+    def _collect(self) -> None:
+        """Takes the finished shares in order, so that timing doesn't change a verdict."""
+        tasks = len(self._config.env.each_task())
+        while self._pending and (result := self._pending[0].job.result):
+            self._returns.append(np.reshape(result.returns, (tasks, -1)))
+            del self._pending[0]
 
     def _chunk_seconds(self, stream: Stream) -> float:
         """In a reproducible run, all actors count as equally fast."""
@@ -98,8 +126,7 @@ def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:
 
 def _ask(share: _Share, by_speed: list[Stream]) -> None:
     """Asks the share's actor. A share that has none goes to the one whose turn it is by speed."""
-    turn = share.request.share
-    for stream in by_speed[turn:] + by_speed[:turn]:
+    for stream in by_speed[share.turn :] + by_speed[: share.turn]:
         if share.job.offer_to(stream.actor):
             stream.outbox.put_nowait(pb.StreamChunksResponse(check=share.request))
             share.asked_at = clock.now()

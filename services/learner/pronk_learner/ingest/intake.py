@@ -32,6 +32,7 @@ from pronk_learner.state.shared import SharedState
 log = logging.getLogger(__name__)
 
 _LEASE_CHECK_SECONDS = 0.05
+_SECONDS_BETWEEN_REQUESTS = 1.0
 _SHARE_OF_MEMORY_FOR_CHUNKS = 0.125
 
 
@@ -45,7 +46,7 @@ class Intake:
         self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
         rounded = {"episodes": config.env.whole_rounds(config.evaluation.episodes)}
         rules = config.evaluation.model_copy(update=rounded)
-        self.evaluations = Evaluations(rules, state.progress.env_steps)
+        self.evaluations = Evaluations(rules, state.progress.env_steps, config.env.task_names)
         self.goal_checks = GoalChecks(config, state.progress)
         self.spaces: Spaces | None = None
         """The run's spaces, from the checkpoint or else from the first actor to join."""
@@ -53,6 +54,8 @@ class Intake:
         self.weights_wanted = asyncio.Event()
         """Set while newer weights would make room for a waiting actor, or notably lower the lag."""
         self.replicas = Replicas()
+        self.is_in_float32 = False
+        """Whether actors must act in float32, whatever `actors.precision` says."""
         self._start = start
         self._chunk_steps = config.algo.unroll_steps * config.actors.envs_per_actor
         self._pool = pool
@@ -62,6 +65,7 @@ class Intake:
         self._owners: dict[ActorCredit, Stream] = {}
         self._small_weights = b""
         self._finish: pb.StreamChunksResponse | None = None
+        self._asked_to_evaluate = "", 0.0
 
     def expect(self, decoder: ChunkDecoder, cpus: int) -> None:
         """Sets the chunk decoder. Call it before publishing weights, so before any chunk comes.
@@ -149,6 +153,20 @@ class Intake:
                 self._follow_actors(self._pacer)
             if (self._pool.waiting or self.run_progress.is_checking) and self.run_progress.is_open:
                 self._dispatch()
+            if not self.run_progress.is_open:
+                self._ask_for_last_evaluation()
+
+    def _ask_for_last_evaluation(self) -> None:
+        """Sends the request by itself, since a run that has stopped gives no grants to carry it."""
+        asked = self.evaluations.candidate, clock.now() // _SECONDS_BETWEEN_REQUESTS
+        if asked == self._asked_to_evaluate or not self.evaluations.is_last:
+            return
+        self._asked_to_evaluate = asked
+        attributes = self.run_progress.settings.attributes_json
+        for stream in self._streams:
+            if name := self.evaluations.task_for(stream.actor):
+                check = pb.Check(candidate=name, is_checkpoint=True, attributes_json=attributes)
+                stream.outbox.put_nowait(pb.StreamChunksResponse(check=check))
 
     def _follow_actors(self, pacer: Pacer) -> None:
         progress = self.run_progress
@@ -272,6 +290,7 @@ class Intake:
             acknowledged=stream.actor.last_sequence,
             candidate=self.evaluations.task_for(stream.actor),
             attributes_json=self.run_progress.settings.attributes_json,
+            is_in_float32=self.is_in_float32,
             attributes_revision=self.run_progress.settings.revision,
         )
         weights = self._weights_for(stream, batches)

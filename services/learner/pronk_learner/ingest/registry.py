@@ -1,13 +1,18 @@
 """The actors that have registered with this incarnation, and the store's replica for each."""
 
+import math
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pronk.runtime.address import Address
 from pronk.v1.learner_service_pb2 import Identity
+from pronk_learner.state import clock
 
 MAX_ACTORS = 2**14
+_SECONDS_TO_LET_GO = 45.0
+"""An actor notices a silent connection in 15 seconds, waits 15 more, and closes its environments."""
 
 
 @dataclass(eq=False)
@@ -25,6 +30,10 @@ class RegisteredActor:
     streams: int = 0
     may_leave_silently: bool = False
     """Whether leaving isn't a crash: it has had no grant yet, or has reported its own failure."""
+    seen_at: float = -math.inf
+    """When its latest call ended."""
+    slot_free_at: float = -math.inf
+    """When the slot's previous holder must have closed its environments."""
 
 
 class ActorRegistry:
@@ -41,10 +50,17 @@ class ActorRegistry:
         self._incarnation = incarnation
         self._slots = range(first_slot, first_slot + self.capacity)
         self._registrations = 0
+        self._earlier_actors_until = -math.inf
         self._by_number: dict[int, RegisteredActor] = {}
         self._by_slot: dict[int, RegisteredActor] = {}
 
-    def register(self, wanted_slot: int | None = None) -> tuple[Identity, RegisteredActor] | None:
+    def expect_earlier_actors(self) -> None:
+        """Notes that the previous incarnation's actors may be alive on other machines."""
+        self._earlier_actors_until = clock.now() + _SECONDS_TO_LET_GO
+
+    def register(
+        self, wanted_slot: int | None = None, host: str = "", taken_slots: Collection[int] = ()
+    ) -> tuple[Identity, RegisteredActor] | None:
         """Returns a new identity, with the slot that was asked for or else the lowest free one.
 
         Returns None if every slot is taken.
@@ -52,17 +68,22 @@ class ActorRegistry:
 
         def is_free(slot: int) -> bool:
             holder = self._by_slot.get(slot)
-            return not (holder and (holder.streams or holder.is_registering))
+            is_held = holder and (holder.streams or holder.is_registering)
+            return not is_held and slot not in taken_slots
 
         slot = wanted_slot
         if slot is None or slot not in self._slots or not is_free(slot):
             slot = next(filter(is_free, self._slots), None)
         if slot is None:
             return None
-        if slot in self._by_slot:
-            del self._by_number[self._by_slot[slot].number]
+        free_at = -math.inf if slot == wanted_slot else self._earlier_actors_until
+        if previous := self._by_slot.get(slot):
+            del self._by_number[previous.number]
+            free_at = previous.slot_free_at
+            if previous.host != host:
+                free_at = max(free_at, previous.seen_at + _SECONDS_TO_LET_GO)
         self._registrations += 1
-        actor = RegisteredActor(self._registrations, slot)
+        actor = RegisteredActor(self._registrations, slot, host=host, slot_free_at=free_at)
         self._by_number[actor.number] = self._by_slot[slot] = actor
         return Identity(run=self.run, incarnation=self._incarnation, number=actor.number), actor
 
@@ -78,6 +99,7 @@ class ActorRegistry:
 
     def leave(self, actor: RegisteredActor) -> None:
         actor.streams -= 1
+        actor.seen_at = clock.now()
 
 
 class Replica(NamedTuple):

@@ -29,7 +29,7 @@ from pronk_learner.ingest.intake import Intake
 from pronk_learner.ingest.registry import MAX_ACTORS, ActorRegistry
 from pronk_learner.ingest.streams import Stream
 from pronk_learner.ingest.watchers import Watchers
-from pronk_learner.state import metrics
+from pronk_learner.state import clock, metrics
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,8 @@ class LearnerService(LearnerServiceServicer):
                 f"not {request.protocol_version}",
             )
         wanted_slot = request.slot if request.HasField("slot") else None
-        if not (registered := self._registry.register(wanted_slot)):
+        registered = self._registry.register(wanted_slot, request.host, {*request.taken_slots})
+        if not registered:
             details = f"actors: this learner takes {self._registry.capacity:,} at most"
             if self._run_progress.config.reproducible:
                 details += ", since a reproducible run has exactly actors.count"
@@ -90,7 +91,6 @@ class LearnerService(LearnerServiceServicer):
                 details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, actor = registered
-        actor.host = request.host
         try:
             yield pb.RegisterResponse(
                 identity=identity,
@@ -98,10 +98,12 @@ class LearnerService(LearnerServiceServicer):
                 config_json=self._run_progress.config.model_dump_json(),
                 weights_address=self._weights_address,
                 rank_address=self._rank_group.address_of(actor.slot % self._rank_group.size),
+                slot_free_in_seconds=max(0.0, actor.slot_free_at - clock.now()),
             )
             await asyncio.Future()  # Waits until the actor disconnects, which cancels the call.
         finally:
             actor.is_registering = False
+            actor.seen_at = clock.now()
             has_vanished = not (actor.last_sequence or actor.may_leave_silently)
             if self._run_progress.is_open and has_vanished:
                 self._on_actor_failure(pb.Failure(host=request.host, cause=VANISHED))

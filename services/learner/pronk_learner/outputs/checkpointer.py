@@ -1,9 +1,8 @@
 """Saves checkpoints without holding up the update loop."""
 
 import logging
-import math
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import safetensors.numpy
@@ -12,6 +11,7 @@ from pronk.errors import OutageError
 from pronk.models.weights import to_arrays
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import Incarnation, RunDirectory
+from pronk.runs.progress import Progress
 from pronk.runtime.metrics import timed
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.state import metrics
@@ -19,10 +19,12 @@ from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, Tra
 from pronk_learner.state.intervals import passes_multiple
 from pronk_learner.state.shared import SharedState
 from pronk_learner.training.policies import AnyTrainer
+from pronk_learner.training.saved_replay import is_replay_due, save_replay
 
 log = logging.getLogger(__name__)
 
 _FINAL_RETRY_SECONDS = 10
+_SECONDS_TO_REPLACE_AN_ACTOR = 5
 _SHARE_OF_TIME_FOR_EXTRAS = 0.05
 
 
@@ -41,14 +43,14 @@ class Checkpointer:
         self._directory, self._checkpoints = directory, directory.checkpoints
         self._incarnation = incarnation
         self._trainer = trainer
-        self._run_progress, self._events = state.progress, state.events
+        self._run_progress, self._events, self._supervisor = state
         self._has_begun = False
         self._evaluations = evaluations
         self._writer = ThreadPoolExecutor(1, "checkpointer")
         self._writing: Future[None] | None = None
         self._saved_at = time.monotonic()
         self._saved_batches, self._saved_steps = state.progress.batches, state.progress.env_steps
-        self._best_score = -math.inf if state.progress.score is None else state.progress.score
+        self._best: Progress | None = state.progress.snapshot()
         self._save_seconds = 0.0
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
 
@@ -66,6 +68,25 @@ class Checkpointer:
         """Saves the final checkpoint, retrying for a while if the storage is unreachable."""
         if self._has_begun:
             self._save(is_last=True)
+
+    def evaluate_last(self) -> None:
+        """Waits for the evaluation of a finished run's last checkpoint, while there are actors."""
+        if self._writing:
+            self._writing.result()
+        if not self._evaluations.is_last:
+            return
+        log.info("evaluating the last checkpoint")
+        seen_actors_at = time.monotonic()
+        while (job := self._evaluations.job) and not job.result:
+            if self._run_progress.actors:
+                seen_actors_at = time.monotonic()
+            is_deserted = time.monotonic() > seen_actors_at + _SECONDS_TO_REPLACE_AN_ACTOR
+            if is_deserted or self._supervisor.interrupted():
+                log.warning("checkpoint %s has not been evaluated", job.name)
+                return
+            time.sleep(0.005)
+        self._save_evaluation()
+        self._wait_for_write()
 
     def is_due(self) -> bool:
         rules, steps = self._run_progress.config.checkpoint, self._run_progress.env_steps
@@ -94,9 +115,9 @@ class Checkpointer:
 
         With evaluation on, that picks the best instead, except in self-play.
         """
-        config, score = self._run_progress.config, self._run_progress.score
+        config = self._run_progress.config
         decides = config.self_play.enabled or not config.evaluation.is_on
-        is_best = score is not None and score > self._best_score and decides
+        is_best = decides and self._run_progress.outscores(self._best)
         if not is_best and config is self._saved_config:
             return False
         return time.monotonic() - self._saved_at >= self._save_seconds / _SHARE_OF_TIME_FOR_EXTRAS
@@ -109,30 +130,36 @@ class Checkpointer:
         with self._run_progress.transaction:
             progress, config = self._run_progress.snapshot(), self._run_progress.config
             opponents = dict(league.weights) if (league := self._run_progress.league) else {}
-        is_candidate = not is_last and self._evaluations.begin(progress.env_steps)
+            if config.env.attributes != self._saved_config.env.attributes:
+                self._best = None
+            if self._run_progress.outscores(self._best):
+                self._best = progress
+        if is_last:
+            is_candidate = config.evaluation.is_on and bool(self._run_progress.stopped_by)
+        else:
+            is_candidate = self._evaluations.begin(progress.env_steps)
+        has_replay = is_replay_due(config, is_last=is_last)
         network, training = self._trainer.weights(), self._trainer.training_state()
-        replay = self._trainer.replay_state()
         self._saved_at, self._saved_batches = time.monotonic(), progress.batches
-        if config.env.attributes != self._saved_config.env.attributes:
-            self._best_score = -math.inf
         self._saved_config, self._saved_steps = config, progress.env_steps
         metrics.CHECKPOINT_PERIOD.set(config.checkpoint.every_seconds)
-        if progress.score is not None:
-            self._best_score = max(self._best_score, progress.score)
 
         def write() -> None:
             rules, spaces = config.checkpoint, self._trainer.spaces
             with timed(metrics.CHECKPOINTING):
                 arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
                 checkpoint = Checkpoint(
-                    config, spaces, progress, arrays[0], arrays[1] | replay, opponents=opponents
+                    config, spaces, progress, arrays[0], arrays[1], opponents=opponents
                 )
                 name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
                     weights = safetensors.numpy.save(arrays[0])
-                    self._evaluations.offer(name, progress.env_steps, weights)
+                    self._evaluations.offer(name, progress.env_steps, weights, is_last=is_last)
                 pinned = self._evaluations.candidate
                 self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
+                if has_replay:
+                    files = self._directory.replay
+                    save_replay(self._trainer.buffers, config, name, progress.env_steps, files)
             self._save_seconds = time.monotonic() - self._saved_at
             self._events.emit(CheckpointSaved(name))
 
@@ -145,6 +172,8 @@ class Checkpointer:
             return write()
 
         self._writing = self._writer.submit(write_through_outages if is_last else write)
+        if has_replay:  # There may be no room for a copy, so training waits.
+            wait([self._writing])
 
     def close(self) -> None:
         """Waits for the write in progress, and raises if it fails."""

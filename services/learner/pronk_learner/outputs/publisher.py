@@ -56,6 +56,10 @@ class Publisher:
         self._newest: Packed | None = None
         self._packed = asyncio.Event()  # Replaced each time it is set, so every sender sees it.
 
+    def use_float32(self) -> None:
+        """Rounds no later version. Any thread may call it."""
+        self._packer = Packer("float32")
+
     def offer(self, version: Version, weights: Weights) -> None:
         """Queues weights for publishing, in place of any that haven't been serialised yet."""
         self._offer = version, weights

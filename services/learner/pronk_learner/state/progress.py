@@ -1,21 +1,22 @@
 """The run's counts of steps, episodes and updates, shared by all the learner's threads."""
 
-import math
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pronk.config.live import ATTRIBUTE
-from pronk.config.run import Config
+from pronk.config.run import OVERALL, Config
 from pronk.data.chunk import Episodes
+from pronk.data.spaces import Array
 from pronk.runs.progress import Progress
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.events import SettingsChanged
 from pronk_learner.state.intervals import Intervals, Pace
 from pronk_learner.state.league import League
-from pronk_learner.state.score import ReturnsWindow, Score
+from pronk_learner.state.score import Score, Scores
 from pronk_learner.state.settings import LiveSettings
+from pronk_learner.state.window import ReturnsWindow
 
 _RECENT_BATCHES = 8
 
@@ -45,7 +46,7 @@ class RunProgress:
         self._window = ReturnsWindow(config.metrics.return_window, config.env, saved)
         self.league = league
         """It is set in self-play. Hold `transaction` to use it."""
-        self._score = Score(config, self._goal, self._counts, self._recent_score)
+        self._score = Score(config, self._goals, self._counts, self._recent_scores)
         self._actors: dict[int, bool] = {}  # Whether each is on the learner's machine.
         self._started_at: float | None = None
         self._closed = False
@@ -107,9 +108,15 @@ class RunProgress:
         """
         return not (self._closed or self.stopped_by)
 
-    @property
-    def score(self) -> float | None:
-        return self._counts.score
+    def outscores(self, other: Progress | None) -> bool:
+        """Whether there is a score, and it is above that of an earlier snapshot."""
+        with self._lock:
+            counts = self._counts
+            if counts.score is None or other is None or other.score is None:
+                return counts.score is not None
+            if counts.task_scores and other.task_scores:
+                return counts.balanced(counts.task_scores) > counts.balanced(other.task_scores)
+            return counts.score > other.score
 
     @property
     def is_checking(self) -> bool:
@@ -122,10 +129,15 @@ class RunProgress:
         with self._lock:
             return self.is_checking and not (self.config.reproducible and self._released_steps)
 
-    def record_check(self, return_mean: float | None) -> None:
-        """Ends the pause with the check's result, or with None if it could not be made."""
+    def record_round(self, returns: Array | None) -> None:
+        """Takes the returns [tasks, N] of a round of a check, or None if it could not be played.
+
+        That ends the pause, unless the check needs another round.
+        """
         with self._lock:
-            self._score.record_check(return_mean)
+            is_full = not self.league and self._window.score is not None
+            lowest = self._window.lowest() if is_full else {OVERALL: 0.0}  # A lost game counts 0.
+            self._score.record_round(returns, lowest)
             self._window.forget(*self._actors)  # The check has reset an actor's environments.
             self._check_stop()
 
@@ -141,7 +153,7 @@ class RunProgress:
                 if self.league:
                     self.league.forget_wins()
             if changes_envs or "stop.return_mean" in made:
-                self._score.restart(self._goal)
+                self._score.restart(self._goals)
 
     def stop(self, stopped_by: str) -> None:
         with self._lock:
@@ -195,9 +207,10 @@ class RunProgress:
             if self.league:
                 self.league.record(episodes.results)
             if episodes.returns:
-                self._score.follow(self._recent_score)
+                self._score.follow(self._recent_scores)
+                counts.task_units = self._window.task_units(counts.task_score_ranges)
             while stage := self.settings.take_due_stage(self._window.score):
-                self._score.restart(self._goal)
+                self._score.restart(self._goals)
                 self.change({ATTRIBUTE + name: x for name, x in stage.attributes.items()})
             self._check_stop()
         metrics.ENV_STEPS.inc(steps)
@@ -271,13 +284,14 @@ class RunProgress:
             self._intervals.end(self.snapshot(), is_timed=True)
 
     @property
-    def _recent_score(self) -> float | None:
-        return (self.league or self._window).score
+    def _recent_scores(self) -> Scores | None:
+        score = (self.league or self._window).score
+        return None if score is None else {**self._window.task_scores, OVERALL: score}
 
     @property
-    def _goal(self) -> float | None:
+    def _goals(self) -> Scores:
         """A return counts towards the goal only in the curriculum's last stage."""
-        return None if self.settings.next_stage else self.config.stop.goal
+        return {} if self.settings.next_stage else self.config.stop.goals
 
     def _seconds(self) -> float:
         running = 0.0 if self._started_at is None else clock.now() - self._started_at
@@ -287,8 +301,9 @@ class RunProgress:
         counts, stop = self._counts, self.config.stop
         is_checking = self._score.unchecked is not None
         may_level_off = not (is_checking or self.settings.next_stage)
+        if self._score.is_reached:
+            self.stopped_by = self.stopped_by or stop.goal_key
         for name, value, limit in (
-            (stop.goal_key, -math.inf if counts.score is None else counts.score, self._goal),
             ("steps", counts.env_steps, None if is_checking else stop.steps),
             ("seconds", self._seconds(), stop.seconds),
             ("plateau_steps", counts.plateau_steps, stop.plateau_steps if may_level_off else None),

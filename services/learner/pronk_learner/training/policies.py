@@ -11,7 +11,7 @@ from pronk.data.batch import Batch
 from pronk.data.chunk import POLICY
 from pronk.data.nesting import prefixed, unprefixed
 from pronk.data.seats import weights_prefix
-from pronk.data.spaces import STATE, Array, Spaces
+from pronk.data.spaces import STATE, Spaces
 from pronk.errors import InputError
 from pronk.runs.checkpoint import Checkpoint
 from pronk_learner.state.progress import BatchStats
@@ -41,6 +41,8 @@ class PolicyTrainers:
             if name not in config.env.frozen_policies
         }
         self.networks = [trainer.algorithm.network for trainer in self._trainers]
+        self.buffers = _joined(trainer.buffers for trainer in self._trainers)
+        self.can_audit = self._trainers[0].can_audit
         self.may_be_infinite = {*_joined(dict.fromkeys(x.may_be_infinite) for x in self._trainers)}
 
     @property
@@ -83,8 +85,11 @@ class PolicyTrainers:
     def training_state(self) -> dict[str, Tensor]:
         return _joined(trainer.training_state() for trainer in self._trainers)
 
-    def replay_state(self) -> dict[str, Array]:
-        return _joined(trainer.replay_state() for trainer in self._trainers)
+    def divergence(self, batch: Batch, weights: Mapping[str, Tensor]) -> float:
+        return max(
+            trainer.divergence(self._own(batch, i), unprefixed(weights_prefix(i), weights))
+            for i, trainer in self._trained.items()
+        )
 
     def _own(self, batch: Batch, policy: int) -> Batch:
         prefix = [*self.spaces.each_policy()][policy]

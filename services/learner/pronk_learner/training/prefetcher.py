@@ -84,6 +84,8 @@ class Shard(NamedTuple):
     """The number of the whole batch's valid steps at each lag. Only the leader has this."""
     schedules_json: str = ""
     """The algorithm's schedules, if they have been changed during the run."""
+    versions: Sequence[int] = ()
+    """The version of the weights that played each of its unrolls. Only the leader has this."""
 
 
 class DeviceBatch(NamedTuple):

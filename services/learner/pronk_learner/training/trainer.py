@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from pronk.accel.captured import Captured
 from pronk.algorithms.interface import Algorithm, Loss
 from pronk.algorithms.optimizer import Optimizer
 from pronk.algorithms.registry import algorithm_class
+from pronk.algorithms.replay.algorithm import ReplayAlgorithm
+from pronk.algorithms.replay.buffer import Replay
 from pronk.algorithms.target import Target
-from pronk.config.algo import OffPolicyConfig
+from pronk.config.algo import OffPolicyConfig, ReplayConfig
 from pronk.config.run import Config
 from pronk.config.schedule import value_at
 from pronk.connectors.batches import make_batch_pipeline
@@ -36,6 +39,7 @@ from pronk_learner.training.device import (
     may_capture_network,
     use_deterministic_kernels,
 )
+from pronk_learner.training.modes import ActingMode
 from pronk_learner.training.results import (
     Launched,
     OutlierWatch,
@@ -43,10 +47,10 @@ from pronk_learner.training.results import (
     UpdateStats,
     is_finite,
 )
-from pronk_learner.training.saved_replay import restore_replay, saved_replay, without_replay
 
 _UPDATES_BETWEEN_STOP_CHECKS = 16
 _GUARDS = "guards."
+_MAX_SQUARED_ERROR = 9.0
 
 
 class Trainer:
@@ -76,6 +80,16 @@ class Trainer:
             use_deterministic_kernels()
         self._network = self.algorithm.network
         self.networks = [self._network]
+        self.buffers: dict[str, Replay] = {}
+        """The replay buffer, if there is one, by the prefix of its saved arrays."""
+        if isinstance(self.algorithm, ReplayAlgorithm):
+            self.buffers[""] = self.algorithm.replay
+        compares_policies = not isinstance(config.algo, ReplayConfig)
+        self._mode = None
+        if compares_policies and not self._is_built_in:
+            self._mode = ActingMode(self.algorithm)
+        self.can_audit = compares_policies and type(self._network).__module__.startswith("pronk.")
+        """Whether `divergence` applies. A user's network class may record what it likes."""
         self.optimizers = _make_optimizers(self.algorithm, _muon_dtype(config, device, bfloat16))
         # A GPU needs no flat buffers, because its kernels take whole lists of tensors.
         if self._is_built_in and device.type == "cpu":
@@ -100,8 +114,7 @@ class Trainer:
         if resumed:
             assign_saved(self._read_weights(), resumed.network, resumed.name)
             self._average.restart()
-            _load_training(self._training_tensors(), without_replay(resumed.training), resumed.name)
-            restore_replay(self.algorithm, config, resumed)
+            _load_training(self._training_tensors(), resumed.training, resumed.name)
 
     @property
     def replays(self) -> int:
@@ -189,6 +202,8 @@ class Trainer:
         self._average.follow(len(updates))
         # Update the observation filters last, so the updates normalise as the actors did.
         self._captured_inputs(batch.observations, batch.valid, batch.terminated | batch.truncated)
+        if self._mode:
+            self._mode.observe(batch)
         lr = value_at(self.algorithm.config.lr, trained_steps)
         return Launched(updates, lr, self._outliers.take_events())
 
@@ -200,9 +215,23 @@ class Trainer:
         """A copy of the rest of a checkpoint: optimizers, algorithm and connector state."""
         return snapshot(self._training_tensors())
 
-    def replay_state(self) -> dict[str, Array]:
-        """A copy of the replay buffer, if checkpoints are to hold it."""
-        return saved_replay(self.algorithm)
+    @torch.no_grad()
+    def divergence(self, batch: Batch, weights: Mapping[str, Tensor]) -> float:
+        """Estimates how far the policy that played `batch` is from the network with `weights`."""
+        present = snapshot(self._read_weights())
+        is_compiled = self._config.learner.compile  # Another shape would compile again.
+        self._set_weights(weights)
+        try:
+            with torch.compiler.set_stance("force_eager") if is_compiled else nullcontext():
+                policy = self._network.distribution(self._network.unroll_policy(batch))
+            errors = (policy.log_prob(batch.actions) - batch.log_probs)[batch.valid]
+        finally:
+            self._set_weights(present)
+        return float(errors.square().clamp(max=_MAX_SQUARED_ERROR).mean().nan_to_num() / 2)
+
+    def _set_weights(self, weights: Mapping[str, Tensor]) -> None:
+        for name, tensor in self._read_weights().items():
+            tensor.copy_(weights[name])
 
     def _training_tensors(self) -> dict[str, Tensor]:
         optimizer = {
@@ -281,6 +310,7 @@ def _make_optimizers(algorithm: Algorithm[Any], muon_dtype: torch.dtype) -> dict
 
 
 def _load_training(tensors: Mapping[str, Tensor], saved: Mapping[str, Array], name: str) -> None:
-    """Loads the training state. Format 1 checkpoints have no outlier guards, so those reset."""
-    wanted = {key: x for key, x in tensors.items() if key in saved or not key.startswith(_GUARDS)}
+    """Loads the training state. What an earlier format did not save keeps its first value."""
+    is_newer = {key: key.startswith(_GUARDS) or key.endswith(".easy_endings") for key in tensors}
+    wanted = {key: x for key, x in tensors.items() if key in saved or not is_newer[key]}
     assign_saved(wanted, saved, name)

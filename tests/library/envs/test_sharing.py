@@ -1,0 +1,99 @@
+"""Copies of an environment that interfere in one process."""
+
+import time
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Discrete
+
+from pronk.config.env import EnvConfig
+from pronk.envs.sharing import find_shared
+from pronk.errors import InputError
+from tests.support.recipes import resolved
+
+HERE = "tests.library.envs.test_sharing:"
+
+
+class Own(gymnasium.Env):
+    observation_space = action_space = Discrete(2)
+
+    def __init__(self):
+        self.world = {}
+
+    def draw(self):
+        return self.np_random.integers(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.world["cue"] = self.draw()
+        return self.world["cue"], {}
+
+    def step(self, action):
+        reward = float(action == self.world["cue"])
+        self.world["cue"] = self.draw()
+        return self.world["cue"], reward, False, False, {}
+
+
+WORLD = {}
+
+
+class OneWorld(Own):
+    def __init__(self):
+        self.world = WORLD
+
+
+class GlobalGenerator(Own):
+    def draw(self):
+        time.sleep(0.001)
+        return np.random.randint(2)
+
+
+class Unseeded(Own):
+    def draw(self):
+        return np.random.default_rng().integers(2)
+
+
+class Waits(Own):
+    def draw(self):
+        time.sleep(0.001)
+        return super().draw()
+
+
+class OneMailbox(Own):
+    def draw(self):
+        WORLD["answer"] = super().draw()
+        time.sleep(0.001)
+        return WORLD["answer"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shared"),
+    [
+        ("Own", "nothing"),
+        ("GlobalGenerator", "nothing"),
+        ("Unseeded", "nothing"),
+        ("Waits", "nothing"),
+        ("OneWorld", "state"),
+        ("OneMailbox", "threads"),
+    ],
+)
+def test_what_copies_share_is_found(name, shared):
+    assert find_shared(EnvConfig(id=HERE + name)) == shared
+
+
+def test_a_recipe_keeps_them_apart():
+    assert resolved(HERE + "OneWorld").config.actors.envs_per_actor == 1
+    assert resolved(HERE + "OneMailbox").config.env.concurrent is False
+
+
+@pytest.mark.parametrize(
+    ("what", "settings"),
+    [
+        ("cartpole", {"env.id": HERE + "OneWorld"}),
+        (HERE + "OneWorld", {"evaluation.every_steps": 9}),
+    ],
+)
+def test_settings_that_would_put_them_together_are_refused(what, settings):
+    with pytest.raises(InputError, match=r"interfere.*envs_per_actor=1"):
+        resolved(what, settings)
