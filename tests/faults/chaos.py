@@ -25,6 +25,7 @@ from tests.faults.proxy import Proxy
 from tests.support.processes import Processes, wait_for
 
 ACTORS = ("actor 1", "actor 2")
+MOST_IN_A_CROWD = 8
 CUTS = {
     "cut": {"client", "server"},
     "silent cut": set(),
@@ -36,6 +37,7 @@ FAULTS = [
     *(("SIGKILL, twice", service) for service in ("actor", "learner")),
     ("slow steps", "actor"),
     ("slow reset", "actor"),
+    ("actors come and go", "crowd"),
     *((cut, link) for cut in CUTS for link in ("weights", "learner")),
 ]
 
@@ -69,6 +71,7 @@ class Chaos:
             for name, front in self.fronts.items()
         }
         self.running, self.lives, self.starting = {}, [], threading.Lock()
+        self.crowd = []
         for name in self.random.sample(["learner", "weights", *ACTORS], 4):
             self.start(name)
 
@@ -103,6 +106,8 @@ class Chaos:
 
     def strike(self, fault, name, seconds):
         """Returns how long the process took to exit, if the fault ends it."""
+        if name == "crowd":
+            return self.send_crowd(seconds)
         process, seconds_to_exit = self.running[name], None
         if fault in CUTS:
             self.proxies[name].cut(CUTS[fault])
@@ -127,6 +132,18 @@ class Chaos:
                 self.end(name, signal.SIGKILL)
                 self.start(name)
         return seconds_to_exit
+
+    def send_crowd(self, seconds):
+        """Kills or stops the last crowd, most of which has joined by now, and starts another."""
+        for process in self.crowd:
+            assert process.poll() is None
+            process.send_signal(self.random.choice([signal.SIGKILL, signal.SIGTERM]))
+        for process in self.crowd:
+            process.wait(90)
+        time.sleep(seconds)
+        with self.starting:
+            count = self.random.choice([0, self.random.randint(3, MOST_IN_A_CROWD)])
+            self.crowd = [self.launch("actor", ()) for _ in range(count)]
 
     def end(self, name, number):
         process, start = self.running[name], time.monotonic()
@@ -202,7 +219,7 @@ class Chaos:
 def in_groups(faults, most):
     """Splits them, in their order as far as possible, into groups with no target to spare."""
     while faults:
-        free, group, later = ["learner", "weights", *["actor"] * len(ACTORS)], [], []
+        free, group, later = ["learner", "weights", "crowd", *["actor"] * len(ACTORS)], [], []
         for fault in faults:
             if len(group) < most and fault[1] in free:
                 free.remove(fault[1])

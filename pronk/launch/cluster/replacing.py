@@ -39,7 +39,7 @@ def check_may_replace(state: RunState, confirm: Callable[[str], bool]) -> None:
     owner = state.record.get("submitter")
     if owner and owner != submitter() and not confirm(f"{owner} submitted {state.name}"):
         raise InputError(
-            f"{owner} submitted {state.name}; choose another name, or pass --replace to take it over"
+            f"{owner} submitted {state.name}; choose another name, or pass --replace"
         )
 
 

@@ -12,7 +12,7 @@ from pronk_learner.state import clock
 
 MAX_ACTORS = 2**14
 _SECONDS_TO_LET_GO = 45.0
-"""An actor notices a silent connection in 15 seconds, waits 15 more, and closes its environments."""
+"""An actor notices a silent connection in 15 seconds, waits 15 more, and closes what it has."""
 
 
 @dataclass(eq=False)
