@@ -34,7 +34,7 @@ def submit(
     chart_settings: flags.ChartSettings = None,
     detach: Annotated[bool, Option("--detach", help="Return without watching the run.")] = False,
     replace: Annotated[
-        bool, Option("--replace", help="Don't ask before restarting someone else's run.")
+        bool, Option("--replace", help="Don't ask before restarting a run, even someone else's.")
     ] = False,
     namespace: flags.Namespace = "",
     context: flags.Context = "",
@@ -50,8 +50,8 @@ def submit(
     cluster = Cluster(kubeconfig, context, namespace)
     shipping = Shipping(code, values_files or [], chart_settings or [])
 
-    def may_replace(whose: str) -> bool:
-        return replace or (sys.stdin.isatty() and confirm(f"{whose}. Replace it?", err=True))
+    def may_replace(doubt: str) -> bool:
+        return replace or (sys.stdin.isatty() and confirm(f"{doubt}. Replace it?", err=True))
 
     releases.submit(cluster, name, what, parse_overrides(overrides or []), shipping, may_replace)
     if detach:

@@ -3,16 +3,19 @@
 import dis
 import hashlib
 import io
+import random
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
-from pronk.config.callables import MAIN, given_object, is_importable, unimportable_names
+from pronk.config.callables import given_object, is_importable, unimportable_names
 from pronk.config.env import EnvConfig
 
+_ALWAYS_REGISTERED = "gymnasium.", "ale_py.", "pronk."
 _NOT_BEHAVIOUR = frozenset(
     ["__dict__", "__doc__", "__firstlineno__", "__slotnames__", "__weakref__", "_abc_impl"]
 )
@@ -35,8 +38,10 @@ def _registrations(env: EnvConfig) -> Iterator[object]:
     for spec in filter(None, (registry.get(task.id) for task in env.each_task().values())):
         factory = spec.entry_point
         if isinstance(factory, str):
-            factory = given_object(factory)
-        if getattr(factory, "__module__", None) == MAIN:
+            factory = given_object(factory) or factory
+        # An id with no module comes from a script, unless every process has it.
+        is_everywhere = isinstance(factory, str) and factory.startswith(_ALWAYS_REGISTERED)
+        if factory and not is_everywhere and spec.namespace != "ALE":
             yield factory, spec.kwargs, spec.max_episode_steps
 
 
@@ -53,6 +58,8 @@ class _ContentPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return value.co_code, value.co_consts, value.co_names
+        if isinstance(value, random.Random | np.random.Generator | np.random.RandomState):
+            return type(value).__name__
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
         if not isinstance(value, FunctionType | type):

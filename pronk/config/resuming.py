@@ -26,6 +26,7 @@ _KEPT = (
     "model.",
     "algo.optimizer",
     "env.use_action_masks",
+    "env.concurrent",
     "env.policy_per_role",
     "env.atari.sticky_actions",
 )

@@ -1,5 +1,6 @@
 """Makes a batch of environments, in the fastest form that handles episode ends exactly."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -71,7 +72,7 @@ def make_envs(
                 found, task, first_index, calls, each, attributes, is_trained, warn, singles
             )
             options = share, threads, may_restart, reads_state
-            groups[name] = made = _naming_failures(task.id, _batch, factory, *options)
+            groups[name] = made = _naming_failures(task, _batch, factory, *options)
             if isinstance(made, Games) and len(tasks) > 1:
                 raise InputError(f"env.tasks are for single agents, and {task.id} has several")
             first_index += share
@@ -127,14 +128,14 @@ def _singles(factory: EnvFactory, first: Any, count: int, may_restart: bool) -> 
     return looped
 
 
-def _naming_failures(env_id: str, make: Callable[..., AnyEnvs], *arguments: Any) -> AnyEnvs:
+def _naming_failures(task: EnvConfig, make: Callable[..., AnyEnvs], *arguments: Any) -> AnyEnvs:
     """Calls `make`, and turns any failure into an InputError that names the environment."""
     try:
         return make(*arguments)
     except PronkError:
         raise
     except SystemExit as exiting:
-        raise_as_error(exiting, InputError, f"can't make {env_id}")
+        raise_as_error(exiting, InputError, f"can't make {task.id}")
     except Exception as error:
         cause: BaseException = error
         # Gymnasium re-raised the original error.
@@ -143,4 +144,7 @@ def _naming_failures(env_id: str, make: Callable[..., AnyEnvs], *arguments: Any)
         words = describe(cause)
         if "MuJoCo is not installed" in words:
             words = f"it needs MuJoCo: {install_command('mujoco')}"
-        raise InputError(f"can't make {env_id}: {words}") from cause
+        for variable in task.secrets.values():  # Gymnasium's errors list all the arguments.
+            if value := os.environ.get(variable):
+                words = words.replace(repr(value)[1:-1], "(hidden)").replace(value, "(hidden)")
+        raise InputError(f"can't make {task.id}: {words}") from None if task.secrets else cause

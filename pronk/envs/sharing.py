@@ -34,21 +34,20 @@ _WAIT_SECONDS = 3e-4
 Steps = Iterator[bytes]
 
 
-def find_shared(config: EnvConfig) -> Shared:
-    with closing(make_envs(config, 1, quiet=True)) as first:
-        alone, waits = _record_for_a_while(_play(first, seed=0))
-        if _record(_play(first, seed=0), len(alone)) != alone:
-            return "nothing"
-        uses_global_generators = _draws() != _first_draws()
-        tasks = len(config.each_task())
-        with closing(make_envs(config, 1, first_index=tasks, quiet=True)) as second:
-            if _record(_in_turns(_play(first, seed=0), _play(second, seed=1)), len(alone)) != alone:
-                return "state"
-            # Threads draw from the global generators in any order, which is harmless.
-            may_get_threads = waits and not isinstance(first, Games)
-            if may_get_threads and not uses_global_generators:
-                steps = _record_at_once(_play(first, seed=0), _play(second, seed=1), len(alone))
-                return "nothing" if steps == alone else "threads"
+def find_shared(config: EnvConfig, first: AnyEnvs) -> Shared:
+    """`first` has one copy of each task."""
+    alone, waits = _record_for_a_while(_play(first, seed=0))
+    if _record(_play(first, seed=0), len(alone)) != alone:
+        return "nothing"
+    # Threads draw from the global generators in any order, which is harmless.
+    may_collide = waits and _draws() == _first_draws() and not isinstance(first, Games)
+    tasks = len(config.each_task())
+    with closing(make_envs(config, 1, first_index=tasks, quiet=True)) as second:
+        if _record(_in_turns(_play(first, seed=0), _play(second, seed=1)), len(alone)) != alone:
+            return "state"
+        if may_collide:
+            steps = _record_at_once(_play(first, seed=0), _play(second, seed=1), len(alone))
+            return "nothing" if steps == alone else "threads"
     return "nothing"
 
 

@@ -134,26 +134,23 @@ def play_games(games: Games) -> Trial:
 
 
 class _Views:
-    """Finds the agents of one policy that act at the same moves, and always on the same view."""
+    """Finds the agents of one policy that have acted on the same views, in the same order."""
 
     def __init__(self, games: Games) -> None:
         self._games = games
-        self._histories = [hash(policy) for policy in games.spaces.agents.values()]
-        self._have_acted = np.zeros(games.agents, bool)
-        self._moves = 0
+        self._histories: list[list[int]] = [[] for _ in range(games.agents)]
 
     def note(self) -> None:
-        self._moves += 1
-        acts = self._games.turn.acts[: self._games.agents]
-        self._have_acted |= acts
-        for seat in np.flatnonzero(acts).tolist():
+        for seat in np.flatnonzero(self._games.turn.acts[: self._games.agents]).tolist():
             view = (x[seat].tobytes() for x in self._games.observations.values())
-            self._histories[seat] = hash((self._histories[seat], self._moves, *view))
+            self._histories[seat].append(hash((*view,)))
 
     def lookalikes(self) -> list[str]:
-        counts = Counter(self._histories)
-        each = zip(self._games.spaces.agents, self._histories, self._have_acted, strict=True)
-        found = [agent for agent, history, has_acted in each if has_acted and counts[history] > 1]
+        length = min(map(len, filter(None, self._histories)), default=0)
+        each = zip(self._games.spaces.agents.items(), self._histories, strict=True)
+        keys = {agent: (policy, *views[:length]) for (agent, policy), views in each if views}
+        counts = Counter(keys.values())
+        found = [agent for agent, key in keys.items() if counts[key] > 1]
         return found if len(found) <= MOST_ROLES else []
 
 

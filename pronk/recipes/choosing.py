@@ -158,6 +158,7 @@ def _case(
         allows_replay=allows_replay,
         may_replay_images=may_replay_images,
         may_choose_encoder=not (initial or shapes_inputs or given.model.encoder.name != "auto"),
+        has_policies=is_set("env.policies"),
         may_choose_policies=not (initial or is_set("env.policies") or given.env.frozen_policies),
         wants_self_play=wants_self_play,
         has_tasks=bool(given.env.tasks),
@@ -174,6 +175,9 @@ def _for_weights(initial: Config | None, case: Case) -> list[Layer]:
     if initial is None:
         return []
     settings = {"model": initial.model.model_dump(mode="json")}
+    if case.facts.agents and not case.has_policies:
+        sharing = initial.env.model_dump(mode="json", include={"policies", "policy_per_role"})
+        settings["env"] = sharing
     if case.facts.is_atari:
         settings = merged(settings, {"env.atari.frame_size": initial.env.atari.frame_size})
     return [Layer("rule", "the weights of init.run_dir fit only their own network", settings)]

@@ -145,7 +145,8 @@ class Planner:
         is_split = usual.algo.minibatch_steps and not isinstance(usual.algo, ReplayConfig)
         pieces = usual.algo.batch_envs // usual.algo.minibatch_envs if is_split else 1
         seats = agents * max(1, round(usual.actors.envs_per_actor / agents))
-        if self._is_given(_ENVS):
+        is_one_game = self.draft.actors.envs_per_actor == agents  # A rule may keep copies apart.
+        if self._is_given(_ENVS) or is_one_game:
             seats = self.draft.actors.envs_per_actor
         elif self._is_given(_BATCH):
             seats = _dividing_seats(agents, algo.batch_envs, near=seats)

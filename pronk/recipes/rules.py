@@ -43,6 +43,7 @@ class Case(NamedTuple):
     """Whether the learner is on a CPU, with the compact encoder and replay allowed."""
     may_choose_encoder: bool = True
     """Whether the settings leave the encoder, and what it sees, to the recipe."""
+    has_policies: bool = False
     may_choose_policies: bool = True
     """Whether the settings and the first weights leave it to the recipe who shares a policy."""
     wants_self_play: bool | None = None

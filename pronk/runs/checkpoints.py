@@ -4,8 +4,10 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from statistics import mean
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import ValidationError
 
 from pronk.config.policy_overrides import config_for_playing
@@ -20,6 +22,7 @@ from pronk.runs.checkpoint import (
     to_files,
 )
 from pronk.runs.incarnations import check_newest
+from pronk.runs.jackpots import without_jackpots
 from pronk.runs.progress import EvaluationResult
 from pronk.runs.storage import Storage
 
@@ -32,8 +35,16 @@ _EVALUATION = "evaluation.json"
 
 
 class _Score(NamedTuple):
+    shown: float
     overall: float
     by_task: Mapping[str, float]
+
+    @classmethod
+    def of(cls, result: EvaluationResult) -> "_Score":
+        tasks = result.task_return_means
+        each = np.reshape(result.returns or [result.return_mean], (len(tasks) or 1, -1)).tolist()
+        means = [mean(without_jackpots(returns)) for returns in each]
+        return cls(result.return_mean, mean(means), dict(zip(tasks, means, strict=False)))
 
 
 class Checkpoints:
@@ -120,7 +131,7 @@ class Checkpoints:
             return None
         name = self._by_score(names)[0]
         score = self._scores(names).get(name)
-        return name, score.overall if score else None
+        return name, score.shown if score else None
 
     def set_aside_the_damaged(self) -> None:
         """Marks the checkpoints that `load` skipped as damaged, so they are kept but ignored."""
@@ -186,9 +197,9 @@ class Checkpoints:
         if manifests and manifests[max(manifests)].evaluates:
             results = {name: x for name in manifests if (x := self._evaluation_of(name))}
             if results:
-                return {n: _Score(x.return_mean, x.task_return_means) for n, x in results.items()}
+                return {n: _Score.of(x) for n, x in results.items()}
         return {
-            name: _Score(m.progress.score, m.progress.task_scores)
+            name: _Score(m.progress.score, m.progress.score, m.progress.task_scores)
             for name, m in manifests.items()
             if m.progress.score is not None
         }

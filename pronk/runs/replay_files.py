@@ -1,5 +1,6 @@
 """A run's saved replay buffer. It is written and read in pieces, since it may fill the memory."""
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -48,7 +49,7 @@ class ReplayFiles:
                 self._storage.delete(folder)
             raise
         for name in self._storage.names(_FOLDER):
-            if name < saved.name:
+            if name < saved.name and re.fullmatch(r"\d{6}-\d{8}", name):
                 self._storage.delete(f"{_FOLDER}/{name}")
 
     def newest(self) -> SavedReplay | None:

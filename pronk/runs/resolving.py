@@ -87,8 +87,9 @@ def resolve_config(
     is_resumed = resumed or source.kind == "run"
     saved = resumed or (saved_config(source.name) if is_resumed else None)
     layers = [*planner.layers, *_checksum_layers(planner.draft, saved)]
-    if not is_resumed:
-        layers += _sharing_layers(planner.draft, choice.facts, inspector)
+    facts = RunDirectory(run_dir).recipe().facts if run_dir and is_resumed else choice.facts
+    if facts or not is_resumed:
+        layers += _sharing_layers(planner.draft, facts, inspector)
     return _resolved(choice._replace(layers=layers), source, run_dir if is_resumed else None)
 
 

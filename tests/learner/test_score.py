@@ -116,3 +116,13 @@ def test_every_task_must_meet_its_own_goal_in_training_and_in_the_check():
         score(progress, 1000, 2)
         progress.record_round(np.array([[1000.0] * 8, [small] * 8]))
         assert progress.stopped_by == stopped_by
+
+
+def test_one_disaster_does_not_turn_a_steady_rise_into_a_plateau():
+    config = make_config(stop={"plateau_steps": 300}, metrics={"return_window": 20})
+    progress = RunProgress(config, Progress())
+    for level in range(40):
+        returns = [level / 10, level / 10 + 1] * 10
+        returns[0] -= 1e5 * (level == 1)
+        progress.record_chunk(0, 100, Episodes(returns, [1] * 20, 1e9), 0)
+    assert not progress.stopped_by

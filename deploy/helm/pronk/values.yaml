@@ -163,6 +163,9 @@ sweeper:
   # Kubernetes doesn't replace a learner whose node has died, so the sweeper has its Job start
   # another pod. For that, its Role may list the namespace's pods, and patch that one Job.
   replacesLostLearner: true
+  # Deletes the lost pod instead, which lets its volume move before the node is removed. For that,
+  # its Role may patch and delete any pod in the namespace.
+  deletesLostPods: false
   podLabels: {}
   podAnnotations: {}
 

@@ -110,6 +110,7 @@ class TurnGame:
         self.env = env
         self._owed: dict[Any, Any] = {}
         self._given: dict[Any, Any] = {}
+        self._has_owed = False
         self._has_paid = False
 
     def reset(self, **seed: int) -> Iterator[Report]:
@@ -141,7 +142,9 @@ class TurnGame:
                 f"{agent} has earned {owed} in `rewards`, but `last()` gives it 0; end `step` by "
                 "calling `_accumulate_rewards`"
             )
-        if earlier and math.isclose(reward, earlier + owed) and not math.isclose(reward, owed):
+        self._has_owed = self._has_owed or owed != 0
+        is_checked = earlier and self._has_owed
+        if is_checked and math.isclose(reward, earlier + owed) and not math.isclose(reward, owed):
             raise InputError(
                 f"`last()` gives {agent} a reward that it has had already; begin `step` by setting "
                 "`_cumulative_rewards[agent]` to 0"

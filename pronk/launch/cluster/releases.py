@@ -29,12 +29,12 @@ def submit(
 ) -> None:
     """Starts a run, or restarts it from its checkpoint. It keeps the chart values that it had.
 
-    `confirm` is told whose run would be replaced, if it is someone else's.
+    `confirm` is told why to think twice before the run of that name is replaced.
     """
     check_name(name)
     submission = prepare(name, what, overrides, shipping.code)
     state, release = look(cluster, name), _release(cluster, name)
-    check_can_resume(cluster, state, what, overrides)
+    check_can_resume(cluster, state, what, overrides, confirm)
     check_may_replace(state, confirm)
     submission.values["submitter"] = submitter()
     earlier = _values(cluster, name) if release else _kept_values(cluster, name)

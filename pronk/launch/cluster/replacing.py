@@ -44,10 +44,21 @@ def check_may_replace(state: RunState, confirm: Callable[[str], bool]) -> None:
 
 
 def check_can_resume(
-    cluster: Cluster, state: RunState, what: str, overrides: Mapping[str, Any]
+    cluster: Cluster,
+    state: RunState,
+    what: str,
+    overrides: Mapping[str, Any],
+    confirm: Callable[[str], bool],
 ) -> None:
     """Raises if a live run couldn't go on with these settings. Only a pod can check the spaces."""
-    if not (saved := _live_config(cluster, state)):
+    try:
+        saved = _live_config(cluster, state)
+    except RunError as error:
+        doubt = f"{state.name} is training, and its settings can't be checked ({error})"
+        if confirm(doubt):
+            return
+        raise InputError(f"{doubt}; pass --replace to restart it all the same") from None
+    if not saved:
         return
     source = identify(what)
     if source.kind == "preset or file":
@@ -69,8 +80,8 @@ def _live_config(cluster: Cluster, state: RunState) -> Config | None:
         return None
     pod = state.learner_pods[-1]["metadata"]["name"]
     program = "python", "-c", _READ_CONFIG, state.record["runDir"]
-    with suppress(RunError, InputError):
-        if text := cluster.kubectl("exec", pod, "--container=learner", "--", *program):
+    if text := cluster.kubectl("exec", pod, "--container=learner", "--", *program):
+        with suppress(InputError):  # It may name code that only the pod has.
             document = migrate(parse_document(text.encode(), "its config.yaml"))
             return build_config([Layer("run", "", nested(document))], state.name)
     return None

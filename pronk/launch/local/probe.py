@@ -19,6 +19,8 @@ _MIN_SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_CLOSE = 5.0
 _SECONDS_FOR_A_TRIAL = 10.0
 _RESETS_IN_A_TRIAL = 3
+_SLOW_CALLS_IN_SHARED = 20
+"""It makes two copies and resets them six times, and episodes may end."""
 
 
 class Probe:
@@ -87,8 +89,12 @@ class Probe:
             return "nothing"
         self.spaces(config)
         for_steps = min(_SECONDS_FOR_A_TRIAL, 3 * (config.step_timeout_seconds or math.inf))
-        seconds = _RESETS_IN_A_TRIAL * self._seconds_to_make + for_steps
+        started = time.monotonic()
         try:
+            if not self._helper.ask("begin_shared", seconds=_limit(config)):
+                return "nothing"
+            slow = max(time.monotonic() - started, self._seconds_to_make)
+            seconds = _SLOW_CALLS_IN_SHARED * slow + for_steps
             return cast(Shared, self._helper.ask("shared", seconds=seconds))
         except (EOFError, TimeoutError):
             self._is_lost = True

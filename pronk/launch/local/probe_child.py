@@ -30,6 +30,7 @@ class Examiner:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self._first: Parts | None = None
+        self._is_open = False
 
     def exists(self, env_id: str) -> bool:
         try:
@@ -47,6 +48,7 @@ class Examiner:
         self._stack.close()
         self._config = EnvConfig.model_validate(section)
         self._envs = self._stack.enter_context(closing(make_envs(self._config, 1, quiet=True)))
+        self._is_open = True
         return self._spaces()
 
     def reset(self) -> str:
@@ -68,12 +70,20 @@ class Examiner:
                 return asdict(self._play(self._first))
         return {}
 
-    def shared(self) -> Shared:
+    def begin_shared(self) -> bool:
+        """Makes and resets a copy, which shows how slow that is. Returns whether to go on."""
         if all(map(_is_gymnasiums_own, self._config.each_task().values())):
-            return "nothing"
-        self._stack.close()
+            return False
         with suppress(Exception):  # See `Probe.trial`.
-            return find_shared(self._config)
+            if not self._is_open:
+                self.make(self._config.model_dump(mode="json"))
+            self._envs.reset(np.arange(self._envs.spaces.tasks))
+            return True
+        return False
+
+    def shared(self) -> Shared:
+        with suppress(Exception):  # See `Probe.trial`.
+            return find_shared(self._config, self._envs)
         return "nothing"
 
     def _play(self, first: Parts) -> Trial:
@@ -83,6 +93,7 @@ class Examiner:
         if not has_goals(self._envs.spaces.parts()):
             return trial
         self._stack.close()  # It may hold a port or a licence that the next copy needs.
+        self._is_open = False
         return replace(trial, can_relabel=can_relabel(self._config))
 
     def _spaces(self) -> str:

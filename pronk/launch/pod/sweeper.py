@@ -28,6 +28,7 @@ def sweep(
     selector: str,
     deployments: list[str],
     replace_lost_pods_of: str = "",
+    delete_lost_pods: bool = False,
     log_format: flags.Form = flags.LogFormat.TEXT,
 ) -> None:
     """Wait until all Jobs with these labels have finished, then delete the Deployments."""
@@ -39,7 +40,7 @@ def sweep(
         jobs = call("GET", BATCH, f"jobs?labelSelector={quote(selector)}")["items"]
         for job in jobs:
             if job["metadata"]["name"] == replace_lost_pods_of and not outcome_of(job):
-                _replace_lost_pods(job)
+                _replace_lost_pods(job, delete_lost_pods)
         outcomes = [outcome_of(job) for job in jobs]
         # `helm --wait` would fail on a Deployment that was deleted before it became ready.
         is_over = bool(outcomes and all(outcomes)) and (
@@ -54,11 +55,11 @@ def sweep(
         call("DELETE", APPS, f"deployments/{name}")
 
 
-def _replace_lost_pods(job: dict[str, Any]) -> None:
+def _replace_lost_pods(job: dict[str, Any], may_delete: bool) -> None:
     """Gives a Job room for one more pod for each whose grace period is long over.
 
     Such a pod's node doesn't answer, and a Job that has a failure policy would wait for it for as
-    long as it exists. Deleting it would take the right to delete any pod, since a Role can't select
+    long as it exists. Deleting it takes the right to delete any pod, since a Role can't select
     by label. If that learner is in fact alive, the run directory keeps the two from both writing.
     """
     name = job["metadata"]["name"]
@@ -66,7 +67,14 @@ def _replace_lost_pods(job: dict[str, Any]) -> None:
     if room == 1 and job["status"].get("ready"):
         return
     pods = call("GET", CORE, f"pods?labelSelector={quote(f'job-name={name}')}")["items"]
-    wanted = 1 + sum(map(_is_lost, pods))
+    lost = [pod["metadata"]["name"] for pod in pods if _is_lost(pod)]
+    if may_delete:
+        for pod in lost:
+            log.warning("the node of %s has not stopped it; removing the pod", pod)
+            call("PATCH", CORE, f"pods/{pod}", {"metadata": {"finalizers": None}})
+            call("DELETE", CORE, f"pods/{pod}?gracePeriodSeconds=0")
+        return
+    wanted = 1 + len(lost)
     if wanted > room:
         log.warning("a node has not stopped its pod of %s; starting another pod", name)
     if wanted != room:

@@ -8,9 +8,10 @@ import pytest
 from gymnasium.spaces import Discrete
 
 from pronk.config.env import EnvConfig
+from pronk.envs.making import make_envs
 from pronk.envs.sharing import find_shared
 from pronk.errors import InputError
-from tests.support.recipes import resolved
+from tests.support.recipes import resolved, saved_run
 
 HERE = "tests.library.envs.test_sharing:"
 
@@ -79,12 +80,19 @@ class OneMailbox(Own):
     ],
 )
 def test_what_copies_share_is_found(name, shared):
-    assert find_shared(EnvConfig(id=HERE + name)) == shared
+    config = EnvConfig(id=HERE + name)
+    assert find_shared(config, make_envs(config, 1)) == shared
 
 
 def test_a_recipe_keeps_them_apart():
     assert resolved(HERE + "OneWorld").config.actors.envs_per_actor == 1
     assert resolved(HERE + "OneMailbox").config.env.concurrent is False
+
+
+def test_a_resume_keeps_them_off_threads(tmp_path):
+    settings = {"env.id": HERE + "OneMailbox"}
+    run = saved_run(tmp_path / "run", resolved("cartpole", settings).config)
+    assert resolved("cartpole", settings, run).config.env.concurrent is False
 
 
 @pytest.mark.parametrize(

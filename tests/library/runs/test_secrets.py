@@ -1,3 +1,4 @@
+import traceback
 from contextlib import closing
 
 import gymnasium
@@ -34,3 +35,16 @@ def test_trackers_get_no_text_under_a_secret_key_and_no_password_in_a_url():
     assert "s3" not in str(sent)
     assert sent["env.kwargs"].items() >= (kept | {"url": "mysql://me:(hidden)@db/x"}).items()
     assert {key for key in settings if sent[key] != settings[key]} == {"env.kwargs", "env.wrappers"}
+
+
+def test_a_code_and_a_token_in_a_query_are_hidden_too():
+    sent = without_secrets({"password": 123456, "url": "https://db/x?a=1&access_token=s3&b=2"})
+    assert sent == {"password": "(hidden)", "url": "https://db/x?a=1&access_token=(hidden)&b=2"}
+
+
+def test_an_error_that_lists_the_arguments_leaves_out_the_secrets(monkeypatch):
+    monkeypatch.setenv("CAVE_PASSWORD", "open sesame")
+    config = make_config("Pendulum-v1", env={"secrets": {"password": "CAVE_PASSWORD"}})
+    with pytest.raises(InputError, match="password") as raised:
+        make_envs(config.env, 2)
+    assert "sesame" not in "".join(traceback.format_exception(raised.value))

@@ -13,7 +13,7 @@
 {{- if .Values.sweeper.replacesLostLearner }}
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list]
+  verbs: [list{{ if .Values.sweeper.deletesLostPods }}, patch, delete{{ end }}]
 - apiGroups: [batch]
   resources: [jobs]
   resourceNames: [{{ include "pronk.learnerJob" . }}]

@@ -26,5 +26,8 @@ spec:
       {{- if .Values.sweeper.replacesLostLearner }}
       {{- $arguments = append $arguments (printf "--replace-lost-pods-of=%s" (include "pronk.learnerJob" .)) }}
       {{- end }}
+      {{- if .Values.sweeper.deletesLostPods }}
+      {{- $arguments = append $arguments "--delete-lost-pods" }}
+      {{- end }}
       {{- include "pronk.helperPod" (list . "sweeper" "sweeper" $arguments) | nindent 6 }}
 {{- end }}

@@ -207,7 +207,8 @@ class RunProgress:
             if self.league:
                 self.league.record(episodes.results)
             if episodes.returns:
-                self._score.follow(self._recent_scores)
+                has_returns = not self.league and self._window.score is not None
+                self._score.follow(self._recent_scores, self._window.usual() if has_returns else {})
                 counts.task_units = self._window.task_units(counts.task_score_ranges)
             while stage := self.settings.take_due_stage(self._window.score):
                 self._score.restart(self._goals)

@@ -11,6 +11,7 @@ from pronk_learner.state.evidence import Verdict, judge
 
 Scores = Mapping[str, float]
 """A figure under `OVERALL`, and with several tasks one under each task's name."""
+Range = tuple[float, float]
 
 _NOTABLE_GAIN = 0.02
 """A gain counts against a plateau if it is this fraction of all the gain so far."""
@@ -32,6 +33,7 @@ class Score:
         self._counts = counts
         self._next_check_at = 0
         self._rounds: list[Array] = []
+        self._usual: Scores = {}
         self._is_check_outdated = False
         self.unchecked: Scores | None = None
         """The scores that are waiting for a check. Training pauses while there are any."""
@@ -49,7 +51,9 @@ class Score:
         self._is_check_outdated = self.unchecked is not None
         self.is_reached = False
 
-    def follow(self, scores: Scores | None) -> None:
+    def follow(self, scores: Scores | None, usual: Scores) -> None:
+        """`usual` has the same scores without rare disasters, where it is known."""
+        self._usual = usual
         is_met = self._meets_goals(scores)
         if not (is_met and self._check_episodes):
             self._accept(scores, is_reached=is_met)
@@ -129,14 +133,16 @@ class Score:
         # A run has reached a plateau only once every one of its tasks has.
         ranges = counts.task_score_ranges
         counts.task_score_ranges = {
-            name: self._widened(ranges.get(name), scores[name]) for name in self._tasks
+            name: self._widened(ranges.get(name), scores, name) for name in self._tasks
         }
-        counts.score_range = self._widened(counts.score_range, scores[OVERALL])
+        counts.score_range = self._widened(counts.score_range, scores, OVERALL)
 
-    def _widened(self, known: tuple[float, float] | None, score: float) -> tuple[float, float]:
+    def _widened(self, known: Range | None, scores: Scores, name: str) -> Range:
         """Returns the lowest score and the record, and notes the step of a notable gain."""
-        lowest, record = known or (score, score)
-        if not known or score > record + _NOTABLE_GAIN * (record - lowest):
+        score = scores[name]
+        usual = max(score, self._usual.get(name, score))
+        lowest, record = known or (usual, score)
+        if not known or score > record + _NOTABLE_GAIN * max(record - lowest, 0):
             record = score
             self._counts.gain_env_steps = self._counts.env_steps
-        return min(lowest, score), record
+        return min(lowest, usual), record

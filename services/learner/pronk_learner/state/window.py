@@ -1,9 +1,8 @@
 """The most recent episodes, and the scores that they support."""
 
-import heapq
 import math
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
@@ -12,12 +11,8 @@ import numpy as np
 from pronk.config.env import EnvConfig
 from pronk.config.run import OVERALL
 from pronk.data.chunk import Episodes
-from pronk.models.moments import OUTLIER_RATIO
+from pronk.runs.jackpots import without_disasters, without_jackpots
 from pronk.runs.progress import Progress
-
-_MAX_OUTLIERS = 3
-_OUTLIER_SPREADS = 5
-"""An outlier exceeds the other returns by this many times their range."""
 
 
 class ReturnsWindow:
@@ -74,11 +69,17 @@ class ReturnsWindow:
             self._latest_by_actor[actor] = episodes.latest_return_mean
         windows = self._by_task.values() or [self.returns]
         if all(len(x) == x.maxlen for x in windows) and self._latest_by_actor:
-            means = [fmean(_without_outliers(x)) for x in windows]
+            means = [fmean(without_jackpots(x)) for x in windows]
             self.task_scores = dict(zip(self._by_task, means, strict=False))
             self.score = min(fmean(means), fmean(self._latest_by_actor.values()))
         else:
             self.score = None
+
+    def usual(self) -> dict[str, float]:
+        """Returns the means without rare disasters, which would pass for room to improve."""
+        windows = self._by_task.values() or [self.returns]
+        means = [fmean(without_jackpots(without_disasters(x))) for x in windows]
+        return dict(zip(self._by_task, means, strict=False)) | {OVERALL: fmean(means)}
 
     def lowest(self) -> dict[str, float]:
         """Returns the lowest return of each task, and of the means over one episode of each."""
@@ -93,8 +94,8 @@ class ReturnsWindow:
         """
         units = {}
         for name, (lowest, record) in ranges.items():
-            returns = _without_outliers(self._by_task[name])
-            units[name] = record - lowest + float(np.std(returns))
+            returns = without_jackpots(without_disasters(self._by_task[name]))
+            units[name] = max(record - lowest, 0) + float(np.std(returns))
         return units
 
     def saved_fields(self) -> dict[str, Any]:
@@ -114,15 +115,3 @@ class ReturnsWindow:
             self._latest_by_actor.pop(actor, None)
 
 
-def _without_outliers(returns: Collection[float]) -> list[float]:
-    """Leaves out up to three returns that are far above all the others.
-
-    A glitch or a jackpot would otherwise set a score that no later policy can beat.
-    """
-    if len(returns) < 4 * _MAX_OUTLIERS:
-        return [*returns]
-    highest_usual = heapq.nlargest(_MAX_OUTLIERS + 1, returns)[-1]
-    spread = highest_usual - min(returns)
-    # Where the others are all alike, a rare success is the only sign of progress.
-    gap = _OUTLIER_SPREADS * spread or OUTLIER_RATIO * abs(highest_usual) or math.inf
-    return [x for x in returns if x <= highest_usual + gap]

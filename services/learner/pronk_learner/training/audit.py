@@ -36,6 +36,7 @@ class Auditor:
         self._trainer = trainer
         self._use_float32 = use_float32
         self._may_fall_back = not config.reproducible  # Timing would decide when that happens.
+        self._most_unrolls = max(_MOST_UNROLLS, len(trainer.spaces.env.agents))
         self._version = 0
         self._weights: dict[str, Tensor] = {}
         self._due_at = _FEWEST_BATCHES_BETWEEN
@@ -51,7 +52,7 @@ class Auditor:
             return
         if self._version in shard.versions:
             first = shard.versions.index(self._version)
-            following = shard.versions[first : first + _MOST_UNROLLS]
+            following = shard.versions[first : first + self._most_unrolls]
             count = next((i for i, x in enumerate(following) if x != self._version), len(following))
             self._judge(self._trainer.divergence(batch.columns(first, count), self._weights))
             gap = min(max(shard.batches // 4, _FEWEST_BATCHES_BETWEEN), _MOST_BATCHES_BETWEEN)

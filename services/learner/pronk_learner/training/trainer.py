@@ -71,6 +71,7 @@ class Trainer:
         self.spaces, self.device = spaces, device
         self._is_built_in = is_built_in(config)
         self._config = config
+        self._has_seats = bool(policy or spaces.env.agents)
         self._schedules_json = ""
         torch.manual_seed(derive_seeds(config.seed, Purpose.INITIAL_WEIGHTS, *policy).item())
         self.algorithm = algorithm_class(config)(config, spaces).to(device)
@@ -224,10 +225,13 @@ class Trainer:
         try:
             with torch.compiler.set_stance("force_eager") if is_compiled else nullcontext():
                 policy = self._network.distribution(self._network.unroll_policy(batch))
-            errors = (policy.log_prob(batch.actions) - batch.log_probs)[batch.valid]
+            errors = (policy.log_prob(batch.actions) - batch.log_probs).where(batch.valid, 0.0)
         finally:
             self._set_weights(present)
-        return float(errors.square().clamp(max=_MAX_SQUARED_ERROR).mean().nan_to_num() / 2)
+        # A seat's first step may have been chosen during an earlier chunk, with other weights.
+        first = 1 if self._has_seats else 0
+        total = errors[first:].square().clamp(max=_MAX_SQUARED_ERROR).sum().nan_to_num()
+        return float(total / batch.valid[first:].sum().clamp(min=1) / 2)
 
     def _set_weights(self, weights: Mapping[str, Tensor]) -> None:
         for name, tensor in self._read_weights().items():
