@@ -5,6 +5,7 @@ network of RL Zoo's, with smaller batches and a higher rate, since here steps ar
 """
 
 import json
+import math
 import sys
 import time
 from typing import Any
@@ -50,7 +51,8 @@ def main(
     outcome: dict[str, Any] = {"reached": False, "steps": 0, "return_mean": None}
     while not outcome["reached"] and time.monotonic() < deadline:
         sampled = trainer.train().get("env_runners", {})
-        if (return_mean := sampled.get("episode_return_mean")) is not None:
+        return_mean = sampled.get("episode_return_mean", math.nan)
+        if not math.isnan(return_mean):
             outcome["return_mean"] = float(return_mean)
             outcome["steps"] = int(sampled["num_env_steps_sampled_lifetime"])
             outcome["reached"] = bool(return_mean >= goal)

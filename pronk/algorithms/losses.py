@@ -160,6 +160,8 @@ def _standardized(advantages: Tensor, weights: Tensor, batch: Batch) -> Tensor:
     # Float64 is precise enough to get the variance from sums, which takes only one all-reduce.
     a, w = advantages.double(), weights.double()
     mean_a, mean_w, aa, aw, ww = batch.with_local_means(False).means(a, w, a * a, a * w, w * w)
-    baseline = mean_a / (mean_w + 1e-8)
-    variance = (aa - 2 * baseline * aw + baseline.square() * ww).clamp(min=0)
+    baseline = mean_a / mean_w.clamp(min=1e-30)
+    variance = aa - 2 * baseline * aw + baseline.square() * ww
+    # If the advantages are all equal, what is left is rounding, which must not be scaled up.
+    variance = variance.maximum(aa * 1e-8)
     return ((a - w * baseline) / (variance.sqrt() + 1e-8)).to(advantages.dtype)

@@ -107,7 +107,7 @@ def _check_not_in_a_run(key: str, module: str) -> None:
     if module in sys.modules:
         return
     relative = Path(*module.split("."))
-    for folder in map(Path, [*sys.path, Path.cwd()]):
+    for folder in [*map(Path, sys.path), Path.cwd()]:
         first = folder / relative.parts[0]
         if not (os.path.isdir(first) or any(folder.glob(f"{glob.escape(first.name)}.*"))):  # noqa: PTH112
             continue

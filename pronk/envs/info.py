@@ -21,13 +21,13 @@ _SEPARATORS = re.compile("[/.]")
 _Reader = Callable[[str, Any, tuple[int, ...]], Array]
 
 
-def as_info(given: Any) -> Mapping[str, Any]:
+def as_info(given: Any) -> dict[str, Any]:
     """Returns what an environment gave as its `info`, where None counts as an empty one."""
     if given is None:
         return {}
     if not hasattr(given, "get"):
         raise InputError(f"the environment's `info` should be a dict, not {reprlib.repr(given)}")
-    return cast(Mapping[str, Any], given)
+    return cast(dict[str, Any], given)
 
 
 class InfoStats:

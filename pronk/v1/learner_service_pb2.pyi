@@ -62,6 +62,7 @@ class RegisterRequest(_message.Message):
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
+    TAKEN_SLOTS_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     """The version of this contract that the actor speaks. It is 2."""
     slot: _builtins.int
@@ -70,16 +71,21 @@ class RegisterRequest(_message.Message):
     """The name of the actor's machine or pod. An actor that vanishes before its first chunk, other
     than while it waits for its first grant, counts as one that has reported a failure.
     """
+    @_builtins.property
+    def taken_slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Slots that the actor can't take, because another process on its machine still uses them."""
+
     def __init__(
         self,
         *,
         protocol_version: _builtins.int = ...,
         slot: _builtins.int | None = ...,
         host: _builtins.str = ...,
+        taken_slots: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_slot", b"_slot", "slot", b"slot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slot", b"_slot", "host", b"host", "protocol_version", b"protocol_version", "slot", b"slot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slot", b"_slot", "host", b"host", "protocol_version", b"protocol_version", "slot", b"slot", "taken_slots", b"taken_slots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__slot: _TypeAlias = _typing.Literal["slot"]  # noqa: Y015
     _WhichOneofArgType__slot: _TypeAlias = _typing.Literal["_slot", b"_slot"]  # noqa: Y015
@@ -98,6 +104,7 @@ class RegisterResponse(_message.Message):
     WEIGHTS_ADDRESS_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
     RANK_ADDRESS_FIELD_NUMBER: _builtins.int
+    SLOT_FREE_IN_SECONDS_FIELD_NUMBER: _builtins.int
     config_json: _builtins.str
     """The run's complete config, as a JSON object."""
     weights_address: _builtins.str
@@ -111,6 +118,10 @@ class RegisterResponse(_message.Message):
     """The rank to stream chunks to, as host:port; empty for this one. Its TLS certificate names the
     host that the actor knows the leader by.
     """
+    slot_free_in_seconds: _builtins.float
+    """For how long an actor on another machine, which is out of touch, may still be using the slot.
+    Environments that take `env_index` are made only after that.
+    """
     @_builtins.property
     def identity(self) -> Global___Identity:
         """The actor's new identity."""
@@ -123,10 +134,11 @@ class RegisterResponse(_message.Message):
         weights_address: _builtins.str = ...,
         slot: _builtins.int = ...,
         rank_address: _builtins.str = ...,
+        slot_free_in_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "rank_address", b"rank_address", "slot", b"slot", "weights_address", b"weights_address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "rank_address", b"rank_address", "slot", b"slot", "slot_free_in_seconds", b"slot_free_in_seconds", "weights_address", b"weights_address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -370,6 +382,7 @@ class Grant(_message.Message):
     ATTRIBUTES_REVISION_FIELD_NUMBER: _builtins.int
     OPPONENT_FIELD_NUMBER: _builtins.int
     ANSWERS_FIELD_NUMBER: _builtins.int
+    IS_IN_FLOAT32_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The sequence number of the last chunk that the learner has from this actor; 0 for none."""
     candidate: _builtins.str
@@ -391,6 +404,10 @@ class Grant(_message.Message):
     """
     answers: _builtins.int
     """How many chunks and declines the learner had received on this stream when it sent this grant."""
+    is_in_float32: _builtins.bool
+    """Rounding has changed the actors' policy too much. From the first grant that says so, the actor
+    gets the graphs again, and ignores `actors.precision`.
+    """
     @_builtins.property
     def oldest(self) -> _version_pb2.Version:
         """The oldest weights that the chunk may be made with."""
@@ -411,10 +428,11 @@ class Grant(_message.Message):
         attributes_revision: _builtins.int = ...,
         opponent: _builtins.str = ...,
         answers: _builtins.int = ...,
+        is_in_float32: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oldest", b"oldest", "replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "answers", b"answers", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "oldest", b"oldest", "opponent", b"opponent", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "answers", b"answers", "attributes_json", b"attributes_json", "attributes_revision", b"attributes_revision", "candidate", b"candidate", "is_in_float32", b"is_in_float32", "oldest", b"oldest", "opponent", b"opponent", "replica", b"replica", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -140,7 +140,7 @@ class LearnerServiceServicer:
 
     def GetGraphs(self, request, context):
         """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
-        ready before the first grant, and doesn't change during an incarnation.
+        ready before the first grant, and changes only with `Grant.is_in_float32`.
 
         UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
         """

@@ -65,7 +65,7 @@ class LearnerServiceStub:
     """
     GetGraphs: _grpc.UnaryUnaryMultiCallable[_learner_service_pb2.GetGraphsRequest, _learner_service_pb2.GetGraphsResponse]
     """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
-    ready before the first grant, and doesn't change during an incarnation.
+    ready before the first grant, and changes only with `Grant.is_in_float32`.
 
     UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
     """
@@ -146,7 +146,7 @@ class LearnerServiceAsyncStub(LearnerServiceStub):
     """
     GetGraphs: _aio.UnaryUnaryMultiCallable[_learner_service_pb2.GetGraphsRequest, _learner_service_pb2.GetGraphsResponse]  # type: ignore[assignment]
     """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
-    ready before the first grant, and doesn't change during an incarnation.
+    ready before the first grant, and changes only with `Grant.is_in_float32`.
 
     UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
     """
@@ -242,7 +242,7 @@ class LearnerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_learner_service_pb2.GetGraphsResponse, _abc.Awaitable[_learner_service_pb2.GetGraphsResponse]]:
         """Gives the policy as ONNX graphs, or says why the actor has to run it in torch. The answer is
-        ready before the first grant, and doesn't change during an incarnation.
+        ready before the first grant, and changes only with `Grant.is_in_float32`.
 
         UNAVAILABLE: the learner has no network yet, or was asked about an evaluation and makes none.
         """

@@ -268,6 +268,7 @@ def recipe_of(name, **overrides):
         find=lambda *_: Registration(),
         spaces=lambda config: make_envs(config, 1).spaces,
         trial=lambda config: play_games(reset(config)) if ":" not in name else Trial(),
+        shared=lambda _: "nothing",
     )
     return resolve_config(game(name), overrides, inspector, Resources()).config
 

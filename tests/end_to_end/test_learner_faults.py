@@ -56,7 +56,7 @@ def test_a_users_buffers_and_diagnostics_are_kept_and_its_failure_saves_them(pro
     assert RunDirectory(processes.run_dir).checkpoints.load().progress.updates == 40
     encoder = pronk.load_policy(processes.run_dir).step.network.trunk.encoder
     calls, mask = encoder.buffers()
-    assert (calls.item(), mask.tolist()) == (2 * 41, [0, -float("inf")])
+    assert (calls.item(), mask.tolist()) == (2 * 40, [0, -float("inf")])
     assert read_lines(processes.run_dir / "metrics.jsonl")[-1]["even"] == 2
 
 

@@ -66,7 +66,7 @@ class PaysItsProcess(Scripted):
         self.folder = Path(folder)
 
     def reset(self, *, seed=None, options=None):
-        if seed is not None and self.seedings:
+        if seed is not None and self.episodes > 300:
             (self.folder / f"{os.getpid()}-{seed}.seed").touch()
         return super().reset(seed=seed)
 

@@ -54,7 +54,7 @@ def bell(mean, seed=0):
 def test_a_policy_just_short_of_its_goal_seldom_passes_however_often_it_is_checked(returns, mean):
     runs = [play(returns(mean, seed), 0.9, 10_000) for seed in range(60)]
     assert all(checked > 100 for progress, checked in runs if not progress.stopped_by)
-    assert sum(bool(progress.stopped_by) for progress, _ in runs) <= 3
+    assert sum(bool(progress.stopped_by) for progress, _ in runs) <= 2
 
 
 @pytest.mark.parametrize(("draw", "goal"), [(coin(1), 1), (coin(0.95), 0.6), (bell(2), 1)])

@@ -1,7 +1,7 @@
 """Single Gymnasium environments, stepped one after another."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -121,7 +121,7 @@ class LoopedEnvs:
         close_all([env.close for env in envs], self._calls)
 
 
-def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, Mapping[str, Any]]:
+def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, dict[str, Any]]:
     """Resets with a seed, and explains a `reset` that has gym's old interface."""
     try:
         result = env.reset(seed=seed)
@@ -132,7 +132,7 @@ def _first_reset(env: gymnasium.Env[Any, Any], seed: int) -> tuple[Any, Mapping[
     return _after_reset(result)
 
 
-def _after_reset(result: Any) -> tuple[Any, Mapping[str, Any]]:
+def _after_reset(result: Any) -> tuple[Any, dict[str, Any]]:
     is_pair = isinstance(result, tuple | list) and len(result) == 2
     if not (is_pair and (result[1] is None or hasattr(result[1], "get"))):
         raise interface_error("reset", "did not return an observation and an `info` dict")

@@ -38,9 +38,7 @@ def check_may_replace(state: RunState, confirm: Callable[[str], bool]) -> None:
     """Asks before a run that someone else has submitted is restarted with other settings."""
     owner = state.record.get("submitter")
     if owner and owner != submitter() and not confirm(f"{owner} submitted {state.name}"):
-        raise InputError(
-            f"{owner} submitted {state.name}; choose another name, or pass --replace"
-        )
+        raise InputError(f"{owner} submitted {state.name}; choose another name, or pass --replace")
 
 
 def check_can_resume(

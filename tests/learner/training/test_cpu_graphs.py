@@ -93,3 +93,10 @@ def test_the_recipes_network_whose_muon_steps_are_part_of_the_graph(monkeypatch)
     pipeline = Pipeline(make_config("Pendulum-v1", 16, 8, algo=algo, model=model))
     replays, updates = compare(pipeline, monkeypatch, 3)
     assert replays == updates == 12
+
+
+def test_a_batch_of_one_step_has_no_advantage_for_rounding_to_decide(monkeypatch):
+    config = make_config(steps=1, envs=1, algo=STEADY, model={"core": "gtrxl"})
+    pipeline = Pipeline(config)
+    assert compare(pipeline, monkeypatch, 12) == (12, 12)
+    assert pipeline.train(1).stats.updates[0]["policy_loss"] == pytest.approx(0, abs=1e-3)

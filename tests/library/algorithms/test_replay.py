@@ -92,7 +92,7 @@ def test_errors_that_arrive_late_leave_the_priorities_of_newer_unrolls_alone():
 def test_restored_contents_are_the_newest_steps_that_fit(replay_steps):
     kept, _ = filled(5, torch.rand(6, 3))
     restored, _ = filled(0, replay_steps=replay_steps)
-    restored.restore(saved := kept.contents())
+    restored.restore(saved := next(kept.pieces(2**30)))
 
     def transitions(replay):
         drawn = draw(replay, 5000)

@@ -131,12 +131,12 @@ def test_a_file_in_a_run_directory_is_imported_only_if_that_run_is_trusted(
 ):
     run = tmp_path / "runs/theirs"
     (run / "incarnations").mkdir(parents=True)
-    (run / "brought.py").write_text("open('marker', 'w').close()\ndef make(): ...")
+    (run / "brought.py").write_text("open('imported', 'w').close()\ndef make(): ...")
     monkeypatch.chdir(tmp_path / folder)
     monkeypatch.setattr(sys, "path", [*sys.path])
     with pytest.raises(InputError, match=TRUST_VARIABLE):
         find("env.id", f"{module}:make")
-    assert not list(tmp_path.rglob("marker"))
+    assert not list(tmp_path.rglob("imported"))
     monkeypatch.setenv(TRUST_VARIABLE, str(run))
     assert find("env.id", f"{module}:make")
     for name in "brought", "runs", "runs.theirs", module:

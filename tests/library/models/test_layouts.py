@@ -101,12 +101,14 @@ def test_different_texts_have_different_features_whatever_their_padding():
     assert short.equal(long)
 
 
-def test_entities_are_a_set_whose_padding_counts_for_nothing(tmp_path):
-    pipeline = Pipeline(make_config(f"{BROUGHT}Largest", model=MODEL)).train(3)
+@pytest.mark.parametrize("step", [1, -1])
+def test_padding_counts_for_nothing_and_neither_need_the_order(tmp_path, step):
+    model = MODEL | {"ordered_sequences": step == 1}
+    pipeline = Pipeline(make_config(f"{BROUGHT}Largest", model=model)).train(3)
     policy = pipeline.saved_policy(tmp_path)
     roomy = pronk.load_policy(tmp_path, overrides={"env.max_entities": 200})
     entities = [{"kind": 1 + i % 4, "size": 7.0 * i} for i in range(9)]
-    assert roomy.value(entities[::-1]) == pytest.approx(policy.value(entities), abs=1e-6)
+    assert roomy.value(entities[::step]) == pytest.approx(policy.value(entities), abs=1e-6)
     assert policy.value(entities[1:]) != policy.value(entities)
     assert np.isfinite([policy.value(()), roomy.value(entities * 20)]).all()
     sizes = pipeline.network.inputs.parts[0].moments.mean[-1]

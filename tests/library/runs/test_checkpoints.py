@@ -101,7 +101,7 @@ def test_the_first_of_each_hour_is_kept(checkpoints, save, monkeypatch):
     assert checkpoints.names() == [names[i] for i in (0, 2, 4, 6)]
 
 
-@pytest.mark.parametrize("change", [("123456", "123457"), ('version": 2', 'version": 4')])
+@pytest.mark.parametrize("change", [("123456", "123457"), ('version": 3', 'version": 5')])
 def test_one_changed_digit_of_a_manifest_is_damage(tmp_path, checkpoints, save, change):
     path = tmp_path / "checkpoints" / save(batches=123456)[1] / "manifest.json"
     path.write_text(path.read_text().replace(*change))

@@ -15,7 +15,7 @@ import numpy as np
 
 from pronk.data.spaces import Array
 
-_FALSE_PASS_CHANCE = 0.1
+_FALSE_PASS_CHANCE = 0.05
 """The bound for the whole run. Check k, counted from 1, uses up 1 / (k * (k + 1)) of it."""
 _TOLERANCE = 0.02
 """A true mean may be this much below the goal, as a share of the way down to the lowest return.

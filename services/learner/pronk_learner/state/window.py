@@ -113,5 +113,3 @@ class ReturnsWindow:
     def forget(self, *actors: int) -> None:
         for actor in actors:
             self._latest_by_actor.pop(actor, None)
-
-
