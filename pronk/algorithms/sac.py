@@ -107,7 +107,10 @@ class Sac(ReplayAlgorithm[SacConfig]):
         policy = self.network.sampled(inputs, noise)
         critics = self.target.network.value_critics
         values = self._combined(*critics(critics.encoder(inputs), policy.mode()))
-        return values + temperature * (policy.entropy() - self._target_entropy)
+        bonus = temperature * (policy.entropy() - self._target_entropy)
+        if self.config.hindsight:  # Until then, it would pay more to avoid a goal that ends it.
+            bonus = bonus.masked_fill(self.has_terminated, 0.0)
+        return values + bonus
 
     def _combined(self, first: Tensor, second: Tensor) -> Tensor:
         """Returns the lower of two values if episodes can terminate, and otherwise their mean.
