@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from pronk.accel.layers import Chain, Convolution, InPieces, PlainStack
 from pronk.config.model import Activation
-from pronk.models.layers import ACTIVATIONS, dense, fill_orthogonal, orthogonal
+from pronk.models.layers import ACTIVATIONS, dense, orthogonal
 from pronk.models.sizes import ENTITY_LAYERS, MARKED_PLACES, PLACE_FEATURES, ROW_WIDTH
 
 
@@ -73,8 +73,7 @@ class EntitySet(nn.Module):
     """Maps the rows [B, L, 1 + F] of a `PaddedSet` to features that ignore the padding.
 
     The same layers encode every entity. The result joins their maximum, their mean and the
-    logarithm of their number. If it `is_ordered`, an entity's features include its place. Their
-    weights start at zero, so the order comes to matter only in a task where it does.
+    logarithm of their number. If it `is_ordered`, an entity's features include its place.
     """
 
     marked_places: Tensor
@@ -83,12 +82,7 @@ class EntitySet(nn.Module):
         super().__init__()
         self._is_ordered = is_ordered
         inputs = features + PLACE_FEATURES if is_ordered else features
-        first, *rest = dense([inputs, *ENTITY_LAYERS], "relu")
-        if is_ordered:
-            weight = first.get_parameter("weight").data
-            fill_orthogonal(own := torch.empty(len(weight), features), gain=2**0.5)
-            weight.copy_(nn.functional.pad(own, (0, PLACE_FEATURES)))
-        self.layers = Chain(first, *rest)
+        self.layers = Chain(*dense([inputs, *ENTITY_LAYERS], "relu"))
         self.register_buffer("marked_places", torch.arange(float(MARKED_PLACES)), persistent=False)
 
     def forward(self, rows: Tensor) -> Tensor:
