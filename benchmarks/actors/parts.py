@@ -13,6 +13,7 @@ from benchmarks.peers.trainers import RLLIB_WITH_BOX2D
 from benchmarks.release.trees import THIS_TREE, checked_out, prepared
 from benchmarks.suite.runs import CAP_SECONDS, Outcome, count, once, run_longer, run_pronk, spread
 from benchmarks.suite.tasks import TASKS
+from pronk.host.resources import usable_cpus
 
 _STEPS_TASKS = "LunarLander", "HalfCheetah", "Hopper"
 _MANY_ACTORS = 128
@@ -136,6 +137,19 @@ def rllib(options: Options) -> Iterator[str]:
         draw_times(found, options.figure)
 
 
+def computing(options: Options) -> Iterator[str]:
+    """Seconds to LunarLander's goal when each step computes. It needs a CPU for each actor."""
+    yield from _heading("actors", "reached", "seconds", "of training", "steps")
+    for actors in options.actors or [x for x in (2, 7, 14) if x <= usable_cpus()]:
+        folders = {seed: options.run("computing", actors, seed) for seed in options.seeds}
+        own = [
+            once(run, runs.computed_goal, run, seed, actors, CAP_SECONDS)
+            for seed, run in folders.items()
+        ]
+        figures = (spread(own, key) for key in ("seconds", "training_seconds", "steps"))
+        yield markdown_row(actors, count(own, "reached"), *figures)
+
+
 def live(options: Options) -> Iterator[str]:
     """A run on a cluster that is scaled from 2 actors to 32 and then to 4, on one seed."""
     if not options.kubeconfig:
@@ -158,7 +172,9 @@ def pong(options: Options) -> Iterator[str]:
         yield markdown_row(seed, x["reached"], f"{x['steps']:,}", f"{x['return_mean']:.1f}")
 
 
-PARTS = {x.__name__: x for x in (release, steps, waiting, longer, linear, rllib, live, pong)}
+PARTS = {
+    x.__name__: x for x in (release, steps, waiting, longer, linear, rllib, computing, live, pong)
+}
 
 
 def _seeds(options: Options, actors: int) -> Sequence[int]:

@@ -16,6 +16,7 @@ from pronk.config.loading import load_config
 _TIMED_SECONDS = 15
 _SECONDS_TO_START_AN_ACTOR = 0.25
 _PONG = "ALE/Pong-v5"
+_COMPUTING = "benchmarks.computing:ComputingLunarLander-v3"
 
 
 def waiting(task: str) -> str:
@@ -54,6 +55,14 @@ def goal(run: Path, task: str, seed: int, actors: int, wait: float, cap: float) 
     start = time.monotonic()
     stops = f"stop.return_mean={ALL[task].goal}", f"stop.seconds={cap}"
     result = _train_waiting(task, seed, run, actors, wait, *stops)
+    return _outcome(result, start)
+
+
+def computed_goal(run: Path, seed: int, actors: int, cap: float) -> Outcome:
+    """Trains to LunarLander's goal, behind a simulator that computes."""
+    start = time.monotonic()
+    stops = f"stop.return_mean={ALL['LunarLander'].goal}", f"stop.seconds={cap}"
+    result = train(_COMPUTING, seed, run, f"actors.count={actors}", *stops, path=_path())
     return _outcome(result, start)
 
 

@@ -127,8 +127,10 @@ def _unstable(history: History) -> Iterator[Finding]:
             f"The learning rate looks too high: it is {rate:g}{sign}.",
             f"Try algo.lr={min(rate / 5, 1e-3):.1g}.",
         )
-    # A solved task may have a low entropy too, but its critic is then no worse than a constant.
-    is_critic_lost = history["explained_variance"].late() < _LOST_CRITIC
+    # A solved task may have a low entropy too, but its critic is then no worse than a constant,
+    # unless every episode gets the best return and so leaves no variance to explain.
+    is_perfect = history["return_mean"].late() >= history["return_max"].highest()
+    is_critic_lost = history["explained_variance"].late() < _LOST_CRITIC and not is_perfect
     if (is_stuck or is_critic_lost) and _is_collapsed(history, entropy.late()):
         also = ", or model.initial_log_std" * (entropy.late() < 0)
         yield Finding(

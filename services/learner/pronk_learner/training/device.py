@@ -70,7 +70,7 @@ def accelerate(
 ) -> None:
     """Applies bfloat16 and `torch.compile`, if asked, to the observation encoders only."""
     if device.type == "cuda":
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(device.index or 0)
         configure_cuda(algorithm)
     if bfloat16:
         encode_in_bfloat16(algorithm, device)
