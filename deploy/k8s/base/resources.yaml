@@ -85,6 +85,16 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: pronk-claim
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: claim
+    app.kubernetes.io/version: 0.2.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: pronk-learner
   labels:
     app.kubernetes.io/name: pronk
@@ -135,21 +145,22 @@ metadata:
     app.kubernetes.io/component: token
     app.kubernetes.io/version: 0.2.0
 ---
-apiVersion: v1
-kind: PersistentVolumeClaim
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
 metadata:
-  name: pronk-run
+  name: pronk-claim
   labels:
     app.kubernetes.io/name: pronk
     app.kubernetes.io/instance: pronk
-    app.kubernetes.io/component: run
+    app.kubernetes.io/component: claim
     app.kubernetes.io/version: 0.2.0
-spec:
-  accessModes:
-  - ReadWriteOnce
+rules:
+- apiGroups:
+  - ''
   resources:
-    requests:
-      storage: 10Gi
+  - persistentvolumeclaims
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -183,8 +194,14 @@ rules:
   - pods
   verbs:
   - list
+- apiGroups:
+  - batch
+  resourceNames:
+  - pronk-learner
+  resources:
+  - jobs
+  verbs:
   - patch
-  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -202,6 +219,23 @@ rules:
   - secrets
   verbs:
   - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pronk-claim
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: claim
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pronk-claim
+subjects:
+- kind: ServiceAccount
+  name: pronk-claim
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -501,6 +535,66 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
+  name: pronk-claim
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: claim
+    app.kubernetes.io/version: 0.2.0
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pronk
+        app.kubernetes.io/instance: pronk
+        app.kubernetes.io/component: claim
+    spec:
+      restartPolicy: Never
+      serviceAccountName: pronk-claim
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 60
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 60
+      containers:
+      - name: claim
+        image: pronk-weights:0.2.0
+        imagePullPolicy: IfNotPresent
+        command:
+        - python
+        - -m
+        - pronk.launch.pod.claim_maker
+        args:
+        - '{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"labels":{"app.kubernetes.io/component":"run","app.kubernetes.io/instance":"pronk","app.kubernetes.io/name":"pronk"},"name":"pronk-run"},"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"10Gi"}}}}'
+        resources:
+          requests:
+            cpu: 10m
+            memory: 48Mi
+          limits:
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
   name: pronk-learner
   labels:
     app.kubernetes.io/name: pronk
@@ -508,6 +602,7 @@ metadata:
     app.kubernetes.io/component: learner
     app.kubernetes.io/version: 0.2.0
 spec:
+  parallelism: 1
   backoffLimit: 6
   podFailurePolicy:
     rules:
@@ -732,7 +827,7 @@ spec:
         - app.kubernetes.io/name=pronk,app.kubernetes.io/instance=pronk,app.kubernetes.io/component=learner
         - pronk-actors
         - pronk-weights
-        - --remove-lost-pods
+        - --replace-lost-pods-of=pronk-learner
         resources:
           requests:
             cpu: 10m
