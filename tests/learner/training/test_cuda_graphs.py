@@ -159,6 +159,8 @@ def refusing_waits():
 def test_a_cuda_graph_makes_the_same_updates_and_never_waits(
     monkeypatch, task, name, optimizer, core, connectors
 ):
+    # Muon would magnify the differences between two runs of a convolution's fastest gradient.
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     config = config_of(task, name, optimizer, core, connectors)
     graphed, batches = trainer_and_batches(config, CUDA, 8)
     monkeypatch.setattr(captured.Captured, "enable", lambda self, device: None)
