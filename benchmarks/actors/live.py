@@ -19,6 +19,8 @@ COUNTS = 2, 32, 4
 _NAME = "live-scaling"
 _TASK = ALL["Pendulum"]  # The actors' image has no Box2D.
 _WAIT_SECONDS = 0.01
+_REQUESTS = "actors.resources.requests.cpu=10m", "actors.resources.requests.memory=128Mi"
+"""An actor whose simulator waits needs little, so one small node holds them all."""
 _TOLERANCE = 0.25
 """The speed has followed once it is within this share of what the simulators allow."""
 
@@ -58,7 +60,8 @@ def scale_live(run: Path, seed: int, kubeconfig: str, values: Sequence[str]) -> 
     settings = [f"env.kwargs.seconds={_WAIT_SECONDS}", "actors.envs_per_actor=1"]
     settings += [f"actors.count={COUNTS[0]}", f"seed={seed}"]
     settings += [f"stop.return_mean={_TASK.goal}", f"metrics.return_window={WINDOW}"]
-    flags = [f"--name={_NAME}", f"--code={code}", "--detach", *(f"--set={x}" for x in values)]
+    flags = [f"--name={_NAME}", f"--code={code}", "--detach"]
+    flags += [f"--set={x}" for x in (*_REQUESTS, *values)]
     scaler = _Scaler(cluster)
     _pronk(cluster, "submit", f"waiting:Waiting{_TASK.env_id}", *settings, *flags)
     try:

@@ -14,6 +14,7 @@ from pronk.v1 import learner_service_pb2 as pb
 from pronk_learner.ingest.evaluations import EvaluationJob
 from pronk_learner.ingest.streams import Stream
 from pronk_learner.state import clock
+from pronk_learner.state.evidence import ROUNDS_PER_CHECK
 from pronk_learner.state.progress import RunProgress
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,9 @@ class GoalChecks:
             left = max(1.0, self._begun_at + _MOST_SECONDS_WITH_RANKS - clock.now())
             seconds = min(seconds or math.inf, left)
         self._returns = []
-        sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams])
+        pace = self._progress.pace
+        working = pace.working_actors if pace else 0
+        sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams], working)
         for turn, episodes in enumerate(sizes):
             share = self._shares + turn
             name = f"at-{steps}-steps-{share + 1}"
@@ -111,14 +114,18 @@ class GoalChecks:
         return 0.0 if self._config.reproducible else stream.chunk_seconds
 
 
-def share_sizes(config: Config, chunk_seconds: list[float]) -> list[int]:
-    """Divides a check's episodes among actors of these speeds, as far as that shortens it.
+def share_sizes(config: Config, chunk_seconds: list[float], working: int = 0) -> list[int]:
+    """Divides a round's episodes among actors of these speeds, as far as that shortens it.
 
-    Every share has as many episodes in each task.
+    If the `working` actors have more environments than a round has episodes, the round grows, since
+    that takes no longer. Every share has as many episodes in each task.
     """
     episodes, tasks = config.check_episodes, len(config.env.each_task())
     limit = _MOST_SLOWDOWN * min(chunk_seconds, default=0.0)
     fast = sum(x <= limit for x in chunk_seconds)
+    if config.stop.check_episodes is None and not config.reproducible:
+        at_once = min(fast, working) * config.actors.envs_per_actor
+        episodes = min(max(episodes, at_once), ROUNDS_PER_CHECK * episodes)
     count = max(1, min(fast, math.ceil(episodes / config.actors.envs_per_actor)))
     each, extra = divmod(episodes // tasks, count)
     return [tasks * (each + (share < extra)) for share in range(count)]

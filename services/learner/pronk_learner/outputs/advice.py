@@ -99,8 +99,9 @@ class Adviser:
             spare = f"lower actors.count to {needed}; " if actors > needed + 1 else ""
             return "learner", (
                 f"The learner is the limit: it is busy {min(busy, 1):.0%} of the time, and "
-                f"{enough}. To go faster, {spare}give it a GPU (learner.device), more GPUs "
-                "(learner.ranks) or more CPUs (learner.threads), or raise algo.batch_steps."
+                f"{enough}. To go faster, {spare}give it a GPU if it has none (learner.device), "
+                "more GPUs (learner.ranks) or more CPUs (learner.threads), or raise "
+                "algo.batch_steps."
             )
         waits = f"the learner waits for data {1 - busy:.0%} of the time"
         if effort.fetching > _SLOW_FETCHING * effort.acting:

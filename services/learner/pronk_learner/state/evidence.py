@@ -24,7 +24,7 @@ Without it, nothing could confirm a goal that is the highest possible return.
 """
 _STAKES = np.array([0.97, 0.8, 0.4, 0.1])
 """The wealth starts divided equally among these shares. High ones suit a clear pass."""
-_ROUNDS_PER_CHECK = 3
+ROUNDS_PER_CHECK = 3
 """Check k plays at most k times this many rounds, so a narrow pass is confirmed in the end."""
 
 
@@ -36,10 +36,10 @@ class Verdict(IntEnum):
     PASSED = 2
 
 
-def judge(returns: Array, goal: float, lowest: float, check: int, rounds: int) -> Verdict:
-    """Weighs the returns of the first `rounds` equal rounds of the run's check number `check`.
+def judge(returns: Array, goal: float, lowest: float, check: int, rounds: float) -> Verdict:
+    """Weighs the returns so far of the run's check number `check`.
 
-    `lowest` is at most the least of them.
+    They amount to `rounds` rounds of the usual size, and `lowest` is at most the least of them.
     """
     if lowest >= goal:
         return Verdict.PASSED
@@ -52,5 +52,5 @@ def judge(returns: Array, goal: float, lowest: float, check: int, rounds: int) -
     if np.logaddexp.reduce(log_growths) >= needed:
         return Verdict.PASSED
     # More rounds are worth their time only if they would pass at this rate.
-    expected = np.logaddexp.reduce(log_growths * _ROUNDS_PER_CHECK * check / rounds)
+    expected = np.logaddexp.reduce(log_growths * ROUNDS_PER_CHECK * check / rounds)
     return Verdict.NEEDS_MORE if expected >= needed else Verdict.FAILED

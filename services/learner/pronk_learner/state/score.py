@@ -80,7 +80,7 @@ class Score:
             is_doubted = self._rounds or self._counts.checked_failures
             self._accept(scores, is_reached=not is_doubted)
         # Checks play at most as many episodes as training does.
-        played = self._check_episodes * max(1, len(self._rounds))
+        played = max(self._check_episodes, sum(x.size for x in self._rounds))
         self._next_check_at = self._counts.episodes + played
         self._rounds = []
         self._is_check_outdated = False
@@ -97,8 +97,9 @@ class Score:
             for name, x in returns.items()
         }
         check = counts.checked_failures + 1
+        rounds = by_task.size / self._check_episodes
         verdict = min(
-            judge(returns[name], goal, counts.checked_lowest[name], check, len(self._rounds))
+            judge(returns[name], goal, counts.checked_lowest[name], check, rounds)
             for name, goal in self._goals.items()
         )
         return verdict, {name: float(x.mean()) for name, x in returns.items()}
