@@ -4,27 +4,27 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import safetensors.numpy
-import torch
 from numpy.typing import ArrayLike
 
-from pronk.acting.player import MaskCheck
-from pronk.acting.step import PolicyStep, State
+from pronk.acting.inference import Given, GraphInference, Inference, State
+from pronk.acting.step_graph import StepGraph
 from pronk.config.bounds import check_overrides
 from pronk.config.callables import callers_objects
+from pronk.connectors.outputs import model_spaces
 from pronk.data.nesting import ObservationReader, nest, unbatcher
 from pronk.data.spaces import MASK, Array
-from pronk.data.tensors import Tensors
 from pronk.data.values import as_numbers
 from pronk.errors import InputError, suggest_or_list
-from pronk.host.extras import needing_extra
-from pronk.models.weights import assign_saved
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
+
+if TYPE_CHECKING:
+    from pronk.acting.step import PolicyStep
 
 
 def load_policy(
@@ -67,19 +67,30 @@ class Policy:
         self.observation_space, self.action_space = spaces.observation, spaces.action
         self.agents = spaces.agents
         """In a multi-agent run, the name of each agent's policy."""
-        self._generator: torch.Generator | None = None
-        self._saved = replace(checkpoint, network={}, training={})
+        self._saved = replace(checkpoint, training={}, replay={})
         self._policies: dict[str, Policy] = {}
         if spaces.policies:
             each = map(Policy, checkpoint.each_policy())
             self._policies = dict(zip(spaces.policies, each, strict=True))
             return
-        with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.
-            self.step = PolicyStep(checkpoint.config, spaces)
-        assign_saved(self.step.network.state_dict(), checkpoint.network, checkpoint.name)
-        self._check_mask = MaskCheck(self.step.spaces)
         self._reader = ObservationReader(spaces)
         self._unbatch = unbatcher(spaces.action)
+        self.graph: StepGraph | None = None
+        """A built-in policy's step. Any other policy runs in torch."""
+        self.inference = self._make_inference(checkpoint)
+
+    @cached_property
+    def step(self) -> "PolicyStep":
+        """The network and the connectors, in torch."""
+        import torch
+
+        from pronk.acting.step import PolicyStep
+        from pronk.models.weights import assign_saved
+
+        with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random stream alone.
+            step = PolicyStep(self.config, self.spaces)
+        assign_saved(step.network.state_dict(), self._saved.network, self.checkpoint)
+        return step
 
     def each_policy(self) -> list["Policy"]:
         """Returns each of a multi-agent run's policies, or just this one."""
@@ -103,12 +114,10 @@ class Policy:
         return Policy(replace(self._saved, network=safetensors.numpy.load(blob))) if blob else None
 
     def seed(self, seed: int) -> None:
-        """Samples actions from a private generator with this seed, not from torch's global one."""
-        generator = torch.Generator().manual_seed(seed)
-        for policy in self.each_policy():
-            policy._generator = generator
+        """Samples actions from a private generator with this seed, and not from a global one."""
+        for number, policy in enumerate(self.each_policy()):
+            policy.inference.seed(seed + number)
 
-    @torch.inference_mode()
     def predict(
         self,
         observation: Any,
@@ -126,18 +135,13 @@ class Policy:
         if (own := self.for_agent(agent)) is not self:
             given = observation, state, episode_start, deterministic
             return own.predict(*given, reward=reward, action_mask=action_mask)
-        inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
-        places = torch.ones(len(next(iter(inputs.values()))))
-        noise = None if deterministic else self.step.network.noise(places, self._generator)
-        if MASK in inputs:
-            self._check_mask(inputs[MASK].numpy(), None)
-        choice = self.step.choose(inputs, state, noise)
-        actions = self.step.to_env(choice.sampled)
-        if self._reader.is_single(observation):
-            return self._unbatch(actions)[0], choice.state or None
-        return nest(self.action_space, iter(actions.values())), choice.state or None
+        is_single = self._reader.is_single(observation)
+        step = self._read(observation, is_single, state, episode_start, reward, action_mask)
+        actions, state = self.inference.choose(step, deterministic=deterministic)
+        if is_single:
+            return self._unbatch(actions)[0], state or None
+        return nest(self.action_space, iter(actions.values())), state or None
 
-    @torch.inference_mode()
     def value(
         self,
         observation: Any,
@@ -160,16 +164,16 @@ class Policy:
                 "this run's critic reads the environment's state, so an observation has no value "
                 "by itself; train with model.central_critic=false to get one"
             )
-        inputs, state = self._prepare_inputs(observation, state, episode_start, reward, action_mask)
-        if (raw := self.step.network.raw_value(inputs, state.get("core", {}))) is None:
+        is_single = self._reader.is_single(observation)
+        step = self._read(observation, is_single, state, episode_start, reward, action_mask)
+        if (values := self.inference.value(step)) is None:
             raise InputError(f"the policy of {self.config.algo.name} has no value function")
-        values: Array = raw.numpy()
-        return values[0] if self._reader.is_single(observation) else values
+        return values[0] if is_single else values
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the policy as an ONNX model, as `pronk export` does."""
-        with needing_extra("export"):
-            from pronk.export import export
+        from pronk.export.writing import export
+
         for file, policy in self.export_files(Path(path)).items():
             export(policy, file)
 
@@ -181,50 +185,60 @@ class Policy:
         files = [path.with_stem(f"{path.stem}-{name}") for name in names] or [path]
         return dict(zip(files, self.each_policy(), strict=True))
 
-    def _prepare_inputs(
+    def _make_inference(self, checkpoint: Checkpoint) -> Inference:
+        """Only a checkpoint that holds no graph needs torch."""
+        model = next(iter(checkpoint.graphs), b"")
+        if not model:
+            from pronk.acting.torch_inference import TorchInference, graph_if_any
+
+            if not (model := graph_if_any(self.config, self.step)):
+                return TorchInference(self.step)
+        self.graph = StepGraph(model, checkpoint.network)
+        return GraphInference(self.graph, model_spaces(self.config.connectors, self.spaces))
+
+    def _read(
         self,
         observation: Any,
+        is_single: bool,
         state: State | None,
         episode_start: ArrayLike | None,
         reward: ArrayLike | None,
         action_mask: Any,
-    ) -> tuple[Tensors, State]:
+    ) -> Given:
         if (action_mask is not None) != bool(self.spaces.info_mask):
             need = "needs" if action_mask is None else "wasn't trained with"
             raise InputError(f"this policy {need} `action_mask=`, from `info` or `action_masks()`")
-        reader, info = self._reader, {MASK: action_mask}
-        if reader.is_single(observation):
+        reader = self._reader
+        info = {} if action_mask is None else {MASK: action_mask}
+        if is_single:
             reader.write(parts := reader.zeros(1), 0, observation, info)
             reader.check(parts)
-        else:  # Copies, since torch won't share an array that is read-only.
-            parts = {name: x.copy() for name, x in reader.read_batch(observation, info).items()}
+        else:
+            parts = reader.read_batch(observation, info)
         count = len(next(iter(parts.values())))
-        if state and (state_count := len(next(iter(state["action"].values())))) != count:
+        if state and (state_count := _rows_of(state)) != count:
             raise InputError(
                 f"the state is of {state_count} environments, and the observations of {count}"
             )
-        starts = _per_observation(episode_start, count, "episode_start", not state)
-        if self.step.remembers and not state and not starts.all():
-            raise InputError("in mid-episode this policy needs the state that `predict` last gave")
+        remembers = self.inference.remembers
+        starts = None
+        if remembers or episode_start is not None:
+            starts = _per_observation(episode_start, count, "episode_start", not state)
+            if remembers and not state and not starts.all():
+                raise InputError(
+                    "in mid-episode this policy needs the state that `predict` last gave"
+                )
         rewards = None if reward is None else _per_observation(reward, count, "reward", 0.0)
-        inputs, state = self.step.see_arrays(parts, starts, rewards, state or {})
-        _check_finite(inputs)  # A connector may have filled in what was missing.
-        return inputs, state
+        return Given(parts, starts, rewards, state or {})
 
 
-def _check_finite(inputs: Tensors) -> None:
-    """Training refuses such inputs, and the network would give an arbitrary action for them."""
-    for name, values in inputs.items():
-        if values.is_floating_point() and not (finite := np.isfinite(values.numpy())).all():
-            place = np.argwhere(~finite)[0]
-            raise InputError(
-                f"{name} holds {values[tuple(place)].item()} at index {place[1:].tolist()} of "
-                f"observation {place[0]}, and the policy takes only finite numbers"
-            )
+def _rows_of(state: State) -> int:
+    """In torch a state is grouped by owner, and always has the previous action."""
+    return len(next(iter(state.get("action", state).values())))
 
 
 def _per_observation(given: ArrayLike | None, count: int, name: str, default: float) -> Array:
     values = as_numbers(name, default if given is None else given).ravel().astype(type(default))
     if len(values) not in (1, count):
         raise InputError(f"{name} has {len(values)} values, for {count} observations")
-    return np.broadcast_to(values, count)
+    return values.repeat(count // len(values))

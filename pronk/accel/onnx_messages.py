@@ -31,13 +31,18 @@ if TYPE_CHECKING:
 else:
     onnx = _load_messages()
 
-__all__ = ["attribute", "element_type", "onnx", "tensor", "value_info"]
+__all__ = ["attribute", "dtype_of", "element_type", "onnx", "tensor", "value_info"]
 
 _TYPE_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 
 def element_type(dtype: np.dtype[Any]) -> int:
     return int(onnx.TensorProto.DataType.Value(_TYPE_NAMES.get(dtype.name, dtype.name.upper())))
+
+
+def dtype_of(element_type: int) -> np.dtype[Any]:
+    name = onnx.TensorProto.DataType.Name(element_type).lower()
+    return np.dtype("float32" if name == "float" else name)
 
 
 def tensor(name: str, value: Array) -> onnx.TensorProto:

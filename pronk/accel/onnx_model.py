@@ -25,6 +25,15 @@ def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str
 
     The inputs named in `constants` are given when a session starts, so that it can rearrange them.
     """
+    model = model_of(trace, optional, constants)
+    given = (x.name for x in model.graph.initializer if x.external_data)
+    return Graph(model.SerializeToString(), tuple(given))
+
+
+def model_of(
+    trace: Tracer, optional: Collection[str], constants: Collection[str] = ()
+) -> onnx.ModelProto:
+    """Returns the model of `graph_of`."""
     names = {x: name for name, x in trace.inputs.items()}
     graph = onnx.GraphProto(name="pronk")
     needed = list(in_order(trace.outputs.values()))
@@ -36,18 +45,15 @@ def graph_of(trace: Tracer, optional: Collection[str], constants: Collection[str
         graph.node.add(op_type="Identity", input=[names[x]], output=[name])
         graph.output.append(value_info(name, x.dtype, x.shape))
     used = set(needed)
-    given = []
     for name, x in trace.inputs.items():
         if name in constants and x in used:
-            given.append(name)
             stub = graph.initializer.add(name=name, data_type=element_type(x.dtype), dims=x.shape)
             stub.data_location = onnx.TensorProto.EXTERNAL
             stub.external_data.add(key="location", value="memory")
         elif x in used or name not in optional:
             graph.input.append(value_info(name, x.dtype, x.shape))
     sets = [onnx.OperatorSetIdProto(domain=name, version=x) for name, x in _OPERATOR_SETS.items()]
-    model = onnx.ModelProto(graph=graph, ir_version=_IR_VERSION, opset_import=sets)
-    return Graph(model.SerializeToString(), tuple(given))
+    return onnx.ModelProto(graph=graph, ir_version=_IR_VERSION, opset_import=sets)
 
 
 def checked_session(graph: Graph, trace: Tracer, threads: int = 1) -> Session:
@@ -60,7 +66,7 @@ def checked_session(graph: Graph, trace: Tracer, threads: int = 1) -> Session:
     except Exception as error:  # ONNX Runtime's errors have no common base.
         raise UntraceableError(f"ONNX Runtime can't run it: {error}") from error
     for name, found in session.outputs.items():
-        if not _is_close(found, trace.examples[name]):
+        if not is_close(found, trace.examples[name]):
             raise UntraceableError(f"ONNX Runtime and torch differ in {name}")
     return session
 
@@ -97,7 +103,7 @@ def in_order(outputs: Iterable[Node]) -> Iterator[Node]:
             stack += [(x, True), *((inner, False) for inner in x.inputs)]
 
 
-def _is_close(found: Array, expected: Array) -> bool:
+def is_close(found: Array, expected: Array) -> bool:
     """Whether two results differ only as rounding can make them, overall and in each element."""
     found = found.astype(np.float64)
     expected = expected.astype(np.float64)

@@ -33,15 +33,7 @@ class Session:
         arrays: dict[str, Array] | None = None,
     ) -> None:
         """Sessions that are given one dict of `arrays` share the buffers that have one name."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, _ONLY_FATAL_ERRORS
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # The first session sets this mode for the calling thread too, so keep the one that it has.
-        flushes_denormals = sys.float_info.min / 2 == 0
-        options.add_session_config_entry("session.set_denormal_as_zero", f"{flushes_denormals:d}")
-        # A model may come from the network. No path is inside this folder, so it can read no file.
-        options.add_session_config_entry(_FOLDER_OF_EXTERNAL_DATA, os.devnull)
-        options.add_session_config_entry("session.load_model_format", "ONNX")
+        options = _options(threads)
         self._constants = [_shared(constants[name]) for name in graph.constants]
         if graph.constants:
             options.add_external_initializers(list(graph.constants), self._constants)
@@ -62,6 +54,24 @@ class Session:
 
     def run(self) -> None:
         self._session.run_with_iobinding(self._binding)
+
+
+def plain_session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+    """Returns a session that takes and gives new arrays, so that threads may share it."""
+    return onnxruntime.InferenceSession(model, _options(threads), ["CPUExecutionProvider"])
+
+
+def _options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, _ONLY_FATAL_ERRORS
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The first session sets this mode for the calling thread too, so keep the one that it has.
+    flushes_denormals = sys.float_info.min / 2 == 0
+    options.add_session_config_entry("session.set_denormal_as_zero", f"{flushes_denormals:d}")
+    # A model may come from the network. No path is inside this folder, so it can read no file.
+    options.add_session_config_entry(_FOLDER_OF_EXTERNAL_DATA, os.devnull)
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    return options
 
 
 def _shared(array: Array) -> Any:

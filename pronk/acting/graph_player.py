@@ -17,7 +17,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class GraphPlayer:
-    """A `Player` in `envs` environments, whose graphs share arrays that stay in place.
+    """An `ActorPlayer` in `envs` environments, whose graphs share arrays that stay in place.
 
     It can't begin a stretch until it has loaded weights.
     """

@@ -25,30 +25,19 @@ class Record(NamedTuple):
     extras: Parts
 
 
-class Player(Shaped, Protocol):
+class Player(Protocol):
     """A policy that plays in N environments, in stretches of up to T steps, and keeps their state.
 
-    After `explore` and `start`, each stretch is `begin`, then `choose` and `see` for each step, and
-    then perhaps `record`. Later calls may overwrite any array but the environment's actions.
+    After `explore` and `start`, each stretch is `begin`, then `choose` and `see` for each step.
+    Later calls may overwrite any array but the environment's actions.
     """
 
     spaces: Spaces
     """The spaces after the connectors."""
 
     @property
-    def inputs(self) -> Parts:
-        """The latest observations, after the connectors."""
-
-    @property
-    def core(self) -> Parts:
-        """The recurrent state that the next choice starts from."""
-
-    @property
     def memory(self) -> list[Array]:
         """Views [N, ...] of all that it carries from one step to the next, which may be changed."""
-
-    def load(self, weights: bytes) -> None:
-        """Replaces the weights with those in a safetensors blob. Call it between stretches."""
 
     def explore(self, places: Array, seed: int | None) -> None:
         """Seeds the sampling. With None, the player takes the likeliest actions.
@@ -67,6 +56,21 @@ class Player(Shaped, Protocol):
 
     def see(self, observations: Parts, starts: Array, rewards: Array) -> None:
         """Takes a step's results. `starts` [N] marks the observations that begin episodes."""
+
+
+class ActorPlayer(Player, Shaped, Protocol):
+    """A player that also takes new weights, and tells what a chunk needs to know of a stretch."""
+
+    @property
+    def inputs(self) -> Parts:
+        """The latest observations, after the connectors."""
+
+    @property
+    def core(self) -> Parts:
+        """The recurrent state that the next choice starts from."""
+
+    def load(self, weights: bytes) -> None:
+        """Replaces the weights with those in a safetensors blob. Call it between stretches."""
 
     def preview(self, observations: Parts, rewards: Array) -> Parts:
         """Returns the `inputs` that would follow if no episode began. Call `see` afterwards."""
@@ -87,25 +91,30 @@ class MaskCheck:
             raise NoLegalActionError(f"{MASK} allows no action, in an episode that isn't over")
 
 
+def users_components(config: Config) -> list[tuple[str, str]]:
+    """Returns the key and the name of each class of the user's that the policy may run."""
+    model, connectors = config.model, config.connectors
+    components = {
+        "model.encoder": [model.encoder],
+        **{f"model.parts.{key}.encoder": [part.encoder] for key, part in model.parts.items()},
+        "model.core": [model.core],
+        "connectors.observations": connectors.observations,
+        "connectors.actions": connectors.actions,
+    }
+    algorithm = [] if config.algo.name in BUILT_IN else [("algo.name", config.algo.name)]
+    named = [(key, x.name) for key, listed in components.items() for x in listed if ":" in x.name]
+    return algorithm + named
+
+
 def reason_for_torch(config: Config) -> str | None:
     """Returns the setting that makes actors run the policy in torch, or None if none does."""
     return next(_reasons_for_torch(config), None)
 
 
 def _reasons_for_torch(config: Config) -> Iterator[str]:
-    if config.algo.name not in BUILT_IN:
-        yield f"algo.name={config.algo.name}"
-    model, connectors, actors = config.model, config.connectors, config.actors
-    components = {
-        "model.encoder": [model.encoder],
-        "model.parts": [part.encoder for part in model.parts.values()],
-        "model.core": [model.core],
-        "connectors.observations": connectors.observations,
-        "connectors.actions": connectors.actions,
-    }
-    for key, listed in components.items():
-        yield from (f"{x.name} in {key}" for x in listed if ":" in x.name)
-    if actors.device != "cpu":
-        yield f"actors.device={actors.device}"
-    if actors.precision == "bfloat16":
+    for key, name in users_components(config):
+        yield f"{key}={name}" if key == "algo.name" else f"{name} in {key}"
+    if config.actors.device != "cpu":
+        yield f"actors.device={config.actors.device}"
+    if config.actors.precision == "bfloat16":
         yield "actors.precision=bfloat16"

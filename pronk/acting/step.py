@@ -106,12 +106,13 @@ class PolicyStep:
         return Choice(parameters, sampled, state)
 
     def see_arrays(
-        self, observations: Parts, starts: Array, rewards: Array | None, state: State
+        self, observations: Parts, starts: Array | None, rewards: Array | None, state: State
     ) -> tuple[Tensors, State]:
         """Clears the state and calls `see`, for an environment's arrays. `state` starts empty."""
         tensors = {name: torch.from_numpy(array) for name, array in observations.items()}
         if not self.remembers:
             return tensors, state
+        assert starts is not None
         # Environments reuse their buffers, and a connector or a core may keep what it is given.
         tensors = {name: x.clone() for name, x in tensors.items()}
         start = torch.tensor(starts)

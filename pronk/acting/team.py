@@ -2,23 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
-import safetensors.numpy
 
-from pronk.acting.player import Player, Record
-from pronk.data.chunk import Shapes
-from pronk.data.nesting import Parts, prefixed, unbatcher, unprefixed
-from pronk.data.seats import policy_of_each, weights_prefix
+from pronk.acting.player import Player
+from pronk.data.nesting import Parts, unbatcher, unprefixed
+from pronk.data.seats import policy_of_each
 from pronk.data.spaces import STATE, Array, EnvSpaces, joined_spaces
 
-
-class _Member(NamedTuple):
-    prefix: str
-    player: Player
-    seats: Array
-    """bool [N]: the seats of this policy's agents."""
+_Player = TypeVar("_Player", bound=Player)
 
 
 class Team:
@@ -33,40 +26,31 @@ class Team:
         self.seats = seats
         each = [player.spaces for player in players]
         self.spaces = joined_spaces(each, spaces.agents) if spaces.agents else each[0]
-        self.state_shapes, self.extra_shapes = Shapes.of_all(players)
         policy_of = policy_of_each(spaces.agents, seats)
-        self._members = [
-            _Member(prefix, players[i], policy_of == i)
-            for i, prefix in enumerate(self.spaces.each_policy())
-        ]
-        self._unbatchers = {x.prefix: unbatcher(x.player.spaces.env.action) for x in self._members}
+        self._seats_of = {x: policy_of == i for i, x in enumerate(self.spaces.each_policy())}
+        self._unbatchers = {
+            prefix: unbatcher(player.spaces.env.action)
+            for prefix, player in zip(self._seats_of, players, strict=True)
+        }
         self._has_started = False
 
-    def load(self, weights: bytes) -> None:
-        if len(self._members) == 1:
-            self._members[0].player.load(weights)
-            return
-        loaded = safetensors.numpy.load(weights)
-        for i, member in enumerate(self._members):
-            member.player.load(safetensors.numpy.save(unprefixed(weights_prefix(i), loaded)))
-
     def explore(self, places: Array, seed: int | None) -> None:
-        for i, member in enumerate(self._members):
-            member.player.explore(places, None if seed is None else seed + i)
+        for i, player in enumerate(self.players):
+            player.explore(places, None if seed is None else seed + i)
 
     def see(self, rows: Array, observations: Parts, starts: Array, rewards: Array) -> None:
         if not self._has_started:
             self._has_started = True
-            for prefix, player, _ in self._members:
-                player.start(_own(prefix, observations))
-        for prefix, player, seats in self._among(rows):
+            for prefix, player in zip(self._seats_of, self.players, strict=True):
+                player.start(own_parts(prefix, observations))
+        for prefix, player, seats in self._among(self.players, rows):
             with _keeping_memory(player, ~seats):
-                player.see(_own(prefix, observations), starts, rewards)
+                player.see(own_parts(prefix, observations), starts, rewards)
 
     def act(self, rows: Array) -> dict[int, Any]:
         """Returns the action of each seat, all of which must have been in the last `see`."""
         actions: dict[int, Any] = {}
-        for prefix, player, seats in self._among(rows):
+        for prefix, player, seats in self._among(self.players, rows):
             with _keeping_memory(player, ~seats):
                 player.begin()
                 chosen = player.choose(~seats)
@@ -74,40 +58,17 @@ class Team:
             actions |= zip(np.flatnonzero(seats).tolist(), each, strict=True)
         return actions
 
-    def write_record(self, rows: Array, record: Record) -> None:
-        """Copies what the last `act` sampled into arrays [N, ...]."""
-        for prefix, player, seats in self._among(rows):
-            actions, log_probs, extras = player.record()
-            record.log_probs[seats] = log_probs[0, seats]
-            _copy(
-                {name: x[0] for name, x in prefixed(prefix, actions).items()}, record.actions, seats
-            )
-            _copy({name: x[0] for name, x in extras.items()}, record.extras, seats)
-
-    def write_inputs(self, rows: Array, inputs: Parts, core: Parts) -> None:
-        """Copies what the last `see` gave the networks, and the state that goes with it."""
-        for prefix, player, seats in self._among(rows):
-            _copy(prefixed(prefix, player.inputs), inputs, seats)
-            _copy(player.core, core, seats)
-
-    def write_preview(self, rows: Array, finals: Parts, rewards: Array, inputs: Parts) -> None:
-        """Copies the inputs that the final observations would give."""
-        for prefix, player, seats in self._among(rows):
-            _copy(prefixed(prefix, player.preview(_own(prefix, finals), rewards)), inputs, seats)
-
-    def _among(self, rows: Array) -> Iterator[_Member]:
-        for member in self._members:
-            if (seats := rows & member.seats).any():
-                yield member._replace(seats=seats)
+    def _among(
+        self, players: Sequence[_Player], rows: Array
+    ) -> Iterator[tuple[str, _Player, Array]]:
+        """Yields the prefix, the player and the seats of each policy that has any of the `rows`."""
+        for player, (prefix, own) in zip(players, self._seats_of.items(), strict=True):
+            if (seats := rows & own).any():
+                yield prefix, player, seats
 
 
-def _own(prefix: str, observations: Parts) -> Parts:
+def own_parts(prefix: str, observations: Parts) -> Parts:
     return {name: x for name, x in unprefixed(prefix, observations).items() if name != STATE}
-
-
-def _copy(source: Parts, target: Parts, rows: Array) -> None:
-    for name, x in source.items():
-        target[name][rows] = x[rows]
 
 
 @contextmanager

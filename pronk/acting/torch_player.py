@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class TorchPlayer:
-    """A `Player` for stretches of `steps` steps.
+    """An `ActorPlayer` for stretches of `steps` steps.
 
     Only its own methods are in inference mode, since an environment may need autograd.
     """

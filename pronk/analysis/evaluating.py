@@ -12,7 +12,6 @@ import numpy as np
 
 from pronk.acting.evaluation import Evaluation, Rules, describe_cuts
 from pronk.acting.team import Team
-from pronk.acting.torch_player import TorchPlayer
 from pronk.config.bounds import check_overrides
 from pronk.config.callables import callers_objects
 from pronk.config.env import EnvConfig
@@ -131,7 +130,7 @@ def _seats(policy: Policy, copies: int) -> int:
 
 
 def _team(policy: Policy, seats: int) -> Team:
-    return Team([TorchPlayer(x.step) for x in policy.each_policy()], policy.spaces, seats)
+    return Team([x.inference.player() for x in policy.each_policy()], policy.spaces, seats)
 
 
 def _load(name: str) -> Policy:

@@ -157,23 +157,25 @@ def export(
     """Export a run's policy to ONNX, including its connectors and recurrent state."""
     host_environments()
     path = output.absolute()  # The user's code may change the working directory.
-    with needing_extra("export"):
-        import pronk.export
+    from pronk.accel.onnx_messages import onnx
     from pronk.config.loading import parse_overrides
     from pronk.envs.checks.calls import refusing_silent_exit
     from pronk.envs.checks.watchdog import watching
+    from pronk.export import writing
     from pronk.policy import load_policy
 
     stdout = reserve_stdout()
     policy = load_policy(run, checkpoint, parse_overrides(overrides or []))
     with watching("pronk", policy.config.env) as calls, refusing_silent_exit():
-        pronk.export.compare_with_environment(policy, calls)
+        writing.compare_with_environment(policy, calls)
     lines = []
     for file, each in policy.export_files(path).items():
-        model = pronk.export.export(each, file)
+        model = writing.export(each, file)
         lines.append(f"Wrote {output.with_name(file.name)}")
-        for side, values in (("in ", model.get_inputs()), ("out", model.get_outputs())):
+        for side, values in (("in ", model.graph.input), ("out", model.graph.output)):
             for value in values:
-                kind = value.type.removeprefix("tensor(").removesuffix(")")
-                lines.append(f"  {side} {value.name}: {kind} [{', '.join(map(str, value.shape))}]")
+                form = value.type.tensor_type
+                kind = onnx.TensorProto.DataType.Name(form.elem_type).lower()
+                shape = ", ".join(x.dim_param or str(x.dim_value) for x in form.shape.dim)
+                lines.append(f"  {side} {value.name}: {kind} [{shape}]")
     print(*lines, sep="\n", file=stdout, flush=True)

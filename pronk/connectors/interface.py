@@ -6,6 +6,7 @@ from typing import Protocol
 
 from torch import Tensor
 
+from pronk.connectors.outputs import NO_REWARD
 from pronk.data.spaces import Leaf
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError
@@ -31,7 +32,7 @@ class Context:
     def reward(self) -> Tensor:
         """[N]: the previous step's raw reward."""
         if self.known_reward is None:
-            raise InputError("this policy reads the previous step's reward: pass it as `reward=`")
+            raise InputError(NO_REWARD)
         return self.known_reward
 
 

@@ -52,6 +52,8 @@ class ObservationReader:
 
     def is_single(self, observation: Any) -> bool:
         """Returns whether `observation` is a single observation rather than a batch."""
+        if self._only_part and type(observation) is np.ndarray:
+            return observation.ndim == len(self._forms[self._only_part][0])
         # A sequence comes last, since only its contents can tell it from a batch.
         is_set = {name: isinstance(self._spaces[name], PaddedSet) for name in self._paths}
         name = min(is_set, key=is_set.__getitem__, default=MASK)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from pronk.config.checking import validate_config
 from pronk.config.migrations import migrate
 from pronk.config.run import Config
-from pronk.data.nesting import unprefixed
+from pronk.data.nesting import prefixed, unprefixed
 from pronk.data.seats import weights_prefix
 from pronk.data.spaces import Array, Spaces
 from pronk.errors import InputError
@@ -33,6 +33,7 @@ _EVALUATION_PERIODS = "every_seconds", "every_steps"
 _PARTS = ("network", "training")
 _OPPONENT = "opponents."
 _REPLAY = "replay."
+_GRAPH = "graphs."
 
 
 class DamagedError(InputError):
@@ -55,6 +56,8 @@ class Checkpoint:
     """In self-play, each opponent's network as safetensors. They are saved with `training`."""
     replay: Mapping[str, Array] = field(default_factory=dict)
     """The replay buffers, which only a checkpoint of format 2 may hold."""
+    graphs: Sequence[bytes] = ()
+    """Each policy's `StepGraph`, which is empty if it has none. They are saved with `training`."""
 
     def each_policy(self) -> list["Checkpoint"]:
         """Returns what a run with only that policy would have saved, for each policy."""
@@ -64,6 +67,7 @@ class Checkpoint:
                 spaces=spaces,
                 network=unprefixed(weights_prefix(i), self.network),
                 training=unprefixed(weights_prefix(i), self.training),
+                graphs=self.graphs[i : i + 1],
             )
             for i, spaces in enumerate(self.spaces.policies)
         ] or [self]
@@ -123,8 +127,10 @@ def incarnation_of(name: str) -> int:
 
 def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """Returns the checkpoint's files by name, with the manifest last."""
-    opponents = {_OPPONENT + k: np.frombuffer(x, np.uint8) for k, x in checkpoint.opponents.items()}
-    parts = {"network": {**checkpoint.network}, "training": {**checkpoint.training, **opponents}}
+    graphs = {f"{_GRAPH}{i}": x for i, x in enumerate(checkpoint.graphs)}
+    packed = graphs | prefixed(_OPPONENT, checkpoint.opponents)
+    arrays = {key: np.frombuffer(x, np.uint8) for key, x in packed.items()}
+    parts = {"network": {**checkpoint.network}, "training": {**checkpoint.training, **arrays}}
     blobs = {part: safetensors.numpy.save(arrays) for part, arrays in parts.items()}
     manifest = Manifest(
         format_version=FORMAT_VERSION,
@@ -185,7 +191,12 @@ def from_files(read: Callable[[str], bytes], name: str, config: Config | None = 
         for key in [*training]
         if re.match(rf"(policies\.\d+\.)?{re.escape(_REPLAY)}", key)
     }
-    return Checkpoint(config, spaces, manifest.progress, network, training, name, opponents, replay)
+    count = len(unprefixed(_GRAPH, training))
+    graphs = [training.pop(f"{_GRAPH}{i}").tobytes() for i in range(count)]
+    if config.env.max_entities != _section(manifest.config, "env").get("max_entities"):
+        graphs = []  # Their inputs have the saved length.
+    progress = manifest.progress
+    return Checkpoint(config, spaces, progress, network, training, name, opponents, replay, graphs)
 
 
 def _read_part(read: Callable[[str], bytes], part: str, sha256: str | None) -> dict[str, Array]:

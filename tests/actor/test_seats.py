@@ -8,7 +8,6 @@ import safetensors.numpy
 import torch
 
 from pronk.acting.match import scripted_opponent
-from pronk.acting.team import Team
 from pronk.acting.torch_player import actors_player
 from pronk.connectors.outputs import model_spaces
 from pronk.data.batch import Batch
@@ -25,6 +24,7 @@ from pronk.wire.chunks import ChunkDecoder, encode_chunk
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk_actor.rollout import Seeds
 from pronk_actor.seat_rollout import SeatRollout
+from pronk_actor.team import ActorTeam
 from pronk_learner.training.policies import make_trainer
 from tests.support.pipeline import CPU, checkpoint_of, graph_player, make_config
 
@@ -49,7 +49,7 @@ class Table:
             else graph_player(config, own, network, seats, steps=1)
             for own, network in zip(games.spaces.each_policy(), self.trainer.networks, strict=True)
         ]
-        self.team = Team(players, games.spaces, seats)
+        self.team = ActorTeam(players, games.spaces, seats)
         present = opponent and (opponent, scripted_opponent(opponent, games, 0))
         opponents = SimpleNamespace(present=present, keep_only=lambda _: None)
         seeds = Seeds(np.arange(seats), 0, 1)

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from gymnasium.vector.utils import batch_space
 
 from pronk import InputError
-from pronk.export import export
+from pronk.export.writing import export
 from tests.support.pipeline import Pipeline, make_config, pipeline_on
 
 pytestmark = pytest.mark.slow

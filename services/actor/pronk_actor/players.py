@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pronk.acting.evaluation import OpponentTeams
 from pronk.acting.graph_player import GraphPlayer
 from pronk.acting.player import reason_for_torch
-from pronk.acting.team import Team
 from pronk.config.run import Config
 from pronk.config.self_play import is_scripted
 from pronk.connectors.outputs import model_spaces
@@ -16,6 +15,7 @@ from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from pronk.v1.learner_service_pb2 import GetGraphsResponse
 from pronk_actor.learner_link import LearnerLink
+from pronk_actor.team import ActorTeam
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +37,13 @@ class PlayerSource:
         self._threads = threads
         self._reason_for_torch = reason_for_torch(config)
         self._answers: dict[bool, GetGraphsResponse] = {}
-        self._training: Team | None = None
+        self._training: ActorTeam | None = None
         self._is_in_float32 = False
         # A user's connectors give their spaces only once they are built.
         team = self.for_training() if self._reason_for_torch else None
         self.spaces = team.spaces if team else model_spaces(config.connectors, spaces)
 
-    def for_training(self) -> Team | None:
+    def for_training(self) -> ActorTeam | None:
         """Returns the team that collects chunks, which is always the same one."""
         if not self._training:
             self._training = self._new_team(evaluates=False)
@@ -67,11 +67,11 @@ class PlayerSource:
         assert self._training
         self._training.load(weights)
 
-    def for_evaluation(self) -> Team | None:
+    def for_evaluation(self) -> ActorTeam | None:
         """Returns a new team with no weights yet. Games are played in teams of only one size."""
         return self._new_team(evaluates=not self._env_spaces.agents)
 
-    def opponent(self, name: str) -> Team | None:
+    def opponent(self, name: str) -> ActorTeam | None:
         """Returns a new team with the weights of a self-play opponent."""
         weights = self._learner.opponent_weights(name)
         if weights is None:
@@ -88,7 +88,7 @@ class PlayerSource:
         teams = {name: self.opponent(name) for name in names if not is_scripted(name)}
         return {name: teams.get(name) for name in names} if all(teams.values()) else None
 
-    def _new_team(self, *, evaluates: bool) -> Team | None:
+    def _new_team(self, *, evaluates: bool) -> ActorTeam | None:
         config = self._config
         seats = config.evaluation_envs() if evaluates else config.actors.envs_per_actor
         if self._reason_for_torch:
@@ -105,9 +105,9 @@ class PlayerSource:
             GraphPlayer(own, spaces, seats, self._threads)
             for own, spaces in zip(graphs, self.spaces.each_policy().values(), strict=True)
         ]
-        return Team(players, self._env_spaces, seats)
+        return ActorTeam(players, self._env_spaces, seats)
 
-    def _in_torch(self, seats: int, *, evaluates: bool) -> Team:
+    def _in_torch(self, seats: int, *, evaluates: bool) -> ActorTeam:
         if not importlib.util.find_spec("torch"):
             raise InputError(
                 f"this actor needs torch for {self._reason_for_torch}; {_HOW_TO_GET_TORCH}"
@@ -120,7 +120,7 @@ class PlayerSource:
             actors_player(self._config, own, evaluates=evaluates)
             for own in self._env_spaces.each_policy()
         ]
-        return Team(players, self._env_spaces, seats)
+        return ActorTeam(players, self._env_spaces, seats)
 
 
 @contextmanager

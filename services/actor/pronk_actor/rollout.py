@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pronk.acting.player import Player
+from pronk.acting.player import ActorPlayer
 from pronk.config.run import Config
 from pronk.data.chunk import TASK, UNROLL_ID, Chunk, Episodes, blank_chunk, unroll_id
 from pronk.data.nesting import Parts
@@ -57,7 +57,7 @@ class Rollout:
     """Collects consecutive chunks. Episodes and recurrent state carry over from one to the next."""
 
     def __init__(
-        self, config: Config, envs: Envs, player: Player, observations: Parts, seeds: Seeds
+        self, config: Config, envs: Envs, player: ActorPlayer, observations: Parts, seeds: Seeds
     ) -> None:
         """`observations` are from the reset of `envs` with `seeds.envs`."""
         self.player, self._envs, self._env_seeds = player, envs, seeds.envs

@@ -8,7 +8,6 @@ import numpy as np
 
 from pronk.acting.match import Lineup, Match, playable_sides
 from pronk.acting.player import Record
-from pronk.acting.team import Team
 from pronk.config.run import Config
 from pronk.data.chunk import POLICY, UNROLL_ID, Chunk, Episodes, Result, blank_chunk, unroll_id
 from pronk.data.nesting import Parts
@@ -20,6 +19,7 @@ from pronk.errors import InputError
 from pronk_actor import metrics
 from pronk_actor.opponents import Opponents
 from pronk_actor.rollout import Seeds, exploration_places
+from pronk_actor.team import ActorTeam
 
 _MOST_MOVES_WITHOUT_A_STEP = 100_000
 
@@ -32,7 +32,7 @@ class SeatRollout:
     """
 
     def __init__(
-        self, config: Config, games: Games, team: Team, opponents: Opponents, seeds: Seeds
+        self, config: Config, games: Games, team: ActorTeam, opponents: Opponents, seeds: Seeds
     ) -> None:
         """`games` have just been reset."""
         self._config, self._games, self._team, self._opponents = config, games, team, opponents

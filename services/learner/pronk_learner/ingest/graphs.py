@@ -1,10 +1,12 @@
-"""Prepares the learner's answers to GetGraphs."""
+"""Traces the learner's answers to GetGraphs, and the graphs that checkpoints hold."""
 
 import logging
+from collections.abc import Sequence
 
 from pronk.accel.nodes import UntraceableError
-from pronk.acting.player import reason_for_torch
+from pronk.acting.player import reason_for_torch, users_components
 from pronk.acting.step import PolicyStep
+from pronk.acting.torch_inference import graph_if_any
 from pronk.acting.tracing import plain_copy, trace_policy
 from pronk.config.algo import OffPolicyConfig
 from pronk.config.run import Config
@@ -28,10 +30,7 @@ def graph_answers(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> G
         sizes[True] = config.evaluation_envs(), 1, "float32"
     reason = reason_for_torch(config)
     if not reason:
-        policies = [
-            PolicyStep(config, own, network=plain_copy(network))
-            for own, network in zip(spaces.env.each_policy(), networks, strict=True)
-        ]
+        policies = _steps(config, spaces, networks)
         try:
             return {
                 for_evaluation: _answer(spaces, [trace_policy(x, *size) for x in policies])
@@ -41,6 +40,20 @@ def graph_answers(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> G
             reason = str(error)
             log.info("actors will use torch, since the policy can't be traced: %s", reason)
     return dict.fromkeys(sizes, GetGraphsResponse(reason=reason))
+
+
+def step_graphs(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> list[bytes]:
+    """Returns the graphs with which a checkpoint's policies load without torch."""
+    if users_components(config):
+        return []
+    return [graph_if_any(config, step) for step in _steps(config, spaces, networks)]
+
+
+def _steps(config: Config, spaces: Spaces, networks: Sequence[PolicyNetwork]) -> list[PolicyStep]:
+    return [
+        PolicyStep(config, own, network=plain_copy(network))
+        for own, network in zip(spaces.env.each_policy(), networks, strict=True)
+    ]
 
 
 def _answer(spaces: Spaces, each: list[PolicyGraphs]) -> GetGraphsResponse:

@@ -14,6 +14,7 @@ from pronk.runs.directory import Incarnation, RunDirectory
 from pronk.runs.progress import Progress
 from pronk.runtime.metrics import timed
 from pronk_learner.ingest.evaluations import Evaluations
+from pronk_learner.ingest.graphs import step_graphs
 from pronk_learner.state import metrics
 from pronk_learner.state.events import CheckpointEvaluated, CheckpointSaved, TrainingBegan
 from pronk_learner.state.intervals import passes_multiple
@@ -43,6 +44,7 @@ class Checkpointer:
         self._directory, self._checkpoints = directory, directory.checkpoints
         self._incarnation = incarnation
         self._trainer = trainer
+        self._graphs = step_graphs(config, trainer.spaces, *trainer.networks)
         self._run_progress, self._events, self._supervisor = state
         self._has_begun = False
         self._evaluations = evaluations
@@ -147,13 +149,15 @@ class Checkpointer:
         def write() -> None:
             rules, spaces = config.checkpoint, self._trainer.spaces
             with timed(metrics.CHECKPOINTING):
-                arrays = [to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)]
+                played, rest = (
+                    to_arrays(x, self._trainer.may_be_infinite) for x in (network, training)
+                )
                 checkpoint = Checkpoint(
-                    config, spaces, progress, arrays[0], arrays[1], opponents=opponents
+                    config, spaces, progress, played, rest, opponents=opponents, graphs=self._graphs
                 )
                 name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
-                    weights = safetensors.numpy.save(arrays[0])
+                    weights = safetensors.numpy.save(played)
                     self._evaluations.offer(name, progress.env_steps, weights, is_last=is_last)
                 pinned = self._evaluations.candidate
                 self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
