@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.peers.measuring import first_report, throughput
 from benchmarks.peers.trainers import Settings
+from benchmarks.release.commands import commands
 
 Figures = dict[str, float]
 SPEED = "trained steps/s"
@@ -54,6 +55,7 @@ TIMED = {
     "small": Row(speed, {"work": "small"}),
     "launch-small": Row(launch, {"work": "small"}),
     "launch-pong": Row(launch, {"work": "pong"}),
+    "commands": Row(commands, {}),
 }
 LEARNED = {
     f"learn-{preset}": Row(learning, {"preset": preset})

@@ -148,6 +148,7 @@ def _play_alone(
     first_seeds = derive_seeds(rules.seed, rules.purpose, count=count + 1)
     player.explore(np.ones(count), None if rules.deterministic else int(first_seeds[-1]))
     seeds = first_seeds[:-1]
+    steps = itertools.count(1)
     for restarts in itertools.count(1):
         observations = envs.reset(seeds)
         require_same_spaces(player.spaces.env, envs.spaces)
@@ -156,18 +157,18 @@ def _play_alone(
         returns = np.zeros(count)
         lengths = np.zeros(count, np.int64)
         playing = remaining > 0
-        while playing.any():
+        while np.count_nonzero(playing):  # It is faster than `any`.
             player.begin()
             step = envs.step(player.choose(final))
             player.see(step.observations, step.reset, step.rewards)
             final = step.finished & ~step.reset
             counted = step.valid & playing
-            returns += np.where(counted, step.rewards, 0.0)
+            np.add(returns, step.rewards, out=returns, where=counted)
             lengths += counted
 
             episodes = []
             ended = playing & (step.finished | (lengths >= rules.max_episode_steps))
-            for env in np.flatnonzero(ended).tolist():
+            for env in ended.nonzero()[0].tolist():
                 is_cut = not step.finished[env]
                 info = step.info[env].copy()
                 if is_cut:
@@ -176,7 +177,8 @@ def _play_alone(
                 returns[env] = lengths[env] = 0
                 remaining[env] -= 1
                 playing[env] = remaining[env] > 0 and not is_cut
-            warning.check(lengths, rules.max_episode_steps)
+            if next(steps) >= _STEPS_BEFORE_WARNING:
+                warning.check(lengths, rules.max_episode_steps)
             yield episodes
         seeds = derive_seeds(rules.seed, rules.purpose, restarts, count=count)
 

@@ -15,6 +15,7 @@ from pronk.accel.onnx_messages import dtype_of, onnx, tensor
 from pronk.accel.session import plain_session
 from pronk.data.nesting import Parts, prefixed
 from pronk.data.spaces import MASK, Array
+from pronk.errors import InputError
 
 START = "episode_start"
 REWARD = "reward"
@@ -54,8 +55,7 @@ class StepGraph:
         """Computes only `outputs`. The random inputs are needed if any of them is sampled."""
         session = self._sessions.get((outputs, threads))
         if session is None:
-            model = self.model_of(outputs).SerializeToString()
-            session = self._sessions[outputs, threads] = plain_session(model, threads)
+            session = self._sessions[outputs, threads] = start(self.model_of(outputs), threads)
         results: list[Array] = session.run(outputs, inputs)
         return results
 
@@ -77,6 +77,14 @@ class StepGraph:
         _keep(graph.initializer, needed)
         graph.initializer.extend(tensor(n, x) for n, x in self._weights.items() if n in needed)
         return model
+
+
+def start(model: onnx.ModelProto, threads: int = 1) -> Any:
+    """Returns a session of a model. A model that refers to a file is refused."""
+    try:
+        return plain_session(model.SerializeToString(), threads)
+    except Exception as error:  # ONNX Runtime's errors have no common base.
+        raise InputError(f"ONNX Runtime can't load the checkpoint's graph: {error}") from None
 
 
 def _keep(values: Any, names: Sequence[str] | set[str]) -> None:

@@ -9,9 +9,8 @@ import numpy as np
 
 import pronk
 from pronk.accel.onnx_messages import onnx
-from pronk.accel.session import plain_session
 from pronk.acting.evaluation import require_same_spaces
-from pronk.acting.step_graph import SAMPLED
+from pronk.acting.step_graph import SAMPLED, start
 from pronk.envs.checks.calls import Calls
 from pronk.envs.making import make_envs
 from pronk.errors import describe
@@ -38,7 +37,7 @@ def export(policy: Policy, path: Path) -> onnx.ModelProto:
 def _model_of(policy: Policy) -> onnx.ModelProto:
     if graph := policy.graph:
         model = graph.model_of([name for name in graph.outputs if not name.startswith(SAMPLED)])
-        plain_session(model.SerializeToString(), threads=1)  # It refuses one that names a file.
+        start(model)  # A stranger's graph might make the model's user read a file.
         return model
     with needing_extra("export"):
         from pronk.export.with_torch import model_from_torch
