@@ -54,7 +54,7 @@ def throughput(
                 break
         assert start
         speed, traffic = trained / (now - start[0]), (sent - start[2]) / trained
-        return Throughput(speed, *_memory(process.pid), traffic)
+        return Throughput(speed, *memory(process.pid), traffic)
 
 
 def tuned(trainer: Trainer, python: Path, work: str, seconds: float) -> Settings:
@@ -146,7 +146,7 @@ def _loopback_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/net/dev").read_text().partition(" lo:")[2].split()[0])
 
 
-def _memory(pid: int) -> tuple[float, list[float]]:
+def memory(pid: int) -> tuple[float, list[float]]:
     """Returns the gigabytes of all descendants, and the megabytes of each of Pronk's actors."""
     total, actors = 0, []
     for process in psutil.Process(pid).children(recursive=True):

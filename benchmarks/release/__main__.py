@@ -3,8 +3,9 @@
 `pong` and both CartPoles are the work of `benchmarks.peers`. `pong-float32` has no bfloat16, and
 Sample Factory runs beside it. `small` is PPO with two layers of 64, and 4 passes in minibatches of
 256. The `learn-` rows train a preset to its goal, with a new seed in each round; Pong's goal is a
-score of 0. `commands` times short runs, evaluation, export and `predict`. `speed` stands for all
-rows that don't learn, and `learning` for the others but Pong. It needs Linux, `unshare` and `ip`.
+score of 0. `commands` times short runs, evaluation, export and `predict`, and `wide` measures
+the memory for a long observation. `speed` stands for all rows that don't learn, and `learning` for
+the others but Pong. It needs Linux, `unshare` and `ip`.
 
 python -m benchmarks.release 6b26cb8 --rows speed
 """

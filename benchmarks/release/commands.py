@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.peers.measuring import memory
 from benchmarks.peers.trainers import Settings
 
 _PRONK = "-m", "pronk.cli"
@@ -41,3 +42,22 @@ def commands(settings: Settings, path: str, _: float) -> dict[str, float]:
         }
         script = Path(__file__).with_name("predicting.py")
         return figures | dict(json.loads(python(str(script), "run", "policy.onnx")))
+
+
+def wide(settings: Settings, path: str, _: float) -> dict[str, float]:
+    """Trains for 8,192 steps on an observation of 50,000 floats."""
+    given = "wide:Wide", "stop.steps=8192", f"seed={settings['seed']}"
+    command = [sys.executable, "-P", *_PRONK, "train", *given]
+    variables = {**os.environ, "PYTHONPATH": path}
+    start = time.monotonic()
+    peak = 0.0
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=variables, stdout=sys.stderr) as process,
+    ):
+        while process.poll() is None:
+            peak = max(peak, memory(process.pid)[0])
+            time.sleep(0.3)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} failed")
+    return {"GB at the peak (PSS)": peak, "seconds": time.monotonic() - start}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.peers.measuring import first_report, throughput
 from benchmarks.peers.trainers import Settings
-from benchmarks.release.commands import commands
+from benchmarks.release.commands import commands, wide
 
 Figures = dict[str, float]
 SPEED = "trained steps/s"
@@ -56,6 +56,7 @@ TIMED = {
     "launch-small": Row(launch, {"work": "small"}),
     "launch-pong": Row(launch, {"work": "pong"}),
     "commands": Row(commands, {}),
+    "wide": Row(wide, {}),
 }
 LEARNED = {
     f"learn-{preset}": Row(learning, {"preset": preset})

@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_MOST_ARGUMENT_BYTES = 2**25
+"""On a CPU, a graph of more would save little time, and would keep several copies of them."""
+
 
 class Captured(Generic[Arguments, Result]):
     """Calls `function` as it is, until `enable` is called.
@@ -61,6 +64,9 @@ class Captured(Generic[Arguments, Result]):
         return self._function(*args, **kwargs)
 
     def _capture(self, arguments: Any, device: torch.device) -> "_OnnxGraph | CudaGraph":
+        size = sum(x.nbytes for x in tree_leaves(arguments, Tensor))
+        if device.type == "cpu" and size > _MOST_ARGUMENT_BYTES:
+            raise UntraceableError("it is too large")
         args, kwargs = map_leaves(lambda x: x.detach().to(device, copy=True), arguments, Tensor)
         buffers = tree_leaves((args, kwargs), Tensor)
         self._shapes = [x.shape for x in buffers]

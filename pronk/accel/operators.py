@@ -172,7 +172,7 @@ CONVERTERS: dict[str, Callable[..., Any]] = {
     **_each(_logical, bitwise_and="And", bitwise_or="Or", bitwise_not="Not"),
     **_each(_logical, logical_and="And", logical_or="Or", logical_not="Not"),
     **_each(_reduce, sum="ReduceSum", mean="ReduceMean", amax="ReduceMax"),
-    **_each(_reduce, any="ReduceMax", all="ReduceMin"),
+    **_each(_reduce, amin="ReduceMin", any="ReduceMax", all="ReduceMin"),
     **_each(_scatter, scatter="none", scatter_add="add"),
     **_each(_same_dtype, bmm="MatMul", mv="MatMul"),
     "elu": _elu,

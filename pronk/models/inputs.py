@@ -132,7 +132,7 @@ class _Part(nn.Module):
             observations = self._encode(observations)
         frames = observations[:, -1] if self._stacked else observations
         if self.guard:
-            self.guard.add(self.moments, frames.double(), valid, ends)
+            self.guard.add(self.moments, frames, valid, ends)
         else:  # Pixels are small whole numbers, for which float32 is exact and twice as fast.
             dtype = torch.float32 if self._max_pixel else torch.float64
             self.moments.add(frames.to(dtype, copy=True), valid)

@@ -1,5 +1,8 @@
 """A running mean and variance, plain or robust to outliers and changes of scale."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +23,7 @@ _MAX_OUTLIER_FRACTION = 1 / 8
 _MIN_SCALE = 0.01
 """A feature that has hardly varied yet may begin to, so "absurd" is judged by at least this."""
 _TRIMMING_ROUNDS, _TRIMMING_DEVIATIONS = 3, 3.0
+_FEATURES_AT_A_TIME = 1024
 
 # The scale has changed once the deviation has been this much wider or narrower than before, for
 # long enough to rule out a phase of an episode. A better policy often narrows a feature a little.
@@ -109,13 +113,13 @@ class MomentsGuard(Guard):
         ends: Tensor,
         usual_range: Tensor | None = None,
     ) -> None:
-        """Like `moments.add` for float64 `samples`, which it leaves unchanged.
+        """Like `moments.add`, but it computes in float64 and leaves `samples` unchanged.
 
         `ends` is true at each step that ended an episode. A caller that knows a `usual_range`
         counts the outliers itself, and no value within that range is one.
         """
         values = samples.reshape(len(samples), -1)
-        count, mean, variance = batch_moments(values.clone(), valid)
+        count, mean, variance = _exact_moments(values, valid)
         old_mean, old_variance = moments.mean.view(-1), moments.variance.view(-1)
         is_wide = variance + (mean - old_mean).square() > _WIDER**2 * old_variance
         is_narrow = variance < old_variance / _NARROWER**2
@@ -127,13 +131,15 @@ class MomentsGuard(Guard):
         if not known_false(is_wide):
             at = is_wide.nonzero()[:, 0] if is_wide.is_cpu else slice(None)
             known = old_mean[at], old_variance[at], least[at]
-            outliers, absurd = _outliers(values[:, at], valid[:, None], *known)
-            has_any = (ranks.total(outliers.sum(0)) > 0) & is_wide[at]
-            clean_mean, clean_variance = _masked_moments(values[:, at], valid[:, None] & ~outliers)
+            clean = partial(_without_outliers, valid[:, None])
+            clean_mean, clean_variance, outliers, absurd = _by_features(
+                clean, values[:, at], *known
+            )
+            has_any = (ranks.total(outliers) > 0) & is_wide[at]
             mean[at] = clean_mean.where(has_any, mean[at])
             variance[at] = clean_variance.where(has_any, variance[at])
             if usual_range is None:
-                self.events[0] += ranks.total((absurd & has_any).sum())
+                self.events[0] += ranks.total((absurd * has_any).sum())
 
         # A burst of outliers looks like a change of scale, so it is left out unless it lasts.
         distance = (variance + (mean - old_mean).square()).sqrt()
@@ -188,6 +194,36 @@ def batch_moments(values: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor
         variance = (shares * (variances + (means - mean).square())).sum(0)
     is_finite = (mean + variance).isfinite().all()
     return count.where(is_finite, 0), mean.where(is_finite, 0), variance.where(is_finite, 0)
+
+
+def _by_features(function: Callable[..., Sequence[Tensor]], *given: Tensor) -> Sequence[Tensor]:
+    """Applies `function` to a few features at a time, which bounds its temporary arrays.
+
+    The features are the last axis of its arguments, and the only axis of its results.
+    """
+    if given[0].shape[-1] <= _FEATURES_AT_A_TIME:
+        return function(*given)
+    blocks = zip(*(x.split(_FEATURES_AT_A_TIME, -1) for x in given), strict=True)
+    return [torch.cat(parts) for parts in zip(*(function(*x) for x in blocks), strict=True)]
+
+
+def _exact_moments(values: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `batch_moments`, but it computes in float64 and leaves `values` unchanged."""
+
+    def moments(block: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        count, mean, variance = batch_moments(block.to(torch.float64, copy=True), valid)
+        return count.view(1), mean, variance
+
+    counts, mean, variance = _by_features(moments, values)
+    count = counts.amin() if len(counts) > 1 else counts[0]  # One bad block spoils the batch.
+    return count, mean, variance
+
+
+def _without_outliers(valid: Tensor, values: Tensor, *known: Tensor) -> tuple[Tensor, ...]:
+    """Returns each feature's clean mean and variance, and its counts of the two `_outliers`."""
+    values = values.double()
+    outliers, absurd = _outliers(values, valid, *known)
+    return *_masked_moments(values, valid & ~outliers), outliers.sum(0), absurd.sum(0)
 
 
 def _merge(

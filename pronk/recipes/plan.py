@@ -27,6 +27,7 @@ _MINIBATCH = "algo.minibatch_steps"
 _LAG = "algo.max_lag"
 
 _LARGEST_GPU_BATCH_STEPS = 4096
+_MOST_CHUNK_BYTES = 2**24
 _PREFERRED_LAG = 8
 """Learning per step falls as lag grows, so beyond this the batch grows instead."""
 _LEARNER_STEP_SECONDS = 1e-5
@@ -83,6 +84,7 @@ class Planner:
         if agents and not (replays and has_own_preset):
             self._set("a chunk holds whole games", self._for_games(usual, agents))
         elif has_own_preset:
+            self._set("an actor keeps several copies of a chunk", self._for_small_chunks(spaces))
             self._set("a batch holds whole chunks", self._for_whole_chunks(usual.algo))
         if replays and has_own_preset:
             for why, sizes in self._for_replay(spaces):
@@ -121,6 +123,17 @@ class Planner:
         actors = plan_processes(self.draft, self._spaces(), resources).actors
         is_bounded = self.draft.algo.max_lag is not None or resources.learns_on_gpu(self.draft)
         return actors if is_bounded else min(actors, 2)
+
+    def _for_small_chunks(self, spaces: Spaces) -> Sizes:
+        """Images are left alone, since their copies are compressed."""
+        config = self.draft
+        if _has_images(config, spaces):
+            return {}
+        each = unroll_bytes(connected(spaces, config), config.algo.unroll_steps)
+        envs = config.actors.envs_per_actor
+        while envs % 2 == 0 and envs * each > _MOST_CHUNK_BYTES:
+            envs //= 2
+        return {_ENVS: envs}
 
     def _for_whole_chunks(self, usual: AlgoConfig) -> Sizes:
         algo = self.draft.algo

@@ -102,6 +102,11 @@ def test_a_far_actor_gets_enough_grants_to_keep_working():
     assert (plan([far]).max_lag, far.grants) == (4, 5)
 
 
+def test_a_far_actor_has_one_grant_until_the_learner_has_been_timed():
+    (far,) = actors_of(1, 0.025, round_trip=0.09)
+    assert (plan([far], batches=[]).max_lag, far.grants) == (2, 1)
+
+
 @pytest.mark.parametrize(
     ("count", "seconds", "ratio"), [(2, 0.1, 128), (8, 100, 128), (8, 0.1, 32), (512, 0.1, 4)]
 )

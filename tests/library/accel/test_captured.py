@@ -69,3 +69,9 @@ def test_what_cannot_be_traced_runs_in_torch(function, cause, caplog):
             assert_close(captured(x), function(x))
     assert captured.replays == 0
     assert caplog.text.count(cause) == 1
+
+
+def test_very_large_arguments_are_left_to_torch():
+    captured = on_cpu(torch.sum)
+    assert [captured(torch.ones(2**23 + 1)).item() for _ in range(2)] == [2**23 + 1] * 2
+    assert captured.replays == 0

@@ -72,3 +72,15 @@ def test_a_rare_flag_and_a_heavy_tail_keep_their_exact_moments():
     moments, events = observed(batches, plain_range=torch.tensor([1, 0]))
     assert_close(moments.variance, batches.flatten(0, 1).var(0, correction=0))
     assert events == [0, 0]
+
+
+def test_thousands_of_features_get_the_moments_that_each_would_get_alone():
+    batches = torch.randn(4, ROWS, 2500)
+    batches[2, :3, -1] = 1e7
+    moments, guard = RunningMoments((2500,)), MomentsGuard("readings", 2500)
+    for batch in batches:
+        guard.add(moments, batch, ALL, ALL)
+    alone, events = observed(batches[..., [0, -1]].double())
+    assert_close(moments.mean[[0, -1]], alone.mean)
+    assert_close(moments.variance[[0, -1]], alone.variance)
+    assert guard.events.tolist() == events == [3, 0]

@@ -93,3 +93,20 @@ def test_a_large_machine_starts_the_actors_that_the_learner_can_use(step_seconds
     config = load_config("general-ppo", {"env.id": "any", "actors.envs_per_actor": 1})
     facts = Facts(cpu_seconds=step_seconds * 0.999)
     assert plan_processes(config, VECTORS, Resources(64), facts).actors == actors
+
+
+@pytest.mark.parametrize(
+    ("observation", "overrides", "envs"),
+    [
+        (Box(0, 1, (5000,)), {}, 16),
+        (Box(0, 1, (50_000,)), {}, 2),
+        (Box(0, 1, (50_000,)), {"actors.envs_per_actor": 8}, 8),
+        (Box(0, 255, (256, 256, 3), np.uint8), {}, 16),
+    ],
+)
+def test_an_actor_gets_fewer_environments_for_a_very_long_observation(observation, overrides, envs):
+    what, spaces = "general-ppo", EnvSpaces(observation, Discrete(2))
+    layers = document_layers(read_document(what), what, {"env.id": "any", **overrides})
+    planner = Planner(layers, what, lambda _: spaces)
+    planner.fit_recipe(load_config(what, {"env.id": "any"}), what)
+    assert (planner.draft.actors.envs_per_actor, planner.draft.algo.batch_steps) == (envs, 1024)

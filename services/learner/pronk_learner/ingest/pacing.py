@@ -153,7 +153,9 @@ class Pacer:
                 limit = limit or cause
                 _rest(actor, now)
                 continue
-            wanted = self._grants_for(speed, _SUPPLY_TO_START * demand - supply)
+            # Until the learner has been timed, more grants might only fill its queue.
+            missing = _SUPPLY_TO_START * demand - supply if demand < math.inf else 0.0
+            wanted = self._grants_for(speed, missing)
             actor.grants = max(1, min(wanted, self._most_chunks - chunks))
             supply += _supply(speed, actor.grants)
             chunks += actor.grants
