@@ -113,7 +113,8 @@ def test_every_task_must_meet_its_own_goal_in_training_and_in_the_check():
     score(progress, 1000, 0.5)
     assert not progress.is_checking
     for small, stopped_by in (0.5, None), (2.0, "return_mean"):
-        score(progress, 1000, 2)
+        for _ in range(4):  # A failed check waits for as many episodes as it has played.
+            score(progress, 1000, 2)
         progress.record_round(np.array([[1000.0] * 8, [small] * 8]))
         assert progress.stopped_by == stopped_by
 
