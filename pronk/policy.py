@@ -116,7 +116,7 @@ class Policy:
     def seed(self, seed: int) -> None:
         """Samples actions from a private generator with this seed, and not from a global one."""
         for number, policy in enumerate(self.each_policy()):
-            policy.inference.seed(seed + number)
+            policy.inference.seed((seed + number) % 2**64)
 
     def predict(
         self,
@@ -241,4 +241,4 @@ def _per_observation(given: ArrayLike | None, count: int, name: str, default: fl
     values = as_numbers(name, default if given is None else given).ravel().astype(type(default))
     if len(values) not in (1, count):
         raise InputError(f"{name} has {len(values)} values, for {count} observations")
-    return values.repeat(count // len(values))
+    return values if len(values) == count else values.repeat(count)

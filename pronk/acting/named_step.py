@@ -24,6 +24,7 @@ from pronk.acting.step_graph import (
     WEIGHT,
     part_name,
 )
+from pronk.acting.tracing import example_part
 from pronk.data.nesting import prefixed
 from pronk.data.tensors import Tensors, torch_dtype
 from pronk.errors import InputError
@@ -53,15 +54,8 @@ class NamedStep(nn.Module):
 
     def example(self, count: int, random: np.random.Generator) -> Tensors:
         """Returns `count` random inputs from the observation spaces, with a zero state."""
-        inputs = {}
-        for key, name in self._parts.items():
-            leaf = self._env.observations[name]
-            leaf.seed(int(random.integers(2**31)))
-            samples = np.array([leaf.sample() for _ in range(count)], leaf.dtype)
-            # Some environments spell "unbounded" as the largest float.
-            inputs[key] = torch.tensor(
-                samples.clip(-255, 255) if samples.dtype.kind == "f" else samples
-            )
+        leaves = self._env.observations
+        inputs = {key: example_part(x, leaves[x], count, random) for key, x in self._parts.items()}
         if self._step.remembers:
             inputs[START] = torch.tensor(random.random(count) < 0.2)
         if self._reads_reward:
@@ -107,8 +101,9 @@ class NamedStep(nn.Module):
     @torch.no_grad()
     def _probe(self) -> tuple[State, bool]:
         """Returns one environment's initial state, and whether any connector reads the reward."""
+        random = np.random.default_rng(0)
         observations = {
-            name: np.array([leaf.sample()], leaf.dtype)
+            name: example_part(name, leaf, 1, random).numpy()
             for name, leaf in self._env.observations.items()
         }
         _, state = self._step.see_arrays(observations, np.ones(1, bool), None, {})

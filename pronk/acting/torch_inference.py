@@ -1,6 +1,6 @@
 """Runs a saved policy in torch, as one with the user's own modules must."""
 
-from contextlib import suppress
+import logging
 
 import torch
 
@@ -14,6 +14,8 @@ from pronk.config.run import Config
 from pronk.data.nesting import Parts
 from pronk.data.spaces import MASK, Array
 from pronk.data.tensors import Tensors
+
+log = logging.getLogger(__name__)
 
 
 class TorchInference:
@@ -58,7 +60,8 @@ class TorchInference:
 
 def graph_if_any(config: Config, step: PolicyStep) -> bytes:
     """Returns the model of a `StepGraph`, which is empty for a policy that has to run in torch."""
-    if not users_components(config):
-        with suppress(UntraceableError):
-            return trace_step(step)
-    return b""
+    try:
+        return b"" if users_components(config) else trace_step(step)
+    except UntraceableError as error:
+        log.info("the saved policy will run in torch, since it can't be traced: %s", error)
+        return b""

@@ -79,7 +79,10 @@ class _Tracing:
     def see(self) -> tuple[pb.Graph | None, Tensors]:
         """Returns the graph `see`, and an example of the network's inputs."""
         leaves = self._step.spaces.env.parts().observations
-        observations = {name: self._example(name, leaf) for name, leaf in leaves.items()}
+        observations = {
+            name: example_part(name, leaf, self._envs, self._random)
+            for name, leaf in leaves.items()
+        }
         if not self._step.to_model:
             return None, observations
         start = torch.zeros(self._envs, dtype=torch.bool)
@@ -141,18 +144,19 @@ class _Tracing:
     def _floats(self, *shape: int) -> torch.Tensor:
         return torch.from_numpy(self._random.standard_normal(shape, np.float32))
 
-    def _example(self, name: str, leaf: Leaf) -> torch.Tensor:
-        """Returns small random values of an observation part, within its bounds."""
-        if name == MASK:
-            return torch.ones(self._envs, *shape_of(leaf), dtype=torch.bool)
-        if isinstance(leaf, Box):
-            low, high = (np.clip(x, leaf.low.astype(float), leaf.high) for x in (-255, 255))
-        else:
-            low, counts = value_range(leaf)
-            high = low + counts - 1
-        values = low + (high - low) * self._random.random((self._envs, *shape_of(leaf)))
-        dtype = np.dtype(leaf.dtype)
-        return torch.from_numpy((values if dtype.kind == "f" else values.round()).astype(dtype))
+
+def example_part(name: str, leaf: Leaf, count: int, random: np.random.Generator) -> torch.Tensor:
+    """Returns `count` small random values of an observation part, within its bounds."""
+    if name == MASK:
+        return torch.ones(count, *shape_of(leaf), dtype=torch.bool)
+    if isinstance(leaf, Box):
+        low, high = (np.clip(x, leaf.low.astype(float), leaf.high) for x in (-255, 255))
+    else:
+        low, counts = value_range(leaf)
+        high = low + counts - 1
+    values = low + (high - low) * random.random((count, *shape_of(leaf)))
+    dtype = np.dtype(leaf.dtype)
+    return torch.from_numpy((values if dtype.kind == "f" else values.round()).astype(dtype))
 
 
 def _graph(function: Callable[[], Tensors], given: Tensors, weights: Tensors) -> pb.Graph:

@@ -88,8 +88,8 @@ class StopConfig(Section):
     win_rate: Annotated[Fraction | None, MayBeOff] = None
     """In self-play, stop at this fraction of wins against `self_play.opponents`, likewise."""
     check_episodes: Annotated[Whole, Field(le=100_000)] | None = None
-    """New episodes in each round of that check. null is the window, at most 32 for a return, and
-    up to three times that if more actors can play them at once; 0 skips the check."""
+    """New episodes in each round of that check. 0 skips the check. null is the window, and at most
+    32 for a return; unless the run is reproducible, many actors then play up to triple that."""
     plateau_steps: Annotated[Count | None, MayBeOff] = None
     """Stop once the mean return hasn't risen in this many steps, nor in the run's second half.
     Self-play uses the rating, or the win rate if that is the goal."""

@@ -26,9 +26,9 @@ from pronk.data.spaces import (
 )
 from pronk.errors import InputError, suggest
 
-# Some environments spell "unbounded" as the largest float32.
 NO_REWARD = "this policy reads the previous step's reward: pass it as `reward=`"
 
+# Some environments spell "unbounded" as the largest float32.
 _EFFECTIVELY_INFINITE = 1e30
 
 

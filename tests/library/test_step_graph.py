@@ -18,9 +18,11 @@ from pronk.accel.onnx_messages import onnx
 from pronk.accel.session import plain_session
 from pronk.accel.tracer import Tracer
 from pronk.acting.inference import Given
-from pronk.acting.named_step import NamedStep
+from pronk.acting.named_step import NamedStep, trace_step
+from pronk.acting.step import PolicyStep
 from pronk.acting.step_graph import part_name
 from pronk.acting.torch_inference import TorchInference
+from pronk.data.spaces import EnvSpaces
 from pronk.policy import Policy
 from pronk.runs.directory import RunDirectory
 from tests.support.pipeline import Pipeline, make_config, pipeline_on
@@ -188,3 +190,19 @@ def test_a_graph_that_names_a_file_is_neither_run_nor_exported(run, tmp_path, mo
         with pytest.raises(pronk.InputError, match="can't load the checkpoint's graph"):
             use()
     assert not (tmp_path / "policy.onnx").exists()
+
+
+def test_tracing_neither_samples_nor_seeds_the_observation_space(tmp_path):
+    largest = np.finfo(np.float64).max  # Gymnasium can't sample from such a Box.
+    config = make_config()
+    spaces = EnvSpaces(Box(-largest, largest, (2,), np.float64), Discrete(2))
+    assert trace_step(PolicyStep(config, spaces))
+    Pipeline(config).saved_policy(tmp_path)
+    first, second = (pronk.load_policy(tmp_path).observation_space.sample() for _ in range(2))
+    assert (first != second).all()
+
+
+def test_an_empty_batch_and_a_negative_seed_are_accepted(tmp_path):
+    policy = Pipeline(make_config()).saved_policy(tmp_path)
+    policy.seed(-1)
+    assert policy.predict(np.zeros((0, 4)), episode_start=[])[0].shape == (0,)
