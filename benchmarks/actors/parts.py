@@ -9,7 +9,6 @@ from benchmarks.actors import runs
 from benchmarks.actors.figure import draw_times
 from benchmarks.actors.live import scale_live
 from benchmarks.peers.report import markdown_row
-from benchmarks.peers.trainers import RLLIB_WITH_BOX2D
 from benchmarks.release.trees import THIS_TREE, checked_out, prepared
 from benchmarks.suite.runs import CAP_SECONDS, Outcome, count, once, run_longer, run_pronk, spread
 from benchmarks.suite.tasks import TASKS
@@ -121,11 +120,11 @@ def rllib(options: Options) -> Iterator[str]:
         ("Pronk", actors): _waiting_runs(options, "LunarLander", actors, _GOAL_WAIT, seeds)
         for actors in options.actors or [8, 16, 32, 64]
     }
-    python = RLLIB_WITH_BOX2D.python(options.home.absolute())
+    home = options.home.absolute()
     for algorithm in ("ppo", "appo"):
         given = _RLLIB_ACTORS, _GOAL_WAIT, _RLLIB_CAP_SECONDS
         found[f"RLlib {algorithm.upper()}", _RLLIB_ACTORS] = [
-            once(options.run(algorithm, x), runs.rllib_goal, python, algorithm, x, *given)
+            once(options.run(algorithm, x), runs.rllib_goal, home, algorithm, x, *given)
             for x in seeds
         ]
     for (trainer, actors), each in found.items():

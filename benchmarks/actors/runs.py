@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.peers.measuring import last_outcome
+from benchmarks.peers.trainers import RLLIB_WITH_BOX2D
 from benchmarks.release.trees import THIS_TREE, prepared
 from benchmarks.solve import PRONK
 from benchmarks.suite.runs import Outcome, train
@@ -67,13 +68,14 @@ def computed_goal(run: Path, seed: int, actors: int, cap: float) -> Outcome:
 
 
 def rllib_goal(
-    python: Path, algorithm: str, seed: int, actors: int, wait: float, cap: float
+    home: Path, algorithm: str, seed: int, actors: int, wait: float, cap: float
 ) -> Outcome:
     """The same for LunarLander with RLlib, which doesn't check its goal on new episodes."""
     task = "LunarLander"
     settings = {"algorithm": algorithm, "env_id": waiting(task), "wait_seconds": wait}
     limits = {"goal": ALL[task].goal, "window": WINDOW, "most_seconds": cap}
     given = {**settings, **limits, "runners": actors, "seed": seed}
+    python = RLLIB_WITH_BOX2D.python(home)
     seconds, outcome = last_outcome(python, "run_rllib_goal", given, str(THIS_TREE))
     return {**outcome, "seconds": seconds}
 
