@@ -31,7 +31,8 @@ def main(run: str, model: str) -> None:
     session = onnxruntime.InferenceSession(model, options)
     single, batch = ({"observation": one[None].repeat(x, axis=0)} for x in (1, _BATCH))
     tensors = {name: torch.from_numpy(x) for name, x in batch.items()}
-    network = policy.step.network
+    step = getattr(policy, "agent", None) or policy.step  # Version 0.2.0 calls it `agent`.
+    network = step.network
 
     @torch.inference_mode()
     def in_torch() -> object:
