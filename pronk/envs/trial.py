@@ -129,7 +129,7 @@ def play_games(games: Games) -> Trial:
         wait_seconds=sum(times.waits) / steps,
         is_zero_sum=is_zero_sum,
         sides=_partners([*games.spaces.agents], decisive) if is_zero_sum else [],
-        lookalikes=views.lookalikes(),
+        lookalikes=views.lookalikes(has_a_game_ended=bool(results)),
     )
 
 
@@ -145,13 +145,19 @@ class _Views:
             view = (x[seat].tobytes() for x in self._games.observations.values())
             self._histories[seat].append(hash((*view,)))
 
-    def lookalikes(self) -> list[str]:
+    def lookalikes(self, *, has_a_game_ended: bool) -> list[str]:
+        """Many policies are slow, and the agents of a crowd may only have seen nothing so far.
+
+        So a crowd counts only if its view has changed, or has stayed the same for a whole game.
+        """
         length = min(map(len, filter(None, self._histories)), default=0)
         each = zip(self._games.spaces.agents.items(), self._histories, strict=True)
         keys = {agent: (policy, *views[:length]) for (agent, policy), views in each if views}
         counts = Counter(keys.values())
         found = [agent for agent, key in keys.items() if counts[key] > 1]
-        return found if len(found) <= MOST_ROLES else []
+        if len(found) <= MOST_ROLES or has_a_game_ended:
+            return found
+        return [agent for agent in found if len({*keys[agent][1:]}) > 1]
 
 
 def _sum_varies(returns: Array) -> bool:

@@ -220,6 +220,31 @@ class Matrix(ParallelEnv):
         return {}, dict(zip(actions, self.payoffs[first][second], strict=True)), {}, {}, {}
 
 
+class Crowd(ParallelEnv):
+    """Twelve agents see one signal, which counts the moves up to `signals` and starts again."""
+
+    def __init__(self, signals, moves):
+        self.signals, self.moves = signals, moves
+        self.possible_agents = [f"player_{i}" for i in range(12)]
+
+    def observation_space(self, agent):
+        return Discrete(self.signals)
+
+    def action_space(self, agent):
+        return Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.move = [*self.possible_agents], 0
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        self.move += 1
+        if self.move == self.moves:
+            self.agents = []
+        seen = dict.fromkeys(self.agents, self.move % self.signals)
+        return seen, dict.fromkeys(actions, 0.0), {}, {}, {}
+
+
 class NeverAccumulates(Turns):
     def _accumulate_rewards(self):
         pass

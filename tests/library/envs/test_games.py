@@ -51,7 +51,13 @@ def test_roles_with_the_same_spaces_get_their_own_policies(names, settings, poli
 
 @pytest.mark.parametrize(
     ("name", "kwargs", "policies"),
-    [("Matrix", {"payoffs": PENNIES}, ["player_0", "player_1"]), ("Nim", {}, [])],
+    [
+        ("Matrix", {"payoffs": PENNIES}, ["player_0", "player_1"]),
+        ("Nim", {}, []),
+        ("Crowd", {"signals": 1, "moves": 1}, [f"player_{i}" for i in range(12)]),
+        ("Crowd", {"signals": 2, "moves": 10**9}, [f"player_{i}" for i in range(12)]),
+        ("Crowd", {"signals": 1, "moves": 10**9}, []),
+    ],
 )
 def test_the_recipe_parts_agents_of_one_role_that_always_see_the_same(name, kwargs, policies):
     assert [*resolved(GAMES + name, {"env.kwargs": kwargs}).config.env.policies] == policies
