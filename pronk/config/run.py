@@ -88,7 +88,7 @@ class StopConfig(Section):
     win_rate: Annotated[Fraction | None, MayBeOff] = None
     """In self-play, stop at this fraction of wins against `self_play.opponents`, likewise."""
     check_episodes: Annotated[Whole, Field(le=100_000)] | None = None
-    """New episodes in each round of that check. 0 skips the check. null is the window, and at most
+    """New episodes in that check's first round. 0 skips the check. null is the window, and at most
     32 for a return; unless the run is reproducible, many actors then play up to triple that."""
     plateau_steps: Annotated[Count | None, MayBeOff] = None
     """Stop once the mean return hasn't risen in this many steps, nor in the run's second half.

@@ -116,7 +116,7 @@ def test_actors_share_a_check_with_seeds_of_their_own(tmp_path):
 )
 def test_only_fast_actors_get_a_share_and_only_if_it_saves_time(envs, tasks, chunk_seconds, sizes):
     config = make_config(envs=envs, env={"tasks": tasks}, stop={"check_episodes": 32})
-    assert share_sizes(config, chunk_seconds, len(chunk_seconds)) == sizes
+    assert share_sizes(config, 32, chunk_seconds, len(chunk_seconds)) == sizes
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_only_fast_actors_get_a_share_and_only_if_it_saves_time(envs, tasks, chu
     [(14, 14, [4] * 14), (14, 2, [4] * 8), (9, 14, [4] * 9), (99, 99, [4] * 24), (2, 2, [16, 16])],
 )
 def test_a_round_grows_with_the_actors_that_can_play_at_once(fast, working, sizes):
-    assert share_sizes(make_config(envs=4), [1] * fast + [9] * 5, working) == sizes
+    assert share_sizes(make_config(envs=4), 32, [1] * fast + [9] * 5, working) == sizes
 
 
 @pytest.mark.slow

@@ -35,8 +35,8 @@ def play(draw, goal, most_episodes, window=100):
         returns = draw(window).tolist()
         progress.record_chunk(0, window, Episodes(returns, [1] * window, 1e9), 0)
         while progress.is_checking:
-            progress.record_round(draw(config.check_episodes)[None])
-            checked += config.check_episodes
+            checked += progress.round_episodes
+            progress.record_round(draw(progress.round_episodes)[None])
     return progress, checked
 
 
@@ -66,6 +66,22 @@ def test_a_clear_pass_takes_one_round(draw, goal):
 @pytest.mark.parametrize("draw", [coin(0.93), bell(1.05)])
 def test_a_narrow_pass_is_confirmed_in_the_end(draw):
     assert play(draw, 0.9, 20_000)[0].stopped_by == "return_mean"
+
+
+@pytest.mark.parametrize(("episode_steps", "stopped_by"), [(1, "return_mean"), (10_000, None)])
+def test_a_narrow_check_goes_on_only_while_it_is_cheaper_than_the_training(
+    episode_steps, stopped_by
+):
+    config = make_config(stop={"return_mean": 0.9}, metrics={"return_window": 32})
+    progress = RunProgress(config, Progress())
+    progress.record_chunk(0, 320_000, Episodes([1.0] * 32, [episode_steps] * 32, 1.0), 0)
+    sizes = []
+    while progress.is_checking:
+        sizes.append(progress.round_episodes)
+        progress.record_round(np.resize([0.0] + [1.0] * 15, (1, sizes[-1])))
+    assert progress.stopped_by == stopped_by
+    assert sizes[:2] == ([32, 64] if stopped_by else [32])
+    assert len(sizes) <= 4
 
 
 def test_a_resume_does_not_claim_a_goal_that_its_check_left_in_doubt():

@@ -14,7 +14,6 @@ from pronk.v1 import learner_service_pb2 as pb
 from pronk_learner.ingest.evaluations import EvaluationJob
 from pronk_learner.ingest.streams import Stream
 from pronk_learner.state import clock
-from pronk_learner.state.evidence import ROUNDS_PER_CHECK
 from pronk_learner.state.progress import RunProgress
 
 log = logging.getLogger(__name__)
@@ -24,6 +23,8 @@ _MOST_SECONDS_WITH_RANKS = 540.0
 """Other ranks may be waiting for the leader's gradients, and they give up after ten minutes."""
 _MOST_SLOWDOWN = 2.0
 """An actor gets a share only if its chunks take at most this many times the fastest actor's."""
+_MOST_ROUNDS_AT_ONCE = 3
+"""Idle environments may make a round this many times as large as `stop.check_episodes`."""
 
 
 @dataclass
@@ -38,7 +39,7 @@ class _Share:
 
 
 class GoalChecks:
-    """Plays rounds of `stop.check_episodes` until the run's progress has a verdict.
+    """Plays rounds of new episodes until the run's progress has a verdict.
 
     It runs on the event loop. A request may be lost with its stream, so it is repeated.
     """
@@ -86,14 +87,18 @@ class GoalChecks:
     def _begin_round(self, streams: Iterable[Stream]) -> None:
         config = self._config
         steps = self._progress.env_steps
+        wanted = self._progress.round_episodes
         seconds = config.evaluation.timeout_seconds
+        if seconds:
+            seconds *= wanted / config.check_episodes
         if config.learner.ranks > 1:
             left = max(1.0, self._begun_at + _MOST_SECONDS_WITH_RANKS - clock.now())
             seconds = min(seconds or math.inf, left)
         self._returns = []
         pace = self._progress.pace
         working = pace.working_actors if pace else 0
-        sizes = share_sizes(config, [self._chunk_seconds(x) for x in streams], working)
+        chunk_seconds = [self._chunk_seconds(x) for x in streams]
+        sizes = share_sizes(config, wanted, chunk_seconds, working)
         for turn, episodes in enumerate(sizes):
             share = self._shares + turn
             name = f"at-{steps}-steps-{share + 1}"
@@ -114,20 +119,22 @@ class GoalChecks:
         return 0.0 if self._config.reproducible else stream.chunk_seconds
 
 
-def share_sizes(config: Config, chunk_seconds: list[float], working: int = 0) -> list[int]:
+def share_sizes(
+    config: Config, episodes: int, chunk_seconds: list[float], working: int
+) -> list[int]:
     """Divides a round's episodes among actors of these speeds, as far as that shortens it.
 
     If the `working` actors have more environments than a round has episodes, the round grows, since
     that takes no longer. Every share has as many episodes in each task.
     """
-    episodes, tasks = config.check_episodes, len(config.env.each_task())
+    tasks = len(config.env.each_task())
     limit = _MOST_SLOWDOWN * min(chunk_seconds, default=0.0)
     fast = sum(x <= limit for x in chunk_seconds)
     if config.stop.check_episodes is None and not config.reproducible:
         at_once = min(fast, working) * config.actors.envs_per_actor
-        episodes = min(max(episodes, at_once), ROUNDS_PER_CHECK * episodes)
+        episodes = max(episodes, min(at_once, _MOST_ROUNDS_AT_ONCE * config.check_episodes))
     count = max(1, min(fast, math.ceil(episodes / config.actors.envs_per_actor)))
-    each, extra = divmod(episodes // tasks, count)
+    each, extra = divmod(math.ceil(episodes / tasks), count)
     return [tasks * (each + (share < extra)) for share in range(count)]
 
 

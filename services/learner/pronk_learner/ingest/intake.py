@@ -139,6 +139,11 @@ class Intake:
         self.goal_checks.begin(weights, self._streams)
         self._dispatch()
 
+    def advance_check(self) -> None:
+        """Acts on the results that the actors have reported for a check of the goal, if any."""
+        if self.run_progress.is_checking:
+            self._dispatch()
+
     def finish(self, stopped_by: str) -> None:
         """Tells every actor, including any that join later, that the run has finished."""
         self._finish = pb.StreamChunksResponse(finish=pb.Finish(stopped_by=stopped_by))

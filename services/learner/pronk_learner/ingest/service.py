@@ -204,6 +204,7 @@ class LearnerService(LearnerServiceServicer):
             job.report(request.returns, request.cut_episodes)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        self._intake.advance_check()
         return pb.ReportEvaluationResponse()
 
     async def GetStatus(

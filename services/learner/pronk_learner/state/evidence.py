@@ -9,7 +9,6 @@ The odds need a lower bound on the returns, for which the lowest one seen has to
 """
 
 import math
-from enum import IntEnum
 
 import numpy as np
 
@@ -24,33 +23,22 @@ Without it, nothing could confirm a goal that is the highest possible return.
 """
 _STAKES = np.array([0.97, 0.8, 0.4, 0.1])
 """The wealth starts divided equally among these shares. High ones suit a clear pass."""
-ROUNDS_PER_CHECK = 3
-"""Check k plays at most k times this many rounds, so a narrow pass is confirmed in the end."""
 
 
-class Verdict(IntEnum):
-    """With several goals, the lowest of their verdicts holds."""
+def missing_episodes(returns: Array, goal: float, lowest: float, check: int) -> float:
+    """Estimates how many more returns like these would confirm the goal. 0 means that it passes.
 
-    FAILED = 0
-    NEEDS_MORE = 1
-    PASSED = 2
-
-
-def judge(returns: Array, goal: float, lowest: float, check: int, rounds: float) -> Verdict:
-    """Weighs the returns so far of the run's check number `check`.
-
-    They amount to `rounds` rounds of the usual size, and `lowest` is at most the least of them.
+    They are the returns so far of the run's check number `check`, and none is below `lowest`.
     """
     if lowest >= goal:
-        return Verdict.PASSED
+        return 0
     if returns.mean() < goal:
-        return Verdict.FAILED
+        return math.inf
     fair = goal - _TOLERANCE * (goal - lowest)
     gains = (returns - fair) / (fair - lowest)
     log_growths = np.log1p(np.outer(_STAKES, gains)).sum(axis=1)
     needed = math.log(len(_STAKES) * check * (check + 1) / _FALSE_PASS_CHANCE)
     if np.logaddexp.reduce(log_growths) >= needed:
-        return Verdict.PASSED
-    # More rounds are worth their time only if they would pass at this rate.
-    expected = np.logaddexp.reduce(log_growths * ROUNDS_PER_CHECK * check / rounds)
-    return Verdict.NEEDS_MORE if expected >= needed else Verdict.FAILED
+        return 0
+    best = float(log_growths.max())
+    return len(returns) * (needed / best - 1) if best > 0 else math.inf

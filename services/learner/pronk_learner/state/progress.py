@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from pronk.config.live import ATTRIBUTE
@@ -129,6 +130,11 @@ class RunProgress:
         with self._lock:
             return self.is_checking and not (self.config.reproducible and self._released_steps)
 
+    @property
+    def round_episodes(self) -> int:
+        """The fewest episodes that a check's next round should have."""
+        return self._score.round_episodes
+
     def record_round(self, returns: Array | None) -> None:
         """Takes the returns [tasks, N] of a round of a check, or None if it could not be played.
 
@@ -137,7 +143,7 @@ class RunProgress:
         with self._lock:
             is_full = not self.league and self._window.score is not None
             lowest = self._window.lowest() if is_full else {OVERALL: 0.0}  # A lost game counts 0.
-            self._score.record_round(returns, lowest)
+            self._score.record_round(returns, lowest, fmean(self._window.lengths or [1]))
             self._window.forget(*self._actors)  # The check has reset an actor's environments.
             self._check_stop()
 

@@ -1,5 +1,6 @@
 """The score that a run may claim, which decides when it stops and which checkpoint is the best."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pronk.config.run import OVERALL, Config
 from pronk.data.spaces import Array
 from pronk.runs.progress import Progress
-from pronk_learner.state.evidence import Verdict, judge
+from pronk_learner.state.evidence import missing_episodes
 
 Scores = Mapping[str, float]
 """A figure under `OVERALL`, and with several tasks one under each task's name."""
@@ -15,6 +16,9 @@ Range = tuple[float, float]
 
 _NOTABLE_GAIN = 0.02
 """A gain counts against a plateau if it is this fraction of all the gain so far."""
+_ROUNDS_ALWAYS_AFFORDABLE = 3
+_MOST_GROWTH = 2
+"""A round has at most this many times the episodes before it, whose promise may have been luck."""
 
 
 class Score:
@@ -37,6 +41,8 @@ class Score:
         self._is_check_outdated = False
         self.unchecked: Scores | None = None
         """The scores that are waiting for a check. Training pauses while there are any."""
+        self.round_episodes = self._check_episodes
+        """The fewest episodes that the check's next round should have."""
         checked = counts.checked_return_mean
         if first and checked is not None and counts.checked_env_steps == counts.env_steps:
             first = self._after_check(first, {OVERALL: checked})  # The goal may have been raised.
@@ -60,11 +66,11 @@ class Score:
         elif self._counts.episodes >= self._next_check_at:
             self.unchecked = scores
 
-    def record_round(self, returns: Array | None, lowest: Scores) -> None:
+    def record_round(self, returns: Array | None, lowest: Scores, episode_steps: float) -> None:
         """Takes one round of a check, whose `returns` [tasks, N] are None if it was spoiled.
 
-        `lowest` has the window's lowest returns. If `unchecked` is still set afterwards, the check
-        needs another round.
+        `lowest` has the window's lowest returns, and `episode_steps` is its mean length. If
+        `unchecked` is still set afterwards, the check needs another round.
         """
         scores = self.unchecked
         assert scores
@@ -72,22 +78,34 @@ class Score:
             self._accept(None, is_reached=False)
         elif returns is not None:
             self._rounds.append(returns)
-            verdict, checked = self._weigh(lowest)
-            if verdict is Verdict.NEEDS_MORE:
+            missing, checked = self._weigh(lowest)
+            if missing and self._played + missing <= self._affordable_episodes(episode_steps):
+                wanted = min(math.ceil(missing), _MOST_GROWTH * self._played)
+                self.round_episodes = max(self._check_episodes, wanted)
                 return
-            self._conclude(self._after_check(scores, checked), checked[OVERALL], verdict)
+            scores = self._after_check(scores, checked)
+            self._conclude(scores, checked[OVERALL], has_passed=not missing)
         else:  # With nothing against them, the window's scores have to do.
             is_doubted = self._rounds or self._counts.checked_failures
             self._accept(scores, is_reached=not is_doubted)
         # Checks play at most as many episodes as training does.
-        played = max(self._check_episodes, sum(x.size for x in self._rounds))
-        self._next_check_at = self._counts.episodes + played
+        self._next_check_at = self._counts.episodes + max(self._check_episodes, self._played)
         self._rounds = []
+        self.round_episodes = self._check_episodes
         self._is_check_outdated = False
         self.unchecked = None
 
-    def _weigh(self, lowest_in_window: Scores) -> tuple[Verdict, Scores]:
-        """Returns the verdict on the rounds so far, and their mean returns."""
+    @property
+    def _played(self) -> int:
+        return sum(x.size for x in self._rounds)
+
+    def _affordable_episodes(self, episode_steps: float) -> float:
+        """A check may take as many steps as training has, since a later one would start afresh."""
+        by_steps = self._counts.env_steps / max(episode_steps, 1)
+        return max(by_steps, _ROUNDS_ALWAYS_AFFORDABLE * self._check_episodes)
+
+    def _weigh(self, lowest_in_window: Scores) -> tuple[float, Scores]:
+        """Returns how many more episodes the goals seem to need, and the mean returns so far."""
         counts = self._counts
         by_task = np.concatenate(self._rounds, axis=1)
         returns = dict(zip(self._tasks, by_task, strict=False)) | {OVERALL: by_task.mean(axis=0)}
@@ -97,16 +115,15 @@ class Score:
             for name, x in returns.items()
         }
         check = counts.checked_failures + 1
-        rounds = by_task.size / self._check_episodes
-        verdict = min(
-            judge(returns[name], goal, counts.checked_lowest[name], check, rounds)
+        missing_in_each_task = max(
+            missing_episodes(returns[name], goal, counts.checked_lowest[name], check)
             for name, goal in self._goals.items()
         )
-        return verdict, {name: float(x.mean()) for name, x in returns.items()}
+        means = {name: float(x.mean()) for name, x in returns.items()}
+        return len(by_task) * missing_in_each_task, means
 
-    def _conclude(self, scores: Scores, checked: float, verdict: Verdict) -> None:
+    def _conclude(self, scores: Scores, checked: float, *, has_passed: bool) -> None:
         counts = self._counts
-        has_passed = verdict is Verdict.PASSED
         counts.checked_return_mean = checked
         counts.checked_env_steps = counts.env_steps
         counts.checked_failures = 0 if has_passed else counts.checked_failures + 1
