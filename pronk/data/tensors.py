@@ -8,6 +8,7 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
+from pronk.data.spaces import Array
 from pronk.data.trees import map_leaves, tree_leaves
 
 Tensors = dict[str, Tensor]
@@ -22,6 +23,17 @@ def torch_dtype(dtype: DTypeLike | None) -> torch.dtype:
 def as_signed(tensor: Tensor) -> Tensor:
     """Views unsigned integers that are wider than a byte as signed ones, which torch can index."""
     return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor
+
+
+def on_device(values: Array, device: torch.device) -> Tensor:
+    """Starts to copy an array to the device. On a CPU, the tensor shares its memory."""
+    return moved(torch.from_numpy(values), device)
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    if tensor.is_cpu and device.type == "cuda":  # A copy from pageable memory would block the CPU.
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
 
 
 def cleared(tensors: Mapping[str, Tensor], rows: Tensor) -> Tensors:

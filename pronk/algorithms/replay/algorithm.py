@@ -14,7 +14,7 @@ from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
 from pronk.data.batch import Batch
 from pronk.data.spaces import Spaces
-from pronk.data.tensors import Readback
+from pronk.data.tensors import Readback, Tensors
 from pronk.models.moments import GLITCH_RATIO
 from pronk.models.value_scale import ValueScale
 from pronk.returns import NStep, n_step
@@ -53,16 +53,19 @@ class ReplayAlgorithm(Algorithm[Settings]):
     ) -> Iterator[Batch]:
         """Stores the batch, and yields samples from the replay buffer.
 
-        The buffer is in the CPU's memory. On a GPU the batch is stored last, so that it is copied
-        back while the updates are being queued, and the GPU never waits for the host.
+        The CPU chooses the samples. On a GPU the batch is stored last, so that what the CPU keeps
+        of it is copied back while the updates are being queued, and the GPU never waits.
         """
         unit = self.network.reward_unit
-        new = batch, *self._transitions(batch._replace(observations={}))
-        arriving = None if unit.is_cpu or batch.share else Readback(new)
+        observations = batch.observations
+        batch = batch._replace(observations={})
+        new = batch, *self._transitions(batch)
+        leaving = observations if self.replay.device.type == "cpu" else {}
+        arriving = None if unit.is_cpu or batch.share else Readback((leaving, new))
         earlier_errors = self._pending_errors
         self._pending_errors = []
         if not arriving:
-            self._store(earlier_errors, *new)
+            self._store(earlier_errors, observations, *new)
         updates, self._steps_to_replay = divmod(self._steps_to_replay, self._steps)
         importance = value_at(self.config.importance_exponent, trained_steps)
         # Uniform samples don't depend on the updates, so several minibatches are drawn at once.
@@ -78,7 +81,8 @@ class ReplayAlgorithm(Algorithm[Settings]):
             else:
                 yield from drawn.pieces(self._size)
         if arriving:
-            self._store(earlier_errors, *arriving.result())
+            arrived, new = arriving.result()
+            self._store(earlier_errors, arrived or observations, *new)
 
     def prepared(self, drawn: Batch, random: np.random.Generator) -> Batch:
         """Returns transitions from the buffer with whatever else the loss needs."""
@@ -120,6 +124,7 @@ class ReplayAlgorithm(Algorithm[Settings]):
     def _store(
         self,
         earlier_errors: list[tuple[int, Readback[Tensor]]],
+        observations: Tensors,
         batch: Batch,
         ahead: NStep,
         errors: Tensor | None,
@@ -127,7 +132,7 @@ class ReplayAlgorithm(Algorithm[Settings]):
         for added, readback in earlier_errors:
             places, found = readback.result()
             self.replay.set_errors(places.long(), found, added)
-        self.replay.add(batch, ahead, errors)
+        self.replay.add(batch._replace(observations=observations), ahead, errors)
         if self.config.hindsight:
             rewards = batch.rewards.cpu() * self.network.reward_unit.cpu()
             valid = by_unroll(batch.valid)

@@ -10,19 +10,23 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from pronk.algorithms.replay.goal_endings import GoalEndings
+from pronk.algorithms.replay.observations import StoredObservations
 from pronk.algorithms.replay.priorities import Priorities
 from pronk.config.algo import ReplayConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch, Share
-from pronk.data.chunk import Column, observation_layout
+from pronk.data.chunk import Column
 from pronk.data.goals import ACHIEVED, DESIRED, GOAL_REWARDS, GOAL_ROWS, GOALS_PER_STEP
 from pronk.data.nesting import Parts, prefixed
 from pronk.data.spaces import Array, Spaces, shape_of
+from pronk.data.tensors import Tensors, as_signed, moved, on_device
 from pronk.errors import InputError
 from pronk.host.resources import usable_memory
 from pronk.returns import NStep
 
 _MAX_MEMORY_FRACTION = 0.8
+_MAX_FREE_GPU_MEMORY_FRACTION = 0.5
+"""The rest is left for the updates, whose needs aren't known yet."""
 _PRIORITIES = "priorities"
 _ENDINGS = "goal_endings"
 
@@ -42,7 +46,7 @@ class Sample(NamedTuple):
 
 
 class Replay:
-    """A ring buffer of unrolls in CPU memory. Each has T steps and T + 1 observations.
+    """A ring buffer of unrolls. Each has T steps and T + 1 observations.
 
     Every rank has all the priorities, so all ranks draw the same samples. An unroll's data is
     stored only on the rank that received it, which evicts early if it gets more than its share.
@@ -60,10 +64,7 @@ class Replay:
         self._capacity = max(batch, math.ceil(config.replay_steps / steps))
         self._local_capacity = min(self._capacity, self._capacity // ranks.count() + batch)
         slots = self._local_capacity + 1  # The extra slot holds an idle rank's placeholder column.
-        frames = {
-            name: Column((slots, column.shape[0], *column.shape[2:]), column.dtype)
-            for name, column in observation_layout(spaces, steps, 1).items()
-        }
+        self._observations = StoredObservations(spaces, slots, steps)
         actions = {
             name: Column(
                 (slots, steps, *shape_of(x)), np.dtype("f4" if isinstance(x, Box) else "i4")
@@ -73,17 +74,17 @@ class Replay:
         goals = (GOAL_ROWS, GOAL_REWARDS) if config.hindsight else ()
         extras = dict.fromkeys(goals, Column((slots, steps, GOALS_PER_STEP), np.dtype("f4")))
         more = {name: Column((slots, *x.shape), x.dtype) for name, x in (more or {}).items()}
-        layouts = frames, actions, extras, more
+        layouts = actions, extras, more
         self.nbytes = sum(x.nbytes for layout in layouts for x in layout.values())
-        self.nbytes += 28 * self._capacity * steps
+        self.nbytes += self._observations.nbytes + 28 * self._capacity * steps
         self.step_bytes = self.nbytes // (slots * steps)
         _check_memory(self.nbytes * ranks.count_here(), config)
-        self._frames, self._actions, self._extras, self._more = (
+        self._observations.allocate(torch.device("cpu"))
+        self._actions, self._extras, self._more = (
             {name: np.empty(*column) for name, column in layout.items()} for layout in layouts
         )
         self._later_rows = np.empty((slots, steps), np.int32)
         self._rewards, self._discounts = np.empty((2, slots, steps), np.float32)
-        self._first_rows = np.empty((slots, steps + 1), np.int32)
         self._priorities = Priorities(self._capacity, steps, config.priority_exponent)
         self._slots = np.full(self._capacity, -1)  # Each unroll's slot, or -1 if not on this rank.
         self._serials = np.zeros(slots, np.int64)  # Each slot's unroll number, counted from 1.
@@ -97,6 +98,18 @@ class Replay:
         """Whether the buffer holds enough steps for training to start."""
         held = self.added * self._config.unroll_steps
         return held >= self._config.replay_start_steps and self._priorities.any()
+
+    @property
+    def device(self) -> torch.device:
+        """Where the observations are kept. All else is in CPU memory."""
+        return self._observations.device
+
+    def keep_on(self, device: torch.device) -> None:
+        """Moves an empty buffer's observations to a GPU, if they fit. Draws then copy little."""
+        if device.type == "cuda":
+            free, _ = torch.cuda.mem_get_info(device)
+            if self._observations.nbytes <= _MAX_FREE_GPU_MEMORY_FRACTION * free:
+                self._observations.allocate(device)
 
     def add(self, batch: Batch, ahead: NStep, errors: Tensor | None) -> None:
         """Stores a batch with its n-step returns `ahead`. Dummy steps are never sampled.
@@ -146,7 +159,7 @@ class Replay:
         observations, rewards, discounts = self._transitions(slots, rows, picks)
         no = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
         return Batch(
-            observations={name: column(x)[0] for name, x in observations.items()},
+            observations={name: moved(x, device) for name, x in observations.items()},
             actions={name: column(widened(x[at])) for name, x in self._actions.items()},
             log_probs=no.float(),
             rewards=column(rewards),
@@ -183,6 +196,7 @@ class Replay:
         for first in range(0, len(unrolls), size):
             own = unrolls[first : first + size]
             piece = {name: x[self._slots[own]] for name, x in self._by_slot().items()}
+            piece |= self._observations.saved(self._slots[own])
             piece[_PRIORITIES] = self._priorities.table[own]
             yield piece | {_ENDINGS: self.goal_endings.best_rewards}
 
@@ -191,11 +205,13 @@ class Replay:
         count = min(len(piece[_PRIORITIES]), self._capacity)
         serials = self.added + 1 + np.arange(count)
         slots = (serials - 1) % self._capacity
+        newest = {name: x[-count:] for name, x in piece.items() if name != _ENDINGS}
+        self._observations.restore(slots, newest)
         for name, array in self._by_slot().items():
-            array[slots] = piece[name][-count:]
+            array[slots] = newest[name]
         self._slots[slots] = slots
         self._serials[slots] = serials
-        self._priorities.restore(slots, piece[_PRIORITIES][-count:])
+        self._priorities.restore(slots, newest[_PRIORITIES])
         self.added = self._stored = self.added + count
         if _ENDINGS in piece:
             self.goal_endings.best_rewards = piece[_ENDINGS].copy()
@@ -203,7 +219,8 @@ class Replay:
     def fits(self, piece: Mapping[str, Array]) -> bool:
         """Whether a saved piece has this buffer's arrays and shapes."""
         shapes = {name: piece[name].shape[1:] for name in piece.keys() - {_PRIORITIES, _ENDINGS}}
-        return shapes == {name: x.shape[1:] for name, x in self._by_slot().items()}
+        own = self._by_slot() | self._observations.saved(np.arange(0))
+        return shapes == {name: x.shape[1:] for name, x in own.items()}
 
     def _sample(self, count: int, importance: float, random: np.random.Generator) -> Sample:
         drawn = self._priorities.draw(count, importance, random)
@@ -214,19 +231,17 @@ class Replay:
 
     def _by_slot(self) -> Parts:
         return {
-            **prefixed("observations/", self._frames),
             **prefixed("actions/", self._actions),
             **self._extras,
             **self._more,
             "later_rows": self._later_rows,
             "rewards": self._rewards,
             "discounts": self._discounts,
-            "first_rows": self._first_rows,
         }
 
     def _transitions(
         self, slots: Array, rows: Array, picks: Array | None
-    ) -> tuple[Parts, Array, Array]:
+    ) -> tuple[Tensors, Array, Array]:
         """Returns the observations [2, count, ...], the rewards and the discounts.
 
         `picks` choose among each step's substitute goals and its real one, which comes last. With
@@ -244,18 +259,21 @@ class Replay:
             goes_on = ~self.goal_endings.are_endings(rewards[swapped])
             discounts[swapped] = self._config.gamma * goes_on
         both = np.stack([rows, later])
-        observations = {name: self._observations(name, slots, both) for name in self._frames}
+        observations = self._observations_at(slots, both)
         if picks is not None:
-            observations[DESIRED][:, swapped] = self._frames[ACHIEVED][slots, goal_rows][swapped]
+            goals = self._observations.take(ACHIEVED, slots[swapped], goal_rows[swapped])
+            desired = observations[DESIRED]
+            columns = on_device(np.flatnonzero(swapped), self.device)
+            as_signed(desired)[:, columns] = as_signed(goals.to(desired.dtype))
         return observations, rewards, discounts
+
+    def _observations_at(self, slots: Array, rows: Array) -> Tensors:
+        names = self._spaces.observations
+        return {name: self._observations.take(name, slots, rows) for name in names}
 
     def _store(self, slots: Array, batch: Batch, ahead: NStep) -> None:
         self._newest_slot = int(slots[0])
-        for name, frames in self._frames.items():
-            given = by_unroll(batch.observations[name])
-            if name in self._spaces.stacked:
-                given = np.concatenate([given[:, 0], given[:, 1:, -1]], axis=1)
-            frames[slots] = given
+        self._observations.put(slots, batch.observations, by_unroll(batch.reset))
         for name, actions in self._actions.items():
             actions[slots] = by_unroll(batch.actions[name])
         for name, values in self._extras.items():
@@ -263,26 +281,6 @@ class Replay:
         self._later_rows[slots] = by_unroll(ahead.rows)
         self._rewards[slots] = by_unroll(ahead.rewards)
         self._discounts[slots] = by_unroll(ahead.discounts)
-        # Find the row where each observation's episode starts, so that older frames can be zeroed
-        # in its stack. The unroll's first episode needs no zeroing.
-        rows = np.arange(1, len(batch.reset) + 1)
-        before = np.iinfo(np.int32).min
-        starts = np.pad(
-            np.where(by_unroll(batch.reset), rows, before),
-            [(0, 0), (1, 0)],
-            constant_values=before,
-        )
-        self._first_rows[slots] = np.maximum.accumulate(starts, axis=1)
-
-    def _observations(self, name: str, slots: Array, rows: Array) -> Array:
-        frames = self._frames[name]
-        if name not in self._spaces.stacked:
-            return np.asarray(frames[slots, rows])
-        depth = frames.shape[1] - self._config.unroll_steps
-        indexes = rows[..., None] + np.arange(depth)
-        stacks: Array = frames[slots[:, None], indexes]
-        stacks[indexes - (depth - 1) < self._first_rows[slots, rows][..., None]] = 0
-        return stacks
 
 
 def _check_memory(needed: int, config: ReplayConfig) -> None:
@@ -293,13 +291,6 @@ def _check_memory(needed: int, config: ReplayConfig) -> None:
             f"the learner can spare {most / 1e9:.1f} GB; lower algo.replay_steps to "
             f"{int(0.99 * config.replay_steps * most / needed):,}"
         )
-
-
-def on_device(values: Array, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(values)
-    if device.type == "cuda":  # A copy from pageable memory would block the CPU.
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=True)
 
 
 def by_unroll(column: Tensor) -> Array:

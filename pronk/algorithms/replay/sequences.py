@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.algorithms.replay.buffer import Replay, by_unroll, on_device, widened
+from pronk.algorithms.replay.buffer import Replay, by_unroll, widened
 from pronk.config.algo import ReplayConfig
 from pronk.data.batch import Batch
 from pronk.data.chunk import UNROLL_ID, Column, Shaped, unroll_numbers
 from pronk.data.spaces import Array, Spaces
-from pronk.data.tensors import Tensors
+from pronk.data.tensors import Tensors, moved, on_device
 from pronk.returns import NStep
 
 _OBSERVATIONS, _STATE = "burn_in/observations/", "burn_in/state/"
@@ -82,9 +82,9 @@ class SequenceReplay(Replay):
             "places": tensor(sample.unrolls[None] * steps),
         }
         if self._burns_in:
-            extras |= {name: tensor(x) for name, x in self._burn_in(slots).items()}
+            extras |= {name: moved(x, device) for name, x in self._burn_in(slots).items()}
         return Batch(
-            observations={name: tensor(x) for name, x in observations.items()},
+            observations={name: moved(x, device) for name, x in observations.items()},
             actions={name: tensor(widened(x[slots].T.copy())) for name, x in self._actions.items()},
             log_probs=no.float(),
             rewards=column(self._rewards),
@@ -92,7 +92,7 @@ class SequenceReplay(Replay):
             truncated=no,
             reset=torch.from_numpy(self._more["reset"][slots].T.copy()),
             valid=column(self._more["valid"]) if len(sample.own) else no,
-            state={name: tensor(x) for name, x in state.items()},
+            state={name: moved(x, device) for name, x in state.items()},
             return_so_far=no[:1].float(),
             extras=extras,
             share=sample.share(count),
@@ -113,15 +113,16 @@ class SequenceReplay(Replay):
         if self._burns_in:
             self._more["numbers"][slots] = unroll_numbers(by_unroll(batch.extras[UNROLL_ID])[:, 0])
 
-    def _sequences(self, slots: Array, rows: int) -> tuple[dict[str, Array], dict[str, Array]]:
+    def _sequences(self, slots: Array, rows: int) -> tuple[Tensors, Tensors]:
         """Returns the unrolls' first observations [rows, B, ...], and their state [1, B, ...]."""
         every_row = np.tile(np.arange(rows)[:, None], len(slots))
-        return (
-            {name: self._observations(name, slots, every_row) for name in self._frames},
-            {name: self._more[f"state/{name}"][slots][None] for name in self._state_names},
-        )
+        state = {
+            name: torch.from_numpy(self._more[f"state/{name}"][slots][None])
+            for name in self._state_names
+        }
+        return self._observations_at(slots, every_row), state
 
-    def _burn_in(self, slots: Array) -> dict[str, Array]:
+    def _burn_in(self, slots: Array) -> Tensors:
         numbers = self._more["numbers"]
         precedes = numbers[: min(self._stored, self._local_capacity)] == numbers[slots, None] - 1
         is_there = precedes.any(axis=1)
@@ -131,6 +132,6 @@ class SequenceReplay(Replay):
         return {
             **{_OBSERVATIONS + name: x for name, x in observations.items()},
             **{_STATE + name: x for name, x in state.items()},
-            _RESET: self._more["reset"][earlier].T.copy(),
-            _IS_THERE: is_there[None],
+            _RESET: torch.from_numpy(self._more["reset"][earlier].T.copy()),
+            _IS_THERE: torch.from_numpy(is_there[None]),
         }

@@ -12,12 +12,13 @@ from pronk.returns import n_step
 from tests.support.pipeline import CPU, pipeline_on
 
 
-def filled(batches, errors=None, **algo):
+def filled(batches, errors=None, device=CPU, **algo):
     """A replay with room for two batches of stacks, and the batches that it was given."""
     algo = {"name": "dqn", "replay_steps": 36, **algo}
     connectors = {"observations": [{"name": "frame_stack", "frames": 3}]}
     pipeline, _ = pipeline_on(Box(1, 2, (2,)), Discrete(5), algo=algo, connectors=connectors)
     kept, given = pipeline.algorithm.replay, [pipeline.next_batch() for _ in range(batches)]
+    kept.keep_on(device)
     for batch in given:
         kept.add(batch, look_ahead(batch), errors)
     return kept, given
@@ -46,6 +47,23 @@ def test_it_gives_back_every_real_step_of_the_newest_batches_with_its_exact_stac
     assert len(seen) == older.valid.sum() + newer.valid.sum() < 36
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("free_bytes", "kept_on"), [(10**9, "cuda"), (100, "cpu")])
+def test_a_gpu_keeps_the_observations_that_fit_and_draws_the_same(monkeypatch, free_bytes, kept_on):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free_bytes, 10**10))
+    gpu = torch.device("cuda", 0)
+    kept, _ = filled(6, device=gpu)
+    assert kept.device.type == kept_on
+    on_cpu, on_gpu = filled(0)[0], filled(0, device=gpu)[0]
+    for other in on_cpu, on_gpu:
+        other.restore(next(kept.pieces(2**30)))
+    expected = draw(on_cpu, 200).observations["observation"]
+    for each in kept, on_gpu:
+        drawn = each.draw(200, 1.0, np.random.default_rng(0), gpu).observations["observation"]
+        assert drawn.is_cuda
+        assert torch.equal(drawn.cpu(), expected)
+
+
 def test_steps_are_drawn_by_priority_and_the_weights_undo_that():
     errors = torch.rand(6, 3) + 0.1
     kept, (batch,) = filled(1, errors, priority_exponent=0.5)
@@ -68,15 +86,15 @@ def test_steps_are_drawn_by_priority_and_the_weights_undo_that():
 
 def test_a_million_atari_steps_take_under_8_gb(monkeypatch):
     monkeypatch.setattr(replay, "usable_memory", lambda: 16e9)
-    monkeypatch.setattr(
-        np, "empty", lambda shape, dtype: np.broadcast_to(np.zeros((), dtype), shape)
-    )
+    empty = torch.empty
+    monkeypatch.setattr(torch, "empty", lambda size, **x: empty(size, **x | {"device": "meta"}))
     spaces = EnvSpaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6), stacked=True).parts()
     kept = Replay(DqnConfig(replay_steps=10**6), spaces)
-    held = [*vars(kept).values(), *vars(kept._priorities).values(), *kept._frames.values()]
-    held += kept._actions.values()
-    arrays = [x for x in held if isinstance(x, np.ndarray)]
-    assert 7.056e9 < sum(x.nbytes for x in arrays) <= kept.nbytes < 8e9
+    stored = kept._observations
+    held = [*vars(kept).values(), *vars(kept._priorities).values(), *vars(stored).values()]
+    held += [*kept._actions.values(), *stored._tables.values()]
+    arrays = [x for x in held if isinstance(x, np.ndarray | torch.Tensor)]
+    assert 7.056e9 < sum(x.nbytes for x in arrays) <= kept.nbytes + 84 * 84 < 8e9
 
 
 def test_errors_that_arrive_late_leave_the_priorities_of_newer_unrolls_alone():

@@ -35,7 +35,7 @@ from pronk_learner.state.progress import BatchStats
 from pronk_learner.training.averaging import WeightAverage
 from pronk_learner.training.device import (
     accelerate,
-    may_capture,
+    has_fixed_update,
     may_capture_network,
     use_deterministic_kernels,
 )
@@ -84,6 +84,7 @@ class Trainer:
         self.buffers: dict[str, Replay] = {}
         """The replay buffer, if there is one, by the prefix of its saved arrays."""
         if isinstance(self.algorithm, ReplayAlgorithm):
+            self.algorithm.replay.keep_on(device)
             self.buffers[""] = self.algorithm.replay
         compares_policies = not isinstance(config.algo, ReplayConfig)
         self._mode = None
@@ -93,19 +94,22 @@ class Trainer:
         """Whether `divergence` applies. A user's network class may record what it likes."""
         self.optimizers = _make_optimizers(self.algorithm, _muon_dtype(config, device, bfloat16))
         # A GPU needs no flat buffers, because its kernels take whole lists of tensors.
-        if self._is_built_in and device.type == "cpu":
+        is_fixed = has_fixed_update(config, self.algorithm)
+        if is_fixed and device.type == "cpu":
             self.optimizers["network"].use_flat_buffers()
         self._read_weights = state_reader(self._network)
         span = config.algo.average_updates if isinstance(config.algo, OffPolicyConfig) else 1
         self._average = WeightAverage(self._network, span)
         self._connectors = make_batch_pipeline(config, spaces).to(device)
+        self._has_built_in_connectors = not any(":" in x.name for x in config.connectors.batch)
         self._trained_steps = 0
         self._skips = SkipCounter()
         self._unread: Readback[Launched] | None = None
         self._captured_rewards = Captured(self._rewards)
         self._captured_update = Captured(self._update)
         self._captured_inputs = Captured(self._network.observe_inputs)
-        self._enable_graphs(bfloat16=bfloat16)
+        if is_fixed and config.learner.ranks == 1:  # A rank's share of a batch varies in size.
+            self._enable_graphs(bfloat16=bfloat16)
         self._outliers = OutlierWatch(self._network, self._connectors)
         self.may_be_infinite = {
             *users_buffers(self._network),
@@ -183,7 +187,7 @@ class Trainer:
         """The part of `train` that doesn't wait for a GPU, unless it runs the user's code."""
         self._trained_steps = trained_steps
         self.algorithm.schedule_tensors.at(trained_steps)
-        if self._is_built_in:  # The built-in connectors change only the rewards.
+        if self._has_built_in_connectors:  # They change only the rewards.
             batch = batch._replace(rewards=self._captured_rewards(batch._replace(observations={})))
         else:
             batch = self._connected(batch)
@@ -258,8 +262,7 @@ class Trainer:
 
     def _enable_graphs(self, *, bfloat16: bool) -> None:
         config = self._config
-        if may_capture(config):
-            self._captured_rewards.enable(self.device)
+        self._captured_rewards.enable(self.device)
         if not may_capture_network(config, self._network, self.device, bfloat16=bfloat16):
             return
         self._captured_update.enable(self.device)
