@@ -98,6 +98,25 @@ def test_the_slot_of_an_actor_that_dies_before_it_joins_is_free_again(stub):
     wait_for(lambda: slot_given() == slot)
 
 
+def test_large_chunks_that_threads_decode_are_counted_once_and_checked(processes):
+    atari = {"atari": {"frame_size": 84}}
+    config = make_config("ALE/Pong-v5", 16, 4, env=atari, algo=LAGS, model={"layers": [8]})
+    processes.weights()
+    scrape = processes.learner(config).scrape
+    processes.status()
+    with open_channel(processes.learner_address, PLAIN) as channel:
+        actor = ScriptedActor(LearnerServiceStub(channel), config)
+        actor.join()
+        for sequence in (1, 1, 2):
+            assert actor.exchange(chunk=actor.chunk(sequence)).acknowledged == sequence
+        assert scrape()["pronk_learner_env_steps_total"] == 2 * 64
+        damaged = actor.chunk(3)
+        frames = damaged.observations["observation"]
+        frames.zstd = frames.zstd[:-9]
+        with pytest.raises(grpc.RpcError, match="observations: observation"):
+            actor.exchange(chunk=damaged)
+
+
 def test_a_chunk_that_is_sent_again_counts_once(run, stub):
     actor = ScriptedActor(stub)
     assert actor.join().acknowledged == 0

@@ -20,6 +20,7 @@ from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner.ingest.arrivals import Arrival
 from pronk_learner.ingest.credit import ActorCredit, ChunkSlice, CreditPool, Verdict
+from pronk_learner.ingest.decoding import Decoding
 from pronk_learner.ingest.evaluations import Evaluations
 from pronk_learner.ingest.followers import BatchSharder, RankGroup
 from pronk_learner.ingest.goal_checks import GoalChecks
@@ -72,7 +73,7 @@ class Intake:
 
         `cpus` is how many the actors on this machine share.
         """
-        self._decode = decoder
+        self._decoding = Decoding(decoder)
         if self._config.algo.max_lag is None and not self._config.reproducible:
             room = _SHARE_OF_MEMORY_FOR_CHUNKS * usable_memory()
             self._pacer = Pacer(self._config, int(room // decoder.chunk_bytes), cpus)
@@ -102,21 +103,23 @@ class Intake:
             self._owners.pop(credit, None)
         self._dispatch()
 
-    def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
+    async def receive(self, stream: Stream, message: Chunk | Held | None) -> None:
         """Handles the answer to a grant, and asks for the actor's next grant.
 
         `message` is a chunk, a follower's summary of a chunk, or None if the actor declined.
         """
+        stream.require_grant()
+        arrival = await self._arrival(message) if message else None
         credit = stream.note_answer()
-        if not message:
+        if not arrival:
             stream.held_batches = None
-        elif message.sequence <= stream.actor.last_sequence:
+        elif arrival.sequence <= stream.actor.last_sequence:
             metrics.DUPLICATE_CHUNKS.inc()
-        elif not stream.is_out_of_order(message.sequence):
-            if self._admit(stream, credit, message):
-                stream.actor.last_sequence = message.sequence
+        elif not stream.is_out_of_order(arrival.sequence):
+            if self._admit(stream, credit, arrival):
+                stream.actor.last_sequence = arrival.sequence
             else:
-                stream.refused_sequence = message.sequence
+                stream.refused_sequence = arrival.sequence
         self._pool.withdraw(credit)
         if message and (rank := self.rank_group.better_rank(stream.rank)) is not None:
             move = pb.Move(rank_address=self.rank_group.address_of(rank))
@@ -194,16 +197,17 @@ class Intake:
         while stream.missing_grants < 0 and stream.asking:
             self._pool.withdraw(stream.asking.pop())
 
-    def _admit(self, stream: Stream, credit: ActorCredit, message: Chunk | Held) -> bool:
-        """Decodes a chunk and gives it to the pool. Returns False if it must be sent again."""
-        version = message.version
+    async def _arrival(self, message: Chunk | Held) -> Arrival:
+        if isinstance(message, Held):
+            return Arrival.held(message, self._decoding.decoder)
+        return await self._decoding.arrival(message)
+
+    def _admit(self, stream: Stream, credit: ActorCredit, arrival: Arrival) -> bool:
+        """Gives a chunk to the pool. Returns False if it must be sent again."""
+        version = arrival.version
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
-        if isinstance(message, Held):
-            arrival = Arrival.held(message, self._decode)
-        else:
-            arrival = Arrival.decoded(message, self._decode)
-        if message.busy_seconds:
+        if arrival.timing.busy_seconds:
             self._record_effort(stream, credit, arrival)
         return self._accept(stream, credit, arrival)
 
@@ -218,6 +222,7 @@ class Intake:
             acting = 0.0  # A start-up or a freeze would distort the advice on what limits the run.
         self.run_progress.record_effort(
             decoding=arrival.decode_seconds,
+            decoding_threads=self._decoding.threads,
             acting=acting,
             fetching=min(timing.fetch_seconds, acting),
             computing=min(timing.cpu_seconds, acting),

@@ -262,11 +262,11 @@ class LearnerService(LearnerServiceServicer):
             async for request in requests:
                 match request.WhichOneof("kind"), stream.rank > 0:
                     case "chunk", False:
-                        self._intake.receive(stream, request.chunk)
+                        await self._intake.receive(stream, request.chunk)
                     case "held", True:
-                        self._intake.receive(stream, request.held)
+                        await self._intake.receive(stream, request.held)
                     case "decline", _:
-                        self._intake.receive(stream, None)
+                        await self._intake.receive(stream, None)
                     case "refusal", _:
                         raise MalformedError(request.refusal)
                     case _:

@@ -54,10 +54,12 @@ class Stream:
         self.granted.append(credit)
         self.pace.waited_for_since = self.granted[0].granted_at
 
-    def note_answer(self) -> ActorCredit:
-        """Returns the credit of the grant that has been answered."""
+    def require_grant(self) -> None:
         if not self.granted:
             raise MalformedError("chunk: sent without a grant")
+
+    def note_answer(self) -> ActorCredit:
+        """Returns the credit of the grant that has been answered."""
         self.answers += 1
         credit = self.granted.popleft()
         self.pace.waited_for_since = self.granted[0].granted_at if self.granted else None

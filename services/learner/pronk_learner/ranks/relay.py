@@ -13,7 +13,8 @@ from pronk.v1 import learner_service_pb2 as pb
 from pronk.wire.chunks import ChunkDecoder
 from pronk.wire.tensors import MalformedError
 from pronk_learner import SERVICE
-from pronk_learner.ingest.arrivals import Arrival, Requests, readable
+from pronk_learner.ingest.arrivals import Requests, readable
+from pronk_learner.ingest.decoding import Decoding
 
 if TYPE_CHECKING:
     from pronk.v1.learner_service_pb2_grpc import LearnerServiceAsyncStub
@@ -33,7 +34,7 @@ class Relay:
         self.address = ""
         """This follower's address, as given to the leader."""
         self._leader = leader
-        self._decode: ChunkDecoder | None = None
+        self._decoding: Decoding | None = None
         self._grace_shares = 0
         self._tickets = count(1)
         self._held: dict[int, _HeldChunk] = {}
@@ -50,7 +51,7 @@ class Relay:
 
     def expect(self, decoder: ChunkDecoder, max_lag: int) -> None:
         """Sets the chunk decoder, and how long to keep a chunk that the leader doesn't mention."""
-        self._decode = decoder
+        self._decoding = Decoding(decoder)
         # A share is the leader's message that names our unrolls in one batch. Shares made before
         # the leader heard of a chunk may still be in transit. There can't be more of them than the
         # leader's queue holds batches, late chunks included.
@@ -101,7 +102,7 @@ class Relay:
                 request.join.relay = self.address
             elif request.HasField("chunk"):
                 try:
-                    request = pb.StreamChunksRequest(held=self._hold(request.chunk))
+                    request = pb.StreamChunksRequest(held=await self._hold(request.chunk))
                     tickets.append(request.held.ticket)
                 except MalformedError as error:
                     request = pb.StreamChunksRequest(refusal=str(error))
@@ -109,10 +110,11 @@ class Relay:
                 request = pb.StreamChunksRequest()
             yield request
 
-    def _hold(self, message: chunk_pb2.Chunk) -> ranks_pb2.Held:
-        if self._decode is None:
+    async def _hold(self, message: chunk_pb2.Chunk) -> ranks_pb2.Held:
+        if self._decoding is None:
             raise MalformedError("chunk: sent without a grant")
-        arrival, ticket = Arrival.decoded(message, self._decode), next(self._tickets)
+        arrival = await self._decoding.arrival(message)
+        ticket = next(self._tickets)
         assert isinstance(arrival.unrolls, Chunk)
         self._held[ticket] = _HeldChunk(arrival.unrolls)
         return arrival.summary(ticket)

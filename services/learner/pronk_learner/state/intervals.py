@@ -40,6 +40,7 @@ class Effort:
 
     updating: float = 0.0
     decoding: float = 0.0
+    """The mean over a rank's decoding threads, summed over ranks."""
     acting: float = 0.0
     """The time from each grant to its chunk, less any that other grants of the actor overlap."""
     fetching: float = 0.0

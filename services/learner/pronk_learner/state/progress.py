@@ -225,12 +225,18 @@ class RunProgress:
         metrics.RECEIVED_BYTES.inc(wire_bytes)
 
     def record_effort(
-        self, *, decoding: float, acting: float, fetching: float, computing: float
+        self,
+        *,
+        decoding: float,
+        decoding_threads: int,
+        acting: float,
+        fetching: float,
+        computing: float,
     ) -> None:
         """Adds the seconds that were spent on one chunk."""
         with self._lock:
             effort = self._intervals.current.effort
-            effort.decoding += decoding
+            effort.decoding += decoding / decoding_threads
             effort.acting += acting
             effort.fetching += fetching
             effort.computing += computing
