@@ -9,6 +9,8 @@ from pronk.config.section import Positive
 class Awr(Algorithm):
     """Imitates the actors' actions, each weighted by the exponential of its advantage."""
 
+    traceable = True
+
     class Config(ActorCriticConfig):
         temperature: Positive = 1.0
         """A lower temperature puts more of the weight on the best actions."""

@@ -7,6 +7,8 @@ from torch import nn
 class ResidualEncoder(nn.Module):
     """An encoder with one residual block. `shapes` and `inputs` are dicts by observation part."""
 
+    traceable = True
+
     def __init__(self, shapes, width=32):
         super().__init__()
         self.widen = nn.Linear(shapes["observation"][0], width)
@@ -19,6 +21,8 @@ class ResidualEncoder(nn.Module):
 
 class Differences(nn.Module):
     """A core that remembers one step, and adds how much each feature has changed since."""
+
+    traceable = True
 
     def __init__(self, inputs, gain=10.0):
         super().__init__()

@@ -90,6 +90,8 @@ class _OnnxGraph:
         trace.run(named_outputs)
         if not trace.outputs:
             raise UntraceableError("it has nothing to compute")
+        if trace.inputs.keys() - arguments.keys() - trace.state.keys():
+            raise UntraceableError("it draws random numbers")
         graph = graph_of(trace, optional=trace.inputs)
         self._session = session = checked_session(graph, trace, torch.get_num_threads())
         for name in trace.state.keys() & session.inputs.keys():

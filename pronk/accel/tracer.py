@@ -1,7 +1,7 @@
 """Runs a function once in torch, and records its tensor operations as an ONNX graph.
 
 The graph has fixed shapes, and includes any backward pass. It leaves out whatever else the Python
-code does, so only Pronk's own modules are traced. torch's exporter would take several seconds.
+code does, so a user's module is traced only if it says so. torch's exporter would take seconds.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,11 +1,13 @@
 """The interface through which actors and evaluation run a policy. It needs no torch."""
 
+import importlib.util
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pronk.config.algorithms import BUILT_IN
+from pronk.config.importing import is_traceable
 from pronk.config.run import Config
 from pronk.data.chunk import Shaped
 from pronk.data.nesting import Parts
@@ -113,7 +115,10 @@ def reason_for_torch(config: Config) -> str | None:
 
 def _reasons_for_torch(config: Config) -> Iterator[str]:
     for key, name in users_components(config):
-        yield f"{key}={name}" if key == "algo.name" else f"{name} in {key}"
+        # A connector's spaces are needed before the learner has any graphs.
+        may_be_traced = not key.startswith("connectors.") and importlib.util.find_spec("torch")
+        if not (may_be_traced and is_traceable(key, name)):
+            yield f"{key}={name}" if key == "algo.name" else f"{name} in {key}"
     if config.actors.device != "cpu":
         yield f"actors.device={config.actors.device}"
     if config.actors.precision == "bfloat16":

@@ -1,4 +1,4 @@
-"""Traces a built-in policy's step into the graphs that a `GraphPlayer` runs."""
+"""Traces a policy's step into the graphs that a `GraphPlayer` runs."""
 
 import copy
 from collections.abc import Callable, Collection
@@ -9,6 +9,7 @@ from gymnasium.spaces import Box
 from torch import nn
 
 from pronk.accel.int8 import Int8Rewrite
+from pronk.accel.nodes import UntraceableError
 from pronk.accel.onnx_model import checked_session, graph_of
 from pronk.accel.tracer import Tracer
 from pronk.acting.step import PolicyStep, State
@@ -26,8 +27,11 @@ _MIN_PRODUCTS_FOR_INT8 = 2**22
 
 
 def plain_copy(network: PolicyNetwork) -> PolicyNetwork:
-    """Copies a built-in network to the CPU, without training's bfloat16 and `torch.compile`."""
-    copied = copy.deepcopy(network).cpu().eval()
+    """Copies a network to the CPU, without training's bfloat16 and `torch.compile`."""
+    try:
+        copied = copy.deepcopy(network).cpu().eval()
+    except (RuntimeError, TypeError) as error:  # A user's module may hold anything.
+        raise UntraceableError(f"it can't be copied: {error}") from error
     for module in copied.modules():
         vars(module).pop("forward", None)
         if isinstance(module, Inputs):

@@ -89,6 +89,14 @@ def find(key: str, name: str) -> Factory:
     return factory
 
 
+def is_traceable(key: str, name: str) -> bool:
+    """Whether the user's `module:name` says that its tensor operations may be recorded once.
+
+    A subclass has to say so itself, since it may add code that breaks the rules.
+    """
+    return getattr(find(key, name), "__dict__", {}).get("traceable") is True
+
+
 def _checked(settings: dict[str, Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
     """Validates a built-in component's settings against the types in its signature."""
     types = {parameter.name: parameter.annotation for parameter in parameters}

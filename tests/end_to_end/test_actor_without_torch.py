@@ -31,6 +31,17 @@ def test_a_built_in_policy_trains_and_is_evaluated_without_torch(processes):
     assert not has_loaded_torch(actor)
 
 
+def test_a_traceable_network_runs_as_a_graph_that_plays_the_learners_policy(processes):
+    config = make_config(**{"model.encoder": "tests.support.traceable:Gated", "stop.steps": 1024})
+    processes.weights()
+    learner = processes.learner(config)
+    actor = processes.actor()
+    assert (learner.wait(), actor.wait()) == (0, 0)
+    assert "registered as actor" in actor.output()
+    assert "using torch" not in actor.output()
+    assert "now act in float32" not in learner.output()
+
+
 def test_a_users_network_runs_in_torch_and_an_actor_that_lacks_it_says_so(processes):
     processes.weights(), processes.learner(make_config(**OWN_ENCODER))
     actor, slim = processes.actor(), actor_that_lacks_torch(processes)

@@ -87,6 +87,31 @@ def test_a_users_algorithm_is_not_captured_as_its_python_code_must_run_each_time
     assert Pipeline(config).train(2).trainer.replays == 0
 
 
+OWN = "tests.support.traceable:"
+
+
+@pytest.mark.parametrize(
+    ("algo", "encoder", "is_replayed"),
+    [
+        ({"name": OWN + "Reinforce"}, "Gated", True),
+        ({"name": "ppo", "epochs": 1}, "Gated", True),
+        ({"name": "ppo", "epochs": 1}, "Inheriting", False),
+        ({"name": "ppo", "epochs": 1}, "Branching", False),
+        ({"name": OWN + "Decaying"}, "Gated", False),
+    ],
+)
+def test_a_users_code_is_replayed_if_it_says_so_and_can_be(algo, encoder, is_replayed, monkeypatch):
+    model = NORMALIZED | {"encoder": OWN + encoder}
+    config = make_config(algo=STEADY | {"minibatch_steps": 16} | algo, model=model)
+    replays, updates = compare(Pipeline(config), monkeypatch, 4)
+    assert replays == (updates if is_replayed else 0)
+
+
+def test_a_users_noise_is_never_frozen_in_a_graph():
+    config = make_config(algo={"name": OWN + "Noisy"})
+    assert Pipeline(config).train(2).trainer.replays == 0
+
+
 def test_the_recipes_network_whose_muon_steps_are_part_of_the_graph(monkeypatch):
     algo = STEADY | {"name": "ppo", "epochs": 2, "minibatch_steps": 64, "optimizer": "muon"}
     model = NORMALIZED | {"activation": "elu", "layer_norm": True, "shared": False}

@@ -30,8 +30,8 @@ def graph_answers(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> G
         sizes[True] = config.evaluation_envs(), 1, "float32"
     reason = reason_for_torch(config)
     if not reason:
-        policies = _steps(config, spaces, networks)
         try:
+            policies = _steps(config, spaces, networks)
             return {
                 for_evaluation: _answer(spaces, [trace_policy(x, *size) for x in policies])
                 for for_evaluation, size in sizes.items()

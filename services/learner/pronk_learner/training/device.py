@@ -2,10 +2,12 @@
 
 import logging
 import os
+from typing import Any
 
 import torch
 from torch import nn
 
+from pronk.algorithms.interface import Algorithm
 from pronk.config.run import Config
 from pronk.data import ranks
 from pronk.errors import InputError
@@ -13,7 +15,7 @@ from pronk.host.gpus import count_usable_gpus, why_gpu_is_unusable
 from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.precision import encode_in_bfloat16
-from pronk_learner.own_code import is_built_in
+from pronk_learner.own_code import is_declared_traceable
 
 log = logging.getLogger(__name__)
 
@@ -80,19 +82,26 @@ def accelerate(
                 vars(module)["forward"] = torch.compile(module.forward)
 
 
-def may_capture(config: Config) -> bool:
-    """Whether the work is the same on each call. A rank's share of a batch varies in size."""
-    return is_built_in(config) and config.learner.ranks == 1
+def has_fixed_update(config: Config, algorithm: Algorithm[Any]) -> bool:
+    """Whether an update is the same tensor operations each time, and then one optimizer's step.
+
+    A graph leaves that step until its end, so a user's own `update_step` would see old weights.
+    """
+    methods = algorithm.update_step, algorithm.trained_modules
+    if not all(method.__module__.startswith("pronk.") for method in methods):
+        return False
+    has_one_dtype = all(x.dtype == torch.float32 for x in algorithm.network.parameters())
+    return has_one_dtype and is_declared_traceable(config)
 
 
 def may_capture_network(
     config: Config, network: nn.Module, device: torch.device, *, bfloat16: bool
 ) -> bool:
-    """Whether to capture passes through the network too.
+    """Whether to capture a fixed update's passes through the network.
 
     On a CPU, convolutions and bfloat16 are faster in torch, and Python's share of them is small.
     """
     if device.type != "cpu":
-        return may_capture(config)
+        return True
     convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
-    return may_capture(config) and not (convolves or bfloat16 or config.learner.compile)
+    return not (convolves or bfloat16 or config.learner.compile)
