@@ -1,8 +1,9 @@
 """The trainers that are compared, each in a virtual environment of its own."""
 
+import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ class Trainer(NamedTuple):
     packages: Sequence[str]
     tunings: Mapping[str, Sequence[Settings]]
     """For each workload, the settings to try. The fastest is the one that is measured."""
+    install_more: Callable[[Path], None] | None = None
+    """Takes the virtual environment, once it has `packages`."""
 
     def python(self, home: Path) -> Path:
         """Returns the trainer's interpreter, installing it on first use with Pronk's torch."""
@@ -37,6 +40,8 @@ class Trainer(NamedTuple):
                 subprocess.run(
                     [importer, Path(roms.__file__).parent], check=True, capture_output=True
                 )
+            if self.install_more:
+                self.install_more(folder)
             done.write_text(repr(wanted))
         return folder / "bin/python"
 
@@ -91,3 +96,42 @@ TRAINERS = (
 )
 
 RLLIB_WITH_BOX2D = Trainer("RLlib", "run_rllib_goal", (RAY, "box2d", "pygame-ce"), {})
+
+
+def _same(*packages: str) -> list[str]:
+    """Pins packages to the versions that Pronk runs with, so that the environments are the same."""
+    return [f"{name}=={version(name)}" for name in packages]
+
+
+def _build_pufferlib(folder: Path) -> None:
+    """Builds its trainer without its games. Its setup.py then reads a name that it hasn't set."""
+    (site,) = folder.glob("lib/*/site-packages")
+    patch = site / "pufferlib_setup.pth"
+    patch.write_text("import builtins; builtins.c_extension_paths = []\n")
+    options = "--quiet", "--no-build-isolation", "--no-deps"
+    command = [str(folder / "bin/pip"), "install", *options, "pufferlib==3.0.0"]
+    subprocess.run(command, check=True, env={**os.environ, "NO_OCEAN": "1"})
+    patch.unlink()
+
+
+def _install_rl_games(folder: Path) -> None:
+    """Its own requirements would bring other versions of the environments."""
+    command = [str(folder / "bin/pip"), "install", "--quiet", "--no-deps", "rl-games==1.6.5"]
+    subprocess.run(command, check=True)
+
+
+def pufferlib() -> Trainer:
+    packages = ["numpy<2", "heavyball<2", "gym", "pettingzoo", "psutil", "pyro-ppl", "wheel"]
+    packages += ["rich-argparse", *_same("gymnasium")]
+    return Trainer("PufferLib", "run_pufferlib", packages, {}, _build_pufferlib)
+
+
+def rl_games() -> Trainer:
+    packages = ["gym", "psutil", "pyyaml", "setproctitle", "tensorboardX", "watchdog", "imageio"]
+    packages += ["opencv-python-headless", *_same("gymnasium", "mujoco", "box2d", "pygame-ce")]
+    return Trainer("rl_games", "run_rl_games", packages, {}, _install_rl_games)
+
+
+def sbx() -> Trainer:
+    games = _same("gymnasium", "mujoco", "box2d", "pygame-ce", "minigrid", "highway-env")
+    return Trainer("SBX", "run_sbx", ["sbx-rl==0.28.*", "imageio", *games], {})

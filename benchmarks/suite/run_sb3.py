@@ -21,15 +21,16 @@ from stable_baselines3.common.vec_env import VecNormalize
 from benchmarks.suite.tasks import ALL, MOST_STEPS, WINDOW, Task
 
 
-def main(task: Task, seed: int, seconds: float) -> None:
+def main(task: Task, seed: int, seconds: float, library: Any = stable_baselines3) -> None:
     deadline = time.monotonic() + seconds
     # A second thread speeds up only SAC, whose networks and batches are larger.
     torch.set_num_threads(min(2, len(os.sched_getaffinity(0))) if task.algorithm == "SAC" else 1)
     envs = make_vec_env(lambda: _make(task.env_id), task.envs, seed)
     if task.normalizes:
         envs = VecNormalize(envs, gamma=task.settings.get("gamma", 0.99))
-    kind = getattr(stable_baselines3, task.algorithm)
-    model = kind("MlpPolicy", envs, seed=seed, stats_window_size=WINDOW, **task.settings)
+    kind = getattr(library, task.algorithm)
+    model = kind("MlpPolicy", envs, seed=seed, **task.settings)
+    model._stats_window_size = WINDOW  # Some of SBX's algorithms have no argument for it.
 
     def mean() -> float | None:
         return fmean(x["r"] for x in model.ep_info_buffer) if model.ep_info_buffer else None

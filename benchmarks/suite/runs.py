@@ -13,6 +13,7 @@ from typing import Any
 
 import gymnasium
 
+from benchmarks.release.trees import THIS_TREE
 from benchmarks.suite.tasks import ALL, WINDOW
 
 CAP_SECONDS = 600
@@ -47,11 +48,12 @@ def run_pronk(
     )
 
 
-def run_peer(name: str, seed: int) -> Outcome:
+def run_peer(python: Path, driver: str, name: str, seed: int, cap: float) -> Outcome:
+    """A peer that is stopped short of the goal counts with the time that it was given."""
     start = time.monotonic()
-    command = [sys.executable, "-m", "benchmarks.suite.run_sb3", name, str(seed), str(CAP_SECONDS)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return _timed(start, **json.loads(output.splitlines()[-1]))
+    command = [str(python), "-m", f"benchmarks.suite.{driver}", name, str(seed), str(cap)]
+    output = subprocess.check_output(command, text=True, cwd=THIS_TREE)
+    return {**json.loads(output.splitlines()[-1]), "seconds": time.monotonic() - start}
 
 
 def run_longer(name: str, seed: int, finished: Path, run_dir: Path, seconds: float) -> Outcome:
