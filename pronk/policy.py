@@ -17,9 +17,10 @@ from pronk.config.bounds import check_overrides
 from pronk.config.callables import callers_objects
 from pronk.connectors.outputs import model_spaces
 from pronk.data.nesting import ObservationReader, nest, unbatcher
-from pronk.data.spaces import MASK, Array
+from pronk.data.spaces import MASK, Array, without_parts
 from pronk.data.values import as_numbers
 from pronk.errors import InputError, suggest_or_list
+from pronk.models.sizes import critic_parts
 from pronk.runs.checkpoint import Checkpoint
 from pronk.runs.directory import RunDirectory
 
@@ -51,7 +52,7 @@ class Policy:
 
     `predict` and `value` take these arguments:
         observation: one observation or a batch, as the environment gives it, before any connector
-            (for Atari, ALE's preprocessed stack).
+            (for Atari, ALE's preprocessed stack). It needn't have the critic's own parts.
         state: what `predict` last returned; None starts afresh.
         episode_start: true where the observation is an episode's first, which clears its state.
         reward: the previous step's reward, for a policy that reads it.
@@ -73,11 +74,14 @@ class Policy:
             each = map(Policy, checkpoint.each_policy())
             self._policies = dict(zip(spaces.policies, each, strict=True))
             return
-        self._reader = ObservationReader(spaces)
         self._unbatch = unbatcher(spaces.action)
         self.graph: StepGraph | None = None
         """A built-in policy's step. Any other policy runs in torch."""
         self.inference = self._make_inference(checkpoint)
+        self._critic_parts = critic_parts(self.config.model, self.inference.spaces)
+        unread = spaces.parts().observations.keys() & self._critic_parts
+        observation = without_parts(spaces.observation, unread)
+        self._reader = ObservationReader(replace(spaces, observation=observation))
 
     @cached_property
     def step(self) -> "PolicyStep":
@@ -163,6 +167,11 @@ class Policy:
             raise InputError(
                 "this run's critic reads the environment's state, so an observation has no value "
                 "by itself; train with model.central_critic=false to get one"
+            )
+        if self._critic_parts:
+            raise InputError(
+                f"this run's critic reads {self._critic_parts[0]!r}, which a saved policy doesn't "
+                "take, so it has no values; train with model.critic_parts=[] to get them"
             )
         is_single = self._reader.is_single(observation)
         step = self._read(observation, is_single, state, episode_start, reward, action_mask)

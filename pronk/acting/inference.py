@@ -32,6 +32,8 @@ class Given(NamedTuple):
 
 class Inference(Protocol):
     remembers: bool
+    spaces: Spaces
+    """The spaces after the connectors."""
 
     def seed(self, seed: int) -> None:
         """Samples from a private generator from now on, and not from a global one."""
@@ -55,7 +57,8 @@ class GraphInference:
         self.remembers = names.START in graph.inputs
         self.check_mask = MaskCheck(spaces)
         env = spaces.env.parts()
-        self._parts = {name: part_name("observation", name) for name in env.observations}
+        parts = {name: part_name("observation", name) for name in env.observations}
+        self._parts = {name: key for name, key in parts.items() if key in graph.inputs}
         self._actions = [*env.actions]
         self._states = {n: x for n, x in graph.inputs.items() if n.startswith(names.STATE)}
         self._draws = {n: x for n, x in graph.inputs.items() if n.startswith(names.DRAWS)}
@@ -101,7 +104,7 @@ class GraphInference:
     def _run(
         self, outputs: tuple[str, ...], given: Given, random: np.random.Generator | None
     ) -> list[Array]:
-        inputs = {self._parts[name]: x for name, x in given.observations.items()}
+        inputs = {key: given.observations[name] for name, key in self._parts.items()}
         count = len(next(iter(inputs.values())))
         if self.remembers:
             inputs |= self._remembered(given, count)

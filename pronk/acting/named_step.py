@@ -44,12 +44,17 @@ class NamedStep(nn.Module):
         self.network = step.network
         self._step = step
         self._env = step.spaces.env.parts()
-        self._parts = {part_name("observation", name): name for name in self._env.observations}
+        self._parts = {
+            part_name("observation", name): name
+            for name in self._env.observations
+            if name not in step.critic_blanks
+        }
         self._state, self._reads_reward = self._probe()
         self._state_keys = {
             f"{STATE}{owner.split(' (')[0].replace(' ', '_')}.{name}": (owner, name)
             for owner, tensors in self._state.items()
             for name in tensors
+            if owner in ("core", "action") or name not in step.critic_blanks
         }
 
     def example(self, count: int, random: np.random.Generator) -> Tensors:
@@ -74,6 +79,7 @@ class NamedStep(nn.Module):
         if self._step.remembers:
             state = cleared_state(state, given[START])
             inputs, state = self._step.see(inputs, given[START], given.get(REWARD), state)
+            inputs = {n: x for n, x in inputs.items() if n not in self._step.critic_blanks}
         value = self.network.raw_value(inputs, state["core"])
         choice = self._step.choose(inputs, state, noise=None)
 

@@ -19,7 +19,7 @@ from pronk.algorithms.registry import algorithm_class
 from pronk.config.run import Config
 from pronk.connectors.acting import ActionPipeline, ObservationPipeline
 from pronk.connectors.interface import Context
-from pronk.data.nesting import Parts
+from pronk.data.nesting import ObservationReader, Parts
 from pronk.data.spaces import Array, EnvSpaces
 from pronk.data.tensors import Tensors, cleared
 from pronk.models.policy_network import PolicyNetwork
@@ -63,6 +63,13 @@ class PolicyStep:
         self.network = network.eval().to(device)
         self.remembers = bool(self.to_model or network.state_shapes)
         """Whether the policy has state, which is so with a core or any observation connector."""
+        blanks = ObservationReader(spaces).blank(1) if network.inputs.critic_parts else {}
+        self.critic_blanks = {
+            name: torch.from_numpy(x)
+            for name, x in blanks.items()
+            if name in network.inputs.critic_parts
+        }
+        """For the environment's parts that only the critic sees, what connectors get instead."""
         self._is_on_cpu = device == _CPU
         self._distribution = network.distribution.forward
 
@@ -88,7 +95,12 @@ class PolicyStep:
             reward = reward.masked_fill(start, 0)
         state = {owner: dict(tensors) for owner, tensors in state.items()}
         context = Context(start, state["action"], {}, reward)
-        return self.to_model(dict(observations), context, state), state
+        blanks = {
+            name: x.expand(start.shape[0], *x.shape[1:])
+            for name, x in self.critic_blanks.items()
+            if name not in observations
+        }
+        return self.to_model(observations | blanks, context, state), state
 
     def choose(self, inputs: Tensors, state: State, noise: Tensor | None) -> Choice:
         """Samples actions using `noise` from `network.noise`, or takes the mode if it is None."""

@@ -23,6 +23,7 @@ class TorchInference:
 
     def __init__(self, step: PolicyStep) -> None:
         self.remembers = step.remembers
+        self.spaces = step.spaces
         self._step = step
         self._check_mask = MaskCheck(step.spaces)
         self._generator: torch.Generator | None = None

@@ -14,6 +14,7 @@ from pronk.data.tensors import Tensors
 from pronk.errors import InputError
 from pronk.models.actions import ILLEGAL, held_noise
 from pronk.models.actor_critic import ActorCritic
+from pronk.models.sizes import critic_parts
 
 # This is far above any Q-value, but too small to make an illegal action the best one.
 _EXPLORING_BONUS = -ILLEGAL / 100
@@ -31,6 +32,11 @@ class QNetwork(ActorCritic):
             raise InputError(
                 f"{config.name} takes the best of a list of actions, so it needs one Discrete, and "
                 f"not {spaces.env.action}; use another algorithm, or an action connector"
+            )
+        if hidden := critic_parts(model, spaces):
+            raise InputError(
+                f"{config.name} acts by its values, so no critic can see {hidden[0]!r} alone; use "
+                "ppo, add that part to env.ignore_parts, or set model.critic_parts=[] to act on it"
             )
         super().__init__(model, spaces)
         self._config = config

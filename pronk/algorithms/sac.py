@@ -57,15 +57,14 @@ class Sac(ReplayAlgorithm[SacConfig]):
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         network, critics = self.network, self.network.value_critics
-        now, later = (
-            network.inputs({name: x[t] for name, x in batch.observations.items()}) for t in (0, 1)
-        )
+        seen, later = ({name: x[t] for name, x in batch.observations.items()} for t in (0, 1))
+        now = network.inputs(seen)
         noise = batch.extras["noise"][0]
         temperature = network.log_temperature.detach().exp()
         next_values = self._soft_values(later, noise, temperature)
         targets = batch.rewards + batch.extras["discounts"] * next_values
 
-        features = critics.encoder(now)
+        features = critics.features(now, seen)
         scale = critics.first.scale
         values = torch.stack(critics(features, {n: x[0] for n, x in batch.actions.items()}))
         errors = values - targets
@@ -98,15 +97,16 @@ class Sac(ReplayAlgorithm[SacConfig]):
         self.target.follow(self.network)
 
     @torch.no_grad()
-    def _soft_values(self, inputs: Tensors, noise: Tensor, temperature: Tensor) -> Tensor:
+    def _soft_values(self, observations: Tensors, noise: Tensor, temperature: Tensor) -> Tensor:
         """Returns the target critics' values [B], with the entropy bonus.
 
         The bonus is measured from the target entropy, so that once the policy has reached that, it
         neither pays nor charges for ending an episode.
         """
+        inputs = self.network.inputs(observations)
         policy = self.network.sampled(inputs, noise)
         critics = self.target.network.value_critics
-        values = self._combined(*critics(critics.encoder(inputs), policy.mode()))
+        values = self._combined(*critics(critics.features(inputs, observations), policy.mode()))
         bonus = temperature * (policy.entropy() - self._target_entropy)
         if self.config.hindsight:  # Until then, it would pay more to avoid a goal that ends it.
             bonus = bonus.masked_fill(self.has_terminated, 0.0)

@@ -22,6 +22,7 @@ from pronk.models.encoder import Encoder
 from pronk.models.inputs import Inputs
 from pronk.models.layers import dense, orthogonal
 from pronk.models.policy_network import PolicyNetwork
+from pronk.models.privileged import PrivilegedEncoder, privileged_spaces
 from pronk.models.value_scale import ValueScale
 
 _USUAL_CRITIC_LAYERS = 128, 128
@@ -47,14 +48,28 @@ class Critic(nn.Module):
 class Critics(nn.Module):
     """Two critics on one encoder. The encoder has no dense layers, so actions join the inputs."""
 
-    def __init__(self, model: ModelConfig, inputs: Inputs, action_size: int) -> None:
+    def __init__(
+        self, model: ModelConfig, spaces: Spaces, inputs: Inputs, action_size: int
+    ) -> None:
         super().__init__()
         self.encoder = Encoder(model.model_copy(update={"layers": ()}), inputs)
-        widths = [self.encoder.width + action_size, *(model.value_layers or _USUAL_CRITIC_LAYERS)]
+        width = self.encoder.width + action_size
+        self.privileged = None
+        if privileged := privileged_spaces(model, spaces):
+            self.privileged = PrivilegedEncoder(model, privileged)
+            width += self.privileged.width
+        widths = [width, *(model.value_layers or _USUAL_CRITIC_LAYERS)]
         self.first, self.second = (Critic(widths, model.activation or "relu") for _ in range(2))
 
+    def features(self, inputs: Tensors, observations: Tensors) -> Tensor:
+        """Takes `observations` [B, ...] together with the policy's converted `inputs` of them."""
+        features = self.encoder.forward(inputs)
+        if not self.privileged:
+            return features
+        return torch.cat([features, self.privileged.forward(observations)], 1)
+
     def forward(self, features: Tensor, actions: Tensors) -> tuple[Tensor, Tensor]:
-        """Returns each critic's values [B] of `actions`, given the encoder's `features`."""
+        """Returns each critic's values [B] of `actions`, given the `features`."""
         joined = torch.cat([features, *(x.reshape(x.shape[0], -1) for x in actions.values())], 1)
         return self.first.forward(joined), self.second.forward(joined)
 
@@ -92,7 +107,7 @@ class SacNetwork(PolicyNetwork):
         super().__init__(model, spaces)
         sizes = [math.prod(x.shape or ()) for x in spaces.actions.values()]
         self.action_size = sum(sizes)
-        self.value_critics = Critics(model, self.inputs, self.action_size)
+        self.value_critics = Critics(model, spaces, self.inputs, self.action_size)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
         is_learned = torch.cat([torch.arange(3 * size) < 2 * size for size in sizes])
         self.register_buffer("is_learned", is_learned.float(), persistent=False)
@@ -104,14 +119,21 @@ class SacNetwork(PolicyNetwork):
         features, _ = self.trunk.step(inputs, {})
         return self.distribution.forward(self._parameters_of(features, None) + noise)
 
-    def value(self, observations: Tensors, state: Tensors) -> Tensor:
-        """Returns the lower critic's value of the likeliest action."""
-        inputs = self.inputs.forward(observations)
+    def value(self, observations: Tensors, state: Tensors) -> Tensor | None:
+        """Returns the lower critic's value of the likeliest action, unless they read more parts."""
         critics = self.value_critics
+        if critics.privileged:
+            return None
+        inputs = self.inputs.forward(observations)
         return torch.minimum(*critics(critics.encoder(inputs), self.sampled(inputs, 0.0).mode()))
 
     def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
         return held_noise(super().noise(places, generator), places, self._hold_steps, generator)
+
+    def observe_inputs(self, observations: Tensors, valid: Tensor, ends: Tensor) -> None:
+        super().observe_inputs(observations, valid, ends)
+        if self.value_critics.privileged:
+            self.value_critics.privileged.inputs.observe(observations, valid, ends)
 
     def observe_reward_size(self, size: Tensor) -> None:
         self.value_critics.first.scale.reward_size.copy_(size)

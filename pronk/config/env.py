@@ -166,7 +166,8 @@ class EnvConfig(Section):
     ignore_parts: tuple[str, ...] = ()
     """Parts of the observation to leave out, by name."""
     max_entities: Annotated[Count, Field(le=2**16)] = DEFAULT_MAX_ENTITIES
-    """The most entities in a `Sequence` observation."""
+    """The most entities in a `Sequence`, and nodes in a `Graph`. A graph may have four times as
+    many edges."""
     use_action_masks: bool = True
     """Obey the environment's `action_masks()` method, if it has one."""
     concurrent: bool | None = None

@@ -60,7 +60,7 @@ def _from_format_2(document: dict[str, Any]) -> dict[str, Any]:
         return document
     document["env"] = {**env, "policy_per_role": False}
     if isinstance(model, Mapping):
-        document["model"] = {"ordered_sequences": False, **model}
+        document["model"] = {"ordered_sequences": False, "critic_parts": [], **model}
     is_built_in = algorithm_name(algo) in BUILT_IN
     if is_built_in and isinstance(algo, Mapping) and algo.get("save_replay") is False:
         document["algo"] = {**algo, "save_replay": None}  # False was the default.

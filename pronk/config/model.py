@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from pronk.config.component import Component, one_of
-from pronk.config.section import AnyCase, Count, MayBeOff, Number, Scale, Section
+from pronk.config.section import AnyCase, Count, MayBeOff, Number, Scale, Section, as_list
 
 MAX_LOG_STD = 40
 """Beyond this log standard deviation, the variance overflows float32 or rounds to zero."""
@@ -71,6 +71,9 @@ class ModelConfig(EncoderConfig):
     central_critic: bool = True
     """With several agents, the value also reads the environment's `state()`, if that has at most
     4,096 numbers."""
+    critic_parts: Annotated[tuple[str, ...] | None, BeforeValidator(as_list)] = None
+    """Parts of the observation that only the critic sees. null is a part named `critic`, if there
+    is one."""
     policy_layers: Widths = ()
     """The policy head's hidden layers."""
     value_layers: Widths = ()

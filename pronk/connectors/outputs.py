@@ -11,7 +11,7 @@ from pronk.config.component import Component
 from pronk.config.connectors import ConnectorsConfig
 from pronk.config.importing import Factory, build
 from pronk.config.section import Count, Positive
-from pronk.data.padded import PaddedSet, PaddedText
+from pronk.data.padded import PaddedRows, PaddedText
 from pronk.data.spaces import (
     MASK,
     Array,
@@ -36,9 +36,11 @@ def frame_stack(
     spaces: Spaces, frames: Count = 4, parts: list[str] | None = None
 ) -> dict[str, Box]:
     def can_stack(name: str) -> bool:
-        return not isinstance(spaces.observations[name], PaddedText | PaddedSet)
+        return not isinstance(spaces.observations[name], PaddedText | PaddedRows)
 
-    names = _chosen(spaces, parts, "that is not a stack yet, text or a sequence", can_stack)
+    names = _chosen(
+        spaces, parts, "that is not a stack yet, text, a sequence or a graph", can_stack
+    )
     elements = frames * sum(width_of(spaces.observations[name]) for name in names)
     check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`")
     return {name: _stack_of(spaces.observations[name], frames) for name in names}

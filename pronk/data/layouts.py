@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from pronk.data.padded import PaddedSet, PaddedText
+from pronk.data.padded import PaddedGraph, PaddedSet, PaddedText
 from pronk.data.spaces import (
     MAX_CHANNELS,
     MIN_IMAGE_SIDE,
@@ -28,7 +28,7 @@ _TEXT_FEATURES = 256, 4096
 class Layout(NamedTuple):
     """How one part is turned into floats."""
 
-    kind: Literal["numbers", "choices", "codes", "text", "set"]
+    kind: Literal["numbers", "choices", "codes", "text", "set", "graph"]
     shape: tuple[int, ...]
     """The shape of those floats."""
     axes: str = ""
@@ -61,6 +61,8 @@ def layout_of(spaces: Spaces, name: str, detect: bool) -> Layout:
         return Layout("text", (int(np.clip(4 * shape[0], *_TEXT_FEATURES)),))
     if isinstance(leaf, PaddedSet):
         return Layout("set", shape)
+    if isinstance(leaf, PaddedGraph):
+        return Layout("graph", shape)
     stack = "K" if name in spaces.stacked else ""
     frame = spaces.image_axes(name)
     axes = stack + frame if frame else ""

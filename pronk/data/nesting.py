@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, OneOf, Space, Tuple
 
-from pronk.data.padded import PaddedSet, PaddedText, padded_text
-from pronk.data.spaces import MASK, Array, EnvSpaces, leaves, shape_of, value_range
-from pronk.data.values import EntityReader, as_array, as_dtype, as_numbers, part_at
+from pronk.data.padded import PaddedText
+from pronk.data.spaces import MASK, Array, EnvSpaces, Path, leaves, shape_of, value_range
+from pronk.data.values import as_array, as_dtype, as_numbers, part_at
+from pronk.data.varying import Reader, varying_reader
 from pronk.errors import InputError
 
 Parts = dict[str, Array]
@@ -24,19 +24,21 @@ class ObservationReader:
     def __init__(self, spaces: EnvSpaces) -> None:
         self._spaces = spaces.parts().observations
         found = leaves(spaces.observation, "observation")
-        self._paths = {name: found[name][0] for name in self._spaces if name != MASK}
+        self._paths: dict[str, Path] = {}
+        self._padders: dict[str, Reader] = {}
+        for name, leaf in self._spaces.items():
+            if name != MASK:
+                path, padder = varying_reader(name, leaf, spaces.observation, found[name][0])
+                self._paths[name] = path
+                if padder:
+                    self._padders[name] = padder
+        texts = {name for name, (_, leaf) in found.items() if isinstance(leaf, PaddedText)}
+        self._texts = {name for name in texts if self._paths[name] == found[name][0]}
         self._forms = {name: (shape_of(x), np.dtype(x.dtype)) for name, x in self._spaces.items()}
         self._mask_in_info = bool(spaces.info_mask)
         self._ranges = {
             n: value_range(s) for n, s in self._spaces.items() if not isinstance(s, Box)
         }
-        self._padders: dict[str, Callable[[Any], Array]] = {}
-        for name, leaf in self._spaces.items():
-            if isinstance(leaf, PaddedText):
-                self._padders[name] = partial(padded_text, name, length=leaf.shape[0])
-            elif isinstance(leaf, PaddedSet):
-                declared = part_at(spaces.observation, self._paths[name])
-                self._padders[name] = EntityReader(name, declared, leaf.shape[0])
         is_one_array = list(self._paths.values()) == [()] and len(self._spaces) == 1
         self._only_part = next(iter(self._spaces)) if is_one_array and not self._padders else None
 
@@ -54,13 +56,13 @@ class ObservationReader:
         """Returns whether `observation` is a single observation rather than a batch."""
         if self._only_part and type(observation) is np.ndarray:
             return observation.ndim == len(self._forms[self._only_part][0])
-        # A sequence comes last, since only its contents can tell it from a batch.
-        is_set = {name: isinstance(self._spaces[name], PaddedSet) for name in self._paths}
-        name = min(is_set, key=is_set.__getitem__, default=MASK)
+        # Sequences, graphs and OneOfs come last, since only their contents tell them from a batch.
+        unclear = self._padders.keys() - self._texts
+        name = min(self._paths, key=unclear.__contains__, default=MASK)
         value = part_at(observation, self._paths.get(name, (MASK,)))
         if name not in self._padders:
             return as_array(name, value).ndim == len(shape_of(self._spaces[name]))
-        if not is_set[name]:
+        if name in self._texts:
             return isinstance(value, str)
         return _accepts(self._padders[name], value) or not _accepts(self._pad_all, name, value)
 
@@ -178,6 +180,8 @@ def nest(space: Space[Any], values: Iterator[Any]) -> Any:
     if isinstance(space, Dict):
         made = {key: nest(space[key], values) for key in sorted(space.spaces)}
         return {key: made[key] for key in space.spaces}
+    if isinstance(space, OneOf):
+        return _one_of(space, next(values), [nest(inner, values) for inner in space.spaces])
     return tuple(nest(inner, values) for inner in space.spaces)
 
 
@@ -193,11 +197,29 @@ def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
 
     def unbatch(actions: Parts) -> list[Any]:
         columns = [split(x) for split, x in zip(splitters, actions.values(), strict=True)]
-        if not isinstance(space, Dict | Tuple):
+        if not isinstance(space, Dict | Tuple | OneOf):
             return columns[0]
         return [nest(space, iter(row)) for row in zip(*columns, strict=True)]
 
     return unbatch
+
+
+def _one_of(space: OneOf, index: Any, variants: list[Any]) -> tuple[Any, ...]:
+    """Returns a `OneOf`'s value, or for a batch of indexes a tuple of those, as Gymnasium has."""
+    if not np.ndim(index):
+        return index, variants[index]
+    return tuple(
+        (chosen, _row_of(space[chosen], variants[chosen], row))
+        for row, chosen in enumerate(index.tolist())
+    )
+
+
+def _row_of(space: Space[Any], batch: Any, row: int) -> Any:
+    if isinstance(space, Dict):
+        return {key: _row_of(space[key], x, row) for key, x in batch.items()}
+    if isinstance(space, Tuple):
+        return tuple(_row_of(inner, x, row) for inner, x in zip(space, batch, strict=True))
+    return batch[row]
 
 
 def _accepts(read: Callable[..., Array], *arguments: Any) -> bool:

@@ -1,11 +1,11 @@
-"""The fixed-size arrays that stand for observations of varying length: text and sequences."""
+"""The fixed-size arrays that stand for observations of varying length: text, sets and graphs."""
 
 import reprlib
 import sys
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Space, Text
+from gymnasium.spaces import Box, Graph, Space, Text
 from numpy.typing import NDArray
 
 from pronk.errors import InputError
@@ -13,6 +13,8 @@ from pronk.errors import InputError
 UNDECLARED_TEXT_LENGTH = 256
 """The limit for a space of strings that declares none, such as MiniGrid's `MissionSpace`."""
 DEFAULT_MAX_ENTITIES = 64
+EDGES_PER_NODE = 4
+"""A graph has room for this many times `env.max_entities` edges."""
 
 
 class PaddedText(Box):
@@ -33,6 +35,32 @@ class PaddedSet(Box):
         super().__init__(-np.inf, np.inf, (length, 1 + features), np.float32)
         self.entity = entity
         """The space of one entity, where it is known."""
+        self.length = length
+        self.features = features
+
+    def padded_to(self, length: int) -> "PaddedSet":
+        return PaddedSet(length, self.features, self.entity)
+
+
+class PaddedGraph(Box):
+    """A `Graph` as float32 [5 * length, 1 + features + 2]: `length` rows of nodes, then edges.
+
+    Rows are as in a `PaddedSet`. The last two columns hold an edge's source and target.
+    """
+
+    def __init__(self, length: int, features: int, graph: Graph | None = None) -> None:
+        shape = (1 + EDGES_PER_NODE) * length, 1 + features + 2
+        super().__init__(-np.inf, np.inf, shape, np.float32)
+        self.graph = graph
+        """The space that it stands for, where that is known."""
+        self.length = length
+        self.features = features
+
+    def padded_to(self, length: int) -> "PaddedGraph":
+        return PaddedGraph(length, self.features, self.graph)
+
+
+PaddedRows = PaddedSet | PaddedGraph
 
 
 def text_length(space: Space[Any]) -> int | None:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box, Dict, Space
 
-from pronk.data.padded import PaddedSet, PaddedText
+from pronk.data.padded import PaddedGraph, PaddedSet, PaddedText
 from pronk.data.spaces import MASK, Array, EnvSpaces, Leaf, leaves, shape_of, value_range
+
+_PADDED_KINDS: dict[type, str] = {PaddedText: "Text", PaddedSet: "Sequence", PaddedGraph: "Graph"}
 
 
 def spaces_difference(saved: EnvSpaces, found: EnvSpaces) -> str | None:
@@ -64,6 +66,9 @@ def _leaf_differences(saved: Leaf, found: Leaf) -> Iterator[str]:
         assert found.entity is not None
         differences = _space_differences("entity", saved.entity, found.entity)
         yield from (f"has other entities: {how}" for how in differences)
+    elif isinstance(saved, PaddedGraph) and isinstance(found, PaddedGraph):
+        differences = _space_differences("entity", _entities(saved), _entities(found))
+        yield from (f"has other nodes or edges: {how}" for how in differences)
     elif shape_of(saved) != shape_of(found):
         yield f"has shape {shape_of(found)} instead of {shape_of(saved)}"
     elif saved.dtype != found.dtype:
@@ -75,6 +80,12 @@ def _leaf_differences(saved: Leaf, found: Leaf) -> Iterator[str]:
                 index = np.unravel_index(unequal.argmax(), unequal.shape)
                 where = f" at index {[int(i) for i in index]}" if unequal.size > 1 else ""
                 yield f"{phrase.format(new[index])} instead of {old[index]!s}{where}"
+
+
+def _entities(padded: PaddedGraph) -> Dict:
+    assert padded.graph is not None
+    spaces = {"node": padded.graph.node_space, "edge": padded.graph.edge_space}
+    return Dict({name: x for name, x in spaces.items() if x is not None})
 
 
 def _limits(leaf: Leaf) -> dict[str, Array]:
@@ -96,6 +107,6 @@ def _outline(space: Space[Any], side: str) -> str:
 
 def _kind(space: Space[Any]) -> str:
     """Returns the name of a space's Gymnasium class. Checkpoints don't record users' subclasses."""
-    if isinstance(space, PaddedText | PaddedSet):
-        return "Text" if isinstance(space, PaddedText) else "Sequence"
+    if type(space) in _PADDED_KINDS:
+        return _PADDED_KINDS[type(space)]
     return next(x.__name__ for x in type(space).__mro__ if x.__module__.startswith("gymnasium."))

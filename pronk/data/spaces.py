@@ -6,10 +6,28 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Space, Tuple
+from gymnasium.spaces import (
+    Box,
+    Dict,
+    Discrete,
+    Graph,
+    MultiBinary,
+    MultiDiscrete,
+    OneOf,
+    Sequence,
+    Space,
+    Tuple,
+)
 from numpy.typing import NDArray
 
-from pronk.data.padded import DEFAULT_MAX_ENTITIES, PaddedSet, PaddedText, text_length
+from pronk.data.padded import (
+    DEFAULT_MAX_ENTITIES,
+    PaddedGraph,
+    PaddedRows,
+    PaddedSet,
+    PaddedText,
+    text_length,
+)
 from pronk.errors import InputError, suggest_or_list
 
 Array = NDArray[Any]
@@ -29,6 +47,14 @@ MAX_CHANNELS = 16
 MIN_IMAGE_SIDE = 22
 
 
+class Variant(str):
+    """A path's step into a `OneOf`: the number of one of its spaces, or `CHOSEN`."""
+
+
+CHOSEN = Variant("index")
+"""The part of a `OneOf` that says which of its spaces the value is from."""
+
+
 @dataclass(frozen=True)
 class EnvSpaces:
     """One environment's own spaces. Creating it raises InputError if they are unsupported."""
@@ -40,7 +66,7 @@ class EnvSpaces:
     info_mask: int = 0
     """The size of the action mask in `info`, or 0 if `info` has none."""
     max_entities: int = DEFAULT_MAX_ENTITIES
-    """The length that each `Sequence` is padded to."""
+    """The length that each `Sequence`, and the nodes of each `Graph`, are padded to."""
     tasks: int = 1
     """The number of tasks that share these spaces."""
     state_size: int = 0
@@ -64,10 +90,10 @@ class EnvSpaces:
         for name, (path, leaf) in leaves(self.observation, "observation").items():
             if path[:1] == (MASK,):
                 mask += math.prod(shape_of(leaf))
-            elif isinstance(leaf, PaddedSet):
-                size = self.max_entities * leaf.shape[1]
+            elif isinstance(leaf, PaddedRows):
+                size = self.max_entities * math.prod(leaf.shape)
                 check_elements(size, f"{name}, when padded,", "lower env.max_entities")
-                observations[name] = PaddedSet(self.max_entities, leaf.shape[1] - 1, leaf.entity)
+                observations[name] = leaf.padded_to(self.max_entities)
             else:
                 observations[name] = leaf
         if mask:
@@ -120,7 +146,7 @@ class Spaces:
             padded = [x.padded_to(max_entities) for x in self.policies]
             return joined_spaces(padded, self.env.agents)
         observations = {
-            name: PaddedSet(max_entities, x.shape[1] - 1) if isinstance(x, PaddedSet) else x
+            name: x.padded_to(max_entities) if isinstance(x, PaddedRows) else x
             for name, x in self.observations.items()
         }
         env = replace(self.env, max_entities=max_entities)
@@ -188,8 +214,8 @@ def joined_spaces(each: Collection[Spaces], agents: Mapping[str, str]) -> Spaces
 def leaves(space: Space[Any], whole: str) -> dict[str, tuple[Path, Leaf]]:
     """Returns the path and the space of each part, by name, with a Dict's keys sorted.
 
-    `whole` is the name that the part gets if the space is not nested. An observation's text and
-    sequences are given in their padded forms.
+    `whole` is the name that the part gets if the space is not nested. An observation's text,
+    sequences and graphs are given in their padded forms.
     """
     found = list(_walk(space, whole, ()))
     named = {"/".join(map(str, path)) or whole: (path, leaf) for path, leaf in found}
@@ -286,23 +312,33 @@ def _walk(space: Space[Any], whole: str, path: Path) -> Iterator[tuple[Path, Lea
     elif isinstance(space, Tuple):
         for index, inner in enumerate(space.spaces):
             yield from _walk(inner, whole, (*path, index))
+    elif whole != "entity" and isinstance(space, OneOf):
+        yield (*path, CHOSEN), Discrete(len(space.spaces))
+        for index, inner in enumerate(space.spaces):
+            yield from _walk(inner, whole, (*path, Variant(index)))
     elif whole == "observation" and (length := text_length(space)):
         check_elements(length, where)
         yield path, PaddedText(length)
     elif whole == "observation" and isinstance(space, Sequence):
-        parts = leaves(space.feature_space, "entity").values()
-        yield path, PaddedSet(1, sum(width_of(leaf) for _, leaf in parts), space.feature_space)
+        yield path, PaddedSet(1, _entity_width(space.feature_space), space.feature_space)
+    elif whole == "observation" and isinstance(space, Graph):
+        entities = [x for x in (space.node_space, space.edge_space) if x is not None]
+        yield path, PaddedGraph(1, max(map(_entity_width, entities)), space)
     elif not isinstance(space, Leaf):
-        others = "Text, Sequence, " * (whole == "observation")
+        others = {"observation": "Text, Sequence, Graph, OneOf, ", "action": "OneOf, "}
         advice = "; leave it out with env.ignore_parts" * bool(path and whole == "observation")
         raise InputError(
             f"{where} is a {type(space).__name__}, and Pronk takes Box, Discrete, MultiDiscrete, "
-            f"MultiBinary, {others}Dict and Tuple{advice}"
+            f"MultiBinary, {others.get(whole, '')}Dict and Tuple{advice}"
         )
     elif 0 in shape_of(space) or np.dtype(space.dtype).itemsize > 8:
         raise InputError(f"{where} is {space}, which has no elements or a type that torch lacks")
     else:
         yield path, space
+
+
+def _entity_width(space: Space[Any]) -> int:
+    return sum(width_of(leaf) for _, leaf in leaves(space, "entity").values())
 
 
 def has_bounded_actions(spaces: Spaces) -> bool:

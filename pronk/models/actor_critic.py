@@ -1,47 +1,20 @@
 """A policy and a value function, on a shared trunk or on separate ones."""
 
-from dataclasses import replace
 from typing import NamedTuple, cast
 
-import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from pronk.accel.layers import Chain
-from pronk.config.model import Activation, ModelConfig
+from pronk.config.model import ModelConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch
-from pronk.data.spaces import MASK, STATE, Spaces
+from pronk.data.spaces import MASK, Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.distributions import Joint
-from pronk.models.inputs import Inputs
-from pronk.models.layers import dense
 from pronk.models.policy_network import PolicyNetwork
+from pronk.models.privileged import PrivilegedMixer, privileged_spaces
 from pronk.models.trunk import Trunk
 from pronk.models.value_scale import ValueScale
-
-
-class CentralCritic(nn.Module):
-    """Mixes the state into a trunk's features. It follows the core, so acting never needs it."""
-
-    def __init__(
-        self, config: ModelConfig, spaces: Spaces, width: int, activation: Activation
-    ) -> None:
-        super().__init__()
-        size = spaces.env.state_size
-        plain = ModelConfig(
-            **config.model_dump(include={"normalize_observations", "observation_clip"})
-        )
-        self.inputs = Inputs(
-            plain, replace(spaces, observations={STATE: Box(-np.inf, np.inf, (size,))})
-        )
-        self.layers = Chain(*dense([width + size, width, width], activation))
-
-    def forward(self, features: Tensor, state: Tensor) -> Tensor:
-        """Maps `features` [T, B, F] and `state` [T, B, S] to new features [T, B, F]."""
-        inputs = self.inputs.forward({STATE: state.flatten(0, 1)})[STATE]
-        return self.layers.forward(torch.cat([features, inputs.unflatten(0, state.shape[:2])], -1))
 
 
 class Unroll(NamedTuple):
@@ -80,9 +53,9 @@ class ActorCritic(PolicyNetwork):
         self.state_shapes |= (self.value_trunk or self.trunk).state_shapes
         self._normalize_values = config.normalize_values
         self.value_state = None
-        if spaces.env.state_size:
-            width, activation = self.trunk.width, self.trunk.encoder.activation
-            self.value_state = CentralCritic(config, spaces, width, activation)
+        if privileged := privileged_spaces(config, spaces):
+            activation = self.trunk.encoder.activation
+            self.value_state = PrivilegedMixer(config, privileged, self.trunk.width, activation)
 
     def policy(self, observations: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         """Returns the parameters [B, P] of `distribution` for one step, and the next state."""
@@ -95,7 +68,7 @@ class ActorCritic(PolicyNetwork):
     def value(self, observations: Tensors, state: Tensors) -> Tensor | None:
         """Returns the value [B] of each observation, or [B, tasks] if there are several.
 
-        A central critic has no value for an observation alone.
+        A critic that reads more than the policy does has no value for the policy's observation.
         """
         if self.value_state:
             return None
@@ -116,9 +89,9 @@ class ActorCritic(PolicyNetwork):
             else (features, last_features)
         )
         if self.value_state:
-            states = batch.observations[STATE]
-            value_features = self.value_state.forward(value_features, states[:-1])
-            last_features = self.value_state.forward(last_features, states[-1:]).detach()
+            mixed = self.value_state.mixed
+            value_features = mixed(value_features, batch.observations, slice(None, -1))
+            last_features = mixed(last_features, batch.observations, slice(-1, None)).detach()
         values = self._values(value_features)
         with torch.no_grad():
             next_values = torch.cat([values[1:], self._values(last_features)])

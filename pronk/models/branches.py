@@ -7,8 +7,16 @@ from torch import Tensor, nn
 
 from pronk.accel.layers import Chain, Convolution, InPieces, PlainStack
 from pronk.config.model import Activation
+from pronk.data.padded import EDGES_PER_NODE
 from pronk.models.layers import ACTIVATIONS, dense, orthogonal
-from pronk.models.sizes import ENTITY_LAYERS, MARKED_PLACES, PLACE_FEATURES, ROW_WIDTH
+from pronk.models.sizes import (
+    ENTITY_LAYERS,
+    GRAPH_ROUNDS,
+    MARKED_PLACES,
+    NODE_WIDTH,
+    PLACE_FEATURES,
+    ROW_WIDTH,
+)
 
 
 def plain_stack(
@@ -101,6 +109,56 @@ class EntitySet(nn.Module):
         distances = (so_far - 1).relu(), count - so_far
         one_hots = [(1 - (x - self.marked_places).abs()).relu() for x in distances]
         return [*one_hots, *(x.log1p() for x in distances), so_far / count.clamp(min=1)]
+
+
+class MessagePassing(nn.Module):
+    """Maps the rows of a `PaddedGraph` to the features that `EntitySet` gives for its nodes.
+
+    In each round, a message goes each way along every edge. It depends on the sending node, the
+    edge's features and the direction.
+    """
+
+    def __init__(self, rows: int, columns: int, *, is_ordered: bool) -> None:
+        super().__init__()
+        self._nodes = rows // (1 + EDGES_PER_NODE)
+        self.of_nodes = orthogonal(nn.Linear(columns - 3, NODE_WIDTH), gain=1.0)
+        self.of_edges = orthogonal(nn.Linear(columns - 3, 2 * NODE_WIDTH), gain=1.0)
+        self.senders = nn.ModuleList(
+            orthogonal(nn.Linear(NODE_WIDTH, 2 * NODE_WIDTH), gain=1.0) for _ in range(GRAPH_ROUNDS)
+        )
+        self.updates = nn.ModuleList(
+            orthogonal(nn.Linear(3 * NODE_WIDTH, NODE_WIDTH), gain=1.0) for _ in range(GRAPH_ROUNDS)
+        )
+        self.readout = EntitySet(NODE_WIDTH, is_ordered=is_ordered)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        nodes = rows[:, : self._nodes]
+        edges = rows[:, self._nodes :]
+        # Node i has the ports 2i and 2i + 1, for messages along and against an edge's direction.
+        sources, targets = (2 * edges[..., -2:].clamp(0, self._nodes - 1)).split(1, dim=2)
+        senders = _by_direction(torch.cat([sources, targets + 1], dim=2)).long()
+        receivers = _by_direction(torch.cat([targets, sources + 1], dim=2)).long()
+        present = _by_direction(torch.cat([edges[..., :1]] * 2, dim=2))
+        degrees = _by_direction(0 * nodes[..., :2]).scatter_add(1, receivers, present)
+        # A sum would grow too large at a hub, and a mean would hide how many neighbours there are.
+        weights = present * degrees.gather(1, receivers).clamp(min=1).rsqrt()
+        senders = senders.expand(-1, -1, NODE_WIDTH)
+        receivers = receivers.expand(-1, -1, NODE_WIDTH)
+
+        states = self.of_nodes.forward(nodes[..., 1:-2])
+        of_edges = _by_direction(self.of_edges.forward(edges[..., 1:-2]))
+        for sender, update in zip(self.senders, self.updates, strict=True):
+            sent = _by_direction(sender(states))
+            messages = (sent.gather(1, senders) + of_edges).relu() * weights
+            received = torch.zeros_like(sent).scatter_add(1, receivers, messages)
+            received = received.unflatten(1, (-1, 2)).flatten(2)
+            states = states + update(torch.cat([states, received], dim=2)).relu()
+        return self.readout.forward(torch.cat([nodes[..., :1], states], dim=2))
+
+
+def _by_direction(rows: Tensor) -> Tensor:
+    """Splits each of the rows [B, L, 2 * F] in two, which gives [B, 2 * L, F]."""
+    return rows.unflatten(2, (2, -1)).flatten(1, 2)
 
 
 class Rows(nn.Module):

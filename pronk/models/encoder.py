@@ -8,7 +8,14 @@ from pronk.config.importing import build
 from pronk.config.model import Activation, EncoderConfig, ModelConfig
 from pronk.data.tensors import Tensors
 from pronk.errors import InputError, suggest_or_list
-from pronk.models.branches import EntitySet, FlattenImage, Rows, plain_stack, resnet_stack
+from pronk.models.branches import (
+    EntitySet,
+    FlattenImage,
+    MessagePassing,
+    Rows,
+    plain_stack,
+    resnet_stack,
+)
 from pronk.models.inputs import Inputs
 from pronk.models.layers import dense, trying_out
 from pronk.models.sizes import CONVOLUTIONS, Shapes, convolutions_of, encoder_kinds, shared_layers
@@ -24,7 +31,7 @@ class Encoder(nn.Module):
 
     def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
         super().__init__()
-        for name in config.parts.keys() - inputs.shapes.keys():
+        for name in config.parts.keys() - {*inputs.shapes, *inputs.critic_parts}:
             hint = suggest_or_list(name, inputs.shapes)
             raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
         kinds = encoder_kinds(config, inputs.layouts)
@@ -34,7 +41,7 @@ class Encoder(nn.Module):
         # Parts not in `model.parts` share one user's encoder, or get a built-in branch each.
         rest = {name: shape for name, shape in inputs.shapes.items() if name not in config.parts}
         groups = [rest] if rest and ":" in config.encoder.name else [{n: rest[n]} for n in rest]
-        groups += [{name: inputs.shapes[name]} for name in sorted(config.parts)]
+        groups += [{name: inputs.shapes[name]} for name in sorted(inputs.shapes.keys() - rest)]
         self._branches = []
         for shapes in groups:
             name = next(iter(shapes))
@@ -84,6 +91,8 @@ class _Branch(nn.Module):
                 raise InputError(f"model.encoder: {kind} should give a torch.nn.Module")
         elif kind == "set":
             modules = [EntitySet(shape[1] - 1, is_ordered=is_ordered)]
+        elif kind == "graph":
+            modules = [MessagePassing(*shape, is_ordered=is_ordered)]
         elif kind == "rows":
             modules = [Rows(*shape)]
         elif kind == "resnet":

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from pronk.config.model import ModelConfig
 from pronk.data.layouts import Layout
+from pronk.data.padded import EDGES_PER_NODE
 from pronk.data.spaces import Leaf, Spaces
 from pronk.data.tensors import Tensors
 from pronk.models.encodings import OneHot, TextFeatures, TileCodes
 from pronk.models.moments import MomentsGuard, RunningMoments
-from pronk.models.sizes import encoder_kinds, input_layouts
+from pronk.models.sizes import critic_parts, encoder_kinds, input_layouts
 
 # Added to a variance, so that a constant feature stays finite. The floor for pixels is larger,
 # (2% of white) squared, so that faint flicker in a static background is not amplified.
@@ -25,11 +26,12 @@ _MAX_ENCODED_FLOATS = 2**24
 
 
 class Inputs(nn.Module):
-    """Converts every part but the action mask to floats. Only `observe` changes the statistics."""
+    """Converts the parts that the policy reads to floats. Only `observe` changes the statistics."""
 
     def __init__(self, config: ModelConfig, spaces: Spaces) -> None:
         super().__init__()
         self.layouts = layouts = input_layouts(config, spaces)
+        self.critic_parts = critic_parts(config, spaces)
         kinds = encoder_kinds(config, layouts)
         self._parts = {
             name: _class_of_part(layout, kinds[name])(config, spaces, name, layout)
@@ -170,6 +172,26 @@ class _SetPart(_Part):
         super().observe(observations[..., 1:].flatten(0, 1), present.flatten(), ends)
 
 
+class _GraphPart(_SetPart):
+    """Preprocesses a `PaddedGraph`, whose nodes and edges are each a set."""
+
+    def __init__(self, config: ModelConfig, spaces: Spaces, name: str, layout: Layout) -> None:
+        rows, columns = layout.shape
+        without_links = Layout("set", (rows, columns - 2))
+        super().__init__(config, spaces, name, without_links)
+        self.edges = _SetPart(config, spaces, name, without_links)
+        self._nodes = rows // (1 + EDGES_PER_NODE)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        nodes = super().forward(observations[:, : self._nodes, :-2])
+        edges = self.edges.forward(observations[:, self._nodes :, :-2])
+        return torch.cat([torch.cat([nodes, edges], dim=1), observations[..., -2:]], dim=2)
+
+    def observe(self, observations: Tensor, valid: Tensor, ends: Tensor) -> None:
+        super().observe(observations[:, : self._nodes, :-2], valid, ends)
+        self.edges.observe(observations[:, self._nodes :, :-2], valid, ends)
+
+
 class _RowsPart(_Part):
     """Preprocesses a table whose rows share their statistics, as they share the encoder."""
 
@@ -195,6 +217,8 @@ def _limited(images: Tensor, limit: float) -> Tensor:
 def _class_of_part(layout: Layout, encoder: str) -> type[_Part]:
     if layout.kind == "set":
         return _SetPart
+    if layout.kind == "graph":
+        return _GraphPart
     return _RowsPart if encoder == "rows" else _Part
 
 

@@ -8,6 +8,7 @@ from gymnasium.spaces import MultiBinary
 
 from pronk.config.model import EncoderConfig, ModelConfig
 from pronk.data.layouts import Layout, layout_of
+from pronk.data.padded import EDGES_PER_NODE
 from pronk.data.spaces import (
     MASK,
     MAX_ELEMENTS,
@@ -18,7 +19,7 @@ from pronk.data.spaces import (
     value_range,
     width_of,
 )
-from pronk.errors import InputError
+from pronk.errors import InputError, suggest_or_list
 from pronk.host.resources import check_memory
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -35,6 +36,8 @@ MARKED_PLACES = 8
 """How many places at each end of a `Sequence` have a feature of their own."""
 PLACE_FEATURES = 2 * MARKED_PLACES + 3
 ROW_WIDTH = 32
+NODE_WIDTH = 32
+GRAPH_ROUNDS = 3
 GATES = {"lstm": 4, "gru": 3}
 
 _LAYERS = {
@@ -45,6 +48,7 @@ _LAYERS = {
     "mlp": (64, 64),
     "rows": (64, 64),
     "set": (64, 64),
+    "graph": (64, 64),
 }
 _COMPACT_SIDE = 21
 """The first convolution of `compact` reduces an image's shorter side to about this."""
@@ -73,9 +77,29 @@ def shared_layers(model: ModelConfig, kinds: Collection[str]) -> tuple[int, ...]
     return usual if model.layers is None else model.layers
 
 
+def critic_parts(model: ModelConfig, spaces: Spaces) -> list[str]:
+    """Returns the parts that only the critic sees. A Dict or a Tuple stands for all within it."""
+    names = [name for name in spaces.observations if name != MASK]
+
+    def within(outer: str) -> list[str]:
+        return [name for name in names if f"{name}/".startswith(f"{outer}/")]
+
+    if model.critic_parts is None:
+        return [] if within("critic") == names else within("critic")
+    for name in model.critic_parts:
+        if not within(name):
+            hint = suggest_or_list(name, names)
+            raise InputError(f"model.critic_parts: the observations have no part {name!r}{hint}")
+    hidden = {name for outer in model.critic_parts for name in within(outer)}
+    if hidden and len(hidden) == len(names):
+        raise InputError("model.critic_parts leaves no part of the observation for the policy")
+    return [name for name in names if name in hidden]
+
+
 def input_layouts(model: ModelConfig, spaces: Spaces) -> Layouts:
-    """Returns the layout of each part that an encoder gets. A user's gets Boxes as they are."""
-    names = [name for name in spaces.observations if name != MASK] or [MASK]
+    """Returns the layout of each of the policy's parts. A user's encoder gets Boxes as they are."""
+    left_out = {MASK, *critic_parts(model, spaces)}
+    names = [name for name in spaces.observations if name not in left_out] or [MASK]
     is_own = {name: ":" in model.parts.get(name, model).encoder.name for name in names}
     return {n: layout_of(spaces, n, model.detect_layouts and not is_own[n]) for n in names}
 
@@ -140,6 +164,12 @@ class NetworkSize:
     def _branch(
         self, config: EncoderConfig, section: str, kind: str, shape: tuple[int, ...]
     ) -> int:
+        if kind == "graph":
+            rows, columns = shape
+            weights = 3 * (columns - 3) * NODE_WIDTH + GRAPH_ROUNDS * 5 * NODE_WIDTH**2
+            self._add("lower env.max_entities", weights, GRAPH_ROUNDS * 6 * rows * NODE_WIDTH)
+            nodes = rows // (1 + EDGES_PER_NODE)
+            return self._branch(config, section, "set", (nodes, 1 + NODE_WIDTH))
         if kind == "set":
             entities, columns = shape
             inputs = columns - 1  # The first column only marks which rows are present.
@@ -243,8 +273,8 @@ def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
     shape = layouts[name].encoder_shape
     kind = config.encoder.name
     is_image = bool(layouts[name].axes)
-    if layouts[name].kind == "set" and ":" not in kind:
-        return "set"
+    if layouts[name].kind in ("set", "graph") and ":" not in kind:
+        return layouts[name].kind
     has_images = any(layout.axes for layout in layouts.values())
     if not is_image and config is model and has_images and ":" not in kind:
         return "mlp"

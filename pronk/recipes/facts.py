@@ -66,6 +66,8 @@ class Facts(Trial, Registration):
     """Whether any part of the action is a Box."""
     has_bounded_actions: bool = False
     """Whether every part of the action is a Box with bounds."""
+    has_critic_parts: bool = False
+    """Whether only the critic sees some part of the observation."""
     has_images: bool = False
     image_step_bytes: int | None = None
     """The bytes of a step's observation after the connectors, if it still has a large image."""

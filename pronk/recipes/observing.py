@@ -11,6 +11,7 @@ from pronk.connectors.outputs import spaces_after
 from pronk.data.chunk import observation_layout
 from pronk.data.layouts import has_pixels, layout_of
 from pronk.data.spaces import MASK, MIN_IMAGE_SIDE, EnvSpaces, Spaces, has_bounded_actions
+from pronk.models.sizes import critic_parts
 from pronk.recipes.facts import Facts, Registration, Shared, Trial
 
 _USUAL_UNROLL_STEPS = 32
@@ -48,6 +49,7 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
         has_one_discrete_action=len(actions) == 1 and isinstance(actions[0], Discrete),
         has_box_actions=any(isinstance(action, Box) for action in actions),
         has_bounded_actions=has_bounded_actions(spaces),
+        has_critic_parts=any(critic_parts(given.model, x) for x in _policies(spaces, given)),
         has_images=has_images,
         image_step_bytes=_image_step_bytes(connected(spaces, given)),
         table_shape=_table_shape(spaces),
@@ -68,6 +70,12 @@ def connected(spaces: Spaces, config: Config) -> Spaces:
 def unroll_bytes(spaces: Spaces, steps: int) -> int:
     """The size of the observations in one environment's part of a chunk."""
     return sum(column.nbytes for column in observation_layout(spaces, steps, 1).values())
+
+
+def _policies(spaces: Spaces, config: Config) -> list[Spaces]:
+    """Returns each policy's spaces after the connectors, or none if those are the user's own."""
+    each = (spaces_after(config.connectors.observations, x) for x in spaces.each_policy().values())
+    return [x for x in each if x]
 
 
 def _image_step_bytes(spaces: Spaces) -> int | None:

@@ -76,9 +76,13 @@ def _is_self_play(case: Case) -> bool:
     return case.wants_self_play and case.facts.agents > 0
 
 
+def _may_act_by_values(facts: Facts) -> bool:
+    return facts.has_one_discrete_action and not (facts.agents or facts.has_critic_parts)
+
+
 def _replays_images(case: Case) -> bool:
     facts = case.facts
-    if not (facts.image_step_bytes and facts.has_one_discrete_action) or facts.agents:
+    if not (facts.image_step_bytes and _may_act_by_values(facts)):
         return False
     fits = facts.image_step_bytes * _FEWEST_REPLAY_STEPS <= REPLAY_BYTES
     return fits and case.may_replay_images and case.algorithm in (None, "dqn")
@@ -100,7 +104,7 @@ def _allows_sac(case: Case) -> bool:
 def _suits_dqn(case: Case) -> bool:
     if case.algorithm:
         return case.algorithm == "dqn"
-    return case.allows_replay and case.facts.has_one_discrete_action and not case.facts.agents
+    return case.allows_replay and _may_act_by_values(case.facts)
 
 
 PRESET_RULES = (

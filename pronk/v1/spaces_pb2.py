@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from pronk.v1 import tensor_pb2 as pronk_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pronk/v1/spaces.proto\x12\x08pronk.v1\x1a\x15pronk/v1/tensor.proto\"\xcc\x02\n\x06Spaces\x12$\n\x0bobservation\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\x1f\n\x06\x61\x63tion\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\x0f\n\x07stacked\x18\x03 \x01(\x08\x12\x11\n\tinfo_mask\x18\x04 \x01(\r\x12\x1f\n\x06inputs\x18\x05 \x03(\x0b\x32\x0f.pronk.v1.Entry\x12 \n\x07outputs\x18\x06 \x03(\x0b\x32\x0f.pronk.v1.Entry\x12\x16\n\x0estacked_inputs\x18\x07 \x03(\t\x12\x14\n\x0cmax_entities\x18\x08 \x01(\r\x12\r\n\x05tasks\x18\t \x01(\r\x12\x12\n\nstate_size\x18\n \x01(\r\x12\x1f\n\x06\x61gents\x18\x0b \x03(\x0b\x32\x0f.pronk.v1.Agent\x12\"\n\x08policies\x18\x0c \x03(\x0b\x32\x10.pronk.v1.Spaces\"%\n\x05\x41gent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"\xec\x02\n\x05Space\x12\x1c\n\x03\x62ox\x18\x01 \x01(\x0b\x32\r.pronk.v1.BoxH\x00\x12&\n\x08\x64iscrete\x18\x02 \x01(\x0b\x32\x12.pronk.v1.DiscreteH\x00\x12\x31\n\x0emulti_discrete\x18\x03 \x01(\x0b\x32\x17.pronk.v1.MultiDiscreteH\x00\x12-\n\x0cmulti_binary\x18\x04 \x01(\x0b\x32\x15.pronk.v1.MultiBinaryH\x00\x12\x1e\n\x04\x64ict\x18\x05 \x01(\x0b\x32\x0e.pronk.v1.DictH\x00\x12 \n\x05tuple\x18\x06 \x01(\x0b\x32\x0f.pronk.v1.TupleH\x00\x12\x1e\n\x04text\x18\x07 \x01(\x0b\x32\x0e.pronk.v1.TextH\x00\x12&\n\x08sequence\x18\x08 \x01(\x0b\x32\x12.pronk.v1.SequenceH\x00\x12)\n\npadded_set\x18\t \x01(\x0b\x32\x13.pronk.v1.PaddedSetH\x00\x42\x06\n\x04kind\"U\n\x03\x42ox\x12$\n\x05\x64type\x18\x01 \x01(\x0e\x32\x15.pronk.v1.ElementType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0b\n\x03low\x18\x03 \x03(\x01\x12\x0c\n\x04high\x18\x04 \x03(\x01\"N\n\x08\x44iscrete\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x01(\x12\x12$\n\x05\x64type\x18\x03 \x01(\x0e\x32\x15.pronk.v1.ElementType\"d\n\rMultiDiscrete\x12$\n\x05\x64type\x18\x01 \x01(\x0e\x32\x15.pronk.v1.ElementType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0e\n\x06\x63ounts\x18\x03 \x03(\r\x12\x0e\n\x06starts\x18\x04 \x03(\x12\"0\n\x0bMultiBinary\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x12\n\nfrom_count\x18\x02 \x01(\x08\"(\n\x04\x44ict\x12 \n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x0f.pronk.v1.Entry\"4\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05space\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Space\"(\n\x05Tuple\x12\x1f\n\x06spaces\x18\x01 \x03(\x0b\x32\x0f.pronk.v1.Space\"\x1a\n\x04Text\x12\x12\n\nmax_length\x18\x01 \x01(\r\":\n\x08Sequence\x12\x1f\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\r\n\x05stack\x18\x02 \x01(\x08\"-\n\tPaddedSet\x12\x0e\n\x06length\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pronk/v1/spaces.proto\x12\x08pronk.v1\x1a\x15pronk/v1/tensor.proto\"\xcc\x02\n\x06Spaces\x12$\n\x0bobservation\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\x1f\n\x06\x61\x63tion\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\x0f\n\x07stacked\x18\x03 \x01(\x08\x12\x11\n\tinfo_mask\x18\x04 \x01(\r\x12\x1f\n\x06inputs\x18\x05 \x03(\x0b\x32\x0f.pronk.v1.Entry\x12 \n\x07outputs\x18\x06 \x03(\x0b\x32\x0f.pronk.v1.Entry\x12\x16\n\x0estacked_inputs\x18\x07 \x03(\t\x12\x14\n\x0cmax_entities\x18\x08 \x01(\r\x12\r\n\x05tasks\x18\t \x01(\r\x12\x12\n\nstate_size\x18\n \x01(\r\x12\x1f\n\x06\x61gents\x18\x0b \x03(\x0b\x32\x0f.pronk.v1.Agent\x12\"\n\x08policies\x18\x0c \x03(\x0b\x32\x10.pronk.v1.Spaces\"%\n\x05\x41gent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"\xe3\x03\n\x05Space\x12\x1c\n\x03\x62ox\x18\x01 \x01(\x0b\x32\r.pronk.v1.BoxH\x00\x12&\n\x08\x64iscrete\x18\x02 \x01(\x0b\x32\x12.pronk.v1.DiscreteH\x00\x12\x31\n\x0emulti_discrete\x18\x03 \x01(\x0b\x32\x17.pronk.v1.MultiDiscreteH\x00\x12-\n\x0cmulti_binary\x18\x04 \x01(\x0b\x32\x15.pronk.v1.MultiBinaryH\x00\x12\x1e\n\x04\x64ict\x18\x05 \x01(\x0b\x32\x0e.pronk.v1.DictH\x00\x12 \n\x05tuple\x18\x06 \x01(\x0b\x32\x0f.pronk.v1.TupleH\x00\x12\x1e\n\x04text\x18\x07 \x01(\x0b\x32\x0e.pronk.v1.TextH\x00\x12&\n\x08sequence\x18\x08 \x01(\x0b\x32\x12.pronk.v1.SequenceH\x00\x12)\n\npadded_set\x18\t \x01(\x0b\x32\x13.pronk.v1.PaddedSetH\x00\x12%\n\x05graph\x18\n \x01(\x0b\x32\x14.pronk.v1.GraphSpaceH\x00\x12+\n\x0cpadded_graph\x18\x0b \x01(\x0b\x32\x13.pronk.v1.PaddedSetH\x00\x12!\n\x06one_of\x18\x0c \x01(\x0b\x32\x0f.pronk.v1.TupleH\x00\x42\x06\n\x04kind\"U\n\x03\x42ox\x12$\n\x05\x64type\x18\x01 \x01(\x0e\x32\x15.pronk.v1.ElementType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0b\n\x03low\x18\x03 \x03(\x01\x12\x0c\n\x04high\x18\x04 \x03(\x01\"N\n\x08\x44iscrete\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x01(\x12\x12$\n\x05\x64type\x18\x03 \x01(\x0e\x32\x15.pronk.v1.ElementType\"d\n\rMultiDiscrete\x12$\n\x05\x64type\x18\x01 \x01(\x0e\x32\x15.pronk.v1.ElementType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0e\n\x06\x63ounts\x18\x03 \x03(\r\x12\x0e\n\x06starts\x18\x04 \x03(\x12\"0\n\x0bMultiBinary\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x12\n\nfrom_count\x18\x02 \x01(\x08\"(\n\x04\x44ict\x12 \n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x0f.pronk.v1.Entry\"4\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05space\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Space\"(\n\x05Tuple\x12\x1f\n\x06spaces\x18\x01 \x03(\x0b\x32\x0f.pronk.v1.Space\"\x1a\n\x04Text\x12\x12\n\nmax_length\x18\x01 \x01(\r\":\n\x08Sequence\x12\x1f\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\r\n\x05stack\x18\x02 \x01(\x08\"J\n\nGraphSpace\x12\x1d\n\x04node\x18\x01 \x01(\x0b\x32\x0f.pronk.v1.Space\x12\x1d\n\x04\x65\x64ge\x18\x02 \x01(\x0b\x32\x0f.pronk.v1.Space\"-\n\tPaddedSet\x12\x0e\n\x06length\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x01(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,25 +37,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENT']._serialized_start=393
   _globals['_AGENT']._serialized_end=430
   _globals['_SPACE']._serialized_start=433
-  _globals['_SPACE']._serialized_end=797
-  _globals['_BOX']._serialized_start=799
-  _globals['_BOX']._serialized_end=884
-  _globals['_DISCRETE']._serialized_start=886
-  _globals['_DISCRETE']._serialized_end=964
-  _globals['_MULTIDISCRETE']._serialized_start=966
-  _globals['_MULTIDISCRETE']._serialized_end=1066
-  _globals['_MULTIBINARY']._serialized_start=1068
-  _globals['_MULTIBINARY']._serialized_end=1116
-  _globals['_DICT']._serialized_start=1118
-  _globals['_DICT']._serialized_end=1158
-  _globals['_ENTRY']._serialized_start=1160
-  _globals['_ENTRY']._serialized_end=1212
-  _globals['_TUPLE']._serialized_start=1214
-  _globals['_TUPLE']._serialized_end=1254
-  _globals['_TEXT']._serialized_start=1256
-  _globals['_TEXT']._serialized_end=1282
-  _globals['_SEQUENCE']._serialized_start=1284
-  _globals['_SEQUENCE']._serialized_end=1342
-  _globals['_PADDEDSET']._serialized_start=1344
-  _globals['_PADDEDSET']._serialized_end=1389
+  _globals['_SPACE']._serialized_end=916
+  _globals['_BOX']._serialized_start=918
+  _globals['_BOX']._serialized_end=1003
+  _globals['_DISCRETE']._serialized_start=1005
+  _globals['_DISCRETE']._serialized_end=1083
+  _globals['_MULTIDISCRETE']._serialized_start=1085
+  _globals['_MULTIDISCRETE']._serialized_end=1185
+  _globals['_MULTIBINARY']._serialized_start=1187
+  _globals['_MULTIBINARY']._serialized_end=1235
+  _globals['_DICT']._serialized_start=1237
+  _globals['_DICT']._serialized_end=1277
+  _globals['_ENTRY']._serialized_start=1279
+  _globals['_ENTRY']._serialized_end=1331
+  _globals['_TUPLE']._serialized_start=1333
+  _globals['_TUPLE']._serialized_end=1373
+  _globals['_TEXT']._serialized_start=1375
+  _globals['_TEXT']._serialized_end=1401
+  _globals['_SEQUENCE']._serialized_start=1403
+  _globals['_SEQUENCE']._serialized_end=1461
+  _globals['_GRAPHSPACE']._serialized_start=1463
+  _globals['_GRAPHSPACE']._serialized_end=1537
+  _globals['_PADDEDSET']._serialized_start=1539
+  _globals['_PADDEDSET']._serialized_end=1584
 # @@protoc_insertion_point(module_scope)

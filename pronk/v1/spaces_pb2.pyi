@@ -42,7 +42,7 @@ class Spaces(_message.Message):
     info_mask: _builtins.int
     """The size of the action mask, if that comes in `info`."""
     max_entities: _builtins.int
-    """The length that each `Sequence` is padded to, or 0 for the default of 64."""
+    """The length that each `Sequence`, and the nodes of each `Graph`, are padded to; 0 means 64."""
     tasks: _builtins.int
     """The number of `env.tasks`, or 0 if there is only one task."""
     state_size: _builtins.int
@@ -146,6 +146,9 @@ class Space(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     PADDED_SET_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    PADDED_GRAPH_FIELD_NUMBER: _builtins.int
+    ONE_OF_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def box(self) -> Global___Box:
         """An array of numbers."""
@@ -182,6 +185,20 @@ class Space(_message.Message):
     def padded_set(self) -> Global___PaddedSet:
         """The input that a `Sequence` becomes."""
 
+    @_builtins.property
+    def graph(self) -> Global___GraphSpace:
+        """Nodes, and edges between them. Only an environment's own observation has this."""
+
+    @_builtins.property
+    def padded_graph(self) -> Global___PaddedSet:
+        """The input that a `Graph` becomes: float32 [5 * length, 1 + features + 2]. It has `length` rows
+        for nodes and then rows for edges, whose last two columns are their source and target.
+        """
+
+    @_builtins.property
+    def one_of(self) -> Global___Tuple:
+        """A value of one of these spaces, together with that space's index."""
+
     def __init__(
         self,
         *,
@@ -194,12 +211,15 @@ class Space(_message.Message):
         text: Global___Text | None = ...,
         sequence: Global___Sequence | None = ...,
         padded_set: Global___PaddedSet | None = ...,
+        graph: Global___GraphSpace | None = ...,
+        padded_graph: Global___PaddedSet | None = ...,
+        one_of: Global___Tuple | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "padded_set", b"padded_set", "sequence", b"sequence", "text", b"text", "tuple", b"tuple"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "graph", b"graph", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "one_of", b"one_of", "padded_graph", b"padded_graph", "padded_set", b"padded_set", "sequence", b"sequence", "text", b"text", "tuple", b"tuple"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "padded_set", b"padded_set", "sequence", b"sequence", "text", b"text", "tuple", b"tuple"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "dict", b"dict", "discrete", b"discrete", "graph", b"graph", "kind", b"kind", "multi_binary", b"multi_binary", "multi_discrete", b"multi_discrete", "one_of", b"one_of", "padded_graph", b"padded_graph", "padded_set", b"padded_set", "sequence", b"sequence", "text", b"text", "tuple", b"tuple"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "text", "sequence", "padded_set"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["box", "discrete", "multi_discrete", "multi_binary", "dict", "tuple", "text", "sequence", "padded_set", "graph", "padded_graph", "one_of"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -470,6 +490,36 @@ class Sequence(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Sequence: _TypeAlias = Sequence  # noqa: Y015
+
+@_typing.final
+class GraphSpace(_message.Message):
+    """Graphs of any size."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    EDGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def node(self) -> Global___Space:
+        """The space of one node's features."""
+
+    @_builtins.property
+    def edge(self) -> Global___Space:
+        """The space of one edge's features; absent if edges have none."""
+
+    def __init__(
+        self,
+        *,
+        node: Global___Space | None = ...,
+        edge: Global___Space | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["edge", b"edge", "node", b"node"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edge", b"edge", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GraphSpace: _TypeAlias = GraphSpace  # noqa: Y015
 
 @_typing.final
 class PaddedSet(_message.Message):

@@ -6,9 +6,28 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Text, Tuple
+from gymnasium.spaces import (
+    Box,
+    Dict,
+    Discrete,
+    Graph,
+    MultiBinary,
+    MultiDiscrete,
+    OneOf,
+    Space,
+    Text,
+    Tuple,
+)
 
-from pronk.data.padded import DEFAULT_MAX_ENTITIES, PaddedSet, PaddedText, text_length
+from pronk.data.padded import (
+    DEFAULT_MAX_ENTITIES,
+    EDGES_PER_NODE,
+    PaddedGraph,
+    PaddedRows,
+    PaddedSet,
+    PaddedText,
+    text_length,
+)
 from pronk.data.spaces import (
     MASK,
     MAX_AGENTS,
@@ -34,7 +53,7 @@ def encode_spaces(spaces: Spaces) -> pb.Spaces:
     agents = [pb.Agent(name=name, policy=policy) for name, policy in spaces.env.agents.items()]
     if spaces.policies:
         return pb.Spaces(agents=agents, policies=map(encode_spaces, spaces.policies))
-    has_sets = any(isinstance(x, PaddedSet) for x in spaces.env.parts().observations.values())
+    has_sets = any(isinstance(x, PaddedRows) for x in spaces.env.parts().observations.values())
     return pb.Spaces(
         observation=_encode(spaces.env.observation),
         action=_encode(spaces.env.action),
@@ -109,8 +128,16 @@ def _encode(space: Space[Any]) -> pb.Space:
         return pb.Space(
             sequence=pb.Sequence(entity=_encode(space.feature_space), stack=space.stack)
         )
-    if isinstance(space, PaddedSet):
-        return pb.Space(padded_set=pb.PaddedSet(length=space.shape[0], features=space.shape[1] - 1))
+    if isinstance(space, OneOf):
+        return pb.Space(one_of=pb.Tuple(spaces=map(_encode, space.spaces)))
+    if isinstance(space, Graph):
+        edge = None if space.edge_space is None else _encode(space.edge_space)
+        return pb.Space(graph=pb.GraphSpace(node=_encode(space.node_space), edge=edge))
+    if isinstance(space, PaddedRows):
+        rows = pb.PaddedSet(length=space.length, features=space.features)
+        if isinstance(space, PaddedGraph):
+            return pb.Space(padded_graph=rows)
+        return pb.Space(padded_set=rows)
     if length := space.shape[0] if isinstance(space, PaddedText) else text_length(space):
         return pb.Space(text=pb.Text(max_length=length))
     assert isinstance(space, Leaf)
@@ -140,8 +167,15 @@ def _decode(message: pb.Space) -> Space[Any]:
         case "sequence":
             entity, stack = _decode(message.sequence.entity), message.sequence.stack
             return gymnasium.spaces.Sequence(entity, stack=stack)
+        case "one_of":
+            return OneOf(map(_decode, message.one_of.spaces))
+        case "graph":
+            edge = _decode(message.graph.edge) if message.graph.HasField("edge") else None
+            return Graph(_decode(message.graph.node), edge)
         case "padded_set":
-            return PaddedSet(*_shape([message.padded_set.length, message.padded_set.features]))  # type: ignore[arg-type]
+            return PaddedSet(*_sizes(message.padded_set))
+        case "padded_graph":
+            return PaddedGraph(*_sizes(message.padded_graph))
         case "box":
             return _decode_box(message.box)
         case "discrete":
@@ -170,7 +204,8 @@ def _decode_box(box: pb.Box) -> Box:
 
 def _elements(message: pb.Space) -> int:
     """Counts a space's elements without allocating memory for them."""
-    inner = [*message.tuple.spaces, *(entry.space for entry in message.dict.entries)]
+    inner = [*message.tuple.spaces, *message.one_of.spaces]
+    inner += [entry.space for entry in message.dict.entries]
     match message.WhichOneof("kind"):
         case "text":
             return message.text.max_length
@@ -178,8 +213,18 @@ def _elements(message: pb.Space) -> int:
             return _elements(message.sequence.entity)
         case "padded_set":
             return message.padded_set.length * (1 + message.padded_set.features)
+        case "graph":
+            return _elements(message.graph.node) + _elements(message.graph.edge)
+        case "padded_graph":
+            rows = message.padded_graph
+            return (1 + EDGES_PER_NODE) * rows.length * (1 + rows.features + 2)
     shape = [*message.box.shape, *message.multi_discrete.shape, *message.multi_binary.shape]
     return sum(map(_elements, inner)) if inner else math.prod(shape[:_MAX_AXES])
+
+
+def _sizes(message: pb.PaddedSet) -> tuple[int, int]:
+    length, features = _shape([message.length, message.features])
+    return length, features
 
 
 def _shape(lengths: Sequence[int]) -> tuple[int, ...]:

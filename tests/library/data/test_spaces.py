@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Graph, OneOf, Sequence, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, OneOf, Sequence, Space, Text, Tuple
 
 from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
@@ -32,8 +32,8 @@ def test_an_images_channels_are_its_short_outer_axis(shape, axes):
 @pytest.mark.parametrize(
     ("space", "message"),
     [
-        (Graph(Discrete(2), None), "the {} space is a Graph"),
-        (Dict(a=Tuple([OneOf([Discrete(2)])])), "part 'a/0' of the {} space is a OneOf"),
+        (Space(), "the {} space is a Space"),
+        (Dict(a=OneOf([Space()])), "part 'a/0' of the {} space is a Space"),
         (Dict(), "the {} space has no parts"),
         (Dict({1: Discrete(2)}), "keys that are not strings"),
         (Dict({"a/b": Discrete(2), "a": Dict(b=Discrete(2))}), "two parts of one name"),

@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, Graph, Sequence, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Sequence, Space, Text, Tuple
 
 import pronk
 from pronk.config.migrations import migrate
@@ -134,7 +134,7 @@ def test_stacked_and_tuple_sequences_read_alike():
         (Sequence(Discrete(3)), [3], "holds 3"),
         (Sequence(Box(0, 1, (2,))), [[1, 2, 3]], r"shape \(2,\)"),
         (Sequence(Text(3)), [], "entity space is a Text"),
-        (Dict(a=Graph(Discrete(2), None)), {}, "env.ignore_parts"),
+        (Dict(a=Space()), {}, "env.ignore_parts"),
     ],
 )
 def test_what_does_not_fit_is_named(space, given, message):
@@ -143,7 +143,7 @@ def test_what_does_not_fit_is_named(space, given, message):
 
 
 def test_parts_of_any_kind_can_be_left_out():
-    space = Dict(a=Tuple([Graph(Discrete(2), None), Discrete(2)]), b=Dict(c=Discrete(3)))
+    space = Dict(a=Tuple([Space(), Discrete(2)]), b=Dict(c=Discrete(3)))
     kept = EnvSpaces(without_parts(space, ["a/0", "b"]), Discrete(2))
     assert list(kept.parts().observations) == ["a/1"]
     with pytest.raises(InputError, match="no part 'b/d'; did you mean 'b/c'"):
