@@ -112,7 +112,7 @@ cuda-image cuda12-image:  ## Build the learner's image for NVIDIA GPUs, with CUD
 wheels: | $(VENV)/bin/pip  ## Fill docker/wheels for offline builds with this Python
 	rm -f docker/wheels/*.whl
 	$(VENV)/bin/pip wheel --quiet --constraint constraints.txt --wheel-dir docker/wheels \
-	  '.[s3]' hatchling
+	  '.[s3,data]' hatchling
 	rm docker/wheels/pronk-*.whl
 
 constraints: $(VENV)/.develops  ## Pin the versions that are installed now

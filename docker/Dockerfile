@@ -64,7 +64,7 @@ FROM without-torch AS with-torch
 ARG DEVICE=cpu
 ARG OFFLINE
 USER root
-COPY constraints.txt docker/install.py /opt/install/
+COPY pyproject.toml constraints.txt docker/install.py /opt/install/
 RUN --mount=type=bind,source=docker/wheels,target=/wheels \
     cd /opt/install && python install.py torch "${DEVICE}"
 USER 10001:10001

@@ -34,6 +34,7 @@ def install(layer: str, argument: str = "") -> None:
         _pip(*OFFLINE, SETUPTOOLS, *(x for x in _requirements(argument) if not TORCH.match(x)))
     elif layer == "torch":
         _install_torch(argument)
+        _pip(*OFFLINE, *_requirements("data"))  # A slim actor never reads a data set.
     else:
         sys.exit(__doc__)
 

@@ -135,3 +135,15 @@ def rl_games() -> Trainer:
 def sbx() -> Trainer:
     games = _same("gymnasium", "mujoco", "box2d", "pygame-ce", "minigrid", "highway-env")
     return Trainer("SBX", "run_sbx", ["sbx-rl==0.28.*", "imageio", *games], {})
+
+
+def _install_d3rlpy(folder: Path) -> None:
+    """Its own requirements would bring another version of the environments."""
+    command = [str(folder / "bin/pip"), "install", "--quiet", "--no-deps", "d3rlpy==2.8.*"]
+    subprocess.run(command, check=True)
+
+
+def d3rlpy() -> Trainer:
+    packages = ["click", "colorama", "dataclasses-json", "gym", "scikit-learn", "structlog", "tqdm"]
+    packages += ["imageio", *_same("gymnasium", "mujoco", "minari", "h5py")]
+    return Trainer("d3rlpy", "run_d3rlpy", packages, {}, _install_d3rlpy)

@@ -59,7 +59,7 @@ class PolicyStep:
         self.to_model = ObservationPipeline(config.connectors, self.to_env.spaces)
         self.spaces = self.to_model.spaces
         if network is None:
-            network = algorithm_class(config).make_network(config, self.spaces)
+            network = algorithm_class(config).network_of_run(config, self.spaces)
         self.network = network.eval().to(device)
         self.remembers = bool(self.to_model or network.state_shapes)
         """Whether the policy has state, which is so with a core or any observation connector."""

@@ -11,7 +11,7 @@ from torch.nn import functional
 from pronk.algorithms.dqn_config import DqnConfig
 from pronk.algorithms.dqn_network import QNetwork
 from pronk.algorithms.interface import Loss
-from pronk.algorithms.replay.algorithm import ReplayAlgorithm
+from pronk.algorithms.replay.algorithm import LOGGED, ReplayAlgorithm
 from pronk.algorithms.target import Target
 from pronk.config.run import Config as RunConfig
 from pronk.config.schedule import value_at
@@ -23,6 +23,8 @@ from pronk.returns import NStep
 
 _SQUARE_RANGE = 0.1
 """The quantile loss is square up to this error. A wide range draws the quantiles together."""
+_IMITATED_GAP = 0.1
+"""Imitation makes a logged action's value lead the others by about this many deviations."""
 
 
 class Dqn(ReplayAlgorithm[DqnConfig]):
@@ -62,11 +64,19 @@ class Dqn(ReplayAlgorithm[DqnConfig]):
         if self.config.gap_weight:
             rewards = rewards - self.config.gap_weight * self._gaps(now, actions[0])
         wanted = rewards.unsqueeze(1) + discounts.unsqueeze(1) * self._next_quantiles(later)
-        found = of_actions(self.network.quantiles(now), actions[0])
+        quantiles = self.network.quantiles(now)
+        found = of_actions(quantiles, actions[0])
         values, targets = (x.mean(1).unsqueeze(0) for x in (found, wanted))
         weights = self.weights_of(batch, values - targets, scale)
         total = batch.mean(weights * quantile_loss(found, wanted, scale.deviation))
-        return Loss(total, targets, self._diagnostics(batch, total, values, targets))
+        diagnostics = self._diagnostics(batch, total, values, targets)
+        if LOGGED in batch.extras:
+            # As in CQL (Kumar et al. 2020), this lowers the values of actions that weren't taken.
+            logits = self.network.action_values(quantiles, now) / (_IMITATED_GAP * scale.deviation)
+            log_probs = logits.log_softmax(-1).gather(-1, actions.T).T
+            weight = self.scheduled("imitation_weight", trained_steps) * _IMITATED_GAP
+            total = total - weight * batch.mean(batch.extras[LOGGED] * log_probs)
+        return Loss(total, targets, diagnostics)
 
     def after_update(self, batch: Batch, loss: Loss) -> None:
         super().after_update(batch, loss)

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pronk.algorithms.multipliers import Multipliers
 from pronk.algorithms.optimizer import Loss, Optimizer
 from pronk.algorithms.schedules import ScheduleTensors
 from pronk.config.algo import AlgoConfig
 from pronk.config.run import Config as RunConfig
 from pronk.data.batch import Batch
+from pronk.data.costs import COSTS, costs_shape
 from pronk.data.spaces import Spaces
 from pronk.models.actor_critic import ActorCritic
 from pronk.models.policy_network import PolicyNetwork
@@ -45,13 +47,30 @@ class Algorithm(nn.Module, Generic[Settings]):
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         super().__init__()
         self.config = cast(Settings, config.algo)
-        self.network = self.make_network(config, spaces)
+        self.network = self.network_of_run(config, spaces)
         self.schedule_tensors = ScheduleTensors(config.algo)
+        self.multipliers = Multipliers(config.constraints) if config.constraints else None
 
     @classmethod
     def make_network(cls, config: RunConfig, spaces: Spaces) -> PolicyNetwork:
         """Makes the network that actors and loaded policies run."""
         return ActorCritic(config.model, spaces)
+
+    @classmethod
+    def network_of_run(cls, config: RunConfig, spaces: Spaces) -> PolicyNetwork:
+        """Returns what `make_network` does, with the extras that the run adds to its chunks."""
+        network = cls.make_network(config, spaces)
+        if config.constraints:
+            shape = costs_shape(len(config.constraints))
+            network.extra_shapes = {**network.extra_shapes, COSTS: shape}
+        return network
+
+    def constrained(self, batch: Batch) -> Batch:
+        """Adapts the multipliers of any `constraints` to a new batch, and applies them to it."""
+        if not self.multipliers:
+            return batch
+        self.multipliers.observe(batch, usual_batches=1)
+        return self.multipliers.penalized(batch)
 
     def trained_modules(self) -> dict[str, nn.Module]:
         """Returns the modules to train, by name. Each gets its own optimizer."""

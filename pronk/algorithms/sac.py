@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pronk.algorithms.interface import Loss
-from pronk.algorithms.replay.algorithm import ReplayAlgorithm
+from pronk.algorithms.replay.algorithm import LOGGED, ReplayAlgorithm
 from pronk.algorithms.sac_config import SacConfig
 from pronk.algorithms.sac_network import SacNetwork
 from pronk.algorithms.target import SmoothTarget
@@ -79,6 +79,12 @@ class Sac(ReplayAlgorithm[SacConfig]):
             weights * squares, gains.unsqueeze(0), policy.entropy().unsqueeze(0)
         )
         policy_loss = -(gain + temperature * entropy)
+        if LOGGED in batch.extras:
+            # As in TD3+BC (Fujimoto and Gu 2021), the weight is relative to the size of the values.
+            distances = batch.extras[LOGGED] * _distances(policy.mode(), batch.actions)
+            distance, size = batch.means(distances, gains.detach().abs().unsqueeze(0))
+            weight = self.scheduled("imitation_weight", trained_steps) * size.clamp(min=1)
+            policy_loss = policy_loss + weight * distance
         temperature_loss = network.log_temperature * (entropy.detach() - self._target_entropy)
 
         with torch.no_grad():
@@ -116,5 +122,14 @@ class Sac(ReplayAlgorithm[SacConfig]):
         """Returns the lower of two values if episodes can terminate, and otherwise their mean.
 
         Where nothing can go fatally wrong, pessimism only slows exploration (Lee et al. 2025).
+        Logged data always needs it, since no real step may correct an action's overrated value.
         """
+        if self.logged:
+            return first.minimum(second)
         return first.minimum(second).where(self.has_terminated, (first + second) / 2)
+
+
+def _distances(chosen: Tensors, taken: Tensors) -> Tensor:
+    """Returns the squared distances [1, B] between actions [B, ...] and [1, B, ...]."""
+    differences = [(x - taken[name][0]).reshape(x.shape[0], -1) for name, x in chosen.items()]
+    return torch.cat(differences, dim=1).square().sum(1).unsqueeze(0)

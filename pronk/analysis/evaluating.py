@@ -99,7 +99,7 @@ def evaluating(
     seats = _seats(policy, copies)
     with GlobalStreams().active():
         seed_global_generators(rules.seed, Purpose.EVALUATION, on_gpus=False)
-        config = policy.config.env
+        config = policy.config.evaluation_env
         envs = make_envs(config, seats, usable_cpus(), first_index, calls, is_trained=True)
         with closing(envs):
             episodes = begin_evaluation(policy, envs, copies, rules, opponents).finish()
@@ -145,7 +145,7 @@ def _load(name: str) -> Policy:
 
 def _make_report(policy: Policy, episodes: list[Episode], rules: Rules) -> dict[str, Any]:
     """Returns what `pronk eval --json` prints."""
-    config = policy.config.env
+    config = policy.config.evaluation_env
     returns = np.array([x.own_return for x in episodes])
     if not np.isfinite(returns).all():
         raise RunError("the environment gave a reward that is not finite")

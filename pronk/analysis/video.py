@@ -43,7 +43,7 @@ def record(
     rules = Rules(episodes=1, seed=seed, deterministic=deterministic)
     with GlobalStreams().active():
         seed_global_generators(seed, Purpose.EVALUATION, on_gpus=False)
-        film = Film(policy.config.env, index, calls)
+        film = Film(policy.config.evaluation_env, index, calls)
         with closing(film.envs), replacing(path) as draft:
             evaluation = begin_evaluation(policy, film.envs, 1, rules, opponents or {})
             frames = islice(_frames(evaluation, film), max(1, round(seconds * film.rate)))

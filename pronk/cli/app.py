@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import pronk
-from pronk.cli import cluster, inspecting, policies, sweeping, training
+from pronk.cli import cluster, inspecting, policies, recording, sweeping, training
 from pronk.runtime.program import run_program
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -26,6 +26,12 @@ _add(
     "atari-ppo --listen 0.0.0.0:50051",
 )
 _add("eval", policies.evaluate, "runs/pong --episodes 30", "runs/pong --video pong.mp4")
+_add(
+    "record",
+    recording.record,
+    "runs/lander --episodes 20 --output expert",
+    "shop:Shop --policy shop:reorder --episodes 100 --output logs",
+)
 _add("plot", inspecting.plot, "runs/pong runs/pong-2", "runs/pong --metric entropy --csv")
 _add("diagnose", inspecting.diagnose, "runs/pong")
 _add(

@@ -10,8 +10,8 @@ What = Annotated[
     Argument(
         metavar="WHAT",
         show_default=False,
-        help="A preset, a YAML file, an environment id or a run directory. If a name could mean "
-        "two of them, write ./NAME, preset=NAME or env.id=NAME.",
+        help="A preset, a YAML file, an environment id, a data set or a run directory. If a name "
+        "could mean two of them, write ./NAME, preset=NAME or env.id=NAME.",
     ),
 ]
 Overrides = Annotated[

@@ -21,5 +21,7 @@ def check_agents(config: Config, spaces: EnvSpaces) -> None:
             f"each of the {agents} agents takes a column of a chunk, so actors.envs_per_actor "
             f"should be a multiple of {agents}"
         )
+    if agents and (config.constraints or config.dataset.path):
+        raise InputError("constraints and dataset.path are for single agents")
     if agents and isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         raise InputError("algo.hindsight is for single agents")

@@ -233,6 +233,8 @@ class ReplayConfig(OffPolicyConfig):
     average, within a chunk."""
     hindsight: bool = False
     """In a goal environment, also learn from goals that each episode did reach."""
+    imitation_weight: Schedule = 0.02
+    """With `dataset.path`, how closely the policy keeps to the logged actions, or its schedule."""
     save_replay: bool | None = None
     """Save the replay buffer with every checkpoint, or never. null saves it when a learner with
     one rank stops."""

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 from pronk.config.algo import AlgoConfig
 from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name, config_class
 from pronk.config.foreign_names import translate
+from pronk.config.layers import merged
 from pronk.config.run import Config
 from pronk.config.section import DRAFT, Section
 from pronk.errors import InputError, suggest
@@ -28,7 +29,7 @@ def validate_config(data: Mapping[str, Any], *, is_draft: bool = False) -> Confi
     if algo.default_core and isinstance(model := data.get("model") or {}, Mapping):
         data = {**data, "model": {"core": algo.default_core, **model}}
     try:
-        return Config.model_validate(data, context=DRAFT if is_draft else None)
+        config = Config.model_validate(data, context=DRAFT if is_draft else None)
     except ValidationError as error:
         keys = [key for key, _ in config_fields(algo)]
         # An unknown key comes first: it is often the cause of a missing one.
@@ -36,6 +37,19 @@ def validate_config(data: Mapping[str, Any], *, is_draft: bool = False) -> Confi
         raise InputError(
             _explain_unknown(unknown, keys) if unknown else _explain(error.errors()[0], keys)
         ) from None
+    if config.evaluation.env:
+        _check_evaluation_env(config)
+    return config
+
+
+def _check_evaluation_env(config: Config) -> None:
+    section = merged(config.env.model_dump(mode="json"), config.evaluation.env)
+    try:
+        changed = validate_config({"env": section}, is_draft=True).env
+    except InputError as error:
+        raise InputError(f"with evaluation.env, {error}") from None
+    if changed.task_names != config.env.task_names:
+        raise InputError("evaluation.env.tasks may change the run's tasks, but not their names")
 
 
 def config_fields(

@@ -55,6 +55,17 @@ def _by_key(given: Any) -> Any:
     return flat
 
 
+def with_sums(metrics: Any, costs: Iterable[str]) -> Any:
+    """Returns `env.metrics`, as it was given, with the sum of each of the `constraints`."""
+    by_key = _by_key(metrics or {})
+    if not isinstance(by_key, dict):
+        return metrics
+    for key in costs:
+        if by_key.setdefault(key, "sum") != "sum":
+            raise ValueError(f"constraints.{key} limits a sum, so env.metrics.{key} must be `sum`")
+    return by_key
+
+
 InfoKeys = Annotated[dict[str, Literal["last", "mean", "sum", "max"]], BeforeValidator(_by_key)]
 Id = Annotated[str, Field(min_length=1)]
 Name = Annotated[Id, BeforeValidator(lambda x: str(x) if type(x) is int else x)]

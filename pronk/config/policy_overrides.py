@@ -22,8 +22,11 @@ def config_for_playing(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -
     They may name the user's own classes anew, since those may have moved to another module.
     """
     check_bounds([saved, overrides], "the config")
-    old = saved
     changes = merged({}, overrides)
+    given = None
+    if isinstance(evaluation := changes.get("evaluation"), dict):
+        given = evaluation.pop("env", None)
+    old = _as_evaluated(saved, given, replace="evaluation.env" in overrides)
     if isinstance(env := changes.get("env"), dict):
         env["tasks"] = _tasks_to_play(old["env"], env, replace="env.tasks" in overrides)
         old = {**old, "env": {**old["env"], "tasks": {}}}
@@ -39,6 +42,15 @@ def config_for_playing(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -
             f"trained policy; {advice}"
         )
     return config
+
+
+def _as_evaluated(saved: Mapping[str, Any], changes: Any, *, replace: bool) -> dict[str, Any]:
+    """Applies `evaluation.env` and its `changes`, so that overrides of `env` come after them."""
+    config = merged(saved, {})
+    of_run = config.get("evaluation", {}).pop("env", {})
+    if not replace:
+        config = merged(config, {"env": of_run})
+    return merged(config, {"env": changes})
 
 
 def _tasks_to_play(saved: Mapping[str, Any], changes: Mapping[str, Any], *, replace: bool) -> Any:

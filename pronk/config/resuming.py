@@ -12,6 +12,7 @@ _FIXED = (
     "algo.name",  # First, since it decides what other keys there are.
     "seed",
     "env.tasks",
+    "constraints",
     "env.id",
     "env.policies",
     "env.policy_per_role",
@@ -51,6 +52,7 @@ def check_resumable(saved: Config, wanted: Config) -> None:
     """Refuses a change that the saved weights or optimizer state would not fit, naming its key."""
     old, new = settings_by_key(saved), settings_by_key(wanted)
     old["env.tasks"], new["env.tasks"] = saved.env.task_names, wanted.env.task_names
+    old["constraints"], new["constraints"] = [*saved.constraints], [*wanted.constraints]
     prefixes = (*_FIXED, *(f"algo.{name}" for name in saved.algo.fixed_on_resume))
     for key in (key for fixed in prefixes for key in old if key.startswith(fixed)):
         # A script's or a notebook's class may have been renamed, or moved to a module.

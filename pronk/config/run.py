@@ -1,14 +1,24 @@
 """The whole config of a run."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    SerializeAsAny,
+    ValidationInfo,
+    model_validator,
+)
 
 from pronk.config.algo import AlgoConfig, ReplayConfig
-from pronk.config.algorithms import BUILT_IN, DEFAULT, by_name
+from pronk.config.algorithms import BUILT_IN, DEFAULT, algorithm_name, by_name
 from pronk.config.connectors import ConnectorsConfig
-from pronk.config.env import EnvConfig
+from pronk.config.dataset import NO_ENV, DatasetConfig, check_dataset
+from pronk.config.env import EnvConfig, with_sums
+from pronk.config.layers import merged, nested
 from pronk.config.model import ModelConfig
 from pronk.config.section import (
     DRAFT,
@@ -33,6 +43,8 @@ OVERALL = ""
 """Among tasks' names, this stands for the run as a whole."""
 _MAX_EVALUATION_ENVS = 16
 _CHECK_EPISODES = 32
+_USUAL_EVALUATION_SECONDS = 5.0
+_EVALUATION_ENV_KEYS = "id", "kwargs", "secrets", "wrappers", "tasks", "attributes", "atari"
 Period = Annotated[Count | None, MayBeOff]
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], AnyCase]
 
@@ -126,13 +138,26 @@ class MetricsConfig(Section):
     """Experiment trackers to log to: `wandb`, `mlflow` or both."""
 
 
+def _changes_of_env(given: dict[str, Any]) -> dict[str, Any]:
+    changes = nested(given)
+    for key in changes:
+        if key not in _EVALUATION_ENV_KEYS:
+            raise ValueError(f"should change only {', '.join(_EVALUATION_ENV_KEYS)}, not {key!r}")
+    return changes
+
+
 class EvaluationConfig(Section):
     """Evaluation during training. When it is on, it decides which checkpoint is the best."""
 
+    env: Annotated[dict[str, JsonValue], AfterValidator(_changes_of_env)] = Field(
+        default_factory=dict
+    )
+    """Changes to the `env` section for evaluation, checks of the goal and `pronk eval`."""
     every_seconds: Limit = None
-    """Time between evaluations."""
+    """Time between evaluations. With no period, it is 5 if the run needs evaluations: for
+    `evaluation.env`, `constraints` or an offline run."""
     every_steps: Period = None
-    """Evaluate at each multiple of this many steps. With neither period, there are none."""
+    """Evaluate at each multiple of this many steps."""
     episodes: Annotated[Count, Field(le=100_000)] = 10
     """Episodes per evaluation."""
     max_episode_steps: Count = 100_000
@@ -169,6 +194,16 @@ class CheckpointConfig(Section):
     """The first checkpoint of each such period is also kept, permanently."""
 
 
+def _sorted(limits: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(limits.items()))
+
+
+def _section(settings: dict[str, Any], name: str) -> dict[str, Any]:
+    """Returns a section as it was given. Anything but a mapping is left for its own check."""
+    section = settings.get(name)
+    return section if isinstance(section, dict) else {}
+
+
 class Config(Section):
     """The complete config of a run."""
 
@@ -184,15 +219,48 @@ class Config(Section):
     evaluation: EvaluationConfig = EvaluationConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     init: InitConfig = InitConfig()
+    dataset: DatasetConfig = DatasetConfig()
+    constraints: Annotated[dict[str, Number], AfterValidator(_sorted)] = Field(default_factory=dict)
+    """For some keys of `info`, a limit on the mean over episodes of their sum."""
     seed: Whole = 0
     """The root of all seeds."""
     reproducible: bool = False
     """Make the same seed and settings give the same weights, bit for bit, on one machine."""
 
     @property
+    def has_env(self) -> bool:
+        return self.env.id != NO_ENV
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether the run learns from logged steps alone."""
+        return self.dataset.offline or self.algo.name == "bc" or not self.has_env
+
+    @property
     def first_actor_slot(self) -> int:
-        """Slot 0 is for the evaluation environments, if there are any."""
-        return int(self.evaluation.is_on)
+        """Slot 0 is for the evaluation environments, if only one actor at a time has any."""
+        return int(self.evaluation.is_on and not self.evaluation.env)
+
+    def first_env_indexes(self, slot: int) -> tuple[int, int]:
+        """The first `env_index` of an actor's training environments, and of its evaluation ones."""
+        count = self.actors.envs_per_actor
+        if self.evaluation.env:  # Any actor may need such environments, to check the goal.
+            return 2 * slot * count, (2 * slot + 1) * count
+        return slot * count, 0
+
+    @property
+    def evaluation_env(self) -> EnvConfig:
+        """The `env` section with the changes in `evaluation.env`."""
+        if not self.evaluation.env:
+            return self.env
+        return EnvConfig.model_validate(
+            merged(self.env.model_dump(mode="json"), self.evaluation.env)
+        )
+
+    @property
+    def is_scored_by_evaluation(self) -> bool:
+        """Whether evaluations, and not training episodes, are held against goals and plateaus."""
+        return bool(self.evaluation.env or self.is_offline) and not self.self_play.enabled
 
     @property
     def most_busy_actors(self) -> int:
@@ -219,6 +287,26 @@ class Config(Section):
         each = self.env.whole_rounds(episodes or self.evaluation.episodes) // tasks
         most = max(1, min(_MAX_EVALUATION_ENVS, self.actors.envs_per_actor) // tasks)
         return tasks * min(each, most)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_what_is_implied(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        env, evaluation = _section(given, "env"), _section(given, "evaluation")
+        dataset = _section(given, "dataset")
+        if dataset.get("path") and not (env.get("id") or env.get("tasks")):
+            return merged(given, {"env.id": NO_ENV})
+        costs = _section(given, "constraints")
+        if costs and env:
+            given = {**given, "env": {**env, "metrics": with_sums(env.get("metrics"), costs)}}
+        periods = evaluation.get("every_seconds"), evaluation.get("every_steps")
+        has_period = any(x not in (None, False, "off") for x in periods)
+        is_offline = dataset.get("offline") or algorithm_name(given.get("algo")) == "bc"
+        is_needed = costs or evaluation.get("env") or (is_offline and env.get("id") != NO_ENV)
+        if is_needed and not has_period:
+            given = merged(given, {"evaluation.every_seconds": _USUAL_EVALUATION_SECONDS})
+        return given
 
     @model_validator(mode="after")
     def _check_tasks(self, info: ValidationInfo) -> Self:
@@ -248,6 +336,12 @@ class Config(Section):
                 "reproducible=true can't cover self-play, since timing decides which opponents are "
                 "in the pool; set self_play.enabled=false"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_dataset(self, info: ValidationInfo) -> Self:
+        if info.context != DRAFT or not self.dataset.path:
+            check_dataset(self)
         return self
 
     @model_validator(mode="after")

@@ -67,6 +67,7 @@ _KINDS = {
     "env.id": _Kind("it should give a gymnasium.Env", (*_ENVS, "gym:Env")),
     "env.wrappers": _Kind("it should give a gymnasium.Wrapper", _ENVS, ("step", "__getattr__")),
     "self_play.opponents": _Kind("it should be a function of (observation, info)", ()),
+    "--policy": _Kind("it should be a function of (observation, info)", ()),
     "model.encoder": _Kind("it should give a torch.nn.Module", _MODULE),
     "model.core": _Kind("it should be a torch.nn.Module with `width` and `state_shapes`", _MODULE),
     "algo.name": _Kind(

@@ -55,6 +55,18 @@ class ActionPipeline:
         parts = self.connect(sampled)
         return {name: parts[name].numpy().astype(dtype) for name, dtype in self._dtypes.items()}
 
+    def undone(self, given: Parts) -> Parts:
+        """Returns what was sampled for the environment's actions, with built-in connectors."""
+        parts = {name: torch.tensor(x.astype(np.float64)) for name, x in given.items()}
+        for connector in reversed(self._connectors):
+            if isinstance(connector, actions.ScaleActions):
+                parts |= connector.undone(parts)
+        parts |= {name: parts[name] - start for name, start in self._starts.items()}
+        return {
+            name: parts[name].numpy().astype(np.float32 if isinstance(leaf, Box) else np.int64)
+            for name, leaf in self._env.items()
+        }
+
     def connect(self, sampled: Tensors) -> Tensors:
         """Applies the connectors, without the final cast to the environment's dtypes."""
         parts = sampled | {name: sampled[name] + start for name, start in self._starts.items()}

@@ -32,6 +32,11 @@ class ScaleActions:
             for n, (centre, radius) in self._affine_maps.items()
         }
 
+    def undone(self, actions: Tensors) -> Tensors:
+        """An element whose bounds are equal becomes 0."""
+        maps = self._affine_maps.items()
+        return {n: ((actions[n] - centre) / radius).nan_to_num() for n, (centre, radius) in maps}
+
 
 class ClipActions:
     """Keeps each element within its bounds."""

@@ -23,6 +23,8 @@ class Purpose(IntEnum):
     VALIDATION = 5
     """Evaluation during training. It must not choose `best` on the episodes of `pronk eval`."""
     GLOBAL_GENERATORS = 6
+    RECORDING = 7
+    LOGGED_STEPS = 8
 
 
 def derive_seeds(root: int, purpose: Purpose, *owner: int, count: int = 1) -> NDArray[np.int64]:

@@ -16,7 +16,9 @@ from pronk.errors import InputError, describe
 class Attributes:
     """The attributes of all the environments in one process."""
 
-    def __init__(self, config: EnvConfig) -> None:
+    def __init__(self, config: EnvConfig, fixed: Collection[str] = ()) -> None:
+        """`fixed` names those of the config's attributes that `update` leaves alone."""
+        self._fixed = {name: config.attributes[name] for name in fixed}
         self.names: set[str] = set()
         """The names of the attributes that the environments have."""
         self._values: Mapping[str, Any] = config.attributes
@@ -43,7 +45,8 @@ class Attributes:
         """
         if values_json == self._values_json:
             return
-        self._values_json, self._values = values_json, json.loads(values_json)
+        self._values_json = values_json
+        self._values = json.loads(values_json) | self._fixed
         for env in self._envs:
             if isinstance(env, VectorEnv):
                 self.assign(env)

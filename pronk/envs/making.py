@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from pronk.config.dataset import NO_ENV
 from pronk.config.env import AtariConfig, EnvConfig
 from pronk.envs.attributes import Attributes
 from pronk.envs.checks.calls import Calls, close_all, raise_as_error
@@ -59,6 +60,8 @@ def make_envs(
         quiet: give no warnings, because the run's other environments give them.
         reads_state: games also give their `state()`, for a central critic.
     """
+    if config.id == NO_ENV:
+        raise InputError("this run learned from a data set alone; name an environment with env.id")
     calls, groups = calls or Calls(), dict[str, Any]()
     tasks, attributes = config.each_task(), attributes or Attributes(config)
     counts = np.bincount(task_of_each(len(tasks), max(count, len(tasks)))).tolist()

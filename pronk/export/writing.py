@@ -49,6 +49,8 @@ def compare_with_environment(policy: Policy, calls: Calls) -> None:
 
     If the environment can't be created, this only warns, since exporting doesn't need it.
     """
+    if not policy.config.has_env:
+        return
     trained = policy.spaces
     try:
         envs = make_envs(policy.config.env, 1, calls=calls, is_trained=True)

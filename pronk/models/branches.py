@@ -158,7 +158,7 @@ class MessagePassing(nn.Module):
 
 def _by_direction(rows: Tensor) -> Tensor:
     """Splits each of the rows [B, L, 2 * F] in two, which gives [B, 2 * L, F]."""
-    return rows.unflatten(2, (2, -1)).flatten(1, 2)
+    return torch.unflatten(rows, 2, (2, -1)).flatten(1, 2)
 
 
 class Rows(nn.Module):

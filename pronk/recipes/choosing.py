@@ -84,13 +84,20 @@ def as_resumed(
     given = _without_algorithm([_run_layer(saved, {"self_play"}), *user])
     registration = inspector.find(given.env, [*presets()])
     has_stop = bool(combined(user).get("stop"))
-    case = Case(Facts(**asdict(registration)), has_tasks=bool(given.env.tasks), has_stop=has_stop)
+    case = Case(
+        Facts(**asdict(registration)),
+        has_tasks=bool(given.env.tasks),
+        has_stop=has_stop,
+        is_offline=saved.is_offline,
+    )
 
     layers = [Layer("preset", "discrete", {"stop": combined(preset_layers("discrete"))["stop"]})]
     layers += _applied(STOP_RULES, case)
     layers += for_algorithm([_run_layer(saved, _RECIPE_SETTINGS)], named_algorithm(user))
     if any(x.sets("algo.replay_ratio") for x in user) and isinstance(saved.algo, ReplayConfig):
         layers.append(Layer("rule", "a ratio was given", nested({"algo.min_replay_ratio": None})))
+    if saved.is_offline:
+        layers.append(_run_layer(saved, {"stop": {"steps"}}))
     if not has_stop:
         layers.append(_run_layer(saved, {"stop": {"plateau_steps"}}))
     if ":" in saved.algo.name or named_algorithm(user) in (None, saved.algo.name):
@@ -136,6 +143,8 @@ def _case(
 
     changes_actions = any(":" in connector.name for connector in given.connectors.actions)
     allows_replay = given.model.core.name == "none" and not (changes_actions or given.env.tasks)
+    if given.constraints and given.dataset.path:  # Logged steps have no costs to replay.
+        allows_replay = False
 
     algorithm = named_algorithm(user)
     if initial:  # Its weights suit only its own network and kind of algorithm.
@@ -162,6 +171,8 @@ def _case(
         may_choose_policies=not (initial or is_set("env.policies") or given.env.frozen_policies),
         wants_self_play=wants_self_play,
         has_tasks=bool(given.env.tasks),
+        has_dataset=bool(given.dataset.path),
+        is_offline=given.is_offline or named_algorithm(user) == "bc",
         has_replay_ratio=is_set("algo.replay_ratio"),
         has_stop=bool(combined(user).get("stop")),
     )
@@ -185,7 +196,7 @@ def _for_weights(initial: Config | None, case: Case) -> list[Layer]:
 
 def _unchanged(preset: list[Layer], user: list[Layer]) -> Config:
     """Returns the preset's own config, for the algorithm that the user may have named."""
-    settings = {"env.id": "any"}
+    settings = {"env.id": "any", "dataset.path": "any"}
     if named_algorithm(user):
         settings["algo.name"] = combined(user)["algo"]["name"]
     return build_config([*preset, override_layer(settings)], "the preset", is_draft=True)

@@ -49,6 +49,9 @@ class Case(NamedTuple):
     wants_self_play: bool | None = None
     """None if the settings leave that open."""
     has_tasks: bool = False
+    has_dataset: bool = False
+    is_offline: bool = False
+    """Whether it learns from that data set alone."""
     has_replay_ratio: bool = False
     """Whether the user has set `algo.replay_ratio`."""
     has_stop: bool = False
@@ -108,6 +111,21 @@ def _suits_dqn(case: Case) -> bool:
 
 
 PRESET_RULES = (
+    Rule(
+        why="it learns from logged steps alone, and has bounded Box actions",
+        when=lambda case: case.is_offline and _allows_sac(case),
+        set={"preset": "offline-sac"},
+    ),
+    Rule(
+        why="it learns from logged steps alone, and has a Discrete action",
+        when=lambda case: case.is_offline and _suits_dqn(case),
+        set={"preset": "offline-dqn"},
+    ),
+    Rule(
+        why="imitation was asked for, or is all that its actions allow offline",
+        when=lambda case: case.is_offline,
+        set={"preset": "general-bc"},
+    ),
     Rule(
         why="a CPU makes few steps of an Atari game, and so replays them",
         when=lambda case: case.facts.is_atari and _replays_images(case),
@@ -250,6 +268,11 @@ def _has_short_episodes(facts: Facts) -> bool:
     return facts.time_limit <= SHORT_EPISODE_STEPS if facts.time_limit else facts.is_short
 
 
+def _must_find_rewards(case: Case) -> bool:
+    """Logged episodes are taken to show the way to a sparse reward."""
+    return case.facts.is_sparse and not case.has_dataset
+
+
 def _relabels(case: Case) -> bool:
     replays_steps = _is_replay(case) and case.algorithm != "r2d2"
     return replays_steps and case.facts.is_sparse and case.facts.can_relabel
@@ -289,13 +312,14 @@ STOP_RULES = (
     Rule(
         why="the environment is registered with this goal",
         when=lambda case: (
-            case.facts.reward_threshold is not None and not (case.facts.is_atari or case.has_tasks)
+            case.facts.reward_threshold is not None
+            and not (case.facts.is_atari or case.has_tasks or case.is_offline)
         ),
         set={"stop.return_mean": lambda case: case.facts.reward_threshold},
     ),
     Rule(
         why="no stop condition was given",
-        when=lambda case: not (case.facts.is_atari or case.has_stop),
+        when=lambda case: not (case.facts.is_atari or case.has_stop or case.is_offline),
         set={"stop.plateau_steps": 1_000_000},
     ),
     Rule(
@@ -335,13 +359,16 @@ SETTING_RULES = (
     ),
     Rule(
         why="sparse rewards are found sooner with a bonus for new observations",
-        when=lambda case: _is_single_ppo(case) and case.facts.is_sparse,
+        when=lambda case: _is_single_ppo(case) and _must_find_rewards(case),
         set={"algo.novelty_weight": [[0, 0.3], [100_000, 0.2], [500_000, 0.01]]},
     ),
     Rule(
         why="a sparse reward comes long after its causes, and the first route is seldom the best",
         when=lambda case: case.preset == "general-ppo" and case.facts.is_sparse,
-        set={"algo.trace_lambda": 0.98, "algo.entropy_weight": 0.02},
+        set={
+            "algo.trace_lambda": 0.98,
+            "algo.entropy_weight": lambda case: 0.02 if _must_find_rewards(case) else 0.002,
+        },
     ),
     Rule(
         why="an entropy bonus would keep Box actions noisy",
@@ -394,7 +421,10 @@ SETTING_RULES = (
     Rule(
         why="noise that is held for several steps travels far enough to find a sparse reward",
         when=lambda case: (
-            case.preset.endswith("-sac") and case.facts.is_sparse and not _relabels(case)
+            _is_replay(case)
+            and case.preset.endswith("-sac")
+            and _must_find_rewards(case)
+            and not _relabels(case)
         ),
         set={"algo.noise_hold_steps": 32},
     ),
@@ -402,6 +432,28 @@ SETTING_RULES = (
         why="each step is replayed in proportion to its cost, from 8 to 128 times",
         when=lambda case: case.preset == "general-sac",
         set={"algo.replay_ratio": _sac_replay_ratio},
+    ),
+    Rule(
+        why="large steps would undo an imitation before its values fit the real episodes",
+        when=lambda case: case.has_dataset and _is_single_ppo(case),
+        set={"algo.lr": [[0, 2e-5], [20_000, 5e-4], [1_500_000, 1.5e-4]]},
+    ),
+    Rule(
+        why="real steps soon tell more than logged actions do",
+        when=lambda case: case.has_dataset and _is_replay(case),
+        set={"algo.imitation_weight": [[0, 0.1], [50_000, 0]], "algo.replay_start_steps": 256},
+    ),
+    Rule(
+        why="a large entropy bonus would outweigh the logged actions",
+        when=lambda case: case.has_dataset and case.preset in ("general-sac", "slow-sac"),
+        set={"algo.initial_temperature": 0.003},
+    ),
+    Rule(
+        why="a policy that has learned from logged steps needs few random actions",
+        when=lambda case: (
+            case.has_dataset and case.preset in ("slow-dqn", "pixels-cpu", "atari-cpu")
+        ),
+        set={"algo.epsilon": 0.05},
     ),
     Rule(
         why="with fewer environments, episodes end sooner and more actors can share a batch",

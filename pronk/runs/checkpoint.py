@@ -103,7 +103,8 @@ class Manifest(BaseModel):
 
 def task_of(config: Config) -> str:
     """Returns the settings that must be equal for two scores to be comparable."""
-    return _task(config.model_dump(mode="json", include={"env", "self_play", "stop"}))
+    sections = {"env", "self_play", "stop", "evaluation", "constraints"}
+    return _task(config.model_dump(mode="json", include=sections))
 
 
 def _section(config: Mapping[str, JsonValue], name: str) -> dict[str, JsonValue]:
@@ -115,6 +116,8 @@ def _task(config: Mapping[str, JsonValue]) -> str:
     env, self_play, stop = (_section(config, name) for name in ("env", "self_play", "stop"))
     keys = "id", "kwargs", "wrappers", "atari", "tasks", "checksum"
     settings = [env.get(key) or None for key in keys]
+    settings.append(_section(config, "evaluation").get("env") or None)
+    settings.append(_section(config, "constraints"))
     if self_play.get("enabled"):
         settings += [self_play.get("opponents"), stop.get("win_rate") is None]
     return json.dumps(settings, sort_keys=True)

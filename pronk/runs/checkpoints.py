@@ -116,7 +116,16 @@ class Checkpoints:
         if which not in ("newest", "best"):
             hint = suggest(which, ["newest", "best", *names])
             raise InputError(f"there is no checkpoint {which!r} in {self._storage}{hint}")
-        *preferred, last = self._by_score(names) if which == "best" else names[::-1]
+        candidates = self._by_score(names) if which == "best" else names[::-1]
+        if which == "best" and self.newest_settings().get("constraints"):
+            scores = self._scores(names)
+            candidates = [name for name in candidates if name in scores]
+            if not candidates:
+                raise InputError(
+                    f"no checkpoint in {self._storage} is known to keep to the run's constraints, "
+                    "so none is the best; train for longer, or take the newest"
+                )
+        *preferred, last = candidates
         for name in preferred:
             try:
                 return self._load(name, overrides)
@@ -132,6 +141,11 @@ class Checkpoints:
         name = self._by_score(names)[0]
         score = self._scores(names).get(name)
         return name, score.shown if score else None
+
+    def newest_settings(self) -> dict[str, Any]:
+        """Returns the newest checkpoint's config as plain data, which is empty if there is none."""
+        manifests = self._readable(self.names())
+        return manifests[max(manifests)].config if manifests else {}
 
     def set_aside_the_damaged(self) -> None:
         """Marks the checkpoints that `load` skipped as damaged, so they are kept but ignored."""
@@ -188,7 +202,7 @@ class Checkpoints:
         """Returns the evaluation returns if the run evaluates, and otherwise the training scores.
 
         A score from before a change of the environment's settings is not comparable, and counts as
-        none.
+        none. So does that of a policy which breaks a constraint.
         """
         manifests = self._readable(names)
         settings = {name: (m.task, m.attributes) for name, m in manifests.items()}
@@ -197,7 +211,11 @@ class Checkpoints:
         if manifests and manifests[max(manifests)].evaluates:
             results = {name: x for name in manifests if (x := self._evaluation_of(name))}
             if results:
-                return {n: _Score.of(x) for n, x in results.items()}
+                return {
+                    name: _Score.of(x)
+                    for name, x in results.items()
+                    if x.is_within_limits or manifests[name].progress.has_passed_check
+                }
         return {
             name: _Score(m.progress.score, m.progress.score, m.progress.task_scores)
             for name, m in manifests.items()

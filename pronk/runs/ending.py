@@ -3,11 +3,13 @@
 import shlex
 from typing import Any, NamedTuple
 
+from pronk.config.dataset import NO_ENV
 from pronk.config.run import OVERALL, StopConfig
+from pronk.data.nesting import unprefixed
 from pronk.errors import RunError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.records import Result
-from pronk.runs.summary import GOALS, RATING, describe_stop, format_return, of_task, summarize
+from pronk.runs.summary import GOALS, INFO, RATING, describe_stop, format_return, of_task, summarize
 
 Values = dict[str, Any]
 
@@ -22,6 +24,9 @@ class Ending(NamedTuple):
     """The run had nothing left to do when it was started."""
     better_score: float | None = None
     """The best checkpoint's score, if that is not the newest checkpoint."""
+    breaks_constraints: bool = False
+    """The run has constraints, and no checkpoint is known to keep to them."""
+    has_env: bool = True
 
     def lines(self, before_playing: str = "") -> list[str]:
         """`before_playing` is a command that must come before `pronk eval`."""
@@ -43,6 +48,8 @@ class Ending(NamedTuple):
             lines += self._checkpoint_lines(before_playing)
         else:
             problems.append("The run made no update, so it has learned nothing.")
+        if self.breaks_constraints:
+            problems.append("No checkpoint is known to keep to the constraints.")
         if self.stop.goals and result["stopped_by"] not in GOALS:
             problems.append(f"The goal, {_describe_goals(self.stop)}, was not reached.")
         return [*lines, " ".join(problems)] if problems else lines
@@ -52,7 +59,8 @@ class Ending(NamedTuple):
         is_reached = result["stopped_by"] in GOALS
         if checked is None or (is_reached and result["checked_env_steps"] != result["env_steps"]):
             return ["The saved policy has not been checked against the goal."] * is_reached
-        score = format_return(checked)
+        costs = unprefixed(f"checked_{INFO}", result).items()
+        score = format_return(checked) + "".join(f" at a {key} of {x:.4g}" for key, x in costs)
         if self.stop.goal is not None and checked < self.stop.goal:
             return [f"On new episodes, the policy last scored {score}, which is below the goal."]
         if is_reached:
@@ -65,6 +73,9 @@ class Ending(NamedTuple):
     def _checkpoint_lines(self, before: str) -> list[str]:
         commands = filter(None, [before, f"pronk eval {shlex.quote(self.result['run_dir'])}"])
         command = f"To play it: {' && '.join(commands)}"
+        if not self.has_env:
+            unknown = "The policy's return is unknown, because the run has no environment."
+            return [unknown, f"{command} env.id=ENV_ID"]
         if self.better_score is None:
             return [command]
         kind = "return"
@@ -111,7 +122,10 @@ def ending_of(
     name, score = directory.checkpoints.best() or ("", None)
     is_newest = result["stopped_by"] in GOALS or [name] == directory.checkpoints.names()[-1:]
     outcome = Result({**result, "run_dir": run_dir}, str(directory))
-    return Ending(outcome, stop, is_old, None if is_newest else score)
+    settings = directory.checkpoints.newest_settings()
+    breaks_constraints = score is None and bool(settings.get("constraints"))
+    has_env = settings.get("env", {}).get("id") != NO_ENV
+    return Ending(outcome, stop, is_old, None if is_newest else score, breaks_constraints, has_env)
 
 
 def _metrics(result: Values | None) -> Values:
@@ -121,6 +135,9 @@ def _metrics(result: Values | None) -> Values:
 def _meets(result: Values, stop: StopConfig) -> bool:
     """Whether the result's stop condition is also met under the current settings."""
     condition = result["stopped_by"]
+    # A run that is scored by its evaluations may have reached a goal that training hasn't.
+    if condition in GOALS and (evaluated := result.get(f"eval_{condition}")) is not None:
+        result = {**result, condition: max(evaluated, result.get(condition) or evaluated)}
     if condition in GOALS and stop.task_returns:
         keys = {name: of_task(condition, name) if name else condition for name in stop.goals}
         return all(result[keys[name]] >= goal for name, goal in stop.goals.items())

@@ -1,6 +1,7 @@
 """How far a run has come: the part of a checkpoint that is neither config nor tensors."""
 
 from collections.abc import Mapping
+from statistics import fmean
 
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 
@@ -39,6 +40,8 @@ class Progress(BaseModel):
     """Each task's latest `is_success` values, if there are any. A single task's name is empty."""
     recent_group_returns: dict[str, list[FiniteFloat]] = Field(default_factory=dict)
     """With several agents, each agent's and policy's own window, by its key in the logs."""
+    recent_evaluation: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """The scores of the latest evaluation, in a run that is scored by those."""
     recent_wins: dict[str, list[bool]] = Field(default_factory=dict)
     """In self-play, whether each of the latest games against each fixed opponent was won."""
     ratings: dict[str, Rating] = Field(default_factory=dict)
@@ -63,6 +66,8 @@ class Progress(BaseModel):
     """The lowest returns in the checks and in the windows before them, overall and by task."""
     checked_return_mean: FiniteFloat | None = None
     """What the policy scored in the latest check of the goal, made at `checked_env_steps`."""
+    checked_costs: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """The mean cost of each of the `constraints` in that check."""
     checked_env_steps: NonNegativeInt = 0
     changes: dict[str, Change] = Field(default_factory=dict)
     """The settings that were changed during the run, by dotted key."""
@@ -88,6 +93,18 @@ class Progress(BaseModel):
         return sum(x / units[name] for name, x in task_scores.items() if units.get(name))
 
     @property
+    def return_mean(self) -> float | None:
+        """The mean of the recent returns, or with several tasks the mean of their means."""
+        windows = self.recent_task_returns.values() or [self.recent_returns]
+        return fmean(map(fmean, windows)) if all(windows) else None
+
+    @property
+    def has_passed_check(self) -> bool:
+        """Whether a check has confirmed the goal for the weights of this very step."""
+        has_passed = self.checked_return_mean is not None and not self.checked_failures
+        return has_passed and self.checked_env_steps == self.env_steps
+
+    @property
     def plateau_steps(self) -> int:
         """The steps since the score last rose, or 0 if that was in the run's second half."""
         steps = self.env_steps - self.gain_env_steps
@@ -102,3 +119,7 @@ class EvaluationResult(BaseModel):
     task_return_means: dict[str, FiniteFloat] = Field(default_factory=dict)
     cut_episodes: NonNegativeInt = 0
     """How many of those returns are of episodes that were cut off before their end."""
+    cost_means: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """The mean cost of each of the `constraints`."""
+    is_within_limits: bool = True
+    """Whether each of those is at least its standard error below its limit."""

@@ -1,6 +1,6 @@
 """The one way from WHAT to a config, for `pronk train`, `pronk config` and the learner.
 
-WHAT is a preset, a YAML file, a run directory or an environment's id.
+WHAT is a preset, a YAML file, a run directory, an environment's id or a data set.
 """
 
 import os
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pronk.config.checksum import checksum_of
+from pronk.config.dataset import NO_ENV
 from pronk.config.layers import Layer, nested
 from pronk.config.loading import (
     build_config,
@@ -28,11 +29,12 @@ from pronk.config.resuming import kept_settings
 from pronk.config.run import Config
 from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
-from pronk.recipes.choosing import Choice, as_resumed, choose
+from pronk.recipes.choosing import Choice, as_resumed, check_without_environment, choose
 from pronk.recipes.facts import Facts
 from pronk.recipes.observing import EnvInspector, has_copies
 from pronk.recipes.plan import Planner, Resources
 from pronk.recipes.recipe import Recipe, origins_of
+from pronk.recipes.without_env import DatasetInspector, with_dataset_as_setting
 from pronk.runs.directory import RunDirectory
 
 _PRESET, _ENV = "preset=", "env.id="
@@ -66,8 +68,11 @@ def resolve_config(
     run_dir: str | None = None,
 ) -> Resolved:
     """Returns the config that `what` names, with `overrides` applied and its sizes planned."""
+    what, overrides = with_dataset_as_setting(what, overrides)
     source = identify(what, inspector, run_dir)
     resumed = saved_config(run_dir) if run_dir else None
+    if source == Source("environment", NO_ENV):
+        inspector = DatasetInspector(check_without_environment(NO_ENV, overrides).dataset.path)
     if source.kind == "run":
         run_dir = source.name
         choice = Choice(_run_layers(source.name, overrides))
@@ -78,9 +83,11 @@ def resolve_config(
     else:
         choice = choose(source.name, overrides, inspector, resources, _initial_config(overrides))
 
-    planner = Planner(choice.layers, source.name, inspector.spaces)
     if source.kind != "environment":
-        inspector.find(planner.draft.env, [])
+        draft = build_config(choice.layers, source.name, is_draft=True)
+        inspector = inspector if draft.has_env else DatasetInspector(draft.dataset.path)
+        inspector.find(draft.env, [])
+    planner = Planner(choice.layers, source.name, inspector.spaces)
     if resumed:
         planner.keep_sizes(resumed)
     planner.fit_resources(resources)
@@ -114,7 +121,7 @@ def _sharing_layers(draft: Config, facts: Facts | None, inspector: EnvInspector)
 def _checksum_layers(draft: Config, saved: Config | None) -> list[Layer]:
     """A run of a release that saved no checksum gets none, so that it keeps its scores."""
     is_unknown = saved and saved.env.id == draft.env.id and not saved.env.checksum
-    if is_unknown or not (checksum := checksum_of(draft.env)):
+    if is_unknown or not draft.has_env or not (checksum := checksum_of(draft.env)):
         return []
     return [Layer("rule", "the environment is a script's own", nested({"env.checksum": checksum}))]
 

@@ -10,6 +10,9 @@ from pronk.text import one_line
 INFO = "info_"
 """The prefix of each `env.metrics` key in the logs."""
 SUCCESS_RATE = "success_rate"
+GAP = "eval_gap"
+HELD_OUT_ACCURACY = "held_out_accuracy"
+HELD_OUT_ERROR = "held_out_action_error"
 CHECKING = "checking_goal"
 RATING, WIN_RATE = "rating", "win_rate"
 GOALS = "return_mean", WIN_RATE
@@ -35,7 +38,10 @@ _PARTS: tuple[tuple[str, Callable[[float], str]], ...] = (
     (RATING, "rating {:,.0f}".format),
     (WIN_RATE, "win rate {:.0%}".format),
     ("eval_return_mean", lambda value: f"evaluated {format_return(value)}"),
+    (GAP, lambda x: f"({format_return(abs(x))} {'below' if x < 0 else 'above'} training)"),
     ("eval_cut_episodes", lambda count: f"({count:.0f} cut off)" if count else ""),
+    (HELD_OUT_ACCURACY, "held-out accuracy {:.1%}".format),
+    (HELD_OUT_ERROR, "held-out action error {:.3g}".format),
     (CHECKING, lambda _: "paused to check the goal on new episodes"),
     ("steps_per_second", lambda x: f"{x:.2g} steps/s" if x < 10 else f"{x:,.0f} steps/s"),
     ("policy_lag_mean", "lag {:.1f}".format),

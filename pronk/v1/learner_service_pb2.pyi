@@ -319,8 +319,8 @@ class Check(_message.Message):
     attributes_json: _builtins.str
     """As in a grant."""
     is_checkpoint: _builtins.bool
-    """The candidate is the last checkpoint of a run that has stopped. The actor evaluates it as if a
-    grant had named it, but without a break, and ignores `env_steps`, `episodes` and `share`.
+    """The candidate is a checkpoint of a run that has stopped, or is offline. The actor evaluates it as
+    if a grant had named it, but without a break, and ignores `env_steps`, `episodes` and `share`.
     """
     def __init__(
         self,
@@ -598,6 +598,7 @@ class ReportEvaluationRequest(_message.Message):
     CANDIDATE_FIELD_NUMBER: _builtins.int
     RETURNS_FIELD_NUMBER: _builtins.int
     CUT_EPISODES_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
     candidate: _builtins.str
     """The name of the weights, from `Grant.candidate` or `Check.candidate`."""
     cut_episodes: _builtins.int
@@ -612,6 +613,10 @@ class ReportEvaluationRequest(_message.Message):
         and otherwise 0.
         """
 
+    @_builtins.property
+    def costs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each of those episodes in turn, its total of each of the `constraints`, in sorted order."""
+
     def __init__(
         self,
         *,
@@ -619,10 +624,11 @@ class ReportEvaluationRequest(_message.Message):
         candidate: _builtins.str = ...,
         returns: _abc.Iterable[_builtins.float] | None = ...,
         cut_episodes: _builtins.int = ...,
+        costs: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "cut_episodes", b"cut_episodes", "identity", b"identity", "returns", b"returns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "costs", b"costs", "cut_episodes", b"cut_episodes", "identity", b"identity", "returns", b"returns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

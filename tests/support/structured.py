@@ -1,4 +1,4 @@
-"""One-step tasks whose observations are graphs or `OneOf`s, or have parts for the critic alone."""
+"""Small tasks with graphs, `OneOf`s, parts for the critic alone, costs or held-out levels."""
 
 import gymnasium
 import numpy as np
@@ -65,6 +65,28 @@ class Luck(gymnasium.Env):
 
     def observe(self):
         return {"policy": np.float32([self.cue]), self.name: np.float32([self.luck])}
+
+
+class Throttle(gymnasium.Env):
+    """In each of 10 steps, a higher action pays more, and costs `unit` times as much."""
+
+    observation_space = Box(0, 1, (1,))
+
+    def __init__(self, unit=1.0, is_box=False, pay=1):
+        self.unit = unit
+        self.pay = pay
+        self.action_space = Box(0, 1, (1,)) if is_box else Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        level = float(np.sum(action))
+        info = {"fuel": self.unit * level**2}
+        return np.float32([self.steps / 10]), self.pay * level, False, self.steps == 10, info
 
 
 class Joined(torch.nn.Module):

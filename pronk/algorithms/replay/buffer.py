@@ -15,7 +15,8 @@ from pronk.algorithms.replay.priorities import Priorities
 from pronk.config.algo import ReplayConfig
 from pronk.data import ranks
 from pronk.data.batch import Batch, Share
-from pronk.data.chunk import Column
+from pronk.data.chunk import Column, Shaped
+from pronk.data.costs import COSTS
 from pronk.data.goals import ACHIEVED, DESIRED, GOAL_REWARDS, GOAL_ROWS, GOALS_PER_STEP
 from pronk.data.nesting import Parts, prefixed
 from pronk.data.spaces import Array, Spaces, shape_of
@@ -57,7 +58,7 @@ class Replay:
     def __init__(
         self, config: ReplayConfig, spaces: Spaces, more: Mapping[str, Column] | None = None
     ) -> None:
-        """`more` has the shape of anything else that a subclass keeps of each unroll."""
+        """`more` has the shape of anything else that is kept of each unroll."""
         self._config = config
         self._spaces = spaces
         steps, batch = config.unroll_steps, config.batch_envs
@@ -173,6 +174,7 @@ class Replay:
                 "discounts": column(discounts),
                 "weights": column(weights),
                 "places": column(unrolls * self._config.unroll_steps + rows),
+                **({COSTS: column(self._more[COSTS][at])} if COSTS in self._more else {}),
             },
             share=sample.share(count),
         )
@@ -181,10 +183,12 @@ class Replay:
         """Sets the priorities at `places` from TD `errors`, both gathered from all ranks.
 
         If `added` is given as it was at the draw, unrolls that are newer than that are left alone.
+        So are negative places.
         """
         unrolls, rows = np.divmod(places.cpu().numpy().ravel(), self._config.unroll_steps)
         added = self.added if added is None else added
         kept = (unrolls - added) % self._capacity >= self.added - added
+        kept &= unrolls >= 0
         if kept.any():
             values = errors.cpu().numpy().ravel()
             self._priorities.set_errors(unrolls[kept], rows[kept], values[kept])
@@ -278,9 +282,19 @@ class Replay:
             actions[slots] = by_unroll(batch.actions[name])
         for name, values in self._extras.items():
             values[slots] = by_unroll(batch.extras[name])
+        if COSTS in self._more:
+            self._more[COSTS][slots] = by_unroll(batch.extras[COSTS])
         self._later_rows[slots] = by_unroll(ahead.rows)
         self._rewards[slots] = by_unroll(ahead.rewards)
         self._discounts[slots] = by_unroll(ahead.discounts)
+
+
+def cost_columns(config: ReplayConfig, network: Shaped) -> dict[str, Column]:
+    """Returns the `more` of a buffer that keeps each step's n-step costs, if there are any."""
+    if COSTS not in network.extra_shapes:
+        return {}
+    constraints = network.extra_shapes[COSTS][0] // 2
+    return {COSTS: Column((config.unroll_steps, constraints), np.dtype("f4"))}
 
 
 def _check_memory(needed: int, config: ReplayConfig) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronk.algorithms.replay.buffer import Replay, by_unroll, widened
+from pronk.algorithms.replay.buffer import Replay, by_unroll, cost_columns, widened
 from pronk.config.algo import ReplayConfig
 from pronk.data.batch import Batch
 from pronk.data.chunk import UNROLL_ID, Column, Shaped, unroll_numbers
+from pronk.data.costs import COSTS
 from pronk.data.spaces import Array, Spaces
 from pronk.data.tensors import Tensors, moved, on_device
 from pronk.returns import NStep
@@ -55,6 +56,7 @@ class SequenceReplay(Replay):
         self._burns_in = UNROLL_ID in network.extra_shapes
         more = {f"state/{n}": Column(x, np.dtype("f4")) for n, x in network.state_shapes.items()}
         more |= dict.fromkeys(["reset", "valid"], Column((config.unroll_steps,), np.dtype(bool)))
+        more |= cost_columns(config, network)
         super().__init__(config, spaces, more | {"numbers": Column((), np.dtype("i8"))})
         self.steps_per_sample = config.unroll_steps
 
@@ -81,6 +83,8 @@ class SequenceReplay(Replay):
             "weights": tensor(np.tile(sample.weights, (steps, 1))),
             "places": tensor(sample.unrolls[None] * steps),
         }
+        if COSTS in self._more:
+            extras[COSTS] = column(self._more[COSTS])
         if self._burns_in:
             extras |= {name: moved(x, device) for name, x in self._burn_in(slots).items()}
         return Batch(

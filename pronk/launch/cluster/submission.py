@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 from pronk.config.layers import merged, nested
 from pronk.config.loading import build_config, document_layers, presets, read_document
+from pronk.config.run import Config
 from pronk.config.self_play import SelfPlayConfig, is_scripted
 from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
 from pronk.launch.cluster.bundle import code_files, secrets_for
 from pronk.launch.cluster.tools import Resource
 from pronk.recipes.choosing import check_without_environment
+from pronk.recipes.without_env import with_dataset_as_setting
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import identify, may_be_env_id
 
@@ -40,8 +42,9 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
     files = code_files(Path(code).expanduser()) if code else {}
     if code:
         sys.path.append(str(Path(code).expanduser().absolute()))  # It may define the algorithm.
-    chart_what, settings, count = _settings(what, nested(overrides))
-    files |= _send_runs(settings)
+    named, overrides = with_dataset_as_setting(what, overrides)
+    chart_what, settings, count = _settings(str(named), nested(overrides))
+    files |= _send_runs(settings) | _send_dataset(settings)
     if count is not None and not settings.get("reproducible"):
         # The chart has the count, so that it can change at any time.
         settings = merged(settings, {"actors.count": None})
@@ -81,11 +84,28 @@ def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]
         settings = merged({"preset": None, **nested(document)}, overrides)
         if config.learner.ranks == 1:  # Then the chart's GPUs and pods decide.
             (settings.get("learner") or {}).pop("ranks", None)
-        return "", settings, config.actors.count
+        return "", settings, _actor_count(config)
     if source.name == what and not may_be_env_id(what):
         raise InputError(f"there is no preset or file {what!r}{suggest(what, presets())}")
-    count = check_without_environment(source.name, overrides).actors.count
-    return f"env.id={source.name}", overrides, count
+    config = check_without_environment(source.name, overrides)
+    return f"env.id={source.name}", overrides, _actor_count(config)
+
+
+def _actor_count(config: Config) -> int | None:
+    if config.is_offline and config.actors.count is None:
+        return int(config.has_env)
+    return config.actors.count
+
+
+def _send_dataset(settings: dict[str, Any]) -> dict[str, Path]:
+    """Returns the files of a local data set, and points `settings` at their copy."""
+    section = settings.get("dataset") or {}
+    if not (section.get("path") and (path := Path(section["path"]).expanduser()).exists()):
+        return {}  # It may be a URL, or on a volume of the cluster.
+    path = path.resolve()
+    section["path"] = f"../dataset/{path.name}"
+    files = [x for x in (path, *path.rglob("*")) if x.is_file()]
+    return {f"dataset/{x.relative_to(path.parent).as_posix()}": x for x in files}
 
 
 def _send_runs(settings: dict[str, Any]) -> dict[str, Path]:

@@ -15,6 +15,7 @@ from pronk.config.live import redone
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
 from pronk.data.space_differences import spaces_difference
+from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from pronk.host.resources import usable_cpus
 from pronk.launch.local.callbacks import Callback
@@ -22,6 +23,7 @@ from pronk.launch.local.capacity import check_metrics_ports, check_processes, mo
 from pronk.launch.local.new_runs import NewRun
 from pronk.launch.local.probe import Probe
 from pronk.recipes.plan import Processes, Resources, plan_processes
+from pronk.recipes.without_env import DatasetInspector
 from pronk.runs.checkpoint import Checkpoint, DamagedError
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import Resolved, resolve_config
@@ -74,7 +76,9 @@ def prepare_launch(request: Request, probe: Probe, find_gpus: Callable[[], list[
         )
     config, recipe, source = resolved
     _check_actors(request, config)
-    spaces = probe.spaces(config.env).parts()
+    inspector = probe if config.has_env else DatasetInspector(config.dataset.path)
+    spaces = inspector.spaces(config.env).parts()
+    _check_evaluation_env(config, spaces.env, probe)
     check_agents(config, spaces.env)
     check_sizes(config, spaces)
     processes = plan_processes(config, spaces, resources, recipe.facts)
@@ -83,7 +87,7 @@ def prepare_launch(request: Request, probe: Probe, find_gpus: Callable[[], list[
     gpus = [] if config.learner.device == "cpu" else find_gpus()[: config.learner.ranks]
 
     if not (request.run_dir or source.kind == "run"):
-        new_run = NewRun(source.name)
+        new_run = NewRun(source.name if config.has_env else Path(config.dataset.path).stem)
         return Launch(resolved, processes, gpus, RunDirectory(new_run.path), new_run, [], config)
     directory = RunDirectory(request.run_dir or source.name)
     live = _check_resume(directory, config, probe)
@@ -95,7 +99,7 @@ def _check_actors(request: Request, config: Config) -> None:
     for_other_machines = {
         "--advertise": request.advertise,
         "--total-actors": request.total_actors,
-        "actors.count=0": config.actors.count == 0,
+        "actors.count=0": config.actors.count == 0 and config.has_env,
     }
     for name, is_given in for_other_machines.items():
         if is_given and not request.listen:
@@ -118,6 +122,18 @@ def _check_actors(request: Request, config: Config) -> None:
     check_processes("actors.count", config.actors.count or 0, others=ranks)
 
 
+def _check_evaluation_env(config: Config, spaces: EnvSpaces, probe: Probe) -> None:
+    if not config.evaluation.env:
+        return
+    try:
+        probe.find(config.evaluation_env, [])
+        found = probe.spaces(config.evaluation_env)
+    except InputError as error:
+        raise InputError(f"with evaluation.env, {error}") from None
+    if difference := spaces_difference(spaces, found):
+        raise InputError(f"evaluation.env has other spaces than training has: {difference}")
+
+
 def _check_resume(directory: RunDirectory, config: Config, probe: Probe) -> Config:
     """Raises if the settings or spaces don't fit the run's checkpoint. A new run passes.
 
@@ -126,7 +142,7 @@ def _check_resume(directory: RunDirectory, config: Config, probe: Probe) -> Conf
     if (checkpoint := _newest_whole_checkpoint(directory)) is None:
         return config
     check_resumable(checkpoint.config, config)
-    found = probe.spaces_after_reset(config.env)
+    found = probe.spaces_after_reset(config.env) if config.has_env else checkpoint.spaces.env
     if difference := spaces_difference(checkpoint.spaces.env, found):
         raise InputError(
             f"can't resume {directory}, because the spaces of {config.env.id} have changed since "

@@ -103,6 +103,9 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
         actors = f"{launch.processes.actors} x {config.actors.envs_per_actor} environments"
         actors += " here" if request.listen else ""
         subject = f"{len(names)} tasks" if (names := config.env.task_names) else config.env.id
+        if config.is_offline:
+            actors = f"the logged steps of {config.dataset.path}"
+            subject = subject if config.has_env else "a policy"
         device = "the CPU"
         if launch.gpus:
             device = (

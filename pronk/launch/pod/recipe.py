@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pronk.config.dataset import NO_ENV
 from pronk.config.trust import extend_import_path
 from pronk.errors import InputError
 from pronk.launch.local.probe import probing
@@ -59,6 +60,8 @@ def choose_recipe(
 def _implied_what(settings: Mapping[str, Any]) -> str:
     """Returns the WHAT of a config that names an environment, but not how to learn it."""
     env_id = (settings.get("env") or {}).get("id")
+    if not env_id and (settings.get("dataset") or {}).get("path"):
+        env_id = NO_ENV
     return f"env.id={env_id}" if env_id and _CHOICES.isdisjoint(settings) else ""
 
 

@@ -6,14 +6,18 @@ A request or a report may be lost, so the learner repeats its request until it h
 
 import logging
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+
+import numpy as np
 
 from pronk.acting.evaluation import Evaluation, LongEpisodeWarning, Rules, describe_cuts
 from pronk.acting.team import Team
 from pronk.config.run import Config
+from pronk.data.costs import episode_costs
 from pronk.data.seeds import GlobalStreams, Purpose, derive_seeds, seed_global_generators
 from pronk.envs.attributes import Attributes
 from pronk.envs.checks.calls import Calls
+from pronk.envs.episodes import Episode
 from pronk.envs.interface import EnvsRestarted
 from pronk.envs.making import AnyEnvs, make_envs
 from pronk.v1.learner_service_pb2 import Check
@@ -36,22 +40,27 @@ class Evaluator:
         learner: LearnerLink,
         threads: int,
         calls: Calls,
-        attributes: Attributes,
+        first_index: int,
     ) -> None:
+        """`first_index` is the first `env_index` of the environments that it makes."""
         self._config = config
         self._training_envs = training_envs
         self._players = players
         self._learner = learner
         self._threads = threads
         self._calls = calls
-        self._attributes = attributes
+        self._first_index = first_index
+        self._env_config = config.evaluation_env
+        fixed = config.evaluation.env.get("attributes")
+        self.attributes = Attributes(self._env_config, fixed if isinstance(fixed, dict) else ())
+        """Those of the environments that it makes."""
         self._own_envs: AnyEnvs | None = None
         self._random_state = GlobalStreams()
         self._warning = LongEpisodeWarning()
         self._checkpoint = ""
         self._evaluation: Evaluation | None = None
         self._checked = ""
-        self._check_scores: list[float] = []
+        self._check_result: tuple[list[float], list[float]] = [], []
 
     def advance(self, checkpoint: str, *, to_the_end: bool = False) -> None:
         """Plays a few steps for the checkpoint that a grant names, if any, between two chunks.
@@ -71,24 +80,31 @@ class Evaluator:
             if not self._evaluation.is_over:
                 self._play_for_a_while(self._evaluation, to_the_end)
         if self._evaluation.is_over:
-            returns = [episode.own_return for episode in self._evaluation.by_task()]
-            self._learner.report_evaluation(checkpoint, returns, self._evaluation.cut_episodes)
+            episodes = self._evaluation.by_task()
+            returns = [episode.own_return for episode in episodes]
+            cuts = self._evaluation.cut_episodes
+            self._learner.report_evaluation(checkpoint, returns, self._costs(episodes), cuts)
 
     def check_goal(self, check: Check) -> bool:
-        """Reports a check's scores, and returns whether it had to play them first.
+        """Reports a check's scores, and returns whether it used the training environments.
 
-        Training is paused, so it plays with the training team and environments. Making more of them
-        would fail with a simulator that has a fixed number of ports or licences.
+        Training is paused, so it plays with the training team and environments, unless the run has
+        `evaluation.env`. A simulator with a fixed number of ports or licences can't have more.
         """
+        has_own_envs = bool(self._config.evaluation.env)
         is_new = check.candidate != self._checked
         if is_new:
-            scores = self._play_check(check)
-            if scores is None:
+            with self._random_state.active() if has_own_envs else nullcontext():
+                episodes = self._play_check(check)
+            if episodes is None:
                 return False
+            scores = [episode.own_return for episode in episodes]
+            if self._config.self_play.enabled:
+                scores = [float(episode.outcome > 0) for episode in episodes]
             self._checked = check.candidate
-            self._check_scores = scores
-        self._learner.report_evaluation(check.candidate, self._check_scores)
-        return is_new
+            self._check_result = scores, self._costs(episodes)
+        self._learner.report_evaluation(check.candidate, *self._check_result)
+        return is_new and not has_own_envs
 
     def close(self) -> None:
         if self._own_envs:
@@ -107,25 +123,32 @@ class Evaluator:
         rules = self._rules(self._config.evaluation.episodes, self._config.seed)
         return Evaluation(self._config, team, self._envs_for(team), rules, opponents, self._warning)
 
-    def _play_check(self, check: Check) -> list[float] | None:
-        """Returns each episode's return, or in self-play whether it was won."""
+    def _play_check(self, check: Check) -> list[Episode] | None:
+        """Returns None if the learner didn't answer."""
         config = self._config
         weights = self._learner.candidate_weights(check.candidate)
-        team = self._players.for_training()
+        players = self._players
+        team = players.for_evaluation() if config.evaluation.env else players.for_training()
         opponents = self._players.fixed_opponents()
         if weights is None or team is None or opponents is None:
             return None
         seed = derive_seeds(config.seed, Purpose.VALIDATION, check.env_steps, check.share).item()
         rules = self._rules(check.episodes, seed)
+        envs = self._training_envs
+        if config.evaluation.env:
+            envs = self._envs_for(team)
+            self._evaluation = None  # It has lost its episodes, and will begin again.
         while True:
             with suppress(EnvsRestarted):
                 team.load(weights)
-                evaluation = Evaluation(config, team, self._training_envs, rules, opponents)
+                evaluation = Evaluation(config, team, envs, rules, opponents)
                 evaluation.finish()
-                episodes = evaluation.by_task()
-                if config.self_play.enabled:
-                    return [float(episode.outcome > 0) for episode in episodes]
-                return [episode.own_return for episode in episodes]
+                return evaluation.by_task()
+
+    def _costs(self, episodes: list[Episode]) -> list[float]:
+        info = np.array([episode.info for episode in episodes])
+        costs = episode_costs(self._config.constraints, [*self._config.env.metrics], info)
+        return list(costs.ravel().tolist())
 
     def _rules(self, episodes: int, seed: int) -> Rules:
         settings = self._config.evaluation
@@ -155,16 +178,17 @@ class Evaluator:
             )
 
     def _envs_for(self, team: Team) -> AnyEnvs:
-        """Returns the checkpoints' environments, which are made once."""
+        """Returns the evaluations' own environments, which are made once."""
         if not self._own_envs:
             seed_global_generators(self._config.seed, Purpose.VALIDATION, on_gpus=False)
             is_concurrent = self._training_envs.is_concurrent
             self._own_envs = make_envs(
-                self._config.env.model_copy(update={"concurrent": is_concurrent}),
+                self._env_config.model_copy(update={"concurrent": is_concurrent}),
                 team.seats,
                 self._threads,
-                calls=self._calls,
-                attributes=self._attributes,
+                self._first_index,
+                self._calls,
+                attributes=self.attributes,
                 quiet=True,
             )
         return self._own_envs

@@ -197,13 +197,17 @@ class LearnerLink:
         return None
 
     def report_evaluation(
-        self, candidate: str, returns: list[float], cut_episodes: int = 0
+        self, candidate: str, returns: list[float], costs: list[float], cut_episodes: int = 0
     ) -> None:
         """Sends an evaluation's returns. If the call fails, later grants ask for them again."""
         if not all(map(math.isfinite, returns)):
             raise RunError("in evaluation, the environment gave a reward that is not finite")
         request = pb.ReportEvaluationRequest(
-            identity=self._identity, candidate=candidate, returns=returns, cut_episodes=cut_episodes
+            identity=self._identity,
+            candidate=candidate,
+            returns=returns,
+            costs=costs,
+            cut_episodes=cut_episodes,
         )
         with suppress(grpc.RpcError):
             self._leader.stub.ReportEvaluation(request)

@@ -61,7 +61,10 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
             slot = registration.slot
             metrics.RUN_FINISHED.set(0)
             try:
-                _collect_chunks(learner, registration, security, threads)
+                if registration.config.has_env:
+                    _collect_chunks(learner, registration, security, threads)
+                else:
+                    log.info("the run has no environment, so an actor has nothing to do")
             except UnknownActorError:
                 log.info("the learner no longer knows this actor; registering again")
                 continue
@@ -88,6 +91,7 @@ def _collect_chunks(
     config, identity, slot, weights_address, _ = registration
     seed_key = identity.incarnation, identity.number
     attributes = Attributes(config.env)
+    first_index, first_evaluation_index = config.first_env_indexes(slot)
     hindsight = None
     if isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
@@ -95,7 +99,7 @@ def _collect_chunks(
         watching("pronk-actor", config.env, learner.report) as calls,
         _import_envs(learner, registration, calls),
         closing(
-            _make_seeded_envs(config, seed_key, threads, slot, calls, hindsight, attributes)
+            _make_seeded_envs(config, seed_key, threads, first_index, calls, hindsight, attributes)
         ) as envs,
     ):
         check_agents(config, envs.spaces)
@@ -109,10 +113,13 @@ def _collect_chunks(
             if config.reproducible
             else WeightsLink(weights_address, security, players.load)
         )
-        evaluator = Evaluator(config, envs, players, learner, threads, calls, attributes)
+        evaluator = Evaluator(
+            config, envs, players, learner, threads, calls, first_evaluation_index
+        )
         with closing(weights), closing(evaluator):
             for grant in learner.grants(identity, players.spaces, attributes.names):
                 attributes.update(grant.attributes_json)
+                evaluator.attributes.update(grant.attributes_json)
                 if isinstance(grant, Check):
                     if grant.is_checkpoint:
                         evaluator.advance(grant.candidate, to_the_end=True)
@@ -153,7 +160,8 @@ def _import_envs(
     seed_key = identity.incarnation, identity.number
     seed_global_generators(config.seed, Purpose.ENVIRONMENTS, *seed_key, 0)
     calls.begin("reset")
-    needs_indexes = [takes_index(find_env(task.id)) for task in config.env.each_task().values()]
+    tasks = *config.env.each_task().values(), *config.evaluation_env.each_task().values()
+    needs_indexes = [takes_index(find_env(task.id)) for task in tasks]
     calls.end()
     return holding_indexes(learner, registration) if any(needs_indexes) else nullcontext()
 
@@ -162,7 +170,7 @@ def _make_seeded_envs(
     config: Config,
     seed_key: tuple[int, int],
     threads: int,
-    slot: int,
+    first_index: int,
     calls: Calls,
     hindsight: Hindsight | None,
     attributes: Attributes,
@@ -176,7 +184,7 @@ def _make_seeded_envs(
         config.env,
         count,
         threads,
-        slot * count,
+        first_index,
         calls,
         each,
         attributes=attributes,

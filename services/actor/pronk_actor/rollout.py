@@ -10,6 +10,7 @@ import numpy as np
 from pronk.acting.player import ActorPlayer
 from pronk.config.run import Config
 from pronk.data.chunk import TASK, UNROLL_ID, Chunk, Episodes, blank_chunk, unroll_id
+from pronk.data.costs import COSTS, CostRecorder
 from pronk.data.nesting import Parts
 from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array
@@ -61,6 +62,7 @@ class Rollout:
     ) -> None:
         """`observations` are from the reset of `envs` with `seeds.envs`."""
         self.player, self._envs, self._env_seeds = player, envs, seeds.envs
+        self._config = config
         self._gamma, count = config.algo.gamma, len(seeds.envs)
         self._chunk = blank_chunk(player.spaces, player, config.algo.unroll_steps, count)
         self._revision = 0
@@ -95,6 +97,7 @@ class Rollout:
         count = len(self._env_seeds)
         self._episode_stats, self._return_so_far = EpisodeStats(count), np.zeros(count)
         self._final = np.zeros(count, bool)
+        self._costs = CostRecorder(self._config.constraints, self._config.env.metrics, count)
         self._unroll_numbers += 1  # The gap shows that the next unrolls don't follow the last.
         self.player.start(observations)
 
@@ -111,6 +114,9 @@ class Rollout:
             chunk.extras[name][:steps] = values
         if self._tasks is not None:
             chunk.extras[TASK][:steps] = self._tasks
+        if COSTS in chunk.extras:
+            played = self._info[:steps], chunk.valid[:steps], self._finished[:steps]
+            chunk.extras[COSTS][:steps] = self._costs.record(*played)
         self._warn_if_rewards_vanish()
         episodes = self._finished_episodes(steps)
         if finals or steps < len(chunk.valid):

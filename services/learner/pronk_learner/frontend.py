@@ -64,7 +64,7 @@ class Frontend:
         start = self._version(batches=state.progress.batches)
         self._intake = (
             OrderedIntake(config, start, state)
-            if config.reproducible
+            if config.reproducible and not config.is_offline
             else Intake(config, start, state, make_pool(config, start.batches))
         )
         self._rank_group, self.evaluations = self._intake.rank_group, self._intake.evaluations
@@ -107,6 +107,10 @@ class Frontend:
         finally:
             self._loop.call_soon_threadsafe(self._closing.set)
             thread.join()
+
+    def use_spaces(self, spaces: Spaces) -> None:
+        """Sets the run's spaces, which no actor will bring. Call it before `wait_until_ready`."""
+        self._intake.spaces = self._intake.spaces or spaces
 
     def wait_until_ready(self, watchers: int) -> Spaces | None:
         """Waits for the ranks and `watchers`, and returns the spaces, or None if interrupted."""

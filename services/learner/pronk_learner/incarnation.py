@@ -12,10 +12,14 @@ from typing import NamedTuple
 
 import torch
 
+from pronk.acting.step import PolicyStep
+from pronk.config.agent_checks import check_agents
 from pronk.config.run import Config, InitConfig
 from pronk.data.chunk import Shapes
 from pronk.data.layouts import has_pixels
-from pronk.data.spaces import Spaces
+from pronk.data.spaces import EnvSpaces, Spaces
+from pronk.datasets.episodes import Dataset
+from pronk.datasets.reading import read_dataset
 from pronk.errors import InputError, LostRankError, PronkError, RunError
 from pronk.models.distributions import collapsed_entropy
 from pronk.recipes.recipe import Recipe
@@ -43,10 +47,13 @@ from pronk_learner.state.shared import SharedState
 from pronk_learner.state.supervisor import Supervisor
 from pronk_learner.training.audit import Auditor
 from pronk_learner.training.device import choose_device, describe_device
+from pronk_learner.training.from_logs import LoggedTraining
+from pronk_learner.training.offline import LoggedBatches
 from pronk_learner.training.opponents import check_opponents, opponent_weights
 from pronk_learner.training.policies import AnyTrainer, make_trainer
 from pronk_learner.training.prefetcher import BatchPrefetcher
 from pronk_learner.training.saved_replay import restore_replay
+from pronk_learner.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +108,7 @@ class _Learner:
         log.info("this is incarnation %d", incarnation.number)
         if resumed:
             log.info("resuming from checkpoint %s", resumed.name)
+        self._dataset: Dataset | None = None
         self._initial_checkpoint = None if resumed else _initial_checkpoint(config.init)
         if config.env.frozen_policies and not (resumed or self._initial_checkpoint):
             log.warning("without init.run_dir, env.frozen_policies play with untrained weights")
@@ -128,7 +136,7 @@ class _Learner:
         with self._frontend.serving():
             if progress.stopped_by:
                 self._finish_without_training(progress.stopped_by)
-            elif spaces := self._frontend.wait_until_ready(self._options.watchers):
+            elif spaces := self._wait_for_spaces():
                 try:
                     self._train(self._make_trainer(spaces))
                 # A rank's own error report says more than the broken connection does.
@@ -142,6 +150,25 @@ class _Learner:
             if supervisor.ending_error and not supervisor.signal:
                 raise supervisor.ending_error
             return supervisor.signal
+
+    def _wait_for_spaces(self) -> Spaces | None:
+        """The first actor brings them, unless the run has a checkpoint or no environment."""
+        config = self._config
+        if not config.has_env:
+            resumed = self._incarnation.resumed
+            own = self._read_dataset(resumed.spaces.env if resumed else None).spaces
+            self._frontend.use_spaces(PolicyStep(config, own).spaces)
+        return self._frontend.wait_until_ready(self._options.watchers)
+
+    def _read_dataset(self, spaces: EnvSpaces | None) -> Dataset:
+        config = self._config
+        self._dataset = self._dataset or read_dataset(
+            config.dataset.path,
+            spaces,
+            config.env.ignore_parts,
+            needs_rewards=config.algo.name != "bc",
+        )
+        return self._dataset
 
     def _finish_without_training(self, stopped_by: str) -> None:
         """A run that is already at a stop condition keeps its config, since no batch tests it."""
@@ -183,6 +210,7 @@ class _Learner:
 
     def _train(self, trainer: AnyTrainer) -> None:
         config, state, frontend = self._config, self._state, self._frontend
+        logged = self._learn_from_logs(trainer) if config.dataset.path else None
         checkpointer = Checkpointer(
             self._options.directory, self._incarnation, trainer, frontend.evaluations, state
         )
@@ -191,7 +219,11 @@ class _Learner:
         else:
             checkpointer.begin_writing()
         auditor = Auditor(config, trainer, partial(self._use_float32, trainer))
-        prefetcher = BatchPrefetcher(frontend.shards, config, trainer, state.supervisor)
+        prefetcher = (
+            LoggedBatches(logged, state.progress)
+            if logged
+            else BatchPrefetcher(frontend.shards, config, trainer, state.supervisor)
+        )
         with (
             closing(checkpointer),
             closing(prefetcher),
@@ -205,6 +237,19 @@ class _Learner:
                 checkpointer.begin_writing()
             checkpointer.save_last()
             checkpointer.evaluate_last()
+
+    def _learn_from_logs(self, trainer: AnyTrainer) -> LoggedTraining | None:
+        """Gives the trainer the data set, and returns it if the loop is to take batches from it."""
+        config = self._config
+        check_agents(config, trainer.spaces.env)
+        assert isinstance(trainer, Trainer)
+        logged = LoggedTraining(config, trainer, self._read_dataset(trainer.spaces.env).episodes)
+        self._dataset = None
+        if config.is_offline:
+            return logged
+        if not self._start.batches:
+            logged.give_head_start(self._state.supervisor.interrupted)
+        return None
 
     def _use_float32(self, trainer: AnyTrainer) -> bool:
         """Has the actors play the exact weights from now on. Returns whether that is a change."""

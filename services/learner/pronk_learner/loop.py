@@ -7,6 +7,8 @@ The rest of the learner runs on other threads, so that it doesn't hold up this l
 - The publisher sends weights to the weight store, where actors fetch them (outputs/publisher.py).
 - The checkpointer and the reporter write checkpoints and metrics (outputs/).
 
+An offline run takes its batches from a data set instead (training/offline.py).
+
 incarnation.py builds these objects and calls `learn`. The losses are in pronk/algorithms/.
 """
 
@@ -19,6 +21,7 @@ from pronk_learner.state import metrics
 from pronk_learner.state.progress import BatchStats, RunProgress
 from pronk_learner.state.shared import SharedState
 from pronk_learner.training.audit import Auditor
+from pronk_learner.training.offline import LoggedBatches
 from pronk_learner.training.policies import AnyTrainer
 from pronk_learner.training.prefetcher import BatchPrefetcher
 
@@ -27,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def learn(
     trainer: AnyTrainer,
-    prefetcher: BatchPrefetcher,
+    prefetcher: BatchPrefetcher | LoggedBatches,
     frontend: Frontend,
     checkpointer: Checkpointer,
     auditor: Auditor,

@@ -3,7 +3,7 @@
 import logging
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import mean
 
 import numpy as np
@@ -35,12 +35,17 @@ class EvaluationJob:
         timeout_seconds: float | None,
         actor: RegisteredActor | None = None,
         tasks: Sequence[str] = (),
+        limits: Mapping[str, float] = {},
     ) -> None:
+        """`limits` are the run's `constraints`."""
         self.name = name
         self.weights = weights
         self.actor = actor
         self.result: EvaluationResult | None = None
+        self.costs = np.zeros((episodes, len(limits)))
+        """The total costs of each episode of the result."""
         self.is_dropped = False
+        self._limits = limits
         self._episodes = episodes
         self._tasks = tasks
         self._timeout_seconds = timeout_seconds
@@ -66,15 +71,25 @@ class EvaluationJob:
         is_theirs = actor is not None and actor is self.actor
         return is_theirs and name == self.name and not self.is_dropped
 
-    def report(self, returns: Sequence[float], cut_episodes: int = 0) -> None:
+    def report(
+        self, returns: Sequence[float], cut_episodes: int = 0, costs: Sequence[float] = ()
+    ) -> None:
         if len(returns) != self._episodes or not all(map(math.isfinite, returns)):
             raise MalformedError(f"returns: should be {self._episodes} finite numbers")
+        if len(costs) != self.costs.size or not all(map(math.isfinite, costs)):
+            raise MalformedError(f"costs: should be {self.costs.size} finite numbers")
+        self.costs[:] = np.reshape(costs, self.costs.shape)
+        cost_means = self.costs.mean(axis=0)
+        # Of many evaluations, some would be within a limit by luck alone.
+        errors = self.costs.std(axis=0) / math.sqrt(max(self._episodes - 1, 1))
         by_task = np.reshape(returns, (len(self._tasks) or 1, -1)).tolist()
         self.result = EvaluationResult(
             return_mean=mean(returns),
             returns=list(returns),
             task_return_means=dict(zip(self._tasks, map(mean, by_task), strict=False)),
             cut_episodes=cut_episodes,
+            cost_means=dict(zip(self._limits, cost_means.tolist(), strict=True)),
+            is_within_limits=bool((cost_means + errors <= [*self._limits.values()]).all()),
         )
 
     def _cause_to_drop(self) -> str | None:
@@ -95,13 +110,19 @@ class Evaluations:
     """
 
     def __init__(
-        self, config: EvaluationConfig, env_steps: int = 0, tasks: Sequence[str] = ()
+        self,
+        config: EvaluationConfig,
+        env_steps: int = 0,
+        tasks: Sequence[str] = (),
+        limits: Mapping[str, float] = {},
     ) -> None:
         self.job: EvaluationJob | None = None
         self.is_last = False
         """Whether the job is for the checkpoint that the run has finished with."""
         self._config = config
         self._tasks = tasks
+        self._limits = limits
+        self._training_return: float | None = None
         self._lock = threading.Lock()
         self._evaluator: RegisteredActor | None = None
         self._begun_at = clock.now()
@@ -127,13 +148,28 @@ class Evaluations:
         self._begun_at_steps = env_steps
         return True
 
-    def offer(self, name: str, env_steps: int, weights: bytes, *, is_last: bool = False) -> None:
+    def offer(
+        self,
+        name: str,
+        env_steps: int,
+        weights: bytes,
+        training_return: float | None = None,
+        *,
+        is_last: bool = False,
+    ) -> None:
         """Makes a saved checkpoint available for an actor to evaluate, in place of any other."""
         rules = self._config
         with self._lock:
             self._job_steps = env_steps
+            self._training_return = training_return
             self.job = EvaluationJob(
-                name, weights, rules.episodes, rules.timeout_seconds, self._evaluator, self._tasks
+                name,
+                weights,
+                rules.episodes,
+                rules.timeout_seconds,
+                self._evaluator,
+                self._tasks,
+                self._limits,
             )
             self.is_last = is_last
 
@@ -156,7 +192,7 @@ class Evaluations:
             if not (job and job.result):
                 return None
             self.job = None
-            return CheckpointEvaluated(job.name, self._job_steps, job.result)
+            return CheckpointEvaluated(job.name, self._job_steps, job.result, self._training_return)
 
 
 def _has_passed(seconds: float | None, since: float) -> bool:

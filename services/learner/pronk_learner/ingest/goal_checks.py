@@ -48,6 +48,7 @@ class GoalChecks:
         self._config, self._progress = config, progress
         self._pending: list[_Share] = []
         self._returns: list[Array] = []
+        self._costs: list[Array] = []
         self._weights = b""
         self._shares = 0
         self._begun_at = 0.0
@@ -73,7 +74,7 @@ class GoalChecks:
         if not self._pending:
             returns = np.concatenate(self._returns, axis=1)
             log.info("the policy scores %s on new episodes", format_return(returns.mean()))
-            self._progress.record_round(returns)
+            self._progress.record_round(returns, np.concatenate(self._costs, axis=1))
             if self._progress.is_checking:
                 self._begin_round(by_speed)
         elif any(share.job.is_dropped for share in self._pending):  # That spoils the whole round.
@@ -95,6 +96,7 @@ class GoalChecks:
             left = max(1.0, self._begun_at + _MOST_SECONDS_WITH_RANKS - clock.now())
             seconds = min(seconds or math.inf, left)
         self._returns = []
+        self._costs = []
         pace = self._progress.pace
         working = pace.working_actors if pace else 0
         chunk_seconds = [self._chunk_seconds(x) for x in streams]
@@ -103,7 +105,7 @@ class GoalChecks:
             share = self._shares + turn
             name = f"at-{steps}-steps-{share + 1}"
             request = pb.Check(candidate=name, env_steps=steps, episodes=episodes, share=share)
-            job = EvaluationJob(name, self._weights, episodes, seconds)
+            job = EvaluationJob(name, self._weights, episodes, seconds, limits=config.constraints)
             self._pending.append(_Share(request, job, turn))
         self._shares += len(sizes)
 
@@ -112,6 +114,8 @@ class GoalChecks:
         tasks = len(self._config.env.each_task())
         while self._pending and (result := self._pending[0].job.result):
             self._returns.append(np.reshape(result.returns, (tasks, -1)))
+            shape = *self._returns[-1].shape, len(self._config.constraints)
+            self._costs.append(self._pending[0].job.costs.reshape(shape))
             del self._pending[0]
 
     def _chunk_seconds(self, stream: Stream) -> float:

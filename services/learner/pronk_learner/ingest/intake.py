@@ -47,7 +47,9 @@ class Intake:
         self.rank_group = RankGroup(config.learner.ranks, state.supervisor)
         rounded = {"episodes": config.env.whole_rounds(config.evaluation.episodes)}
         rules = config.evaluation.model_copy(update=rounded)
-        self.evaluations = Evaluations(rules, state.progress.env_steps, config.env.task_names)
+        self.evaluations = Evaluations(
+            rules, state.progress.env_steps, config.env.task_names, config.constraints
+        )
         self.goal_checks = GoalChecks(config, state.progress)
         self.spaces: Spaces | None = None
         """The run's spaces, from the checkpoint or else from the first actor to join."""
@@ -74,7 +76,8 @@ class Intake:
         `cpus` is how many the actors on this machine share.
         """
         self._decoding = Decoding(decoder)
-        if self._config.algo.max_lag is None and not self._config.reproducible:
+        config = self._config
+        if config.algo.max_lag is None and not (config.reproducible or config.is_offline):
             room = _SHARE_OF_MEMORY_FOR_CHUNKS * usable_memory()
             self._pacer = Pacer(self._config, int(room // decoder.chunk_bytes), cpus)
 
@@ -161,13 +164,14 @@ class Intake:
                 self._follow_actors(self._pacer)
             if (self._pool.waiting or self.run_progress.is_checking) and self.run_progress.is_open:
                 self._dispatch()
-            if not self.run_progress.is_open:
-                self._ask_for_last_evaluation()
+            has_stopped = self.evaluations.is_last and not self.run_progress.is_open
+            if has_stopped or self._config.is_offline:
+                self._ask_for_evaluation()
 
-    def _ask_for_last_evaluation(self) -> None:
-        """Sends the request by itself, since a run that has stopped gives no grants to carry it."""
+    def _ask_for_evaluation(self) -> None:
+        """Sends the request by itself, for a run that gives no grants to carry it."""
         asked = self.evaluations.candidate, clock.now() // _SECONDS_BETWEEN_REQUESTS
-        if asked == self._asked_to_evaluate or not self.evaluations.is_last:
+        if asked == self._asked_to_evaluate:
             return
         self._asked_to_evaluate = asked
         attributes = self.run_progress.settings.attributes_json
@@ -255,7 +259,8 @@ class Intake:
         """Sends full batches to the ranks, and then sends grants for whatever room there is."""
         self.goal_checks.advance(self._streams)
         self._release_batches()
-        if self.run_progress.is_open and not self.run_progress.is_checking:
+        is_collecting = self.run_progress.is_open and not self._config.is_offline
+        if is_collecting and not self.run_progress.is_checking:
             self._send_grants()
 
     def _release_batches(self) -> None:

@@ -43,6 +43,7 @@ _FIELDS = {
     "identity",
     "release",
     "returns",
+    "costs",
 }
 """The allowed labels of the refusals metric, so that callers can't create unlimited series."""
 
@@ -91,6 +92,7 @@ class LearnerService(LearnerServiceServicer):
                 details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, actor = registered
+        actor.may_leave_silently = not self._run_progress.config.has_env
         try:
             yield pb.RegisterResponse(
                 identity=identity,
@@ -201,7 +203,7 @@ class LearnerService(LearnerServiceServicer):
     ) -> pb.ReportEvaluationResponse:
         job = await self._job(request.identity, request.candidate, context)
         try:
-            job.report(request.returns, request.cut_episodes)
+            job.report(request.returns, request.cut_episodes, request.costs)
         except MalformedError as error:
             await _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
         self._intake.advance_check()

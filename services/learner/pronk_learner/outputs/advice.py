@@ -60,6 +60,9 @@ class Adviser:
 
         `are_cpus_full` says that the actors share the learner's machine, which has no CPU to spare.
         """
+        if self._config.is_offline:
+            text = "The learner is the limit: it trains on logged steps, and actors only evaluate."
+            return Advice(limited_by="learner", wanted_actors=int(self._config.has_env), text=text)
         effort, most = self._effort, self._config.most_busy_actors
         working = pace.working_actors if pace else actors
         cause_of_rest = pace.limit if pace else ""

@@ -158,7 +158,9 @@ class Checkpointer:
                 name = self._checkpoints.save(checkpoint, self._incarnation.number)
                 if is_candidate:
                     weights = safetensors.numpy.save(played)
-                    self._evaluations.offer(name, progress.env_steps, weights, is_last=is_last)
+                    self._evaluations.offer(
+                        name, progress.env_steps, weights, progress.return_mean, is_last=is_last
+                    )
                 pinned = self._evaluations.candidate
                 self._checkpoints.prune(rules.keep, rules.keep_every_seconds, pinned)
                 if has_replay:
@@ -192,6 +194,7 @@ class Checkpointer:
             self._checkpoints.save_evaluation(done.name, done.result)
 
         if done := self._evaluations.collect():
+            self._run_progress.record_evaluation(done.result)
             self._writing = self._writer.submit(write, done)
 
     def _wait_for_write(self) -> None:

@@ -68,6 +68,8 @@ class ConsoleLog:
                 "result": ending.result,
                 "was_finished": not self._has_trained,
                 "better_score": ending.better_score,
+                "breaks_constraints": ending.breaks_constraints,
+                "has_env": ending.has_env,
             }
         return None
 

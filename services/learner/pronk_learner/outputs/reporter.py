@@ -10,10 +10,20 @@ from statistics import fmean
 from typing import Any
 
 from pronk.config.run import Config
+from pronk.data.nesting import prefixed
 from pronk.host.cpu_load import CpuLoad
 from pronk.runs.progress import Progress
 from pronk.runs.reading import is_number
-from pronk.runs.summary import CHECKING, INFO, RATING, SUCCESS_RATE, WIN_RATE, mean_info, of_task
+from pronk.runs.summary import (
+    CHECKING,
+    GAP,
+    INFO,
+    RATING,
+    SUCCESS_RATE,
+    WIN_RATE,
+    mean_info,
+    of_task,
+)
 from pronk_learner.outputs.advice import Adviser, RestingNotice
 from pronk_learner.state.events import (
     CheckpointEvaluated,
@@ -35,6 +45,7 @@ class Reporter:
     def __init__(self, config: Config, incarnation: int, state: SharedState) -> None:
         """Emits `RunLoaded`, so the listeners must have subscribed by now."""
         self._stops_at_plateau = bool(config.stop.plateau_steps)
+        self._shows_gap = bool(config.evaluation.env)
         self._checked_key = f"checked_{config.stop.goal_key}"
         self._info_keys = [INFO + key for key in config.env.metrics]
         self._incarnation, self._tasks = incarnation, config.env.task_names
@@ -82,11 +93,15 @@ class Reporter:
 
     def _note_evaluation(self, event: Event) -> None:
         if isinstance(event, CheckpointEvaluated):
-            self._evaluation = {
+            evaluation: Line = {
                 "eval_return_mean": event.result.return_mean,
                 "eval_cut_episodes": event.result.cut_episodes,
                 "eval_env_steps": event.env_steps,
+                **prefixed(f"eval_{INFO}", event.result.cost_means),
             }
+            if self._shows_gap and event.training_return is not None:
+                evaluation[GAP] = event.result.return_mean - event.training_return
+            self._evaluation = evaluation
 
     def _report(self, progress: Progress, interval: Interval) -> None:
         actors = self._run_progress.actors
@@ -135,6 +150,7 @@ class Reporter:
         check = {
             self._checked_key: progress.checked_return_mean,
             "checked_env_steps": progress.checked_env_steps,
+            **prefixed(f"checked_{INFO}", progress.checked_costs),
         }
         return {
             "seconds": round(progress.seconds, 3),

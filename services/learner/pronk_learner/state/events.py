@@ -56,6 +56,8 @@ class CheckpointEvaluated:
     name: str
     env_steps: int
     result: EvaluationResult
+    training_return: float | None = None
+    """The mean return of the training episodes when the checkpoint was saved."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The run's counts of steps, episodes and updates, shared by all the learner's threads."""
 
+import math
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
@@ -10,12 +11,12 @@ from pronk.config.live import ATTRIBUTE
 from pronk.config.run import OVERALL, Config
 from pronk.data.chunk import Episodes
 from pronk.data.spaces import Array
-from pronk.runs.progress import Progress
+from pronk.runs.progress import EvaluationResult, Progress
 from pronk_learner.state import clock, metrics
 from pronk_learner.state.events import SettingsChanged
 from pronk_learner.state.intervals import Intervals, Pace
 from pronk_learner.state.league import League
-from pronk_learner.state.score import Score, Scores
+from pronk_learner.state.score import Score, Scores, cost_scores
 from pronk_learner.state.settings import LiveSettings
 from pronk_learner.state.window import ReturnsWindow
 
@@ -135,17 +136,27 @@ class RunProgress:
         """The fewest episodes that a check's next round should have."""
         return self._score.round_episodes
 
-    def record_round(self, returns: Array | None) -> None:
+    def record_round(self, returns: Array | None, costs: Array | None = None) -> None:
         """Takes the returns [tasks, N] of a round of a check, or None if it could not be played.
 
-        That ends the pause, unless the check needs another round.
+        `costs` is [tasks, N, constraints]. The pause ends, unless the check needs another round.
         """
         with self._lock:
-            is_full = not self.league and self._window.score is not None
-            lowest = self._window.lowest() if is_full else {OVERALL: 0.0}  # A lost game counts 0.
-            self._score.record_round(returns, lowest, fmean(self._window.lengths or [1]))
+            each = () if costs is None else costs.mean(axis=0).T
+            by_key = dict(zip(self.config.constraints, each, strict=False))
+            episode_steps = fmean(self._window.lengths or [math.inf])
+            self._score.record_round(returns, self._lowest_scores, episode_steps, by_key)
             self._window.forget(*self._actors)  # The check has reset an actor's environments.
             self._check_stop()
+
+    def record_evaluation(self, result: EvaluationResult) -> None:
+        """Follows an evaluation's scores, in a run that is scored by those."""
+        with self._lock:
+            if self.config.is_scored_by_evaluation and self.is_open and not self.is_checking:
+                scores = {**result.task_return_means, OVERALL: result.return_mean}
+                self._counts.recent_evaluation = scores | cost_scores(result.cost_means)
+                self._score.follow(self._recent_scores, {})
+                self._check_stop()
 
     def change(self, settings: Mapping[str, Any]) -> None:
         """Changes live settings. Returns from before a change of attributes no longer count."""
@@ -156,6 +167,7 @@ class RunProgress:
             if changes_envs := any(key.startswith(ATTRIBUTE) for key in made):
                 size = self.config.metrics.return_window
                 self._window = ReturnsWindow(size, self.config.env, Progress())
+                self._counts.recent_evaluation = {}
                 if self.league:
                     self.league.forget_wins()
             if changes_envs or "stop.return_mean" in made:
@@ -212,9 +224,10 @@ class RunProgress:
             self._window.add(actor, episodes)
             if self.league:
                 self.league.record(episodes.results)
-            if episodes.returns:
+            if episodes.returns and not self.config.is_scored_by_evaluation:
                 has_returns = not self.league and self._window.score is not None
                 self._score.follow(self._recent_scores, self._window.usual() if has_returns else {})
+            if episodes.returns:
                 counts.task_units = self._window.task_units(counts.task_score_ranges)
             while stage := self.settings.take_due_stage(self._window.score):
                 self._score.restart(self._goals)
@@ -280,6 +293,11 @@ class RunProgress:
         metrics.UPDATES.inc(len(stats.updates))
         metrics.SKIPPED_UPDATES.inc(stats.skipped)
 
+    def record_measures(self, measures: dict[str, float]) -> None:
+        """Logs values that are no update's own."""
+        with self._lock:
+            self._intervals.current.updates.append(measures)
+
     def snapshot(self) -> Progress:
         with self._lock:
             return self._counts.model_copy(
@@ -298,8 +316,25 @@ class RunProgress:
 
     @property
     def _recent_scores(self) -> Scores | None:
+        if self.config.is_scored_by_evaluation:
+            return self._counts.recent_evaluation or None
         score = (self.league or self._window).score
-        return None if score is None else {**self._window.task_scores, OVERALL: score}
+        if score is None:
+            return None
+        costs = self._window.costs(self.config.constraints)
+        means = {key: float(x.mean()) for key, x in costs.items()}
+        return {**self._window.task_scores, OVERALL: score, **cost_scores(means)}
+
+    @property
+    def _lowest_scores(self) -> Scores:
+        """The worst of the recent episodes, if those are like the episodes of a check."""
+        if self.config.is_scored_by_evaluation:
+            return {}
+        if self.league or self._window.score is None:
+            return {OVERALL: 0.0}  # A lost game counts 0.
+        costs = self._window.costs(self.config.constraints)
+        highest = {key: float(x.max()) for key, x in costs.items()}
+        return self._window.lowest() | cost_scores(highest)
 
     @property
     def _goals(self) -> Scores:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,14 +12,24 @@ from pronk.runs.progress import Progress
 from pronk_learner.state.evidence import missing_episodes
 
 Scores = Mapping[str, float]
-"""A figure under `OVERALL`, and with several tasks one under each task's name."""
-Range = tuple[float, float]
+"""A figure under `OVERALL`, and with several tasks one under each task's name.
 
+Each of the `constraints` adds one through `cost_scores`.
+"""
+Range = tuple[float, float]
+Value = TypeVar("Value", float, Array)
+
+_COST = "constraints."
 _NOTABLE_GAIN = 0.02
 """A gain counts against a plateau if it is this fraction of all the gain so far."""
 _ROUNDS_ALWAYS_AFFORDABLE = 3
 _MOST_GROWTH = 2
 """A round has at most this many times the episodes before it, whose promise may have been luck."""
+
+
+def cost_scores(costs: Mapping[str, Value]) -> dict[str, Value]:
+    """Returns costs or their limits as scores, which are better when they are higher."""
+    return {_COST + key: -x for key, x in costs.items()}
 
 
 class Score:
@@ -31,12 +42,15 @@ class Score:
     def __init__(
         self, config: Config, goals: Scores, counts: Progress, first: Scores | None
     ) -> None:
-        self._goals = goals
+        self._limits = cost_scores(config.constraints)
+        self._goals = {**goals, **self._limits} if goals else {}
+        self._is_by_evaluation = config.is_scored_by_evaluation
         self._check_episodes = config.check_episodes
         self._tasks = config.env.task_names
         self._counts = counts
         self._next_check_at = 0
         self._rounds: list[Array] = []
+        self._costs: list[Mapping[str, Array]] = []
         self._usual: Scores = {}
         self._is_check_outdated = False
         self.unchecked: Scores | None = None
@@ -46,13 +60,13 @@ class Score:
         checked = counts.checked_return_mean
         if first and checked is not None and counts.checked_env_steps == counts.env_steps:
             first = self._after_check(first, {OVERALL: checked})  # The goal may have been raised.
-        counts.score = first[OVERALL] if first else None
+        counts.score = first[OVERALL] if first and self._is_within_limits(first) else None
         is_doubted = counts.checked_failures and self._check_episodes
         self.is_reached = self._meets_goals(first) and not is_doubted
 
     def restart(self, goals: Scores) -> None:
         """Forgets the scores so far, because the goals or the environments have changed."""
-        self._goals = goals
+        self._goals = {**goals, **self._limits} if goals else {}
         self._counts.forget_scores()
         self._is_check_outdated = self.unchecked is not None
         self.is_reached = False
@@ -63,14 +77,20 @@ class Score:
         is_met = self._meets_goals(scores)
         if not (is_met and self._check_episodes):
             self._accept(scores, is_reached=is_met)
-        elif self._counts.episodes >= self._next_check_at:
+        elif self._is_by_evaluation or self._counts.episodes >= self._next_check_at:
             self.unchecked = scores
 
-    def record_round(self, returns: Array | None, lowest: Scores, episode_steps: float) -> None:
+    def record_round(
+        self,
+        returns: Array | None,
+        lowest: Scores,
+        episode_steps: float,
+        costs: Mapping[str, Array] = {},
+    ) -> None:
         """Takes one round of a check, whose `returns` [tasks, N] are None if it was spoiled.
 
-        `lowest` has the window's lowest returns, and `episode_steps` is its mean length. If
-        `unchecked` is still set afterwards, the check needs another round.
+        `lowest` has the window's lowest scores, and `episode_steps` is its mean length. `costs` has
+        each constraint's [N]. If `unchecked` is still set afterwards, the check needs more rounds.
         """
         scores = self.unchecked
         assert scores
@@ -78,19 +98,21 @@ class Score:
             self._accept(None, is_reached=False)
         elif returns is not None:
             self._rounds.append(returns)
+            self._costs.append(cost_scores(costs))
             missing, checked = self._weigh(lowest)
             if missing and self._played + missing <= self._affordable_episodes(episode_steps):
                 wanted = min(math.ceil(missing), _MOST_GROWTH * self._played)
                 self.round_episodes = max(self._check_episodes, wanted)
                 return
             scores = self._after_check(scores, checked)
-            self._conclude(scores, checked[OVERALL], has_passed=not missing)
+            self._conclude(scores, checked, has_passed=not missing)
         else:  # With nothing against them, the window's scores have to do.
             is_doubted = self._rounds or self._counts.checked_failures
             self._accept(scores, is_reached=not is_doubted)
         # Checks play at most as many episodes as training does.
         self._next_check_at = self._counts.episodes + max(self._check_episodes, self._played)
         self._rounds = []
+        self._costs = []
         self.round_episodes = self._check_episodes
         self._is_check_outdated = False
         self.unchecked = None
@@ -109,9 +131,10 @@ class Score:
         counts = self._counts
         by_task = np.concatenate(self._rounds, axis=1)
         returns = dict(zip(self._tasks, by_task, strict=False)) | {OVERALL: by_task.mean(axis=0)}
+        returns |= {name: np.concatenate([x[name] for x in self._costs]) for name in self._limits}
         earlier = counts.checked_lowest
         counts.checked_lowest = {
-            name: float(min(x.min(), lowest_in_window[name], earlier.get(name, np.inf)))
+            name: float(min(x.min(), lowest_in_window.get(name, np.inf), earlier.get(name, np.inf)))
             for name, x in returns.items()
         }
         check = counts.checked_failures + 1
@@ -122,9 +145,10 @@ class Score:
         means = {name: float(x.mean()) for name, x in returns.items()}
         return len(by_task) * missing_in_each_task, means
 
-    def _conclude(self, scores: Scores, checked: float, *, has_passed: bool) -> None:
+    def _conclude(self, scores: Scores, checked: Scores, *, has_passed: bool) -> None:
         counts = self._counts
-        counts.checked_return_mean = checked
+        counts.checked_return_mean = checked[OVERALL]
+        counts.checked_costs = {name.removeprefix(_COST): -checked[name] for name in self._limits}
         counts.checked_env_steps = counts.env_steps
         counts.checked_failures = 0 if has_passed else counts.checked_failures + 1
         self._accept(scores, is_reached=has_passed)
@@ -133,6 +157,9 @@ class Score:
         if not (scores and self._goals):
             return False
         return all(scores.get(name, -np.inf) >= goal for name, goal in self._goals.items())
+
+    def _is_within_limits(self, scores: Scores) -> bool:
+        return all(scores.get(name, -np.inf) >= limit for name, limit in self._limits.items())
 
     def _after_check(self, scores: Scores, checked: Scores) -> Scores:
         """Weights that fall short in a check are scored by it, so they don't pass for the best."""
@@ -144,6 +171,8 @@ class Score:
     def _accept(self, scores: Scores | None, *, is_reached: bool) -> None:
         counts = self._counts
         self.is_reached = is_reached
+        if scores and not self._is_within_limits(scores):
+            scores = None
         counts.score = scores[OVERALL] if scores else None
         counts.task_scores = {name: scores[name] for name in self._tasks} if scores else {}
         if not scores:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from pronk.config.env import EnvConfig
 from pronk.config.run import OVERALL
 from pronk.data.chunk import Episodes
+from pronk.data.spaces import Array
 from pronk.runs.jackpots import without_disasters, without_jackpots
 from pronk.runs.progress import Progress
 
@@ -86,6 +87,11 @@ class ReturnsWindow:
         returns = np.array([*self._by_task.values()] or [self.returns])
         lowest = dict(zip(self._by_task, returns.min(axis=1).tolist(), strict=False))
         return lowest | {OVERALL: float(returns.mean(axis=0).min())}
+
+    def costs(self, keys: Iterable[str]) -> dict[str, Array]:
+        """Returns the recent episodes' totals for those `constraints` that have any."""
+        totals = {key: [x for x in self.info[key] if x is not None] for key in keys}
+        return {key: np.array(x) for key, x in totals.items() if x}
 
     def task_units(self, ranges: Mapping[str, tuple[float, float]]) -> dict[str, float]:
         """Returns each task's gain so far, plus the spread of its latest returns.

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -143,6 +143,17 @@ class Trainer:
             if isinstance(module, Target) and type(module.network) is type(self._network):
                 module.catch_up(self._network)
 
+    def keep_logged(self, batches: Iterable[Batch], steps: int) -> None:
+        """Gives an algorithm that replays the `steps` logged steps, and the statistics too."""
+
+        def connected(batch: Batch) -> Batch:
+            ends = batch.terminated | batch.truncated
+            self._network.observe_inputs(batch.observations, batch.valid, ends)
+            return self._connected(batch)
+
+        assert isinstance(self.algorithm, ReplayAlgorithm)
+        self.algorithm.keep_logged(self.spaces, map(connected, batches), steps)
+
     def copy_leader(self) -> None:
         """Copies the leader's state to this rank. Every rank must call it once."""
         ranks.copy_from_leader(self._state().values(), self.device)
@@ -191,6 +202,7 @@ class Trainer:
             batch = batch._replace(rewards=self._captured_rewards(batch._replace(observations={})))
         else:
             batch = self._connected(batch)
+        batch = self.algorithm.constrained(batch)
         random = np.random.default_rng(derive_seeds(self._config.seed, Purpose.SHUFFLING, batches))
 
         updates: list[UpdateStats] = []
@@ -290,6 +302,9 @@ class Trainer:
         if batch.share and self._is_built_in:
             batch = batch.with_local_means()
         loss = self.algorithm.update_step(batch, self._trained_steps, self.optimizers)
+        if multipliers := self.algorithm.multipliers:
+            prices = multipliers.diagnostics(self._network.reward_unit)
+            loss = loss._replace(diagnostics={**loss.diagnostics, **prices})
         return loss, UpdateStats.of(loss)
 
     def _stats(self, launched: Launched) -> BatchStats:

@@ -1,0 +1,1 @@
+"""Logged data, validation, privileged critics and constraints."""
