@@ -134,8 +134,8 @@ def constraint(options: Options) -> Iterator[str]:
 def privileged(options: Options) -> Iterator[str]:
     """The mean return of the first 150k steps of a Pendulum whose gravity and mass are hidden."""
     yield from _heading("seed", "with a critic that sees them", "without")
-    settings = f"env.wrappers=['{_WRAPPERS}:HiddenPhysics']", "stop.steps=150_000"
-    settings += ("metrics.every_steps=5000",)
+    wrapper = f"env.wrappers=['{_WRAPPERS}:HiddenPhysics']"
+    settings = wrapper, "stop.steps=150_000", "metrics.every_steps=5000"
     for seed in options.seeds:
         means = []
         for ignored in ("", "critic"):
