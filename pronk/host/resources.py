@@ -39,7 +39,8 @@ def usable_cpus() -> int:
 
 
 def machine_cpus() -> int:
-    return os.cpu_count() or 1
+    """Counts the CPUs that other processes here may have, whatever this one's affinity mask."""
+    return max(1, int(min([os.cpu_count() or 1, *cgroup_limits()])))
 
 
 def cgroup_limits(root: Path = Path("/")) -> list[float]:

@@ -167,6 +167,7 @@ def _case(
         allows_replay=allows_replay,
         may_replay_images=may_replay_images,
         may_choose_encoder=not (initial or shapes_inputs or given.model.encoder.name != "auto"),
+        allows_threads=given.env.concurrent is not False,
         has_policies=is_set("env.policies"),
         may_choose_policies=not (initial or is_set("env.policies") or given.env.frozen_policies),
         wants_self_play=wants_self_play,

@@ -48,11 +48,6 @@ class Trial:
     lookalikes: Sequence[str] = ()
     """Agents that always saw just what another agent of their policy saw."""
 
-    @property
-    def cost(self) -> float:
-        """The seconds that a step costs an actor, which steps waiting environments together."""
-        return max(self.cpu_seconds, (self.cpu_seconds + self.wait_seconds) / CONCURRENT_ENVS)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Facts(Trial, Registration):

@@ -43,6 +43,8 @@ class Case(NamedTuple):
     """Whether the learner is on a CPU, with the compact encoder and replay allowed."""
     may_choose_encoder: bool = True
     """Whether the settings leave the encoder, and what it sees, to the recipe."""
+    allows_threads: bool = True
+    """Whether the settings let an actor step several environments at once."""
     has_policies: bool = False
     may_choose_policies: bool = True
     """Whether the settings and the first weights leave it to the recipe who shares a policy."""
@@ -69,8 +71,19 @@ class Rule(NamedTuple):
         return {key: value(case) if callable(value) else value for key, value in self.set.items()}
 
 
+def _steps_at_once(case: Case) -> bool:
+    return case.allows_threads and case.facts.shared == "nothing"
+
+
+def _cost(case: Case) -> float:
+    """The seconds that a step costs an actor, which steps waiting environments together."""
+    facts = case.facts
+    at_once = CONCURRENT_ENVS if _steps_at_once(case) else 1
+    return max(facts.cpu_seconds, (facts.cpu_seconds + facts.wait_seconds) / at_once)
+
+
 def _is_slow(case: Case) -> bool:
-    return case.facts.cost >= _SLOW_STEP_SECONDS
+    return _cost(case) >= _SLOW_STEP_SECONDS
 
 
 def _is_self_play(case: Case) -> bool:
@@ -198,7 +211,7 @@ PRESET_RULES = (
     ),
     Rule(
         why="its steps cost enough to be worth replaying, and it has bounded Box actions",
-        when=lambda case: case.facts.cost >= _SAC_STEP_SECONDS and _allows_sac(case),
+        when=lambda case: _cost(case) >= _SAC_STEP_SECONDS and _allows_sac(case),
         set={"preset": "general-sac"},
     ),
     Rule(
@@ -280,7 +293,7 @@ def _relabels(case: Case) -> bool:
 
 def _sac_replay_ratio(case: Case) -> float:
     fewest = 1 / 8 if _relabels(case) else 1 / 16
-    updates_per_step = min(max(case.facts.cost / _SAC_UPDATE_SECONDS, fewest), 1)
+    updates_per_step = min(max(_cost(case) / _SAC_UPDATE_SECONDS, fewest), 1)
     return 128 * 2.0 ** round(math.log2(updates_per_step))
 
 
@@ -470,7 +483,8 @@ SETTING_RULES = (
         when=lambda case: (
             _is_replay(case)
             and case.preset != "general-sac"
-            and case.facts.cpu_seconds < case.facts.cost
+            and _steps_at_once(case)
+            and case.facts.cpu_seconds < _cost(case)
         ),
         set={"actors.envs_per_actor": CONCURRENT_ENVS},
     ),

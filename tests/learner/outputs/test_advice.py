@@ -67,6 +67,12 @@ def test_no_more_actors_are_advised_while_some_rest(cause, limit):
     assert "Raise actors.count" not in given.text
 
 
+def test_actors_that_rest_because_of_the_lag_are_not_wanted():
+    adviser = Adviser(make_config(algo={"max_lag": None}))
+    adviser.add(Effort(updating=0.1, acting=3), 1, 8)
+    assert adviser.advice(8, Pace(3, "lag", 2, None)).wanted_actors == 3
+
+
 def test_a_lasting_cause_of_rest_is_told_once_and_an_outdated_plan_never(caplog):
     notice = RestingNotice(make_config(actors={"count": 8}))
     for number, limit in enumerate(["", "", "cpus", "cpus", *["learner"] * 5]):

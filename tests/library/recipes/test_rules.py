@@ -33,8 +33,8 @@ ACTIONS = {
 class Toy(gymnasium.Env):
     observation_space = Box(-1, 1, (2,))
 
-    def __init__(self, action="one", busy=0.0, fault=None, reset_seconds=0):
-        self.reset_seconds = reset_seconds
+    def __init__(self, action="one", busy=0.0, fault=None, reset_seconds=0, wait=0):
+        self.reset_seconds, self.wait = reset_seconds, wait
         self.action_space, self.busy, self.fault = ACTIONS[action], busy, fault
 
     def reset(self, *, seed=None, options=None):
@@ -45,6 +45,8 @@ class Toy(gymnasium.Env):
     def step(self, action):
         if self.fault:
             {"raise": lambda: 1 / 0, "die": lambda: os._exit(3)}[self.fault]()
+        if self.wait:
+            time.sleep(self.wait)
         end = time.process_time() + self.busy
         while time.process_time() < end:
             pass
@@ -139,6 +141,13 @@ class Crowded(Toy):
         ("Pendulum-v1", {"algo.name": "sac"}, "general-sac", {"algo.replay_ratio": 8}),
         ("Taxi-v4", {"actors.envs_per_actor": 10}, "general-ppo", {"algo.batch_steps": 2560}),
         (TOY, {"env.kwargs": {"busy": 0.01}}, "slow-dqn", {"stop.plateau_steps": 50_000}),
+        (TOY, {"env.kwargs.wait": 0.01}, "general-ppo", {}),
+        (
+            TOY,
+            {"env.kwargs.wait": 0.01, "env.concurrent": False},
+            "slow-dqn",
+            {"actors.envs_per_actor": 1},
+        ),
         (
             TABLE,
             {"env.kwargs": {"shape": [5, 4], "steps": 35}},

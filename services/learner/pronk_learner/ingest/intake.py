@@ -112,6 +112,7 @@ class Intake:
         `message` is a chunk, a follower's summary of a chunk, or None if the actor declined.
         """
         stream.require_grant()
+        arrived_at = clock.now()  # Decoding is no part of the actor's round trip.
         arrival = await self._arrival(message) if message else None
         credit = stream.note_answer()
         if not arrival:
@@ -119,7 +120,7 @@ class Intake:
         elif arrival.sequence <= stream.actor.last_sequence:
             metrics.DUPLICATE_CHUNKS.inc()
         elif not stream.is_out_of_order(arrival.sequence):
-            if self._admit(stream, credit, arrival):
+            if self._admit(stream, credit, arrival, arrived_at):
                 stream.actor.last_sequence = arrival.sequence
             else:
                 stream.refused_sequence = arrival.sequence
@@ -206,17 +207,21 @@ class Intake:
             return Arrival.held(message, self._decoding.decoder)
         return await self._decoding.arrival(message)
 
-    def _admit(self, stream: Stream, credit: ActorCredit, arrival: Arrival) -> bool:
+    def _admit(
+        self, stream: Stream, credit: ActorCredit, arrival: Arrival, arrived_at: float
+    ) -> bool:
         """Gives a chunk to the pool. Returns False if it must be sent again."""
         version = arrival.version
         if version != self._version(min(version.batches, self._pool.published or 0)):
             raise MalformedError("version: not one that this learner has published")
         if arrival.timing.busy_seconds:
-            self._record_effort(stream, credit, arrival)
+            self._record_effort(stream, credit, arrival, arrived_at - credit.granted_at)
         return self._accept(stream, credit, arrival)
 
-    def _record_effort(self, stream: Stream, credit: ActorCredit, arrival: Arrival) -> None:
-        seconds = clock.now() - credit.granted_at
+    def _record_effort(
+        self, stream: Stream, credit: ActorCredit, arrival: Arrival, seconds: float
+    ) -> None:
+        """Notes the work behind a chunk that came `seconds` after its grant."""
         timing = arrival.timing.within(seconds)
         episodes = len(arrival.episodes.returns) / self._config.actors.envs_per_actor
         stream.pace.record_chunk(timing, seconds)

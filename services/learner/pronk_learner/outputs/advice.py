@@ -82,6 +82,8 @@ class Adviser:
         lacks_cpus = cause_of_rest == "cpus" or (are_cpus_full and do_actors_compute)
         if lacks_cpus and limit in ("actors", "max_lag"):
             limit, needed, text = "actors", min(needed, max(working, 1)), _FULL_CPUS
+        if cause_of_rest == "lag":
+            most = min(most, working)
         if pace and pace.limit:
             text += f" For now, {_describe_rest(actors, pace)}."
         return Advice(limited_by=limit, wanted_actors=min(needed, most), text=text)
