@@ -110,7 +110,8 @@ def _build_pufferlib(folder: Path) -> None:
     patch.write_text("import builtins; builtins.c_extension_paths = []\n")
     options = "--quiet", "--no-build-isolation", "--no-deps"
     command = [str(folder / "bin/pip"), "install", *options, "pufferlib==3.0.0"]
-    subprocess.run(command, check=True, env={**os.environ, "NO_OCEAN": "1"})
+    # It builds for CUDA if it finds nvcc on the PATH.
+    subprocess.run(command, check=True, env={**os.environ, "NO_OCEAN": "1", "PATH": os.defpath})
     patch.unlink()
 
 

@@ -26,7 +26,8 @@ ROOT = Path(__file__).parents[2]
 def present_names():
     names = {f"preset {name}" for name in presets()}
     for algo in BUILT_IN:
-        config = parse_config("", algo, {"env.id": "any", "algo.name": algo})
+        needed = {"dataset.path": "any"} if algo == "bc" else {}
+        config = parse_config("", algo, {"env.id": "any", "algo.name": algo, **needed})
         for key in settings_by_key(config):
             names.add(f"config {algo} {key}" if key.startswith("algo.") else f"config {key}")
 

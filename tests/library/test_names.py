@@ -10,9 +10,11 @@ from tests.support.pipeline import make_config
 
 
 def test_each_algorithm_has_the_config_of_its_name():
-    assert list(BUILT_IN) == ["impala", "a3c", "appo", "dqn", "ppo", "r2d2", "sac"]
+    assert list(BUILT_IN) == ["impala", "a3c", "appo", "bc", "dqn", "ppo", "r2d2", "sac"]
     for name, kind in BUILT_IN.items():
-        found = algorithm_class(make_config(algo={"name": name, "minibatch_steps": 32}))
+        algo = {"name": name, "minibatch_steps": 32}
+        dataset = {"path": "logs" if name == "bc" else ""}
+        found = algorithm_class(make_config(algo=algo, dataset=dataset))
         assert (found.__name__.lower(), found.Config) == (name, kind)
 
 

@@ -96,6 +96,8 @@ def _check_overrides(what, assignments):
     overrides = parse_overrides(assignments or [])
     if "stop.win_rate" in overrides:  # A game's recipe turns self-play on.
         overrides = {"self_play.enabled": True, "stop.return_mean": None, **overrides}
+    if overrides.get("algo.name") == "bc":  # The data set may have been WHAT.
+        overrides = {"dataset.path": "logs", **overrides}
     load_config(what, overrides)
 
 

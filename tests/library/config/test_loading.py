@@ -13,7 +13,7 @@ def changed(*assignments):
 
 @pytest.mark.parametrize("name", presets())
 def test_a_printed_preset_reads_back_the_same(name):
-    config = load_config(name, {"env.id": "Any-v0"})
+    config = load_config(name, {"env.id": "Any-v0", "dataset.path": "logs"})
     assert parse_config(format_config(config), "printed") == config
 
 

@@ -34,6 +34,8 @@ def documented(algorithm):
 @pytest.mark.parametrize("algorithm", BUILT_IN)
 def test_the_page_shows_what_each_algorithm_gets(algorithm):
     given = {"env.id": "Any-v0", "algo.name": algorithm}
+    if algorithm == "bc":
+        given |= {"dataset.path": "logs", "evaluation.every_seconds": 1}
     assert settings_by_key(parse_config("", "empty", given)) == documented(algorithm) | given
 
 
@@ -41,4 +43,4 @@ def test_the_page_lists_the_recipes_in_the_order_of_the_rules():
     cells = re.findall(r"(?m)^\| (`.*?) \|", SECTIONS["Recipes"])
     listed = re.findall(r"`(.+?)`", "".join(cells))
     assert sorted(listed) == sorted(RECIPES)
-    assert listed[6:] == list(RECIPES[6:])
+    assert listed[9:] == list(RECIPES[9:])
