@@ -44,6 +44,10 @@ class LostRankError(RunError):
     exit_status = 75
 
 
+class RunFinished(PronkError):
+    """The run that a client was training has reached its stop."""
+
+
 class StopSignal(SystemExit):
     """The exit caused by a stop signal, as distinct from a `sys.exit` in the user's code."""
 

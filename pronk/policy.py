@@ -81,7 +81,9 @@ class Policy:
         self._critic_parts = critic_parts(self.config.model, self.inference.spaces)
         unread = spaces.parts().observations.keys() & self._critic_parts
         observation = without_parts(spaces.observation, unread)
-        self._reader = ObservationReader(replace(spaces, observation=observation))
+        self.acting_spaces = replace(spaces, observation=observation)
+        """The spaces without the parts that only the critic sees."""
+        self._reader = ObservationReader(self.acting_spaces)
 
     @cached_property
     def step(self) -> "PolicyStep":

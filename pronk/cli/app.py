@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import pronk
-from pronk.cli import cluster, inspecting, policies, recording, sweeping, training
+from pronk.cli import cluster, inspecting, policies, recording, remote, sweeping, training
 from pronk.runtime.program import run_program
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,6 +43,13 @@ _add(
 )
 _add("compare", inspecting.compare, "runs/rates", "runs/a runs/b --metric success_rate --json")
 _add("export", policies.export, "runs/pong --checkpoint best --output pong.onnx")
+_add(
+    "serve",
+    remote.serve,
+    "runs/pong",
+    "runs/pong --listen 0.0.0.0:50060 --checkpoint best --follow",
+)
+_add("connect", remote.connect, "50060 CartPole-v1", "50060 maze:Maze env.kwargs.size=9 --envs 8")
 _add("status", inspecting.status, "50051", "learner.example.com:50051 --json")
 _add(
     "submit",

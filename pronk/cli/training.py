@@ -8,6 +8,7 @@ from typer import Option
 
 from pronk.cli.arguments import Overrides, What
 from pronk.host.resources import limit_threads
+from pronk.remote import DEFAULT_PORT
 from pronk.runtime.flags import server_flags
 from pronk.runtime.program import exit_on_first_signal
 from pronk.runtime.security import Security
@@ -58,6 +59,14 @@ def train(
             help="With --listen, the host name or IP address by which actors reach this machine.",
         ),
     ] = None,
+    serve: Annotated[
+        str | None,
+        Option(
+            metavar="[HOST:]PORT",
+            show_default=DEFAULT_PORT,
+            help="With env.id=remote, where to listen for clients. A port alone is on loopback.",
+        ),
+    ] = None,
     address_file: Annotated[
         Path | None,
         Option(
@@ -98,7 +107,12 @@ def train(
         options = run_dir, resume_from, listen, advertise, security, metrics_port
         changes = parse_overrides(overrides or [])
         return Request(
-            what, changes, *options, address_file=address_file, total_actors=total_actors
+            what,
+            changes,
+            *options,
+            address_file=address_file,
+            total_actors=total_actors,
+            serve=serve,
         )
 
     limit_threads(1)  # BLAS's idle threads spin when they start. Each service sets its own limit.

@@ -23,5 +23,7 @@ def check_agents(config: Config, spaces: EnvSpaces) -> None:
         )
     if agents and (config.constraints or config.dataset.path):
         raise InputError("constraints and dataset.path are for single agents")
+    if agents and config.has_clients:
+        raise InputError("actors.clients is for single agents")
     if agents and isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         raise InputError("algo.hindsight is for single agents")

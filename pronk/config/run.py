@@ -20,6 +20,7 @@ from pronk.config.dataset import NO_ENV, DatasetConfig, check_dataset
 from pronk.config.env import EnvConfig, with_sums
 from pronk.config.layers import merged, nested
 from pronk.config.model import ModelConfig
+from pronk.config.remote import REMOTE, check_clients
 from pronk.config.section import (
     DRAFT,
     MAX_SECONDS,
@@ -43,6 +44,7 @@ OVERALL = ""
 """Among tasks' names, this stands for the run as a whole."""
 _MAX_EVALUATION_ENVS = 16
 _CHECK_EPISODES = 32
+_INFERENCE_ROWS_ON_A_GPU = 128
 _USUAL_EVALUATION_SECONDS = 5.0
 _EVALUATION_ENV_KEYS = "id", "kwargs", "secrets", "wrappers", "tasks", "attributes", "atari"
 Period = Annotated[Count | None, MayBeOff]
@@ -54,6 +56,9 @@ class ActorsConfig(Section):
 
     count: Annotated[Whole, Field(le=2**14)] | None = None
     """Actors that `pronk train` starts. null fits the CPUs and the task."""
+    clients: Annotated[Whole, Field(le=2**12)] = 0
+    """Processes that run the environments, while the actors only choose their actions. Each has
+    `envs_per_actor`. 0 keeps the environments in the actors."""
     envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
     """Environments in each actor's inference batch. With several agents, each agent counts as
     one."""
@@ -237,6 +242,18 @@ class Config(Section):
         return self.dataset.offline or self.algo.name == "bc" or not self.has_env
 
     @property
+    def has_clients(self) -> bool:
+        """Whether the environments are in clients, and not in the actors."""
+        return self.env.id == REMOTE or self.actors.clients > 0
+
+    @property
+    def inference_rows(self) -> int:
+        """How many observations an actor's policy takes at once."""
+        if self.has_clients and self.actors.device == "cuda":
+            return max(self.actors.envs_per_actor, _INFERENCE_ROWS_ON_A_GPU)
+        return self.actors.envs_per_actor
+
+    @property
     def first_actor_slot(self) -> int:
         """Slot 0 is for the evaluation environments, if only one actor at a time has any."""
         return int(self.evaluation.is_on and not self.evaluation.env)
@@ -342,6 +359,12 @@ class Config(Section):
     def _check_dataset(self, info: ValidationInfo) -> Self:
         if info.context != DRAFT or not self.dataset.path:
             check_dataset(self)
+        return self
+
+    @model_validator(mode="after")
+    def _check_clients(self) -> Self:
+        if self.has_clients:
+            check_clients(self)
         return self
 
     @model_validator(mode="after")

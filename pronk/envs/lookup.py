@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env
 from pronk.config.callables import register_callers_ids
 from pronk.config.env import AtariConfig, EnvConfig
 from pronk.config.importing import Factory, callables, callers_object, import_module
+from pronk.config.remote import REMOTE
 from pronk.config.trust import check_callable, unwrapped
 from pronk.errors import InputError, suggest
 
@@ -28,6 +29,11 @@ _VARIANTS = "mode", "difficulty"
 
 def find_env(env_id: str, also_suggest: Iterable[str] = ()) -> EnvSpec | Factory:
     """Returns the spec for `Id-v0` or `module:Id-v0`, or the function for `module:callable`."""
+    if env_id == REMOTE:
+        raise InputError(
+            f"with env.id={REMOTE}, the environment is in the run's clients; name one here with "
+            "env.id, or let them play the policy with pronk serve"
+        )
     if (given := callers_object("env.id", env_id)) is not None:
         register_callers_ids()
         return given

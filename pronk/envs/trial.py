@@ -32,7 +32,7 @@ from pronk.recipes.facts import MOST_TRIAL_SECONDS, SHORT_EPISODE_STEPS, Trial
 _STEPS_BY_SECONDS = {0.005: 256, 0.05: SHORT_EPISODE_STEPS, 0.25: 8, math.inf: 3}
 """The length of a trial whose steps take less than each of these times."""
 _MOST_STEPS = max(_STEPS_BY_SECONDS.values())
-_STEPS_PER_ACTION = 8
+STEPS_PER_ACTION = 8
 _SHARE_OF_EQUAL_REWARDS = 0.8
 _ENOUGH_GAMES = 24
 _MOST_GAMES = 100
@@ -61,9 +61,11 @@ class _StepTimes:
         self.waits.append(max(0.0, wall - cpu) if has_waited else 0.0)
 
     def are_enough(self) -> bool:
-        seconds = median(self.cpu) + median(self.waits)
-        steps = next(steps for limit, steps in _STEPS_BY_SECONDS.items() if seconds < limit)
-        return len(self.cpu) >= steps
+        return len(self.cpu) >= steps_for_trial(median(self.cpu) + median(self.waits))
+
+
+def steps_for_trial(step_seconds: float) -> int:
+    return next(steps for limit, steps in _STEPS_BY_SECONDS.items() if step_seconds < limit)
 
 
 def play_trial(envs: Envs, observations: Parts) -> Trial:
@@ -79,7 +81,7 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
     terminates = False
     first_length = math.inf
     for t in range(_MOST_STEPS):
-        if t % _STEPS_PER_ACTION == 0 or MASK in observations:
+        if t % STEPS_PER_ACTION == 0 or MASK in observations:
             actions = {name: sample_action(x, observations, count) for name, x in leaves.items()}
         copies = {name: x.copy() for name, x in actions.items()}
         with times.timing():
@@ -91,10 +93,20 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
             first_length = min(first_length, t + 1)
         if times.are_enough():
             break
+    seconds = median(times.cpu) / count, median(times.waits) / count
+    return summarize_trial(*seconds, rewards, terminates, first_length)
+
+
+def summarize_trial(
+    cpu_seconds: float, wait_seconds: float, rewards: Array, terminates: bool, first_length: float
+) -> Trial:
+    """`rewards` [T, N] are NaN where an episode ended, and `first_length` is the first one's."""
+    missing = -len(rewards) % STEPS_PER_ACTION
+    rewards = np.pad(rewards, [(0, missing), (0, 0)], constant_values=np.nan)
     varies = len(np.unique(rewards[~np.isnan(rewards)])) > 1
     return Trial(
-        cpu_seconds=median(times.cpu) / count,
-        wait_seconds=median(times.waits) / count,
+        cpu_seconds=cpu_seconds,
+        wait_seconds=wait_seconds,
         is_sparse=_are_sparse(rewards),
         terminates=terminates,
         is_short=first_length <= SHORT_EPISODE_STEPS and varies,
@@ -218,7 +230,7 @@ def _are_sparse(rewards: Array) -> bool:
     That is so if they stay the same while an action is held. A steady positive reward doesn't
     count, since it pays for every step that the episode lasts.
     """
-    holds = rewards.reshape(-1, _STEPS_PER_ACTION, rewards.shape[1])
+    holds = rewards.reshape(-1, STEPS_PER_ACTION, rewards.shape[1])
     earlier, later = holds[:, :-1], holds[:, 1:]
     known = ~np.isnan(earlier) & ~np.isnan(later)
     steady = (earlier == later) & (later <= 0)

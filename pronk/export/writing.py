@@ -11,6 +11,7 @@ import pronk
 from pronk.accel.onnx_messages import onnx
 from pronk.acting.evaluation import require_same_spaces
 from pronk.acting.step_graph import SAMPLED, start
+from pronk.config.remote import REMOTE
 from pronk.envs.checks.calls import Calls
 from pronk.envs.making import make_envs
 from pronk.errors import describe
@@ -49,7 +50,7 @@ def compare_with_environment(policy: Policy, calls: Calls) -> None:
 
     If the environment can't be created, this only warns, since exporting doesn't need it.
     """
-    if not policy.config.has_env:
+    if not policy.config.has_env or policy.config.env.id == REMOTE:
         return
     trained = policy.spaces
     try:

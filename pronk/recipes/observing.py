@@ -1,6 +1,6 @@
 """Collects an environment's facts."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Protocol
 
 from gymnasium.spaces import Box, Discrete
@@ -39,6 +39,8 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
     # A game's board is not an image.
     has_images = _has_large_images(spaces) if agents else has_pixels(spaces, detect)
     trial = Trial() if registration.is_atari else inspector.trial(given.env)
+    if given.has_clients:  # An actor can't call their `compute_reward`.
+        trial = replace(trial, can_relabel=False)
     may_have_copies = given.actors.envs_per_actor > 1 or given.evaluation.is_on
     actions = list(spaces.actions.values())
     return Facts(

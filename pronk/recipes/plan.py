@@ -244,6 +244,8 @@ def plan_processes(
     actors = config.actors.count
     if config.is_offline:  # The learner has the CPUs to itself, and an actor may evaluate.
         return Processes(int(config.has_env) if actors is None else actors, 1, learner_threads)
+    if actors is None and config.has_clients:  # The fewer actors, the larger their batches.
+        actors = config.learner.ranks
     if actors is None:
         room = resources.most_processes - config.learner.ranks
         if facts and facts.cpu_seconds and not has_images:

@@ -4,6 +4,7 @@ import shlex
 from typing import Any, NamedTuple
 
 from pronk.config.dataset import NO_ENV
+from pronk.config.remote import REMOTE
 from pronk.config.run import OVERALL, StopConfig
 from pronk.data.nesting import unprefixed
 from pronk.errors import RunError
@@ -27,6 +28,7 @@ class Ending(NamedTuple):
     breaks_constraints: bool = False
     """The run has constraints, and no checkpoint is known to keep to them."""
     has_env: bool = True
+    is_remote: bool = False
 
     def lines(self, before_playing: str = "") -> list[str]:
         """`before_playing` is a command that must come before `pronk eval`."""
@@ -71,7 +73,8 @@ class Ending(NamedTuple):
         return [f"On new episodes, the policy last scored {score}, too little to confirm the goal."]
 
     def _checkpoint_lines(self, before: str) -> list[str]:
-        commands = filter(None, [before, f"pronk eval {shlex.quote(self.result['run_dir'])}"])
+        player = "serve" if self.is_remote else "eval"
+        commands = filter(None, [before, f"pronk {player} {shlex.quote(self.result['run_dir'])}"])
         command = f"To play it: {' && '.join(commands)}"
         if not self.has_env:
             unknown = "The policy's return is unknown, because the run has no environment."
@@ -124,8 +127,10 @@ def ending_of(
     outcome = Result({**result, "run_dir": run_dir}, str(directory))
     settings = directory.checkpoints.newest_settings()
     breaks_constraints = score is None and bool(settings.get("constraints"))
-    has_env = settings.get("env", {}).get("id") != NO_ENV
-    return Ending(outcome, stop, is_old, None if is_newest else score, breaks_constraints, has_env)
+    env_id = settings.get("env", {}).get("id")
+    better_score = None if is_newest else score
+    kind = {"has_env": env_id != NO_ENV, "is_remote": env_id == REMOTE}
+    return Ending(outcome, stop, is_old, better_score, breaks_constraints, **kind)
 
 
 def _metrics(result: Values | None) -> Values:

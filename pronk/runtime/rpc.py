@@ -2,7 +2,7 @@
 
 import hmac
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from prometheus_client import Counter
 from pronk.errors import InputError
 from pronk.host.resources import most_connections
 from pronk.runtime.address import LOOPBACK, Address
-from pronk.runtime.security import Security
+from pronk.runtime.security import TOKEN_VARIABLE, Security
 from pronk.wire import MAX_MESSAGE_BYTES
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ _CHANNEL = (
 Stub = TypeVar("Stub")
 
 _HEADER = "authorization"
+_TOKEN_ADVICE = f"set {TOKEN_VARIABLE} or --token-file to the run's token"
 _REFUSED = Counter("pronk_unauthenticated_calls", "Calls refused for a missing or wrong token.")
 
 
@@ -74,24 +75,30 @@ class Listener(NamedTuple):
     """An extra address for health checks only, without TLS, as Kubernetes' probes need."""
 
     @classmethod
-    def parse(cls, listen: str, security: Security, probes: str) -> "Listener":
+    def parse(
+        cls, listen: str, security: Security, probes: str, token_variable: str = TOKEN_VARIABLE
+    ) -> "Listener":
         address = Address.parse(listen)
-        security.check_server(address)
+        security.check_server(address, token_variable)
         return cls(address, security, Address.parse(probes) if probes else None)
 
 
 @asynccontextmanager
 async def serving(
-    listener: Listener, service_name: str, add_service: Callable[[grpc.aio.Server], None]
+    listener: Listener,
+    service_name: str,
+    add_service: Callable[[grpc.aio.Server], None],
+    own_options: Mapping[str, int] = {},
+    token_advice: str = _TOKEN_ADVICE,
 ) -> AsyncIterator[Address]:
     """Serves one service, with health checks and reflection, and yields the bound address."""
     address, security, probes = listener
     logging.getLogger("grpc._cython.cygrpc").addFilter(_is_about_the_server)
     checks = health.aio.HealthServicer()
     await checks.set(service_name, health_pb2.HealthCheckResponse.SERVING)
-    guards = [TokenCheck(security.token)] if security.token else []
-    options = (*_SERVER, ("grpc.max_allowed_incoming_connections", most_connections()))
-    server = grpc.aio.server(interceptors=guards, options=options)
+    guards = [TokenCheck(security.token, token_advice)] if security.token else []
+    options = dict(_SERVER) | {"grpc.max_allowed_incoming_connections": most_connections()}
+    server = grpc.aio.server(interceptors=guards, options=[*{**options, **own_options}.items()])
     add_service(server)
     reflection.enable_server_reflection(
         [service_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
@@ -167,7 +174,8 @@ def with_token(stub: Stub, token: str | None) -> Stub:
 class TokenCheck(grpc.aio.ServerInterceptor):
     """Refuses calls without the token, except health checks, before reading any message."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, advice: str) -> None:
+        self._advice = advice
         self._expected = f"Bearer {token}".encode()
 
     async def intercept_service(
@@ -183,7 +191,6 @@ class TokenCheck(grpc.aio.ServerInterceptor):
         problem = "the token is wrong" if given else "it needs a token, and none was given"
 
         async def refuse(_: object, context: grpc.aio.ServicerContext[Any, Any]) -> NoReturn:
-            details = f"{problem}; set PRONK_TOKEN or --token-file to the run's token"
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, details)
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, f"{problem}; {self._advice}")
 
         return grpc.stream_stream_rpc_method_handler(refuse)

@@ -2,13 +2,15 @@
 
 import os
 import ssl
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 from pronk.errors import InputError
 from pronk.runtime.address import Address
 
 TOKEN_VARIABLE = "PRONK_TOKEN"
+CLIENT_TOKEN_VARIABLE = "PRONK_CLIENT_TOKEN"
+"""Its token lets a client ask for actions, and nothing else."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,15 @@ class Security:
     def uses_tls(self) -> bool:
         return bool(self.certificate or self.authority)
 
-    def check_server(self, address: Address) -> None:
+    def check_server(self, address: Address, variable: str = TOKEN_VARIABLE) -> None:
         """Raises if serving at `address` would let other machines call unauthenticated."""
         if self.authority and not self.certificate:
             raise InputError("a server with --tls-ca needs --tls-cert and --tls-key too")
         if not (self.token or self.mutual or self.insecure or address.is_loopback()):
+            file = ", --token-file" if variable == TOKEN_VARIABLE else ""
             raise InputError(
                 f"won't listen on {address}, beyond loopback, without authentication: "
-                f"set {TOKEN_VARIABLE}, --token-file or --tls-mutual, or else pass --insecure"
+                f"set {variable}{file} or --tls-mutual, or else pass --insecure"
             )
 
     def client_context(self) -> ssl.SSLContext:
@@ -75,11 +78,24 @@ def read_token(file: Path | None = None) -> str | None:
         text = file.read_text("utf-8-sig", "replace") if file else os.environ.get(TOKEN_VARIABLE)
     except OSError as error:
         raise InputError(f"can't read the token in {file}: {error.strerror}") from None
+    return _checked(text, str(file or TOKEN_VARIABLE))
+
+
+def read_client_token() -> str | None:
+    return _checked(os.environ.get(CLIENT_TOKEN_VARIABLE), CLIENT_TOKEN_VARIABLE)
+
+
+def for_clients(security: Security) -> Security:
+    """Returns the same credentials, with the token in PRONK_CLIENT_TOKEN if that is set."""
+    return replace(security, token=read_client_token() or security.token)
+
+
+def _checked(text: str | None, source: str) -> str | None:
     if text is None:
         return None
     token = text.strip()
     if not (token and token.isascii() and token.isprintable()):
-        raise InputError(f"{file or TOKEN_VARIABLE} should hold a token: one line of ASCII text")
+        raise InputError(f"{source} should hold a token: one line of ASCII text")
     return token
 
 

@@ -38,6 +38,9 @@ class Chunk(_message.Message):
     turns to the next. So the first action of a column may be one that the previous chunk's weights
     chose. With several policies, the parts of policy i are named `i/NAME`, and a column uses only
     those of its own policy.
+
+    With clients, a column is any one's unroll, whose steps may have been taken with several versions
+    of the weights. The chunk names the oldest, and each log-probability is under the step's own.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

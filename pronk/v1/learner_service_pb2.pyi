@@ -105,6 +105,7 @@ class RegisterResponse(_message.Message):
     SLOT_FIELD_NUMBER: _builtins.int
     RANK_ADDRESS_FIELD_NUMBER: _builtins.int
     SLOT_FREE_IN_SECONDS_FIELD_NUMBER: _builtins.int
+    SPACES_FIELD_NUMBER: _builtins.int
     config_json: _builtins.str
     """The run's complete config, as a JSON object."""
     weights_address: _builtins.str
@@ -126,6 +127,10 @@ class RegisterResponse(_message.Message):
     def identity(self) -> Global___Identity:
         """The actor's new identity."""
 
+    @_builtins.property
+    def spaces(self) -> _spaces_pb2.Spaces:
+        """In a run whose environments are in clients, its spaces, once they are known."""
+
     def __init__(
         self,
         *,
@@ -135,10 +140,11 @@ class RegisterResponse(_message.Message):
         slot: _builtins.int = ...,
         rank_address: _builtins.str = ...,
         slot_free_in_seconds: _builtins.float = ...,
+        spaces: _spaces_pb2.Spaces | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "spaces", b"spaces"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "rank_address", b"rank_address", "slot", b"slot", "slot_free_in_seconds", b"slot_free_in_seconds", "weights_address", b"weights_address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_json", b"config_json", "identity", b"identity", "rank_address", b"rank_address", "slot", b"slot", "slot_free_in_seconds", b"slot_free_in_seconds", "spaces", b"spaces", "weights_address", b"weights_address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,7 +1,8 @@
 """Spaces as `Spaces` messages. Checkpoints hold the same message, in its JSON form."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
@@ -81,23 +82,35 @@ def decode_spaces(message: pb.Spaces) -> Spaces:
         raise MalformedError(f"spaces: {error}") from None
 
 
-def _decode_one_policy(message: pb.Spaces) -> Spaces:
-    try:
+def decode_env_spaces(message: pb.Spaces) -> EnvSpaces:
+    """Reads only the environment's own spaces, of a single agent."""
+    with _refusing_malformed():
         sides = (
             [message.observation],
             [message.action],
             *([x.space for x in side] for side in (message.inputs, message.outputs)),
         )
-        if any(sum(map(_elements, side)) > MAX_ELEMENTS for side in sides):
+        if any(sum(map(count_elements, side)) > MAX_ELEMENTS for side in sides):
             raise ValueError(f"a space should have at most {MAX_ELEMENTS:,} elements")
         nested = _decode(message.observation), _decode(message.action)
         if message.tasks > MAX_TASKS:
             raise ValueError(f"there should be at most {MAX_TASKS:,} tasks")
         sizes = message.max_entities or DEFAULT_MAX_ENTITIES, message.tasks or 1
-        env = EnvSpaces(*nested, message.stacked, message.info_mask, *sizes, message.state_size)
-        inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
+        return EnvSpaces(*nested, message.stacked, message.info_mask, *sizes, message.state_size)
+
+
+@contextmanager
+def _refusing_malformed() -> Iterator[None]:
+    try:
+        yield
     except (InputError, ValueError, TypeError, OverflowError, AssertionError) as error:
         raise MalformedError(f"spaces: {error}") from None
+
+
+def _decode_one_policy(message: pb.Spaces) -> Spaces:
+    env = decode_env_spaces(message)
+    with _refusing_malformed():
+        inputs, outputs = _parts(message.inputs, "input"), _parts(message.outputs, "output")
     for name in message.stacked_inputs:
         if not (isinstance(inputs.get(name), Box) and inputs[name].shape):
             raise MalformedError(f"spaces: the stack {name!r} should be a Box with an axis")
@@ -202,7 +215,7 @@ def _decode_box(box: pb.Box) -> Box:
     return space
 
 
-def _elements(message: pb.Space) -> int:
+def count_elements(message: pb.Space) -> int:
     """Counts a space's elements without allocating memory for them."""
     inner = [*message.tuple.spaces, *message.one_of.spaces]
     inner += [entry.space for entry in message.dict.entries]
@@ -210,16 +223,16 @@ def _elements(message: pb.Space) -> int:
         case "text":
             return message.text.max_length
         case "sequence":
-            return _elements(message.sequence.entity)
+            return count_elements(message.sequence.entity)
         case "padded_set":
             return message.padded_set.length * (1 + message.padded_set.features)
         case "graph":
-            return _elements(message.graph.node) + _elements(message.graph.edge)
+            return count_elements(message.graph.node) + count_elements(message.graph.edge)
         case "padded_graph":
             rows = message.padded_graph
             return (1 + EDGES_PER_NODE) * rows.length * (1 + rows.features + 2)
     shape = [*message.box.shape, *message.multi_discrete.shape, *message.multi_binary.shape]
-    return sum(map(_elements, inner)) if inner else math.prod(shape[:_MAX_AXES])
+    return sum(map(count_elements, inner)) if inner else math.prod(shape[:_MAX_AXES])
 
 
 def _sizes(message: pb.PaddedSet) -> tuple[int, int]:

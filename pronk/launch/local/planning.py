@@ -12,6 +12,7 @@ from pronk.config.agent_checks import check_agents
 from pronk.config.callables import share_named, unimportable_names
 from pronk.config.checking import settings_by_key
 from pronk.config.live import redone
+from pronk.config.remote import REMOTE
 from pronk.config.resuming import check_resumable
 from pronk.config.run import Config
 from pronk.data.space_differences import spaces_difference
@@ -21,7 +22,7 @@ from pronk.host.resources import usable_cpus
 from pronk.launch.local.callbacks import Callback
 from pronk.launch.local.capacity import check_metrics_ports, check_processes, most_processes
 from pronk.launch.local.new_runs import NewRun
-from pronk.launch.local.probe import Probe
+from pronk.launch.local.remote import Inspector
 from pronk.recipes.plan import Processes, Resources, plan_processes
 from pronk.recipes.without_env import DatasetInspector
 from pronk.runs.checkpoint import Checkpoint, DamagedError
@@ -46,6 +47,7 @@ class Request(NamedTuple):
     callbacks: tuple[Callback, ...] = ()
     address_file: Path | None = None
     total_actors: int | None = None
+    serve: str | None = None
 
 
 class Launch(NamedTuple):
@@ -68,7 +70,9 @@ def this_machine(has_gpu: Callable[[], bool], total_actors: int | None = None) -
     return Resources(usable_cpus(), has_gpu, most_processes(), total_actors)
 
 
-def prepare_launch(request: Request, probe: Probe, find_gpus: Callable[[], list[str]]) -> Launch:
+def prepare_launch(
+    request: Request, probe: Inspector, find_gpus: Callable[[], list[str]]
+) -> Launch:
     resources = this_machine(lambda: bool(find_gpus()), request.total_actors)
     with chdir(Path.cwd()):  # Importing the user's algorithm may change the working directory.
         resolved = resolve_config(
@@ -83,7 +87,9 @@ def prepare_launch(request: Request, probe: Probe, find_gpus: Callable[[], list[
     check_sizes(config, spaces)
     processes = plan_processes(config, spaces, resources, recipe.facts)
     if request.metrics_port is not None:
-        check_metrics_ports(request.metrics_port, services=processes.actors + 2)
+        check_metrics_ports(
+            request.metrics_port, services=processes.actors + config.actors.clients + 2
+        )
     gpus = [] if config.learner.device == "cpu" else find_gpus()[: config.learner.ranks]
 
     if not (request.run_dir or source.kind == "run"):
@@ -104,6 +110,10 @@ def _check_actors(request: Request, config: Config) -> None:
     for name, is_given in for_other_machines.items():
         if is_given and not request.listen:
             raise InputError(f"{name} needs --listen")
+    if request.serve and not config.has_clients:
+        raise InputError(f"--serve needs env.id={REMOTE} or actors.clients")
+    if config.has_clients and config.actors.count == 0:
+        raise InputError("clients need an actor here, so actors.count can't be 0")
     if request.listen and config.reproducible:
         raise InputError(
             "a reproducible run has exactly actors.count actors, and pronk train starts them all "
@@ -120,9 +130,10 @@ def _check_actors(request: Request, config: Config) -> None:
     ranks = config.learner.ranks
     check_processes("learner.ranks", ranks, others=config.actors.count != 0)
     check_processes("actors.count", config.actors.count or 0, others=ranks)
+    check_processes("actors.clients", config.actors.clients, others=ranks + 1)
 
 
-def _check_evaluation_env(config: Config, spaces: EnvSpaces, probe: Probe) -> None:
+def _check_evaluation_env(config: Config, spaces: EnvSpaces, probe: Inspector) -> None:
     if not config.evaluation.env:
         return
     try:
@@ -134,7 +145,7 @@ def _check_evaluation_env(config: Config, spaces: EnvSpaces, probe: Probe) -> No
         raise InputError(f"evaluation.env has other spaces than training has: {difference}")
 
 
-def _check_resume(directory: RunDirectory, config: Config, probe: Probe) -> Config:
+def _check_resume(directory: RunDirectory, config: Config, probe: Inspector) -> Config:
     """Raises if the settings or spaces don't fit the run's checkpoint. A new run passes.
 
     Returns `config` with the changes that were made during the run.

@@ -4,7 +4,7 @@ import atexit
 import secrets
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -13,13 +13,14 @@ from pronk.config.env import EnvConfig
 from pronk.data.goals import has_goals
 from pronk.data.nesting import Parts
 from pronk.envs.games.seats import Games
-from pronk.envs.lookup import atari_game, find_env
+from pronk.envs.lookup import find_env
 from pronk.envs.making import make_envs
+from pronk.envs.registration import registration_of
 from pronk.envs.sharing import find_shared
 from pronk.envs.trial import can_relabel, play_games, play_trial
 from pronk.errors import InputError, PronkError, describe
 from pronk.launch.local.helpers import answer_requests, connect_to_launcher
-from pronk.recipes.facts import Registration, Shared, Trial
+from pronk.recipes.facts import Shared, Trial
 from pronk.runtime.program import ending_at_once, host_environments
 from pronk.wire.spaces import encode_spaces
 
@@ -41,7 +42,7 @@ class Examiner:
 
     def find(self, section: dict[str, Any], also_suggest: list[str]) -> dict[str, Any]:
         tasks = EnvConfig.model_validate(section).each_task().values()
-        first, *_ = (_registration(task, also_suggest) for task in tasks)
+        first, *_ = (registration_of(task, also_suggest) for task in tasks)
         return asdict(first)
 
     def make(self, section: dict[str, Any]) -> str:
@@ -105,26 +106,6 @@ def _is_gymnasiums_own(config: EnvConfig) -> bool:
     found = find_env(config.id)
     entry_point = found.entry_point if isinstance(found, EnvSpec) else ""
     return str(entry_point).startswith(("gymnasium.", "ale_py.")) and not config.wrappers
-
-
-def _registration(config: EnvConfig, also_suggest: list[str]) -> Registration:
-    found = find_env(config.id, also_suggest)
-    is_atari = bool(atari_game(found, config.kwargs))
-    if not isinstance(found, EnvSpec):
-        return Registration(is_atari=is_atari)
-    has_threshold = found.reward_threshold is not None and _is_as_registered(config, found)
-    threshold = float(cast(float, found.reward_threshold)) if has_threshold else None
-    limit = config.kwargs.get("max_episode_steps") or found.max_episode_steps
-    is_limited = isinstance(limit, int | float | np.number) and 0 < limit < np.inf
-    time_limit = int(cast(int, limit)) if is_limited else None
-    return Registration(is_atari=is_atari, reward_threshold=threshold, time_limit=time_limit)
-
-
-def _is_as_registered(config: EnvConfig, spec: EnvSpec) -> bool:
-    """Whether its returns still mean what they meant to whoever set its `reward_threshold`."""
-    registered = {**spec.kwargs, "max_episode_steps": spec.max_episode_steps}
-    changed = {key for key, x in config.kwargs.items() if repr(x) != repr(registered.get(key))}
-    return not (changed - {"render_mode"} or config.wrappers or config.attribute_names)
 
 
 if __name__ == "__main__":

@@ -12,22 +12,19 @@ from pathlib import Path
 
 import grpc
 
-from pronk.config.trust import TRUST_VARIABLE, untrusted_run
+from pronk.config.remote import REMOTE
 from pronk.errors import InputError
 from pronk.host.files import replacing
 from pronk.launch.local.display import Display
-from pronk.launch.local.network import Network, Ports
 from pronk.launch.local.planning import Launch, Request
 from pronk.launch.local.services import LocalServices
 from pronk.launch.local.standby import Standby
 from pronk.launch.local.steering import Steering
-from pronk.launch.processes import child_variables
+from pronk.launch.local.wiring import Wiring
 from pronk.runs.directory import RunDirectory
 from pronk.runs.ending import Ending, describe_recipe, ending_of
 from pronk.runs.resolving import as_path
-from pronk.runtime.flags import as_variables
 from pronk.runtime.rpc import open_channel, with_token
-from pronk.runtime.security import Security, read_token
 from pronk.v1.learner_service_pb2 import GetStatusRequest
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 
@@ -37,16 +34,16 @@ _SECONDS_TO_FILM = 300
 _VIDEO_SECONDS = 30
 
 
-def run_launch(request: Request, launch: Launch, standby: Standby) -> Ending:
+def run_launch(request: Request, launch: Launch, standby: Standby, wiring: Wiring) -> Ending:
     try:
-        return _run(request, launch, standby)
+        return _run(request, launch, standby, wiring)
     except InputError:
         if launch.new_run:
             launch.new_run.discard()
         raise
 
 
-def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
+def _run(request: Request, launch: Launch, standby: Standby, wiring: Wiring) -> Ending:
     config = launch.resolved.config
     run_dir = str(launch.directory)
     folder = Path.cwd()
@@ -55,7 +52,6 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
         folder / launch.directory.folder if launch.directory.folder else run_dir
     )
     earlier = directory.result() if directory.holds_run() else None
-    security = request.security or Security(read_token())
 
     steering = Steering(request.callbacks, run_dir, launch.live_config)
 
@@ -68,12 +64,7 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
         )
 
     with ExitStack() as stack:
-        ports = stack.enter_context(closing(Ports()))
-        network = (
-            Network.open(request.listen, request.advertise, security, ports)
-            if request.listen
-            else Network.private(ports, security.token)
-        )
+        network = wiring.network
         if request.address_file:
             with replacing(request.address_file) as draft:
                 draft.write_text(f"{network.learner}\n")
@@ -82,9 +73,7 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
         if launch.changes:
             display.warn(f"Changing the settings of {run_dir}: {'; '.join(launch.changes)}")
         group = standby.group
-        group.variables |= child_variables(folder) | as_variables(network.security)
-        if (own := directory.folder) and not untrusted_run(own):
-            group.variables[TRUST_VARIABLE] = str(own)  # What is in it so far is the caller's own.
+        wiring.share_credentials(directory)
         group.echo = display.warn
         stack.callback(group.close)
         run = LocalServices(
@@ -93,8 +82,7 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
             run_dir,
             request.resume_from,
             launch.processes,
-            network,
-            ports,
+            wiring,
             request.metrics_port,
             display.warn,
             has_callbacks=bool(request.callbacks),
@@ -102,6 +90,12 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
         stack.callback(run.stop_learner)
         actors = f"{launch.processes.actors} x {config.actors.envs_per_actor} environments"
         actors += " here" if request.listen else ""
+        if config.actors.clients:
+            actors = (
+                f"{config.actors.clients} clients x {config.actors.envs_per_actor} environments"
+            )
+        elif config.has_clients:
+            actors = "its clients' environments"
         subject = f"{len(names)} tasks" if (names := config.env.task_names) else config.env.id
         if config.is_offline:
             actors = f"the logged steps of {config.dataset.path}"
@@ -135,8 +129,10 @@ def _run(request: Request, launch: Launch, standby: Standby) -> Ending:
         except (KeyboardInterrupt, SystemExit):
             display.say(f"Stopping. To resume: {_resuming_command(request, run_dir)}")
             raise
+        if config.has_clients:
+            run.wait_for_actors()
         ending = ending_of(run_dir, directory, steering.run.config.stop, earlier)
-        has_video = config.metrics.trackers and not ending.was_finished
+        has_video = config.metrics.trackers and config.env.id != REMOTE and not ending.was_finished
         if has_video and (cause := _track_video(str(directory), group.variables)):
             display.say(f"The trackers get no video: {cause}")
     for callback in request.callbacks:

@@ -8,10 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
+from pronk.config.run import Config
 from pronk.errors import InputError, RunError
-from pronk.launch.local.network import Network, Ports, forget_token, remember_token
+from pronk.launch.local.network import forget_token, remember_token
 from pronk.launch.local.standby import Standby
-from pronk.launch.processes import SECONDS_TO_CHECKPOINT, Service, Stopwatch
+from pronk.launch.local.wiring import Wiring
+from pronk.launch.processes import SECONDS_TO_CHECKPOINT, Service, Stopwatch, wait_until
 from pronk.recipes.plan import Processes
 from pronk.runs.resolving import Resolved
 from pronk.runtime.address import LOOPBACK, Address
@@ -19,6 +21,7 @@ from pronk.runtime.address import LOOPBACK, Address
 _MAX_STARTS_WITHOUT_PROGRESS = 3
 _EARLY_FAILURE_SECONDS = 60
 _MAX_NOTICES_A_MINUTE = 5
+_SECONDS_TO_TELL_CLIENTS = 3.0
 
 
 @dataclass
@@ -57,16 +60,15 @@ class LocalServices:
         run_dir: str,
         resume_from: str | None,
         processes: Processes,
-        network: Network,
-        ports: Ports,
+        wiring: Wiring,
         metrics_port: int | None,
         warn: Callable[[str], None],
         *,
         has_callbacks: bool,
     ) -> None:
         self._warn = warn
-        self._ports = ports
-        self.network = network
+        self._ports = wiring.ports
+        self.network = network = wiring.network
         self._group = standby.group
         self._notices: deque[float] = deque(maxlen=_MAX_NOTICES_A_MINUTE)
         self._unannounced = 0
@@ -92,11 +94,13 @@ class LocalServices:
             self._slots = [_Slot(start_learner, start_learner())]
 
         flags = [f"--learner={network.learner}", f"--threads={processes.actor_threads}"]
+        clients = _clients(resolved.config, wiring)
         others = {"weights": [f"--listen={network.listening[1]}"]}
-        others |= {f"actor {i + 1}": flags for i in range(processes.actors)}
-        for name, flags in others.items():
+        others |= {f"actor {i + 1}": flags + wiring.client_flags for i in range(processes.actors)}
+        started = {"actor 1": wiring.first_actor}
+        for name, flags in (others | clients).items():
             start = self._starter(name, self._with_shared_flags(name, flags))
-            self._slots.append(_Slot(start, start()))
+            self._slots.append(_Slot(start, started.get(name) or start()))
 
     @property
     def learner(self) -> Service:
@@ -136,6 +140,11 @@ class LocalServices:
             slot.service, slot.line_at_start = slot.start(), dict(line)
             slot.age = Stopwatch()
 
+    def wait_for_actors(self) -> None:
+        """Gives the actors of a finished run a moment to tell their clients so."""
+        actors = [x.service.process for x in self._slots if x.service.name.startswith("actor")]
+        wait_until(lambda: all(x.poll() is not None for x in actors), _SECONDS_TO_TELL_CLIENTS)
+
     def stop_learner(self) -> None:
         """Stops the learner first, so that it can checkpoint while the other services run."""
         try:
@@ -167,12 +176,26 @@ class LocalServices:
 
     def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
         kind = name.split()[0]
+        module = "pronk.cli" if kind == "client" else f"pronk_{kind}"
+        has_clients = any(flag.startswith("--serve=") for flag in flags)
 
         def start() -> Service:
-            service = self._group.start(name, f"pronk_{kind}", flags, stdin)
+            service = self._group.start(name, module, flags, stdin)
             # When CPUs are scarce the learner gets priority, since all actors wait on it.
-            if kind == "actor":
+            if kind == "client" or (kind == "actor" and not has_clients):
                 service.lower_priority()
             return service
 
         return start
+
+
+def _clients(config: Config, wiring: Wiring) -> dict[str, list[str]]:
+    """Returns the arguments of each of the run's own clients, and opens the actors to them."""
+    if not config.actors.clients:
+        return {}
+    entrance = wiring.open_to_clients(are_own=True)
+    flags = ["connect", str(entrance.address), f"--tls-server-name={entrance.security.server_name}"]
+    return {
+        f"client {i + 1}": [*flags, f"--first-env-index={i * config.actors.envs_per_actor}"]
+        for i in range(config.actors.clients)
+    }

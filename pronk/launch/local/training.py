@@ -4,6 +4,7 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
 from pronk.config.callables import callers_objects
@@ -21,16 +22,20 @@ if TYPE_CHECKING:
 
 def launch(make_request: Callable[[], "Request"]) -> "Ending":
     """Plans a run and trains it. `make_request` is called once the children are starting."""
-    with standing_by() as standby:
+    with standing_by() as standby, ExitStack() as stack:
         with probing() as probe:
             state = random.getstate()  # Importing rich draws from the caller's generator.
             from pronk.launch.local.planning import prepare_launch
+            from pronk.launch.local.remote import Inspector
             from pronk.launch.local.running import run_launch
+            from pronk.launch.local.wiring import Wiring
 
             random.setstate(state)
             request = make_request()
-            prepared = prepare_launch(request, probe, lambda: standby.gpus)
-        return run_launch(request, prepared, standby)
+            wiring = stack.enter_context(closing(Wiring(request, standby.group)))
+            inspector = Inspector(probe, wiring.start_first_actor)
+            prepared = prepare_launch(request, inspector, lambda: standby.gpus)
+        return run_launch(request, prepared, standby, wiring)
 
 
 def train(
@@ -42,6 +47,7 @@ def train(
     resume_from: str | None = None,
     listen: str | None = None,
     advertise: str | None = None,
+    serve: str | None = None,
     security: Security | None = None,
     metrics_port: int | None = None,
     quiet: bool = False,
@@ -63,6 +69,7 @@ def train(
         resume_from: `best` or a checkpoint's name, to rewind the run to.
         listen: `HOST:PORT` for actors on other machines; the weight store takes the next port.
         advertise: the host by which those actors reach this machine, if `listen` doesn't say.
+        serve: `[HOST:]PORT` for the clients of `env.id=remote`; by default, port 50060 here.
         security: the token and TLS files for `listen`; by default `PRONK_TOKEN` or a new token.
         metrics_port: the first of consecutive ports for Prometheus metrics; by default, any.
         quiet: show only warnings, and no progress.
@@ -93,6 +100,7 @@ def train(
             changes,
             os.fspath(run_dir or ""),
             *options,
+            serve=serve,
             from_python=True,
             callbacks=checked_callbacks(callbacks),
         )

@@ -15,7 +15,7 @@ import grpc
 
 from pronk.config.loading import parse_config
 from pronk.config.run import Config
-from pronk.data.spaces import Spaces
+from pronk.data.spaces import EnvSpaces, Spaces
 from pronk.errors import InputError, RunError, describe, format_traceback
 from pronk.runtime.address import Address
 from pronk.runtime.metrics import timed
@@ -28,7 +28,7 @@ from pronk.v1.chunk_pb2 import Chunk
 from pronk.v1.learner_service_pb2_grpc import LearnerServiceStub
 from pronk.v1.version_pb2 import Version
 from pronk.wire import PROTOCOL_VERSION
-from pronk.wire.spaces import encode_spaces
+from pronk.wire.spaces import decode_env_spaces, encode_spaces
 from pronk_actor import metrics
 from pronk_actor.timing import ChunkTimer
 
@@ -50,6 +50,8 @@ class Registration(NamedTuple):
     slot: int
     weights_address: Address
     slot_free_in_seconds: float
+    spaces: EnvSpaces | None = None
+    """Those that a run's clients must have, if the learner knows them."""
 
 
 class _Connection(NamedTuple):
@@ -107,8 +109,9 @@ class LearnerLink:
             log.info("registered as actor %d.%d", identity.incarnation, identity.number)
             config = parse_config(response.config_json, "the learner's config")
             weights = Address.parse(response.weights_address)
+            spaces = decode_env_spaces(response.spaces) if response.HasField("spaces") else None
             return Registration(
-                config, identity, response.slot, weights, response.slot_free_in_seconds
+                config, identity, response.slot, weights, response.slot_free_in_seconds, spaces
             )
 
     def grants(

@@ -10,7 +10,10 @@ between grants, which is how the learner bounds the policy lag (see pronk_learne
 import logging
 import math
 import time
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import cache
+from typing import TYPE_CHECKING
 
 import wrapt
 
@@ -40,19 +43,52 @@ from pronk_actor.rollout import Seeds
 from pronk_actor.weights_link import GrantedWeights, WeightsLink
 from pronk_actor.worker import Worker
 
+if TYPE_CHECKING:
+    from pronk_actor.clients.gateway import Gateway
+
 log = logging.getLogger(__name__)
 
 _SLEEP_SECONDS_AFTER_FINISH = 5.0
 _SECONDS_FOR_FIRST_CHUNKS = 0.5, 0.5
 
 
-def act(address: Address, security: Security, threads: int, *, stay: bool) -> None:
+def act(
+    address: Address,
+    security: Security,
+    threads: int,
+    serve: str = "",
+    *,
+    shares_port: bool = False,
+    stay: bool,
+) -> None:
     """Collects chunks for the learner at `address` until the run finishes.
 
     When the learner restarts, the actor registers again and makes new environments. With `stay`, it
-    also does so after the run has finished, in case the run is extended.
+    also does so after the run has finished, in case the run is extended. If the run has clients,
+    it listens for them at `serve`.
     """
     wrapt.register_post_import_hook(lambda torch: torch.set_flush_denormal(True), "torch")
+    with ExitStack() as stack:
+
+        @cache
+        def gateway() -> "Gateway":
+            from pronk_actor.clients.gateway import opening_gateway
+
+            return stack.enter_context(opening_gateway(serve, security, shares_port=shares_port))
+
+        if serve:  # A new run is planned only once a client has come.
+            gateway()
+        _stay_registered(address, security, threads, gateway, stay=stay)
+
+
+def _stay_registered(
+    address: Address,
+    security: Security,
+    threads: int,
+    gateway: Callable[[], "Gateway"],
+    *,
+    stay: bool,
+) -> None:
     slot = None  # The slot sets the environments' indexes, so we ask for the same one each time.
     taken_slots: list[int] = []
     while True:
@@ -61,7 +97,11 @@ def act(address: Address, security: Security, threads: int, *, stay: bool) -> No
             slot = registration.slot
             metrics.RUN_FINISHED.set(0)
             try:
-                if registration.config.has_env:
+                if registration.config.has_clients:
+                    from pronk_actor.clients.loop import serve_clients
+
+                    serve_clients(learner, registration, security, threads, gateway())
+                elif registration.config.has_env:
                     _collect_chunks(learner, registration, security, threads)
                 else:
                     log.info("the run has no environment, so an actor has nothing to do")
@@ -88,7 +128,7 @@ def _collect_chunks(
     learner: LearnerLink, registration: Registration, security: Security, threads: int
 ) -> None:
     """Makes the environments, then answers each grant with a chunk until the run finishes."""
-    config, identity, slot, weights_address, _ = registration
+    config, identity, slot, weights_address, *_ = registration
     seed_key = identity.incarnation, identity.number
     attributes = Attributes(config.env)
     first_index, first_evaluation_index = config.first_env_indexes(slot)

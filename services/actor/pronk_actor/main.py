@@ -7,15 +7,16 @@ from typer import Option
 
 from pronk.host.allocator import lasting_objects, reuse_freed_memory
 from pronk.host.resources import limit_threads, usable_cpus
+from pronk.remote import DEFAULT_PORT
 from pronk.runtime import flags
 from pronk.runtime.address import Address
-from pronk.runtime.flags import client_flags
+from pronk.runtime.flags import server_flags
 from pronk.runtime.logs import start_logging
 from pronk.runtime.program import host_environments, run_service
 from pronk.runtime.security import Security
 
 
-@client_flags
+@server_flags
 def actor(
     security: Security,
     learner: Annotated[
@@ -28,6 +29,18 @@ def actor(
             envvar="PRONK_STAY",
             help="When the run finishes, wait for it to be resumed instead of exiting.",
         ),
+    ] = False,
+    serve: Annotated[
+        str,
+        Option(
+            envvar="PRONK_SERVE",
+            metavar="[HOST:]PORT",
+            show_default=f"{DEFAULT_PORT}, if the run has clients",
+            help="Where to listen for clients, whose token is in PRONK_CLIENT_TOKEN.",
+        ),
+    ] = "",
+    share_port: Annotated[
+        bool, Option("--share-port", help="Let other actors here listen on the same port.")
     ] = False,
     threads: flags.Threads = None,
     metrics: flags.Metrics = "",
@@ -46,7 +59,7 @@ def actor(
         from pronk_actor.loop import act
 
     serve_metrics(metrics)
-    act(address, _with_absolute_paths(security), threads, stay=stay)
+    act(address, _with_absolute_paths(security), threads, serve, shares_port=share_port, stay=stay)
 
 
 def _with_absolute_paths(security: Security) -> Security:

@@ -36,6 +36,7 @@ class PlayerSource:
         self._learner = learner
         self._threads = threads
         self._reason_for_torch = reason_for_torch(config)
+        self._takes_single_steps = bool(spaces.agents) or config.has_clients
         self._answers: dict[bool, GetGraphsResponse] = {}
         self._training: ActorTeam | None = None
         self._is_in_float32 = False
@@ -68,8 +69,8 @@ class PlayerSource:
         self._training.load(weights)
 
     def for_evaluation(self) -> ActorTeam | None:
-        """Returns a new team with no weights yet. Games are played in teams of only one size."""
-        return self._new_team(evaluates=not self._env_spaces.agents)
+        """Returns a new team with no weights yet. Games and clients have teams of one size."""
+        return self._new_team(evaluates=not self._takes_single_steps)
 
     def opponent(self, name: str) -> ActorTeam | None:
         """Returns a new team with the weights of a self-play opponent."""
@@ -90,7 +91,7 @@ class PlayerSource:
 
     def _new_team(self, *, evaluates: bool) -> ActorTeam | None:
         config = self._config
-        seats = config.evaluation_envs() if evaluates else config.actors.envs_per_actor
+        seats = config.evaluation_envs() if evaluates else config.inference_rows
         if self._reason_for_torch:
             return self._in_torch(seats, evaluates=evaluates)
         answer = self._answers.get(evaluates) or self._learner.graphs(for_evaluation=evaluates)
@@ -114,8 +115,8 @@ class PlayerSource:
             )
         from pronk.acting.torch_player import actors_player
 
-        # Like an evaluation, a game is played a step at a time and in full precision.
-        evaluates = evaluates or bool(self._env_spaces.agents)
+        # Like an evaluation, games and clients are played a step at a time and in full precision.
+        evaluates = evaluates or self._takes_single_steps
         players = [
             actors_player(self._config, own, evaluates=evaluates)
             for own in self._env_spaces.each_policy()

@@ -24,7 +24,7 @@ GraphAnswers = dict[bool, GetGraphsResponse]
 def graph_answers(config: Config, spaces: Spaces, *networks: PolicyNetwork) -> GraphAnswers:
     """Traces a copy of each network at the size of a chunk, and at that of any evaluation."""
     is_game = bool(spaces.env.agents)
-    steps = 1 if is_game else config.algo.unroll_steps
+    steps = 1 if is_game or config.has_clients else config.algo.unroll_steps
     sizes = {False: (config.actors.envs_per_actor, steps, _precision(config))}
     if config.evaluation.is_on and not is_game:
         sizes[True] = config.evaluation_envs(), 1, "float32"

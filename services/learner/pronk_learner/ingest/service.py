@@ -93,6 +93,7 @@ class LearnerService(LearnerServiceServicer):
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, actor = registered
         actor.may_leave_silently = not self._run_progress.config.has_env
+        spaces = self._intake.spaces if self._run_progress.config.has_clients else None
         try:
             yield pb.RegisterResponse(
                 identity=identity,
@@ -101,6 +102,7 @@ class LearnerService(LearnerServiceServicer):
                 weights_address=self._weights_address,
                 rank_address=self._rank_group.address_of(actor.slot % self._rank_group.size),
                 slot_free_in_seconds=max(0.0, actor.slot_free_at - clock.now()),
+                spaces=encode_spaces(spaces) if spaces else None,
             )
             await asyncio.Future()  # Waits until the actor disconnects, which cancels the call.
         finally:

@@ -70,6 +70,7 @@ class ConsoleLog:
                 "better_score": ending.better_score,
                 "breaks_constraints": ending.breaks_constraints,
                 "has_env": ending.has_env,
+                "is_remote": ending.is_remote,
             }
         return None
 

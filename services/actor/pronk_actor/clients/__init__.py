@@ -1,0 +1,1 @@
+"""An actor whose environments are in clients. Start reading at loop.py."""
