@@ -132,6 +132,10 @@ async def serve(
     """Serves until it is cancelled. If it `follows`, it loads each new `best` or `newest`."""
     if follows and which not in ("best", "newest"):
         raise InputError(f"--follow needs --checkpoint best or newest, not {which!r}")
+    if follows and not checkpoints.names():
+        log.warning("waiting for the run's first checkpoint")
+        while not checkpoints.names():
+            await asyncio.sleep(_FOLLOW_SECONDS)
     responder = SavedResponder(_load(checkpoints, which), deterministic=deterministic)
     server = SavedServer(responder.policy)
     async with server.listening(listener):

@@ -45,6 +45,8 @@ def can_run_here(words):
         return False
     if words[0] != "pronk" or words[1] in ("status", "submit", "fetch") or words[1].startswith("-"):
         return False
+    if words[1] in ("serve", "connect") or "remote" in words:  # test_remote.py runs those.
+        return False
     return not any("://" in x or x.startswith(("--listen", "--tls", "--token")) for x in words)
 
 

@@ -1,4 +1,4 @@
-"""Feeds spoiled chunks, spaces and checkpoints to their readers, under a cap on memory.
+"""Feeds spoiled chunks, spaces, checkpoints and requests to their readers, under a cap on memory.
 
 Each must be refused with Pronk's own error, or else be fit to use. Half of the checkpoints get new
 checksums, so that the damage reaches what is behind those.
@@ -26,12 +26,16 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 from pronk.config.loading import load_config
 from pronk.data.chunk import Episodes, blank_chunk
+from pronk.data.nesting import ObservationReader
 from pronk.data.spaces import EnvSpaces
 from pronk.data.trees import map_columns
 from pronk.errors import InputError
+from pronk.remote.moves import Contract, StreamState
 from pronk.runs.checkpoint import MANIFEST, Checkpoint, from_files, sealed, to_files
 from pronk.runs.progress import Progress
+from pronk.v1.policy_service_pb2 import PlayRequest
 from pronk.wire.chunks import ChunkDecoder, encode_chunk
+from pronk.wire.play import decode_client_spaces, write_numbers, write_raw
 from pronk.wire.spaces import decode_spaces, encode_spaces
 from pronk.wire.tensors import MalformedError
 
@@ -80,7 +84,11 @@ def spoil_message(message, chance):
     if chance.random() < 0.05:
         message.ClearField(field.name)
     elif field.message_type and field.message_type.GetOptions().map_entry:
-        spoil_message(value[chance.choice([*sorted(value) * 9, chance.choice(TEXTS)])], chance)
+        key = chance.choice([*sorted(value) * 9, chance.choice(TEXTS)])
+        if field.message_type.fields_by_name["value"].message_type:
+            spoil_message(value[key], chance)
+        else:
+            value[key] = chance.choice(FLOATS)
     elif field.message_type and field.is_repeated:
         spoil_message(
             chance.choice(value) if value and chance.random() < 0.9 else value.add(), chance
@@ -156,6 +164,13 @@ class Targets:
         del manifest["checksum"]
         self.files[MANIFEST] = sealed(manifest)
 
+        self.contract, self.steps = Contract(SPACES.env), PlayRequest()
+        parts = ObservationReader(SPACES.env).blank(1) | {"action_mask": np.ones((1, 5), bool)}
+        for env, write in enumerate([write_numbers, write_raw]):
+            step = self.steps.steps.add(env=env, kind="STEP_KIND_NEXT", reward=1, info={"won": 1})
+            write(step.observation, parts, 0)
+        self.steps.steps.add(env=2, kind="STEP_KIND_TERMINATED")
+
     def chunk(self, chance):
         with refusing(MalformedError, DecodeError):
             chunk, episodes = self.decode(spoiled(self.message, chance))
@@ -170,6 +185,22 @@ class Targets:
         assert encode_spaces(decode_spaces(message := encode_spaces(spaces))) == message
         assert 0 <= spaces.choices.sum() <= 2**26
         str(spaces.env), spaces.env.parts()
+
+    def hello(self, chance):
+        with refusing(InputError, DecodeError):
+            contract = Contract(decode_client_spaces(spoiled(self.contract.message, chance)))
+        assert decode_client_spaces(contract.message).parts().actions.keys()
+
+    def request(self, chance):
+        with refusing(InputError, DecodeError):
+            moves = StreamState(0, "", self.contract).read(spoiled(self.steps, chance).steps)
+        for move in moves:
+            assert abs(move.reward) <= 1e15
+            for name, part in move.observation.items():
+                leaf = SPACES.observations[name]
+                assert (part.shape, part.dtype) == (leaf.shape, leaf.dtype)
+                assert np.abs(part.astype(float)).max() <= 1e15
+                assert isinstance(leaf, Box) or leaf.contains(part)
 
     def checkpoint(self, chance):
         files, name = dict(self.files), chance.choice([*self.files, MANIFEST])
@@ -195,7 +226,7 @@ def fuzz(seeds):
     """Returns how each target's cases ended, and the first seed and traceback of each finding."""
     targets, ends, findings = Targets(), Counter(), {}
     for seed in seeds:
-        name = ("chunk", "chunk", "spaces", "checkpoint")[seed % 4]
+        name = ("chunk", "chunk", "spaces", "checkpoint", "hello", "request")[seed % 6]
         try:
             with warnings.catch_warnings(action="ignore"):
                 getattr(targets, name)(random.Random(seed))

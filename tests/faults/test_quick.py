@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.faults.chaos import FAULTS, Chaos, in_groups
+from tests.faults.clients import kill_clients_and_actors
 from tests.faults.fuzz import fuzz
 from tests.faults.saving import kill_while_saving
 from tests.faults.soak import soak
@@ -44,7 +45,14 @@ def test_actors_that_come_and_go_leave_no_metric_or_descriptor_behind(processes)
     assert samples["learner", "metric series"][-1] <= max(samples["learner", "metric series"][:5])
 
 
+@pytest.mark.slow
+def test_killed_clients_and_actors_cause_no_false_end_and_no_unexplained_loss(processes):
+    books = kill_clients_and_actors(processes, lambda kills: kills >= 8, seed=1)
+    assert books["trained"] > 2000
+    assert books["cut short"] > 0
+
+
 def test_spoiled_input_is_refused_or_harmless():
-    ends, findings = fuzz(range(800))
+    ends, findings = fuzz(range(1200))
     assert findings == []
-    assert len(ends) == 6  # Each of the three readers has accepted some, and refused some.
+    assert len(ends) == 10  # Each of the five readers has accepted some, and refused some.

@@ -91,7 +91,7 @@ def _check_overrides(what, assignments):
     """A preset stands in for a run directory or an environment's id."""
     what = what.removeprefix("preset=")
     if not is_config_source(what):
-        assert re.search(r"[/:]|-v\d+$", what), f"there is no preset {what}"
+        assert re.search(r"[/:]|-v\d+$|^remote$", what), f"there is no preset {what}"
         what = "cartpole"
     overrides = parse_overrides(assignments or [])
     if "stop.win_rate" in overrides:  # A game's recipe turns self-play on.

@@ -100,6 +100,23 @@ actors:
     name: ""
     annotations: {}
 
+# With config.actors.clients, that many pods run the environments. They are like the actors' pods,
+# except for the keys that are set here.
+clients:
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+
+# `pronk serve` for this run, as the Service RELEASE-server. It outlasts the training. Its pods are
+# like the actors', with the learner's env, envFrom and serviceAccount, except for the keys that are
+# set here. With a volume that only one node can mount, they must run on the learner's node.
+server:
+  replicas: 0
+  # `best` and `newest` are followed as the run goes on.
+  checkpoint: best
+  deterministic: false
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+
 weights:
   replicas: 1
   image:
@@ -140,7 +157,8 @@ storage:
   createInCluster: false
 
 auth:
-  # A Secret with the key `token`. If empty, the chart creates one and keeps it across upgrades.
+  # A Secret with the key `token`, and with `client-token` if there are clients or a server. If
+  # empty, the chart creates one and keeps it across upgrades.
   existingSecret: ""
   # Has a Job create that Secret, for `helm template` and Argo CD, which would otherwise render a new
   # token each time. `helm uninstall` does not delete such a Secret.
@@ -148,7 +166,8 @@ auth:
 
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, which turns TLS on. Its certificate must name
-  # RELEASE-learner and RELEASE-weights. See docs/how-to/security.md.
+  # RELEASE-learner and RELEASE-weights, and for clients RELEASE-actors or RELEASE-server. See
+  # docs/how-to/security.md.
   existingSecret: ""
   # Whether servers also require client certificates.
   mutual: false
@@ -174,7 +193,7 @@ networkPolicy:
   # Who may scrape metrics.
   metricsFrom:
     - namespaceSelector: {}
-  # Who may call the learner and the weight store, besides the run's own pods.
+  # Who may call the run's services, besides its own pods.
   clientsFrom: []
 
 monitoring:

@@ -16,6 +16,8 @@ _SUBJECTS = {
     "learner": "the learner",
     "followers": "a follower",
     "actors": "an actor",
+    "clients": "a client",
+    "server": "a server of the policy",
     "weights": "the weight store",
     "reader": "the pod that reads the volume",
     "run": "the volume claim",

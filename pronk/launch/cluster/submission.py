@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pronk.config.layers import merged, nested
 from pronk.config.loading import build_config, document_layers, presets, read_document
+from pronk.config.remote import REMOTE
 from pronk.config.run import Config
 from pronk.config.self_play import SelfPlayConfig, is_scripted
 from pronk.config.yaml_text import format_yaml
@@ -85,7 +86,7 @@ def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]
         if config.learner.ranks == 1:  # Then the chart's GPUs and pods decide.
             (settings.get("learner") or {}).pop("ranks", None)
         return "", settings, _actor_count(config)
-    if source.name == what and not may_be_env_id(what):
+    if source.name == what and not (may_be_env_id(what) or what == REMOTE):
         raise InputError(f"there is no preset or file {what!r}{suggest(what, presets())}")
     config = check_without_environment(source.name, overrides)
     return f"env.id={source.name}", overrides, _actor_count(config)
@@ -94,6 +95,8 @@ def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]
 def _actor_count(config: Config) -> int | None:
     if config.is_offline and config.actors.count is None:
         return int(config.has_env)
+    if config.has_clients and config.actors.count is None:
+        return 1
     return config.actors.count
 
 

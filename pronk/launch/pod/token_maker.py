@@ -1,4 +1,4 @@
-"""The program that creates a run's token, where Helm doesn't."""
+"""The program that creates a run's tokens, where Helm doesn't."""
 
 import secrets
 
@@ -7,8 +7,9 @@ from pronk.runtime.program import run_service
 
 
 def make_token(name: str) -> None:
-    """Create a Secret with a random token, unless one of this name exists."""
-    secret = {"metadata": {"name": name}, "stringData": {"token": secrets.token_urlsafe(32)}}
+    """Create a Secret with random tokens for a run and its clients, unless the name is taken."""
+    tokens = {key: secrets.token_urlsafe(32) for key in ("token", "client-token")}
+    secret = {"metadata": {"name": name}, "stringData": tokens}
     print(f"created {name}" if call("POST", CORE, "secrets", secret) else f"{name} exists already")
 
 

@@ -1,8 +1,14 @@
 {{/* The token and the TLS files. Actors get a private key only if they have to show a certificate. */}}
 
+{{/* "true" if a component listens for calls, and otherwise nothing. */}}
+{{- define "pronk.serves" -}}
+{{- if eq (index . 1) "actors" }}{{ include "pronk.hasClients" (index . 0) }}
+{{- else if ne (index . 1) "clients" }}true{{ end }}
+{{- end }}
+
 {{- define "pronk.credentialVariables" -}}
 {{- $tls := (index . 0).Values.tls -}}
-{{- $serves := ne (index . 1) "actors" -}}
+{{- $serves := include "pronk.serves" . | empty | not -}}
 - name: PRONK_TOKEN_FILE
   value: /etc/pronk/credentials/token
 {{- if $tls.existingSecret }}
@@ -26,15 +32,15 @@
 {{- define "pronk.credentialVolume" -}}
 {{- $root := index . 0 -}}
 {{- $tls := $root.Values.tls -}}
-{{- $serves := ne (index . 1) "actors" -}}
+{{- $serves := include "pronk.serves" . | empty | not -}}
 - name: credentials
   projected:
     defaultMode: 288 # 0440
     sources:
       - secret:
-          name: {{ $root.Values.auth.existingSecret | default (printf "%s-token" $root.Release.Name) }}
+          name: {{ include "pronk.tokenSecret" $root }}
           items:
-            - {key: token, path: token}
+            - {key: {{ has (index . 1) (list "clients" "server") | ternary "client-token" "token" }}, path: token}
       {{- if $tls.existingSecret }}
       - secret:
           name: {{ $serves | ternary "" $tls.existingActorSecret | default $tls.existingSecret }}

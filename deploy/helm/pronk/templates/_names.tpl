@@ -79,5 +79,8 @@ imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 {{- if gt (int .Values.learner.pods) 1 -}}
 {{- $names = append $names (printf "%s-followers" .Release.Name) -}}
 {{- end -}}
+{{- if include "pronk.ownClients" . | int -}}
+{{- $names = append $names (printf "%s-clients" .Release.Name) -}}
+{{- end -}}
 {{ toJson $names }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{/*
-The pod of one of the three services. It takes a dict of:
-  root, component (learner, actors or weights),
+The pod of one of the services. It takes a dict of:
+  root, component (learner, actors, weights, clients or server),
+  optionally a command, and the component whose service account it uses,
   env (the variables that the service needs, as a dict),
   and for the learner, resources, volumes, volumeMounts and an initContainer of its own,
   advertises (others reach it by its IP address) and follows (it has no rank 0, and no metrics).
@@ -9,13 +10,14 @@ The pod of one of the three services. It takes a dict of:
 {{- $root := .root -}}
 {{- $values := index $root.Values .component -}}
 {{- $resources := .resources | default $values.resources -}}
-{{- $port := get (dict "learner" 50051 "weights" 50052) .component -}}
+{{- $port := get (dict "learner" 50051 "weights" 50052 "server" 50060) .component -}}
+{{- $hasClients := and (eq .component "actors") (include "pronk.hasClients" $root) -}}
 {{- $own := list -}}
 {{- range $values.env }}{{ $own = append $own .name }}{{ end -}}
 {{- $hasCode := and ($root.Values.code).secrets (ne .component "weights") -}}
 {{- $env := merge (deepCopy .env) ($hasCode | empty | ternary dict (include "pronk.codeVariables" . | fromJson)) -}}
 {{- $annotations := dict "prometheus.io/scrape" (not .follows | toString) "prometheus.io/port" "9090" -}}
-{{- if eq .component "actors" -}}
+{{- if has .component (list "actors" "clients") -}}
 {{- /* Otherwise its emptyDir would keep the cluster's autoscaler from removing the node. */ -}}
 {{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict" "true" -}}
 {{- end -}}
@@ -33,7 +35,7 @@ spec:
   restartPolicy: {{ .follows | default false | ternary "Always" "Never" }}
   terminationGracePeriodSeconds: 60
   {{- end }}
-  serviceAccountName: {{ $values.serviceAccount.name | default (printf "%s-%s" $root.Release.Name .component) }}
+  serviceAccountName: {{ $values.serviceAccount.name | default (printf "%s-%s" $root.Release.Name (.account | default .component)) }}
   automountServiceAccountToken: false
   {{- include "pronk.placement" (list $root .component $resources) | nindent 2 }}
   {{- if or $hasCode .initContainer }}
@@ -48,6 +50,9 @@ spec:
   containers:
     - name: {{ .component }}
       {{- include "pronk.image" (list $root .component) | nindent 6 }}
+      {{- with .command }}
+      command: {{ toJson . }}
+      {{- end }}
       {{- if $hasCode }}
       workingDir: /code/source
       {{- end }}
@@ -67,6 +72,11 @@ spec:
           value: "0.0.0.0:{{ $port }}"
         - name: PRONK_PROBES
           value: "0.0.0.0:50050"
+        {{- end }}
+        {{- if $hasClients }}
+        - name: PRONK_SERVE
+          value: "0.0.0.0:50060"
+        {{- include "pronk.clientTokenVariable" $root | nindent 8 }}
         {{- end }}
         {{- if and .advertises (not (has "PRONK_ADVERTISE" $own)) }}
         - name: PRONK_ADVERTISE
@@ -89,9 +99,9 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       ports:
-        {{- if $port }}
+        {{- if or $port $hasClients }}
         - name: grpc
-          containerPort: {{ $port }}
+          containerPort: {{ $port | default 50060 }}
         {{- end }}
         {{- if not .follows }}
         - name: metrics

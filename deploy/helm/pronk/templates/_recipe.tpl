@@ -43,6 +43,12 @@ writes the config. See pronk/launch/pod/recipe.py.
 {{- range $index, $variable := $own -}}
 {{- if eq $index (get $last $variable.name) }}{{ $env = append $env $variable }}{{ end -}}
 {{- end -}}
+{{- if include "pronk.isRemote" $root -}}
+{{- $env = concat $env (include "pronk.credentialVariables" (list $root "learner") | fromYamlArray) -}}
+{{- $env = concat $env (include "pronk.clientTokenVariable" $root | fromYamlArray) -}}
+{{- $path := "/etc/pronk/credentials" -}}
+{{- $_ := set $mounts $path (dict "name" "credentials" "mountPath" $path "readOnly" true) -}}
+{{- end -}}
 - name: recipe
   {{- include "pronk.image" (list $root "actors") | nindent 2 }}
   command: [python, -P, -m, pronk.launch.pod.recipe, /etc/pronk/config, /tmp/config.yaml]
@@ -54,6 +60,9 @@ writes the config. See pronk/launch/pod/recipe.py.
     {{- end }}
     {{- if gt (include "pronk.ranks" $root | int) 1 }}
     - --ranks={{ include "pronk.ranks" $root }}
+    {{- end }}
+    {{- if include "pronk.isRemote" $root }}
+    - --actors={{ $root.Release.Name }}-actors:50060
     {{- end }}
     {{- with $values.what }}
     - {{ printf "--what=%s" . | quote }}

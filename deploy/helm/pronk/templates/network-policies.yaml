@@ -1,7 +1,9 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $hasRanks := gt (include "pronk.ranks" . | int) 1 }}
 {{- $followers := gt (int .Values.learner.pods) 1 | ternary "followers" "" }}
-{{- range $component := list "learner" $followers "actors" "weights" | compact }}
+{{- $clients := include "pronk.ownClients" . | int | empty | ternary "" "clients" }}
+{{- $server := (.Values.server).replicas | empty | ternary "" "server" }}
+{{- range $component := list "learner" $followers "actors" "weights" $clients $server | compact }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -13,9 +15,9 @@ spec:
       {{- include "pronk.selector" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    {{- if ne $component "actors" }}
+    {{- if include "pronk.serves" (list $ $component) }}
     # Several ranks take whichever ports are free.
-    - ports: {{ and $hasRanks (ne $component "weights") | ternary "[]" "[{port: grpc}]" }}
+    - ports: {{ and $hasRanks (has $component (list "learner" "followers")) | ternary "[]" "[{port: grpc}]" }}
       from:
         - podSelector:
             matchLabels:

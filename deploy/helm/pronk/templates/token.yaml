@@ -6,4 +6,5 @@ metadata:
   {{- include "pronk.metadata" (list . "token") | nindent 2 }}
 data:
   token: {{ dig "data" "token" (randAlphaNum 43 | b64enc) $kept }}
+  client-token: {{ dig "data" "client-token" (randAlphaNum 43 | b64enc) $kept }}
 {{- end }}

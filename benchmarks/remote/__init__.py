@@ -1,0 +1,1 @@
+"""What it costs to have the environments in clients."""
