@@ -39,14 +39,11 @@ class Move:
     """It is empty after a termination."""
     reward: float
     info: Mapping[str, float]
+    asks: bool
     action: tuple[Parts, int] | None = None
     """The responder's answer: a batch of actions, and this move's row in it."""
     error: str = ""
     """The responder's reason to end the stream instead."""
-
-    @property
-    def asks(self) -> bool:
-        return self.kind in _ASKING
 
 
 class Responder(Protocol):
@@ -129,7 +126,7 @@ class StreamState:
             return None
 
         observation = {} if kind == pb.STEP_KIND_TERMINATED else self.contract.observation(step)
-        move = Move(episode, kind, observation, episode.late_reward, step.info)
+        move = Move(episode, kind, observation, episode.late_reward, step.info, kind in _ASKING)
         episode.late_reward = 0.0
         episode.total_reward += move.reward
         episode.length += kind != pb.STEP_KIND_FIRST

@@ -9,7 +9,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any
 
@@ -60,7 +60,10 @@ class PolicyServer(service.PolicyServiceServicer):
         self._streams: dict[asyncio.Timeout, StreamState | None] = {}
         self._stream_numbers = itertools.count()
         self._waiting: dict[asyncio.Future[None], list[Move]] = {}
-        self._has_waiting = asyncio.Event()
+        self._turn: asyncio.Future[None] | None = None
+        self._is_done: Callable[[], object] = bool
+        self._lone_stream: int | None = None
+        """The stream that had the last batch to itself, which is likely to be alone again."""
         self._causes_of_end: dict[asyncio.Timeout, str] = {}
         self._warnings = itertools.count()
 
@@ -90,11 +93,15 @@ class PolicyServer(service.PolicyServiceServicer):
             for state in filter(None, self._streams.values()):
                 self._responder.abandon(state.known_episodes)
         self._responder = responder
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not is_done():
-                    await self._has_waiting.wait()
-                    self._answer_batch(responder)
+        self._is_done = is_done
+        self._turn = turn = asyncio.get_running_loop().create_future()
+        self._answer_batch()
+        try:
+            await asyncio.wait([turn], timeout=seconds)
+        finally:
+            turn.cancel()
+        if not turn.cancelled():
+            turn.result()
 
     def end_streams(self, cause: Callable[[StreamState | None], str | None]) -> None:
         """Ends each stream that there is a cause for. An empty cause means that all is well."""
@@ -170,24 +177,39 @@ class PolicyServer(service.PolicyServiceServicer):
             self.episodes -= counted
 
     async def _wait_for_batch(self, moves: list[Move]) -> None:
-        answered = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        answered = loop.create_future()
+        is_first = not self._waiting
         self._waiting[answered] = moves
-        self._has_waiting.set()
+        if is_first and self._lone_stream == moves[0].episode.stream:
+            self._answer_batch()
+        elif is_first:  # Requests that have arrived together get a moment to join it.
+            loop.call_soon(loop.call_soon, self._answer_batch)
         try:
             await answered
         finally:
             self._waiting.pop(answered, None)
 
-    def _answer_batch(self, responder: Responder) -> None:
-        waiting = {x: moves for x, moves in self._waiting.items() if not x.cancelled()}
-        self._waiting = {}
-        self._has_waiting.clear()
-        moves = [move for own in waiting.values() for move in own]
-        responder.respond(moves)
-        _BATCHES.inc()
-        _ACTIONS.inc(sum(move.action is not None for move in moves))
-        for answered in waiting:
-            answered.set_result(None)
+    def _answer_batch(self) -> None:
+        turn = self._turn
+        if not (turn and self._responder) or turn.done():
+            return
+        if self._waiting and not self._is_done():
+            waiting = {x: moves for x, moves in self._waiting.items() if not x.cancelled()}
+            self._waiting = {}
+            moves = [move for own in waiting.values() for move in own]
+            self._lone_stream = moves[0].episode.stream if len(waiting) == 1 else None
+            try:
+                self._responder.respond(moves)
+            except Exception as error:
+                turn.set_exception(error)
+                return
+            _BATCHES.inc()
+            _ACTIONS.inc(sum(move.action is not None for move in moves))
+            for answered in waiting:
+                answered.set_result(None)
+        if self._is_done():
+            turn.set_result(None)
 
     async def _refuse(self, context: Context, error: InputError) -> None:
         details = one_line(str(error)[:2000])

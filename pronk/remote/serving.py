@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -147,6 +148,7 @@ async def serve(
 
 def _load(checkpoints: Checkpoints, which: str) -> Policy:
     policy = Policy(checkpoints.load(which))
+    policy.seed(secrets.randbits(63))  # A generator of its own is faster than the global one.
     log.info("serving checkpoint %s", policy.checkpoint)
     _ENV_STEPS.set(policy.env_steps)
     return policy

@@ -137,6 +137,7 @@ class _PartReader:
         self._may_be_large = self._dtype.kind == "f" or self._dtype.itemsize == 8
         self._is_text = isinstance(leaf, PaddedText)
         self._nodes = leaf.length if isinstance(leaf, PaddedGraph) else 0
+        self._is_plain = self._dtype in (np.float32, np.float64) and not self._nodes
         self._bounds: tuple[Array, Array] | None = None
         if isinstance(leaf, PaddedText):
             self._bounds = leaf.low, leaf.high
@@ -145,6 +146,10 @@ class _PartReader:
             self._bounds = starts, starts + counts - 1
 
     def __call__(self, values: pb.Values) -> Array:
+        if self._is_plain and len(values.numbers) == self._size:
+            numbers = values.numbers[:]
+            if sum(map(abs, numbers)) <= LARGEST:  # For a few numbers, NumPy's checks are slow.
+                return np.array(numbers, self._dtype).reshape(self._shape)
         array = self._flat(values).reshape(self._shape)
         if self._may_be_large and not float(np.abs(array).max()) <= LARGEST:
             value = array.flat[np.argmax(np.abs(array))]

@@ -124,7 +124,7 @@ def test_a_clients_token_cannot_steer_the_run(processes, monkeypatch):
         ("CartPole-v1", {"algo.name": "r2d2", "actors.count": 2}),
         ("CartPole-v1", {"model.core": "gtrxl", "actors.precision": "bfloat16"}),
         ("ALE/Breakout-v5", {"actors.envs_per_actor": 4, "algo.replay_start_steps": 500}),
-        (structured.NextInRing, {}),
+        (structured.NextInRing, {"env.max_entities": 8}),
         (structured.EitherForm, {}),
         (structured.Luck, {}),
     ],

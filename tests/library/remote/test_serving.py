@@ -25,7 +25,10 @@ from tests.support.processes import PLAIN, Processes, refusal, scrape, wait_for
 from tests.support.remote import FIRST, NEXT, TERMINATED, Stream, step
 
 INVALID, EXHAUSTED = grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED
-MEMORY = {"model.core": "lstm", "connectors.observations": ["frame_stack", "previous_action", "previous_reward"]}
+MEMORY = {
+    "model.core": "lstm",
+    "connectors.observations": ["frame_stack", "previous_action", "previous_reward"],
+}
 
 
 def serve(processes, run, *flags, **options):
