@@ -3,10 +3,12 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
 
 from pronk.acting.match import Lineup, Match, Opponent, playable_sides, scripted_opponent
 from pronk.acting.team import Team
@@ -14,6 +16,7 @@ from pronk.config.run import Config
 from pronk.data.seeds import Purpose, derive_seeds, seed_global_generators
 from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import Array, EnvSpaces
+from pronk.datasets.reading import is_table
 from pronk.envs.episodes import Episode
 from pronk.envs.games.seats import Games
 from pronk.envs.interface import Envs
@@ -87,7 +90,9 @@ class Evaluation:
             self._steps = _play_games(config, team, envs, rules, opponents or {})
         else:
             shares = _shares(self._wanted, envs.spaces.tasks, team.seats)
-            self._steps = _play_alone(team, envs, rules, shares, warning or LongEpisodeWarning())
+            check = _require_room if is_table(config.dataset.path) else require_same_spaces
+            warning = warning or LongEpisodeWarning()
+            self._steps = _play_alone(team, envs, rules, shares, warning, check)
 
     @property
     def is_over(self) -> bool:
@@ -119,6 +124,26 @@ def require_same_spaces(trained: EnvSpaces, found: EnvSpaces) -> None:
         )
 
 
+def _require_room(trained: EnvSpaces, found: EnvSpaces) -> None:
+    """As `require_same_spaces`, for spaces that may have been inferred from a table's columns."""
+    observation, action = trained.observation, trained.action
+    is_unbounded = isinstance(observation, Box) and not observation.bounded_below.any()
+    is_alike = isinstance(found.observation, Box) and found.observation.shape == observation.shape
+    if is_unbounded and is_alike:
+        found = replace(found, observation=observation)
+    if _includes(found.action, action):
+        found = replace(found, action=action)
+    require_same_spaces(trained, found)
+
+
+def _includes(outer: Space[Any], inner: Space[Any]) -> bool:
+    if isinstance(inner, Box) and isinstance(outer, Box):
+        return outer.contains(inner.low) and outer.contains(inner.high)
+    if isinstance(inner, Discrete) and isinstance(outer, Discrete):
+        return outer.contains(inner.start) and outer.contains(inner.start + inner.n - 1)
+    return False
+
+
 def describe_cuts(cut: int, episodes: int, limit: int) -> str:
     """Returns the warning that `cut` of the episodes reached the step limit."""
     return (
@@ -135,7 +160,12 @@ def _shares(episodes: int, tasks: int, envs: int) -> Array:
 
 
 def _play_alone(
-    team: Team, envs: Envs, rules: Rules, shares: Array, warning: LongEpisodeWarning
+    team: Team,
+    envs: Envs,
+    rules: Rules,
+    shares: Array,
+    warning: LongEpisodeWarning,
+    check_spaces: Callable[[EnvSpaces, EnvSpaces], None],
 ) -> Iterator[list[Episode]]:
     """Yields the episodes that each step of single agents ends.
 
@@ -151,7 +181,7 @@ def _play_alone(
     steps = itertools.count(1)
     for restarts in itertools.count(1):
         observations = envs.reset(seeds)
-        require_same_spaces(player.spaces.env, envs.spaces)
+        check_spaces(player.spaces.env, envs.spaces)
         player.start(observations)
         final = np.zeros(count, bool)
         returns = np.zeros(count)

@@ -3,7 +3,7 @@
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +39,10 @@ class Columns:
         except pa.ArrowException as error:
             form = "Parquet" if is_parquet(file) else "a CSV file in UTF-8, separated by commas"
             raise InputError(f"it can't be read as {form}: {str(error)[:200]!r}") from None
+        if len(names) == 1:
+            raise InputError(
+                f"its only column is {reprlib.repr(names[0])}, so separate the columns with commas"
+            )
         self._indexes = {plain(name): index for index, name in enumerate(names)}
         for name, count in Counter(map(plain, names)).items():
             if name and count > 1:
@@ -47,6 +51,9 @@ class Columns:
 
     def __contains__(self, name: str) -> bool:
         return name in self._indexes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._indexes)
 
     def grouped(self, prefixes: Iterable[str]) -> dict[str, list[str]]:
         """Returns the columns of each prefix. A column belongs to the longest one that it has.
@@ -67,8 +74,6 @@ class Columns:
         names = self._table.column_names
         shown = ", ".join(map(reprlib.repr, names[:_NAMES_SHOWN]))
         found = f"its columns are {shown}{', ...' * (len(names) > _NAMES_SHOWN)}"
-        if len(names) == 1:
-            found = f"its only column is {shown}, so separate the columns with commas"
         return InputError(f"it has no {what}; {found}")
 
     def texts(self, name: str) -> list[str]:
@@ -115,10 +120,18 @@ def _read_parquet(file: Path) -> pa.Table:
 
 def _read_csv(file: Path, texts: Collection[str]) -> pa.Table:
     check_fits(file.stat().st_size)
-    parsing = csv.ParseOptions(newlines_in_values=True)
+    parsing = csv.ParseOptions(
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+    )
     names = csv.open_csv(file, parse_options=parsing).schema.names
     types = {name: pa.string() for name in names if plain(name) in texts}
-    return csv.read_csv(file, None, parsing, csv.ConvertOptions(column_types=types))
+    table = csv.read_csv(file, None, parsing, csv.ConvertOptions(column_types=types))
+    rows = table.num_rows
+    # A spreadsheet saves the rows that were once used, too.
+    while rows and all(column[rows - 1].as_py() in (None, "") for column in table.columns):
+        rows -= 1
+    return table.slice(0, rows)
 
 
 def _number(cell: object, name: str, row: int) -> float:

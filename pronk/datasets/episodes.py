@@ -19,7 +19,7 @@ Place = Callable[[int], str]
 _COPIES = 3
 """A data set is held as it was read, as the connectors give it, and in a replay buffer."""
 _BOUNDS_TOLERANCE = 1e-5
-"""A share of an action's size. A bound that was written as text may have been rounded."""
+"""A share of an action's larger bound. A bound that was written as text may have been rounded."""
 
 
 class LoggedEpisode(NamedTuple):
@@ -70,7 +70,9 @@ def checked(name: str, given: object, leaf: Leaf, place: Place, *, is_action: bo
         _refuse(is_outside, values, f"{name} is not in {leaf}", place)
     elif is_action:
         clipped: Array = cast.clip(leaf.low, leaf.high)
-        is_outside = ~np.isclose(cast, clipped, rtol=_BOUNDS_TOLERANCE, atol=0)
+        bounds = np.abs(np.array([leaf.low, leaf.high], float))
+        size = np.where(np.isfinite(bounds), bounds, 0).max(axis=0)
+        is_outside = np.abs(cast.astype(float) - clipped) > _BOUNDS_TOLERANCE * size
         _refuse(is_outside, values, f"{name} is not in {leaf}", place)
         return clipped
     return cast

@@ -10,6 +10,7 @@ from typing import Any
 import minari
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Box, Space
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from minari.serialization import serialize_space
@@ -54,6 +55,7 @@ def read_minari(folder: Path, spaces: EnvSpaces | None, ignored: Iterable[str]) 
         if not storage.total_episodes:
             raise InputError("it has no episodes")
         spaces = spaces or _own_spaces(storage, [*ignored])
+        _check_action_bounds(storage.action_space, spaces)
         check_fits(storage.total_steps * step_bytes(spaces))
         reader = ObservationReader(spaces)
         episodes = storage.get_episodes(range(storage.total_episodes))
@@ -62,6 +64,17 @@ def read_minari(folder: Path, spaces: EnvSpaces | None, ignored: Iterable[str]) 
         raise
     except Exception as error:  # The errors of Minari and of its storage have no common base.
         raise InputError(f"Minari can't read it: {describe(error)}") from None
+
+
+def _check_action_bounds(logged: Space[Any], spaces: EnvSpaces) -> None:
+    """Rescaled actions could be within the environment's bounds, and mean another thing."""
+    own = spaces.parts().actions
+    for name, (_, leaf) in leaves(logged, "action").items():
+        other = own.get(name)
+        if not (isinstance(leaf, Box) and isinstance(other, Box) and leaf.shape == other.shape):
+            continue
+        if not np.allclose([leaf.low, leaf.high], [other.low, other.high]):
+            raise InputError(f"its {name} is a {leaf}, and the environment's is a {other}")
 
 
 def _own_spaces(storage: MinariStorage, ignored: list[str]) -> EnvSpaces:

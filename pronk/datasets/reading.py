@@ -1,7 +1,7 @@
 """Reads what `dataset.path` names."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,16 +14,19 @@ _TABLES = ".csv", ".parquet", ".pq"
 _METADATA = "metadata.json", "data/metadata.json"
 
 
+def is_table(name: str) -> bool:
+    return Path(name).suffix.lower() in _TABLES
+
+
 def is_dataset(name: str) -> bool:
     """Whether a name is that of a table, or of a folder that holds a Minari data set."""
-    path = Path(name)
-    return path.suffix.lower() in _TABLES or any((path / x).is_file() for x in _METADATA)
+    return is_table(name) or any(Path(name, x).is_file() for x in _METADATA)
 
 
 def read_dataset(
     given: str,
     spaces: EnvSpaces | None,
-    ignored: Iterable[str] = (),
+    ignored: Collection[str] = (),
     *,
     needs_rewards: bool = False,
 ) -> Dataset:
@@ -45,6 +48,8 @@ def read_dataset(
                 return read_minari(path, spaces, ignored)
             from pronk.datasets.tables import read_table
 
+            if ignored and not spaces:
+                raise InputError("with no environment a table has no parts; remove the columns")
             return read_table(path, spaces, needs_rewards=needs_rewards)
     except (InputError, OSError) as error:
         cause = error if isinstance(error, InputError) else describe(error)

@@ -210,7 +210,7 @@ class Checkpoints:
         manifests = {name: m for name, m in manifests.items() if settings[name] == newest}
         if manifests and manifests[max(manifests)].evaluates:
             results = {name: x for name in manifests if (x := self._evaluation_of(name))}
-            if results:
+            if results or manifests[max(manifests)].config.get("constraints"):
                 return {
                     name: _Score.of(x)
                     for name, x in results.items()

@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from pronk import load_policy
 from tests.support.pipeline import toy
 from tests.support.processes import pronk, read_lines
 
@@ -94,6 +96,19 @@ def logs(tmp_path_factory):
     ended = pronk("record", "CartPole-v1", policy, "--steps=4000", "--output", folder)
     assert "8 episodes and 4,000 steps, with a mean return of 500.00" in ended.stdout, ended.stderr
     return folder
+
+
+@pytest.mark.slow
+def test_a_short_imitation_of_a_table_measures_the_saved_policy_and_can_be_played(tmp_path):
+    seen = np.random.default_rng(0).uniform(-1, 1, (2000, 3))
+    rows = np.column_stack([np.arange(2000) // 100, seen, 1.5 * seen[:, 0]])
+    header = "episode,observation_0,observation_1,observation_2,action"
+    np.savetxt(table := tmp_path / "steps.csv", rows, "%g", ",", header=header, comments="")
+    _, result = train(run := tmp_path / "run", table, "algo.name=bc", "stop.steps=30_000")
+    actions = load_policy(run).predict(seen, deterministic=True)[0]
+    error = np.sqrt(np.mean((actions[:, 0] / 1.5 - seen[:, 0]) ** 2))
+    assert result["held_out_action_error"] == pytest.approx(error, abs=0.05)
+    assert played(run, "env.id=Pendulum-v1")["return_mean"] < 0
 
 
 def test_imitation_with_no_environment_reports_what_it_can_and_resumes(logs, tmp_path):

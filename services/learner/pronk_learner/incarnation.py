@@ -232,6 +232,8 @@ class _Learner:
         ):
             learn(trainer, prefetcher, frontend, checkpointer, auditor, state)
             state.progress.close()
+            if isinstance(prefetcher, LoggedBatches):
+                prefetcher.measure()
             if state.progress.stopped_by:
                 self._check_work_was_done()
                 checkpointer.begin_writing()
@@ -243,6 +245,8 @@ class _Learner:
         config = self._config
         check_agents(config, trainer.spaces.env)
         assert isinstance(trainer, Trainer)
+        if self._start.batches and not (config.is_offline or trainer.buffers):
+            return None  # It has had its head start.
         logged = LoggedTraining(config, trainer, self._read_dataset(trainer.spaces.env).episodes)
         self._dataset = None
         if config.is_offline:

@@ -1,6 +1,7 @@
 """Minari data sets, as `pronk record` and Minari's own storage write them."""
 
 import json
+from dataclasses import replace
 
 import fsspec
 import gymnasium
@@ -117,6 +118,13 @@ def test_reading_runs_no_code_that_the_data_set_names(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="runs no code that it names"):
         read_dataset(str(folder), None)
     assert not made
+
+
+def test_actions_in_other_units_are_refused(tmp_path):
+    recorded(tmp_path / "logs", "Pendulum-v1", lambda *_: np.float32([0.5]), episodes=1)
+    spaces = read_dataset(str(tmp_path / "logs"), None).spaces
+    with pytest.raises(InputError, match="the environment's is a Box"):
+        read_dataset(str(tmp_path / "logs"), replace(spaces, action=gymnasium.spaces.Box(-4, 4)))
 
 
 def test_a_damaged_data_set_is_named(tmp_path):

@@ -55,6 +55,8 @@ def frame():
         CLEAN.replace(",", ", ").rstrip(),
         CLEAN.replace("observation_0,observation_1", '"Observation[0]",OBSERVATION.1'),
         CLEAN.replace(",0\n", ",FALSE\n").replace(",1\n", ", True\n"),
+        CLEAN + " \n,,,,,,\n,,,,,,\n",
+        CLEAN.replace("a,0", "0.0,0").replace("a,1", "0,1"),
         frame().to_csv(),
         frame().iloc[[4, 1, 2, 0, 3], ::-1].assign(note="a,\nb").to_csv(index=False),
         frame().drop(columns=["episode", "step"]).to_csv(index=False),
@@ -76,9 +78,21 @@ def test_parquet_may_hold_a_part_as_a_list(tmp_path):
 
 
 def test_next_observations_keep_a_truncated_episodes_last_step(read):
-    table = frame().assign(next_observation_0=7, next_observation_1=8)
+    table = frame().rename(
+        columns={"observation_0": "observation_x", "observation_1": "observation_y"}
+    )
+    table = table.assign(
+        next_observation_y=table.observation_y + 1, next_observation_x=table.observation_x + 1
+    )
     seen, taken, _, _ = plain(read(table.to_csv()))[1]
-    assert (seen[2:], taken) == ([[4.5, 5], [7, 8]], [1, 1, 0])
+    assert (seen[2:], taken) == ([[4.5, 5], [5.5, 6]], [1, 1, 0])
+    filtered = table.drop(index=3, columns="step").to_csv()
+    assert [x[0] for x in plain(read(filtered))[1:]] == [[[2.5, 3], [3.5, 4]], [[4.5, 5], [5.5, 6]]]
+
+
+def test_without_an_environment_a_column_is_not_taken_for_a_second_action(read):
+    with pytest.raises(InputError, match="columns action and action_prob"):
+        read(frame().assign(action_prob=0.5).to_csv(), None)
 
 
 def test_parts_are_found_by_name_and_text_stays_text(read):
@@ -100,13 +114,13 @@ def test_parts_are_found_by_name_and_text_stays_text(read):
         ({"action": [1, 3.0, 1, 2, 1]}, Discrete(3, start=1)),
         ({"action": [0, 0.5, 1, 2, 1]}, Box(0, 2, (1,))),
         (
-            {"action": [0, 1, 0, 1, 0], "action_b": [5, 5, 7, 5, 5]},
+            {"action_a": [0, 1, 0, 1, 0], "action_b": [5, 5, 7, 5, 5]},
             MultiDiscrete([2, 3], start=[0, 5]),
         ),
     ],
 )
 def test_without_an_environment_the_columns_give_the_spaces(read, actions, space):
-    spaces = read(frame().assign(**actions).to_csv(), None).spaces
+    spaces = read(frame().drop(columns="action").assign(**actions).to_csv(), None).spaces
     assert (spaces.observation.shape, spaces.action) == ((2,), space)
 
 
@@ -119,13 +133,17 @@ def test_without_an_environment_the_columns_give_the_spaces(read, actions, space
         (CLEAN.replace(",-1,", ",#VALUE!,"), "in row 2 .*reward is not a number: '#VALUE!'"),
         (CLEAN.replace("3,1,0,0", "3,3,0,0"), r"in row 3 .*action is not in Discrete\(3\): 3"),
         (CLEAN.replace("3,1,0,0", "3,0.5,0,0"), "in row 3 .*action doesn't fit"),
-        (CLEAN + ",,,,,,\n", "in row 6 .*is missing"),
+        (CLEAN.replace("b,0", ",,,,,,\nb,0"), "in row 3 .*is missing"),
+        (CLEAN.replace("b,2", "NaN,2"), "in row 5 .*episode is missing"),
+        (CLEAN.replace("episode", "episode_id"), "a column episode_id, and none named episode"),
+        (CLEAN.replace("step", "timeout"), "a column timeout, and none named truncated"),
+        (CLEAN.replace("episode", "x").replace("-1,1", "-1,0"), "in row 3 .*step 0 follows step 1"),
         (CLEAN.replace("b,2", "b,4"), "in row 5 .*episode b has step 4 after 1"),
         (CLEAN.replace("1.5,0\n", "1.5,1\n"), "episode a ends in row 1 .*later steps"),
         (CLEAN.replace(",", ";"), "its only column is .*separate the columns with commas"),
         (CLEAN.replace(",", ";").replace(".", ","), "separated by commas"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("terminated", "done"), "no column terminated; its columns are .*'done'"),
+        (CLEAN.replace("terminated", "done"), "a column done, and none named terminated"),
         (CLEAN.replace("observation_1", "x"), "observation 2 numbers, and each row has 1"),
         (CLEAN.replace("step", "Reward"), "2 columns named reward"),
         (CLEAN.partition("\n")[0] + "\n", "no rows"),
@@ -140,6 +158,8 @@ def test_what_is_wrong_is_named(read, text, message):
 def test_an_action_must_be_within_its_bounds_and_its_mask(read):
     with pytest.raises(InputError, match=r"in row 1 .*action is not in Box"):
         read(CLEAN, EnvSpaces(SPACES.observation, Box(0, 1)))
+    nearly = frame().assign(action=-1e-9).to_csv()
+    assert plain(read(nearly, EnvSpaces(SPACES.observation, Box(0, 1))))[0][1] == [[0], [0]]
     masks = {f"action_mask_{i}": [1, 1, 1, i != 1, 1] for i in range(3)}
     with pytest.raises(InputError, match=r"in row 4 .*its action_mask rules out"):
         read(frame().assign(**masks).to_csv(), None)

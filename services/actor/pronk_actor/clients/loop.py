@@ -81,15 +81,12 @@ def _answer_grants(
                 checked = {grant.candidate: returns}
             learner.report_evaluation(grant.candidate, checked[grant.candidate], [])
             continue
-        if grant.is_in_float32 and players.use_float32():
-            rollout = None
-            weights.forget()
         if not (team := players.for_training()) or not (fetched := weights.fetch(grant)):
             learner.decline()
             continue
         version, fetch_seconds = fetched
         if not rollout:
-            seeds = Seeds.derived(config, identity, version.batches)
+            seeds = Seeds.derived(config, identity)
             rollout = ClientRollout(config, team.players[0], seeds)
         rollout.version = version.batches
 

@@ -65,7 +65,11 @@ def _answer(spaces: Spaces, each: list[PolicyGraphs]) -> GetGraphsResponse:
 
 
 def _precision(config: Config) -> str:
-    """On-policy algorithms expect a first ratio of 1, so `auto` never quantises for them."""
+    """On-policy algorithms expect a first ratio of 1, so `auto` never quantises for them.
+
+    Nor does it for clients, whose chunks the learner can't audit.
+    """
     precision = config.actors.precision
     is_on_policy = config.algo.is_synchronous or not isinstance(config.algo, OffPolicyConfig)
-    return "float32" if precision == "auto" and is_on_policy else precision
+    is_exact = is_on_policy or config.has_clients
+    return "float32" if precision == "auto" and is_exact else precision

@@ -142,6 +142,7 @@ class Reporter:
         for update in interval.updates:  # An algorithm may log a value on only some of them.
             for name, value in update.items():
                 logged[name].append(value)
+        logged.update({name: [value] for name, value in interval.measures.items()})
         for name, values in logged.items():
             mean = sum(values) / len(values)
             self._learning[name] = mean if math.isfinite(mean) else None

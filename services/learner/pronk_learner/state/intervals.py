@@ -58,6 +58,7 @@ class Interval:
     effort: Effort = field(default_factory=Effort)
     lags: Counter[int] = field(default_factory=Counter)
     updates: list[dict[str, float]] = field(default_factory=list)
+    measures: dict[str, float] = field(default_factory=dict)
     episodes: list[tuple[int, Episodes]] = field(default_factory=list)
     """For each chunk, the run's step count when it arrived and the episodes that ended in it."""
 

@@ -294,9 +294,9 @@ class RunProgress:
         metrics.SKIPPED_UPDATES.inc(stats.skipped)
 
     def record_measures(self, measures: dict[str, float]) -> None:
-        """Logs values that are no update's own."""
+        """Logs values that are no update's own. A line has the latest, and not their mean."""
         with self._lock:
-            self._intervals.current.updates.append(measures)
+            self._intervals.current.measures |= measures
 
     def snapshot(self) -> Progress:
         with self._lock:

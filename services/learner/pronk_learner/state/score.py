@@ -107,7 +107,7 @@ class Score:
             scores = self._after_check(scores, checked)
             self._conclude(scores, checked, has_passed=not missing)
         else:  # With nothing against them, the window's scores have to do.
-            is_doubted = self._rounds or self._counts.checked_failures
+            is_doubted = self._rounds or self._counts.checked_failures or self._limits
             self._accept(scores, is_reached=not is_doubted)
         # Checks play at most as many episodes as training does.
         self._next_check_at = self._counts.episodes + max(self._check_episodes, self._played)

@@ -35,6 +35,8 @@ class Auditor:
         """`use_float32` ends any rounding for the actors, and returns whether there was some."""
         self._trainer = trainer
         self._use_float32 = use_float32
+        # A client's unroll may have been played with several versions.
+        self._can_audit = trainer.can_audit and not config.has_clients
         self._may_fall_back = not config.reproducible  # Timing would decide when that happens.
         self._most_unrolls = max(_MOST_UNROLLS, len(trainer.spaces.env.agents))
         self._version = 0
@@ -43,7 +45,7 @@ class Auditor:
         self._failures = 0
 
     def note_published(self, batches: int) -> None:
-        if self._trainer.can_audit and not self._weights and batches >= self._due_at:
+        if self._can_audit and not self._weights and batches >= self._due_at:
             self._version = batches
             self._weights = self._trainer.weights()
 

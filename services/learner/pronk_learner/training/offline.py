@@ -29,9 +29,8 @@ class LoggedBatches:
 
     def next_batch(self) -> DeviceBatch | None:
         progress = self._progress
-        held_out = self._logged.held_out
-        if held_out and progress.batches % _BATCHES_BETWEEN_MEASURES == 0:
-            progress.record_measures(agreement(self._logged.trainer.algorithm.network, held_out))
+        if progress.batches % _BATCHES_BETWEEN_MEASURES == 0:
+            self.measure()
         batch, steps = self._logged.batch(progress.batches)
         schedules = progress.settings.schedules_json
         shard = Shard(
@@ -43,6 +42,14 @@ class LoggedBatches:
             progress.record_chunk(0, steps, Episodes(), wire_bytes=0)
             progress.record_queued(0, [steps])
         return DeviceBatch(batch, shard)
+
+    @torch.no_grad()
+    def measure(self) -> None:
+        """Holds the policy that a checkpoint would have against any held-out episodes."""
+        trainer = self._logged.trainer
+        if held_out := self._logged.held_out:
+            with trainer.network_with(trainer.weights()) as network:
+                self._progress.record_measures(agreement(network, held_out))
 
     def close(self) -> None:
         """It has no thread to wait for."""

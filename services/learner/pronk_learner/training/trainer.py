@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from pronk.data.seeds import Purpose, derive_seeds
 from pronk.data.spaces import Array, Spaces
 from pronk.data.tensors import Readback
 from pronk.models.moments import guard_state
+from pronk.models.policy_network import PolicyNetwork
 from pronk.models.precision import has_bfloat16, wants_bfloat16
 from pronk.models.weights import assign_saved, snapshot, state_reader, users_buffers
 from pronk.runs.checkpoint import Checkpoint
@@ -235,19 +236,25 @@ class Trainer:
     @torch.no_grad()
     def divergence(self, batch: Batch, weights: Mapping[str, Tensor]) -> float:
         """Estimates how far the policy that played `batch` is from the network with `weights`."""
+        with self.network_with(weights) as network:
+            policy = network.distribution(network.unroll_policy(batch))
+            errors = (policy.log_prob(batch.actions) - batch.log_probs).where(batch.valid, 0.0)
+        # A seat's first step may have been chosen during an earlier chunk, with other weights.
+        first = 1 if self._has_seats else 0
+        total = errors[first:].square().clamp(max=_MAX_SQUARED_ERROR).sum().nan_to_num()
+        return float(total / batch.valid[first:].sum().clamp(min=1) / 2)
+
+    @contextmanager
+    def network_with(self, weights: Mapping[str, Tensor]) -> Iterator[PolicyNetwork]:
+        """Lends the network with other weights, for use without gradients."""
         present = snapshot(self._read_weights())
         is_compiled = self._config.learner.compile  # Another shape would compile again.
         self._set_weights(weights)
         try:
             with torch.compiler.set_stance("force_eager") if is_compiled else nullcontext():
-                policy = self._network.distribution(self._network.unroll_policy(batch))
-            errors = (policy.log_prob(batch.actions) - batch.log_probs).where(batch.valid, 0.0)
+                yield self._network
         finally:
             self._set_weights(present)
-        # A seat's first step may have been chosen during an earlier chunk, with other weights.
-        first = 1 if self._has_seats else 0
-        total = errors[first:].square().clamp(max=_MAX_SQUARED_ERROR).sum().nan_to_num()
-        return float(total / batch.valid[first:].sum().clamp(min=1) / 2)
 
     def _set_weights(self, weights: Mapping[str, Tensor]) -> None:
         for name, tensor in self._read_weights().items():
