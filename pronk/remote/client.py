@@ -17,7 +17,7 @@ from pronk.errors import InputError, RunFinished
 from pronk.remote import DEFAULT_PORT
 from pronk.remote.connection import Connection
 from pronk.runtime.address import Address
-from pronk.runtime.security import Security, for_clients, read_token
+from pronk.runtime.security import Security, read_client_token
 from pronk.v1 import policy_service_pb2 as pb
 from pronk.wire.play import LARGEST, encode_client_spaces, write_raw
 
@@ -51,7 +51,7 @@ def connect(
     spaces = None
     if observation_space is not None and action_space is not None:
         spaces = EnvSpaces(observation_space, action_space)
-    security = security or for_clients(Security(read_token()))
+    security = security or Security(read_client_token())
     connection = Connection(Address.parse(str(address)), security, patience_seconds)
     return Client(connection, spaces, pb.Hello(max_episode_steps=max_episode_steps, agent=agent))
 

@@ -19,7 +19,7 @@ from prometheus_client import Counter, Gauge
 
 from pronk.data.space_differences import spaces_difference
 from pronk.data.spaces import EnvSpaces
-from pronk.errors import InputError
+from pronk.errors import InputError, OutageError
 from pronk.remote import SERVICE
 from pronk.remote.moves import MOST_ENVS, Contract, Move, Responder, StreamState
 from pronk.runtime.address import Address
@@ -68,7 +68,7 @@ class PolicyServer(service.PolicyServiceServicer):
         self._warnings = itertools.count()
 
     def admit(self, hello: pb.Hello) -> Contract:
-        """Returns what a new client is held to, or raises InputError."""
+        """Returns what a new client is held to. It raises OutageError if that isn't known yet."""
         raise NotImplementedError
 
     def listening(
@@ -121,6 +121,8 @@ class PolicyServer(service.PolicyServiceServicer):
             await self._refuse(context, InputError("a request is not a PlayRequest"))
         except InputError as error:
             await self._refuse(context, error)
+        except OutageError as error:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
     async def _play_until_ended(
         self, requests: AsyncIterator[pb.PlayRequest], context: Context

@@ -133,11 +133,8 @@ async def serve(
     """Serves until it is cancelled. If it `follows`, it loads each new `best` or `newest`."""
     if follows and which not in ("best", "newest"):
         raise InputError(f"--follow needs --checkpoint best or newest, not {which!r}")
-    if follows and not checkpoints.names():
-        log.warning("waiting for the run's first checkpoint")
-        while not checkpoints.names():
-            await asyncio.sleep(_FOLLOW_SECONDS)
-    responder = SavedResponder(_load(checkpoints, which), deterministic=deterministic)
+    policy = await _wait_for_policy(checkpoints, which) if follows else _load(checkpoints, which)
+    responder = SavedResponder(policy, deterministic=deterministic)
     server = SavedServer(responder.policy)
     async with server.listening(listener):
         jobs = [server.answer(responder)]
@@ -152,6 +149,18 @@ def _load(checkpoints: Checkpoints, which: str) -> Policy:
     log.info("serving checkpoint %s", policy.checkpoint)
     _ENV_STEPS.set(policy.env_steps)
     return policy
+
+
+async def _wait_for_policy(checkpoints: Checkpoints, which: str) -> Policy:
+    last_problem = ""
+    while True:
+        try:
+            return _load(checkpoints, which)
+        except PronkError as error:
+            if str(error) != last_problem:
+                log.warning("waiting for a checkpoint to serve: %s", error)
+            last_problem = str(error)
+        await asyncio.sleep(_FOLLOW_SECONDS)
 
 
 async def _follow(checkpoints: Checkpoints, which: str, responder: SavedResponder) -> None:

@@ -86,8 +86,9 @@ def read_client_token() -> str | None:
 
 
 def for_clients(security: Security) -> Security:
-    """Returns the same credentials, with the token in PRONK_CLIENT_TOKEN if that is set."""
-    return replace(security, token=read_client_token() or security.token)
+    """Returns the same credentials with a client's token, which is never that in PRONK_TOKEN."""
+    from_file = None if security.token == read_token() else security.token
+    return replace(security, token=read_client_token() or from_file)
 
 
 def _checked(text: str | None, source: str) -> str | None:

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from pronk.data.nesting import Parts
-from pronk.data.padded import PaddedGraph, PaddedText, padded_text
-from pronk.data.spaces import MASK, Array, EnvSpaces, Leaf, shape_of, value_range
+from pronk.data.padded import PaddedGraph, PaddedRows, PaddedText, padded_text
+from pronk.data.spaces import MASK, Array, EnvSpaces, Leaf, leaves, shape_of, value_range
 from pronk.data.values import as_dtype
 from pronk.errors import InputError
 from pronk.v1 import policy_service_pb2 as pb
@@ -49,14 +49,17 @@ def decode_client_spaces(message: pb.ClientSpaces) -> EnvSpaces:
                 raise InputError(f"spaces: a space may have {_MOST_PARTS:,} parts at most")
             _fill_in(space)
         _check_size(count_elements(side))
+        _check_size(sum(map(_choices, _within(side))))
     try:
         spaces = decode_env_spaces(full)
     except MalformedError as error:
         raise InputError(str(error)) from None
-    sizes = spaces.max_entities, spaces.info_mask
-    _check_size(max(sizes))
+    size = spaces.info_mask
+    for _, leaf in leaves(spaces.observation, "observation").values():
+        rows = spaces.max_entities if isinstance(leaf, PaddedRows) else 1
+        size += rows * math.prod(shape_of(leaf))
+    _check_size(size)
     parts = spaces.parts()
-    _check_size(sum(math.prod(shape_of(x)) for x in parts.observations.values()))
     if MASK in parts.observations and shape_of(parts.observations[MASK])[0] != parts.choices.sum():
         raise InputError(
             f"spaces: the action has {parts.choices.sum()} choices, so {MASK} should have as many"
@@ -93,9 +96,15 @@ def _fill_in(space: spaces_pb2.Space) -> None:
             many.starts[:] = many.starts[:] or [0]
 
 
+def _choices(space: spaces_pb2.Space) -> int:
+    many = space.multi_discrete
+    copies = count_elements(space) if len(many.counts) == 1 else 1
+    return space.discrete.count + copies * sum(many.counts)
+
+
 def _check_size(elements: int) -> None:
     if elements > _MOST_ELEMENTS:
-        raise InputError(f"spaces: a space may have {_MOST_ELEMENTS:,} numbers at most")
+        raise InputError(f"spaces: a space may have {_MOST_ELEMENTS:,} numbers or choices at most")
 
 
 def write_raw(message: Any, parts: Parts, row: int) -> None:
@@ -151,8 +160,11 @@ class _PartReader:
             if sum(map(abs, numbers)) <= LARGEST:  # For a few numbers, NumPy's checks are slow.
                 return np.array(numbers, self._dtype).reshape(self._shape)
         array = self._flat(values).reshape(self._shape)
-        if self._may_be_large and not float(np.abs(array).max()) <= LARGEST:
-            value = array.flat[np.argmax(np.abs(array))]
+        if (
+            self._may_be_large
+            and not -LARGEST <= float(array.min()) <= float(array.max()) <= LARGEST
+        ):
+            value = array.flat[np.argmax(np.abs(array.astype(float)))]
             raise InputError(
                 f"{self._name} holds {value}; it should be at most {LARGEST:g} in size"
             )

@@ -1,5 +1,7 @@
 """Training on environments in clients: the user's own, and those of `actors.clients`."""
 
+import contextlib
+import itertools
 import re
 import shutil
 import subprocess
@@ -96,13 +98,29 @@ def test_a_run_is_resumed_and_a_bad_client_harms_it_in_no_way(processes):
 
 
 @pytest.mark.slow
+def test_a_silent_client_and_actors_without_clients_hold_up_nothing(processes):
+    run, address = train_remote(processes, "remote", "actors.count=3", "stop.return_mean=4")
+    with pronk.connect(address) as client:
+        env = envs.Counter()
+        client.play(env, episodes=1)
+        with pronk.connect(address) as late:  # It gives no spaces, and may reach any actor.
+            late.begin(*env.reset())
+        with contextlib.suppress(pronk.RunFinished):
+            for silent in itertools.cycle(range(1, 4000)):
+                client.begin(*env.reset(), env=silent)  # This episode gets no second step.
+                client.play(env, episodes=20)
+    assert run.wait() == 0, run.output()
+    assert RunDirectory(processes.run_dir).result()["checked_return_mean"] == 5
+
+
+@pytest.mark.slow
 def test_a_clients_token_cannot_steer_the_run(processes, monkeypatch):
     monkeypatch.setenv("PRONK_TOKEN", "the run's")
     run, address = train_remote(
         processes, "remote", "--listen", processes.learner_address.host + ":0"
     )
     token = wait_for(lambda: re.search(r"PRONK_CLIENT_TOKEN=(\S+)", run.output()))[1]
-    with pytest.raises(pronk.InputError, match="token is wrong"):
+    with pytest.raises(pronk.InputError, match="needs a token"):
         play(address, envs.Counter())
     with pronk.connect(address, security=Security(token)) as client:
         while not (found := re.search(r"pronk status (\S+);", run.output())):

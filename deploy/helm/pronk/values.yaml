@@ -193,8 +193,10 @@ networkPolicy:
   # Who may scrape metrics.
   metricsFrom:
     - namespaceSelector: {}
-  # Who may call the run's services, besides its own pods.
+  # Who may call the learner and the weight store, besides the run's own pods.
   clientsFrom: []
+  # Who may ask the actors or the server for actions, besides those.
+  simulatorsFrom: []
 
 monitoring:
   # podMonitor and prometheusRule need the Prometheus Operator, which may select them by label.

@@ -93,6 +93,8 @@ def test_it_has_health_checks_reflection_and_metrics_but_no_torch(server):
 
 
 WIDE = {"observation": {"box": {"shape": [5]}}, "action": {"discrete": {"count": 2}}}
+SETS = {"tuple": {"spaces": [{"sequence": {"entity": {"box": {"shape": [3]}}}}] * 40}}
+PADDED = {**WIDE, "observation": SETS, "max_entities": 2**20}
 HUGE = {**WIDE, "observation": {"box": {"shape": [2**13, 2**13]}}}
 
 
@@ -101,7 +103,8 @@ HUGE = {**WIDE, "observation": {"box": {"shape": [2**13, 2**13]}}}
     [
         ({"steps": [step()]}, INVALID, "`hello` should be in the first"),
         ({"hello": {"spaces": WIDE}}, INVALID, "has shape (5,) instead of (4,)"),
-        ({"hello": {"spaces": HUGE}}, INVALID, "4,194,304 numbers at most"),
+        ({"hello": {"spaces": HUGE}}, INVALID, "4,194,304 numbers or choices at most"),
+        ({"hello": {"spaces": PADDED}}, INVALID, "4,194,304 numbers or choices at most"),
         ({"hello": {"spaces": {}}}, INVALID, "no known kind"),
         ({"hello": {"agent": "red"}}, INVALID, "single agent"),
         ([step(0)], INVALID, "should have a `kind`"),

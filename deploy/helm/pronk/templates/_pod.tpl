@@ -108,13 +108,15 @@ spec:
           containerPort: 9090
         {{- end }}
       {{- $check := empty $port | ternary "tcpSocket: {port: metrics}" "grpc: {port: 50050}" }}
+      {{- /* A server listens only once its run has a checkpoint. */}}
+      {{- $alive := eq .component "server" | ternary "tcpSocket: {port: metrics}" $check }}
       startupProbe:
-        {{ $check }}
+        {{ $alive }}
         periodSeconds: 1
         timeoutSeconds: 5
         failureThreshold: 300
       livenessProbe:
-        {{ $check }}
+        {{ $alive }}
         periodSeconds: 10
         timeoutSeconds: 10
         failureThreshold: 6

@@ -22,7 +22,8 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "pronk.selector" (list $) | nindent 14 }}
-        {{- with $.Values.networkPolicy.clientsFrom }}
+        {{- $isForSimulators := has $component (list "actors" "server") }}
+        {{- with get $.Values.networkPolicy ($isForSimulators | ternary "simulatorsFrom" "clientsFrom") }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     {{- end }}

@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ import grpc
 
 from pronk.config.run import Config
 from pronk.data.spaces import EnvSpaces
-from pronk.errors import InputError
+from pronk.errors import InputError, OutageError
 from pronk.recipes.facts import MOST_TRIAL_SECONDS
 from pronk.remote import DEFAULT_PORT
 from pronk.remote.moves import Contract, Responder, StreamState
@@ -20,7 +20,7 @@ from pronk.remote.server import Context, PolicyServer, mismatch
 from pronk.runtime.rpc import Listener
 from pronk.runtime.security import CLIENT_TOKEN_VARIABLE, Security, read_client_token
 from pronk.v1 import policy_service_pb2 as pb
-from pronk.wire.play import decode_client_spaces
+from pronk.wire.play import LARGEST, decode_client_spaces
 from pronk_actor.clients.trial import ClientTrial
 
 _Result = TypeVar("_Result")
@@ -44,6 +44,8 @@ class TrainingServer(PolicyServer):
     def admit(self, hello: pb.Hello) -> Contract:
         if hello.agent:
             raise InputError("a run trains clients as single agents, so name no `agent`")
+        if not abs(hello.goal) <= LARGEST:
+            raise InputError(f"the goal is {hello.goal}; it may be {LARGEST:g} in size")
         if hello.HasField("spaces"):
             theirs = decode_client_spaces(hello.spaces)
             if not self.contract:
@@ -52,7 +54,7 @@ class TrainingServer(PolicyServer):
             elif cause := mismatch(self.contract.spaces, theirs):
                 raise InputError(cause)
         if not self.contract:
-            raise InputError("this run has had no client yet, so `hello` should have the spaces")
+            raise OutageError("no client has given the spaces yet, so `hello` should have them")
         return self.contract
 
     def join(self, config: Config, spaces: EnvSpaces | None) -> None:
@@ -125,14 +127,14 @@ class Gateway:
 
         return self.run(call())
 
-    def join(self, config: Config, spaces: EnvSpaces | None) -> EnvSpaces:
-        """Returns the run's spaces. If the learner knows none, it waits for a client."""
+    def join(self, config: Config, spaces: EnvSpaces | None) -> EnvSpaces | None:
+        """Returns the run's spaces. If the learner knows none, it waits a moment for a client."""
 
-        async def join() -> EnvSpaces:
+        async def join() -> EnvSpaces | None:
             self.server.join(config, spaces)
-            await self.server.has_spaces.wait()
-            assert self.server.contract
-            return self.server.contract.spaces
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.server.has_spaces.wait(), _SECONDS_TO_HOLD_A_CALL)
+            return self.server.contract.spaces if self.server.contract else None
 
         return self.run(join())
 

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_FOR_A_GRANT = 0.5
 """A grant that has not led to a chunk by then is given back, and the next has newer weights."""
+_SECONDS_BETWEEN_REQUESTS = 1.0
 _SECONDS_WITHOUT_CLIENTS = 10.0
 _SHARE_OF_MEMORY_FOR_UNROLLS = 0.25
 
@@ -49,6 +50,8 @@ def serve_clients(
     """Answers each grant with a chunk of the clients' steps, until the run finishes."""
     config = registration.config
     spaces = gateway.join(config, registration.spaces)
+    if not spaces:  # The learner may have heard of them from another actor by now.
+        raise UnknownActorError
     players = PlayerSource(config, spaces, learner, threads)
     room = _SHARE_OF_MEMORY_FOR_UNROLLS * usable_memory()
     fitting = int(room // unroll_bytes(players.spaces, config.algo.unroll_steps))
@@ -72,14 +75,10 @@ def _answer_grants(
 ) -> None:
     config, identity = registration.config, registration.identity
     rollout = None
-    checked: dict[str, list[float]] = {}
+    checks = _GoalChecks(config, learner, players, gateway)
     for grant in learner.grants(identity, players.spaces, ()):
         if isinstance(grant, Check):
-            if grant.candidate not in checked:
-                if (returns := _check_goal(config, grant, learner, players, gateway)) is None:
-                    continue
-                checked = {grant.candidate: returns}
-            learner.report_evaluation(grant.candidate, checked[grant.candidate], [])
+            checks.advance(grant)
             continue
         if not (team := players.for_training()) or not (fetched := weights.fetch(grant)):
             learner.decline()
@@ -101,27 +100,48 @@ def _answer_grants(
             learner.send(encode_chunk(chunk, episodes), version, fetch_seconds)
 
 
-def _check_goal(
-    config: Config, request: Check, learner: LearnerLink, players: PlayerSource, gateway: Gateway
-) -> list[float] | None:
-    """Returns the returns of new episodes, or None if the learner didn't answer."""
-    weights = learner.candidate_weights(request.candidate)
-    team = players.for_evaluation()
-    if weights is None or team is None:
-        return None
-    team.load(weights)
-    seed = derive_seeds(config.seed, Purpose.VALIDATION, request.env_steps, request.share).item()
-    rules = config.evaluation
-    places = np.ones(team.seats)
-    player = SharedPlayer(team.players[0], places, None if rules.deterministic else seed)
-    check = ClientCheck(player, request.episodes, rules.max_episode_steps)
-    had_clients_at = time.monotonic()
-    while not check.is_over():
-        with timed(metrics.EVALUATING):
-            gateway.answer(check, check.is_over, _SECONDS_FOR_A_GRANT)
-        if gateway.server.has_streams:
-            had_clients_at = time.monotonic()
-        elif time.monotonic() - had_clients_at > _SECONDS_WITHOUT_CLIENTS:
+class _GoalChecks:
+    """Plays a check for a moment at each of the learner's requests, which it repeats."""
+
+    def __init__(
+        self, config: Config, learner: LearnerLink, players: PlayerSource, gateway: Gateway
+    ) -> None:
+        self._config = config
+        self._learner = learner
+        self._players = players
+        self._gateway = gateway
+        self._candidate = ""
+        self._check: ClientCheck | None = None
+        self._had_clients_at = 0.0
+
+    def advance(self, request: Check) -> None:
+        if request.candidate != self._candidate or not self._check:
+            self._candidate = request.candidate
+            self._check = self._begin(request)
+            self._had_clients_at = time.monotonic()
+        if not (check := self._check):
+            return
+        if not check.is_over():
+            with timed(metrics.EVALUATING):
+                self._gateway.answer(check, check.is_over, _SECONDS_BETWEEN_REQUESTS)
+        if check.is_over():
+            self._learner.report_evaluation(request.candidate, check.returns, [])
+        elif self._gateway.server.has_streams:
+            self._had_clients_at = time.monotonic()
+        elif time.monotonic() - self._had_clients_at > _SECONDS_WITHOUT_CLIENTS:
             log.info("leaving the check of the goal to an actor that has clients")
             raise UnknownActorError
-    return check.returns
+
+    def _begin(self, request: Check) -> ClientCheck | None:
+        """Returns None if the learner didn't answer."""
+        weights = self._learner.candidate_weights(request.candidate)
+        team = self._players.for_evaluation()
+        if weights is None or team is None:
+            return None
+        team.load(weights)
+        rules = self._config.evaluation
+        key = request.env_steps, request.share
+        seed = derive_seeds(self._config.seed, Purpose.VALIDATION, *key).item()
+        places = np.ones(team.seats)
+        player = SharedPlayer(team.players[0], places, None if rules.deterministic else seed)
+        return ClientCheck(player, request.episodes, rules.max_episode_steps)

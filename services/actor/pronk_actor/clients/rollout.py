@@ -15,13 +15,14 @@ import numpy as np
 from pronk.acting.player import ActorPlayer
 from pronk.config.run import Config
 from pronk.data.chunk import Chunk, Episodes, blank_chunk
+from pronk.data.spaces import Array
 from pronk.envs.info import InfoStats
 from pronk.remote.moves import Move, RemoteEpisode
 from pronk.v1 import policy_service_pb2 as pb
 from pronk_actor import metrics
 from pronk_actor.clients.columns import Column, Outcome, Unroll
 from pronk_actor.clients.shared_player import SharedPlayer
-from pronk_actor.rollout import Seeds, exploration_places
+from pronk_actor.rollout import Seeds
 
 _ONE = np.ones(1, bool)
 _RECENT_EPISODES_FOR_EACH_ENV = 4
@@ -42,10 +43,9 @@ class ClientRollout:
         """The number of batches behind the player's weights."""
         self._config = config
         self._spaces = player.spaces
-        places = np.resize(exploration_places(seeds), config.inference_rows)
-        self._player = SharedPlayer(player, places, seeds.actions)
-        self._blank = blank_chunk(player.spaces, player, config.algo.unroll_steps)
         self._random = np.random.default_rng(seeds.actions)
+        self._player = SharedPlayer(player, *self._exploration())
+        self._blank = blank_chunk(player.spaces, player, config.algo.unroll_steps)
         self._recordings: dict[RemoteEpisode, _Recording] = {}
         self._idle: dict[Column, bool] = {}
         """The columns that no episode has, and whether each has been idle since the last chunk."""
@@ -61,6 +61,7 @@ class ClientRollout:
         unrolls = [self._unrolls.popleft() for _ in range(self._config.actors.envs_per_actor)]
         chunk = Chunk.joined([unroll.chunk for unroll in unrolls])
         outcomes = [outcome for unroll in unrolls for outcome in unroll.outcomes]
+        self._player.explore(*self._exploration())
         metrics.STEPS.inc(chunk.steps)
         metrics.EPISODES.inc(len(outcomes))
         for column, is_unneeded in self._idle.items():
@@ -90,6 +91,10 @@ class ClientRollout:
             if recording := self._recordings.get(episode):
                 recording.column.truncate()
                 self._release(episode)
+
+    def _exploration(self) -> tuple[Array, int]:
+        """A row is no client's own, so its place is drawn again for each chunk, with a new seed."""
+        return self._random.random(self._config.inference_rows), int(self._random.integers(2**62))
 
     def _begin_recording(self, move: Move) -> Column:
         column = self._idle.popitem()[0] if self._idle else self._new_column()

@@ -35,6 +35,9 @@ class SharedPlayer:
         player.explore(places, seed)
         player.start(self._observations)
 
+    def explore(self, places: Array, seed: int) -> None:
+        self._player.explore(places, seed)
+
     def forget(self, episodes: Iterable[RemoteEpisode]) -> None:
         for episode in episodes:
             self._memories.pop(episode, None)

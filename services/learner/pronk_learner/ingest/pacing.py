@@ -149,7 +149,8 @@ class Pacer:
                     cause = "learner"
                 elif chunks >= self._most_chunks:
                     cause = "lag"
-            if cause and actor.rank in ranks:
+            # An actor's clients can't go to another, and that one may have none.
+            if cause and actor.rank in ranks and not self._config.has_clients:
                 limit = limit or cause
                 _rest(actor, now)
                 continue

@@ -92,8 +92,9 @@ class LearnerService(LearnerServiceServicer):
                 details += "; to take more, raise its hard limit on open files (ulimit -Hn)"
             await _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, details)
         identity, actor = registered
-        actor.may_leave_silently = not self._run_progress.config.has_env
-        spaces = self._intake.spaces if self._run_progress.config.has_clients else None
+        config = self._run_progress.config
+        actor.may_leave_silently = config.has_clients or not config.has_env
+        spaces = self._intake.spaces if config.has_clients else None
         try:
             yield pb.RegisterResponse(
                 identity=identity,
