@@ -27,6 +27,7 @@ def played(run, *arguments, **options):
     return json.loads(ended.stdout)
 
 
+@pytest.mark.slow
 def test_a_goal_that_only_training_reaches_is_not_reached_and_the_gap_is_shown(tmp_path):
     settings = "evaluation.env.kwargs.pay=0.5", "stop.return_mean=7", "stop.steps=30_000"
     output, result = train(tmp_path, THROTTLE, *settings, *OFTEN)
@@ -38,6 +39,7 @@ def test_a_goal_that_only_training_reaches_is_not_reached_and_the_gap_is_shown(t
     assert played(tmp_path, "env.kwargs.pay=-1")["return_mean"] < -9
 
 
+@pytest.mark.slow
 def test_a_goal_that_only_the_held_out_environment_allows_is_checked_there(tmp_path):
     settings = THROTTLE, "evaluation.env.attributes.pay=10", "stop.return_mean=70", *OFTEN
     _, result = train(tmp_path, *settings)
@@ -68,6 +70,7 @@ def test_a_held_out_environment_that_does_not_fit_is_refused_at_once(tmp_path, s
     assert (ended.returncode, message in ended.stderr) == (2, True), ended.stderr
 
 
+@pytest.mark.slow
 def test_a_policy_that_breaks_its_limit_reaches_no_goal_and_is_not_the_best(tmp_path):
     settings = "constraints.fuel=-1", "stop.return_mean=1", "stop.steps=8000"
     output, result = train(tmp_path, THROTTLE, *settings)
@@ -123,6 +126,7 @@ def test_imitation_with_no_environment_reports_what_it_can_and_resumes(logs, tmp
     assert pronk("export", tmp_path, "--output", tmp_path / "policy.onnx").stderr == ""
 
 
+@pytest.mark.slow
 def test_an_offline_run_uses_its_environment_only_to_evaluate_and_check(logs, tmp_path):
     settings = f"dataset.path={logs}", "dataset.offline=true", "stop.return_mean=450"
     _, result = train(tmp_path, "CartPole-v1", *settings, *OFTEN)

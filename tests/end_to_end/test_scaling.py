@@ -36,6 +36,7 @@ def test_every_actor_of_a_waiting_simulator_works_as_they_come_and_go(processes)
     assert processes.status().metrics["dropped_steps"] == 0
 
 
+@pytest.mark.slow
 def test_actors_whose_simulator_waits_only_in_resets_are_not_limited_by_the_cpus(processes):
     env = {"env.id": "tests.support.glitches:WaitsInResets", "actors.envs_per_actor": 4}
     processes.learner(load_config("general-ppo", {**env, "metrics": OFTEN})), processes.weights()
@@ -44,6 +45,7 @@ def test_actors_whose_simulator_waits_only_in_resets_are_not_limited_by_the_cpus
     wait_for(lambda: processes.status().metrics.get("updates", 0) > 30 and working(processes) == 6)
 
 
+@pytest.mark.slow
 def test_actors_that_the_learner_cannot_use_rest_and_the_run_says_why(tmp_path):
     settings = "actors.count=8", "stop.steps=300000"
     settings += "stop.return_mean=off", "metrics.every_seconds=0.3", "evaluation.every_steps=50000"
@@ -75,6 +77,7 @@ def delayed(processes, seconds):
         thread.join()
 
 
+@pytest.mark.slow
 def test_a_far_actor_has_several_chunks_under_way_and_each_arrives_once_across_checks(processes):
     """Each check of the goal fails, and refuses the chunks that are under way."""
     stop = {"return_mean": 0.5, "check_episodes": 4}

@@ -76,6 +76,7 @@ def test_a_local_run_closes_all_that_it_opened(tmp_path):
     assert not list(folder.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hangs_in", "shown"),
     [

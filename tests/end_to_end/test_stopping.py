@@ -96,6 +96,7 @@ def test_a_goal_stops_the_run_only_once_the_saved_policy_confirms_it(tmp_path):
     assert "The saved policy confirms it, with a return of 7.00" in said
 
 
+@pytest.mark.slow
 def test_actors_share_a_check_with_seeds_of_their_own(tmp_path):
     settings = ["actors.count=2", "actors.envs_per_actor=2", f"env.kwargs.folder={tmp_path}"]
     result, _ = train("PaysItsProcess", tmp_path / "run", "stop.return_mean=4", *settings)

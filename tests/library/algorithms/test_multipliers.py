@@ -28,6 +28,7 @@ def test_a_chunk_has_each_steps_cost_and_each_episodes_total_and_length():
     assert lengths.tolist() == ([0] * 9 + [10]) * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("unit", "algorithm"),
     [

@@ -13,7 +13,8 @@ def changed(*assignments):
 
 @pytest.mark.parametrize("name", presets())
 def test_a_printed_preset_reads_back_the_same(name):
-    config = load_config(name, {"env.id": "Any-v0", "dataset.path": "logs"})
+    is_offline = name.startswith("offline") or name.endswith("-bc")
+    config = load_config(name, {"env.id": "Any-v0", "dataset.path": "logs" if is_offline else ""})
     assert parse_config(format_config(config), "printed") == config
 
 

@@ -125,6 +125,7 @@ def test_a_change_of_a_graphs_edges_is_named():
     assert "part 'edge' of the entity space has 3 choices" in spaces_difference(saved, found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [structured.NextInRing, structured.EitherForm])
 def test_a_task_that_needs_them_read_rightly_is_learned(task, tmp_path):
     sections = {"env.max_entities": 7, "algo.lr": 2e-3, "model.shared": False}

@@ -158,6 +158,7 @@ def test_the_python_client_names_its_mistakes(server):
             client.step(np.zeros(4))
 
 
+@pytest.mark.slow
 def test_it_follows_a_run_behind_a_token_and_tls(run, processes, monkeypatch):
     authority, copy = Authority(processes.folder / "tls", "127.0.0.1"), processes.folder / "copy"
     shutil.copytree(run, copy)
@@ -171,7 +172,7 @@ def test_it_follows_a_run_behind_a_token_and_tls(run, processes, monkeypatch):
         steps = pronk.train(copy, {"stop.steps": 4096}, quiet=True).env_steps
         wait_for(lambda: server.scrape()["pronk_policy_env_steps"] == steps)
         assert client.step(np.zeros(4), 1.0) in (0, 1)
-    assert RunDirectory(copy).checkpoints.names()[-1] in server.output()
+    wait_for(lambda: RunDirectory(copy).checkpoints.names()[-1] in server.output())
 
 
 def test_it_does_not_listen_beyond_loopback_without_a_token(run):
