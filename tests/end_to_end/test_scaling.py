@@ -5,6 +5,8 @@ import re
 import threading
 from contextlib import contextmanager
 
+import pytest
+
 from benchmarks.network.link import Link
 from pronk.config.loading import load_config
 from pronk.runs.directory import RunDirectory
