@@ -204,7 +204,7 @@ def unbatcher(space: Space[Any]) -> Callable[[Parts], list[Any]]:
     return unbatch
 
 
-def _one_of(space: OneOf[Any], index: Any, variants: list[Any]) -> tuple[Any, ...]:
+def _one_of(space: "OneOf[Any]", index: Any, variants: list[Any]) -> tuple[Any, ...]:
     """Returns a `OneOf`'s value, or for a batch of indexes a tuple of those, as Gymnasium has."""
     if not np.ndim(index):
         return index, variants[index]
