@@ -2,6 +2,7 @@
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import fsspec
 import pytest
@@ -79,8 +80,13 @@ def test_a_learner_trains_on_through_an_outage_of_its_bucket(s3, processes):
         request.headers["x-minio-force-delete"] = "true"
 
     files.s3.meta.events.register("before-sign.s3.DeleteBucket", force)
-    files.call_s3("delete_bucket", Bucket="flaky")
-    wait_for(lambda: learner.scrape()["pronk_learner_checkpoint_failures_total"] >= 2)
+
+    def has_failed_twice():
+        with suppress(FileNotFoundError):  # In MinIO, a write under way can bring the bucket back.
+            files.call_s3("delete_bucket", Bucket="flaky")
+        return learner.scrape()["pronk_learner_checkpoint_failures_total"] >= 2
+
+    wait_for(has_failed_twice)
     files.call_s3("create_bucket", Bucket="flaky")
     wait_for(RunDirectory(processes.run_dir).checkpoints.names)
     assert learner.poll() is None
