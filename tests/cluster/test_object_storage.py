@@ -82,7 +82,7 @@ def test_a_learner_trains_on_through_an_outage_of_its_bucket(s3, processes):
     files.s3.meta.events.register("before-sign.s3.DeleteBucket", force)
 
     def has_failed_twice():
-        with suppress(FileNotFoundError):  # In MinIO, a write under way can bring the bucket back.
+        with suppress(OSError):  # In MinIO, a write under way can bring the bucket back.
             files.call_s3("delete_bucket", Bucket="flaky")
         return learner.scrape()["pronk_learner_checkpoint_failures_total"] >= 2
 
