@@ -55,7 +55,7 @@ class Network(NamedTuple):
     def private(cls, ports: Ports, token: str | None) -> Self:
         """Returns a network on free loopback ports, with a new token if none is given."""
         both = ports.take(), ports.take()
-        return cls(both, *both, Security(token or _new_token()))
+        return cls(both, *both, Security(token or new_token()))
 
     @classmethod
     def open(cls, listen: str, advertise: str | None, given: Security, ports: Ports) -> Self:
@@ -78,7 +78,7 @@ class Network(NamedTuple):
         if listening[0].is_loopback() and not learner.is_loopback():
             raise InputError(f"no other machine can reach {listening[0]}; change --listen")
         is_settled = given.token or given.mutual or given.insecure
-        security = given if is_settled else replace(given, token=_new_token())
+        security = given if is_settled else replace(given, token=new_token())
 
         words = ["pronk-actor", "--learner", shlex.quote(str(learner)), "--threads", "1"]
         if security.token:  # A token that the user supplied is kept out of logs.
@@ -90,7 +90,7 @@ class Network(NamedTuple):
         return cls(listening, learner, store, security, " ".join(words))
 
 
-def _new_token() -> str:
+def new_token() -> str:
     return secrets.token_urlsafe(32)
 
 

@@ -68,6 +68,7 @@ class LocalServices:
     ) -> None:
         self._warn = warn
         self._ports = wiring.ports
+        self._has_clients = resolved.config.has_clients
         self.network = network = wiring.network
         self._group = standby.group
         self._notices: deque[float] = deque(maxlen=_MAX_NOTICES_A_MINUTE)
@@ -177,12 +178,11 @@ class LocalServices:
     def _starter(self, name: str, flags: list[str], stdin: bytes = b"") -> Callable[[], Service]:
         kind = name.split()[0]
         module = "pronk.cli" if kind == "client" else f"pronk_{kind}"
-        has_clients = any(flag.startswith("--serve=") for flag in flags)
 
         def start() -> Service:
             service = self._group.start(name, module, flags, stdin)
             # When CPUs are scarce the learner gets priority, since all actors wait on it.
-            if kind == "client" or (kind == "actor" and not has_clients):
+            if kind == "client" or (kind == "actor" and not self._has_clients):
                 service.lower_priority()
             return service
 

@@ -1,6 +1,5 @@
 """A local run's addresses and credentials, which an actor may need before the run is planned."""
 
-import secrets
 import socket
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pronk.config.trust import TRUST_VARIABLE, untrusted_run
 from pronk.errors import InputError
-from pronk.launch.local.network import Network, Ports
+from pronk.launch.local.network import Network, Ports, new_token
 from pronk.launch.local.remote import Entrance
 from pronk.launch.processes import ProcessGroup, Service, child_variables
 from pronk.remote import DEFAULT_PORT
@@ -68,7 +67,7 @@ class Wiring:
         is_exposed = not (address.is_loopback() or self._security.insecure or security.mutual)
         token = given
         if not given and (are_own or is_exposed or self._security.token):
-            token = secrets.token_urlsafe(32)
+            token = new_token()
         if token:
             self._group.variables[CLIENT_TOKEN_VARIABLE] = token
         self.client_flags = [f"--serve={address}", "--share-port"]
