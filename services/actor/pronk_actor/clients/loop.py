@@ -115,7 +115,8 @@ class _GoalChecks:
         self._had_clients_at = 0.0
 
     def advance(self, request: Check) -> None:
-        if request.candidate != self._candidate or not self._check:
+        # An actor that takes over another's share is asked for both, and plays one at a time.
+        if not self._check or (request.candidate != self._candidate and self._check.is_over()):
             self._candidate = request.candidate
             self._check = self._begin(request)
             self._had_clients_at = time.monotonic()
@@ -125,7 +126,7 @@ class _GoalChecks:
             with timed(metrics.EVALUATING):
                 self._gateway.answer(check, check.is_over, _SECONDS_BETWEEN_REQUESTS)
         if check.is_over():
-            self._learner.report_evaluation(request.candidate, check.returns, [])
+            self._learner.report_evaluation(self._candidate, check.returns, [])
         elif self._gateway.server.has_streams:
             self._had_clients_at = time.monotonic()
         elif time.monotonic() - self._had_clients_at > _SECONDS_WITHOUT_CLIENTS:
