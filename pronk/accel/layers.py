@@ -94,6 +94,46 @@ class _OneDnnLinear(torch.autograd.Function):
         )
 
 
+class StepwiseLinear:
+    """A linear layer that is called once for each of `steps` inputs [columns, F], in order.
+
+    Its weights get their gradient from one large product. Autograd would make a small one for each
+    step, and then spend as long again on adding them up.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, steps: int, columns: int) -> None:
+        self._weight = weight
+        self._bias = bias
+        self._inputs: list[Tensor] = []
+        self._biases: tuple[Tensor, ...] = ()
+        if torch.is_grad_enabled() and not torch.compiler.is_compiling():
+            biases = _BiasOfEachStep.apply(weight, bias, (steps, columns), self._inputs)  # type: ignore[no-untyped-call]
+            self._biases = biases.unbind()
+
+    def __call__(self, given: Tensor) -> Tensor:
+        if not self._biases:
+            return functional.linear(given, self._weight, self._bias)
+        bias = self._biases[len(self._inputs)]
+        self._inputs.append(given.detach())
+        return torch.addmm(bias, given, self._weight.detach().T)
+
+
+class _BiasOfEachStep(torch.autograd.Function):
+    """Repeats a bias. Its gradient is that of the layer's outputs, which gives the weights' too."""
+
+    @staticmethod
+    def forward(
+        context: Any, weight: Tensor, bias: Tensor, shape: tuple[int, int], inputs: list[Tensor]
+    ) -> Tensor:
+        context.inputs = inputs  # They are added after this call.
+        return bias.clone().expand(*shape, -1)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        gradient = gradients[0].flatten(0, 1)
+        return gradient.T @ torch.cat(context.inputs), gradient.sum(0), None, None
+
+
 class Convolution(nn.Conv2d):
     """An `nn.Conv2d` that trains faster on a CPU, by space-to-depth along the width.
 

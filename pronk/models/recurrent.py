@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
+from pronk.accel.layers import StepwiseLinear
 from pronk.accel.recording import is_recording
 from pronk.data.tensors import Tensors, cleared
 from pronk.models.layers import fill_orthogonal
@@ -97,11 +98,11 @@ def _step_by_step(
     """`step` takes the inputs' and the hidden state's terms of the gates, and the state."""
     input_weights, hidden_weights, input_bias, hidden_bias = rnn.parameters()
     from_inputs = functional.linear(inputs, input_weights, input_bias)
+    from_hidden = StepwiseLinear(hidden_weights, hidden_bias, *starts.shape)
     outputs = []
     for from_input, start in zip(from_inputs.unbind(), starts.unbind(), strict=True):
         state = cleared(state, start)
-        from_hidden = functional.linear(state["hidden"], hidden_weights, hidden_bias)
-        state = step(from_input, from_hidden, state)
+        state = step(from_input, from_hidden(state["hidden"]), state)
         outputs.append(state["hidden"])
     return torch.stack(outputs), state
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from pronk.accel.layers import Convolution, WideLinear
+from pronk.accel.layers import Convolution, StepwiseLinear, WideLinear
 
 
 def results(forward, layer, given):
@@ -33,3 +33,17 @@ def test_a_wide_layer_has_the_plain_ones_values_and_gradients(step):
     assert_close(
         *(torch.autograd.grad(x, [given, layer.weight]) for x in totals), atol=1e-4, rtol=0
     )
+
+
+def test_a_stepwise_layer_has_the_gradients_of_a_plain_one():
+    torch.manual_seed(0)
+    plain = nn.Linear(5, 5)
+    first = torch.randn(3, 5, requires_grad=True)
+    found = []
+    for layer in plain, StepwiseLinear(plain.weight, plain.bias, steps=4, columns=3):
+        states = [first]
+        for _ in range(4):
+            states.append(layer(states[-1]).tanh())
+        loss = torch.stack(states).square().sum()
+        found.append(torch.autograd.grad(loss, [first, plain.weight, plain.bias]))
+    assert_close(*found)
