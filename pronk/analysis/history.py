@@ -88,7 +88,7 @@ class History:
         """
         if self._stage_began >= 0:
             return True
-        return len(self.returns) >= 4 and _is_above(*self.samples()[::-2])
+        return len(self.returns) >= 4 and is_above(*self.samples()[::-2])
 
     @property
     def has_fallen(self) -> bool:
@@ -97,7 +97,7 @@ class History:
             return False
         first, best, latest = self.samples()
         is_large = best.mean() - latest.mean() > (best.mean() - first.mean()) / 2
-        return bool(is_large and _is_above(best, first) and _is_above(best, latest))
+        return bool(is_large and is_above(best, first) and is_above(best, latest))
 
     @property
     def is_far_from_goal(self) -> bool:
@@ -106,7 +106,7 @@ class History:
             return False
         first, _, latest = self.samples()
         earlier = self.returns[-3 * len(latest) : -2 * len(latest)]
-        is_rising = len(earlier) > 0 and _is_above(latest, earlier)
+        is_rising = len(earlier) > 0 and is_above(latest, earlier)
         return (
             not is_rising and latest.mean() < (first.mean() + self.setting("stop.return_mean")) / 2
         )
@@ -117,7 +117,7 @@ def _changes_attributes(change: dict[str, Any]) -> bool:
     return isinstance(settings, dict) and any(key.startswith(ATTRIBUTE) for key in settings)
 
 
-def _is_above(higher: Array, lower: Array) -> bool:
+def is_above(higher: Array, lower: Array) -> bool:
     """Whether the mean of `higher` exceeds that of `lower` by more than chance would explain."""
     error = math.sqrt(higher.var() / len(higher) + lower.var() / len(lower))
     return bool(higher.mean() - lower.mean() > _STANDARD_ERRORS * error)

@@ -25,6 +25,7 @@ from pronk.runs.summary import (
     of_task,
 )
 from pronk_learner.outputs.advice import Adviser, RestingNotice
+from pronk_learner.outputs.flat_curve import FlatCurveNotice
 from pronk_learner.state.events import (
     CheckpointEvaluated,
     Event,
@@ -57,6 +58,7 @@ class Reporter:
         self._attributes = config.env.attributes
         self._adviser, self._cpus = Adviser(config), CpuLoad()
         self._resting = RestingNotice(config)
+        self._flat_curve = FlatCurveNotice(config, self._before)
         self._events.subscribe(self._note_evaluation)
         self._events.emit(RunLoaded(self._line(self._before, Interval()), self._adviser.advice(0)))
 
@@ -113,6 +115,7 @@ class Reporter:
         is_full = are_actors_here and self._cpus.are_full()
         advice = self._adviser.advice(actors, pace, are_cpus_full=is_full)
         self._resting.note(progress.seconds, actors, pace, are_actors_here)
+        self._flat_curve.note(progress)
         self._events.emit(MetricsMeasured(line, episodes, advice))
 
     def _episode_lines(self, interval: Interval) -> list[Line]:
