@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -26,6 +27,8 @@ from pronk.runs.directory import RunDirectory
 
 if TYPE_CHECKING:
     from pronk.acting.step import PolicyStep
+
+_MOST_CALLS_WITHOUT_STATE = 10
 
 
 def load_policy(
@@ -84,6 +87,7 @@ class Policy:
         self.acting_spaces = replace(spaces, observation=observation)
         """The spaces without the parts that only the critic sees."""
         self._reader = ObservationReader(self.acting_spaces)
+        self._calls_without_state = 0
 
     @cached_property
     def step(self) -> "PolicyStep":
@@ -143,6 +147,8 @@ class Policy:
             return own.predict(*given, reward=reward, action_mask=action_mask)
         is_single = self._reader.is_single(observation)
         step = self._read(observation, is_single, state, episode_start, reward, action_mask)
+        if self.inference.remembers:
+            self._warn_if_forgetful(is_state_given=state is not None or episode_start is not None)
         actions, state = self.inference.choose(step, deterministic=deterministic)
         if is_single:
             return self._unbatch(actions)[0], state or None
@@ -195,6 +201,16 @@ class Policy:
             names = [f"{i}-{name}" for i, name in enumerate(names)]
         files = [path.with_stem(f"{path.stem}-{name}") for name in names] or [path]
         return dict(zip(files, self.each_policy(), strict=True))
+
+    def _warn_if_forgetful(self, *, is_state_given: bool) -> None:
+        """A recipe may have added the memory, so the caller needn't know of it."""
+        self._calls_without_state = 0 if is_state_given else self._calls_without_state + 1
+        if self._calls_without_state == _MOST_CALLS_WITHOUT_STATE:
+            warnings.warn(
+                "this policy has memory, and each call without `state` starts a new episode; "
+                "use `action, state = policy.predict(observation, state, episode_start)`",
+                stacklevel=3,
+            )
 
     def _make_inference(self, checkpoint: Checkpoint) -> Inference:
         """Only a checkpoint that holds no graph needs torch."""

@@ -175,9 +175,11 @@ def _stale(history: History) -> Iterator[Finding]:
 
 
 def _without_memory(run: str) -> Iterator[Finding]:
-    from pronk.analysis.hidden_state import gain_from_history
+    from pronk.analysis.hidden_state import log_of_play
+    from pronk.envs.hidden_state import gain_from_history
 
-    if found := gain_from_history(run):
+    # Advice costs nothing if it is wrong, so it needs less evidence than a recipe does.
+    if found := gain_from_history(log_of_play(run), least=0.7):
         yield Finding(
             "needs_memory",
             f"The task seems to need memory: earlier steps explain {found.fraction:.0%} of what "

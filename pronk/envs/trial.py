@@ -10,7 +10,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from statistics import median
+from dataclasses import replace
+from statistics import fmean, median
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -23,6 +24,7 @@ from pronk.envs.games.agents import MOST_ROLES
 from pronk.envs.games.random_play import RandomPlay
 from pronk.envs.games.seats import Games
 from pronk.envs.goals import GoalRewards
+from pronk.envs.hidden_state import Log, can_be_tested, gain_from_history
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
 from pronk.errors import InputError
@@ -33,6 +35,8 @@ _STEPS_BY_SECONDS = {0.005: 256, 0.05: SHORT_EPISODE_STEPS, 0.25: 8, math.inf: 3
 """The length of a trial whose steps take less than each of these times."""
 _MOST_STEPS = max(_STEPS_BY_SECONDS.values())
 STEPS_PER_ACTION = 8
+_MORE_STEPS_FOR_HISTORY = 384
+_MOST_STEP_SECONDS_FOR_HISTORY = 0.003
 _SHARE_OF_EQUAL_REWARDS = 0.8
 _ENOUGH_GAMES = 24
 _MOST_GAMES = 100
@@ -60,6 +64,9 @@ class _StepTimes:
         self.cpu.append(cpu)
         self.waits.append(max(0.0, wall - cpu) if has_waited else 0.0)
 
+    def mean(self) -> float:
+        return fmean(self.cpu) + fmean(self.waits)
+
     def are_enough(self) -> bool:
         return len(self.cpu) >= steps_for_trial(median(self.cpu) + median(self.waits))
 
@@ -76,6 +83,8 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
         return Trial()
     for leaf in leaves.values():
         leaf.seed(0)
+    seen = envs.spaces.parts().observations
+    log = Log(seen, leaves, observations) if can_be_tested(seen, leaves) else None
     times = _StepTimes()
     rewards = np.full((_MOST_STEPS, count), np.nan)
     terminates = False
@@ -87,6 +96,8 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
         with times.timing():
             step = envs.step(copies)
         observations = step.observations
+        if log:
+            log.add(actions, step, observations)
         terminates |= bool(step.terminated.any())
         rewards[t] = np.where(step.valid & ~step.finished, step.rewards, np.nan)
         if step.finished[0]:
@@ -94,7 +105,16 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
         if times.are_enough():
             break
     seconds = median(times.cpu) / count, median(times.waits) / count
-    return summarize_trial(*seconds, rewards, terminates, first_length)
+    trial = summarize_trial(*seconds, rewards, terminates, first_length)
+    if not log or times.mean() > _MOST_STEP_SECONDS_FOR_HISTORY:
+        return trial
+    for _ in range(_MORE_STEPS_FOR_HISTORY):
+        actions = {name: sample_action(x, observations, count) for name, x in leaves.items()}
+        step = envs.step({name: x.copy() for name, x in actions.items()})
+        observations = step.observations
+        log.add(actions, step, observations)
+    gain = gain_from_history(log)
+    return replace(trial, steps_to_remember=gain.steps_back if gain else 0)
 
 
 def summarize_trial(

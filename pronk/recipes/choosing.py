@@ -21,7 +21,7 @@ from pronk.errors import InputError, suggest
 from pronk.recipes.facts import Facts
 from pronk.recipes.observing import EnvInspector, observe
 from pronk.recipes.plan import Planner, Resources
-from pronk.recipes.rules import PRESET_RULES, SETTING_RULES, STOP_RULES, Case, Rule
+from pronk.recipes.rules import PRESET_RULES, SETTING_RULES, STOP_RULES, Case, Rule, needs_memory
 
 _RECIPE_SETTINGS: Any = {
     "env": {"atari": {"frame_size"}, "concurrent": True, "policies": True},
@@ -33,6 +33,7 @@ _RECIPE_SETTINGS: Any = {
     "self_play": True,
 }
 """What rules and the plan may have chosen for a run, apart from when it stops."""
+_MEMORY_SETTINGS = "model.core", "model.encoder", "model.parts", "connectors.observations"
 
 
 class Choice(NamedTuple):
@@ -73,7 +74,10 @@ def choose(
         raise InputError(f"{error} ({note})") from None
     planner.round_to_whole_games()
     planner.fit_recipe(_unchanged(preset, user), case.preset)
-    return Choice(planner.layers, f"{case.preset}, because {rule.why}", facts)
+    reason = f"{case.preset}, because {rule.why}"
+    if needs_memory(case):
+        reason += "; its policy has memory, because the observation hides state"
+    return Choice(planner.layers, reason, facts)
 
 
 def as_resumed(
@@ -167,6 +171,7 @@ def _case(
         allows_replay=allows_replay,
         may_replay_images=may_replay_images,
         may_choose_encoder=not (initial or shapes_inputs or given.model.encoder.name != "auto"),
+        may_add_memory=not (initial or given.dataset.path or any(map(is_set, _MEMORY_SETTINGS))),
         allows_threads=given.env.concurrent is not False,
         has_policies=is_set("env.policies"),
         may_choose_policies=not (initial or is_set("env.policies") or given.env.frozen_policies),
@@ -187,6 +192,10 @@ def _for_weights(initial: Config | None, case: Case) -> list[Layer]:
     if initial is None:
         return []
     settings = {"model": initial.model.model_dump(mode="json")}
+    if case.facts.steps_to_remember:
+        settings["connectors"] = initial.connectors.model_dump(
+            mode="json", include={"observations"}
+        )
     if case.facts.agents and not case.has_policies:
         sharing = initial.env.model_dump(mode="json", include={"policies", "policy_per_role"})
         settings["env"] = sharing

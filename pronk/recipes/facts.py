@@ -39,6 +39,8 @@ class Trial:
 
     With a steady reward, a good policy would make it last much longer.
     """
+    steps_to_remember: int = 0
+    """How far back lies what the observation hides, or 0 if the trial found nothing hidden."""
     can_relabel: bool = False
     """Whether it has goals, and a `compute_reward` that `algo.hindsight` can use."""
     is_zero_sum: bool = False

@@ -43,6 +43,8 @@ class Case(NamedTuple):
     """Whether the learner is on a CPU, with the compact encoder and replay allowed."""
     may_choose_encoder: bool = True
     """Whether the settings leave the encoder, and what it sees, to the recipe."""
+    may_add_memory: bool = True
+    """Whether the settings leave the core and the observation connectors to the recipe."""
     allows_threads: bool = True
     """Whether the settings let an actor step several environments at once."""
     has_policies: bool = False
@@ -312,6 +314,21 @@ def _few_envs(case: Case) -> int:
     return int(2 ** math.floor(math.log2(fitting)))
 
 
+def needs_memory(case: Case) -> bool:
+    has_memory_rule = _is_single_ppo(case) or (_is_replay(case) and case.algorithm != "r2d2")
+    return bool(case.facts.steps_to_remember) and case.may_add_memory and has_memory_rule
+
+
+def _unroll_for_memory(case: Case) -> int:
+    """Gradients stop at an unroll's start, so it should be twice as long as the gap to bridge."""
+    return min(max(2 ** math.ceil(math.log2(2 * case.facts.steps_to_remember)), 16), 64)
+
+
+def _history_for_replay(case: Case) -> list[Any]:
+    frames = min(max(case.facts.steps_to_remember + 1, 4), 16)
+    return ["previous_action", {"name": "frame_stack", "frames": frames}]
+
+
 def _is_small_table(facts: Facts) -> bool:
     rows, columns = facts.table_shape or (0, 0)
     return 3 <= rows <= 32 and 2 <= columns <= 16
@@ -445,6 +462,20 @@ SETTING_RULES = (
         why="each step is replayed in proportion to its cost, from 8 to 128 times",
         when=lambda case: case.preset == "general-sac",
         set={"algo.replay_ratio": _sac_replay_ratio},
+    ),
+    Rule(
+        why="earlier steps predict what the observation hides, so the policy needs memory",
+        when=lambda case: needs_memory(case) and _is_single_ppo(case),
+        set={
+            "model.core": "gru",
+            "connectors.observations": ["previous_action"],
+            "algo.unroll_steps": _unroll_for_memory,
+        },
+    ),
+    Rule(
+        why="earlier steps predict what the observation hides, so each step has those before it",
+        when=lambda case: needs_memory(case) and _is_replay(case),
+        set={"connectors.observations": _history_for_replay},
     ),
     Rule(
         why="large steps would undo an imitation before its values fit the real episodes",

@@ -22,6 +22,8 @@ TABLE = "tests.library.recipes.test_rules:Table"
 CROWDED = "tests.library.recipes.test_rules:Crowded"
 MINE = "tests.support.two_optimizers:UnchangedPpo"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
+RECALL = "tests.library.envs.test_hidden_state:Recall"
+NO_SPEED = "tests.library.envs.test_hidden_state:pendulum_without_speed"
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
     "unbounded": Box(-np.inf, np.inf, (2,)),
@@ -189,6 +191,24 @@ class Crowded(Toy):
         ("CartPole-v1", {"algo.name": "a3c"}, "discrete", {"algo.max_lag": 1}),
         ("Pendulum-v1", {"algo.name": "impala"}, "box-impala", {"algo.gamma": 0.95}),
         ("Pendulum-v1", {"algo.name": "appo"}, "continuous", {"model.shared": False}),
+        (
+            RECALL,
+            {"env.kwargs.delay": 10},
+            "general-ppo",
+            {"model.core": "gru", "algo.unroll_steps": 32},
+        ),
+        (
+            RECALL,
+            {"env.kwargs.delay": 10, "model.core": "none"},
+            "general-ppo",
+            {"model.core": "none", "connectors.observations": []},
+        ),
+        (
+            NO_SPEED,
+            {"algo.name": "sac"},
+            "general-sac",
+            {"connectors.observations": ["previous_action", {"name": "frame_stack", "frames": 4}]},
+        ),
     ],
 )
 def test_the_recipe_follows_from_what_is_observed(env_id, overrides, preset, settings):
@@ -249,6 +269,16 @@ def test_weights_from_another_run_keep_their_network_and_algorithm(tmp_path):
 def test_a_setting_that_the_recipe_lacks_is_refused_by_name(env_id, overrides, message):
     with pytest.raises(InputError, match=message):
         resolved(env_id, overrides)
+
+
+def test_memory_that_a_recipe_added_is_announced_and_goes_with_the_weights(tmp_path):
+    pronk.train(NO_SPEED, {"stop.steps": 1024}, tmp_path, quiet=True)
+    assert "its policy has memory" in RunDirectory(tmp_path).recipe().reason
+    policy = pronk.load_policy(tmp_path)
+    later = resolved(NO_SPEED, {"init.run_dir": str(tmp_path)}).config
+    assert (later.model, later.connectors) == (policy.config.model, policy.config.connectors)
+    with pytest.warns(UserWarning, match="this policy has memory"):
+        [policy.predict(np.zeros(2)) for _ in range(10)]
 
 
 def test_weights_from_a_run_that_replayed_bring_their_algorithm():
