@@ -13,7 +13,7 @@ from pronk.accel.recording import is_eager
 _MIN_SIZE_FOR_SIGMOID = 2**14
 _MIN_OPERATIONS_FOR_ONEDNN = 2**24
 _FLOATS_IN_CACHE = 2**21
-_ONEDNN_IS_FASTER = (
+ONEDNN_IS_FASTER = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 
@@ -58,7 +58,7 @@ class WideLinear(nn.Linear):
 
     def forward(self, given: Tensor) -> Tensor:
         if (
-            _ONEDNN_IS_FASTER
+            ONEDNN_IS_FASTER
             and is_eager()
             and given.is_cpu
             and given.ndim == 2

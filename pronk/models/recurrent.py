@@ -2,18 +2,20 @@
 
 Each column of a chunk is cut at its episodes' starts, and the pieces run as one packed sequence,
 with no padding and no loop over steps in Python. Its shapes depend on `starts`, which must be on
-the CPU. A graph needs fixed shapes, so there the steps run in turn, with the state masked.
+the CPU, where an LSTM has a faster way. A graph needs fixed shapes, so there the steps run in
+turn, with the state masked.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
+from pronk.accel.dense_lstm import run_densely
 from pronk.accel.layers import StepwiseLinear
 from pronk.accel.recording import is_recording
 from pronk.data.tensors import Tensors, cleared
@@ -37,6 +39,9 @@ class LSTM(nn.Module):
         if len(inputs) == 1:  # The sequence kernels take longer to set up than one step takes.
             hidden, cell = torch.lstm_cell(inputs[0], (hidden, cell), *self.rnn.parameters())
             return hidden.unsqueeze(0), {"hidden": hidden, "cell": cell}
+        if inputs.is_cpu:
+            outputs, cell = run_densely(cast(nn.LSTM, self.rnn), inputs, starts, hidden, cell)
+            return outputs, {"hidden": outputs[-1], "cell": cell}
         pieces = _split_at_episodes(starts, inputs.device)
         outputs, (hidden, cell) = self.rnn(
             pieces.pack(inputs), (pieces.first(hidden), pieces.first(cell))

@@ -165,7 +165,7 @@ def test_without_the_dispatch_module_all_use_torch(monkeypatch, caplog):
 def test_without_an_operator_a_layer_has_the_same_gradients(
     owner, name, spoil, monkeypatch, caplog
 ):
-    monkeypatch.setattr(layers, "_ONEDNN_IS_FASTER", True)
+    monkeypatch.setattr(layers, "ONEDNN_IS_FASTER", True)
     linear, given = layers.WideLinear(600, 200), torch.randn(150, 600, requires_grad=True)
     wanted = torch.autograd.grad(nn.Linear.forward(linear, given).tanh().sum(), given)
     spoil(owner, name)

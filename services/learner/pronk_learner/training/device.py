@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from pronk.accel.layers import ONEDNN_IS_FASTER
 from pronk.algorithms.interface import Algorithm
 from pronk.config.run import Config
 from pronk.data import ranks
@@ -20,6 +21,7 @@ from pronk_learner.own_code import is_declared_traceable
 log = logging.getLogger(__name__)
 
 _BUILT_IN_MODULES = ("pronk.", "torch.")
+_MIN_OPERATIONS_FOR_FUSED_LSTM = 2**24
 
 
 def choose_device(setting: str, local_rank: int = 0) -> torch.device:
@@ -99,9 +101,13 @@ def may_capture_network(
 ) -> bool:
     """Whether to capture a fixed update's passes through the network.
 
-    On a CPU, convolutions and bfloat16 are faster in torch, and Python's share of them is small.
+    On a CPU, convolutions, bfloat16 and large LSTMs are faster in torch, and Python's share of them
+    is small.
     """
     if device.type != "cpu":
         return True
     convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
-    return not (convolves or bfloat16 or config.learner.compile)
+    steps = config.algo.minibatch_steps or config.algo.batch_steps
+    is_large = steps * config.model.core_size**2 >= _MIN_OPERATIONS_FOR_FUSED_LSTM
+    has_large_lstm = config.model.core.name == "lstm" and is_large and ONEDNN_IS_FASTER
+    return not (convolves or has_large_lstm or bfloat16 or config.learner.compile)
