@@ -23,7 +23,7 @@ PYTEST := $(VENV)/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=load
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: demo test test-slow test-long test-floors test-cluster test-kind test-slurm gpu-check gpu-rehearsal
-.PHONY: test-images gpu-wheels lint protos manifests reference release images cuda-image cuda12-image wheels constraints
+.PHONY: test-images gpu-wheels lint protos manifests reference release version images cuda-image cuda12-image wheels constraints
 
 demo: $(VENV)/.runs  ## Train CartPole
 	$(VENV)/bin/pronk train cartpole
@@ -96,6 +96,9 @@ reference: $(VENV)/.develops  ## Write the tables of docs/reference/configuratio
 release: lint  ## Record the protos and names that later versions must keep
 	$(VENV)/bin/buf build --exclude-source-info --output protos/released.binpb
 	$(VENV)/bin/python -m tests.compatibility.names
+
+version:  ## Print the version
+	@echo $(VERSION)
 
 images:  ## Build the three services' images for CPUs, and an actor's without torch
 	for service in actor actor-slim learner weights; do \

@@ -129,7 +129,8 @@ def pufferlib() -> Trainer:
 
 def rl_games() -> Trainer:
     packages = ["gym", "psutil", "pyyaml", "setproctitle", "tensorboardX", "watchdog", "imageio"]
-    packages += ["opencv-python-headless", *_same("gymnasium", "mujoco", "box2d", "pygame-ce")]
+    packages += ["opencv-python-headless", "tensorboard"]
+    packages += _same("gymnasium", "mujoco", "box2d", "pygame-ce")
     return Trainer("rl_games", "run_rl_games", packages, {}, _install_rl_games)
 
 

@@ -58,6 +58,7 @@ _add(
     "maze:Maze actors.count=16 --name maze --code .",
 )
 _add("watch", cluster.watch, "maze")
+_add("logs", cluster.logs, "maze --tail 20")
 _add("fetch", cluster.fetch, "maze")
 _add("list", cluster.list_runs)
 _add("scale", cluster.scale, "maze 32")

@@ -1,4 +1,4 @@
-"""`pronk submit`, `watch`, `fetch`, `list`, `scale` and `delete`: runs on Kubernetes."""
+"""`pronk submit`, `watch`, `logs`, `fetch`, `list`, `scale` and `delete`: runs on Kubernetes."""
 
 import json
 import shlex
@@ -70,6 +70,22 @@ def watch(
     """Show the progress of a run on a cluster, until it ends."""
     exit_on_first_signal()
     _watch(Cluster(kubeconfig, context, namespace), name)
+
+
+def logs(
+    name: flags.Name,
+    tail: Annotated[
+        int, Option(metavar="N", min=0, help="How many of the learner's last lines to show.")
+    ] = 100,
+    namespace: flags.Namespace = "",
+    context: flags.Context = "",
+    kubeconfig: flags.Kubeconfig = "",
+) -> None:
+    """Show the learner's log of a run on a cluster, and the last errors of its pods."""
+    from pronk.launch.cluster.logs import log_lines
+
+    for line in log_lines(Cluster(kubeconfig, context, namespace), name, tail):
+        print(line)
 
 
 def fetch(

@@ -7,10 +7,10 @@ import pytest
 from ruamel.yaml import YAML
 
 import pronk
-from tests.support.cluster import CHART, ROOT, run
+from tests.support.cluster import CHART, ROOT, dashboard_queries, run
 
 EVERYTHING = (
-    "what=Acrobot-v1,code.secrets={first,second},actors.spot=true,auth.createInCluster=true",
+    "what=Acrobot-v1,code.secrets={first,second},code.hasRequirements=true,actors.spot=true,auth.createInCluster=true",
     "learner.gpus=1",
     "tls.existingSecret=certs,tls.mutual=true,tls.existingActorSecret=actor-certs",
     "actors.autoscaler.enabled=true",
@@ -50,11 +50,11 @@ def test_every_option_reaches_its_own_service_and_is_accepted(cluster):
     ]  # That needs its RuntimeClass to exist.
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": resources})
     cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
-    assert {"HorizontalPodAutoscaler", "NetworkPolicy"} <= {r["kind"] for r in resources}
+    assert {"PodDisruptionBudget", "NetworkPolicy"} <= {r["kind"] for r in resources}
 
     workloads = [r for r in resources if r["kind"] in ("Job", "Deployment")]
     specs = {r["metadata"]["labels"]["app.kubernetes.io/component"]: r["spec"] for r in workloads}
-    assert "replicas" not in specs["actors"]  # The autoscaler has it.
+    assert "replicas" not in specs["actors"]  # The sweeper sets it.
     for service in ("learner", "actors", "weights"):
         text = json.dumps(specs[service])
         for prefix in ("my", "pull", "env", "own", "files", "pool", "spot", "team", "account"):
@@ -87,11 +87,38 @@ def test_actors_get_no_private_key_unless_they_must_show_a_certificate(cluster):
         ("config.seed=1,configText=seed: 2", "config or configText"),
         ("learner.pods=2,config.learner.ranks=3", "a multiple of learner.pods"),
         ("tls.mutual=true", "need tls.existingSecret"),
+        ("queue=main,sweeper.enabled=false", "need sweeper.enabled"),
+        ("actors.autoscaler.enabled=true,actors.autoscaler.min=99", "at most"),
     ],
 )
 def test_bad_values_are_refused_by_name(cluster, setting, message):
     with pytest.raises(AssertionError, match=message):
         cluster.render(setting)
+
+
+def test_without_a_sweeper_the_deployments_have_their_counts(cluster):
+    deployments = cluster.render("sweeper.enabled=false,actors.count=5", kind="Deployment")
+    assert [x["spec"]["replicas"] for x in deployments] == [5, 1]
+
+
+def test_the_dashboard_finds_a_runs_gpus_under_either_label_of_their_pod(cluster):
+    (query,) = (x for x in dashboard_queries("team", "a") if "GPU_UTIL" in x)
+    series = {
+        'process_start_time_seconds{namespace="team",pod="one",run="a"}': 7,
+        'process_start_time_seconds{namespace="team",pod="two",run="a"}': 7,
+        'DCGM_FI_DEV_GPU_UTIL{namespace="team",pod="one"}': 20,
+        'DCGM_FI_DEV_GPU_UTIL{pod="x",exported_namespace="team",exported_pod="two"}': 40,
+        'DCGM_FI_DEV_GPU_UTIL{namespace="team",pod="another"}': 99,
+    }
+    inputs = [{"series": name, "values": str(x)} for name, x in series.items()]
+    check = {
+        "expr": query,
+        "eval_time": "0m",
+        "exp_samples": [{"labels": '{run="a"}', "value": 30}],
+    }
+    tests = [{"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}]
+    (path := cluster.folder / "gpus.json").write_text(json.dumps({"tests": tests}))
+    assert "SUCCESS" in run("promtool", "test", "rules", path)
 
 
 def test_the_alerts_fire_when_they_should_and_only_then():
@@ -113,7 +140,7 @@ def test_each_gpu_of_each_learner_pod_is_a_rank(cluster):
     cluster.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
     workloads = [r for r in resources if r["kind"] in ("Job", "Deployment")]
     specs = {r["metadata"]["labels"]["app.kubernetes.io/component"]: r["spec"] for r in workloads}
-    assert specs["followers"]["replicas"] == 2
+    assert '"followers=2"' in json.dumps(specs["sweeper"])
     assert "learner.device=cuda learner.ranks=6" in json.dumps(specs["learner"])
     assert "persistentVolumeClaim" not in json.dumps(specs["followers"])
     for component in ("learner", "followers"):

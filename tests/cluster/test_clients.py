@@ -24,7 +24,7 @@ def test_one_setting_moves_the_environments_into_clients_and_replicas_serve_the_
     settings = "what=CartPole-v1", "config.actors.clients=2", "config.stop.return_mean=100"
     release.install(*settings, *SMALL, "actors.count=1", "server.replicas=2")
     wait_for(lambda: any(x["status"].get("succeeded") for x in release.get("jobs", "learner")))
-    wait_for(lambda: not release.get("deployments", "clients"))
+    wait_for(lambda: not release.get("pods", "clients"))
     assert release.result()["stopped_by"] == "return_mean"
     wait_for(lambda: release.get("deployments", "server")[0]["status"].get("readyReplicas") == 2)
     with client_of(cluster, "seed", "server") as client:

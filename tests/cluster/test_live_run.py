@@ -17,7 +17,7 @@ def release(cluster, prometheus):
     release.notes = release.install(
         "actors.count=1",
         "config.stop.return_mean=null,config.stop.steps=null",
-        "config.algo.max_lag=4,config.checkpoint.every_seconds=3600",
+        "config.checkpoint.every_seconds=3600",
     )
     release.trains_on(actors=1)
     return release
@@ -50,9 +50,8 @@ def test_every_query_of_the_dashboard_and_the_alerts_has_data(cluster, release, 
     panels = dashboard["panels"][: titles.index("How do the agents do?")]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
     assert len(queries) > 30
-    assert all(
-        q.count('namespace=~"$namespace", run=~"$run"') == q.count("pronk_") for q in queries
-    )
+    selector = 'namespace=~"$namespace", run=~"$run"'
+    assert all(q.count(selector) == len(re.findall(r"\b(pronk|process)_", q)) for q in queries)
     queries += set(re.findall(r"pronk_\w+\{.*?\}", (CHART / "files/alerts.yaml").read_text()))
 
     def answer(query, run):
@@ -62,7 +61,9 @@ def test_every_query_of_the_dashboard_and_the_alerts_has_data(cluster, release, 
         return [x for x in prometheus("query", query=query)["result"] if x["value"][1] != "NaN"]
 
     wait_for(lambda: answer("rate(pronk_actor_env_steps_total[1m])", "live"))
-    assert [query for query in queries if not answer(query, "live")] == []
+    # test_autoscaler.py has a run with the first two, and test_chart.py checks the last.
+    lacking = re.compile("eval_return_mean|success_rate|DCGM_")
+    assert [x for x in queries if not (answer(x, "live") or lacking.search(x))] == []
     assert [query for query in queries if "$run" in query and answer(query, "another")] == []
     for variable, expected in zip(
         dashboard["templating"]["list"][1:], (cluster.namespace, "live"), strict=True

@@ -38,6 +38,11 @@ def test_apply_trains_cartpole_and_a_new_config_continues_it(cluster):
     assert (result["stopped_by"], result["return_mean"] >= 450) == ("return_mean", True)
     assert played(run_dir) > TRAINED_ON_CARTPOLE
 
+    cluster.kubectl("apply", "-k", folder)  # As Argo CD and Flux do, again and again.
+    assert not any(x["spec"]["replicas"] for x in release.get("deployments"))
+    assert (cluster.listed("pronk")["state"], release.result()) == ("finished", result)
+    assert "listening on" in cluster.pronk("logs", "pronk", "--tail=1000").stdout
+
     stop = {"return_mean": None, "steps": result["env_steps"] + 20_000}
     config.write_text(json.dumps({"preset": "cartpole", "stop": stop}))
     cluster.kubectl("delete", "jobs", "-l", "app.kubernetes.io/instance=pronk")

@@ -1,5 +1,6 @@
 """`pronk submit` and the commands that go with it, as a user types them."""
 
+import getpass
 import json
 import os
 import signal
@@ -61,17 +62,13 @@ def succeeded(done):
     return done.stdout
 
 
-def listed(cluster, name):
-    runs = json.loads(succeeded(cluster.pronk("list", "--json")))
-    return next((run for run in runs if run["name"] == name), None)
-
-
 def test_a_users_code_is_mended_edited_scaled_fetched_and_deleted(cluster, values, code):
     release, script = Release(cluster, "lever"), code / "lever.py"
     submit = "submit", *LEVER, "--name=lever", f"--code={code}"
     script.write_text("import absent")
     failed = cluster.pronk(*submit, *values)
     assert (failed.returncode, "No module named 'absent'" in failed.stderr) == (2, True), failed
+    assert "No module named 'absent'" in succeeded(cluster.pronk("logs", "lever"))
 
     script.write_text(ENV.format(reward=1))
     command = [BIN / "pronk", *submit, "stop.return_mean=off", *cluster.flags]
@@ -85,8 +82,10 @@ def test_a_users_code_is_mended_edited_scaled_fetched_and_deleted(cluster, value
     succeeded(cluster.pronk("scale", "lever", 2))
     release.wait_for_status(lambda status: status["actors"] == 2)
     assert release.pods("learner") == learner
-    run = listed(cluster, "lever")
+    run = cluster.listed("lever")
     assert (run["state"], run["what"], run["wanted_actors"]) == ("running", "lever:Lever", 2)
+    assert run["submitter"] == getpass.getuser()
+    assert " INFO listening on " in succeeded(cluster.pronk("logs", "lever", "--tail=1000"))
     assert "It has not finished" in succeeded(cluster.pronk("fetch", "lever"))
 
     refused = cluster.pronk(*submit, "model.layers=[7]")
@@ -103,7 +102,7 @@ def test_a_users_code_is_mended_edited_scaled_fetched_and_deleted(cluster, value
     assert len(release.get("secrets", "code")) == 3 * 2  # `helm rollback` needs the earlier ones.
 
     assert "kept its run directory" in succeeded(cluster.pronk("delete", "lever"))
-    assert listed(cluster, "lever")["state"] == "stopped"
+    assert cluster.listed("lever")["state"] == "stopped"
     assert "Reached stop.return_mean" in succeeded(cluster.pronk("fetch", "lever"))
     directory = RunDirectory(cluster.folder / "runs/lever")
     returns = [
@@ -126,19 +125,23 @@ def test_a_users_code_is_mended_edited_scaled_fetched_and_deleted(cluster, value
     moved = cluster.pronk(*submit, "--set=storage.url=s3://elsewhere")
     assert (moved.returncode, "is kept in /runs/lever" in moved.stderr) == (2, True)
     succeeded(cluster.pronk(*submit, "--detach"))
-    assert listed(cluster, "lever")["wanted_actors"] == 2  # It has kept its values.
+    assert cluster.listed("lever")["wanted_actors"] == 2  # It has kept its values.
     succeeded(cluster.pronk("delete", "lever", "--purge"))
-    assert listed(cluster, "lever") is None
+    assert cluster.listed("lever") is None
     assert not release.get("secrets")
 
 
 def test_it_says_why_pods_are_pending(cluster, values):
     Release(cluster, "stuck")
-    too_much = "--set=learner.resources.requests.cpu=9999"
     absent = "--set=actors.image.repository=absent,image.pullPolicy=Never"
-    failed = cluster.pronk("submit", "cartpole", "--name=stuck", *values, too_much, absent)
+    failed = cluster.pronk("submit", "cartpole", "--name=stuck", *values, absent)
     assert (failed.returncode, "an actor can't get the image" in failed.stderr) == (2, True)
+    too_much = "--set=learner.resources.requests.cpu=9999"
+    succeeded(
+        cluster.pronk("submit", "cartpole", "--name=stuck", "--detach", too_much, "--replace")
+    )
     wait_for(lambda: "Insufficient cpu" in succeeded(cluster.pronk("list")))
+    wait_for(lambda: cluster.listed("stuck")["wanted_actors"] == 0)
     assert "did you mean 'stuck'" in cluster.pronk("fetch", "stuk").stderr
     succeeded(cluster.pronk("delete", "stuck", "--purge"))
 

@@ -36,6 +36,14 @@ def run(*command, stdin=None, **options):
     return done.stdout
 
 
+def dashboard_queries(namespace, run):
+    """The dashboard's queries, with its variables filled in."""
+    text = (CHART / "files/dashboard.json").read_text()
+    for name, value in {"$namespace": namespace, "$run": run, "$__rate_interval": "1m"}.items():
+        text = text.replace(name, value)
+    return [x["expr"] for panel in json.loads(text)["panels"] for x in panel.get("targets", [])]
+
+
 def has_kubelet(node):
     return bool(node["status"].get("addresses"))
 
@@ -64,6 +72,12 @@ class Cluster:
 
     def pronk(self, *arguments):
         return processes.pronk(*arguments, *self.flags, cwd=self.folder)
+
+    def listed(self, name):
+        """What `pronk list --json` says of a run, or None."""
+        done = self.pronk("list", "--json")
+        assert done.returncode == 0, done.stderr
+        return next((run for run in json.loads(done.stdout) if run["name"] == name), None)
 
     def own_address(self):
         """The address by which pods reach this machine. Connecting this socket sends nothing."""
@@ -193,7 +207,7 @@ class Release:
             return {condition["type"] for condition in conditions} & {"Complete", "Failed"}
 
         (reached,) = wait_for(outcome)
-        wait_for(lambda: not self.get("deployments"))
+        wait_for(lambda: not any(x["spec"]["replicas"] for x in self.get("deployments")))
         wait_for(
             lambda: all(p["status"]["phase"] in ("Succeeded", "Failed") for p in self.get("pods"))
         )

@@ -13,11 +13,25 @@ configText: ""
 # Who the run is for. `pronk submit` sets it, and asks before it replaces another's run.
 submitter: ""
 
+# Labels for every object and pod of the run.
+commonLabels: {}
+
+# A LocalQueue of Kueue. The learner's Job waits there, and the other pods start once it is admitted.
+queue: ""
+# Holds the run back, or pauses it after a checkpoint. Until this is false, only the sweeper runs.
+suspend: false
+
+# How long a Job and its pods are kept once it has ended. 0 is for good. The run directory never
+# expires.
+expireAfterHours: 168
+
 code:
   # Secrets whose `code` keys, joined in order, are a zip file with a folder named `source`. The
   # learner and the actors work in that folder, and install its requirements.txt. `pronk submit`
   # makes these.
   secrets: []
+  # Whether it has that file. One pod then installs the requirements, and hands them to the others.
+  hasRequirements: false
 
 # The format of the services' logs: text, or json for one object per line.
 logFormat: text
@@ -40,6 +54,8 @@ learner:
   gpuResource: nvidia.com/gpu
   # How many crashes are retried before the run fails. Evictions and deletions don't count.
   retries: 6
+  # Lets a drain or a cluster's autoscaler evict the learner, which then resumes from a checkpoint.
+  evictable: false
   # Rewinds the run to `best` or a checkpoint's name, once. To do so again, add #2 or any other tag.
   resumeFrom: ""
   # The keys from here on are the same for all three services.
@@ -73,7 +89,7 @@ actors:
   # Tolerates and prefers the spot nodes of GKE, EKS, Karpenter and AKS. Actors keep no state.
   spot: false
   autoscaler:
-    # Scales the actors to pronk_learner_wanted_actors, which an external metrics API must serve.
+    # Has the sweeper scale the actors to the number that the learner can use, in place of `count`.
     enabled: false
     min: 1
     max: 32
@@ -174,13 +190,23 @@ tls:
   # A separate Secret for the actors, with the same keys. If empty, they use existingSecret.
   existingActorSecret: ""
 
-# The sweeper is a Job that deletes the run's other pods once the learner has finished or finally
-# failed. Without it, those pods stay idle. It has its own service account and Role, and uses the
-# weight store's image, imagePullSecrets and placement.
+# The small containers: the sweeper, the Jobs that make a token or a claim, the server of packages,
+# `helm test`, and the reader for `pronk fetch`.
+helpers:
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {cpu: 500m, memory: 256Mi}
+
+# The sweeper is a Job that gives the run's Deployments their pods while the learner has a node, and
+# none while it waits or once it has ended. Without it, those pods are always there. It uses the
+# weight store's image, imagePullSecrets and placement. Its Role may list the namespace's pods, and
+# scale this run's Deployments.
 sweeper:
   enabled: true
+  # A new sweeper leaves a Deployment alone that already has several pods, as after `kubectl scale`.
+  keepsCounts: false
   # Kubernetes doesn't replace a learner whose node has died, so the sweeper has its Job start
-  # another pod. For that, its Role may list the namespace's pods, and patch that one Job.
+  # another pod. For that, its Role may patch that one Job.
   replacesLostLearner: true
   # Deletes the lost pod instead, which lets its volume move before the node is removed. For that,
   # its Role may patch and delete any pod in the namespace.

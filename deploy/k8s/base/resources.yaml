@@ -82,6 +82,29 @@ spec:
     from:
     - namespaceSelector: {}
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pronk-learner
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: learner
+    app.kubernetes.io/version: 0.2.0
+spec:
+  minAvailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pronk
+      app.kubernetes.io/instance: pronk
+    matchExpressions:
+    - key: app.kubernetes.io/component
+      operator: In
+      values:
+      - learner
+      - followers
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -145,6 +168,21 @@ metadata:
     app.kubernetes.io/component: token
     app.kubernetes.io/version: 0.2.0
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pronk-record
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: record
+    app.kubernetes.io/version: 0.2.0
+data:
+  what: ''
+  submitter: ''
+  runDir: /runs/pronk
+  reader: '{"apiVersion":"v1","kind":"Pod","metadata":{"generateName":"pronk-reader-","labels":{"app.kubernetes.io/component":"reader","app.kubernetes.io/instance":"pronk","app.kubernetes.io/name":"pronk"}},"spec":{"affinity":{"podAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"podAffinityTerm":{"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"learner","app.kubernetes.io/instance":"pronk","app.kubernetes.io/name":"pronk"}},"topologyKey":"kubernetes.io/hostname"},"weight":100}]}},"automountServiceAccountToken":false,"containers":[{"command":["sleep","3600"],"image":"pronk-weights:0.2.0","imagePullPolicy":"IfNotPresent","name":"reader","resources":{"limits":{"cpu":"500m","memory":"256Mi"},"requests":{"cpu":"10m","memory":"48Mi"}},"securityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"volumeMounts":[{"mountPath":"/runs","name":"runs","readOnly":true}]}],"enableServiceLinks":false,"imagePullSecrets":[],"restartPolicy":"Never","securityContext":{"fsGroup":10001,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":10001,"runAsNonRoot":true,"runAsUser":10001,"seccompProfile":{"type":"RuntimeDefault"}},"terminationGracePeriodSeconds":0,"tolerations":[{"effect":"NoSchedule","operator":"Exists"}],"volumes":[{"name":"runs","persistentVolumeClaim":{"claimName":"pronk-run"}}]}}'
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -174,10 +212,13 @@ metadata:
 rules:
 - apiGroups:
   - batch
+  resourceNames:
+  - pronk-learner
   resources:
   - jobs
   verbs:
-  - list
+  - get
+  - patch
 - apiGroups:
   - apps
   resourceNames:
@@ -187,21 +228,30 @@ rules:
   - deployments
   verbs:
   - get
-  - delete
+- apiGroups:
+  - apps
+  resourceNames:
+  - pronk-actors
+  - pronk-weights
+  resources:
+  - deployments/scale
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resourceNames:
+  - pronk-record
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - patch
 - apiGroups:
   - ''
   resources:
   - pods
   verbs:
   - list
-- apiGroups:
-  - batch
-  resourceNames:
-  - pronk-learner
-  resources:
-  - jobs
-  verbs:
-  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -320,7 +370,6 @@ metadata:
     app.kubernetes.io/component: actors
     app.kubernetes.io/version: 0.2.0
 spec:
-  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: pronk
@@ -430,7 +479,6 @@ metadata:
     app.kubernetes.io/component: weights
     app.kubernetes.io/version: 0.2.0
 spec:
-  replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: pronk
@@ -542,6 +590,7 @@ metadata:
     app.kubernetes.io/component: claim
     app.kubernetes.io/version: 0.2.0
 spec:
+  ttlSecondsAfterFinished: 604800
   template:
     metadata:
       labels:
@@ -580,11 +629,12 @@ spec:
         args:
         - '{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"labels":{"app.kubernetes.io/component":"run","app.kubernetes.io/instance":"pronk","app.kubernetes.io/name":"pronk"},"name":"pronk-run"},"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"10Gi"}}}}'
         resources:
+          limits:
+            cpu: 500m
+            memory: 256Mi
           requests:
             cpu: 10m
             memory: 48Mi
-          limits:
-            memory: 128Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -602,6 +652,7 @@ metadata:
     app.kubernetes.io/component: learner
     app.kubernetes.io/version: 0.2.0
 spec:
+  ttlSecondsAfterFinished: 604800
   parallelism: 1
   backoffLimit: 6
   podFailurePolicy:
@@ -628,6 +679,8 @@ spec:
         app.kubernetes.io/component: learner
         run: pronk
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+        karpenter.sh/do-not-disrupt: 'true'
         prometheus.io/port: '9090'
         prometheus.io/scrape: 'true'
     spec:
@@ -788,6 +841,7 @@ metadata:
     app.kubernetes.io/version: 0.2.0
 spec:
   backoffLimit: 10000
+  ttlSecondsAfterFinished: 604800
   template:
     metadata:
       labels:
@@ -824,16 +878,19 @@ spec:
         - -m
         - pronk.launch.pod.sweeper
         args:
-        - app.kubernetes.io/name=pronk,app.kubernetes.io/instance=pronk,app.kubernetes.io/component=learner
-        - pronk-actors
-        - pronk-weights
-        - --replace-lost-pods-of=pronk-learner
+        - pronk
+        - pronk-learner
+        - actors=2
+        - weights=1
+        - --keep-counts
+        - --replace-lost
         resources:
+          limits:
+            cpu: 500m
+            memory: 256Mi
           requests:
             cpu: 10m
             memory: 48Mi
-          limits:
-            memory: 128Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -851,6 +908,7 @@ metadata:
     app.kubernetes.io/component: token
     app.kubernetes.io/version: 0.2.0
 spec:
+  ttlSecondsAfterFinished: 604800
   template:
     metadata:
       labels:
@@ -889,11 +947,12 @@ spec:
         args:
         - pronk-token
         resources:
+          limits:
+            cpu: 500m
+            memory: 256Mi
           requests:
             cpu: 10m
             memory: 48Mi
-          limits:
-            memory: 128Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:

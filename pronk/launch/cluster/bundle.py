@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from pronk.errors import InputError
 from pronk.launch.cluster.tools import Resource, secret_of
-from pronk.launch.pod.unpacker import SOURCE
+from pronk.launch.pod.requirements import SOURCE
 
 MAX_BYTES = 10_000_000
 MAX_FILES = 10_000

@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 from pronk.errors import InputError, RunError
 from pronk.launch.cluster.problems import Teller, event_problems, pod_problems
-from pronk.launch.cluster.state import find_run
+from pronk.launch.cluster.state import RunState, find_run
 from pronk.launch.cluster.tools import Cluster, Resource
 from pronk.launch.output import echo_to_stderr
 from pronk.launch.pod import archiver
@@ -38,7 +38,7 @@ def fetch(cluster: Cluster, name: str, folder: Path) -> None:
         if "reader" not in record:
             copy_from_url(record["runDir"], draft)
             return
-        with _reading(cluster, json.loads(record["reader"])) as pod, TemporaryFile() as file:
+        with _reading(cluster, _reader_of(state)) as pod, TemporaryFile() as file:
             # Sent as text, it works whichever release the run's image has.
             program = "python", "-c", inspect.getsource(archiver), record["runDir"]
             cluster.kubectl("exec", pod, "--", *program, out=file)
@@ -46,6 +46,15 @@ def fetch(cluster: Cluster, name: str, folder: Path) -> None:
                 ZipFile(file).extractall(draft)
             except BadZipFile:
                 raise RunError(f"the copy of {name} was cut short; fetch it again") from None
+
+
+def _reader_of(state: RunState) -> Resource:
+    """A kustomization changes the weight store's image, but not its copy in the record."""
+    reader: Resource = json.loads(state.record["reader"])
+    for weights in state.of_kind("Deployment", "weights"):
+        (container,) = reader["spec"]["containers"]
+        container["image"] = weights["spec"]["template"]["spec"]["containers"][0]["image"]
+    return reader
 
 
 @contextmanager

@@ -19,9 +19,16 @@ _SUBJECTS = {
     "clients": "a client",
     "server": "a server of the policy",
     "weights": "the weight store",
+    "packages": "the pod that installs the requirements",
+    "sweeper": "the sweeper, which starts and stops the actors",
+    "token": "the Job that makes the token",
+    "claim": "the Job that makes the volume claim",
     "reader": "the pod that reads the volume",
     "run": "the volume claim",
 }
+_VALUES = {"followers": "learner", "packages": "actors"}
+_VALUES |= dict.fromkeys(("sweeper", "token", "claim", "reader"), "helpers")
+"""The chart's value for a component's resources, where that is not the component's name."""
 _USUAL_WAITS = "ContainerCreating", "PodInitializing", "CrashLoopBackOff"
 _LASTING_IMAGE_ERRORS = "ErrImageNeverPull", "InvalidImageName"
 _IMAGE_ERRORS = "ErrImagePull", "ImagePullBackOff", *_LASTING_IMAGE_ERRORS
@@ -41,8 +48,10 @@ class Problem(NamedTuple):
 def problems_of(state: RunState, events: Iterable[Resource]) -> Iterator[Problem]:
     """`events` are the namespace's warnings."""
     stuck = [x for x in state.claims if x["status"].get("phase") == "Pending"]
-    if state.job and not state.learner_pods:
-        stuck.append(state.job)
+    stuck += state.jobs_without_pods
+    if state.job and state.is_suspended:
+        queue = state.job["metadata"]["labels"].get("kueue.x-k8s.io/queue-name")
+        yield Problem(f"the run waits in the queue {queue}" if queue else "the run is suspended")
     for claim in (x for x in stuck if "accessModes" in x["spec"]):
         if not claim["spec"].get("storageClassName"):
             advice = "the cluster has no default storage class; set storage.storageClass"
@@ -98,13 +107,22 @@ def pod_problems(pod: Resource) -> Iterator[Problem]:
             yield Problem(f"{subject} failed: {_cause(ended, label_of(pod, 'component'))}", error)
 
 
+def last_errors(pod: Resource) -> Iterator[str]:
+    """Yields why each of a pod's containers last failed, even if it is running again."""
+    for container in _containers(pod):
+        ends = (container[key].get("terminated") for key in ("state", "lastState"))
+        if ended := next(filter(_is_crash, ends), None):
+            yield f"{_subject(pod)} failed: {_cause(ended, label_of(pod, 'component'))}"
+
+
 def failure_of(state: RunState) -> PronkError:
     """Returns the error with which the learner's Job has failed."""
     for pod in reversed(state.learner_pods):
         for ended in filter(None, map(_crash_of, _containers(pod))):
             kind = InputError if ended["exitCode"] == InputError.exit_status else RunError
             return kind(_cause(ended, "learner"))
-    assert state.job
+    if not state.job:
+        return RunError(f"{state.name} has failed, and its pods have expired")
     told = (condition.get("message", "") for condition in state.job["status"]["conditions"])
     return RunError(f"the learner's Job has failed: {max(told, key=len)}")
 
@@ -127,12 +145,16 @@ def _crash_of(container: Resource) -> Resource | None:
     """Returns how a container last ended, if it is down because it failed."""
     state = container["lastState"] if "waiting" in container["state"] else container["state"]
     ended = state.get("terminated")
-    return ended if ended and ended["exitCode"] not in (0, 128 + signal.SIGTERM) else None
+    return ended if _is_crash(ended) else None
+
+
+def _is_crash(ended: Resource | None) -> bool:
+    return ended is not None and ended["exitCode"] not in (0, 128 + signal.SIGTERM)
 
 
 def _cause(ended: Resource, component: str) -> str:
     if ended.get("reason") == "OOMKilled":
-        key = "learner" if component == "followers" else component
+        key = _VALUES.get(component, component)
         return f"it ran out of memory; raise {key}.resources.limits.memory"
     lines = ended.get("message", "").splitlines()
     if cause := next(filter(None, map(final_error_in, reversed(lines))), None):

@@ -16,6 +16,10 @@ from pronk.launch.cluster.submission import Shipping, Submission, prepare
 from pronk.launch.cluster.tools import CHART, Cluster, check_name, secret_of, selector
 
 _SUBMITTED = "what", "config", "configText", "code"
+_KINDS_WITHOUT_DATA = (
+    "jobs,deployments,services,poddisruptionbudgets,networkpolicies,serviceaccounts,roles,"
+    "rolebindings"
+)
 _SECONDS_TO_STOP = 90
 
 
@@ -67,17 +71,16 @@ def scale(cluster: Cluster, name: str, actors: int) -> None:
     state = find_run(cluster, name)
     if state.outcome or not state.job:
         raise InputError(f"{name} has {state.summary}, and so has no actors to scale")
-    if not (release := _release(cluster, name)):
-        raise InputError(f"Helm did not install {name}; scale it with kubectl")
-    values = _values(cluster, name)
+    release = _release(cluster, name)
+    values = _values(cluster, name) if release else {}
     if values.get("actors", {}).get("autoscaler", {}).get("enabled"):
         raise InputError(f"an autoscaler sets the number of {name}'s actors")
     config = values.get("config") or parse_yaml(values.get("configText", ""), "configText") or {}
     if config.get("reproducible"):
         raise InputError(f"{name} is reproducible, and so has exactly actors.count actors")
-    if _is_of_this_chart(cluster, name, values):
+    if release and _is_of_this_chart(cluster, name, values):
         _upgrade(cluster, name, release, "--reuse-values", f"--set=actors.count={actors}")
-    else:  # An upgrade would give the run this release's images, and restart it.
+    else:  # An upgrade of another release's run would give it new images, and restart it.
         cluster.kubectl("scale", f"deployment/{name}-actors", f"--replicas={actors}")
 
 
@@ -88,8 +91,8 @@ def delete(cluster: Cluster, name: str, *, purge: bool) -> str:
         if not purge:
             _keep_values(cluster, name)
         cluster.helm("uninstall", name)
-    elif state.job:
-        raise InputError(f"Helm did not install {name}; delete it with kubectl")
+    elif state.job or state.of_kind("Deployment"):
+        cluster.kubectl("delete", _KINDS_WITHOUT_DATA, selector(name), "--wait=false")
     cluster.kubectl("delete", "secrets", selector(name, "" if purge else "code"))
     waiting = "--for=delete", f"--timeout={_SECONDS_TO_STOP}s"
     cluster.kubectl("wait", "pods", selector(name, "learner"), *waiting)

@@ -1,17 +1,26 @@
 """What the cluster holds of each run."""
 
+import json
 from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from pronk.errors import InputError, suggest
-from pronk.launch.cluster.tools import Cluster, Resource, check_name, label_of, selector
+from pronk.launch.cluster.tools import Cluster, Resource, check_name, label_key, label_of, selector
 from pronk.launch.pod.api import outcome_of
 
-_KINDS = "jobs,deployments,replicasets,pods,pvc,configmaps"
+_KINDS = "jobs,deployments,replicasets,pvc,configmaps"
+_NUMEROUS = "actors", "clients"
+_SAMPLED_PODS = 8
 
 
 class RunState(NamedTuple):
-    """A run's resources, without those that are being deleted."""
+    """A run's resources, without those that are being deleted.
+
+    Of its actors and clients it has only a few pods, and those only while some are not ready.
+    """
 
     name: str
     resources: list[Resource]
@@ -29,7 +38,21 @@ class RunState(NamedTuple):
 
     @property
     def outcome(self) -> str | None:
-        return outcome_of(self.job) if self.job else None
+        """Complete or Failed. The record keeps it once the Job has expired."""
+        if self.job:
+            return outcome_of(self.job)
+        return self.record.get("outcome") if self.of_kind("Deployment") else None
+
+    @property
+    def is_suspended(self) -> bool:
+        return bool(self.job and self.job["spec"].get("suspend"))
+
+    @property
+    def created(self) -> datetime:
+        """When the run was first submitted."""
+        return min(
+            datetime.fromisoformat(x["metadata"]["creationTimestamp"]) for x in self.resources
+        )
 
     @property
     def claims(self) -> list[Resource]:
@@ -43,12 +66,26 @@ class RunState(NamedTuple):
     @property
     def learner_pods(self) -> list[Resource]:
         """The pods of the present Job, oldest first."""
-        return self._owned_by(self.job, "Pod") if self.job else []
+        return self.pods_of(self.job) if self.job else []
+
+    @property
+    def jobs_without_pods(self) -> list[Resource]:
+        """The Jobs that should have a pod, and for which the cluster may have refused one."""
+        waiting = (
+            x for x in self.of_kind("Job") if not (outcome_of(x) or x["spec"].get("suspend"))
+        )
+        return [job for job in waiting if not self.pods_of(job)]
+
+    def pods_of(self, job: Resource) -> list[Resource]:
+        return self._owned_by(job, "Pod")
 
     @property
     def present_pods(self) -> list[Resource]:
-        """The newest learner's pod, and those that each Deployment's present template has made."""
-        pods = self.learner_pods[-1:]
+        """Each Job's newest pod, and those that each Deployment's present template has made."""
+        jobs = [
+            x for x in self.of_kind("Job") if x is self.job or label_of(x, "component") != "learner"
+        ]
+        pods = [pod for job in jobs for pod in self.pods_of(job)[-1:]]
         for deployment in self.of_kind("Deployment"):
             observed = deployment["status"].get("observedGeneration")
             if observed == deployment["metadata"]["generation"]:
@@ -59,10 +96,12 @@ class RunState(NamedTuple):
 
     @property
     def summary(self) -> str:
-        if not self.job:
-            return "stopped"
         if self.outcome:
             return "finished" if self.outcome == "Complete" else "failed"
+        if not self.job:
+            return "stopped"
+        if self.is_suspended:
+            return "suspended"
         return "running" if self.job["status"].get("ready") else "starting"
 
     def _owned_by(self, owner: Resource, kind: str) -> list[Resource]:
@@ -93,8 +132,31 @@ def find_run(cluster: Cluster, name: str) -> RunState:
 
 def all_runs(cluster: Cluster, name: str = "") -> list[RunState]:
     by_name = defaultdict(list)
-    for resource in cluster.get(_KINDS, selector(name)):
+    for resource in _resources(cluster, name):
         if "deletionTimestamp" not in resource["metadata"]:
             by_name[label_of(resource, "instance")].append(resource)
     runs = (RunState(*item) for item in sorted(by_name.items()))
     return [run for run in runs if run.job or run.record or run.claims]
+
+
+def _resources(cluster: Cluster, name: str) -> list[Resource]:
+    """Its cost doesn't grow with the number of actors."""
+    component = label_key("component")
+    numerous = ",".join(_NUMEROUS)
+    found = cluster.get(_KINDS, selector(name))
+    found += cluster.get("pods", f"{selector(name)},{component} notin ({numerous})")
+    for replica_set in [x for x in found if x["kind"] == "ReplicaSet"]:
+        is_short = replica_set["status"].get("readyReplicas", 0) < replica_set["spec"]["replicas"]
+        if is_short and label_of(replica_set, "component") in _NUMEROUS:
+            found += _some_pods(cluster, replica_set)
+    return found
+
+
+def _some_pods(cluster: Cluster, replica_set: Resource) -> Iterator[Resource]:
+    """Yields a few pending pods and a few others. `kubectl get` would ask for every page."""
+    path = f"/api/v1/namespaces/{replica_set['metadata']['namespace']}/pods"
+    labels = ",".join(map("=".join, replica_set["spec"]["selector"]["matchLabels"].items()))
+    for phase in "status.phase=Pending", "status.phase!=Pending":
+        query = urlencode({"labelSelector": labels, "fieldSelector": phase, "limit": _SAMPLED_PODS})
+        page = json.loads(cluster.kubectl("get", f"--raw={path}?{query}", "--request-timeout=30s"))
+        yield from (pod | {"kind": "Pod"} for pod in page["items"])

@@ -16,6 +16,7 @@ from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
 from pronk.launch.cluster.bundle import code_files, secrets_for
 from pronk.launch.cluster.tools import Resource
+from pronk.launch.pod.requirements import SOURCE
 from pronk.recipes.choosing import check_without_environment
 from pronk.recipes.without_env import with_dataset_as_setting
 from pronk.runs.directory import RunDirectory
@@ -54,7 +55,10 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
     values: dict[str, Any] = {
         "what": chart_what,
         "configText": format_yaml(settings),
-        "code": {"secrets": [secret["metadata"]["name"] for secret in secrets]},
+        "code": {
+            "secrets": [secret["metadata"]["name"] for secret in secrets],
+            "hasRequirements": f"{SOURCE}/requirements.txt" in files,
+        },
     }
     # This restarts the actors, which might otherwise be waiting out the back-off of an old error.
     digest = hashlib.sha256(json.dumps(values).encode()).hexdigest()[:12]

@@ -61,10 +61,14 @@ class Cluster(NamedTuple):
         return []
 
 
+def label_key(key: str) -> str:
+    return f"{_LABEL}/{key}"
+
+
 def labels(name: str = "", component: str = "") -> dict[str, str]:
     """Returns the chart's labels: those of every run, of one, or of one of its components."""
     given = {"name": "pronk", "instance": name, "component": component}
-    return {f"{_LABEL}/{key}": value for key, value in given.items() if value}
+    return {label_key(key): value for key, value in given.items() if value}
 
 
 def selector(name: str = "", component: str = "") -> str:
@@ -72,7 +76,7 @@ def selector(name: str = "", component: str = "") -> str:
 
 
 def label_of(resource: Resource, key: str) -> str:
-    return str(resource["metadata"].get("labels", {}).get(f"{_LABEL}/{key}", ""))
+    return str(resource["metadata"].get("labels", {}).get(label_key(key), ""))
 
 
 def secret_of(name: str, component: str, suffix: str, data: bytes) -> Resource:

@@ -116,7 +116,7 @@ class _Watcher:
     def run(self) -> list[str]:
         state = find_run(self._cluster, self._name)
         while True:
-            if not state.job:
+            if not (state.job or state.outcome):
                 raise RunError(f"{self._name} has been stopped; submit it again to resume it")
             self._display.heading = self._heading(state)
             for pod in state.learner_pods[-1:]:
@@ -128,7 +128,7 @@ class _Watcher:
                     raise failure_of(state)
                 return self._closing_lines
             self._check_pods(state)
-            is_steady = self._is_training and self._log.is_open
+            is_steady = state.is_suspended or (self._is_training and self._log.is_open)
             self._show_log(_SECONDS_WHILE_TRAINING if is_steady else _SECONDS_WHILE_STARTING)
             state = self._look_again(state)
 
@@ -141,7 +141,7 @@ class _Watcher:
 
     def _check_pods(self, state: RunState) -> None:
         pods = state.present_pods
-        is_pending = not state.learner_pods or any(x["status"]["phase"] == "Pending" for x in pods)
+        is_pending = state.jobs_without_pods or any(x["status"]["phase"] == "Pending" for x in pods)
         problems = [*problems_of(state, self._cluster.warnings() if is_pending else [])]
         for text, error, _ in problems:
             if error and not (self._is_training or self._log.is_loading):
@@ -177,9 +177,8 @@ class _Watcher:
                 self._display.warn(escaped(text))
 
     def _heading(self, state: RunState) -> str:
-        actors = sum(x["spec"]["replicas"] for x in state.of_kind("Deployment", "actors"))
         what = state.record.get("what", "").removeprefix("env.id=")
-        lines = [f"Training {what} as {self._name}, with {actors} actor{'s' * (actors != 1)}"]
+        lines = [f"Training {what} as {self._name}" if what else f"Training {self._name}"]
         for pod in state.learner_pods[-1:]:
             for container in pod["status"].get("initContainerStatuses", []):
                 lines.append(container["state"].get("terminated", {}).get("message", ""))

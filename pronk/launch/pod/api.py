@@ -18,6 +18,8 @@ from pronk.runtime.address import Address
 
 log = logging.getLogger(__name__)
 
+Resource = dict[str, Any]
+
 CORE, APPS, BATCH = "api", "apis/apps", "apis/batch"
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -25,7 +27,7 @@ _RETRY_SECONDS = 2.0
 _FORESEEN = {"SuccessCriteriaMet": "Complete", "FailureTarget": "Failed"}
 
 
-def call(method: str, group: str, resource: str, body: object = None) -> dict[str, Any]:
+def call(method: str, group: str, resource: str, body: object = None) -> Resource:
     """Retries until the API answers. A resource that is missing, or exists already, gives `{}`."""
     host, port = (os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT"))
     namespace = (_ACCOUNT / "namespace").read_text()
@@ -53,7 +55,7 @@ def call(method: str, group: str, resource: str, body: object = None) -> dict[st
         time.sleep(_RETRY_SECONDS)
 
 
-def outcome_of(job: dict[str, Any]) -> str | None:
+def outcome_of(job: Resource) -> str | None:
     """Returns Complete, Failed, or None while the Job is running."""
     conditions = job["status"].get("conditions", [])
     reached = {condition["type"] for condition in conditions if condition["status"] == "True"}

@@ -5,13 +5,26 @@
 {"PYTHONPATH": "/code/packages", "PRONK_IMPORT_PATH": "/app:/code/packages"}
 {{- end }}
 
-{{/* It has its service's variables and volumes, through which pip can be configured. */}}
+{{/*
+It takes the root and a component, and then "offers" in the pod that installs for the others. It has
+its service's variables and volumes, through which pip can be configured.
+*/}}
 {{- define "pronk.codeContainer" -}}
 {{- $root := index . 0 -}}
 {{- $values := index $root.Values (index . 1) -}}
 - name: code
   {{- include "pronk.image" . | nindent 2 }}
   command: [python, -m, pronk.launch.pod.unpacker, /etc/pronk/code, /code]
+  {{- /* A server outlasts the pod that offers the packages. */}}
+  {{- if has "offers" (rest .) }}
+  args: [--offer]
+  {{- else if and $root.Values.code.hasRequirements (ne (index . 1) "server") }}
+  args:
+    - --url=http://{{ $root.Release.Name }}-packages:8080
+    {{- if eq (include "pronk.image" .) (include "pronk.image" (list $root "actors")) }}
+    - --same-image
+    {{- end }}
+  {{- end }}
   {{- pick $values "env" "envFrom" "resources" | toYaml | nindent 2 }}
   terminationMessagePolicy: FallbackToLogsOnError
   securityContext:

@@ -29,6 +29,11 @@ subjects:
     name: {{ $name }}
 {{- end }}
 
+{{/* `helm upgrade --reuse-values` of an earlier release has no such value. */}}
+{{- define "pronk.helperResources" -}}
+{{ (.Values.helpers).resources | default (dict "requests" (dict "cpu" "10m" "memory" "48Mi")) | toYaml }}
+{{- end }}
+
 {{/* A pod's spec. It takes the root, a component, a module of pronk.launch.pod and its arguments. */}}
 {{- define "pronk.helperPod" -}}
 {{- $root := index . 0 -}}
@@ -42,8 +47,7 @@ containers:
     args:
       {{- index . 3 | toYaml | nindent 6 }}
     resources:
-      requests: {cpu: 10m, memory: 48Mi}
-      limits: {memory: 128Mi}
+      {{- include "pronk.helperResources" $root | nindent 6 }}
     securityContext:
       {{- toYaml $root.Values.securityContext | nindent 6 }}
 {{- end }}

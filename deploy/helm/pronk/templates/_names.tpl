@@ -9,9 +9,16 @@ app.kubernetes.io/component: {{ first . }}
 {{- end }}
 {{- end }}
 
+{{- define "pronk.podLabels" -}}
+{{ include "pronk.selector" . }}
+{{- with (index . 0).Values.commonLabels }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
 {{- define "pronk.labels" -}}
 {{- $root := index . 0 -}}
-{{ include "pronk.selector" . }}
+{{ include "pronk.podLabels" . }}
 app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ $root.Release.Service }}
 {{- end }}
@@ -71,16 +78,4 @@ imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 {{/* A Job can't be changed, so its name ends in a hash of all that defines it. */}}
 {{- define "pronk.learnerJob" -}}
 {{ .Release.Name }}-learner-{{ print (include "pronk.config" .) (include "pronk.learnerSpec" .) | sha256sum | trunc 8 }}
-{{- end }}
-
-{{/* Those that a finished run has no use for, as a JSON list. */}}
-{{- define "pronk.deployments" -}}
-{{- $names := list (printf "%s-actors" .Release.Name) (printf "%s-weights" .Release.Name) -}}
-{{- if gt (int .Values.learner.pods) 1 -}}
-{{- $names = append $names (printf "%s-followers" .Release.Name) -}}
-{{- end -}}
-{{- if include "pronk.ownClients" . | int -}}
-{{- $names = append $names (printf "%s-clients" .Release.Name) -}}
-{{- end -}}
-{{ toJson $names }}
 {{- end }}

@@ -20,10 +20,13 @@ The pod of one of the services. It takes a dict of:
 {{- if has .component (list "actors" "clients") -}}
 {{- /* Otherwise its emptyDir would keep the cluster's autoscaler from removing the node. */ -}}
 {{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict" "true" -}}
+{{- else if and (eq .component "learner") (not $root.Values.learner.evictable) -}}
+{{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" -}}
+{{- $_ := set $annotations "karpenter.sh/do-not-disrupt" "true" -}}
 {{- end -}}
 metadata:
   labels:
-    {{- include "pronk.selector" (list $root (.follows | default false | ternary "followers" .component)) | nindent 4 }}
+    {{- include "pronk.podLabels" (list $root (.follows | default false | ternary "followers" .component)) | nindent 4 }}
     run: {{ $root.Release.Name | quote }}
     {{- with $values.podLabels }}
     {{- toYaml . | nindent 4 }}

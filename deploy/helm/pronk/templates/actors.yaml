@@ -1,11 +1,9 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "pronk.metadata" (list . "actors") | nindent 2 }}
+  {{- include "pronk.workloadMetadata" (list . "actors") | nindent 2 }}
 spec:
-  {{- if not .Values.actors.autoscaler.enabled }}
-  replicas: {{ .Values.actors.count }}
-  {{- end }}
+  {{- include "pronk.replicas" (list . "actors") | nindent 2 }}
   {{- if (.Values.code).secrets }}
   # No actor with the earlier code may send a chunk to the new learner.
   strategy:

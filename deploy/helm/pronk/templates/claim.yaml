@@ -12,13 +12,14 @@ metadata:
   labels:
     {{- include "pronk.labels" (list . "claim") | nindent 4 }}
 spec:
+  {{- include "pronk.expiry" . | nindent 2 }}
   template:
     metadata:
       labels:
-        {{- include "pronk.selector" (list . "claim") | nindent 8 }}
+        {{- include "pronk.podLabels" (list . "claim") | nindent 8 }}
     spec:
       {{- $claim := include "pronk.claimResource" . | fromYaml }}
-      {{- $_ := set $claim "metadata" (dict "name" $claim.metadata.name "labels" (include "pronk.selector" (list . "run") | fromYaml)) }}
+      {{- $_ := set $claim "metadata" (dict "name" $claim.metadata.name "labels" (include "pronk.podLabels" (list . "run") | fromYaml)) }}
       {{- include "pronk.helperPod" (list . "claim" "claim_maker" (list (toJson $claim))) | nindent 6 }}
 {{- end }}
 {{- end }}

@@ -6,9 +6,9 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "pronk.metadata" (list $ "clients") | nindent 2 }}
+  {{- include "pronk.workloadMetadata" (list $ "clients") | nindent 2 }}
 spec:
-  replicas: {{ . }}
+  {{- include "pronk.replicas" (list $ "clients") | nindent 2 }}
   # No client with an earlier environment may play for the new learner.
   strategy: {type: Recreate}
   selector:

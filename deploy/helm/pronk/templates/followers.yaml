@@ -3,9 +3,9 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "pronk.metadata" (list . "followers") | nindent 2 }}
+  {{- include "pronk.workloadMetadata" (list . "followers") | nindent 2 }}
 spec:
-  replicas: {{ sub .Values.learner.pods 1 }}
+  {{- include "pronk.replicas" (list . "followers") | nindent 2 }}
   # A spare pod would have no rank, and perhaps no GPU.
   strategy: {type: Recreate}
   selector:

@@ -9,3 +9,8 @@ spec:
     - name: grpc
       port: 50051
       targetPort: grpc
+    {{- if .Values.actors.autoscaler.enabled }}
+    - name: metrics
+      port: 9090
+      targetPort: metrics
+    {{- end }}

@@ -7,5 +7,10 @@ metadata:
   name: {{ include "pronk.learnerJob" . }}
   labels:
     {{- include "pronk.labels" (list . "learner") | nindent 4 }}
+    {{- include "pronk.queueLabel" . | nindent 4 }}
 spec:
+  {{- if .Values.suspend }}
+  suspend: true
+  {{- end }}
+  {{- include "pronk.expiry" . | nindent 2 }}
   {{- include "pronk.learnerSpec" . | nindent 2 }}

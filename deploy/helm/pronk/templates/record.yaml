@@ -1,4 +1,5 @@
 # What `pronk list` and `pronk fetch` need to know. Like the run directory, it outlasts the release.
+# The sweeper adds `outcome`, which outlasts the learner's Job.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -21,7 +22,7 @@ kind: Pod
 metadata:
   generateName: {{ .Release.Name }}-reader-
   labels:
-    {{- include "pronk.selector" (list . "reader") | nindent 4 }}
+    {{- include "pronk.podLabels" (list . "reader") | nindent 4 }}
 spec:
   restartPolicy: Never
   terminationGracePeriodSeconds: 0
@@ -46,7 +47,7 @@ spec:
       {{- include "pronk.image" (list . "weights") | nindent 6 }}
       command: [sleep, "3600"]
       resources:
-        requests: {cpu: 10m, memory: 48Mi}
+        {{- include "pronk.helperResources" . | nindent 8 }}
       securityContext:
         {{- toYaml .Values.securityContext | nindent 8 }}
       volumeMounts: [{name: runs, mountPath: /runs, readOnly: true}]

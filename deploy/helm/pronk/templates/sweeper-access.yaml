@@ -3,20 +3,28 @@
 {{- end }}
 
 {{- define "pronk.sweeperRules" -}}
-- apiGroups: [batch]
-  resources: [jobs]
-  verbs: [list]
-- apiGroups: [apps]
-  resources: [deployments]
-  resourceNames: {{ include "pronk.deployments" . }}
-  verbs: [get, delete]
-{{- if .Values.sweeper.replacesLostLearner }}
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list{{ if .Values.sweeper.deletesLostPods }}, patch, delete{{ end }}]
+{{- $names := list -}}
+{{- range $component, $_ := include "pronk.counts" . | fromJson -}}
+{{- $names = append $names (printf "%s-%s" $.Release.Name $component) -}}
+{{- end -}}
+{{- $replaces := .Values.sweeper.replacesLostLearner -}}
 - apiGroups: [batch]
   resources: [jobs]
   resourceNames: [{{ include "pronk.learnerJob" . }}]
+  verbs: [get{{ if $replaces }}, patch{{ end }}]
+- apiGroups: [apps]
+  resources: [deployments]
+  resourceNames: {{ toJson $names }}
+  verbs: [get]
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  resourceNames: {{ toJson $names }}
   verbs: [patch]
-{{- end }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ .Release.Name }}-record]
+  verbs: [get, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list{{ if and $replaces .Values.sweeper.deletesLostPods }}, patch, delete{{ end }}]
 {{- end }}

@@ -9,10 +9,11 @@ metadata:
   labels:
     {{- include "pronk.labels" (list . "token") | nindent 4 }}
 spec:
+  {{- include "pronk.expiry" . | nindent 2 }}
   template:
     metadata:
       labels:
-        {{- include "pronk.selector" (list . "token") | nindent 8 }}
+        {{- include "pronk.podLabels" (list . "token") | nindent 8 }}
     spec:
       {{- include "pronk.helperPod" (list . "token" "token_maker" (list (printf "%s-token" .Release.Name))) | nindent 6 }}
 {{- end }}

@@ -1,9 +1,9 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "pronk.metadata" (list . "weights") | nindent 2 }}
+  {{- include "pronk.workloadMetadata" (list . "weights") | nindent 2 }}
 spec:
-  replicas: {{ .Values.weights.replicas }}
+  {{- include "pronk.replicas" (list . "weights") | nindent 2 }}
   selector:
     matchLabels:
       {{- include "pronk.selector" (list . "weights") | nindent 6 }}

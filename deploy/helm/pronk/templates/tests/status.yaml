@@ -18,6 +18,8 @@ spec:
       command: [pronk, status, "{{ .Release.Name }}-learner:50051", --wait-seconds=120]
       env:
         {{- include "pronk.credentialVariables" (list . "actors") | nindent 8 }}
+      resources:
+        {{- include "pronk.helperResources" . | nindent 8 }}
       securityContext:
         {{- toYaml .Values.securityContext | nindent 8 }}
       volumeMounts:
