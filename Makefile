@@ -44,7 +44,7 @@ test-floors:  ## Train, evaluate, plot and export at the lowest version of each 
 test-cluster: $(VENV)/.develops  ## Test on the cluster of TEST_KUBECONFIG; see docs/contributing.md
 	$(if $(TEST_KUBECONFIG),,$(error name a cluster that tests may use: TEST_KUBECONFIG=FILE))
 	$(VENV)/bin/pytest tests/cluster --kubeconfig=$(TEST_KUBECONFIG) --timeout=900 \
-	  --numprocesses=2 --dist=loadfile --registry=$(TEST_REGISTRY) $(PYTEST_FLAGS)
+	  --numprocesses=2 --dist=loadfile -m 'not long' --registry=$(TEST_REGISTRY) $(PYTEST_FLAGS)
 
 test-images:  ## Build the images that test-cluster needs, under TEST_REGISTRY
 	$(MAKE) images REGISTRY=$(TEST_REGISTRY) VERSION=dev

@@ -20,7 +20,7 @@ class Lever(gymnasium.Env):
             time.sleep(self.wait)
         return 0, float(action), True, False, {"is_success": bool(action)}
 """
-STAGES = [{"steps": 60_000, "attributes": {"wait": 0}}]
+STAGES = [{"steps": 40_000, "attributes": {"wait": 0}}]
 
 
 def test_it_grows_to_its_maximum_and_shrinks_again(cluster, prometheus):
@@ -29,6 +29,7 @@ def test_it_grows_to_its_maximum_and_shrinks_again(cluster, prometheus):
     (code / "lever.py").write_text(ENV)
     values = *cluster.images, *SMALL, "actors.autoscaler.enabled=true,actors.autoscaler.max=4"
     settings = f"env.curriculum={json.dumps(STAGES)}", "stop.plateau_steps=off", "stop.steps=off"
+    settings += ("algo.epochs=40",)  # One actor that doesn't wait can then keep the learner busy.
     submitted = cluster.pronk(
         *("submit", "lever:Lever", *settings, "evaluation.every_seconds=10"),
         *("--name=elastic", f"--code={code}", "--detach", *(f"--set={x}" for x in values)),

@@ -125,7 +125,8 @@ def test_a_users_code_is_mended_edited_scaled_fetched_and_deleted(cluster, value
     moved = cluster.pronk(*submit, "--set=storage.url=s3://elsewhere")
     assert (moved.returncode, "is kept in /runs/lever" in moved.stderr) == (2, True)
     succeeded(cluster.pronk(*submit, "--detach"))
-    assert cluster.listed("lever")["wanted_actors"] == 2  # It has kept its values.
+    kept = json.loads(cluster.helm("get", "values", "lever", "--output=json"))
+    assert kept["actors"]["count"] == 2
     succeeded(cluster.pronk("delete", "lever", "--purge"))
     assert cluster.listed("lever") is None
     assert not release.get("secrets")
