@@ -62,6 +62,9 @@ class ActorsConfig(Section):
     envs_per_actor: Annotated[Count, Field(le=2**17)] = 16
     """Environments in each actor's inference batch. With several agents, each agent counts as
     one."""
+    stagger_episodes: bool = False
+    """Spread episodes of a fixed length over their phases, by truncating each environment's second
+    one early. Its return is not reported. Vector environments are left as they are."""
     precision: Annotated[Literal["auto", "float32", "bfloat16", "int8"], AnyCase] = "auto"
     """The encoders' precision in actors."""
     device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"

@@ -41,14 +41,18 @@ class CostRecorder:
         self._so_far = np.zeros((envs, len(self._columns)))
         self._lengths = np.zeros(envs)
 
-    def record(self, info: Array, valid: Array, finished: Array) -> Array:
-        """Takes consecutive steps [T, N, ...], and returns their extra."""
-        episode_costs(self._constraints, self._metrics, info[finished])
+    def record(self, info: Array, valid: Array, finished: Array, whole: Array) -> Array:
+        """Takes consecutive steps [T, N, ...], and returns their extra.
+
+        Of the `finished` episodes, only those that are `whole` have totals.
+        """
+        episode_costs(self._constraints, self._metrics, info[whole])
         rows = []
-        for sums, is_valid, ends in zip(info[..., self._columns], valid, finished, strict=True):
+        steps = zip(info[..., self._columns], valid, finished, whole, strict=True)
+        for sums, is_valid, ends, is_whole in steps:
             sums = np.where(np.isnan(sums), self._so_far, sums)
             self._lengths += is_valid
-            totals = np.column_stack([sums, self._lengths]) * ends[:, None]
+            totals = np.column_stack([sums, self._lengths]) * is_whole[:, None]
             rows.append(np.column_stack([sums - self._so_far, totals]))
             self._so_far = sums * ~ends[:, None]
             self._lengths *= ~ends

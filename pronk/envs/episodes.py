@@ -51,8 +51,18 @@ class EpisodeStats:
         """Leaves the episodes that are under way out of `add`, and forgets the latest returns."""
         self._is_disregarded[:], self._latest_returns[:] = True, np.nan
 
-    def add(self, rewards: Array, valid: Array, finished: Array, info: Array) -> Finished:
-        """Adds steps, as arrays of shape [T, N, ...], and returns the episodes that they end."""
+    def add(
+        self,
+        rewards: Array,
+        valid: Array,
+        finished: Array,
+        info: Array,
+        abandoned: Array | None = None,
+    ) -> Finished:
+        """Adds steps, as arrays of shape [T, N, ...], and returns the episodes that they end.
+
+        It leaves out those of the `finished` that were `abandoned`.
+        """
         gains = np.stack([np.where(valid, rewards, 0.0), valid], axis=-1)
         totals = self._running + gains.cumsum(axis=0)
 
@@ -68,7 +78,10 @@ class EpisodeStats:
         self._running[envs[last]] -= at_ends[last]
         counts = ~self._is_disregarded[envs]
         counts[follows], self._is_disregarded[envs] = True, False
-        self._latest_returns[envs[last]] = np.where(counts[last], episodes[last, 0], np.nan)
+        is_whole = np.ones_like(counts) if abandoned is None else ~abandoned[times, envs]
+        latest = np.flatnonzero(is_whole)[np.diff(envs[is_whole], append=-1) != 0]
+        self._latest_returns[envs[latest]] = np.where(counts[latest], episodes[latest, 0], np.nan)
+        counts &= is_whole
         order = np.argsort(times, kind="stable")
         order = order[counts[order]]
         returns, lengths = episodes[order].T

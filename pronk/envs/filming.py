@@ -137,6 +137,9 @@ class _AtariRecorder:
         self._film.frames.append(self._shown.step(*actions.values())[0][0, -1].copy())
         return self._played.step(actions)
 
+    def abandon(self, wanted: Array) -> Array:
+        return self._played.abandon(wanted)
+
     def close(self) -> None:
         self._played.close()
         self._shown.close()

@@ -42,9 +42,9 @@ class InfoStats:
         self._keys_seen: set[str] = set()
         self._episodes = 0
 
-    def restart(self) -> None:
+    def restart(self, envs: Array | slice = slice(None)) -> None:
         """Forgets the episodes that are under way."""
-        self._given[:], self._values[:], self._counts[:] = np.nan, np.nan, 0
+        self._given[envs], self._values[envs], self._counts[envs] = np.nan, np.nan, 0
 
     def note(self, env: int, info: Mapping[str, Any]) -> None:
         """Records one environment's `info` for this step."""

@@ -60,4 +60,7 @@ class Envs(Protocol):
 
     def step(self, actions: Parts) -> Step: ...
 
+    def abandon(self, wanted: Array) -> Array:
+        """Truncates those episodes at the latest step, if it can. Returns the ones that it has."""
+
     def close(self) -> None: ...

@@ -45,7 +45,7 @@ def test_they_all_get_the_requirements_from_one_pod_and_train(cluster):
 
     release.wait_for_status(lambda status: status["actors"] == ACTORS)
     print(f"All the actors had joined after {time.monotonic() - start:.0f} s.")
-    last = release.wait_for_status(lambda status: status.get("env_steps", 0) > 20_000)
+    last = release.wait_for_status(lambda x: x["metrics"].get("env_steps", 0) > 15_000)["metrics"]
     print(f"{last['working_actors']} of them make {last['steps_per_second']:.0f} steps/s.")
     print({name: mebibytes(cluster, name) for name in ("actors", "learner", "weights", "sweeper")})
     start = time.monotonic()

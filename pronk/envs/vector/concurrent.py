@@ -140,6 +140,9 @@ class AdaptiveEnvs:
             self._move_to_threads(seconds - cpu_seconds)
         return step
 
+    def abandon(self, wanted: Array) -> Array:
+        return self._envs.abandon(wanted)
+
     def close(self) -> None:
         self._envs.close()
 

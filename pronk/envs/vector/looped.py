@@ -116,6 +116,11 @@ class LoopedEnvs:
             info=self._info.end_step(~dummy, finished),
         )
 
+    def abandon(self, wanted: Array) -> Array:
+        self._truncated = self._truncated | wanted
+        self._info.restart(wanted)
+        return wanted
+
     def close(self) -> None:
         envs, self._envs = self._envs, []
         close_all([env.close for env in envs], self._calls)

@@ -98,6 +98,10 @@ class NativeEnvs:
             return self._with_finals(step, info) if is_reset else self._reset_finished(step)
         return step
 
+    def abandon(self, wanted: Array) -> Array:
+        """Few vector environments can reset only some of their copies."""
+        return np.zeros_like(wanted)
+
     def close(self) -> None:
         close_all([self._env.close], self._calls)
 

@@ -48,6 +48,9 @@ class TaskEnvs:
         finals = _joined([x.final_observations or x.observations for x in steps])
         return step._replace(final_observations=finals)
 
+    def abandon(self, wanted: Array) -> Array:
+        return np.concatenate([envs.abandon(wanted[rows]) for envs, rows in self._shares])
+
     def close(self) -> None:
         with ExitStack() as stack:
             for envs in self._groups.values():

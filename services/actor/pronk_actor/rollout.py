@@ -20,6 +20,7 @@ from pronk.envs.vector.tasks import task_of_each
 from pronk.v1.learner_service_pb2 import Identity
 from pronk_actor import metrics
 from pronk_actor.final_rows import insert_final_rows, needs_final_row
+from pronk_actor.stagger import Stagger
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Seeds(NamedTuple):
 
 
 def exploration_places(seeds: Seeds) -> Array:
-    """Gives each environment a place in [0, 1), which sets its exploration rate in DQN.
+    """Gives each environment a place in [0, 1), for its exploration in DQN and its stagger.
 
     Consecutive multiples of the golden ratio are spread evenly, whichever actors are running.
     """
@@ -69,9 +70,11 @@ class Rollout:
         self._has_seen_reward = self._has_seen_success = False
         self._rewards = np.zeros(self._chunk.rewards.shape)  # In float64, for exact returns.
         self._finished = np.zeros_like(self._chunk.valid)
+        self._abandoned = np.zeros_like(self._finished)
         self._info = np.zeros((*self._finished.shape, len(config.env.metrics) + 1))
         self._tasks = task_of_each(envs.spaces.tasks, count) if envs.spaces.tasks > 1 else None
-        player.explore(exploration_places(seeds), seeds.actions)
+        self._places = exploration_places(seeds)
+        player.explore(self._places, seeds.actions)
         self._unroll_numbers = np.random.default_rng(seeds.actions).integers(2**62, size=count)
         self._start_episodes(observations)
 
@@ -97,6 +100,7 @@ class Rollout:
         count = len(self._env_seeds)
         self._episode_stats, self._return_so_far = EpisodeStats(count), np.zeros(count)
         self._final = np.zeros(count, bool)
+        self._stagger = Stagger(self._places) if self._config.actors.stagger_episodes else None
         self._costs = CostRecorder(self._config.constraints, self._config.env.metrics, count)
         self._unroll_numbers += 1  # The gap shows that the next unrolls don't follow the last.
         self.player.start(observations)
@@ -115,8 +119,8 @@ class Rollout:
         if self._tasks is not None:
             chunk.extras[TASK][:steps] = self._tasks
         if COSTS in chunk.extras:
-            played = self._info[:steps], chunk.valid[:steps], self._finished[:steps]
-            chunk.extras[COSTS][:steps] = self._costs.record(*played)
+            played = self._info, chunk.valid, self._finished, self._finished & ~self._abandoned
+            chunk.extras[COSTS][:steps] = self._costs.record(*(x[:steps] for x in played))
         self._warn_if_rewards_vanish()
         episodes = self._finished_episodes(steps)
         if finals or steps < len(chunk.valid):
@@ -135,6 +139,7 @@ class Rollout:
         player, length = self.player, len(self._finished)
         finals: dict[int, Parts] = {}
         room, extra_rows, before = length, np.zeros(len(self._final), np.int64), perf_counter()
+        self._abandoned[:] = False
         player.begin()
         inference_seconds = perf_counter() - before
         for t in range(length):
@@ -142,6 +147,9 @@ class Rollout:
             actions = player.choose(self._final)
             inference_seconds += perf_counter() - before
             step = self._envs.step(actions)
+            if self._stagger and (due := self._stagger.due(step)).any():
+                self._abandoned[t] = cut = self._envs.abandon(due)
+                step = step._replace(truncated=step.truncated | cut, finished=step.finished | cut)
             if step.final_observations:  # Each takes a row too, as final_rows.py explains.
                 finals[t] = self._newest(player.preview(step.final_observations, step.rewards))
                 extra_rows += needs_final_row(step.terminated, step.truncated, step.reset)
@@ -150,6 +158,8 @@ class Rollout:
             self._write_step(t, step)
             if t + 1 >= room or (perf_counter() > deadline and step.valid.any()):
                 break
+        if self._stagger and self._stagger.is_done:
+            self._stagger = None
         return finals, inference_seconds
 
     def _write_start(self) -> None:
@@ -196,8 +206,9 @@ class Rollout:
         gained = (np.where(valid, rewards, 0.0)[::-1] * weights).sum(axis=0)
         self._return_so_far = self._gamma * weights[-1] * self._return_so_far + gained
 
-        ended = self._episode_stats.add(rewards, valid, self._finished[:steps], self._info[:steps])
-        metrics.EPISODES.inc(count := int(np.count_nonzero(self._finished[:steps])))
+        finished, abandoned = self._finished[:steps], self._abandoned[:steps]
+        ended = self._episode_stats.add(rewards, valid, finished, self._info[:steps], abandoned)
+        metrics.EPISODES.inc(count := int(np.count_nonzero(finished & ~abandoned)))
         successes = ended.info[:, -1]
         self._has_seen_success = self._has_seen_success or not np.isnan(successes).all()
         return Episodes(
