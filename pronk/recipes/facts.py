@@ -61,6 +61,8 @@ class Facts(Trial, Registration):
     has_one_discrete_action: bool = False
     has_box_actions: bool = False
     """Whether any part of the action is a Box."""
+    box_action_size: int = 0
+    """How many numbers those parts have."""
     has_bounded_actions: bool = False
     """Whether every part of the action is a Box with bounds."""
     has_critic_parts: bool = False

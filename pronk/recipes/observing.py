@@ -50,6 +50,7 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
         shared=inspector.shared(given.env) if may_have_copies else "nothing",
         has_one_discrete_action=len(actions) == 1 and isinstance(actions[0], Discrete),
         has_box_actions=any(isinstance(action, Box) for action in actions),
+        box_action_size=sum(action.low.size for action in actions if isinstance(action, Box)),
         has_bounded_actions=has_bounded_actions(spaces),
         has_critic_parts=any(critic_parts(given.model, x) for x in _policies(spaces, given)),
         has_images=has_images,

@@ -19,6 +19,7 @@ REPLAY_BYTES = 2**31
 """The most memory that a recipe gives to a replay buffer of images."""
 
 _FEWEST_REPLAY_STEPS = 5000
+_MANY_ACTIONS = 8
 _SLOW_STEP_SECONDS = 0.005
 _SAC_STEP_SECONDS = 0.002
 """From this cost of a step, the steps that SAC saves outweigh its extra updates."""
@@ -227,6 +228,11 @@ PRESET_RULES = (
         set={"preset": "slow-ppo"},
     ),
     Rule(
+        why="its steps are cheap, and its Box actions have many numbers",
+        when=lambda case: case.facts.box_action_size >= _MANY_ACTIONS and _suits_ppo(case),
+        set={"preset": "large-ppo"},
+    ),
+    Rule(
         why="its steps are cheap, and it has Box actions",
         when=lambda case: case.facts.has_box_actions and _suits_ppo(case),
         set={"preset": "box-ppo"},
@@ -252,7 +258,7 @@ RECIPES = tuple(dict.fromkeys(rule.set["preset"] for rule in PRESET_RULES))
 
 
 def _is_single_ppo(case: Case) -> bool:
-    return case.preset in ("general-ppo", "box-ppo", "slow-ppo")
+    return case.preset in ("general-ppo", "box-ppo", "large-ppo", "slow-ppo")
 
 
 def _is_replay(case: Case) -> bool:
@@ -375,8 +381,15 @@ SETTING_RULES = (
     ),
     Rule(
         why="an episode can terminate long after the action that caused it",
-        when=lambda case: _is_single_ppo(case) and case.facts.terminates,
+        when=lambda case: (
+            _is_single_ppo(case) and case.preset != "large-ppo" and case.facts.terminates
+        ),
         set={"algo.gamma": 0.995},
+    ),
+    Rule(
+        why="episodes that keep in step would give each batch only one of their phases",
+        when=lambda case: _is_single_ppo(case) and not case.facts.is_sparse,
+        set={"actors.stagger_episodes": True},
     ),
     Rule(
         why="a horizon much shorter than the time limit would hide the cost of wasting time",

@@ -27,6 +27,7 @@ NO_SPEED = "tests.library.envs.test_hidden_state:pendulum_without_speed"
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
     "unbounded": Box(-np.inf, np.inf, (2,)),
+    "many": Box(-1, 1, (2, 4)),
     "one": Discrete(3),
     "several": MultiDiscrete([2, 3]),
 }
@@ -114,7 +115,10 @@ class Crowded(Toy):
             },
         ),
         ("MountainCar-v0", {}, "general-ppo", {"algo.trace_lambda": 0.98}),
+        ("MountainCar-v0", {}, "general-ppo", {"actors.stagger_episodes": False}),
         ("Pendulum-v1", {}, "box-ppo", {"algo.gamma": 0.99, "algo.entropy_weight": 0}),
+        ("Pendulum-v1", {}, "box-ppo", {"actors.stagger_episodes": True}),
+        (TOY, {"env.kwargs.action": "many"}, "large-ppo", {"algo.batch_steps": 4096}),
         (
             "InvertedPendulum-v5",
             {},
