@@ -64,7 +64,7 @@ class ActorsConfig(Section):
     one."""
     stagger_episodes: bool = False
     """Spread episodes of a fixed length over their phases, by truncating each environment's second
-    one early. Its return is not reported. It leaves vector environments, games and clients alone."""
+    one early. Its return is not reported. Vector environments, games and clients ignore it."""
     precision: Annotated[Literal["auto", "float32", "bfloat16", "int8"], AnyCase] = "auto"
     """The encoders' precision in actors."""
     device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
