@@ -10,9 +10,8 @@ import random
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import islice
-from threading import Event
 
 import numpy as np
 
@@ -46,7 +45,7 @@ def find_shared(config: EnvConfig, first: AnyEnvs) -> Shared:
         if _record(_in_turns(_play(first, seed=0), _play(second, seed=1)), len(alone)) != alone:
             return "state"
         if may_collide:
-            steps = _record_at_once(_play(first, seed=0), _play(second, seed=1), len(alone))
+            steps = _record(_at_once(_play(first, seed=0), _play(second, seed=1)), len(alone))
             return "nothing" if steps == alone else "threads"
     return "nothing"
 
@@ -100,20 +99,13 @@ def _in_turns(steps: Steps, others: Steps) -> Steps:
             next(others)
 
 
-def _record_at_once(steps: Steps, others: Steps, count: int) -> list[bytes]:
-    is_done = Event()
-
-    def play_others() -> None:
-        with suppress(Exception):  # It may work only on the thread that made it.
-            while not is_done.is_set():
-                next(others)
-
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(play_others)
-        try:
-            return _record(steps, count)
-        finally:
-            is_done.set()
+def _at_once(steps: Steps, others: Steps) -> Steps:
+    """Each pair of calls begins together, so a busy machine can't hold one copy back for long."""
+    while True:
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(next, others)  # It may fail, if it works only on the thread that made it.
+            step = next(steps)
+        yield step
 
 
 def _seed() -> None:
