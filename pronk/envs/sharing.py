@@ -9,7 +9,7 @@ import copy
 import random
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
 
@@ -100,12 +100,18 @@ def _in_turns(steps: Steps, others: Steps) -> Steps:
 
 
 def _at_once(steps: Steps, others: Steps) -> Steps:
-    """Each pair of calls begins together, so a busy machine can't hold one copy back for long."""
-    while True:
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(next, others)  # It may fail, if it works only on the thread that made it.
+    """Begins one of the `others` during each step, so a busy machine can't hold them back."""
+
+    def play_other() -> None:
+        time.sleep(_WAIT_SECONDS / 3)
+        next(others)
+
+    with ThreadPoolExecutor(1) as thread:
+        while True:
+            other = thread.submit(play_other)
             step = next(steps)
-        yield step
+            wait([other])  # It may fail, if it works only on the thread that made it.
+            yield step
 
 
 def _seed() -> None:
