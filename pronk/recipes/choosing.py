@@ -28,7 +28,7 @@ _RECIPE_SETTINGS: Any = {
     "connectors": True,
     "algo": True,
     "model": True,
-    "actors": {"envs_per_actor"},
+    "actors": {"envs_per_actor", "stagger_episodes"},
     "learner": {"publish_precision"},
     "self_play": True,
 }
@@ -192,7 +192,7 @@ def _for_weights(initial: Config | None, case: Case) -> list[Layer]:
     if initial is None:
         return []
     settings = {"model": initial.model.model_dump(mode="json")}
-    if case.facts.steps_to_remember:
+    if case.facts.steps_to_remember or initial.connectors.observations:
         settings["connectors"] = initial.connectors.model_dump(
             mode="json", include={"observations"}
         )

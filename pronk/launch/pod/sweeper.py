@@ -46,9 +46,15 @@ class _Deployments:
         call("PATCH", APPS, scale, {"spec": {"replicas": count}})
 
     def start(self) -> None:
-        """Scales each once, so that a later `kubectl scale` holds."""
+        """Scales each once, so that a later `kubectl scale` holds.
+
+        The pod with the packages comes first, since actors that wait for it could take its room.
+        """
         self.are_running = True
-        for component in self.counts.keys() - self._started:
+        waiting = self.counts.keys() - self._started
+        if waiting and "packages" in self.counts and not self._is_ready("packages"):
+            waiting &= {"packages"}
+        for component in waiting:
             if found := self.get(component):
                 self._started.add(component)
                 if not (self.keeps_counts and found["spec"]["replicas"] > 1):
@@ -64,6 +70,9 @@ class _Deployments:
                 self.scale(component, 0)
         self._started.clear()
         self.are_running = False
+
+    def _is_ready(self, component: str) -> bool:
+        return bool(self.get(component).get("status", {}).get("readyReplicas"))
 
 
 def sweep(

@@ -221,6 +221,18 @@ def test_the_recipe_follows_from_what_is_observed(env_id, overrides, preset, set
     assert {key: settings_by_key(config)[key] for key in settings} == settings
 
 
+def test_a_resumed_run_goes_on_staggering_its_episodes(tmp_path):
+    run = saved_run(tmp_path / "run", resolved("Pendulum-v1").config)
+    assert resolved("Pendulum-v1", {}, run).config.actors.stagger_episodes
+
+
+def test_first_weights_bring_their_connectors_to_a_task_that_hides_nothing(tmp_path):
+    first = resolved("CartPole-v1", {"connectors.observations": ["previous_action"]}).config
+    run = saved_run(tmp_path / "run", first)
+    later = resolved("CartPole-v1", {"init.run_dir": str(run)}).config
+    assert later.connectors.observations == first.connectors.observations
+
+
 def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap(tmp_path):
     first = resolved(TOY, {"env.kwargs.busy": 0.01}).config
     again = resolved(TOY, {"algo.lr": 0.25}, saved_run(tmp_path / "run", first)).config
