@@ -9,7 +9,7 @@ import copy
 import random
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 
@@ -44,9 +44,8 @@ def find_shared(config: EnvConfig, first: AnyEnvs) -> Shared:
     with closing(make_envs(config, 1, first_index=tasks, quiet=True)) as second:
         if _record(_in_turns(_play(first, seed=0), _play(second, seed=1)), len(alone)) != alone:
             return "state"
-        if may_collide:
-            steps = _record(_at_once(_play(first, seed=0), _play(second, seed=1)), len(alone))
-            return "nothing" if steps == alone else "threads"
+        if may_collide and _collide(first, second, alone):
+            return "threads"
     return "nothing"
 
 
@@ -82,12 +81,12 @@ def _record_for_a_while(steps: Steps) -> tuple[list[bytes], bool]:
     """Also returns whether the steps wait."""
     recorded = _record(steps, 1)
     start = time.perf_counter()
-    cpu_start = time.process_time()
+    cpu_start = time.thread_time()  # Other threads, such as those of BLAS, may be spinning.
     for step in islice(steps, _MOST_STEPS):
         recorded.append(step)
         if len(recorded) > _FEWEST_STEPS and time.perf_counter() > start + _SECONDS_FOR_STEPS:
             break
-    waited = time.perf_counter() - start - (time.process_time() - cpu_start)
+    waited = time.perf_counter() - start - (time.thread_time() - cpu_start)
     return recorded, waited > _WAIT_SECONDS * len(recorded)
 
 
@@ -99,19 +98,19 @@ def _in_turns(steps: Steps, others: Steps) -> Steps:
             next(others)
 
 
-def _at_once(steps: Steps, others: Steps) -> Steps:
-    """Begins one of the `others` during each step, so a busy machine can't hold them back."""
+def _collide(first: AnyEnvs, second: AnyEnvs, alone: list[bytes]) -> bool:
+    """Plays both copies at once, and returns whether either differs from its play alone.
 
-    def play_other() -> None:
-        time.sleep(_WAIT_SECONDS / 3)
-        next(others)
-
+    Each thread is nearly always within a call, so their calls overlap however they are scheduled.
+    """
+    count = len(alone)
+    second_alone = _record(_play(second, seed=1), count)
     with ThreadPoolExecutor(1) as thread:
-        while True:
-            other = thread.submit(play_other)
-            step = next(steps)
-            wait([other])  # It may fail, if it works only on the thread that made it.
-            yield step
+        on_thread = thread.submit(_record, _play(second, seed=1), count)
+        if _record(_play(first, seed=0), count) != alone:
+            return True
+        # A copy may fail there, if it works only on the thread that made it.
+        return not on_thread.exception() and on_thread.result() != second_alone
 
 
 def _seed() -> None:

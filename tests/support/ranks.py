@@ -4,6 +4,7 @@ python -m tests.support.ranks FOLDER RANK UPDATES
 """
 
 import json
+import os
 import sys
 from contextlib import closing
 from itertools import count, cycle
@@ -148,6 +149,7 @@ def main(folder, rank, updates):
         wait_for(invitation.is_symlink)
         rendezvous.follow(Address.parse(str(invitation.readlink())), LOOPBACK, 1, 2, CPU)
     work(folder, rank, updates)
+    os._exit(0)  # As the learner does, since gloo's threads may abort an interpreter's shutdown.
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Copies of an environment that interfere in one process."""
 
+import hashlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import numpy as np
@@ -82,6 +84,14 @@ class OneMailbox(Own):
 def test_what_copies_share_is_found(name, shared):
     config = EnvConfig(id=HERE + name)
     assert find_shared(config, make_envs(config, 1)) == shared
+
+
+def test_work_on_another_thread_does_not_hide_that_steps_wait():
+    config = EnvConfig(id=HERE + "OneMailbox")
+    envs = make_envs(config, 1)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(hashlib.pbkdf2_hmac, "sha256", b"", b"", 2_000_000)
+        assert find_shared(config, envs) == "threads"
 
 
 def test_a_recipe_keeps_them_apart():
