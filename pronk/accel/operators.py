@@ -151,8 +151,9 @@ def _convolution(out: Tensor, x: Node, weight: Node, bias: Node, *settings: Any)
     return _same_dtype("Conv", out, x, weight, bias, strides=stride, pads=2 * padding)
 
 
-def _max_pool(out: Sequence[Tensor], x: Node, *settings: Any) -> list[Node]:
-    kernel, stride, padding = settings
+def _max_pool(
+    out: Sequence[Tensor], x: Node, kernel: Any, stride: Any, padding: Any = (0, 0)
+) -> list[Node]:
     return [
         _same_dtype("MaxPool", out[0], x, kernel_shape=kernel, strides=stride, pads=2 * padding)
     ]

@@ -9,7 +9,8 @@ from torch import Tensor
 from pronk.algorithms.interface import Loss
 from pronk.algorithms.replay.algorithm import LOGGED, ReplayAlgorithm
 from pronk.algorithms.sac_config import SacConfig
-from pronk.algorithms.sac_network import SacNetwork
+from pronk.algorithms.sac_network import Critics, SacNetwork
+from pronk.algorithms.shifts import shifted
 from pronk.algorithms.target import SmoothTarget
 from pronk.config.run import Config as RunConfig
 from pronk.data import ranks
@@ -47,24 +48,26 @@ class Sac(ReplayAlgorithm[SacConfig]):
         return super().minibatches(batch, trained_steps, random)
 
     def prepared(self, drawn: Batch, random: np.random.Generator) -> Batch:
-        """Adds the noise for sampling actions, which doesn't depend on the number of ranks."""
+        """Adds the actions' noise and the images' shifts, which don't depend on the ranks."""
         generator = torch.Generator().manual_seed(int(random.integers(2**62)))
-        noise = self.network.distribution.noise((1, drawn.envs), generator)
+        extras = {"noise": self.network.distribution.noise((1, drawn.envs), generator)}
+        if most := self.config.shift_pixels:
+            shape = 1, drawn.envs, 2, 2
+            extras["shifts"] = torch.randint(-most, most + 1, shape, generator=generator)
         if drawn.share:
-            noise = noise[:, drawn.places] if len(drawn.places) else noise[:, :1]
-        noise = noise.to(drawn.valid.device, non_blocking=True)
-        return drawn._replace(extras=drawn.extras | {"noise": noise})
+            own = drawn.places if len(drawn.places) else slice(1)
+            extras = {name: x[:, own] for name, x in extras.items()}
+        extras = {name: x.to(drawn.valid.device, non_blocking=True) for name, x in extras.items()}
+        return drawn._replace(extras=drawn.extras | extras)
 
     def loss(self, batch: Batch, trained_steps: int) -> Loss:
         network, critics = self.network, self.network.value_critics
-        seen, later = ({name: x[t] for name, x in batch.observations.items()} for t in (0, 1))
-        now = network.inputs(seen)
         noise = batch.extras["noise"][0]
         temperature = network.log_temperature.detach().exp()
-        next_values = self._soft_values(later, noise, temperature)
+        next_values = self._soft_values(batch, noise, temperature)
         targets = batch.rewards + batch.extras["discounts"] * next_values
 
-        features = critics.features(now, seen)
+        encoded, features = self._encoded(batch, 0, critics)
         scale = critics.first.scale
         values = torch.stack(critics(features, {n: x[0] for n, x in batch.actions.items()}))
         errors = values - targets
@@ -72,7 +75,7 @@ class Sac(ReplayAlgorithm[SacConfig]):
         bounded = scale.bounded(errors.detach())  # This is a Huber loss with a wide square part.
         squares = (bounded * (2 * errors - bounded)).sum(0, keepdim=True) / scale.deviation.square()
 
-        policy = network.sampled(now, noise)
+        policy = network.sampled(encoded, noise)
         with critics.frozen():
             gains = self._combined(*critics(features.detach(), policy.mode()))
         value_loss, gain, entropy = batch.means(
@@ -102,17 +105,27 @@ class Sac(ReplayAlgorithm[SacConfig]):
         super().after_update(batch, loss)
         self.target.follow(self.network)
 
+    def _encoded(self, batch: Batch, row: int, critics: Critics) -> tuple[Tensor, Tensor]:
+        """Returns the policy's features, and those of `critics`, for one row of observations."""
+        observations = {name: x[row] for name, x in batch.observations.items()}
+        inputs = self.network.inputs(observations)
+        if most := self.config.shift_pixels:
+            offsets = batch.extras["shifts"][0, :, row]
+            inputs |= {n: shifted(inputs[n], offsets, most) for n in self.network.inputs.images}
+        encoded = self.network.trunk.encoder.forward(inputs)
+        return encoded, critics.features(observations, inputs, encoded)
+
     @torch.no_grad()
-    def _soft_values(self, observations: Tensors, noise: Tensor, temperature: Tensor) -> Tensor:
-        """Returns the target critics' values [B], with the entropy bonus.
+    def _soft_values(self, batch: Batch, noise: Tensor, temperature: Tensor) -> Tensor:
+        """Returns the target critics' values [B] of the later observations, with the entropy bonus.
 
         The bonus is measured from the target entropy, so that once the policy has reached that, it
         neither pays nor charges for ending an episode.
         """
-        inputs = self.network.inputs(observations)
-        policy = self.network.sampled(inputs, noise)
         critics = self.target.network.value_critics
-        values = self._combined(*critics(critics.features(inputs, observations), policy.mode()))
+        encoded, features = self._encoded(batch, 1, critics)
+        policy = self.network.sampled(encoded, noise)
+        values = self._combined(*critics(features, policy.mode()))
         bonus = temperature * (policy.entropy() - self._target_entropy)
         if self.config.hindsight:  # Until then, it would pay more to avoid a goal that ends it.
             bonus = bonus.masked_fill(self.has_terminated, 0.0)

@@ -46,14 +46,23 @@ class Critic(nn.Module):
 
 
 class Critics(nn.Module):
-    """Two critics on one encoder. The encoder has no dense layers, so actions join the inputs."""
+    """Two critics. An encoder of their own has no dense layers, so actions join the inputs."""
 
     def __init__(
-        self, model: ModelConfig, spaces: Spaces, inputs: Inputs, action_size: int
+        self,
+        model: ModelConfig,
+        spaces: Spaces,
+        inputs: Inputs,
+        action_size: int,
+        shared_width: int | None,
     ) -> None:
+        """`shared_width` is that of the policy's encoder, if they read that one."""
         super().__init__()
-        self.encoder = Encoder(model.model_copy(update={"layers": ()}), inputs)
-        width = self.encoder.width + action_size
+        self.encoder = None
+        if shared_width is None:
+            self.encoder = Encoder(model.model_copy(update={"layers": ()}), inputs)
+            shared_width = self.encoder.width
+        width = shared_width + action_size
         self.privileged = None
         if privileged := privileged_spaces(model, spaces):
             self.privileged = PrivilegedEncoder(model, privileged)
@@ -61,9 +70,9 @@ class Critics(nn.Module):
         widths = [width, *(model.value_layers or _USUAL_CRITIC_LAYERS)]
         self.first, self.second = (Critic(widths, model.activation or "relu") for _ in range(2))
 
-    def features(self, inputs: Tensors, observations: Tensors) -> Tensor:
-        """Takes `observations` [B, ...] together with the policy's converted `inputs` of them."""
-        features = self.encoder.forward(inputs)
+    def features(self, observations: Tensors, inputs: Tensors, encoded: Tensor) -> Tensor:
+        """Takes `observations` [B, ...], with the policy's `inputs` of them and their features."""
+        features = self.encoder.forward(inputs) if self.encoder else encoded
         if not self.privileged:
             return features
         return torch.cat([features, self.privileged.forward(observations)], 1)
@@ -107,16 +116,17 @@ class SacNetwork(PolicyNetwork):
         super().__init__(model, spaces)
         sizes = [math.prod(x.shape or ()) for x in spaces.actions.values()]
         self.action_size = sum(sizes)
-        self.value_critics = Critics(model, spaces, self.inputs, self.action_size)
+        shared_width = self.trunk.width if config.shared_encoder else None
+        self.value_critics = Critics(model, spaces, self.inputs, self.action_size, shared_width)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
         is_learned = torch.cat([torch.arange(3 * size) < 2 * size for size in sizes])
         self.register_buffer("is_learned", is_learned.float(), persistent=False)
         self.extra_shapes = hindsight_shapes(spaces) if config.hindsight else {}
         self._hold_steps, self._normalize_values = config.noise_hold_steps, model.normalize_values
 
-    def sampled(self, inputs: Tensors, noise: Tensor | float) -> Joint:
-        """Returns the distribution at converted `inputs`. Its mode is the sample for `noise`."""
-        features, _ = self.trunk.step(inputs, {})
+    def sampled(self, encoded: Tensor, noise: Tensor | float) -> Joint:
+        """Returns the distribution at the encoder's output. Its mode is the sample for `noise`."""
+        features = encoded if self.value_critics.encoder else encoded.detach()
         return self.distribution.forward(self._parameters_of(features, None) + noise)
 
     def value(self, observations: Tensors, state: Tensors) -> Tensor | None:
@@ -125,7 +135,9 @@ class SacNetwork(PolicyNetwork):
         if critics.privileged:
             return None
         inputs = self.inputs.forward(observations)
-        return torch.minimum(*critics(critics.encoder(inputs), self.sampled(inputs, 0.0).mode()))
+        encoded = self.trunk.encoder.forward(inputs)
+        features = critics.features(observations, inputs, encoded)
+        return torch.minimum(*critics(features, self.sampled(encoded, 0.0).mode()))
 
     def noise(self, places: Tensor, generator: torch.Generator | None) -> Tensor:
         return held_noise(super().noise(places, generator), places, self._hold_steps, generator)

@@ -183,6 +183,8 @@ class EnvConfig(Section):
     """Obey the environment's `action_masks()` method, if it has one."""
     concurrent: bool | None = None
     """Step an actor's environments on threads. null does so if their first steps mostly wait."""
+    expensive_steps: bool = False
+    """Steps are worth more than the time that they take, so choose the recipe for slow ones."""
     metrics: InfoKeys = Field(default_factory=dict)
     """Keys of `info` to log: a list, or a mapping to each episode's `last`, `mean`, `sum` or
     `max`."""

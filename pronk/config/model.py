@@ -16,7 +16,7 @@ Widths = Annotated[tuple[Count, ...], _LayerLimit]
 Stride = Annotated[Count, Field(lt=2**16)]
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu"]
 EncoderName = Annotated[
-    Component, one_of("auto", "mlp", "rows", "small", "compact", "nature", "resnet")
+    Component, one_of("auto", "mlp", "rows", "grid", "small", "compact", "nature", "resnet")
 ]
 
 
@@ -24,17 +24,17 @@ class EncoderConfig(Section):
     """The settings of an encoder, which turns observations into features."""
 
     encoder: EncoderName = Component(name="auto")
-    """`nature`, `small`, `compact`, `resnet`, `mlp`, `rows` or `module:name`. `auto` is `nature`
-    for images from 64 pixels, `small` from 22, and otherwise `mlp`. `compact` has a first stride
-    that grows with the image, and is `mlp` below 22 pixels."""
+    """`nature`, `small`, `compact`, `resnet`, `mlp`, `rows`, `grid` or `module:name`. `auto` is
+    `nature` for images from 64 pixels, `small` from 22, and otherwise `mlp`. `compact` has a first
+    stride that grows with the image, and is `mlp` below 22 pixels."""
     convolutions: Annotated[tuple[tuple[Count, Count, Stride], ...], _LayerLimit] | None = None
     """`[channels,kernel,stride]` of each convolution in `small`, `compact` or `nature`."""
     resnet_channels: Widths = (16, 32, 32)
     """Channels in each stage of `resnet`."""
     layers: Widths | None = None
     """Dense layers after the encoder. null is `[64,64]` for `mlp` and `rows`, `[512]` for
-    `nature`, `[256]` for `small` and `resnet`, `[128]` for `compact`, and none for your own or
-    under `parts`."""
+    `nature`, `[256]` for `small` and `resnet`, `[128]` for `compact` and `grid`, and none for your
+    own or under `parts`."""
 
 
 class GTrXLConfig(Section):

@@ -123,12 +123,15 @@ def summarize_trial(
     """`rewards` [T, N] are NaN where an episode ended, and `first_length` is the first one's."""
     missing = -len(rewards) % STEPS_PER_ACTION
     rewards = np.pad(rewards, [(0, missing), (0, 0)], constant_values=np.nan)
-    varies = len(np.unique(rewards[~np.isnan(rewards)])) > 1
+    known = rewards[~np.isnan(rewards)]
+    varies = len(np.unique(known)) > 1
+    has_ended = terminates or first_length < math.inf
     return Trial(
         cpu_seconds=cpu_seconds,
         wait_seconds=wait_seconds,
         is_sparse=_are_sparse(rewards),
         terminates=terminates,
+        has_no_setbacks=not has_ended and bool((known >= 0).all()),
         is_short=first_length <= SHORT_EPISODE_STEPS and varies,
     )
 

@@ -14,9 +14,14 @@ from pronk.models.sizes import (
     GRAPH_ROUNDS,
     MARKED_PLACES,
     NODE_WIDTH,
+    PATTERN_SIDE,
+    PATTERNS,
     PLACE_FEATURES,
     ROW_WIDTH,
 )
+
+_CELL_GAIN = 0.3
+"""A grid's cells far outnumber its patterns, and would drown them at full size."""
 
 
 def plain_stack(
@@ -59,6 +64,23 @@ class FlattenImage(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return images.movedim(1, 3).flatten(1)
+
+
+class Grid(nn.Module):
+    """Maps small grids [B, C, H, W] to their cells, and to the best match of each of some patterns.
+
+    A pattern, such as an enemy beside the player, is learned once for all the places.
+    """
+
+    def __init__(self, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.patterns = _convolution(channels, PATTERNS, PATTERN_SIDE, 1, PATTERN_SIDE // 2, 2.0)
+        self.best = nn.MaxPool2d((height, width))
+        self.cells = FlattenImage()
+
+    def forward(self, grids: Tensor) -> Tensor:
+        matches = self.best.forward(self.patterns.forward(grids)).flatten(1).relu()
+        return torch.cat([matches, _CELL_GAIN * self.cells.forward(grids)], dim=1)
 
 
 class _Residual(nn.Module):

@@ -11,6 +11,7 @@ from pronk.errors import InputError, suggest_or_list
 from pronk.models.branches import (
     EntitySet,
     FlattenImage,
+    Grid,
     MessagePassing,
     Rows,
     plain_stack,
@@ -35,7 +36,7 @@ class Encoder(nn.Module):
             hint = suggest_or_list(name, inputs.shapes)
             raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
         kinds = encoder_kinds(config, inputs.layouts)
-        convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet"})
+        convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet", "grid"})
         self.activation: Activation = config.activation or ("relu" if convolves else "tanh")
 
         # Parts not in `model.parts` share one user's encoder, or get a built-in branch each.
@@ -95,6 +96,8 @@ class _Branch(nn.Module):
             modules = [MessagePassing(*shape, is_ordered=is_ordered)]
         elif kind == "rows":
             modules = [Rows(*shape)]
+        elif kind == "grid":
+            modules = [Grid(*shape)]
         elif kind == "resnet":
             modules = [resnet_stack(shape[0], config.resnet_channels, activation)]
         elif kind in CONVOLUTIONS:

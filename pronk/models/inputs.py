@@ -151,6 +151,8 @@ class _Part(nn.Module):
         """An image as [B, H, W, channels], with a stack's frames among the channels."""
         if not self._axes:
             return observations if self._input_shape else observations.unsqueeze(1)
+        if self._axes == "KHWC" and not self._encode and observations.shape[4] > 1:
+            return torch.cat(observations.unbind(1), dim=3)  # This copies several times faster.
         axes = "B" + self._axes
         order = [axes.index(axis) for axis in "BHWKC" if axis in axes]
         images = observations.permute(order)

@@ -36,6 +36,8 @@ MARKED_PLACES = 8
 """How many places at each end of a `Sequence` have a feature of their own."""
 PLACE_FEATURES = 2 * MARKED_PLACES + 3
 ROW_WIDTH = 32
+PATTERNS = 32
+PATTERN_SIDE = 5
 NODE_WIDTH = 32
 GRAPH_ROUNDS = 3
 GATES = {"lstm": 4, "gru": 3}
@@ -45,6 +47,7 @@ _LAYERS = {
     "small": (256,),
     "compact": (128,),
     "resnet": (256,),
+    "grid": (128,),
     "mlp": (64, 64),
     "rows": (64, 64),
     "set": (64, 64),
@@ -183,6 +186,10 @@ class NetworkSize:
             weights = (columns + rows + ROW_WIDTH) * ROW_WIDTH
             self._add(self._inputs_advice, weights, 2 * rows * ROW_WIDTH)
             return 2 * ROW_WIDTH
+        if kind == "grid":
+            weights = shape[0] * PATTERN_SIDE**2 * PATTERNS
+            self._add(_SMALLER_IMAGES, weights, math.prod(shape[1:]) * PATTERNS)
+            return PATTERNS + math.prod(shape)
         if kind not in (*CONVOLUTIONS, "resnet"):
             return 0 if ":" in kind else math.prod(shape)
         inputs, height, width = shape
@@ -282,7 +289,7 @@ def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
     if kind == "auto" or (kind == "compact" and 0 < side < MIN_IMAGE_SIDE):
         convolves = side >= MIN_IMAGE_SIDE or config.convolutions
         kind = "nature" if side >= 64 else "small" if convolves else "mlp"
-    if kind in (*CONVOLUTIONS, "resnet") and not is_image:
+    if kind in (*CONVOLUTIONS, "resnet", "grid") and not is_image:
         raise InputError(
             f"the {kind} encoder needs images, and {name} has shape {shape}; set model.encoder=mlp"
         )

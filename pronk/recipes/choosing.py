@@ -21,7 +21,15 @@ from pronk.errors import InputError, suggest
 from pronk.recipes.facts import Facts
 from pronk.recipes.observing import EnvInspector, observe
 from pronk.recipes.plan import Planner, Resources
-from pronk.recipes.rules import PRESET_RULES, SETTING_RULES, STOP_RULES, Case, Rule, needs_memory
+from pronk.recipes.rules import (
+    PRESET_RULES,
+    SETTING_RULES,
+    STOP_RULES,
+    Case,
+    Rule,
+    needs_memory,
+    stacks_frames,
+)
 
 _RECIPE_SETTINGS: Any = {
     "env": {"atari": {"frame_size"}, "concurrent": True, "policies": True},
@@ -77,6 +85,8 @@ def choose(
     reason = f"{case.preset}, because {rule.why}"
     if needs_memory(case):
         reason += "; its policy has memory, because the observation hides state"
+    elif stacks_frames(case):
+        reason += "; its policy has memory, since it sees the last frames"
     return Choice(planner.layers, reason, facts)
 
 
@@ -172,6 +182,7 @@ def _case(
         may_replay_images=may_replay_images,
         may_choose_encoder=not (initial or shapes_inputs or given.model.encoder.name != "auto"),
         may_add_memory=not (initial or given.dataset.path or any(map(is_set, _MEMORY_SETTINGS))),
+        has_expensive_steps=given.env.expensive_steps,
         allows_threads=given.env.concurrent is not False,
         has_policies=is_set("env.policies"),
         may_choose_policies=not (initial or is_set("env.policies") or given.env.frozen_policies),

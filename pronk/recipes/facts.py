@@ -34,6 +34,8 @@ class Trial:
     """Whether the rewards stayed the same, at zero or less, while an action was held."""
     terminates: bool = False
     """Whether an episode terminated, rather than being truncated."""
+    has_no_setbacks: bool = False
+    """Whether no episode ended, and no reward was negative."""
     is_short: bool = False
     """Whether the first episode ended within `SHORT_EPISODE_STEPS`, with rewards that varied.
 
@@ -70,6 +72,8 @@ class Facts(Trial, Registration):
     has_images: bool = False
     image_step_bytes: int | None = None
     """The bytes of a step's observation after the connectors, if it still has a large image."""
+    frame_sides: tuple[int, int] | None = None
+    """The height and width of the observation's images, if they are single frames of one size."""
     table_shape: tuple[int, int] | None = None
     """The rows and columns of the observation, if it is one two-dimensional Box of floats."""
     grid_sides: Sequence[int] = ()

@@ -55,6 +55,7 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
         has_critic_parts=any(critic_parts(given.model, x) for x in _policies(spaces, given)),
         has_images=has_images,
         image_step_bytes=_image_step_bytes(connected(spaces, given)),
+        frame_sides=_frame_sides(spaces),
         table_shape=_table_shape(spaces),
         grid_sides=() if spaces.policies else _grid_sides(spaces, detect),
     )
@@ -90,6 +91,18 @@ def _image_step_bytes(spaces: Spaces) -> int | None:
 def _has_large_images(spaces: Spaces) -> bool:
     layouts = (layout_of(spaces, name, detect=True) for name in spaces.observations)
     return any(x.axes and min(x.encoder_shape[1:]) >= MIN_IMAGE_SIDE for x in layouts)
+
+
+def _frame_sides(spaces: Spaces) -> tuple[int, int] | None:
+    """An image with other channels than those of grey or RGB may be a stack already."""
+    layouts = {name: layout_of(spaces, name, detect=True) for name in spaces.observations}
+    images = [x for x in layouts.values() if x.axes]
+    if any("K" in x.axes or x.kind == "codes" or x.encoder_shape[0] not in (1, 3) for x in images):
+        return None
+    match [*{x.encoder_shape[1:] for x in images}]:
+        case [(height, width)]:
+            return height, width
+    return None
 
 
 def _table_shape(spaces: Spaces) -> tuple[int, int] | None:

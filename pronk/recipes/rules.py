@@ -13,6 +13,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from pronk.data.spaces import MIN_IMAGE_SIDE
 from pronk.recipes.facts import CONCURRENT_ENVS, SHORT_EPISODE_STEPS, Facts
 
 REPLAY_BYTES = 2**31
@@ -20,7 +21,10 @@ REPLAY_BYTES = 2**31
 
 _FEWEST_REPLAY_STEPS = 5000
 _MANY_ACTIONS = 8
+_FRAME_SIDE = 44
+"""`pixels-sac` divides an image's sides by the whole number that comes nearest to this."""
 _SLOW_STEP_SECONDS = 0.005
+_EXPENSIVE_STEP_SECONDS = 1.0
 _SAC_STEP_SECONDS = 0.002
 """From this cost of a step, the steps that SAC saves outweigh its extra updates."""
 _SAC_UPDATE_SECONDS = 0.0025
@@ -46,6 +50,8 @@ class Case(NamedTuple):
     """Whether the settings leave the encoder, and what it sees, to the recipe."""
     may_add_memory: bool = True
     """Whether the settings leave the core and the observation connectors to the recipe."""
+    has_expensive_steps: bool = False
+    """Whether the user says that steps are worth more than their time."""
     allows_threads: bool = True
     """Whether the settings let an actor step several environments at once."""
     has_policies: bool = False
@@ -82,7 +88,8 @@ def _cost(case: Case) -> float:
     """The seconds that a step costs an actor, which steps waiting environments together."""
     facts = case.facts
     at_once = CONCURRENT_ENVS if _steps_at_once(case) else 1
-    return max(facts.cpu_seconds, (facts.cpu_seconds + facts.wait_seconds) / at_once)
+    seconds = max(facts.cpu_seconds, (facts.cpu_seconds + facts.wait_seconds) / at_once)
+    return max(seconds, _EXPENSIVE_STEP_SECONDS) if case.has_expensive_steps else seconds
 
 
 def _is_slow(case: Case) -> bool:
@@ -99,12 +106,13 @@ def _may_act_by_values(facts: Facts) -> bool:
     return facts.has_one_discrete_action and not (facts.agents or facts.has_critic_parts)
 
 
+def _images_fit_replay(facts: Facts) -> bool:
+    return 0 < (facts.image_step_bytes or 0) * _FEWEST_REPLAY_STEPS <= REPLAY_BYTES
+
+
 def _replays_images(case: Case) -> bool:
-    facts = case.facts
-    if not (facts.image_step_bytes and _may_act_by_values(facts)):
-        return False
-    fits = facts.image_step_bytes * _FEWEST_REPLAY_STEPS <= REPLAY_BYTES
-    return fits and case.may_replay_images and case.algorithm in (None, "dqn")
+    is_possible = _images_fit_replay(case.facts) and _may_act_by_values(case.facts)
+    return is_possible and case.may_replay_images and case.algorithm in (None, "dqn")
 
 
 def _suits_ppo(case: Case) -> bool:
@@ -163,6 +171,13 @@ PRESET_RULES = (
         set={"preset": "pixels-cpu"},
     ),
     Rule(
+        why="it has images and bounded Box actions, which take too many steps without replay",
+        when=lambda case: (
+            case.facts.has_images and _images_fit_replay(case.facts) and _allows_sac(case)
+        ),
+        set={"preset": "pixels-sac"},
+    ),
+    Rule(
         why="it has images, and a GPU, the spaces or the settings rule out replay on a CPU",
         when=lambda case: case.facts.has_images and _suits_ppo(case),
         set={"preset": "pixels-ppo"},
@@ -210,6 +225,11 @@ PRESET_RULES = (
     Rule(
         why="its rewards are sparse, and SAC explores bounded Box actions well",
         when=lambda case: case.facts.is_sparse and _allows_sac(case),
+        set={"preset": "general-sac"},
+    ),
+    Rule(
+        why="nothing punishes idleness, and SAC finds the rewards of bounded Box actions sooner",
+        when=lambda case: case.facts.has_no_setbacks and _allows_sac(case),
         set={"preset": "general-sac"},
     ),
     Rule(
@@ -279,10 +299,7 @@ def _impala_discount(case: Case) -> float:
 
 
 def _replay_discount(case: Case) -> float:
-    facts = case.facts
-    is_steady = case.preset == "slow-sac" and not (facts.terminates or facts.is_sparse)
-    horizon = (facts.time_limit or math.inf) / 4
-    return _discount(horizon, shortest=20, longest=50 if is_steady else 100)
+    return _discount((case.facts.time_limit or math.inf) / 4, shortest=20, longest=100)
 
 
 def _has_short_episodes(facts: Facts) -> bool:
@@ -325,6 +342,10 @@ def needs_memory(case: Case) -> bool:
     return bool(case.facts.steps_to_remember) and case.may_add_memory and has_memory_rule
 
 
+def stacks_frames(case: Case) -> bool:
+    return case.preset == "pixels-sac" and case.may_add_memory and bool(case.facts.frame_sides)
+
+
 def _unroll_for_memory(case: Case) -> int:
     """Gradients stop at an unroll's start, so it should be twice as long as the gap to bridge."""
     return min(max(2 ** math.ceil(math.log2(2 * case.facts.steps_to_remember)), 16), 64)
@@ -333,6 +354,18 @@ def _unroll_for_memory(case: Case) -> int:
 def _history_for_replay(case: Case) -> list[Any]:
     frames = min(max(case.facts.steps_to_remember + 1, 4), 16)
     return ["previous_action", {"name": "frame_stack", "frames": frames}]
+
+
+def _frames_for_sac(case: Case) -> list[Any]:
+    sides = case.facts.frame_sides or ()
+    factor = round(min(sides) / _FRAME_SIDE)
+    resize = [{"name": "resize", "size": [side // factor for side in sides]}] if factor > 1 else []
+    return [*resize, {"name": "frame_stack", "frames": 3}]
+
+
+def _is_small_grid(facts: Facts) -> bool:
+    """On a smaller grid, a pattern has few places to be in."""
+    return bool(facts.grid_sides) and all(9 <= side < MIN_IMAGE_SIDE for side in facts.grid_sides)
 
 
 def _is_small_table(facts: Facts) -> bool:
@@ -378,6 +411,23 @@ SETTING_RULES = (
             case.preset == "selfplay-ppo" and case.may_choose_encoder and _is_board(case.facts)
         ),
         set={"model.convolutions": [[128, 4, 1]], "model.layers": [128]},
+    ),
+    Rule(
+        why="what matters on a small grid is mostly which cells are near each other",
+        when=lambda case: (
+            case.preset in ("general-ppo", "pixels-ppo")
+            and case.may_choose_encoder
+            and _is_small_grid(case.facts)
+        ),
+        set={
+            "model.encoder": "grid",
+            "algo.lr": [[0, 1.5e-3], [1_000_000, 5e-4], [5_000_000, 1.5e-4]],
+        },
+    ),
+    Rule(
+        why="one frame shows no speeds, and a smaller one is faster to learn from",
+        when=stacks_frames,
+        set={"connectors.observations": _frames_for_sac},
     ),
     Rule(
         why="an episode can terminate long after the action that caused it",
@@ -432,7 +482,7 @@ SETTING_RULES = (
     ),
     Rule(
         why="action values learn stably over a quarter of an episode, from 20 to 100 steps",
-        when=lambda case: (_is_replay(case) and case.facts.time_limit) or case.preset == "slow-sac",
+        when=lambda case: _is_replay(case) and case.facts.time_limit,
         set={"algo.gamma": _replay_discount},
     ),
     Rule(

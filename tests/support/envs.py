@@ -193,6 +193,16 @@ class Bright(gymnasium.Env):
         return self.picture, float(action == self.quarter), True, False, {}
 
 
+class Spot(Bright):
+    """Pays for pointing at that quarter. Without looking, the best is -1."""
+
+    action_space = Box(-1, 1, (2,))
+
+    def step(self, action):
+        wanted = 2 * np.array(divmod(self.quarter, 2)) - 1
+        return self.picture, -np.square(action - wanted).mean(), True, False, {}
+
+
 class Anything(gymnasium.Env):
     """Samples any observation space, checks its actions, and keeps a record of both."""
 

@@ -133,6 +133,7 @@ def test_the_count_of_parameters_is_the_networks_less_its_biases(model):
     ("observation", "encoder"),
     [
         *((IMAGE, name) for name in ("auto", "small", "compact", "nature", "resnet", "mlp")),
+        (Box(0, 1, (10, 10, 4), bool), "grid"),
         (Box(0, 1, (5, 3)), "rows"),
         (Sequence(VECTOR), "auto"),
     ],

@@ -19,11 +19,13 @@ from tests.support.recipes import resolved, saved_run
 
 TOY = "tests.library.recipes.test_rules:Toy"
 TABLE = "tests.library.recipes.test_rules:Table"
+WATCHED = "tests.library.recipes.test_rules:Watched"
 CROWDED = "tests.library.recipes.test_rules:Crowded"
 MINE = "tests.support.two_optimizers:UnchangedPpo"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
 RECALL = "tests.library.envs.test_hidden_state:Recall"
 NO_SPEED = "tests.library.envs.test_hidden_state:pendulum_without_speed"
+THREE_FRAMES = {"name": "frame_stack", "frames": 3}
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
     "unbounded": Box(-np.inf, np.inf, (2,)),
@@ -72,6 +74,20 @@ class Table(Toy):
         return self.observation_space.low, self.reward or reward, not self.left, False, {}
 
 
+class Watched(Toy):
+    """Shows a blank image or grid, and has rewards from `least` up."""
+
+    def __init__(self, shape, high=255, action="box", least=-1):
+        super().__init__(action)
+        self.observation_space, self.least = Box(0, high, shape, np.uint8), least
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.low, super().reset(seed=seed)[1]
+
+    def step(self, action):
+        return self.observation_space.low, self.least + self.np_random.random(), False, False, {}
+
+
 def magnified_bits():
     from stable_baselines3.common.envs import BitFlippingEnv
 
@@ -118,7 +134,48 @@ class Crowded(Toy):
         ("MountainCar-v0", {}, "general-ppo", {"actors.stagger_episodes": False}),
         ("Pendulum-v1", {}, "box-ppo", {"algo.gamma": 0.99, "algo.entropy_weight": 0}),
         ("Pendulum-v1", {}, "box-ppo", {"actors.stagger_episodes": True}),
-        (TOY, {"env.kwargs.action": "many"}, "large-ppo", {"algo.batch_steps": 4096}),
+        (
+            TOY,
+            {"env.kwargs.action": "many"},
+            "large-ppo",
+            {"algo.batch_steps": 4096, "algo.gamma": 0.99, "algo.entropy_weight": 0},
+        ),
+        (WATCHED, {"env.kwargs": {"shape": [3], "least": 0}}, "general-sac", {}),
+        (WATCHED, {"env.kwargs": {"shape": [3], "least": -0.1}}, "box-ppo", {}),
+        ("Pendulum-v1", {"env.expensive_steps": True}, "slow-sac", {"algo.replay_ratio": 128}),
+        ("CartPole-v1", {"env.expensive_steps": True}, "slow-dqn", {"actors.envs_per_actor": 1}),
+        (
+            WATCHED,
+            {"env.kwargs.shape": [96, 128, 3]},
+            "pixels-sac",
+            {"connectors.observations": [{"name": "resize", "size": [48, 64]}, THREE_FRAMES]},
+        ),
+        (
+            WATCHED,
+            {"env.kwargs.shape": [64, 64]},
+            "pixels-sac",
+            {"connectors.observations": [THREE_FRAMES]},
+        ),
+        (WATCHED, {"env.kwargs.shape": [9, 84, 84]}, "pixels-sac", {"connectors.observations": []}),
+        (
+            WATCHED,
+            {"env.kwargs.shape": [84, 84, 3], "connectors.observations": ["grayscale"]},
+            "pixels-sac",
+            {"connectors.observations": ["grayscale"]},
+        ),
+        (WATCHED, {"env.kwargs.shape": [84, 84, 3], "algo.name": "ppo"}, "pixels-ppo", {}),
+        (
+            WATCHED,
+            {"env.kwargs": {"shape": [10, 10, 4], "high": 1, "action": "one"}},
+            "pixels-ppo",
+            {"model.encoder": "grid"},
+        ),
+        (
+            WATCHED,
+            {"env.kwargs": {"shape": [7, 7, 4], "high": 1, "action": "one"}},
+            "pixels-ppo",
+            {"model.encoder": "auto"},
+        ),
         (
             "InvertedPendulum-v5",
             {},
