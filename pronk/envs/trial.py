@@ -130,6 +130,7 @@ def summarize_trial(
         cpu_seconds=cpu_seconds,
         wait_seconds=wait_seconds,
         is_sparse=_are_sparse(rewards),
+        rewards_vary=varies,
         terminates=terminates,
         has_no_setbacks=not has_ended and bool((known >= 0).all()),
         is_short=first_length <= SHORT_EPISODE_STEPS and varies,

@@ -32,6 +32,8 @@ class Trial:
     """The time in which a step waits, as it does for a simulator in another process."""
     is_sparse: bool = False
     """Whether the rewards stayed the same, at zero or less, while an action was held."""
+    rewards_vary: bool = False
+    """Whether any two rewards differed, apart from those that ended episodes."""
     terminates: bool = False
     """Whether an episode terminated, rather than being truncated."""
     has_no_setbacks: bool = False

@@ -134,6 +134,16 @@ def _suits_dqn(case: Case) -> bool:
     return case.allows_replay and _may_act_by_values(case.facts)
 
 
+def _suits_grid_ppo(case: Case) -> bool:
+    """A grid of codes in which random play finds no reward needs the bonuses of `general-ppo`."""
+    facts = case.facts
+    is_small = facts.grid_sides and all(9 <= side < MIN_IMAGE_SIDE for side in facts.grid_sides)
+    is_cheap = not (facts.agents or _is_slow(case))
+    has_rewards = is_cheap and facts.rewards_vary
+    is_allowed = case.may_choose_encoder and _suits_ppo(case)
+    return bool(is_small) and is_allowed and (facts.has_images or has_rewards)
+
+
 PRESET_RULES = (
     Rule(
         why="it learns from logged steps alone, and has bounded Box actions",
@@ -176,6 +186,11 @@ PRESET_RULES = (
             case.facts.has_images and _images_fit_replay(case.facts) and _allows_sac(case)
         ),
         set={"preset": "pixels-sac"},
+    ),
+    Rule(
+        why="what matters on a small grid is mostly which cells are near each other",
+        when=_suits_grid_ppo,
+        set={"preset": "grid-ppo"},
     ),
     Rule(
         why="it has images, and a GPU, the spaces or the settings rule out replay on a CPU",
@@ -363,11 +378,6 @@ def _frames_for_sac(case: Case) -> list[Any]:
     return [*resize, {"name": "frame_stack", "frames": 3}]
 
 
-def _is_small_grid(facts: Facts) -> bool:
-    """On a smaller grid, a pattern has few places to be in."""
-    return bool(facts.grid_sides) and all(9 <= side < MIN_IMAGE_SIDE for side in facts.grid_sides)
-
-
 def _is_small_table(facts: Facts) -> bool:
     rows, columns = facts.table_shape or (0, 0)
     return 3 <= rows <= 32 and 2 <= columns <= 16
@@ -411,18 +421,6 @@ SETTING_RULES = (
             case.preset == "selfplay-ppo" and case.may_choose_encoder and _is_board(case.facts)
         ),
         set={"model.convolutions": [[128, 4, 1]], "model.layers": [128]},
-    ),
-    Rule(
-        why="what matters on a small grid is mostly which cells are near each other",
-        when=lambda case: (
-            case.preset in ("general-ppo", "pixels-ppo")
-            and case.may_choose_encoder
-            and _is_small_grid(case.facts)
-        ),
-        set={
-            "model.encoder": "grid",
-            "algo.lr": [[0, 1.5e-3], [1_000_000, 5e-4], [5_000_000, 1.5e-4]],
-        },
     ),
     Rule(
         why="one frame shows no speeds, and a smaller one is faster to learn from",

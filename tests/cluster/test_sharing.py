@@ -66,5 +66,12 @@ def test_a_refused_sweeper_is_named_and_an_expired_run_keeps_its_outcome_and_dat
 
     release.upgrade("helpers.resources.limits.cpu=1", "expireAfterHours=0.003")
     wait_for(lambda: not (release.get("jobs") or release.get("pods")))
+    wait_for(lambda: not release.get("cronjobs,deployments,services,pods"))
     assert cluster.listed("brief")["state"] == "finished"
     assert release.result()["stopped_by"] == "steps"
+
+    release.upgrade("config.stop.steps=4096", "expireAfterHours=168")
+    wait_for(
+        lambda: release.get("jobs", "learner") and cluster.listed("brief")["state"] == "finished"
+    )
+    assert release.result()["env_steps"] >= 4096

@@ -21,8 +21,8 @@ queue: ""
 # Holds the run back, or pauses it after a checkpoint. Until this is false, only the sweeper runs.
 suspend: false
 
-# How long a Job and its pods are kept once it has ended. 0 is for good. The run directory never
-# expires.
+# How long an ended run's Jobs, Deployments and Services are kept. 0 is for good. The run directory
+# never expires.
 expireAfterHours: 168
 
 code:
@@ -190,8 +190,8 @@ tls:
   # A separate Secret for the actors, with the same keys. If empty, they use existingSecret.
   existingActorSecret: ""
 
-# The small containers: the sweeper, the Jobs that make a token or a claim, the server of packages,
-# `helm test`, and the reader for `pronk fetch`.
+# The small containers: the sweeper, the expirer, the Jobs that make a token or a claim, the server
+# of packages, `helm test`, and the reader for `pronk fetch`.
 helpers:
   resources:
     requests: {cpu: 10m, memory: 48Mi}

@@ -118,6 +118,16 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: pronk-expirer
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: expirer
+    app.kubernetes.io/version: 0.2.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: pronk-learner
   labels:
     app.kubernetes.io/name: pronk
@@ -199,6 +209,61 @@ rules:
   - persistentvolumeclaims
   verbs:
   - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pronk-expirer
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: expirer
+    app.kubernetes.io/version: 0.2.0
+rules:
+- apiGroups:
+  - batch
+  resourceNames:
+  - pronk-learner
+  resources:
+  - jobs
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resourceNames:
+  - pronk-record
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resourceNames:
+  - pronk-actors
+  - pronk-weights
+  resources:
+  - deployments
+  verbs:
+  - delete
+- apiGroups:
+  - ''
+  resourceNames:
+  - pronk-actors
+  - pronk-learner
+  - pronk-packages
+  - pronk-weights
+  resources:
+  - services
+  verbs:
+  - delete
+- apiGroups:
+  - batch
+  resourceNames:
+  - pronk-expiry
+  resources:
+  - cronjobs
+  verbs:
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -286,6 +351,23 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: pronk-claim
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pronk-expirer
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: expirer
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pronk-expirer
+subjects:
+- kind: ServiceAccount
+  name: pronk-expirer
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -959,3 +1041,79 @@ spec:
             drop:
             - ALL
           readOnlyRootFilesystem: true
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: pronk-expiry
+  labels:
+    app.kubernetes.io/name: pronk
+    app.kubernetes.io/instance: pronk
+    app.kubernetes.io/component: expirer
+    app.kubernetes.io/version: 0.2.0
+spec:
+  schedule: 31 3 * * *
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 0
+  failedJobsHistoryLimit: 0
+  jobTemplate:
+    spec:
+      activeDeadlineSeconds: 600
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/name: pronk
+            app.kubernetes.io/instance: pronk
+            app.kubernetes.io/component: expirer
+        spec:
+          restartPolicy: Never
+          serviceAccountName: pronk-expirer
+          enableServiceLinks: false
+          securityContext:
+            fsGroup: 10001
+            fsGroupChangePolicy: OnRootMismatch
+            runAsGroup: 10001
+            runAsNonRoot: true
+            runAsUser: 10001
+            seccompProfile:
+              type: RuntimeDefault
+          tolerations:
+          - effect: NoExecute
+            key: node.kubernetes.io/not-ready
+            operator: Exists
+            tolerationSeconds: 60
+          - effect: NoExecute
+            key: node.kubernetes.io/unreachable
+            operator: Exists
+            tolerationSeconds: 60
+          containers:
+          - name: expirer
+            image: pronk-weights:0.2.0
+            imagePullPolicy: IfNotPresent
+            command:
+            - python
+            - -m
+            - pronk.launch.pod.expirer
+            args:
+            - pronk
+            - pronk-learner
+            - deployments/pronk-actors
+            - deployments/pronk-weights
+            - services/pronk-actors
+            - services/pronk-learner
+            - services/pronk-packages
+            - services/pronk-weights
+            - cronjobs/pronk-expiry
+            resources:
+              limits:
+                cpu: 500m
+                memory: 256Mi
+              requests:
+                cpu: 10m
+                memory: 48Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              readOnlyRootFilesystem: true

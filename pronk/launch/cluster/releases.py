@@ -17,8 +17,8 @@ from pronk.launch.cluster.tools import CHART, Cluster, check_name, secret_of, se
 
 _SUBMITTED = "what", "config", "configText", "code"
 _KINDS_WITHOUT_DATA = (
-    "jobs,deployments,services,poddisruptionbudgets,networkpolicies,serviceaccounts,roles,"
-    "rolebindings"
+    "cronjobs,jobs,deployments,services,poddisruptionbudgets,networkpolicies,serviceaccounts,"
+    "roles,rolebindings"
 )
 _SECONDS_TO_STOP = 90
 
@@ -91,7 +91,7 @@ def delete(cluster: Cluster, name: str, *, purge: bool) -> str:
         if not purge:
             _keep_values(cluster, name)
         cluster.helm("uninstall", name)
-    elif state.job or state.of_kind("Deployment"):
+    elif state.is_installed:
         cluster.kubectl("delete", _KINDS_WITHOUT_DATA, selector(name), "--wait=false")
     cluster.kubectl("delete", "secrets", selector(name, "" if purge else "code"))
     waiting = "--for=delete", f"--timeout={_SECONDS_TO_STOP}s"

@@ -11,7 +11,7 @@ from pronk.errors import InputError, suggest
 from pronk.launch.cluster.tools import Cluster, Resource, check_name, label_key, label_of, selector
 from pronk.launch.pod.api import outcome_of
 
-_KINDS = "jobs,deployments,replicasets,pvc,configmaps"
+_KINDS = "jobs,deployments,replicasets,pvc,configmaps,serviceaccounts"
 _NUMEROUS = "actors", "clients"
 _SAMPLED_PODS = 8
 
@@ -41,7 +41,12 @@ class RunState(NamedTuple):
         """Complete or Failed. The record keeps it once the Job has expired."""
         if self.job:
             return outcome_of(self.job)
-        return self.record.get("outcome") if self.of_kind("Deployment") else None
+        return self.record.get("outcome") if self.is_installed else None
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether it is there to train, or has ended and has not been deleted."""
+        return bool(self.job or self.of_kind("Deployment") or self.of_kind("ServiceAccount"))
 
     @property
     def is_suspended(self) -> bool:
@@ -133,7 +138,8 @@ def find_run(cluster: Cluster, name: str) -> RunState:
 def all_runs(cluster: Cluster, name: str = "") -> list[RunState]:
     by_name = defaultdict(list)
     for resource in _resources(cluster, name):
-        if "deletionTimestamp" not in resource["metadata"]:
+        is_expirer = label_of(resource, "component") == "expirer"  # No training depends on it.
+        if not (is_expirer or "deletionTimestamp" in resource["metadata"]):
             by_name[label_of(resource, "instance")].append(resource)
     runs = (RunState(*item) for item in sorted(by_name.items()))
     return [run for run in runs if run.job or run.record or run.claims]

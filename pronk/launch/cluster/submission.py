@@ -14,6 +14,7 @@ from pronk.config.run import Config
 from pronk.config.self_play import SelfPlayConfig, is_scripted
 from pronk.config.yaml_text import format_yaml
 from pronk.errors import InputError, suggest
+from pronk.launch.cluster.actor_memory import actor_mebibytes
 from pronk.launch.cluster.bundle import code_files, secrets_for
 from pronk.launch.cluster.tools import Resource
 from pronk.launch.pod.requirements import SOURCE
@@ -45,7 +46,8 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
     if code:
         sys.path.append(str(Path(code).expanduser().absolute()))  # It may define the algorithm.
     named, overrides = with_dataset_as_setting(what, overrides)
-    chart_what, settings, count = _settings(str(named), nested(overrides))
+    chart_what, settings, config = _settings(str(named), nested(overrides))
+    count = _actor_count(config)
     files |= _send_runs(settings) | _send_dataset(settings)
     if count is not None and not settings.get("reproducible"):
         # The chart has the count, so that it can change at any time.
@@ -68,13 +70,15 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
         is_given = "count" in (nested(overrides).get("actors") or {})
         chosen = values if is_given or settings.get("reproducible") else defaults
         chosen["actors"]["count"] = count
+    if not code and (mebibytes := actor_mebibytes(config)):
+        defaults["actors"]["resources"] = {"requests": {"memory": f"{mebibytes}Mi"}}
     return Submission(values, defaults, secrets)
 
 
-def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any], int | None]:
-    """Returns the chart's `what`, its config and the number of actors, if that is set.
+def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any], Config]:
+    """Returns the chart's `what` and settings, and as much of the config as is known here.
 
-    The config has only what the user has given, so that the plan can size the rest in the pod.
+    The settings are only what the user has given, so that the plan can size the rest in the pod.
     """
     source = identify(what)
     if source.kind == "run":
@@ -89,11 +93,11 @@ def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]
         settings = merged({"preset": None, **nested(document)}, overrides)
         if config.learner.ranks == 1:  # Then the chart's GPUs and pods decide.
             (settings.get("learner") or {}).pop("ranks", None)
-        return "", settings, _actor_count(config)
+        return "", settings, config
     if source.name == what and not (may_be_env_id(what) or what == REMOTE):
         raise InputError(f"there is no preset or file {what!r}{suggest(what, presets())}")
     config = check_without_environment(source.name, overrides)
-    return f"env.id={source.name}", overrides, _actor_count(config)
+    return f"env.id={source.name}", overrides, config
 
 
 def _actor_count(config: Config) -> int | None:

@@ -167,9 +167,10 @@ class Crowded(Toy):
         (
             WATCHED,
             {"env.kwargs": {"shape": [10, 10, 4], "high": 1, "action": "one"}},
-            "pixels-ppo",
+            "grid-ppo",
             {"model.encoder": "grid"},
         ),
+        (WATCHED, {"env.kwargs": {"shape": [9, 9], "high": 5, "action": "one"}}, "grid-ppo", {}),
         (
             WATCHED,
             {"env.kwargs": {"shape": [7, 7, 4], "high": 1, "action": "one"}},

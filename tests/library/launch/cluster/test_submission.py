@@ -60,12 +60,26 @@ def test_a_preset_goes_with_only_its_changes_and_its_actors_become_pods():
     assert "algo" not in values["configText"]
     sent = parse_config(values["configText"], "sent")
     assert sent == load_config("cartpole", {**changes, "actors.count": None})
-    assert (values["what"], defaults["actors"], "count" in values["actors"]) == (
+    assert (values["what"], defaults["actors"]["count"], "count" in values["actors"]) == (
         "",
-        {"count": 1},
+        1,
         False,
     )
     assert prepare("a", "Acrobot-v1", {"actors.count": 9}, "").values["actors"]["count"] == 9
+
+
+@pytest.mark.parametrize(
+    ("what", "changes", "memory"),
+    [
+        ("CartPole-v1", {}, "112Mi"),
+        ("ALE/Pong-v5", {"actors.envs_per_actor": 64}, "480Mi"),
+        ("CartPole-v1", {"actors.precision": "bfloat16"}, None),
+        ("simulators:Warehouse", {}, None),
+    ],
+)
+def test_actors_ask_for_the_memory_that_they_are_known_to_need(what, changes, memory):
+    actors = prepare("a", what, changes, "").defaults["actors"]
+    assert actors.get("resources") == (memory and {"requests": {"memory": memory}})
 
 
 def test_the_first_weights_go_with_the_run(tmp_path):
