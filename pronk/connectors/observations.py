@@ -19,12 +19,15 @@ _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 class FrameStack:
     """Stacks recent frames on a new first axis, oldest first. Discrete parts become one-hots."""
 
-    stacks = True
-    """Marks the outputs as frame stacks, so that chunks store each frame only once."""
-
-    def __init__(self, spaces: Spaces, frames: Count = 4, parts: list[str] | None = None) -> None:
-        self._frames = frames
-        self.outputs = outputs.frame_stack(spaces, frames, parts)
+    def __init__(
+        self, spaces: Spaces, frames: Count = 4, parts: list[str] | None = None, every: Count = 1
+    ) -> None:
+        """The frames are `every` steps apart."""
+        self.stacks = every == 1
+        """Marks the outputs as stacks of consecutive frames, of which chunks store each once."""
+        self._every = every
+        self._frames = (frames - 1) * every + 1
+        self.outputs = outputs.frame_stack(spaces, frames, parts, every)
         self._one_hots = {
             name: OneHot(spaces.observations[name])
             for name in self.outputs
@@ -38,7 +41,7 @@ class FrameStack:
             if name not in context.memory:
                 context.memory[name] = torch.zeros_like(frame).repeat_interleave(self._frames, 1)
             context.memory[name] = torch.cat([context.memory[name][:, 1:], frame], dim=1)
-        return dict(context.memory)
+        return {name: x[:, :: self._every] for name, x in context.memory.items()}
 
 
 class Resize:

@@ -33,7 +33,7 @@ _EFFECTIVELY_INFINITE = 1e30
 
 
 def frame_stack(
-    spaces: Spaces, frames: Count = 4, parts: list[str] | None = None
+    spaces: Spaces, frames: Count = 4, parts: list[str] | None = None, every: Count = 1
 ) -> dict[str, Box]:
     def can_stack(name: str) -> bool:
         return not isinstance(spaces.observations[name], PaddedText | PaddedRows)
@@ -41,8 +41,8 @@ def frame_stack(
     names = _chosen(
         spaces, parts, "that is not a stack yet, text, a sequence or a graph", can_stack
     )
-    elements = frames * sum(width_of(spaces.observations[name]) for name in names)
-    check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`")
+    elements = frames * every * sum(width_of(spaces.observations[name]) for name in names)
+    check_elements(elements, f"a stack of {frames:,} frames", "lower `frames`, or `every`")
     return {name: _stack_of(spaces.observations[name], frames) for name in names}
 
 
@@ -106,7 +106,7 @@ def spaces_after(connectors: Sequence[Component], spaces: Spaces) -> Spaces | No
             return None
         outputs = build("connectors.observations", connector, _BUILT_IN, spaces)
         spaces = spaces.changed("observations", outputs)
-        if connector.name == "frame_stack":
+        if connector.name == "frame_stack" and connector.settings.get("every", 1) == 1:
             spaces = replace(spaces, stacked=spaces.stacked | outputs.keys())
     return spaces
 

@@ -27,6 +27,7 @@ from pronk.envs.goals import GoalRewards
 from pronk.envs.hidden_state import Log, can_be_tested, gain_from_history
 from pronk.envs.interface import Envs
 from pronk.envs.making import make_envs
+from pronk.envs.motion import Motion
 from pronk.errors import InputError
 from pronk.host.resources import voluntary_switches
 from pronk.recipes.facts import MOST_TRIAL_SECONDS, SHORT_EPISODE_STEPS, Trial
@@ -85,6 +86,7 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
         leaf.seed(0)
     seen = envs.spaces.parts().observations
     log = Log(seen, leaves, observations) if can_be_tested(seen, leaves) else None
+    motion = Motion(envs.spaces.parts())
     times = _StepTimes()
     rewards = np.full((_MOST_STEPS, count), np.nan)
     terminates = False
@@ -98,6 +100,7 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
         observations = step.observations
         if log:
             log.add(actions, step, observations)
+        motion.add(observations, is_start=bool(step.reset[0]))
         terminates |= bool(step.terminated.any())
         rewards[t] = np.where(step.valid & ~step.finished, step.rewards, np.nan)
         if step.finished[0]:
@@ -106,6 +109,7 @@ def play_trial(envs: Envs, observations: Parts) -> Trial:
             break
     seconds = median(times.cpu) / count, median(times.waits) / count
     trial = summarize_trial(*seconds, rewards, terminates, first_length)
+    trial = replace(trial, has_fine_steps=motion.is_fine)
     if not log or times.mean() > _MOST_STEP_SECONDS_FOR_HISTORY:
         return trial
     for _ in range(_MORE_STEPS_FOR_HISTORY):

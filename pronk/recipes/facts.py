@@ -43,6 +43,8 @@ class Trial:
 
     With a steady reward, a good policy would make it last much longer.
     """
+    has_fine_steps: bool = False
+    """Whether its images changed little in one step, compared with their change in eight."""
     steps_to_remember: int = 0
     """How far back lies what the observation hides, or 0 if the trial found nothing hidden."""
     can_relabel: bool = False

@@ -375,7 +375,8 @@ def _frames_for_sac(case: Case) -> list[Any]:
     sides = case.facts.frame_sides or ()
     factor = round(min(sides) / _FRAME_SIDE)
     resize = [{"name": "resize", "size": [side // factor for side in sides]}] if factor > 1 else []
-    return [*resize, {"name": "frame_stack", "frames": 3}]
+    every = 4 if case.facts.has_fine_steps else 1
+    return [*resize, {"name": "frame_stack", "frames": 3, "every": every}]
 
 
 def _is_small_table(facts: Facts) -> bool:
@@ -426,6 +427,11 @@ SETTING_RULES = (
         why="one frame shows no speeds, and a smaller one is faster to learn from",
         when=stacks_frames,
         set={"connectors.observations": _frames_for_sac},
+    ),
+    Rule(
+        why="one step changes little, so noise and targets must span several to show an effect",
+        when=lambda case: case.preset == "pixels-sac" and case.facts.has_fine_steps,
+        set={"algo.gamma": 0.995, "algo.n_step": 8, "algo.noise_hold_steps": 16},
     ),
     Rule(
         why="an episode can terminate long after the action that caused it",
@@ -525,6 +531,13 @@ SETTING_RULES = (
         set={"algo.replay_ratio": _sac_replay_ratio},
     ),
     Rule(
+        why="steps are worth more than the time that it takes to replay them",
+        when=lambda case: (
+            case.preset in ("pixels-sac", "pixels-cpu", "atari-cpu") and case.has_expensive_steps
+        ),
+        set={"algo.replay_ratio": 32},
+    ),
+    Rule(
         why="earlier steps predict what the observation hides, so the policy needs memory",
         when=lambda case: needs_memory(case) and _is_single_ppo(case),
         set={
@@ -567,7 +580,9 @@ SETTING_RULES = (
     ),
     Rule(
         why="when many actors outrun the learner, new steps teach it more than old ones again",
-        when=lambda case: _is_replay(case) and not case.has_replay_ratio,
+        when=lambda case: (
+            (_is_replay(case) or case.preset == "pixels-sac") and not case.has_replay_ratio
+        ),
         set={"algo.min_replay_ratio": 4},
     ),
     Rule(

@@ -9,7 +9,6 @@ algo:
   muon:
     momentum: 0.9
   replay_start_steps: 2000
-  n_step: 4
 model:
   encoder: compact
   layers: [64]

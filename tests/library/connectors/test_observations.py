@@ -5,6 +5,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from torch.testing import assert_close
 
 from pronk.acting.step import PolicyStep
+from pronk.connectors.outputs import model_spaces
 from pronk.data.spaces import EnvSpaces
 from pronk.errors import InputError
 from tests.support.pipeline import Pipeline, make_config, pipeline_on, toy
@@ -63,6 +64,27 @@ def test_a_stack_has_its_episodes_last_frames_and_travels_one_frame_at_a_time(fr
 def test_choices_are_stacked_as_one_hots():
     stack = seen(Discrete(3, start=5), np.array(6), {"name": "frame_stack", "frames": 2})
     assert stack.tolist() == [[0, 0, 0], [0, 1, 0]]
+
+
+def test_frames_that_are_several_steps_apart_reach_the_learner_and_a_saved_policy(tmp_path):
+    frame = Box(0, 255, (24, 24, 3), np.uint8)
+    connectors = {"observations": [{"name": "frame_stack", "frames": 2, "every": 3}]}
+    pipeline, envs = pipeline_on(frame, Discrete(2), connectors=connectors)
+    assert model_spaces(pipeline.config.connectors, pipeline.envs.spaces) == pipeline.spaces
+    policy = pipeline.saved_policy(tmp_path)
+    batches = [pipeline.next_batch() for _ in range(4)]
+    stacks = torch.cat([batch.observations["observation"][:-1, 0] for batch in batches])
+    starts = [True, *torch.cat([batch.reset[:, 0] for batch in batches]).tolist()]
+    state = None
+    for stack, given, start in zip(stacks, envs[0].given, starts, strict=False):
+        if start:
+            recent = [np.zeros_like(given)] * 4
+        recent = [*recent[1:], given]
+        np.testing.assert_array_equal(stack, recent[::3])
+        wanted = pipeline.network.value({"observation": stack[None]}, {}).item()
+        assert policy.value(given, state, start) == pytest.approx(wanted, abs=1e-4)
+        _, state = policy.predict(given, state, start)
+    assert stacks[:, 0].any()
 
 
 def test_the_previous_action_and_reward_are_inputs_and_zero_at_a_start():

@@ -20,12 +20,13 @@ from tests.support.recipes import resolved, saved_run
 TOY = "tests.library.recipes.test_rules:Toy"
 TABLE = "tests.library.recipes.test_rules:Table"
 WATCHED = "tests.library.recipes.test_rules:Watched"
+DRIFTS = "tests.library.recipes.test_rules:Drifts"
 CROWDED = "tests.library.recipes.test_rules:Crowded"
 MINE = "tests.support.two_optimizers:UnchangedPpo"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
 RECALL = "tests.library.envs.test_hidden_state:Recall"
 NO_SPEED = "tests.library.envs.test_hidden_state:pendulum_without_speed"
-THREE_FRAMES = {"name": "frame_stack", "frames": 3}
+THREE_FRAMES = {"name": "frame_stack", "frames": 3, "every": 1}
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
     "unbounded": Box(-np.inf, np.inf, (2,)),
@@ -86,6 +87,19 @@ class Watched(Toy):
 
     def step(self, action):
         return self.observation_space.low, self.least + self.np_random.random(), False, False, {}
+
+
+class Drifts(Watched):
+    """Shows a wide bar that moves by `speed` pixels in a step."""
+
+    def __init__(self, speed):
+        super().__init__((48, 48))
+        self.speed, self.image = speed, np.zeros((48, 48), np.uint8)
+        self.image[:, :8] = 255
+
+    def step(self, action):
+        self.image = np.roll(self.image, self.speed, axis=1)
+        return self.image, *super().step(action)[1:]
 
 
 def magnified_bits():
@@ -155,6 +169,18 @@ class Crowded(Toy):
             {"env.kwargs.shape": [64, 64]},
             "pixels-sac",
             {"connectors.observations": [THREE_FRAMES]},
+        ),
+        (
+            DRIFTS,
+            {"env.kwargs.speed": 1},
+            "pixels-sac",
+            {"connectors.observations": [THREE_FRAMES | {"every": 4}], "algo.n_step": 8},
+        ),
+        (
+            DRIFTS,
+            {"env.kwargs.speed": 4},
+            "pixels-sac",
+            {"connectors.observations": [THREE_FRAMES], "algo.n_step": 2},
         ),
         (WATCHED, {"env.kwargs.shape": [9, 84, 84]}, "pixels-sac", {"connectors.observations": []}),
         (
