@@ -31,7 +31,7 @@ def time_reading(folder: Path) -> Iterator[tuple[str, float, float]]:
         bare = _seconds(sys.executable, "-c", _READ_LOGS, run)
         commands: dict[str, list[str | Path]] = {
             "compare": [run],
-            "diagnose": [run],
+            "diagnose": [run, "--output", folder / "diagnosis.png"],
             "plot": [run, "--csv"],
         }
         for name, arguments in commands.items():

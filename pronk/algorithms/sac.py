@@ -34,6 +34,8 @@ class Sac(ReplayAlgorithm[SacConfig]):
         super().__init__(config, spaces)
         self.target = SmoothTarget(self.network, "value_critics", self.config.target_rate)
         self._target_entropy = self.config.target_entropy * self.network.action_size
+        layouts = self.network.inputs.layouts
+        self._shifted_parts = [name for name, x in layouts.items() if x.is_large_image]
         self.register_buffer("has_terminated", torch.tensor(False))
 
     @classmethod
@@ -111,7 +113,7 @@ class Sac(ReplayAlgorithm[SacConfig]):
         inputs = self.network.inputs(observations)
         if most := self.config.shift_pixels:
             offsets = batch.extras["shifts"][0, :, row]
-            inputs |= {n: shifted(inputs[n], offsets, most) for n in self.network.inputs.images}
+            inputs |= {n: shifted(inputs[n], offsets, most) for n in self._shifted_parts}
         encoded = self.network.trunk.encoder.forward(inputs)
         return encoded, critics.features(observations, inputs, encoded)
 

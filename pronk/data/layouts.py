@@ -50,6 +50,11 @@ class Layout(NamedTuple):
         height, width = (self.shape[self.float_axes.index(axis)] for axis in "HW")
         return math.prod(self.shape) // (height * width), height, width
 
+    @property
+    def is_large_image(self) -> bool:
+        """Whether it is large enough for strided convolutions, unlike a board or a table."""
+        return bool(self.axes) and min(self.encoder_shape[1:]) >= MIN_IMAGE_SIDE
+
 
 def layout_of(spaces: Spaces, name: str, detect: bool) -> Layout:
     """Returns a part's layout. `detect` allows grids of codes and 4-D stacks of frames."""

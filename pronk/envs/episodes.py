@@ -73,13 +73,13 @@ class EpisodeStats:
         episodes = at_ends.copy()
         episodes[follows] -= at_ends[follows - 1]
 
-        last = np.flatnonzero(np.diff(envs, append=-1))
+        last = _last_of_each(envs)
         self._running = totals[-1]
         self._running[envs[last]] -= at_ends[last]
         counts = ~self._is_disregarded[envs]
         counts[follows], self._is_disregarded[envs] = True, False
         is_whole = np.ones_like(counts) if abandoned is None else ~abandoned[times, envs]
-        latest = np.flatnonzero(is_whole)[np.diff(envs[is_whole], append=-1) != 0]
+        latest = np.flatnonzero(is_whole)[_last_of_each(envs[is_whole])]
         self._latest_returns[envs[latest]] = np.where(counts[latest], episodes[latest, 0], np.nan)
         counts &= is_whole
         order = np.argsort(times, kind="stable")
@@ -92,3 +92,8 @@ class EpisodeStats:
         """The mean of each environment's latest return, or None until all have one."""
         mean = float(self._latest_returns.mean())
         return None if np.isnan(mean) else mean
+
+
+def _last_of_each(envs: Array) -> Array:
+    """Returns the place at which each environment is last, in a sorted array of their indexes."""
+    return np.flatnonzero(np.diff(envs, append=-1))

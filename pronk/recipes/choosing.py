@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from pronk.algorithms.sac_config import SacConfig
 from pronk.config.algo import ReplayConfig
 from pronk.config.algorithms import BUILT_IN, family_of
 from pronk.config.layers import Layer, combined, merged, nested
@@ -171,7 +172,7 @@ def _case(
         suits_replay = facts.has_images and is_compact and allows_replay
         may_replay_images = suits_replay and not resources.learns_on_gpu(given)
 
-    shapes_inputs = given.connectors.observations or given.model.parts
+    shapes_inputs = given.connectors.observations or given.model.parts or given.model.convolutions
     wants_self_play = given.self_play.enabled if is_set("self_play") else None
     if given.reproducible or given.stop.return_mean is not None:  # Self-play allows neither.
         wants_self_play = given.self_play.enabled
@@ -207,6 +208,8 @@ def _for_weights(initial: Config | None, case: Case) -> list[Layer]:
         settings["connectors"] = initial.connectors.model_dump(
             mode="json", include={"observations"}
         )
+    if isinstance(initial.algo, SacConfig) and case.preset.endswith("-sac"):
+        settings["algo"] = {"shared_encoder": initial.algo.shared_encoder}
     if case.facts.agents and not case.has_policies:
         sharing = initial.env.model_dump(mode="json", include={"policies", "policy_per_role"})
         settings["env"] = sharing

@@ -76,8 +76,10 @@ class Facts(Trial, Registration):
     has_images: bool = False
     image_step_bytes: int | None = None
     """The bytes of a step's observation after the connectors, if it still has a large image."""
-    frame_sides: tuple[int, int] | None = None
-    """The height and width of the observation's images, if they are single frames of one size."""
+    frame_parts: Sequence[str] = ()
+    """The names of the policy's large images, if they are all single frames of one size."""
+    frame_sides: Sequence[int] = ()
+    """Their height and width."""
     table_shape: tuple[int, int] | None = None
     """The rows and columns of the observation, if it is one two-dimensional Box of floats."""
     grid_sides: Sequence[int] = ()

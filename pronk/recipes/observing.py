@@ -10,7 +10,7 @@ from pronk.config.run import Config
 from pronk.connectors.outputs import spaces_after
 from pronk.data.chunk import observation_layout
 from pronk.data.layouts import has_pixels, layout_of
-from pronk.data.spaces import MASK, MIN_IMAGE_SIDE, EnvSpaces, Spaces, has_bounded_actions
+from pronk.data.spaces import MASK, EnvSpaces, Spaces, has_bounded_actions
 from pronk.models.sizes import critic_parts
 from pronk.recipes.facts import Facts, Registration, Shared, Trial
 
@@ -36,8 +36,10 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
     spaces = inspector.spaces(given.env).parts()
     agents = len(spaces.env.agents)
     detect = given.model.detect_layouts
+    seen = _seen_by_policy(spaces, given)
+    frames = _frames(seen, detect)
     # A game's board is not an image.
-    has_images = _has_large_images(spaces) if agents else has_pixels(spaces, detect)
+    has_images = _has_large_images(seen) if agents else has_pixels(seen, detect)
     trial = Trial() if registration.is_atari else inspector.trial(given.env)
     if given.has_clients:  # An actor can't call their `compute_reward`.
         trial = replace(trial, can_relabel=False)
@@ -55,9 +57,10 @@ def observe(given: Config, registration: Registration, inspector: EnvInspector) 
         has_critic_parts=any(critic_parts(given.model, x) for x in _policies(spaces, given)),
         has_images=has_images,
         image_step_bytes=_image_step_bytes(connected(spaces, given)),
-        frame_sides=_frame_sides(spaces),
+        frame_parts=[*frames],
+        frame_sides=next(iter(frames.values()), ()),
         table_shape=_table_shape(spaces),
-        grid_sides=() if spaces.policies else _grid_sides(spaces, detect),
+        grid_sides=() if spaces.policies else _grid_sides(seen, detect),
     )
 
 
@@ -90,19 +93,29 @@ def _image_step_bytes(spaces: Spaces) -> int | None:
 
 def _has_large_images(spaces: Spaces) -> bool:
     layouts = (layout_of(spaces, name, detect=True) for name in spaces.observations)
-    return any(x.axes and min(x.encoder_shape[1:]) >= MIN_IMAGE_SIDE for x in layouts)
+    return any(x.is_large_image for x in layouts)
 
 
-def _frame_sides(spaces: Spaces) -> tuple[int, int] | None:
-    """An image with other channels than those of grey or RGB may be a stack already."""
+def _seen_by_policy(spaces: Spaces, config: Config) -> Spaces:
+    """Leaves out the critic's parts, unless a connector may be what makes them."""
+    if spaces.policies or config.connectors.observations:
+        return spaces
+    return spaces.changed("observations", dict.fromkeys(critic_parts(config.model, spaces)))
+
+
+def _frames(spaces: Spaces, detect: bool) -> dict[str, tuple[int, ...]]:
+    """Returns the sides of each large image, or nothing unless all are single frames of one size.
+
+    An image with other channels than those of grey or RGB may be a stack already.
+    """
     layouts = {name: layout_of(spaces, name, detect=True) for name in spaces.observations}
-    images = [x for x in layouts.values() if x.axes]
-    if any("K" in x.axes or x.kind == "codes" or x.encoder_shape[0] not in (1, 3) for x in images):
-        return None
-    match [*{x.encoder_shape[1:] for x in images}]:
-        case [(height, width)]:
-            return height, width
-    return None
+    images = {name: x for name, x in layouts.items() if x.is_large_image}
+    sides = {name: x.encoder_shape[1:] for name, x in images.items()}
+    are_single = all(
+        "K" not in x.axes and x.kind == "numbers" and x.encoder_shape[0] in (1, 3)
+        for x in images.values()
+    )
+    return sides if detect and are_single and len({*sides.values()}) == 1 else {}
 
 
 def _table_shape(spaces: Spaces) -> tuple[int, int] | None:

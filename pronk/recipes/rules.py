@@ -85,11 +85,14 @@ def _steps_at_once(case: Case) -> bool:
 
 
 def _cost(case: Case) -> float:
+    return _EXPENSIVE_STEP_SECONDS if case.has_expensive_steps else _step_seconds(case)
+
+
+def _step_seconds(case: Case) -> float:
     """The seconds that a step costs an actor, which steps waiting environments together."""
     facts = case.facts
     at_once = CONCURRENT_ENVS if _steps_at_once(case) else 1
-    seconds = max(facts.cpu_seconds, (facts.cpu_seconds + facts.wait_seconds) / at_once)
-    return max(seconds, _EXPENSIVE_STEP_SECONDS) if case.has_expensive_steps else seconds
+    return max(facts.cpu_seconds, (facts.cpu_seconds + facts.wait_seconds) / at_once)
 
 
 def _is_slow(case: Case) -> bool:
@@ -132,6 +135,15 @@ def _suits_dqn(case: Case) -> bool:
     if case.algorithm:
         return case.algorithm == "dqn"
     return case.allows_replay and _may_act_by_values(case.facts)
+
+
+def _may_shape_frames(case: Case) -> bool:
+    return case.may_add_memory and bool(case.facts.frame_parts)
+
+
+def _suits_pixels_sac(case: Case) -> bool:
+    fits = _may_shape_frames(case) or _images_fit_replay(case.facts)
+    return case.facts.has_images and _allows_sac(case) and (fits or case.algorithm == "sac")
 
 
 def _suits_grid_ppo(case: Case) -> bool:
@@ -182,9 +194,7 @@ PRESET_RULES = (
     ),
     Rule(
         why="it has images and bounded Box actions, which take too many steps without replay",
-        when=lambda case: (
-            case.facts.has_images and _images_fit_replay(case.facts) and _allows_sac(case)
-        ),
+        when=_suits_pixels_sac,
         set={"preset": "pixels-sac"},
     ),
     Rule(
@@ -243,7 +253,7 @@ PRESET_RULES = (
         set={"preset": "general-sac"},
     ),
     Rule(
-        why="nothing punishes idleness, and SAC finds the rewards of bounded Box actions sooner",
+        why="its episodes are long and have no negative rewards, which SAC learns sooner",
         when=lambda case: case.facts.has_no_setbacks and _allows_sac(case),
         set={"preset": "general-sac"},
     ),
@@ -358,7 +368,7 @@ def needs_memory(case: Case) -> bool:
 
 
 def stacks_frames(case: Case) -> bool:
-    return case.preset == "pixels-sac" and case.may_add_memory and bool(case.facts.frame_sides)
+    return case.preset == "pixels-sac" and _may_shape_frames(case)
 
 
 def _unroll_for_memory(case: Case) -> int:
@@ -372,11 +382,15 @@ def _history_for_replay(case: Case) -> list[Any]:
 
 
 def _frames_for_sac(case: Case) -> list[Any]:
-    sides = case.facts.frame_sides or ()
-    factor = round(min(sides) / _FRAME_SIDE)
-    resize = [{"name": "resize", "size": [side // factor for side in sides]}] if factor > 1 else []
-    every = 4 if case.facts.has_fine_steps else 1
-    return [*resize, {"name": "frame_stack", "frames": 3, "every": every}]
+    facts = case.facts
+    parts = [*facts.frame_parts]
+    every = 4 if facts.has_fine_steps else 1
+    stack = {"name": "frame_stack", "frames": 3, "every": every, "parts": parts}
+    factor = round(min(facts.frame_sides) / _FRAME_SIDE)
+    if factor <= 1:
+        return [stack]
+    size = [side // factor for side in facts.frame_sides]
+    return [{"name": "resize", "size": size, "parts": parts}, stack]
 
 
 def _is_small_table(facts: Facts) -> bool:
@@ -591,7 +605,7 @@ SETTING_RULES = (
             _is_replay(case)
             and case.preset != "general-sac"
             and _steps_at_once(case)
-            and case.facts.cpu_seconds < _cost(case)
+            and case.facts.cpu_seconds < _step_seconds(case)
         ),
         set={"actors.envs_per_actor": CONCURRENT_ENVS},
     ),

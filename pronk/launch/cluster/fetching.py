@@ -51,8 +51,9 @@ def fetch(cluster: Cluster, name: str, folder: Path) -> None:
 def _reader_of(state: RunState) -> Resource:
     """A kustomization changes the weight store's image, but not its copy in the record."""
     reader: Resource = json.loads(state.record["reader"])
+    (container,) = reader["spec"]["containers"]
+    container["image"] = state.record.get("image", container["image"])
     for weights in state.of_kind("Deployment", "weights"):
-        (container,) = reader["spec"]["containers"]
         container["image"] = weights["spec"]["template"]["spec"]["containers"][0]["image"]
     return reader
 

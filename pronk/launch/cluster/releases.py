@@ -12,7 +12,7 @@ from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError, RunError
 from pronk.launch.cluster.replacing import check_can_resume, check_may_replace, submitter
 from pronk.launch.cluster.state import find_run, look
-from pronk.launch.cluster.submission import Shipping, Submission, prepare
+from pronk.launch.cluster.submission import Shipping, Submission, prepare, without_planned_memory
 from pronk.launch.cluster.tools import CHART, Cluster, check_name, secret_of, selector
 
 _SUBMITTED = "what", "config", "configText", "code"
@@ -43,7 +43,7 @@ def submit(
     submission.values["submitter"] = submitter()
     earlier = _values(cluster, name) if release else _kept_values(cluster, name)
     earlier = {key: value for key, value in earlier.items() if key not in _SUBMITTED}
-    with _values_flags(submission, earlier, shipping) as flags:
+    with _values_flags(submission, without_planned_memory(earlier), shipping) as flags:
         run_dir = _render_record(cluster, name, flags)["runDir"]
         if (before := state.record.get("runDir", run_dir)) != run_dir:
             raise InputError(

@@ -1,5 +1,6 @@
 """Turns the arguments of `pronk submit` into the chart's values and the files to send."""
 
+import copy
 import hashlib
 import json
 import sys
@@ -22,6 +23,8 @@ from pronk.recipes.choosing import check_without_environment
 from pronk.recipes.without_env import with_dataset_as_setting
 from pronk.runs.directory import RunDirectory
 from pronk.runs.resolving import identify, may_be_env_id
+
+_PLANNED_MEMORY = "pronk/planned-memory"
 
 
 class Shipping(NamedTuple):
@@ -72,7 +75,19 @@ def prepare(name: str, what: str, overrides: Mapping[str, Any], code: str) -> Su
         chosen["actors"]["count"] = count
     if not code and (mebibytes := actor_mebibytes(config)):
         defaults["actors"]["resources"] = {"requests": {"memory": f"{mebibytes}Mi"}}
+        values["actors"]["podAnnotations"][_PLANNED_MEMORY] = f"{mebibytes}Mi"
     return Submission(values, defaults, secrets)
+
+
+def without_planned_memory(earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a run's chart values without a request that its last submission worked out."""
+    values = copy.deepcopy(dict(earlier))
+    actors = values.get("actors") or {}
+    planned = (actors.get("podAnnotations") or {}).pop(_PLANNED_MEMORY, None)
+    requests = (actors.get("resources") or {}).get("requests") or {}
+    if planned and requests.get("memory") == planned:
+        del requests["memory"]
+    return values
 
 
 def _settings(what: str, overrides: dict[str, Any]) -> tuple[str, dict[str, Any], Config]:

@@ -126,7 +126,10 @@ def sweep(
         time.sleep(_POLL_SECONDS)
 
     log.info("the run is over")
-    call("PATCH", CORE, record, {"data": {"outcome": outcome}})
+    ending = {"outcome": outcome}
+    if weights := deployments.get("weights"):  # `pronk fetch` needs it once that has expired.
+        ending["image"] = weights["spec"]["template"]["spec"]["containers"][0]["image"]
+    call("PATCH", CORE, record, {"data": ending})
     deployments.stop()
 
 

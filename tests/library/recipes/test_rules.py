@@ -7,7 +7,7 @@ import time
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from gymnasium.wrappers import TransformReward
 
 import pronk
@@ -21,12 +21,14 @@ TOY = "tests.library.recipes.test_rules:Toy"
 TABLE = "tests.library.recipes.test_rules:Table"
 WATCHED = "tests.library.recipes.test_rules:Watched"
 DRIFTS = "tests.library.recipes.test_rules:Drifts"
+PARTS = "tests.library.recipes.test_rules:Parts"
 CROWDED = "tests.library.recipes.test_rules:Crowded"
 MINE = "tests.support.two_optimizers:UnchangedPpo"
 BITS = "stable_baselines3.common.envs:BitFlippingEnv"
 RECALL = "tests.library.envs.test_hidden_state:Recall"
 NO_SPEED = "tests.library.envs.test_hidden_state:pendulum_without_speed"
-THREE_FRAMES = {"name": "frame_stack", "frames": 3, "every": 1}
+THREE_FRAMES = {"name": "frame_stack", "frames": 3, "every": 1, "parts": ["observation"]}
+HALVED = {"name": "resize", "size": [48, 64], "parts": ["observation"]}
 ACTIONS = {
     "box": Box(-2, 2, (2,)),
     "unbounded": Box(-np.inf, np.inf, (2,)),
@@ -87,6 +89,22 @@ class Watched(Toy):
 
     def step(self, action):
         return self.observation_space.low, self.least + self.np_random.random(), False, False, {}
+
+
+class Parts(Toy):
+    """Has a part of each of these shapes beside its numbers."""
+
+    def __init__(self, action="box", **shapes):
+        super().__init__(action)
+        images = {name: Box(0, 255, shape, np.uint8) for name, shape in shapes.items()}
+        self.observation_space = Dict(images | {"numbers": Box(-1, 1, (30, 4))})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return {name: x.low for name, x in self.observation_space.items()}, {}
+
+    def step(self, action):
+        return {n: x.low for n, x in self.observation_space.items()}, *super().step(action)[1:]
 
 
 class Drifts(Watched):
@@ -156,13 +174,13 @@ class Crowded(Toy):
         ),
         (WATCHED, {"env.kwargs": {"shape": [3], "least": 0}}, "general-sac", {}),
         (WATCHED, {"env.kwargs": {"shape": [3], "least": -0.1}}, "box-ppo", {}),
-        ("Pendulum-v1", {"env.expensive_steps": True}, "slow-sac", {"algo.replay_ratio": 128}),
+        ("Pendulum-v1", {"env.expensive_steps": True}, "slow-sac", {"actors.envs_per_actor": 1}),
         ("CartPole-v1", {"env.expensive_steps": True}, "slow-dqn", {"actors.envs_per_actor": 1}),
         (
             WATCHED,
             {"env.kwargs.shape": [96, 128, 3]},
             "pixels-sac",
-            {"connectors.observations": [{"name": "resize", "size": [48, 64]}, THREE_FRAMES]},
+            {"connectors.observations": [HALVED, THREE_FRAMES]},
         ),
         (
             WATCHED,
@@ -181,6 +199,21 @@ class Crowded(Toy):
             {"env.kwargs.speed": 4},
             "pixels-sac",
             {"connectors.observations": [THREE_FRAMES], "algo.n_step": 2},
+        ),
+        (
+            PARTS,
+            {"env.kwargs": {"camera": [48, 48, 3], "critic": [96, 96, 3]}},
+            "pixels-sac",
+            {"connectors.observations": [THREE_FRAMES | {"parts": ["camera"]}]},
+        ),
+        (PARTS, {"env.kwargs.critic": [48, 48, 3]}, "box-ppo", {}),
+        (PARTS, {"env.kwargs": {"critic": [10, 10, 4], "action": "one"}}, "general-ppo", {}),
+        (WATCHED, {"env.kwargs.shape": [480, 640, 3]}, "pixels-sac", {}),
+        (
+            WATCHED,
+            {"env.kwargs": {"shape": [10, 10, 4], "high": 1}, "model.convolutions": [[8, 3, 1]]},
+            "pixels-ppo",
+            {},
         ),
         (WATCHED, {"env.kwargs.shape": [9, 84, 84]}, "pixels-sac", {"connectors.observations": []}),
         (
@@ -315,6 +348,15 @@ def test_first_weights_bring_their_connectors_to_a_task_that_hides_nothing(tmp_p
     run = saved_run(tmp_path / "run", first)
     later = resolved("CartPole-v1", {"init.run_dir": str(run)}).config
     assert later.connectors.observations == first.connectors.observations
+
+
+def test_first_weights_of_sac_keep_the_critics_own_encoder(tmp_path):
+    images = {"env.kwargs.shape": [48, 48, 3]}
+    first = images | {"algo.shared_encoder": False, "stop.steps": 16, "algo.batch_steps": 32}
+    pronk.train(WATCHED, first | {"actors.envs_per_actor": 1}, tmp_path, quiet=True)
+    later = resolved(WATCHED, images | {"init.run_dir": str(tmp_path)})
+    assert later.recipe.reason.startswith("pixels-sac")
+    assert not later.config.algo.shared_encoder
 
 
 def test_a_resumed_run_keeps_its_recipe_although_its_steps_have_become_cheap(tmp_path):

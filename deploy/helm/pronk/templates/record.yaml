@@ -1,5 +1,5 @@
 # What `pronk list` and `pronk fetch` need to know. Like the run directory, it outlasts the release.
-# The sweeper adds `outcome`, which outlasts the learner's Job.
+# The sweeper adds `outcome` and the weight store's `image`, which outlast their objects.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -9,7 +9,7 @@ from pronk.config.loading import load_config, parse_config
 from pronk.config.yaml_text import parse_yaml
 from pronk.errors import InputError
 from pronk.launch.cluster.bundle import MAX_BYTES, MAX_FILES
-from pronk.launch.cluster.submission import prepare
+from pronk.launch.cluster.submission import prepare, without_planned_memory
 from pronk.launch.pod.unpacker import unpack
 from pronk.runs.directory import RunDirectory
 
@@ -80,6 +80,13 @@ def test_a_preset_goes_with_only_its_changes_and_its_actors_become_pods():
 def test_actors_ask_for_the_memory_that_they_are_known_to_need(what, changes, memory):
     actors = prepare("a", what, changes, "").defaults["actors"]
     assert actors.get("resources") == (memory and {"requests": {"memory": memory}})
+
+
+@pytest.mark.parametrize(("memory", "kept"), [("112Mi", {}), ("1Gi", {"memory": "1Gi"})])
+def test_a_later_submission_keeps_only_a_memory_request_that_the_user_set(memory, kept):
+    earlier = prepare("a", "CartPole-v1", {}, "").values
+    earlier["actors"]["resources"] = {"requests": {"memory": memory}}
+    assert without_planned_memory(earlier)["actors"]["resources"]["requests"] == kept
 
 
 def test_the_first_weights_go_with_the_run(tmp_path):
