@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--seeds", nargs="+", type=int, required=True)
     parser.add_argument("--episodes", type=int, default=30, help="episodes to evaluate on")
+    parser.add_argument("--deterministic", action="store_true", help="evaluate without sampling")
     parser.add_argument(
         "--out", type=Path, default=Path("runs", time.strftime("solve-%m%d-%H%M%S"))
     )
@@ -37,7 +38,8 @@ def main() -> None:
         _pronk("train", args.what, *args.overrides, f"seed={seed}", f"--run-dir={run}")
         times.append(time.monotonic() - start)
         result = json.loads((run / "result.json").read_text())
-        played = json.loads(_pronk("eval", str(run), f"--episodes={args.episodes}", "--json"))
+        flags = [f"--episodes={args.episodes}", "--json", *["--deterministic"] * args.deterministic]
+        played = json.loads(_pronk("eval", str(run), *flags))
         logged = "; ".join([f"{result['return_mean']:.2f}", *summarize_info(result)])
         print(
             f"| {seed} | {times[-1]:.1f} s | {result['stopped_by']} | {result['env_steps']:,} "

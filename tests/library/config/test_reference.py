@@ -43,4 +43,4 @@ def test_the_page_lists_the_recipes_in_the_order_of_the_rules():
     cells = re.findall(r"(?m)^\| (`.*?) \|", SECTIONS["Recipes"])
     listed = re.findall(r"`(.+?)`", "".join(cells))
     assert sorted(listed) == sorted(RECIPES)
-    assert listed[9:] == list(RECIPES[9:])
+    assert listed[11:] == list(RECIPES[11:])

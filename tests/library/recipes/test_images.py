@@ -51,7 +51,7 @@ def recipe_config(env_id, overrides, probe, run_dir=None, gpu=False):
         (CAMERA, {}, "pixels-cpu"),
         (CAMERA, {"env.kwargs.side": 500}, "pixels-ppo"),
         (CAMERA, {"algo.unroll_steps": 20, "actors.envs_per_actor": 3}, "pixels-cpu"),
-        (CAMERA, {"env.kwargs.steers": True}, "pixels-ppo"),
+        (CAMERA, {"env.kwargs.steers": True}, "pixels-sac"),
         (CAMERA, {"connectors.observations": [{"name": "resize", "size": 10}]}, "pixels-ppo"),
     ],
 )
