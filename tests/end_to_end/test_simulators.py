@@ -38,6 +38,18 @@ def test_they_reach_every_log_and_eval(processes):
     assert (report["info_sum"], report["info_won [%]"]) == (15, 1)
 
 
+def test_a_stopped_actor_closes_its_environments_although_a_channel_hangs(processes):
+    (folder := processes.folder / "licences").mkdir()
+    env = {"kwargs": {"folder": str(folder), "hangs_in": "a channel's close"}}
+    processes.learner(make_config(toy("Licensed"), envs=2, env=env))
+    processes.weights()
+    actor = processes.actor()
+    wait_for(lambda: processes.status().env_steps)
+    actor.terminate()
+    wait_for(lambda: not any(folder.iterdir()))
+    actor.kill()
+
+
 @pytest.mark.slow
 def test_indexes_are_unique_and_reused_and_environments_are_closed(processes):
     (folder := processes.folder / "licences").mkdir()

@@ -5,6 +5,7 @@ import ctypes
 import os
 import random
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -294,6 +295,8 @@ class Licensed(Counter):
     def pay(self, action):
         if self.hangs_in == "step":
             time.sleep(200)
+        if self.hangs_in == "a channel's close":
+            sys.modules["grpc"]._channel.Channel.close = lambda _: time.sleep(200)
         if self.hangs_in == "native code":
             sum(range(10**11))
         return 1.0

@@ -136,6 +136,8 @@ def _collect_chunks(
     if isinstance(config.algo, ReplayConfig) and config.algo.hindsight:
         hindsight = Hindsight(derive_seeds(config.seed, Purpose.ACTIONS, *seed_key, 0).item())
     with (
+        # A stop signal inside a gRPC call can make its channel's close hang, so that comes last.
+        ExitStack() as links,
         watching("pronk-actor", config.env, learner.report) as calls,
         _import_envs(learner, registration, calls),
         closing(
@@ -153,10 +155,11 @@ def _collect_chunks(
             if config.reproducible
             else WeightsLink(weights_address, security, players.load)
         )
+        links.callback(weights.close)
         evaluator = Evaluator(
             config, envs, players, learner, threads, calls, first_evaluation_index
         )
-        with closing(weights), closing(evaluator):
+        with closing(evaluator):
             for grant in learner.grants(identity, players.spaces, attributes.names):
                 attributes.update(grant.attributes_json)
                 evaluator.attributes.update(grant.attributes_json)
