@@ -44,7 +44,7 @@ def test_a_stopped_actor_closes_its_environments_although_a_channel_hangs(proces
     processes.learner(make_config(toy("Licensed"), envs=2, env=env))
     processes.weights()
     actor = processes.actor()
-    wait_for(lambda: processes.status().env_steps)
+    processes.wait_for_batches()
     actor.terminate()
     wait_for(lambda: not any(folder.iterdir()))
     actor.kill()
