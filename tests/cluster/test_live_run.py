@@ -108,7 +108,8 @@ def test_the_run_goes_on_when_a_pod_is_deleted(cluster, release, component):
 
 
 def test_a_new_learning_rate_takes_effect_from_the_checkpoint_and_rolls_back(cluster, release):
-    before = release.trains_on()
+    release.trains_on()
+    before = release.wait_for_status(lambda status: "lr" in status["metrics"])
     release.upgrade("config.algo.lr=1e-4")
     resumed = release.wait_for_status(lambda s: s["incarnation"] == before["incarnation"] + 1)
     assert resumed["batches"] >= before["batches"]
