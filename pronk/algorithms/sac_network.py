@@ -61,8 +61,9 @@ class Critics(nn.Module):
         self.encoder = None
         if shared_width is None:
             self.encoder = Encoder(model.model_copy(update={"layers": ()}), inputs)
-            shared_width = self.encoder.width
-        width = shared_width + action_size
+            width = self.encoder.width + action_size
+        else:
+            width = shared_width + action_size
         self.privileged = None
         if privileged := privileged_spaces(model, spaces):
             self.privileged = PrivilegedEncoder(model, privileged)

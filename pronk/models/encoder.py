@@ -19,7 +19,14 @@ from pronk.models.branches import (
 )
 from pronk.models.inputs import Inputs
 from pronk.models.layers import dense, trying_out
-from pronk.models.sizes import CONVOLUTIONS, Shapes, convolutions_of, encoder_kinds, shared_layers
+from pronk.models.sizes import (
+    CONVOLUTIONS,
+    IMAGE_ENCODERS,
+    Shapes,
+    convolutions_of,
+    encoder_kinds,
+    shared_layers,
+)
 
 
 class Encoder(nn.Module):
@@ -36,7 +43,7 @@ class Encoder(nn.Module):
             hint = suggest_or_list(name, inputs.shapes)
             raise InputError(f"model.parts: the observations have no part {name!r}{hint}")
         kinds = encoder_kinds(config, inputs.layouts)
-        convolves = bool(set(kinds.values()) & {*CONVOLUTIONS, "resnet", "grid"})
+        convolves = bool(set(kinds.values()) & IMAGE_ENCODERS)
         self.activation: Activation = config.activation or ("relu" if convolves else "tanh")
 
         # Parts not in `model.parts` share one user's encoder, or get a built-in branch each.

@@ -31,6 +31,7 @@ CONVOLUTIONS = {
     "compact": ((16, 4, 2), (32, 4, 2), (32, 3, 1)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
 }
+IMAGE_ENCODERS = {*CONVOLUTIONS, "resnet", "grid"}
 ENTITY_LAYERS = 64, 64
 MARKED_PLACES = 8
 """How many places at each end of a `Sequence` have a feature of their own."""
@@ -190,7 +191,7 @@ class NetworkSize:
             weights = shape[0] * PATTERN_SIDE**2 * PATTERNS
             self._add(_SMALLER_IMAGES, weights, math.prod(shape[1:]) * PATTERNS)
             return PATTERNS + math.prod(shape)
-        if kind not in (*CONVOLUTIONS, "resnet"):
+        if kind not in IMAGE_ENCODERS:
             return 0 if ":" in kind else math.prod(shape)
         inputs, height, width = shape
         if kind == "resnet":
@@ -289,7 +290,7 @@ def _kind(model: ModelConfig, name: str, layouts: Layouts) -> str:
     if kind == "auto" or (kind == "compact" and 0 < side < MIN_IMAGE_SIDE):
         convolves = side >= MIN_IMAGE_SIDE or config.convolutions
         kind = "nature" if side >= 64 else "small" if convolves else "mlp"
-    if kind in (*CONVOLUTIONS, "resnet", "grid") and not is_image:
+    if kind in IMAGE_ENCODERS and not is_image:
         raise InputError(
             f"the {kind} encoder needs images, and {name} has shape {shape}; set model.encoder=mlp"
         )

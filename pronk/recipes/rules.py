@@ -24,7 +24,6 @@ _MANY_ACTIONS = 8
 _FRAME_SIDE = 44
 """`pixels-sac` divides an image's sides by the whole number that comes nearest to this."""
 _SLOW_STEP_SECONDS = 0.005
-_EXPENSIVE_STEP_SECONDS = 1.0
 _SAC_STEP_SECONDS = 0.002
 """From this cost of a step, the steps that SAC saves outweigh its extra updates."""
 _SAC_UPDATE_SECONDS = 0.0025
@@ -85,10 +84,6 @@ def _steps_at_once(case: Case) -> bool:
 
 
 def _cost(case: Case) -> float:
-    return _EXPENSIVE_STEP_SECONDS if case.has_expensive_steps else _step_seconds(case)
-
-
-def _step_seconds(case: Case) -> float:
     """The seconds that a step costs an actor, which steps waiting environments together."""
     facts = case.facts
     at_once = CONCURRENT_ENVS if _steps_at_once(case) else 1
@@ -96,7 +91,7 @@ def _step_seconds(case: Case) -> float:
 
 
 def _is_slow(case: Case) -> bool:
-    return _cost(case) >= _SLOW_STEP_SECONDS
+    return case.has_expensive_steps or _cost(case) >= _SLOW_STEP_SECONDS
 
 
 def _is_self_play(case: Case) -> bool:
@@ -605,7 +600,7 @@ SETTING_RULES = (
             _is_replay(case)
             and case.preset != "general-sac"
             and _steps_at_once(case)
-            and case.facts.cpu_seconds < _step_seconds(case)
+            and case.facts.cpu_seconds < _cost(case)
         ),
         set={"actors.envs_per_actor": CONCURRENT_ENVS},
     ),
